@@ -1,0 +1,117 @@
+// Package loop holds the contracts between sgd.Optimize and the code that takes
+// its steps. The loop owns budgets, stopping, divergence, observers and
+// checkpoints; an Engine or a Solver only moves θ.
+package loop
+
+import (
+	"context"
+
+	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/parallel"
+)
+
+// Env is what one run lends to its Engine or Solver.
+type Env struct {
+	Ctx       context.Context // work longer than about 20 ms polls it and returns its error
+	Pool      *parallel.Pool  // no result may depend on its size
+	Group     *cluster.Group  // nil on one machine
+	Seed      uint64
+	BatchSize int // a Solver gets 0 unless the caller chose one
+
+	// Tolerance is the relative gap at which a Solver reports convergence.
+	// Zero asks for the Solver's own default.
+	Tolerance float64
+}
+
+// An Engine takes plain steps on the batches that the loop draws. Its bits
+// depend on the batches alone: not on how they are split between calls of
+// Steps, nor on calls of Read and State.
+type Engine interface {
+	// Steps takes one step for each batch, and returns the mean of fᵢ over
+	// their rows, each at the θ where its gradient was taken. The mean only
+	// feeds progress reports and the check for divergence, so an estimate serves.
+	Steps(b *Batches) (loss float64, err error)
+
+	// Read copies out θ and, unless average is nil, the running average.
+	Read(theta, average []float64)
+
+	State() State
+}
+
+// A LocalEngine is an Engine that can take a cluster's local steps.
+type LocalEngine interface {
+	Engine
+
+	// Write replaces θ, and sets a vector to add to the gradient of every
+	// later batch. The first call precedes any step and any call of State.
+	Write(theta, correction []float64)
+
+	// Drain copies out the sum of the batch gradients since the last call of
+	// Write, without the correction and the penalty.
+	Drain(sum []float64)
+}
+
+// Batches is a stretch of consecutive steps.
+type Batches struct {
+	Rows []int // step k uses Rows[k·Size:], at most Size of them
+	Size int
+	T    int // the number of the first step, counted from 1
+
+	// Eta holds each step's rate, if the schedule is a rule.Spec.
+	Eta []float64
+
+	// Mix holds each step's share of the average, or is nil if none is kept.
+	// Before step k moves θ: average ← average + Mix[k]·(θ − average).
+	// A share of 1, which starts the average afresh, is rare. It starts at zero.
+	Mix []float64
+}
+
+// Len returns the number of steps.
+func (b *Batches) Len() int { return (len(b.Rows) + b.Size - 1) / b.Size }
+
+// Batch returns the rows of step k.
+func (b *Batches) Batch(k int) []int { return b.Rows[k*b.Size : min((k+1)*b.Size, len(b.Rows))] }
+
+// A Solver chooses its own batches and step lengths, and knows how far it is
+// from the optimum. On a cluster, all ranks return the same Report and θ.
+type Solver interface {
+	// Step does one outer iteration, of up to a pass or two over the data.
+	// It may be called again after it has converged. After an error, Read
+	// still gives the last good θ.
+	Step() (Report, error)
+
+	// Read copies out the best θ so far. Unless an average is kept or an
+	// observer is set, it is called only at the end.
+	Read(theta []float64)
+
+	State() State
+}
+
+// Report is the outcome of a Solver's step.
+type Report struct {
+	Passes    float64 // rows read in this step, as a share of all rows
+	Loss      float64 // F at the θ that Read gives, or NaN if unknown
+	Gap       float64 // (F − F*)/|F*| at that θ, or NaN if unknown
+	Converged bool    // the gap was checked, and is within the tolerance
+	Stalled   bool    // further steps cannot improve θ
+}
+
+// State names the live variables that a checkpoint saves and, in a fresh value
+// made from the same arguments, overwrites. A value is a pointer to an int, a
+// uint64, a float64 or a bool; a slice of float64, float32, int, int32 or byte,
+// whose length is fixed; a pointer to such a slice, whose length is not; or
+// another State. The names are part of the checkpoint format.
+type State = map[string]any
+
+// Key returns the random key of step t. It is never zero.
+func Key(seed uint64, t int) uint64 { return Hash(Hash(seed)+uint64(t)*golden) | 1 }
+
+const golden = 0x9e3779b97f4a7c15
+
+// Hash is the output function of SplitMix64 (Steele, Lea and Flood, 2014).
+func Hash(x uint64) uint64 {
+	x += golden
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

@@ -1,0 +1,11 @@
+package sgd
+
+type (
+	problem        struct{}
+	StepSchedule   any
+	Sampling       int
+	Averaging      any
+	Preconditioner any
+	Observer       any
+	Checkpointer   any
+)

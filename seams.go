@@ -1,0 +1,23 @@
+package sgd
+
+import (
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/rule"
+)
+
+// A solvedObjective answers a nil schedule with a solver of its own.
+type solvedObjective interface {
+	solver(env *loop.Env, start []float64) (loop.Solver, error)
+}
+
+// A fusedObjective takes plain steps, with its own penalty, faster than the
+// general engine does. It returns nil if it has no such path for the rule. It is
+// not asked if the run has a preconditioner or sums each batch over a cluster.
+type fusedObjective interface {
+	engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine
+}
+
+// An engineSchedule needs more of the objective than a batch's gradient.
+type engineSchedule interface {
+	engine(p *problem, start []float64, average bool) (loop.Engine, error)
+}
