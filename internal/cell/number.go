@@ -1,0 +1,133 @@
+package cell
+
+import (
+	"bytes"
+	"math"
+	"math/bits"
+	"strconv"
+)
+
+// Number returns the finite decimal number that is all of text, correctly
+// rounded. Its decimal mark is point, and its minus sign may be typographic.
+func Number(text []byte, point byte) (float64, bool) {
+	if rest, ok := bytes.CutPrefix(text, []byte("−")); ok {
+		text = append([]byte{'-'}, rest...)
+	}
+	v, end := Scan(text, 0, point)
+	return v, end == len(text)
+}
+
+// Scan reads the finite decimal number that starts at s[i], and returns it,
+// correctly rounded, with the index after it. That index is -1 if there is none.
+func Scan(s []byte, i int, point byte) (v float64, end int) {
+	start := i
+	var sign uint64
+	if uint(i) < uint(len(s)) {
+		var skip int
+		if s[i] == '-' {
+			sign = 1
+		}
+		if s[i] == '+' {
+			skip = 1
+		}
+		i += skip | int(sign)
+	}
+	first := i
+	mantissa, i := digits(s, i, 0)
+	count, exponent := i-first, 0
+	if uint(i) < uint(len(s)) && s[i] == point {
+		fraction := i + 1
+		mantissa, i = digits(s, fraction, mantissa)
+		count, exponent = count+i-fraction, fraction-i
+	}
+	if count == 0 {
+		return 0, -1
+	}
+	for k := first; count > maxDigits && (s[k] == '0' || s[k] == point); k++ {
+		if s[k] == '0' {
+			count--
+		}
+	}
+	if uint(i) < uint(len(s)) && s[i]|0x20 == 'e' {
+		var power int
+		if power, i = scanPower(s, i+1); i < 0 {
+			return 0, -1
+		}
+		exponent += power
+	}
+	switch {
+	case count > maxDigits:
+		return general(s, start, i, point)
+	case mantissa < 1<<53 && uint(-exponent) < uint(len(tens)): // both exact, so one rounding
+		v = float64(int64(mantissa)) / tens[-exponent]
+	case mantissa < 1<<53 && uint(exponent) < uint(len(tens)):
+		v = float64(int64(mantissa)) * tens[exponent]
+	case mantissa > 0 && uint(-exponent) < uint(len(fives)):
+		v = divide(mantissa, -exponent)
+	default:
+		return general(s, start, i, point)
+	}
+	return math.Float64frombits(math.Float64bits(v) | sign<<63), i
+}
+
+// maxDigits decimal digits always fit in a uint64.
+const maxDigits = 19
+
+// The powers of ten that a float64 holds exactly, and of five that a uint64 does.
+var tens, fives = powers[float64](10, 23), powers[uint64](5, 28)
+
+func powers[T float64 | uint64](base T, n int) []T {
+	p := []T{1}
+	for len(p) < n {
+		p = append(p, base*p[len(p)-1])
+	}
+	return p
+}
+
+// digits appends the digits from s[i] on to n.
+func digits(s []byte, i int, n uint64) (uint64, int) {
+	for ; uint(i) < uint(len(s)) && s[i]-'0' < 10; i++ {
+		n = 10*n + uint64(s[i]-'0')
+	}
+	return n, i
+}
+
+// scanPower reads the signed integer after an 'e'. A long one is made huge.
+func scanPower(s []byte, i int) (power, end int) {
+	sign := 1
+	if i < len(s) && (s[i] == '-' || s[i] == '+') {
+		if s[i] == '-' {
+			sign = -1
+		}
+		i++
+	}
+	n, end := digits(s, i, 0)
+	if end == i {
+		return 0, -1
+	} else if end-i > 8 {
+		n = 1e9
+	}
+	return sign * int(n), end
+}
+
+// divide returns m/10ᵏ. The quotient by 5ᵏ is taken to 62 bits or more, and its
+// last bit marks a remainder, so the conversion rounds as the exact value would.
+func divide(m uint64, k int) float64 {
+	up, down := bits.LeadingZeros64(m), bits.LeadingZeros64(fives[k])
+	m <<= up
+	q, r := bits.Div64(m>>2, m<<62, fives[k]<<down)
+	scale := math.Float64frombits(uint64(1023+down-up-62-k) << 52)
+	return float64(int64(q|min(r, 1))) * scale
+}
+
+func general(s []byte, start, end int, point byte) (float64, int) {
+	text := s[start:end]
+	if point != '.' {
+		text = bytes.Replace(text, []byte{point}, []byte{'.'}, 1)
+	}
+	v, err := strconv.ParseFloat(string(text), 64)
+	if err != nil {
+		return 0, -1
+	}
+	return v, end
+}

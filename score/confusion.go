@@ -1,0 +1,66 @@
+package score
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// A Confusion counts the rows by their true and their predicted class.
+type Confusion struct {
+	Labels []string // the classes, in ascending order of their values
+	Counts [][]int  // Counts[i][j] rows of class i were predicted as class j
+}
+
+// NewConfusion returns the table of the classes that occur in y or predicted.
+// label names a class, as a Schema's Label method does; nil prints its number.
+func NewConfusion(y, predicted []float64, label func(class float64) string) Confusion {
+	checkLengths(y, predicted)
+	if label == nil {
+		label = func(class float64) string { return strconv.FormatFloat(class, 'f', -1, 64) }
+	}
+	seen := map[float64]bool{}
+	for i := range y {
+		seen[y[i]], seen[predicted[i]] = true, true
+	}
+	classes := slices.Sorted(maps.Keys(seen))
+	var c Confusion
+	for _, class := range classes {
+		c.Labels, c.Counts = append(c.Labels, label(class)), append(c.Counts, make([]int, len(classes)))
+	}
+	for i := range y {
+		row, _ := slices.BinarySearch(classes, y[i])
+		col, _ := slices.BinarySearch(classes, predicted[i])
+		c.Counts[row][col]++
+	}
+	return c
+}
+
+// String returns the table with a row for each true class.
+func (c Confusion) String() string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 0, ' ', tabwriter.AlignRight)
+	fmt.Fprint(w, "true \\ predicted\t")
+	for _, label := range c.Labels {
+		fmt.Fprintf(w, "  %s\t", printable(label))
+	}
+	for i, counts := range c.Counts {
+		fmt.Fprintf(w, "\n%s\t", printable(c.Labels[i]))
+		for _, count := range counts {
+			fmt.Fprintf(w, "  %d\t", count)
+		}
+	}
+	w.Flush()
+	return text.String()
+}
+
+// printable quotes a label that holds a tab, a line break or a terminal's codes.
+func printable(label string) string {
+	if strings.ContainsFunc(label, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		return strconv.Quote(label)
+	}
+	return label
+}
