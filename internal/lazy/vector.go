@@ -1,0 +1,246 @@
+// Package lazy shrinks, thresholds and averages a whole vector in constant time
+// a step, so that a sparse step pays only for the coordinates that it changes.
+package lazy
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/simd"
+)
+
+// A Vector is an iterate θ and its running average. A step is one call of Tick,
+// which does to every coordinate
+//
+//	average ← average + mix·(θ − average)
+//	θ ← soft((1 − η·L2)·θ + δ, η·L1)
+//
+// and then the calls of Add that supply δ where it is not zero, or of Scatter.
+//
+// It stores z and rest, from which
+//
+//	θ       = scale·soft(z, L1·level)
+//	average = keep·(rest + past(z))
+//
+// where past(z) is what the average would have gathered had z never changed. A
+// Tick thus changes only scalars, which extends the scheme of Bottou (2012) to
+// L1. Now and then it settles them into z and rest. When it does depends on the
+// steps alone, so that reading never changes the bits.
+type Vector struct {
+	z, rest []float64 // rest is nil without an average
+	keep    float64   // Π (1 − mix)
+
+	l1     float64
+	weight []float64 // each coordinate's factor on L1, or nil
+	clocks []clock
+	class  []int32 // each coordinate's clock, or nil
+
+	floor         float64 // the least scale
+	ticks, window int     // steps since settling, and the most
+}
+
+const (
+	tiny = 1e-100
+	// The average loses as many digits as the scale has fallen.
+	averageFloor = 1e-4
+	minWindow    = 256
+)
+
+// New returns a Vector that starts at a copy of theta, with an average of zero.
+// Unless it is nil, scale holds each coordinate's factor on both penalties. A
+// Tick then takes time in proportion to the number of distinct values of L2.
+func New(theta []float64, l1, l2 float64, scale []float64, average bool) *Vector {
+	v := &Vector{z: slices.Clone(theta), keep: 1, l1: l1, floor: tiny, window: math.MaxInt}
+	if average {
+		v.rest, v.floor = make([]float64, len(theta)), averageFloor
+	}
+	if l2 == 0 || scale == nil {
+		v.clocks = []clock{{l2: l2, scale: 1}}
+	} else {
+		v.class = make([]int32, len(theta))
+		classes := map[float64]int32{}
+		for j, s := range scale {
+			if _, ok := classes[s]; !ok {
+				classes[s] = int32(len(v.clocks))
+				v.clocks = append(v.clocks, clock{l2: l2 * s, scale: 1})
+			}
+			v.class[j] = classes[s]
+		}
+	}
+	if l1 > 0 {
+		v.weight, v.window = slices.Clone(scale), max(len(theta)/len(v.clocks), minWindow)
+	}
+	return v
+}
+
+// Tick begins a step of size eta, which has the share mix in the average.
+func (v *Vector) Tick(eta, mix float64) {
+	keep := v.keep * (1 - mix)
+	due := keep < tiny || v.ticks == v.window
+	for k := range v.clocks {
+		due = due || v.clocks[k].scale*(1-eta*v.clocks[k].l2) < v.floor
+	}
+	if due {
+		v.settle(eta, mix)
+		return
+	}
+	v.keep = keep
+	for k := range v.clocks {
+		c := &v.clocks[k]
+		if v.rest != nil {
+			share := mix * c.scale / keep
+			if c.share += share; v.l1 > 0 {
+				c.record(share)
+			}
+		}
+		if c.scale *= 1 - eta*c.l2; v.l1 > 0 {
+			c.before, c.level = c.level, c.level+eta/c.scale
+		}
+	}
+	if v.l1 > 0 {
+		v.ticks++
+	}
+}
+
+// settle is a Tick that visits every coordinate and restarts the clocks.
+func (v *Vector) settle(eta, mix float64) {
+	v.Read(v.z, v.rest)
+	for j, a := range v.rest {
+		v.rest[j] = (1-mix)*a + mix*v.z[j]
+	}
+	for j := range v.z {
+		v.z[j] *= 1 - eta*v.clock(j).l2
+	}
+	v.keep, v.ticks = 1, 0
+	for k := range v.clocks {
+		v.clocks[k].reset()
+		v.clocks[k].level = eta
+	}
+}
+
+func (v *Vector) clock(j int) *clock {
+	if v.class == nil {
+		return &v.clocks[0]
+	}
+	return &v.clocks[v.class[j]]
+}
+
+func (v *Vector) l1At(j int) float64 {
+	if v.weight == nil {
+		return v.l1
+	}
+	return v.l1 * v.weight[j]
+}
+
+// Gather sets theta[j] to θⱼ for each j in the support.
+func (v *Vector) Gather(theta []float64, support []int) {
+	for _, j := range support {
+		c, z := v.clock(j), v.z[j]
+		if v.l1 > 0 {
+			z = Soft(z, v.l1At(j)*c.level)
+		}
+		theta[j] = c.scale * z
+	}
+}
+
+// Scatter makes theta[j] the outcome of this step for each j in the support.
+// Unless it is nil, weight[j] replaces the coordinate's factor on L1.
+func (v *Vector) Scatter(theta, weight []float64, support []int) {
+	for _, j := range support {
+		c, old := v.clock(j), v.z[j]
+		z := theta[j] / c.scale
+		if v.l1 > 0 {
+			oldL1 := v.l1At(j)
+			if weight != nil {
+				v.weight[j] = weight[j]
+			}
+			z = unsoft(z, v.l1At(j)*c.level)
+			if v.rest != nil {
+				v.rest[j] += c.past(old, oldL1) - c.past(z, v.l1At(j))
+			}
+		} else if v.rest != nil {
+			v.rest[j] += c.share * (old - z)
+		}
+		v.z[j] = z
+	}
+}
+
+// Dot returns Σ xₖ·θ[offset+k]. It needs a Vector without a scale or L1.
+func (v *Vector) Dot(x []float64, offset int) float64 {
+	return v.clocks[0].scale * simd.Dot(x, v.z[offset:])
+}
+
+// Add adds a·xₖ to δ[offset+k]. It needs a Vector without a scale or L1.
+func (v *Vector) Add(a float64, x []float64, offset int) {
+	c := &v.clocks[0]
+	a /= c.scale
+	simd.Axpy(a, x, v.z[offset:])
+	if v.rest != nil {
+		simd.Axpy(-a*c.share, x, v.rest[offset:])
+	}
+}
+
+// DotSparse returns Σ xₖ·θ[offset+indexₖ]. It needs a Vector without a scale.
+func (v *Vector) DotSparse(index []int32, x []float64, offset int) float64 {
+	c, z, x := &v.clocks[0], v.z[offset:], x[:len(index)]
+	var sum float64
+	if v.l1 == 0 {
+		for k, j := range index {
+			sum += x[k] * z[j]
+		}
+		return c.scale * sum
+	}
+	threshold := v.l1 * c.level
+	for k, j := range index {
+		sum += x[k] * Soft(z[j], threshold)
+	}
+	return c.scale * sum
+}
+
+// AddSparse adds a·xₖ to δ[offset+indexₖ]. It needs a Vector without a scale.
+func (v *Vector) AddSparse(a float64, index []int32, x []float64, offset int) {
+	c, z, x := &v.clocks[0], v.z[offset:], x[:len(index)]
+	a /= c.scale
+	if v.l1 == 0 {
+		for k, j := range index {
+			z[j] += a * x[k]
+		}
+		if v.rest != nil {
+			rest := v.rest[offset:]
+			for k, j := range index {
+				rest[j] -= a * c.share * x[k]
+			}
+		}
+		return
+	}
+	threshold := v.l1 * c.before
+	for k, j := range index {
+		old := z[j]
+		z[j] = unsoft(Soft(old, threshold)+a*x[k], threshold)
+		if v.rest != nil {
+			v.rest[offset+int(j)] += c.past(old, v.l1) - c.past(z[j], v.l1)
+		}
+	}
+}
+
+// Read copies out θ and, unless average is nil, the average.
+func (v *Vector) Read(theta, average []float64) {
+	for j, z := range v.z {
+		c, l1 := v.clock(j), v.l1At(j)
+		if average != nil {
+			average[j] = v.keep * (v.rest[j] + c.past(z, l1))
+		}
+		theta[j] = c.scale * Soft(z, l1*c.level)
+	}
+}
+
+// State names the variables that a checkpoint saves.
+func (v *Vector) State() loop.State {
+	state := loop.State{"z": v.z, "rest": v.rest, "keep": &v.keep, "weight": v.weight, "ticks": &v.ticks}
+	for k := range v.clocks {
+		state["clock"+strconv.Itoa(k)] = v.clocks[k].state()
+	}
+	return state
+}
