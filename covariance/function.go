@@ -1,0 +1,80 @@
+package covariance
+
+import (
+	"cmp"
+	"math"
+
+	"gonum.org/v1/gonum/mathext"
+)
+
+// A Function is one Matérn covariance.
+//
+// Its range is Range in the direction Angle, and Ratio·Range across it. The angle
+// is in degrees clockwise from north, the second coordinate's axis, as in gstat
+// and GSLIB: 0 is north and 90 is east.
+type Function struct {
+	Variance   float64
+	Range      float64
+	Smoothness float64 // zero means ½, the exponential covariance
+	Ratio      float64 // zero means 1, the same range in all directions
+	Angle      float64
+}
+
+// At returns the covariance of two sites whose coordinates differ by lag.
+// A single number is a distance in the direction Angle.
+func (f Function) At(lag ...float64) float64 {
+	var distance float64
+	if len(lag) == 2 {
+		sin, cos := math.Sincos(f.Angle * math.Pi / 180)
+		lag = []float64{lag[0]*sin + lag[1]*cos, (lag[0]*cos - lag[1]*sin) / cmp.Or(f.Ratio, 1)}
+	}
+	for _, d := range lag {
+		distance = math.Hypot(distance, d)
+	}
+	r, _, _ := Correlation(cmp.Or(f.Smoothness, 0.5), distance/f.Range)
+	return f.Variance * r
+}
+
+// Correlation returns the Matérn correlation of smoothness ν > 0 at h ≥ 0 ranges,
+//
+//	r = 2¹⁻ᵛ/Γ(ν) · hᵛ · Kᵥ(h)
+//
+// with its derivatives in the logarithm of the range, −h·∂r/∂h, and in ν.
+// There is no factor √(2ν) on h, so r is e⁻ʰ at ν = ½ and (1+h)·e⁻ʰ at ν = 1½.
+func Correlation(nu, h float64) (r, dLogRange, dNu float64) {
+	switch {
+	case !(nu > 0 && nu < math.Inf(1) && h >= 0):
+		return math.NaN(), math.NaN(), math.NaN()
+	case h*h == 0:
+		return 1, 0, 0
+	case math.IsInf(h*h, 1):
+		return 0, 0, 0
+	}
+	// r is the mean of exp(−h²/4u) over u ~ Gamma(ν). In s = log u the integrand
+	// is smooth and has one peak, so the trapezoid rule converges geometrically.
+	curvature := math.Hypot(nu, h)
+	peak := (nu + curvature) / 2
+	step := 1 / math.Sqrt(16+2.5*curvature)
+	logGamma, _ := math.Lgamma(nu)
+	logPeak := math.Log(peak)
+	height := math.Exp(nu*logPeak - curvature - logGamma)
+	if height == 0 {
+		return 0, 0, 0
+	}
+	for side, ds := range [2]float64{step, -step} {
+		growth := math.Exp(ds)
+		u, v := peak, h*h/(4*peak)
+		for k, term := 0, 1.0; term > 1e-17; k++ {
+			s := float64(k) * ds
+			term = math.Exp(nu*s + curvature - u - v)
+			if k > 0 || side == 0 {
+				r += term
+				dLogRange += 2 * v * term
+				dNu += s * term
+			}
+			u, v = u*growth, v/growth
+		}
+	}
+	dNu += (logPeak - mathext.Digamma(nu)) * r
+	return r * height * step, dLogRange * height * step, dNu * height * step
+}
