@@ -21,10 +21,11 @@ func Trim(text []byte) []byte {
 	if n := len(text); n > 0 && text[0]-'!' < 94 && text[n-1]-'!' < 94 {
 		return text
 	}
-	return bytes.TrimFunc(text, blank)
+	return bytes.TrimFunc(text, Blank)
 }
 
-func blank(r rune) bool { return unicode.IsSpace(r) || r == 0 || r == '\ufeff' }
+// Blank reports whether Trim removes r.
+func Blank(r rune) bool { return unicode.IsSpace(r) || r == 0 || r == '\ufeff' }
 
 // Missing reports whether trimmed text marks a missing value.
 func Missing(text []byte) bool {
@@ -48,7 +49,7 @@ func Missing(text []byte) bool {
 // Level returns the level that text stands for: any run of spaces is one space,
 // and the code 3.0 is the code 3.
 func Level(text string) string {
-	text = strings.Join(strings.FieldsFunc(text, blank), " ")
+	text = strings.Join(strings.FieldsFunc(text, Blank), " ")
 	if code, ok := strings.CutSuffix(text, ".0"); ok {
 		if _, err := strconv.ParseInt(code, 10, 64); err == nil {
 			return code

@@ -50,7 +50,7 @@ func index(list []string, key func(string) string) map[string]int {
 }
 
 func fold(name string) string {
-	words := strings.FieldsFunc(name, func(r rune) bool { return blank(r) || strings.ContainsRune("_-.#", r) })
+	words := strings.FieldsFunc(name, func(r rune) bool { return Blank(r) || strings.ContainsRune("_-.#", r) })
 	if len(words) == 0 || !strings.ContainsFunc(name, unicode.IsLetter) {
 		return name
 	}

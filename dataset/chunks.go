@@ -1,0 +1,117 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/sgd/sgd"
+)
+
+// Chunks reads the file at path that many rows at a time, in memory that does not
+// grow with the file. Together the chunks are what Open returns, and each may be
+// kept. An error ends the sequence.
+//
+// Without Options.Schema, a first pass over the file learns the schema, and the
+// Classes if Y is text or has up to 1,000 whole values. Ranging over the sequence
+// again reads the file again, without that pass.
+func Chunks(path string, rows int, options *Options) iter.Seq2[sgd.Data, error] {
+	return chunks(fileSource(path), rows, options)
+}
+
+// ReadChunks is Chunks for a stream of bytes. Since that can be read only once, it
+// needs Options.Schema.
+func ReadChunks(r io.Reader, rows int, options *Options) iter.Seq2[sgd.Data, error] {
+	if options == nil || options.Schema == nil {
+		return func(yield func(sgd.Data, error) bool) {
+			yield(sgd.Data{}, errors.New("dataset: ReadChunks needs Options.Schema; take it from a model, or from a sample of the rows"))
+		}
+	}
+	return chunks(readerSource(r), rows, options)
+}
+
+func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {
+	var o Options
+	if options != nil {
+		o = *options
+	}
+	var classes []float64
+	prepare := sync.OnceValue(func() (err error) {
+		switch {
+		case rows < 1:
+			return fmt.Errorf("dataset: a chunk cannot have %d rows", rows)
+		case o.Cluster != nil:
+			return errors.New("dataset: Options.Cluster is for Open and Read, not for chunks")
+		case o.Schema == nil:
+			err = s.with(&o, func(r *reader) (err error) {
+				classes, err = survey(r)
+				o = o.following(r)
+				return err
+			})
+		}
+		if err == nil {
+			for k := range o.Schema.Labels {
+				classes = append(classes, float64(k))
+			}
+		}
+		return err
+	})
+	return func(yield func(sgd.Data, error) bool) {
+		err := prepare()
+		if err == nil {
+			err = s.with(&o, func(r *reader) error {
+				for {
+					n, err := r.read(rows)
+					if err != nil {
+						return err
+					} else if n == 0 {
+						return r.finish()
+					}
+					chunk := r.take()
+					if chunk.Classes = classes; !yield(chunk, nil) {
+						return nil
+					}
+				}
+			})
+		}
+		if err != nil {
+			yield(sgd.Data{}, err)
+		}
+	}
+}
+
+// survey reads to the end for the schema, and returns the values of a numeric Y if
+// they could be classes.
+func survey(r *reader) (classes []float64, err error) {
+	labels := map[float64]bool{}
+	for n := 1; n > 0; {
+		if n, err = r.read(64); err != nil {
+			return nil, err
+		}
+		for _, y := range r.discard() {
+			if y != math.Trunc(y) || len(labels) > maxLevels {
+				labels = nil
+			} else if labels != nil {
+				labels[y] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(labels)), r.finish()
+}
+
+// following returns the options that read r's file again by its schema.
+func (o Options) following(r *reader) Options {
+	o.Schema = r.schema
+	if t, ok := r.decoder.(*table); ok {
+		o.Decimal, o.Header = rune(t.point), NoHeader
+		if t.header {
+			o.Header = WithHeader
+		}
+	}
+	return o
+}

@@ -1,0 +1,200 @@
+package dataset
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sort"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/cluster"
+)
+
+// A libsvm decodes lines of a label and index:value pairs.
+type libsvm struct {
+	*lines
+	line   []byte // the current one, without its comment
+	schema *sgd.Schema
+	// The indices gathered lie in [lowest, highest]. They are kept as written
+	// until it is known whether they count from 0 or from 1.
+	lowest, highest int
+
+	sparseRows
+	lengths pile[int]
+	y       pile[float64]
+}
+
+var libsvmStart = regexp.MustCompile(`^[ \t]*([^\s;"]+[ \t]+(qid:\d+[ \t]+)?)?\d+:[^\s,;:]+([ \t]+\d+:|[ \t]*$)`)
+
+// looksLikeLIBSVM reports whether most of the first rows with more than a label
+// start as its rows do.
+func looksLikeLIBSVM(head lines) bool {
+	votes := 0
+	for s, rows := (libsvm{lines: &head}), 0; rows < 5 && s.next() == nil; {
+		if libsvmStart.Match(s.line[:min(len(s.line), 200)]) {
+			votes, rows = votes+1, rows+1
+		} else if !isNumber(s.line) {
+			votes, rows = votes-1, rows+1
+		}
+	}
+	return votes > 0
+}
+
+func newLIBSVM(text *lines, o *Options) (decoder, error) {
+	switch names := o.named(); {
+	case o.Schema != nil && o.Schema.Features <= 0:
+		return nil, errors.New("the schema is of a table, but this is a LIBSVM file")
+	case o.Schema != nil && (o.Schema.Features > MaxIndex+1 || o.Schema.FirstIndex < 0 || o.Schema.FirstIndex > 1):
+		return nil, fmt.Errorf("the schema cannot have %d Features from index %d", o.Schema.Features, o.Schema.FirstIndex)
+	case o.Schema == nil && len(names) > 0 && (len(names) > 1 || o.Target != "1"):
+		return nil, fmt.Errorf("the options name the column %q, but a LIBSVM file has only a label and numbered features; if it is a table, set Options.Format", names[0])
+	}
+	return &libsvm{lines: text, schema: o.Schema, lowest: 1, highest: -1}, nil
+}
+
+func (s *libsvm) next() error {
+	for {
+		if err := s.lines.next(); err != nil {
+			return err
+		}
+		line, _, _ := bytes.Cut(s.text(), []byte{'#'})
+		if s.line = cell.Trim(line); len(s.line) > 0 {
+			return nil
+		}
+	}
+}
+
+func (s *libsvm) decode() error {
+	s.clearRow()
+	line := s.line
+	label, i := cell.Scan(line, 0, '.')
+	if i < 0 || i < len(line) && line[i] > ' ' {
+		var err error
+		if label, i, err = s.oddNumber(0, "label"); err != nil {
+			return err
+		}
+	}
+	indices, values, last, sorted := s.rowIndices, s.rowValues, -1, true
+	for i < len(line) {
+		if line[i] <= ' ' {
+			i++
+			continue
+		}
+		start, index := i, 0
+		for ; i < len(line) && line[i]-'0' < 10 && index <= MaxIndex; i++ {
+			index = 10*index + int(line[i]-'0')
+		}
+		if i == start || i == len(line) || line[i] != ':' || index > MaxIndex {
+			switch word := s.word(start); {
+			case bytes.HasPrefix(word, []byte("qid:")):
+				i = start + len(word)
+				continue
+			case index > MaxIndex:
+				return fmt.Errorf("line %d: the index of %s is over the limit of %d", s.number, cell.Quote(word), MaxIndex)
+			default:
+				return fmt.Errorf("line %d: %s is not an index:value pair", s.number, cell.Quote(word))
+			}
+		}
+		v, end := 1.0, i+2
+		if end >= len(line) || line[i+1] != '1' || line[end] != ' ' {
+			if v, end = cell.Scan(line, i+1, '.'); end < 0 || end < len(line) && line[end] > ' ' {
+				var err error
+				if v, end, err = s.oddNumber(i+1, fmt.Sprint("feature ", index)); err != nil {
+					return err
+				}
+			}
+		}
+		if index <= last {
+			sorted = false
+		}
+		indices, values, last, i = append(indices, int32(index)), append(values, v), index, end+1
+	}
+	s.rowIndices, s.rowValues = indices, values
+	return s.keep(label, sorted)
+}
+
+// word returns the line from start up to the next space.
+func (s *libsvm) word(start int) []byte {
+	if k := bytes.IndexAny(s.line[start:], " \t"); k >= 0 {
+		return s.line[start : start+k]
+	}
+	return s.line[start:]
+}
+
+// oddNumber reads a word that is not a number in its usual form.
+func (s *libsvm) oddNumber(start int, what string) (v float64, end int, err error) {
+	word := s.word(start)
+	v, ok := cell.Number(word, '.')
+	if where := fmt.Sprintf("line %d, %s", s.number, what); !ok && len(word) > 0 && cell.Missing(word) {
+		err = &gapError{where}
+	} else if !ok {
+		err = fmt.Errorf("%s: %s is not a finite number", where, cell.Quote(word))
+	}
+	return v, start + len(word), err
+}
+
+// keep gathers the current row, without the features that the schema lacks.
+func (s *libsvm) keep(label float64, sorted bool) error {
+	if !sorted {
+		sort.Sort((*byIndex)(&s.sparseRows))
+		for k := 1; k < len(s.rowIndices); k++ {
+			if s.rowIndices[k] == s.rowIndices[k-1] {
+				return fmt.Errorf("line %d has feature %d twice", s.number, s.rowIndices[k])
+			}
+		}
+	}
+	if n := len(s.rowIndices); n > 0 {
+		s.lowest, s.highest = min(s.lowest, int(s.rowIndices[0])), max(s.highest, int(s.rowIndices[n-1]))
+	}
+	if s.schema != nil {
+		if s.lowest < s.schema.FirstIndex {
+			return fmt.Errorf("line %d has feature 0, but the schema's features count from 1", s.number)
+		}
+		n, _ := slices.BinarySearch(s.rowIndices, int32(s.schema.FirstIndex+s.schema.Features))
+		s.rowIndices, s.rowValues = s.rowIndices[:n], s.rowValues[:n]
+	}
+	s.lengths.add(s.endRow())
+	s.y.add(label)
+	return nil
+}
+
+type byIndex sparseRows
+
+func (r *byIndex) Len() int           { return len(r.rowIndices) }
+func (r *byIndex) Less(a, b int) bool { return r.rowIndices[a] < r.rowIndices[b] }
+func (r *byIndex) Swap(a, b int) {
+	r.rowIndices[a], r.rowIndices[b] = r.rowIndices[b], r.rowIndices[a]
+	r.rowValues[a], r.rowValues[b] = r.rowValues[b], r.rowValues[a]
+}
+
+func (s *libsvm) learn(group *cluster.Group, _ int) (*sgd.Schema, error) {
+	ranges, err := group.Gather([]float64{float64(s.lowest), float64(s.highest)})
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range ranges {
+		s.lowest, s.highest = min(s.lowest, int(r[0])), max(s.highest, int(r[1]))
+	}
+	if s.highest < 0 {
+		return nil, errors.New("no row has a feature")
+	}
+	s.schema = &sgd.Schema{Features: s.highest - s.lowest + 1, FirstIndex: s.lowest}
+	return s.schema, nil
+}
+
+func (s *libsvm) take() sgd.Data {
+	indices := s.indices.take()
+	for k, first := 0, int32(s.schema.FirstIndex); k < len(indices); k++ {
+		indices[k] -= first
+	}
+	x := newCSR(s.schema.Features, s.lengths.take(0), indices, s.values.take())
+	return sgd.Data{X: x, Y: s.y.take(), Schema: s.schema}
+}
+
+func (s *libsvm) discard() []float64 {
+	s.indices, s.values, s.lengths = pile[int32]{}, pile[float64]{}, pile[int]{}
+	return s.y.take()
+}

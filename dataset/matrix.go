@@ -1,0 +1,121 @@
+package dataset
+
+import (
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/sparse"
+)
+
+func (t *table) take() sgd.Data {
+	data := sgd.Data{
+		X: t.matrix(), Y: t.others[target].take(), Weights: t.others[weights].take(), Offset: t.others[offset].take(),
+		Schema: t.schema,
+	}
+	if labels := t.fields[t.inputs+target].levels; labels != nil {
+		for i, id := range data.Y {
+			data.Y[i] = float64(labels.rank(id))
+		}
+	}
+	t.count = 0
+	return data
+}
+
+func (t *table) discard() []float64 {
+	y := t.others[target].take()
+	t.x, t.others, t.count = pile[float64]{}, [roles]pile[float64]{}, 0
+	for _, k := range t.textual {
+		if f := &t.fields[k]; f.words != nil {
+			*f.words = sparseRows{}
+		} else if k == t.inputs+target {
+			y = nil
+		}
+	}
+	return y
+}
+
+// matrix returns the X of the rows gathered. Its type depends on the schema alone.
+func (t *table) matrix() mat.Matrix {
+	width, plain, words := t.schema.Width(), !t.fill, -1
+	for _, k := range t.textual {
+		plain = plain && k >= t.inputs
+		if f := &t.fields[k]; f.words != nil {
+			words = max(words, 0) + f.words.values.size
+		}
+	}
+	switch {
+	case width == 0:
+		t.x = pile[float64]{}
+		return nil
+	case plain:
+		return newDense(t.count, width, t.x.take())
+	case words < 0 && width <= max(256, 8*t.inputs):
+		x := make([]float64, t.count*width)
+		t.expand(func(i, j int, v float64) { x[i*width+j] = v })
+		return newDense(t.count, width, x)
+	}
+	most := t.x.size + max(words, 0)
+	indptr, indices, values := make([]int, t.count+1), make([]int32, 0, most), make([]float64, 0, most)
+	t.expand(func(i, j int, v float64) {
+		if v != 0 {
+			indptr[i+1]++
+			indices, values = append(indices, int32(j)), append(values, v)
+		}
+	})
+	return newCSR(width, indptr, indices, values)
+}
+
+// expand empties the rows gathered into set, entry by entry, in order.
+func (t *table) expand(set func(i, j int, v float64)) {
+	nextRow := t.x.drain()
+	nextIndices, nextValues := map[int]func(int) []int32{}, map[int]func(int) []float64{}
+	for _, k := range t.textual {
+		if words := t.fields[k].words; words != nil {
+			nextIndices[k], nextValues[k] = words.indices.drain(), words.values.drain()
+		}
+	}
+	for i := range t.count {
+		j := 0
+		for k, v := range nextRow(t.inputs) {
+			switch f := &t.fields[k]; {
+			case f.levels != nil:
+				if rank := f.levels.rank(v); rank >= 0 {
+					set(i, j+rank, 1)
+				}
+				j += len(f.Levels)
+			case f.words != nil:
+				values := nextValues[k](int(v))
+				for e, bucket := range nextIndices[k](int(v)) {
+					set(i, j+int(bucket), values[e])
+				}
+				j += f.Buckets
+			default:
+				if v != v {
+					v = f.Mean
+				}
+				set(i, j, v)
+				j++
+			}
+		}
+	}
+}
+
+// newDense is mat.NewDense, but allows the empty shard of a cluster.
+func newDense(rows, cols int, data []float64) *mat.Dense {
+	var x mat.Dense
+	x.SetRawMatrix(blas64.General{Rows: rows, Cols: cols, Stride: cols, Data: data})
+	return &x
+}
+
+// newCSR returns the matrix of valid rows whose lengths follow a 0 in indptr.
+func newCSR(cols int, indptr []int, indices []int32, values []float64) *sparse.CSR {
+	for i := 1; i < len(indptr); i++ {
+		indptr[i] += indptr[i-1]
+	}
+	x, err := sparse.NewCSR(len(indptr)-1, cols, indptr, indices, values)
+	if err != nil {
+		panic(err)
+	}
+	return x
+}

@@ -1,0 +1,74 @@
+package dataset
+
+import "slices"
+
+// A pile gathers values in blocks. Unlike append it copies them only once, so
+// reading needs little more than twice the memory of its result.
+type pile[T any] struct {
+	full [][]T
+	last []T
+	size int
+}
+
+// add appends values, and keeps them in one block.
+func (p *pile[T]) add(values ...T) {
+	if len(values) > cap(p.last)-len(p.last) {
+		p.grow(len(values))
+	}
+	p.last = append(p.last, values...)
+	p.size += len(values)
+}
+
+func (p *pile[T]) grow(n int) {
+	if len(p.last) > 0 {
+		p.full = append(p.full, p.last)
+	}
+	p.last = make([]T, 0, max(min(p.size/16, 1<<20), 512, min(8*n, p.size/8), n)/n*n)
+}
+
+// take empties the pile into one slice, after the given values.
+func (p *pile[T]) take(first ...T) []T {
+	all := slices.Concat(slices.Concat([][]T{first}, p.full, [][]T{p.last})...)
+	*p = pile[T]{}
+	return slices.Clip(all)
+}
+
+// drain empties the pile into a function that returns, in order, what each call
+// to add was given.
+func (p *pile[T]) drain() func(n int) []T {
+	blocks := append(p.full, p.last)
+	*p = pile[T]{}
+	return func(n int) []T {
+		if n > len(blocks[0]) {
+			blocks[0], blocks = nil, blocks[1:]
+		}
+		values := blocks[0][:n]
+		blocks[0] = blocks[0][n:]
+		return values
+	}
+}
+
+// sparseRows gathers sparse rows.
+type sparseRows struct {
+	indices pile[int32]
+	values  pile[float64]
+
+	rowIndices []int32
+	rowValues  []float64
+}
+
+// add adds an entry to the current row.
+func (s *sparseRows) add(index int, value float64) {
+	s.rowIndices, s.rowValues = append(s.rowIndices, int32(index)), append(s.rowValues, value)
+}
+
+// endRow gathers the current row, and returns its number of entries.
+func (s *sparseRows) endRow() int {
+	n := len(s.rowValues)
+	s.indices.add(s.rowIndices...)
+	s.values.add(s.rowValues...)
+	s.clearRow()
+	return n
+}
+
+func (s *sparseRows) clearRow() { s.rowIndices, s.rowValues = s.rowIndices[:0], s.rowValues[:0] }

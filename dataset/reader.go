@@ -1,0 +1,146 @@
+package dataset
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/cluster"
+)
+
+// A decoder gathers the rows of one format, and learns their schema unless it
+// was given one.
+type decoder interface {
+	// next moves to the next row, or returns io.EOF.
+	next() error
+	// decode adds that row to those gathered. A row with a gap gives a *gapError.
+	decode() error
+	// learn settles the schema from what all ranks have decoded: so many rows.
+	learn(group *cluster.Group, rows int) (*sgd.Schema, error)
+	// take returns the rows gathered, as the settled schema encodes them, and forgets them.
+	take() sgd.Data
+	// discard forgets them, and returns their Y if it is numeric.
+	discard() []float64
+}
+
+// A gapError is a missing value that was not filled.
+type gapError struct{ where string }
+
+func (e *gapError) Error() string {
+	return e.where + ": the value is missing; set Options.Missing to DropMissing or FillMissing"
+}
+
+// A reader takes a decoder through one rank's share of a file: every row whose
+// number, divided by the number of ranks, leaves that rank.
+type reader struct {
+	decoder
+	group      *cluster.Group
+	schema     *sgd.Schema
+	drop       bool
+	seen, kept int
+	firstGap   *gapError
+}
+
+func newReader(file io.Reader, options *Options) (*reader, error) {
+	o, err := options.checked()
+	if err != nil {
+		return nil, err
+	}
+	d, err := newDecoder(file, &o)
+	drop := o.Missing != RefuseMissing || o.Schema != nil && o.Schema.Fill
+	return &reader{decoder: d, schema: o.Schema, drop: drop}, err
+}
+
+func newDecoder(file io.Reader, o *Options) (decoder, error) {
+	in := bufio.NewReaderSize(file, bufferSize)
+	if magic, err := in.Peek(2); err != nil && err != io.EOF {
+		return nil, err
+	} else if string(magic) == "\x1f\x8b" {
+		unzipped, err := gzip.NewReader(in)
+		if err != nil {
+			return nil, err
+		}
+		in = bufio.NewReader(unzipped)
+	}
+	if magic, err := in.Peek(len(npyMagic)); err != nil && err != io.EOF {
+		return nil, err
+	} else if o.Format == NPY || o.Format == DetectFormat && string(magic) == npyMagic {
+		rows, layout, err := openNPY(in)
+		if err != nil {
+			return nil, err
+		}
+		return newTable(rows, layout, o)
+	}
+
+	text := &lines{r: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
+	for k := 0; k < o.SkipLines && text.next() == nil; k++ {
+	}
+	head, err := text.head()
+	if err != nil {
+		return nil, err
+	}
+	if bytes.ContainsFunc(head.buf[:min(len(head.buf), 16)], func(r rune) bool { return 0 < r && r < '\t' }) {
+		return nil, errors.New("the file is not text, gzip or .npy; export it as CSV")
+	}
+	if o.Format == LIBSVM || o.Format == DetectFormat && (o.Schema != nil && o.Schema.Features > 0 || looksLikeLIBSVM(head)) {
+		return newLIBSVM(text, o)
+	}
+	rows, layout, err := openRecords(text, head, o)
+	if err != nil {
+		return nil, err
+	}
+	return newTable(rows, layout, o)
+}
+
+// read gathers up to limit more rows. It returns fewer only at the end of the file.
+func (r *reader) read(limit int) (rows int, err error) {
+	rank, size := r.group.Rank(), r.group.Size()
+	for rows < limit {
+		if err := r.next(); err == io.EOF {
+			break
+		} else if err != nil {
+			return rows, err
+		}
+		if r.seen++; size > 1 && (r.seen-1)%size != rank {
+			continue
+		}
+		err := r.decode()
+		if gap, ok := err.(*gapError); ok && r.drop {
+			if r.firstGap == nil {
+				r.firstGap = gap
+			}
+		} else if err != nil {
+			return rows, err
+		} else {
+			rows++
+		}
+	}
+	r.kept += rows
+	return rows, nil
+}
+
+// finish checks that there were rows, and settles the schema.
+func (r *reader) finish() (err error) {
+	total := []float64{float64(r.kept)}
+	if err := r.group.Sum(total); err != nil {
+		return err
+	}
+	switch {
+	case total[0] == 0 && r.firstGap != nil:
+		return fmt.Errorf("no rows are left: each has a missing value, the first at %s; Options.Ignore leaves out a column", r.firstGap.where)
+	case total[0] == 0:
+		return errNoRows
+	case r.schema == nil:
+		r.schema, err = r.learn(r.group, int(total[0]))
+	}
+	return err
+}
+
+var errNoRows = errors.New("the file has no rows of data")
