@@ -21,7 +21,7 @@ import (
 // Classes if Y is text or has up to 1,000 whole values. Ranging over the sequence
 // again reads the file again, without that pass.
 func Chunks(path string, rows int, options *Options) iter.Seq2[sgd.Data, error] {
-	return chunks(fileSource(path), rows, options)
+	return chunks(source{path: path}, rows, options)
 }
 
 // ReadChunks is Chunks for a stream of bytes. Since that can be read only once, it
@@ -32,7 +32,7 @@ func ReadChunks(r io.Reader, rows int, options *Options) iter.Seq2[sgd.Data, err
 			yield(sgd.Data{}, errors.New("dataset: ReadChunks needs Options.Schema; take it from a model, or from a sample of the rows"))
 		}
 	}
-	return chunks(readerSource(r), rows, options)
+	return chunks(source{r: r}, rows, options)
 }
 
 func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {

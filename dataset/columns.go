@@ -47,7 +47,7 @@ func newColumns(l *layout) columns {
 }
 
 func (c columns) find(name string) (int, error) {
-	j := c.names.Find(normal([]byte(name)))
+	j := c.names.Find(normal(name))
 	position, err := strconv.Atoi(name)
 	switch {
 	case j >= 0:
@@ -146,10 +146,10 @@ func (c columns) choose(o *Options) ([]field, error) {
 		case f.Kind == sgd.Text:
 			f.Buckets = o.Buckets
 		case f.Kind == sgd.Categorical:
-			f.levels = &levels{declared: true}
+			f.levels = newLevels(true)
 		case role <= target:
 			if k := countKinds(c.sample, j); k.words > 0 && !k.numeric() {
-				f.Kind, f.levels = sgd.Categorical, &levels{}
+				f.Kind, f.levels = sgd.Categorical, newLevels(false)
 			}
 		}
 	}
@@ -186,7 +186,8 @@ func (c columns) follow(s *sgd.Schema) ([]field, error) {
 		case f.Kind == sgd.Text && (f.Buckets < 1 || f.Buckets > MaxIndex):
 			return nil, fmt.Errorf("the schema's Text column %q has %d Buckets, outside [1, %d]", f.Name, f.Buckets, MaxIndex)
 		case f.Kind == sgd.Categorical || role == target && len(s.Labels) > 0:
-			f.Kind, f.levels = sgd.Categorical, frozenLevels(&f.Column)
+			f.Kind, f.levels = sgd.Categorical, newLevels(false)
+			f.levels.settle(&f.Column)
 		}
 		taken[f.position] = true
 	}

@@ -11,7 +11,6 @@ package dataset
 import (
 	"fmt"
 	"io"
-	"math"
 	"os"
 
 	"github.com/sgd/sgd"
@@ -21,46 +20,41 @@ import (
 // Open reads the file at path. X is a *sparse.CSR for LIBSVM, for Text columns
 // and for indicators of very many levels; otherwise it is a *mat.Dense.
 func Open(path string, options *Options) (sgd.Data, error) {
-	return readAll(fileSource(path), options)
+	return readAll(source{path: path}, options)
 }
 
 // Read is Open for a stream of bytes.
 func Read(r io.Reader, options *Options) (sgd.Data, error) {
-	return readAll(readerSource(r), options)
+	return readAll(source{r: r}, options)
 }
 
-// A source is somewhere to read a file from.
+// A source is a file to read: r, or else the one at path.
 type source struct {
-	name string // for errors; may be empty
-	open func() (io.ReadCloser, error)
-}
-
-func fileSource(path string) source {
-	return source{path, func() (io.ReadCloser, error) { return os.Open(path) }}
-}
-
-func readerSource(r io.Reader) source {
-	return source{open: func() (io.ReadCloser, error) { return io.NopCloser(r), nil }}
+	path string
+	r    io.Reader
 }
 
 // with calls f with a reader of the source, and names the source in any error.
 func (s source) with(options *Options, f func(*reader) error) error {
-	file, err := s.open()
-	if err != nil {
-		return fmt.Errorf("dataset: %w", err)
+	if s.r == nil {
+		file, err := os.Open(s.path)
+		if err != nil {
+			return fmt.Errorf("dataset: %w", err)
+		}
+		defer file.Close()
+		s.r = file
 	}
-	defer file.Close()
-	r, err := newReader(file, options)
+	r, err := newReader(s.r, options)
 	if err == nil {
 		err = f(r)
 	}
 	switch {
 	case err == nil:
 		return nil
-	case s.name == "":
+	case s.path == "":
 		return fmt.Errorf("dataset: %w", err)
 	}
-	return fmt.Errorf("dataset: %s: %w", s.name, err)
+	return fmt.Errorf("dataset: %s: %w", s.path, err)
 }
 
 func readAll(s source, options *Options) (sgd.Data, error) {
@@ -72,7 +66,7 @@ func readAll(s source, options *Options) (sgd.Data, error) {
 	group := cluster.New(ranks)
 	err := s.with(options, func(r *reader) error {
 		r.group = group
-		if _, err := r.read(math.MaxInt); err != nil {
+		if err := r.readAll(); err != nil {
 			return err
 		}
 		if err := r.finish(); err != nil {

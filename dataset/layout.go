@@ -58,9 +58,9 @@ func openRecords(text *lines, head lines, o *Options) (*records, *layout, error)
 			if !utf8.Valid(name) {
 				return nil, nil, fmt.Errorf("line %d: %w", top.line, errNotUTF8(name))
 			}
-			l.header = append(l.header, normal(name))
+			l.header = append(l.header, normal(string(name)))
 		}
-	case title > 0:
+	case title > 0 && !top.afterGap:
 		return nil, nil, fmt.Errorf("line %d is not as wide as the rows below it, which have no header; if it is a title, set Options.SkipLines", rows[0].line)
 	default:
 		for _, row := range rows {
@@ -147,10 +147,11 @@ func usualWidth(rows []sampleRow) int {
 	return widths[len(widths)/2]
 }
 
-// isComment reports whether the first row starts with # and is not a row of the table.
+// isComment reports whether the first row is Excel's sep= line, or starts with #
+// and is not a row of the table.
 func isComment(rows []sampleRow, separator byte) bool {
 	last := rows[len(rows)-1].cells
-	return bytes.HasPrefix(rows[0].cells[0], []byte("#")) &&
+	return bytes.HasPrefix(rows[0].cells[0], []byte("sep=")) || bytes.HasPrefix(rows[0].cells[0], []byte("#")) &&
 		(len(rows[0].cells) != len(last) || separator == ' ' && !bytes.HasPrefix(last[0], []byte("#")))
 }
 
@@ -178,7 +179,7 @@ func (l *layout) findHeader(o *Options) (bool, error) {
 	top, below := l.sample[0].cells, l.sample[1:]
 	var texts []string
 	for _, c := range top {
-		texts = append(texts, normal(c))
+		texts = append(texts, normal(string(c)))
 	}
 	candidates, positions := cell.NewNames(texts), false
 	for _, name := range o.named() {

@@ -1,83 +1,73 @@
 package dataset
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/cluster"
 )
 
 // A column of text is taken for categories unless it has over maxLevels values,
 // or over fewLevels with fewer than two rows for each.
 const maxLevels, fewLevels = 1000, 20
 
-// levels numbers the values of a categorical column in the order that they come.
-type levels struct {
-	declared bool // by Options.Categorical
-	frozen   bool // by a schema
-	names    []string
-	ids      map[string]int // by name, and by the other spellings met
-	ranks    []int          // each id's index in the settled Levels, or -1
-}
-
-// unseen is the id of a level that a frozen column does not have.
+// unseen is the id of a level that a settled column does not have.
 const unseen = -1
 
-func frozenLevels(c *sgd.Column) *levels {
-	l := &levels{frozen: true, names: slices.Clip(c.Levels), ids: map[string]int{}}
-	if c.Reference != "" {
-		l.names = append(l.names, c.Reference)
-	}
-	for id, name := range l.names {
-		l.ids[name] = id
-	}
-	l.settle(c)
-	return l
+// levels numbers the spellings in a categorical column in the order that they
+// come, and relates them to the column's levels once those are known.
+type levels struct {
+	declared bool // by Options.Categorical
+	ids      map[string]int
+	counts   []int // of each id
+
+	known *cell.Names // once settled: the Levels, then any Reference
+	ranks []int       // each id's index in the Levels, or -1
 }
+
+func newLevels(declared bool) *levels { return &levels{declared: declared, ids: map[string]int{}} }
 
 // missing reports whether text is a gap, and not a level.
 func (l *levels) missing(text []byte) bool {
 	if len(text) == 0 || l.declared || !cell.Missing(text) {
 		return len(text) == 0
 	}
-	_, known := l.ids[string(text)]
-	return !known
+	return l.known == nil || !slices.Contains(l.known.List, string(text))
 }
 
-// id returns the number of the level that text spells.
+// id returns the number of a spelling.
 func (l *levels) id(text []byte) (int, error) {
 	if id, ok := l.ids[string(text)]; ok {
+		l.counts[id]++
 		return id, nil
 	}
 	if !utf8.Valid(text) {
 		return 0, errNotUTF8(text)
 	}
-	name := cell.Level(normal(text))
-	id, ok := l.ids[name]
-	switch {
-	case !ok && l.frozen:
-		return unseen, nil
-	case !ok:
-		if l.ids == nil {
-			l.ids = map[string]int{}
+	id := len(l.counts)
+	if l.known != nil {
+		if id = l.known.Find(levelOf(string(text))); id < 0 {
+			return unseen, nil
+		} else if len(l.ids) < 2*len(l.counts) {
+			l.ids[string(text)] = id
 		}
-		id, l.names = len(l.names), append(l.names, name)
-		l.ids[name] = id
+		return id, nil
 	}
-	if len(l.ids) < 2*len(l.names)+fewLevels {
-		l.ids[string(text)] = id
-	}
-	return id, l.checkCount(len(l.names), 2*MaxColumns)
+	l.ids[string(text)], l.counts = id, append(l.counts, 1)
+	return id, l.checkCount(len(l.counts), 2*MaxColumns)
 }
 
 // checkCount refuses a number of levels that is too large for so many rows.
 func (l *levels) checkCount(count, rows int) error {
 	switch {
-	case l.frozen:
 	case count > MaxColumns:
 		return fmt.Errorf("it has more levels than the limit of %d", MaxColumns)
 	case !l.declared && (count > maxLevels || count > fewLevels && 2*count > rows):
@@ -86,13 +76,67 @@ func (l *levels) checkCount(count, rows int) error {
 	return nil
 }
 
-// settle relates the ids to the column's final levels.
-func (l *levels) settle(c *sgd.Column) {
-	l.ranks = slices.Repeat([]int{-1}, len(l.names))
-	for rank, name := range c.Levels {
-		if id, ok := l.ids[name]; ok {
-			l.ranks[id] = rank
+// learn returns the levels of a column of so many rows, in order, from the
+// spellings of all ranks. Unless the column was declared, spellings of one level
+// are merged into the commonest.
+func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
+	names := slices.Sorted(maps.Keys(counts))
+	if l.declared {
+		return names, l.checkCount(len(names), rows)
+	}
+	commonest := map[string]string{}
+	for _, name := range names {
+		key := strings.ToLower(cell.Loose(name))
+		other, met := commonest[key]
+		if met && cell.Loose(other) != cell.Loose(name) {
+			return nil, fmt.Errorf("%s and %s may be one level or two; spell them alike, or name the column in Options.Categorical to keep both", cell.Quote(other), cell.Quote(name))
+		} else if !met || counts[name] > counts[other] {
+			commonest[key] = name
 		}
+	}
+	return slices.Sorted(maps.Values(commonest)), l.checkCount(len(commonest), rows)
+}
+
+// pool returns the count of each spelling over all ranks.
+func (l *levels) pool(group *cluster.Group) (map[string]int, error) {
+	own := map[string]int{}
+	for text, id := range l.ids {
+		own[levelOf(text)] += l.counts[id]
+	}
+	if group == nil {
+		return own, nil
+	}
+	encoded, _ := json.Marshal(own) // a map of strings always can be
+	parts, err := group.GatherBytes(encoded)
+	all := map[string]int{}
+	for k := 0; k < len(parts) && err == nil; k++ {
+		var counts map[string]int
+		err = json.Unmarshal(parts[k], &counts)
+		for name, count := range counts {
+			all[name] += count
+		}
+	}
+	return all, err
+}
+
+// settle fixes the column's levels. If no spelling has been met yet, ids are from
+// now on the levels' indices.
+func (l *levels) settle(c *sgd.Column) {
+	l.known = cell.NewLevels(c.Levels, c.Reference)
+	rank := func(k int) int {
+		if k < 0 || k >= len(c.Levels) {
+			return -1
+		}
+		return k
+	}
+	if len(l.ids) == 0 {
+		l.counts = make([]int, len(l.known.List))
+	}
+	for id := range l.counts {
+		l.ranks = append(l.ranks, rank(id))
+	}
+	for text, id := range l.ids {
+		l.ranks[id] = rank(l.known.Find(levelOf(text)))
 	}
 }
 
@@ -104,8 +148,10 @@ func (l *levels) rank(id float64) int {
 	return l.ranks[int(id)]
 }
 
+func levelOf(text string) string { return cell.Level(normal(text)) }
+
 // normal returns text with its accents composed, whichever way they were saved.
-func normal(text []byte) string { return norm.NFC.String(string(text)) }
+func normal(text string) string { return norm.NFC.String(text) }
 
 func errNotUTF8(text []byte) error {
 	return fmt.Errorf("%s is not UTF-8; save the file in that encoding", cell.Quote(text))

@@ -185,12 +185,17 @@ func (s *libsvm) learn(group *cluster.Group, _ int) (*sgd.Schema, error) {
 	return s.schema, nil
 }
 
+func (s *libsvm) reserve(times float64) {
+	s.sparseRows.reserve(times)
+	s.y.reserve(times)
+}
+
 func (s *libsvm) take() sgd.Data {
 	indices := s.indices.take()
 	for k, first := 0, int32(s.schema.FirstIndex); k < len(indices); k++ {
 		indices[k] -= first
 	}
-	x := newCSR(s.schema.Features, s.lengths.take(0), indices, s.values.take())
+	x := newCSR(s.schema.Features, slices.Concat(slices.Insert(s.lengths.blocks(), 0, []int{0})...), indices, s.values.take())
 	return sgd.Data{X: x, Y: s.y.take(), Schema: s.schema}
 }
 

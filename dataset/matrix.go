@@ -1,6 +1,8 @@
 package dataset
 
 import (
+	"slices"
+
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
@@ -22,6 +24,20 @@ func (t *table) take() sgd.Data {
 	return data
 }
 
+func (t *table) reserve(times float64) {
+	if t.plain() {
+		t.x.reserve(times)
+	}
+	for role := range t.others {
+		t.others[role].reserve(times)
+	}
+}
+
+// plain reports whether the values gathered are X as they stand.
+func (t *table) plain() bool {
+	return !t.fill && (t.textual == nil || slices.Min(t.textual) >= t.inputs)
+}
+
 func (t *table) discard() []float64 {
 	y := t.others[target].take()
 	t.x, t.others, t.count = pile[float64]{}, [roles]pile[float64]{}, 0
@@ -37,9 +53,8 @@ func (t *table) discard() []float64 {
 
 // matrix returns the X of the rows gathered. Its type depends on the schema alone.
 func (t *table) matrix() mat.Matrix {
-	width, plain, words := t.schema.Width(), !t.fill, -1
+	width, words := t.schema.Width(), -1
 	for _, k := range t.textual {
-		plain = plain && k >= t.inputs
 		if f := &t.fields[k]; f.words != nil {
 			words = max(words, 0) + f.words.values.size
 		}
@@ -48,7 +63,7 @@ func (t *table) matrix() mat.Matrix {
 	case width == 0:
 		t.x = pile[float64]{}
 		return nil
-	case plain:
+	case t.plain():
 		return newDense(t.count, width, t.x.take())
 	case words < 0 && width <= max(256, 8*t.inputs):
 		x := make([]float64, t.count*width)

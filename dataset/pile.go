@@ -2,8 +2,9 @@ package dataset
 
 import "slices"
 
-// A pile gathers values in blocks. Unlike append it copies them only once, so
-// reading needs little more than twice the memory of its result.
+// A pile gathers values in blocks. Unlike append it copies them at most once, so
+// reading needs little more than twice the memory of its result, and little more
+// than once if the size was foreseen.
 type pile[T any] struct {
 	full [][]T
 	last []T
@@ -15,8 +16,9 @@ func (p *pile[T]) add(values ...T) {
 	if len(values) > cap(p.last)-len(p.last) {
 		p.grow(len(values))
 	}
-	p.last = append(p.last, values...)
-	p.size += len(values)
+	n := len(p.last)
+	p.last = p.last[:n+len(values)] // unlike append, this stores no pointer
+	p.size += copy(p.last[n:], values)
 }
 
 func (p *pile[T]) grow(n int) {
@@ -26,9 +28,23 @@ func (p *pile[T]) grow(n int) {
 	p.last = make([]T, 0, max(min(p.size/16, 1<<20), 512, min(8*n, p.size/8), n)/n*n)
 }
 
-// take empties the pile into one slice, after the given values.
-func (p *pile[T]) take(first ...T) []T {
-	all := slices.Concat(slices.Concat([][]T{first}, p.full, [][]T{p.last})...)
+func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }
+
+// reserve makes one block with room for that many times the values so far.
+func (p *pile[T]) reserve(times float64) {
+	all := make([]T, 0, int(times*float64(p.size)))
+	for _, block := range p.blocks() {
+		all = append(all, block...)
+	}
+	p.full, p.last = nil, all
+}
+
+// take empties the pile into one slice.
+func (p *pile[T]) take() []T {
+	all := p.last
+	if p.full != nil || len(all) < cap(all)/4*3 {
+		all = slices.Concat(p.blocks()...)
+	}
 	*p = pile[T]{}
 	return slices.Clip(all)
 }
@@ -36,7 +52,7 @@ func (p *pile[T]) take(first ...T) []T {
 // drain empties the pile into a function that returns, in order, what each call
 // to add was given.
 func (p *pile[T]) drain() func(n int) []T {
-	blocks := append(p.full, p.last)
+	blocks := p.blocks()
 	*p = pile[T]{}
 	return func(n int) []T {
 		if n > len(blocks[0]) {
@@ -69,6 +85,11 @@ func (s *sparseRows) endRow() int {
 	s.values.add(s.rowValues...)
 	s.clearRow()
 	return n
+}
+
+func (s *sparseRows) reserve(times float64) {
+	s.indices.reserve(times)
+	s.values.reserve(times)
 }
 
 func (s *sparseRows) clearRow() { s.rowIndices, s.rowValues = s.rowIndices[:0], s.rowValues[:0] }

@@ -3,11 +3,13 @@ package dataset
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"math"
 
+	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -22,6 +24,8 @@ type decoder interface {
 	next() error
 	// decode adds that row to those gathered. A row with a gap gives a *gapError.
 	decode() error
+	// reserve makes room for that many times the rows gathered.
+	reserve(times float64)
 	// learn settles the schema from what all ranks have decoded: so many rows.
 	learn(group *cluster.Group, rows int) (*sgd.Schema, error)
 	// take returns the rows gathered, as the settled schema encodes them, and forgets them.
@@ -41,6 +45,7 @@ func (e *gapError) Error() string {
 // number, divided by the number of ranks, leaves that rank.
 type reader struct {
 	decoder
+	file       *meter
 	group      *cluster.Group
 	schema     *sgd.Schema
 	drop       bool
@@ -53,9 +58,10 @@ func newReader(file io.Reader, options *Options) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDecoder(file, &o)
+	m := newMeter(file)
+	d, err := newDecoder(m, &o)
 	drop := o.Missing != RefuseMissing || o.Schema != nil && o.Schema.Fill
-	return &reader{decoder: d, schema: o.Schema, drop: drop}, err
+	return &reader{decoder: d, file: m, schema: o.Schema, drop: drop}, err
 }
 
 func newDecoder(file io.Reader, o *Options) (decoder, error) {
@@ -124,6 +130,46 @@ func (r *reader) read(limit int) (rows int, err error) {
 	}
 	r.kept += rows
 	return rows, nil
+}
+
+// readAll gathers the rest of the file. After an eighth of it, the size of the
+// whole is known well enough to make room for it.
+func (r *reader) readAll() error {
+	for r.file.size > 8*bufferSize && r.file.read < r.file.size/8+2*bufferSize {
+		if n, err := r.read(8); err != nil || n == 0 {
+			return err
+		}
+	}
+	if done := r.file.read - bufferSize; r.kept > 0 && done < r.file.size/2 {
+		r.reserve(1.03 * float64(r.file.size) / float64(done))
+	}
+	_, err := r.read(math.MaxInt)
+	return err
+}
+
+// A meter counts the bytes read from a file.
+type meter struct {
+	r          io.Reader
+	read, size int64 // size is 0 if it is not known
+}
+
+func newMeter(r io.Reader) *meter {
+	m := &meter{r: r}
+	switch r := r.(type) {
+	case interface{ Len() int }:
+		m.size = int64(r.Len())
+	case fs.File:
+		if info, err := r.Stat(); err == nil {
+			m.size = info.Size()
+		}
+	}
+	return m
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	m.read += int64(n)
+	return n, err
 }
 
 // finish checks that there were rows, and settles the schema.

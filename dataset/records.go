@@ -42,7 +42,7 @@ func (r *records) next() error {
 			if filled(r.fields) > 0 {
 				return nil
 			}
-		} else if bytes.ContainsFunc(line, func(c rune) bool { return c != rune(r.separator) && !cell.Blank(c) }) {
+		} else if len(line) > 0 && line[len(line)-1]-'0' < 10 || bytes.ContainsFunc(line, func(c rune) bool { return c != rune(r.separator) && !cell.Blank(c) }) {
 			return nil
 		}
 	}

@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -120,8 +119,8 @@ func (t *table) parseCells() (gap error) {
 		return err
 	}
 	if len(cells) < len(t.slots) || filled(cells) > len(t.slots) {
-		return fmt.Errorf("%s has %d fields, but the table has %d columns; check its quotes and separators, or set Options.SkipLines or Separator",
-			t.where(), len(cells), len(t.slots))
+		return fmt.Errorf("%s: the table has %d columns, but this row has %d; check its quotes and separators, or set Options.SkipLines or Separator",
+			t.where(), len(t.slots), len(cells))
 	}
 	for j, s := range t.slots {
 		if s.index < 0 {
@@ -238,13 +237,11 @@ func (t *table) learnLevels(group *cluster.Group, rows int) error {
 		if f.levels == nil {
 			continue
 		}
-		all, err := gatherStrings(group, f.levels.names)
+		counts, err := f.levels.pool(group)
 		if err != nil {
 			return err
 		}
-		slices.Sort(all)
-		f.Levels = slices.Compact(all)
-		if err := f.levels.checkCount(len(f.Levels), rows); err != nil {
+		if f.Levels, err = f.levels.learn(counts, rows); err != nil {
 			return fmt.Errorf("column %q: %w", f.Name, err)
 		}
 		if t.options.Reference && k < t.inputs {
@@ -276,21 +273,4 @@ func (t *table) learnMeans(group *cluster.Group) error {
 		}
 	}
 	return nil
-}
-
-// gatherStrings returns the strings of all ranks, in a new slice.
-func gatherStrings(group *cluster.Group, own []string) (all []string, err error) {
-	if group == nil {
-		return slices.Clone(own), nil
-	}
-	encoded, _ := json.Marshal(own) // strings always can be
-	parts, err := group.GatherBytes(encoded)
-	for _, part := range parts {
-		var names []string
-		if err == nil {
-			err = json.Unmarshal(part, &names)
-		}
-		all = append(all, names...)
-	}
-	return all, err
 }

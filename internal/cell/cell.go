@@ -13,9 +13,6 @@ import (
 	"unicode/utf8"
 )
 
-// MissingLevel is the level that fills a gap in a categorical column.
-const MissingLevel = "(missing)"
-
 // Trim removes spaces, and the NULs that pad fixed-width fields, from both ends.
 func Trim(text []byte) []byte {
 	if n := len(text); n > 0 && text[0]-'!' < 94 && text[n-1]-'!' < 94 {
@@ -44,18 +41,6 @@ func Missing(text []byte) bool {
 		return true
 	}
 	return false
-}
-
-// Level returns the level that text stands for: any run of spaces is one space,
-// and the code 3.0 is the code 3.
-func Level(text string) string {
-	text = strings.Join(strings.FieldsFunc(text, Blank), " ")
-	if code, ok := strings.CutSuffix(text, ".0"); ok {
-		if _, err := strconv.ParseInt(code, 10, 64); err == nil {
-			return code
-		}
-	}
-	return text
 }
 
 // Hash calls add for each bucket that a word of text falls in, in rising order,

@@ -1,14 +1,16 @@
 package cell
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
 
-// Names finds columns by their names as people type them.
+// Names finds columns or levels as people type them. It is not safe for concurrent use.
 type Names struct {
-	List          []string
-	exact, folded map[string]int
+	List         []string
+	key          func(string) string
+	exact, loose map[string]int
 }
 
 // What Find returns in place of an index.
@@ -17,21 +19,31 @@ const (
 	Ambiguous = -2
 )
 
-// NewNames indexes a list of names.
-func NewNames(list []string) *Names {
-	return &Names{List: list, exact: index(list, func(name string) string { return name })}
+// NewNames indexes the names of columns, which may be typed in another letter
+// case and with other marks between their words.
+func NewNames(list []string) *Names { return &Names{List: list, key: looseName} }
+
+// NewLevels indexes levels and then the reference level, if there is one. They
+// may be typed in any way that Loose allows.
+func NewLevels(levels []string, reference string) *Names {
+	if reference != "" {
+		levels = append(slices.Clip(levels), reference)
+	}
+	return &Names{List: levels, key: Loose}
 }
 
-// Find returns the index of name or, failing that, of the one name that differs
-// from it only in letter case and in the marks between words.
+// Find returns the index of name or, failing that, of its one other spelling.
 func (n *Names) Find(name string) int {
+	if n.exact == nil {
+		n.exact = index(n.List, func(name string) string { return name })
+	}
 	if i, ok := n.exact[name]; ok {
 		return i
 	}
-	if n.folded == nil {
-		n.folded = index(n.List, fold)
+	if n.loose == nil {
+		n.loose = index(n.List, n.key)
 	}
-	if i, ok := n.folded[fold(name)]; ok {
+	if i, ok := n.loose[n.key(name)]; ok {
 		return i
 	}
 	return Absent
@@ -49,10 +61,10 @@ func index(list []string, key func(string) string) map[string]int {
 	return m
 }
 
-func fold(name string) string {
-	words := strings.FieldsFunc(name, func(r rune) bool { return Blank(r) || strings.ContainsRune("_-.#", r) })
-	if len(words) == 0 || !strings.ContainsFunc(name, unicode.IsLetter) {
+func looseName(name string) string {
+	if !strings.ContainsFunc(name, unicode.IsLetter) {
 		return name
 	}
+	words := strings.FieldsFunc(name, func(r rune) bool { return Blank(r) || strings.ContainsRune("_-.#", r) })
 	return strings.ToLower(strings.Join(words, " "))
 }

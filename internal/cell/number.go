@@ -2,6 +2,7 @@ package cell
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"strconv"
@@ -32,12 +33,25 @@ func Scan(s []byte, i int, point byte) (v float64, end int) {
 		}
 		i += skip | int(sign)
 	}
-	first := i
-	mantissa, i := digits(s, i, 0)
+	first, mantissa, k := i, uint64(0), 8
+	if i+8 <= len(s) {
+		mantissa, k = eightDigits(s[i : i+8])
+		i += k
+	}
+	if k == 8 {
+		mantissa, i = digits(s, i, mantissa)
+	}
 	count, exponent := i-first, 0
 	if uint(i) < uint(len(s)) && s[i] == point {
 		fraction := i + 1
-		mantissa, i = digits(s, fraction, mantissa)
+		for i, k = fraction, 8; k == 8 && i+8 <= len(s); i += k {
+			var n uint64
+			n, k = eightDigits(s[i : i+8])
+			mantissa = mantissa*places[k] + n
+		}
+		if k == 8 {
+			mantissa, i = digits(s, i, mantissa)
+		}
 		count, exponent = count+i-fraction, fraction-i
 	}
 	if count == 0 {
@@ -91,6 +105,27 @@ func digits(s []byte, i int, n uint64) (uint64, int) {
 	}
 	return n, i
 }
+
+// eightDigits returns the number that the digits at the start of eight bytes
+// spell, and how many they are, without a branch that depends on that.
+func eightDigits(b []byte) (n uint64, count int) {
+	const ones = 0x0101010101010101
+	n = binary.LittleEndian.Uint64(b) ^ '0'*ones
+	count = bits.TrailingZeros64(((n+0x76*ones)|n)&(0x80*ones)) >> 3
+	n = n * lifts[count] >> 8 & 0x00ff00ff00ff00ff
+	n = n * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
+	return n * (10000<<32 + 1) >> 32, count
+}
+
+// lifts[k] moves k digits to the top of a word, and joins them in pairs.
+var lifts = func() (lifts [9]uint64) {
+	for k := range lifts {
+		lifts[k] = (10<<8 + 1) << (64 - 8*k)
+	}
+	return lifts
+}()
+
+var places = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
 // scanPower reads the signed integer after an 'e'. A long one is made huge.
 func scanPower(s []byte, i int) (power, end int) {
