@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -42,9 +43,10 @@ func openRecords(text *lines, head lines, o *Options) (*records, *layout, error)
 		comments++
 	}
 	rows = rows[comments:]
-	title := 0
-	if o.Header != NoHeader {
-		title = titleRows(rows)
+	title := titleRows(rows)
+	setApart := rows[title].afterGap && len(rows[0].cells) < len(rows[title].cells)
+	if o.Header == NoHeader && !setApart {
+		title = 0
 	}
 	top := rows[title]
 	l := &layout{sample: rows[title:]}
@@ -60,10 +62,10 @@ func openRecords(text *lines, head lines, o *Options) (*records, *layout, error)
 			}
 			l.header = append(l.header, normal(string(name)))
 		}
-	case title > 0 && !top.afterGap:
+	case title > 0 && !setApart:
 		return nil, nil, fmt.Errorf("line %d is not as wide as the rows below it, which have no header; if it is a title, set Options.SkipLines", rows[0].line)
 	default:
-		for _, row := range rows {
+		for _, row := range l.sample {
 			l.width = max(l.width, min(filled(row.cells), len(top.cells)))
 		}
 		if s := o.Schema; s != nil && l.width < s.Positions && s.Positions <= len(top.cells) && s.Target != strconv.Itoa(s.Positions) {
@@ -283,30 +285,31 @@ func (k kinds) numeric() bool {
 	return k.numbers+k.formatted > 0 && (k.numbers+k.formatted >= k.words-k.formatted || k.distinctNumbers >= k.distinctWords)
 }
 
-var thousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2},\d{3}$`)
+var thousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}[.,]\d{3}$`)
 
-// findPoint returns the decimal mark of the sample's numeric columns. It is a comma
-// only if some number proves it, which 1,234 does not.
+// findPoint returns the decimal mark. It is a comma only if some number of the
+// sample proves it, which 1,234 does not.
 func (l *layout) findPoint(slots []slot, o *Options) byte {
 	if o.Decimal != 0 {
 		return byte(o.Decimal)
 	}
-	points, commas := 0, 0
-	for _, row := range l.sample {
-		for j, c := range row.cells[:min(len(row.cells), len(slots))] {
-			if !slots[j].numeric {
-				continue
-			}
-			if bytes.IndexByte(c, ',') >= 0 {
-				if _, ok := cell.Number(c, ','); ok && !thousands.Match(c) {
-					commas++
+	proofs := func(point byte, enough int) (n int) {
+		for _, row := range l.sample {
+			for j, c := range row.cells[:min(len(row.cells), len(slots))] {
+				if bytes.IndexByte(c, point) >= 0 && (slots[j].numeric || point == ',') && isNumber(c) && !thousands.Match(c) {
+					if n++; n >= enough {
+						return n
+					}
 				}
-			} else if bytes.IndexByte(c, '.') >= 0 {
-				points++
 			}
 		}
+		return n
 	}
-	if commas > points || points == 0 && o.Schema != nil && o.Schema.DecimalComma {
+	commas := proofs(',', math.MaxInt)
+	if commas == 0 && o.Schema != nil && o.Schema.DecimalComma {
+		commas = 1
+	}
+	if commas > 0 && proofs('.', commas) < commas {
 		return ','
 	}
 	return '.'

@@ -187,6 +187,7 @@ func (s *libsvm) learn(group *cluster.Group, _ int) (*sgd.Schema, error) {
 
 func (s *libsvm) reserve(times float64) {
 	s.sparseRows.reserve(times)
+	s.lengths.reserve(times)
 	s.y.reserve(times)
 }
 
@@ -195,7 +196,7 @@ func (s *libsvm) take() sgd.Data {
 	for k, first := 0, int32(s.schema.FirstIndex); k < len(indices); k++ {
 		indices[k] -= first
 	}
-	x := newCSR(s.schema.Features, slices.Concat(slices.Insert(s.lengths.blocks(), 0, []int{0})...), indices, s.values.take())
+	x := newCSR(s.schema.Features, slices.Insert(s.lengths.take(), 0, 0), indices, s.values.take())
 	return sgd.Data{X: x, Y: s.y.take(), Schema: s.schema}
 }
 

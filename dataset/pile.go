@@ -42,11 +42,11 @@ func (p *pile[T]) reserve(times float64) {
 // take empties the pile into one slice.
 func (p *pile[T]) take() []T {
 	all := p.last
-	if p.full != nil || len(all) < cap(all)/4*3 {
+	if p.full != nil {
 		all = slices.Concat(p.blocks()...)
 	}
 	*p = pile[T]{}
-	return slices.Clip(all)
+	return all
 }
 
 // drain empties the pile into a function that returns, in order, what each call

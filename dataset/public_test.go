@@ -8,7 +8,6 @@ import (
 )
 
 func TestPublicFiles(t *testing.T) {
-	type options = dataset.Options
 	for _, c := range []struct {
 		name       string
 		options    options

@@ -60,8 +60,7 @@ func newReader(file io.Reader, options *Options) (*reader, error) {
 	}
 	m := newMeter(file)
 	d, err := newDecoder(m, &o)
-	drop := o.Missing != RefuseMissing || o.Schema != nil && o.Schema.Fill
-	return &reader{decoder: d, file: m, schema: o.Schema, drop: drop}, err
+	return &reader{decoder: d, file: m, schema: o.Schema, drop: o.Missing != RefuseMissing}, err
 }
 
 func newDecoder(file io.Reader, o *Options) (decoder, error) {
@@ -141,7 +140,7 @@ func (r *reader) readAll() error {
 		}
 	}
 	if done := r.file.read - bufferSize; r.kept > 0 && done < r.file.size/2 {
-		r.reserve(1.03 * float64(r.file.size) / float64(done))
+		r.reserve(1.1 * float64(r.file.size) / float64(done))
 	}
 	_, err := r.read(math.MaxInt)
 	return err

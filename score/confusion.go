@@ -53,8 +53,9 @@ func (c Confusion) String() string {
 			fmt.Fprintf(w, "  %d\t", count)
 		}
 	}
+	fmt.Fprintln(w)
 	w.Flush()
-	return text.String()
+	return strings.TrimSuffix(text.String(), "\n")
 }
 
 // printable quotes a label that holds a tab, a line break or a terminal's codes.

@@ -47,8 +47,11 @@ func NewCSR(rows, cols int, indptr []int, indices []int32, values []float64) (*C
 	return &CSR{cols, indptr, indices, values}, nil
 }
 
-// From returns the non-zeros of m.
+// From returns the non-zeros of m, or m itself if it is a CSR.
 func From(m mat.Matrix) *CSR {
+	if c, ok := m.(*CSR); ok {
+		return c
+	}
 	rows, cols := m.Dims()
 	c := &CSR{cols: cols, indptr: make([]int, rows+1)}
 	for i := range rows {

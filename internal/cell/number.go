@@ -127,7 +127,8 @@ var lifts = func() (lifts [9]uint64) {
 
 var places = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
-// scanPower reads the signed integer after an 'e'. A long one is made huge.
+// scanPower reads the signed integer after an 'e'. A long one is made huge, which
+// leaves it to general.
 func scanPower(s []byte, i int) (power, end int) {
 	sign := 1
 	if i < len(s) && (s[i] == '-' || s[i] == '+') {
