@@ -10,32 +10,100 @@ const (
 	Subtract                // C −= A·B
 )
 
+const (
+	// These agree with gen/gemm.go.
+	tileRows   = 6
+	rowVectors = 8   // the width of a panel of one row
+	maxDepth   = 256 // of a packed panel
+
+	blockBytes = 192 << 10 // of A, which stays in the second-level cache
+)
+
 // Gemm multiplies the m × k matrix A by the k × n matrix B into the m × n matrix C.
-// All are row-major, with rows lda, ldb and ldc elements apart.
+// All are row-major, with rows lda, ldb and ldc elements apart. It uses one thread and allocates nothing.
+//
+// Each element of C takes its k terms one by one, in order. So its bits stay the same when callers
+// split m or n among threads, or k among calls that add.
 func Gemm[T Float](op Op, m, n, k int, a []T, lda int, b []T, ldb int, c []T, ldc int) {
-	if n == 0 {
+	add, negate, transpose := op&(Add|Subtract) != 0, op&Subtract != 0, op&TransB != 0
+	if m <= 0 || n <= 0 {
 		return
 	}
-	down, across := lda, 1
-	if op&TransA != 0 {
-		down, across = 1, lda
+	if k <= 0 {
+		for i := 0; i < m && !add; i++ {
+			clear(c[i*ldc:][:n])
+		}
+		return
 	}
-	for i := range m {
-		row := c[i*ldc:][:n]
-		if op&(Add|Subtract) == 0 {
+	aDown, aAcross := strides(lda, op&TransA != 0)
+	bDown, bAcross := strides(ldb, transpose)
+	if lda|ldb|ldc < 0 || (m-1)*aDown+(k-1)*aAcross >= len(a) || (k-1)*bDown+(n-1)*bAcross >= len(b) || (m-1)*ldc+n > len(c) {
+		panic("simd: matrix larger than its slice")
+	}
+
+	lanes, width := 32/sizeOf[T](), 64/sizeOf[T]()
+	switch active {
+	case portable:
+		lanes, width = n, n
+	case avx512:
+		lanes, width = 2*lanes, 4*width
+	}
+	depth, height := k, m
+	if k > maxDepth {
+		depth = evenly(k, maxDepth, 8)
+	}
+	if m*depth*sizeOf[T]() > blockBytes {
+		height = evenly(m, blockBytes/sizeOf[T]()/depth, tileRows)
+	}
+	// Packing pays where several tiles read a strip whose rows lie far apart.
+	pack := transpose || negate || m > 2*tileRows && depth*ldb*sizeOf[T]() > 16<<10 && ldb > width
+
+	for p := 0; p < k; p += depth {
+		for i := 0; i < m; i += height {
+			for j, cols := 0, 0; j < n; j += cols {
+				cols = min(width, n-j)
+				if m == 1 && !pack && n-j >= rowVectors*lanes {
+					cols = rowVectors * lanes
+				}
+				panel(min(height, m-i), cols, min(depth, k-p), a[i*aDown+p*aAcross:], aDown, aAcross,
+					b[p*bDown+j*bAcross:], ldb, c[i*ldc+j:], ldc, add || p > 0, negate, transpose, pack)
+			}
+		}
+	}
+}
+
+// strides returns the distances to the next row and to the next column.
+func strides(ld int, transposed bool) (down, across int) {
+	if transposed {
+		return 1, ld
+	}
+	return ld, 1
+}
+
+// evenly returns the size, a multiple of unit, that cuts n into near-equal pieces of about limit or less.
+func evenly(n, limit, unit int) int {
+	pieces := (n + limit - 1) / limit
+	return (n + pieces*unit - 1) / (pieces * unit) * unit
+}
+
+func panelGo[T Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, _ bool) {
+	sign := T(1)
+	if negate {
+		sign = -1
+	}
+	for i := range rows {
+		row := c[i*ldc:][:cols]
+		if !add {
 			clear(row)
 		}
-		for p := range k {
-			s := a[i*down+p*across]
-			if op&Subtract != 0 {
-				s = -s
-			}
-			if op&TransB == 0 {
-				Axpy(s, b[p*ldb:][:n], row)
+		for p := range depth {
+			x := sign * a[i*down+p*across]
+			if !transpose {
+				axpyGo(x, b[p*ldb:][:cols], row)
 				continue
 			}
 			for j := range row {
-				row[j] += s * b[j*ldb+p]
+				row[j] += x * b[j*ldb+p]
 			}
 		}
 	}

@@ -1,0 +1,88 @@
+package main
+
+func init() {
+	file("rules",
+		kernel{"lerp", "func(avg, x []T, c T)", lerp},
+		kernel{"momentum", "func(theta, grad, v []T, eta, gamma T, nesterov bool)", momentum},
+		kernel{"adaptive", "func(theta, grad, v []T, decay, gain, step, eps T)", adaptive},
+		kernel{"adam", "func(theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T)", adam},
+	)
+}
+
+// flusher returns a function that zeroes subnormal lanes.
+func (m *machine) flusher() func(vector) vector {
+	exponent, zero := m.bits(pick[uint64](m, 0xff<<23, 0x7ff<<52)), m.zero()
+	return func(v vector) vector {
+		return m.keep(m.compare(zero, less, m.and(v, exponent)), v)
+	}
+}
+
+// blend is a·x + b·y.
+func (m *machine) blend(a, x, b, y vector) vector {
+	v := m.mul(b, y)
+	m.addProduct(v, a, x)
+	return v
+}
+
+func lerp(m *machine) {
+	avg, x, c, flush := m.integer("avg"), m.integer("x"), m.scalar("c"), m.flusher()
+	m.each(m.length("avg"), 2, func(s span) {
+		v := s.load(avg)
+		m.addProduct(v, c, m.sub(s.load(x), v))
+		s.store(avg, flush(v))
+	})
+}
+
+func momentum(m *machine) {
+	theta, grad, velocity, n := m.integer("theta"), m.integer("grad"), m.integer("v"), m.length("theta")
+	eta, gamma, flush := m.scalar("eta"), m.scalar("gamma"), m.flusher()
+	loop := func(nesterov bool) {
+		m.each(n, 2, func(s span) {
+			push, v := m.mul(eta, s.load(grad)), s.load(velocity)
+			m.mulAdd(v, gamma, push)
+			v = flush(v)
+			s.store(velocity, v)
+			if nesterov {
+				m.mulAdd(v, gamma, push)
+			}
+			s.store(theta, m.sub(s.load(theta), v))
+		})
+	}
+	m.either("nesterov", func() { loop(true) }, func() { loop(false) })
+}
+
+func adaptive(m *machine) {
+	theta, grad, second, flush := m.integer("theta"), m.integer("grad"), m.integer("v"), m.flusher()
+	decay, gain, step, eps := m.scalar("decay"), m.scalar("gain"), m.scalar("step"), m.scalar("eps")
+	m.each(m.length("theta"), 1, func(s span) {
+		g, t := s.load(grad), s.load(theta)
+		v := flush(m.blend(m.mul(gain, g), g, decay, s.load(second)))
+		s.store(second, v)
+		m.subProduct(t, step, m.div(g, m.add(m.sqrt(v), eps)))
+		s.store(theta, t)
+	})
+}
+
+func adam(m *machine) {
+	theta, grad, n, flush := m.integer("theta"), m.integer("grad"), m.length("theta"), m.flusher()
+	first, second, highest := m.integer("m"), m.integer("v"), m.integer("vmax")
+	beta1, gain1, beta2, gain2 := m.scalar("beta1"), m.scalar("gain1"), m.scalar("beta2"), m.scalar("gain2")
+	shrink, step, eps := m.scalar("shrink"), m.scalar("step"), m.scalar("eps")
+	loop := func(amsgrad bool) {
+		m.each(n, 1, func(s span) {
+			g := s.load(grad)
+			mean := flush(m.blend(gain1, g, beta1, s.load(first)))
+			s.store(first, mean)
+			v := flush(m.blend(m.mul(gain2, g), g, beta2, s.load(second)))
+			s.store(second, v)
+			if amsgrad {
+				v = m.max(s.load(highest), v)
+				s.store(highest, v)
+			}
+			t := m.mul(shrink, s.load(theta))
+			m.subProduct(t, step, m.div(mean, m.add(m.sqrt(v), eps)))
+			s.store(theta, flush(t))
+		})
+	}
+	m.either("amsgrad", func() { loop(true) }, func() { loop(false) })
+}
