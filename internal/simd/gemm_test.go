@@ -127,36 +127,39 @@ func TestGemmDoesNotAllocate(t *testing.T) {
 	}
 }
 
-// BenchmarkGemm times the products of the nets' layers, then awkward and large ones.
-// A name such as TN-784x256x128 gives the transposes, m, n and k.
-func BenchmarkGemm(b *testing.B) {
-	b.Run("float32", benchmarkGemm[float32])
-	b.Run("float64", benchmarkGemm[float64])
-}
-
-func benchmarkGemm[T Float](b *testing.B) {
-	run := func(op Op, m, n, k int) {
-		transposes := [...]string{0: "NN", TransA: "TN", TransB: "NT"}[op]
-		b.Run(fmt.Sprintf("%s-%dx%dx%d", transposes, m, n, k), func(b *testing.B) {
-			p := newProduct[T](rand.New(rand.NewPCG(1, 2)), op, m, n, k, 0)
-			for b.Loop() {
-				p.run()
-			}
-			b.ReportMetric(2*float64(m*n*k)*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
-		})
-	}
-	for _, layer := range [][3]int{
+// BenchmarkGemmLayers times the three products of each layer of the benchmarks' nets.
+func BenchmarkGemmLayers(b *testing.B) {
+	benchmarkLayers(b, [][3]int{
 		{5, 10, 20}, {5, 20, 1}, {32, 256, 15}, {32, 15, 15}, {32, 15, 10},
 		{64, 256, 128}, {64, 128, 10}, {128, 784, 256}, {128, 256, 10},
-		{1, 784, 256}, {7, 333, 100}, {1000, 333, 17},
-	} {
+	})
+}
+
+// BenchmarkGemmOthers times thin, odd and large products.
+func BenchmarkGemmOthers(b *testing.B) {
+	benchmarkLayers(b, [][3]int{{1, 784, 256}, {7, 333, 100}, {1000, 333, 17}, {3000, 100, 100}, {1024, 1024, 1024}})
+}
+
+// benchmarkLayers takes each layer as a batch size, inputs and outputs.
+func benchmarkLayers(b *testing.B, layers [][3]int) {
+	for _, layer := range layers {
 		batch, in, out := layer[0], layer[1], layer[2]
-		run(0, batch, out, in)
-		run(TransB, batch, in, out)
-		run(TransA, in, out, batch)
+		for _, gemm := range []func(*testing.B, Op, int, int, int){benchmarkGemm[float32], benchmarkGemm[float64]} {
+			gemm(b, 0, batch, out, in)
+			gemm(b, TransB, batch, in, out)
+			gemm(b, TransA, in, out, batch)
+		}
 	}
-	run(TransA, 100, 100, 3000)
-	for _, op := range []Op{0, TransA, TransB} {
-		run(op, 1024, 1024, 1024)
-	}
+}
+
+// benchmarkGemm's name, such as float32/TN-784x256x128, gives the transposes, m, n and k.
+func benchmarkGemm[T Float](b *testing.B, op Op, m, n, k int) {
+	transposes := [...]string{0: "NN", TransA: "TN", TransB: "NT"}[op]
+	b.Run(fmt.Sprintf("%T/%s-%dx%dx%d", T(0), transposes, m, n, k), func(b *testing.B) {
+		p := newProduct[T](rand.New(rand.NewPCG(1, 2)), op, m, n, k, 0)
+		for b.Loop() {
+			p.run()
+		}
+		b.ReportMetric(2*float64(m*n*k)*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
+	})
 }
