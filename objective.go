@@ -1,10 +1,12 @@
 package sgd
 
+import "context"
+
 // An Objective is the function that Optimize minimises:
 //
 //	F(θ) = (1/n) Σ fᵢ(θ) + J(θ)
 //
-// J is zero unless the objective is Penalized. The other interfaces in this file
+// J is zero unless it is a PenalizedObjective or comes from Penalize. The other interfaces in this file
 // are optional too; they change the speed, never the answer.
 type Objective interface {
 	// Size returns n, the number of terms.
@@ -45,5 +47,5 @@ type ScheduledObjective interface {
 	Objective
 	// DefaultSchedule may also fill in fields that the caller left zero.
 	// The settings are the run's own copy.
-	DefaultSchedule(settings *Settings) StepSchedule
+	DefaultSchedule(ctx context.Context, settings *Settings) (StepSchedule, error)
 }

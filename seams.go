@@ -18,6 +18,18 @@ type fusedObjective interface {
 }
 
 // An engineSchedule needs more of the objective than a batch's gradient.
+// Its engine gets Batches.Eta from the Rate that it returns.
 type engineSchedule interface {
-	engine(p *problem, start []float64, average bool) (loop.Engine, error)
+	engine(p *problem, start []float64, average bool) (loop.Engine, Rate, error)
+}
+
+// A builtinObjective may be called from many goroutines at once.
+type builtinObjective interface {
+	concurrent()
+}
+
+// A shardedObjective is a built-in objective that can run on a cluster.
+type shardedObjective interface {
+	// sharded reports whether it was built with Data.Cluster.
+	sharded() bool
 }

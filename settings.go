@@ -1,6 +1,7 @@
 package sgd
 
 import (
+	"cmp"
 	"errors"
 	"time"
 )
@@ -13,7 +14,7 @@ type Settings struct {
 	Iterations, Epochs int
 
 	// BatchSize is the number of rows in a step, over all ranks of a cluster.
-	// The default is 1; a nil schedule chooses its own.
+	// The default is 1 for each rank; a nil schedule chooses its own.
 	BatchSize int
 
 	// Workers is the number of goroutines, and never changes the result. By
@@ -45,6 +46,31 @@ type Settings struct {
 	LocalSteps int
 }
 
+func (s *Settings) check() error {
+	return cmp.Or(
+		checkSize("Settings.Iterations", s.Iterations), checkSize("Settings.Epochs", s.Epochs),
+		checkSize("Settings.BatchSize", s.BatchSize), checkSize("Settings.Workers", s.Workers),
+		checkSize("Settings.Tolerance", s.Tolerance), checkSize("Settings.ObserveEvery", s.ObserveEvery),
+		checkSize("Settings.LocalSteps", s.LocalSteps),
+		require(s.Sampling >= Shuffled && s.Sampling <= FullBatch, "Settings.Sampling", s.Sampling, "Shuffled, Independent, InOrder or FullBatch"),
+		require(s.Sampling != FullBatch || s.BatchSize == 0, "Settings.BatchSize", s.BatchSize, "left out with FullBatch sampling"),
+		require(s.LocalSteps == 0 || s.Cluster != nil, "Settings.LocalSteps", s.LocalSteps, "left out without a Cluster"),
+	)
+}
+
+func (s *Settings) budgeted() bool { return s.Iterations > 0 || s.Epochs > 0 }
+
+// Sampling is the way that rows are drawn into batches. The same seed gives the
+// same batches under any schedule but nil.
+type Sampling int
+
+const (
+	Shuffled    Sampling = iota // a fresh shuffle each epoch; a short last batch is used, with its own mean
+	Independent                 // uniform draws, with replacement
+	InOrder                     // the order of the rows
+	FullBatch                   // all rows in every step: gradient descent
+)
+
 // Result is the outcome of Optimize.
 type Result struct {
 	Final    []float64 // θ after the last step
@@ -53,7 +79,7 @@ type Result struct {
 
 	Iterations int           // steps taken
 	Passes     float64       // rows read by those steps, as a multiple of n
-	Loss       float64       // F at Solution; from a sample of the rows if the run made less than one pass
+	Loss       float64       // F at Solution; from 10,000 rows after a plain run of under 10 passes
 	Gap        float64       // the estimate of (F − F*)/|F*| at Solution, or NaN if it was not checked
 	Stop       Stop          // why the run ended
 	Elapsed    time.Duration // without the observer's time

@@ -23,6 +23,19 @@ type Env struct {
 	Tolerance float64
 }
 
+// A Run is what the loop advances: an Engine with its batches, or a Solver.
+type Run interface {
+	// Advance takes that many steps. For an Engine, the report's loss is the mean
+	// over their batches, without the penalty.
+	Advance(steps int) (Report, error)
+
+	// Read copies out θ and, unless average is nil, the running average.
+	// All ranks call it together.
+	Read(theta, average []float64) error
+
+	State() State
+}
+
 // An Engine takes plain steps on the batches that the loop draws. Its bits
 // depend on the batches alone: not on how they are split between calls of
 // Steps, nor on calls of Read and State.
@@ -87,7 +100,7 @@ type Solver interface {
 	State() State
 }
 
-// Report is the outcome of a Solver's step.
+// Report is the outcome of some steps.
 type Report struct {
 	Passes    float64 // rows read in this step, as a share of all rows
 	Loss      float64 // F at the θ that Read gives, or NaN if unknown

@@ -1,0 +1,96 @@
+package sgd
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/sgd/sgd/internal/descent"
+)
+
+// An Averaging weighs the points θₜ at which the gradients were taken:
+//
+//	average ← average + share·(θₜ − average)
+type Averaging interface {
+	// Share returns a number in [0, 1] for step t, whose rate is eta; total is the
+	// sum of the rates up to and including it. The first share above 0 counts as 1.
+	Share(t int, eta, total float64) float64
+}
+
+// WeightedAverage is Σ ηₜθₜ / Σ ηₜ, the default. For a convex F with subgradients
+// no longer than L, independent draws and R = ‖θ₁ − θ*‖,
+//
+//	E F(average) − F* ≤ (R² + L²·Σηₜ²) / (2·Σηₜ)
+//
+// Under ηₜ = a/t it forgets its start only like 1/log t.
+type WeightedAverage struct{}
+
+// Share implements Averaging.
+func (WeightedAverage) Share(_ int, eta, total float64) float64 { return eta / cmp.Or(total, 1) }
+
+// UniformAverage weighs all steps alike (Ruppert, 1988; Polyak and Juditsky, 1992).
+type UniformAverage struct{}
+
+// Share implements Averaging.
+func (UniformAverage) Share(t int, _, _ float64) float64 { return 1 / float64(t) }
+
+// TailAverage weighs the later steps alike, and leaves out the earlier ones.
+type TailAverage struct {
+	From int // the first step that counts; default: halfway through the run's budget
+}
+
+// Share implements Averaging.
+func (a TailAverage) Share(t int, _, _ float64) float64 {
+	if t < a.From {
+		return 0
+	}
+	return 1 / float64(t-max(a.From, 1)+1)
+}
+
+// PolynomialAverage weighs step t roughly as t^Power (Shamir and Zhang, 2013).
+// It forgets the start without knowing how long the run will be.
+type PolynomialAverage struct {
+	Power float64 // not negative; 3 is usual, and 0 is the uniform average
+}
+
+// Share implements Averaging.
+func (a PolynomialAverage) Share(t int, _, _ float64) float64 {
+	return (a.Power + 1) / (float64(t) + a.Power)
+}
+
+// ExponentialAverage weighs a step of age k as Decay^k. It remembers about
+// 1/(1 − Decay) steps, and so follows an optimum that moves.
+type ExponentialAverage struct {
+	Decay float64 // in (0, 1)
+}
+
+// Share implements Averaging.
+func (a ExponentialAverage) Share(t int, _, _ float64) float64 {
+	if (1-a.Decay)*float64(t) > 40 { // Decay^t is below the last bit
+		return 1 - a.Decay
+	}
+	return (1 - a.Decay) / (1 - math.Pow(a.Decay, float64(t)))
+}
+
+// NoAverage saves the time and memory of an average. Result.Average is nil.
+type NoAverage struct{}
+
+// Share implements Averaging.
+func (NoAverage) Share(int, float64, float64) float64 { return 0 }
+
+// newAverager returns the averager of a run of horizon steps, or nil for none.
+func newAverager(averaging Averaging, horizon int) (*descent.Averager, error) {
+	var err error
+	switch a := byValue(averaging).(type) {
+	case NoAverage:
+		return nil, nil
+	case nil, WeightedAverage:
+		return &descent.Averager{}, nil
+	case TailAverage:
+		averaging, err = TailAverage{From: cmp.Or(a.From, horizon/2+1)}, checkSize("TailAverage.From", a.From)
+	case PolynomialAverage:
+		err = checkSize("PolynomialAverage.Power", a.Power)
+	case ExponentialAverage:
+		err = require(a.Decay > 0 && a.Decay < 1, "ExponentialAverage.Decay", a.Decay, "in (0, 1)")
+	}
+	return &descent.Averager{Averaging: averaging}, err
+}

@@ -1,0 +1,77 @@
+package descent
+
+import (
+	"math/bits"
+
+	"github.com/sgd/sgd/internal/loop"
+)
+
+// Order is a way to draw rows.
+type Order int
+
+const (
+	Shuffled Order = iota
+	Independent
+	InOrder
+)
+
+// A sampler is an endless sequence of rows in [0, n) that depends on its seed
+// alone, so a checkpoint needs only the position.
+type sampler struct {
+	order Order
+	n     int
+	seed  uint64
+
+	// A Fisher–Yates shuffle is done as its rows are needed. Slot i holds the row
+	// i + moved[i], so that zeros are the identity and an epoch leaves them behind.
+	moved []int32
+	next  int64 // the position that moved is ready for
+	slot  int   // next, within its epoch
+}
+
+// draw fills rows from the given position of the sequence.
+func (s *sampler) draw(rows []int, position int64) {
+	switch {
+	case len(rows) == 0:
+	case s.order == InOrder || s.n == 1:
+		i := int(position % int64(s.n))
+		for k := range rows {
+			rows[k] = i
+			if i++; i == s.n {
+				i = 0
+			}
+		}
+	case s.order == Independent:
+		for k := range rows {
+			rows[k] = s.below(s.n, position+int64(k))
+		}
+	default:
+		if s.moved == nil || position != s.next {
+			s.moved, s.next, s.slot = make([]int32, s.n), position-position%int64(s.n), 0
+			for s.next < position {
+				s.shuffle(rows[:min(int64(len(rows)), position-s.next)])
+			}
+		}
+		s.shuffle(rows)
+	}
+}
+
+func (s *sampler) shuffle(rows []int) {
+	moved, i, next := s.moved, s.slot, s.next
+	for k := range rows {
+		j := i + s.below(len(moved)-i, next+int64(k))
+		rows[k] = j + int(moved[j])
+		moved[j] = int32(i-j) + moved[i]
+		moved[i] = 0
+		if i++; i == len(moved) {
+			i = 0
+		}
+	}
+	s.slot, s.next = i, next+int64(len(rows))
+}
+
+// below returns the random number in [0, n) that belongs to a position.
+func (s *sampler) below(n int, position int64) int {
+	high, _ := bits.Mul64(loop.Hash(s.seed+uint64(position)*0x9e3779b97f4a7c15), uint64(n))
+	return int(high)
+}

@@ -1,0 +1,61 @@
+package objective
+
+import "math"
+
+// Penalty is J(θ) = Σ L1ⱼ·|θⱼ| + L2ⱼ/2·θⱼ², with the constraints on θ.
+// A nil field is absent, and Lower and Upper are present together.
+type Penalty struct {
+	L1, L2       []float64
+	Lower, Upper []float64
+	Project      func(theta []float64)
+}
+
+// Value returns J(θ), whether or not θ meets the constraints.
+func (p *Penalty) Value(theta []float64) (sum float64) {
+	for j, l2 := range p.L2 {
+		sum += l2 / 2 * theta[j] * theta[j]
+	}
+	return sum + p.Lasso(theta)
+}
+
+// Lasso returns the L1 part of J(θ).
+func (p *Penalty) Lasso(theta []float64) (sum float64) {
+	for j, l1 := range p.L1 {
+		sum += l1 * math.Abs(theta[j])
+	}
+	return sum
+}
+
+// AddGradient adds the gradient of the smooth part of J.
+func (p *Penalty) AddGradient(grad, theta []float64) {
+	grad, theta = grad[:len(p.L2)], theta[:len(p.L2)]
+	for j, l2 := range p.L2 {
+		grad[j] += l2 * theta[j]
+	}
+}
+
+// Smooth reports whether J has a gradient everywhere, and so needs no Prox.
+func (p *Penalty) Smooth() bool { return p.L1 == nil && p.Lower == nil && p.Project == nil }
+
+// Prox applies the rest of J after a step of step·scalesⱼ in coordinate j.
+// Nil scales are ones. With a step of zero it only enforces the constraints.
+func (p *Penalty) Prox(theta []float64, step float64, scales []float64) {
+	for j, l1 := range p.L1 {
+		if l1 == 0 {
+			continue
+		}
+		if scales != nil {
+			l1 *= scales[j]
+		}
+		theta[j] = Shrink(theta[j], step*l1)
+	}
+	for j, lower := range p.Lower {
+		theta[j] = min(max(theta[j], lower), p.Upper[j])
+	}
+	if p.Project != nil {
+		p.Project(theta)
+	}
+}
+
+// Shrink moves x towards zero by a distance, and stops there.
+func Shrink(x, by float64) float64 { return x - min(max(x, -by), by) }

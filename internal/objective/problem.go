@@ -1,0 +1,228 @@
+// Package objective evaluates F and its gradient on batches of rows, with the
+// same bits for any number of workers.
+package objective
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/table"
+)
+
+// Terms are the fᵢ: sgd.Objective.
+type Terms interface {
+	AddGradient(grad, theta []float64, i int) float64
+}
+
+// BatchTerms are those of an sgd.BatchObjective.
+type BatchTerms interface {
+	AddBatchGradient(grad, theta []float64, rows []int, key uint64) float64
+}
+
+// A Problem is an objective in the setting of one run.
+type Problem struct {
+	Terms   Terms
+	Batch   BatchTerms // nil if the objective has none
+	Sparse  bool       // each term touches few parameters
+	Penalty Penalty
+	Dim     int
+	Rows    int // on this rank
+	Total   int // on all ranks
+	Env     *loop.Env
+
+	job    job
+	blocks []block
+	task   func(task, worker int)
+	pooled []float64
+}
+
+// A job is one sum, cut into blocks whose size depends on its length alone.
+type job struct {
+	theta       []float64
+	rows        []int // nil: the first n
+	n, size     int
+	first       int // the block that task 0 does
+	key         uint64
+	grad, polls bool
+}
+
+// A block is the scratch space and the outcome of one task.
+type block struct {
+	grad []float64
+	rows []int
+	loss float64
+}
+
+// Rows are summed in blocks of at least these sizes: a block costs O(dim), and a
+// batch method needs enough rows to gain from them.
+const (
+	leastBlock      = 16
+	leastBatchBlock = 128
+	mostBlock       = 1024
+)
+
+func (p *Problem) blockSize(n int) int {
+	size := min(n/16, mostBlock)
+	switch {
+	case p.Sparse:
+		return max(size, leastBatchBlock, p.Dim/8)
+	case p.Batch != nil:
+		return max(size, leastBatchBlock)
+	}
+	return max(size, leastBlock)
+}
+
+// Add adds Σ ∇fᵢ(θ) over this rank's rows to grad and returns Σ fᵢ(θ). If polls is
+// set, it gives up once the context ends, and the caller must check for that.
+func (p *Problem) Add(grad, theta []float64, rows []int, key uint64, polls bool) float64 {
+	if len(rows) <= leastBlock || len(rows) <= p.blockSize(len(rows)) {
+		return p.addBlock(grad, theta, rows, key, false)
+	}
+	return p.sum(grad, job{theta: theta, rows: rows, n: len(rows), key: key, polls: polls})
+}
+
+func (p *Problem) addBlock(grad, theta []float64, rows []int, key uint64, polls bool) (loss float64) {
+	if p.Batch != nil && len(rows) > 0 {
+		return p.Batch.AddBatchGradient(grad, theta, rows, key)
+	}
+	for k, i := range rows {
+		if polls && k%leastBlock == 0 && p.Env.Ctx.Err() != nil {
+			break
+		}
+		loss += p.Terms.AddGradient(grad, theta, i)
+	}
+	return loss
+}
+
+// sum does up to two blocks for each worker at a time, and adds them up in order.
+func (p *Problem) sum(grad []float64, j job) (loss float64) {
+	if p.task == nil {
+		p.task = p.doBlock
+		p.blocks = make([]block, min(p.Env.Pool.Size(), 2)*p.Env.Pool.Size())
+	}
+	j.size, j.grad = p.blockSize(j.n), grad != nil
+	p.job = j
+	for left := (j.n + j.size - 1) / j.size; left > 0 && !(j.polls && p.Env.Ctx.Err() != nil); {
+		wave := p.blocks[:min(left, len(p.blocks))]
+		p.Env.Pool.Run(len(wave), p.task)
+		for k := range wave {
+			loss += wave[k].loss
+			if grad != nil {
+				simd.Axpy(1, wave[k].grad, grad)
+			}
+		}
+		p.job.first += len(wave)
+		left -= len(wave)
+	}
+	return loss
+}
+
+func (p *Problem) doBlock(task, _ int) {
+	j, b := &p.job, &p.blocks[task]
+	lo := (j.first + task) * j.size
+	hi := min(lo+j.size, j.n)
+	var rows []int
+	if j.rows != nil {
+		rows = j.rows[lo:hi]
+	} else {
+		rows = b.rows[:0]
+		for i := lo; i < hi; i++ {
+			rows = append(rows, i)
+		}
+		b.rows = rows
+	}
+	var grad []float64
+	if j.grad || p.Batch == nil {
+		if b.grad == nil {
+			b.grad = make([]float64, p.Dim, p.Dim+16) // the slack keeps workers off each other's cache lines
+		}
+		grad = b.grad
+		clear(grad)
+	}
+	b.loss = p.addBlock(grad, j.theta, rows, j.key, j.polls)
+}
+
+// Evaluate returns F(θ) on the given rows of all ranks; nil means every row.
+// Unless grad is nil, it sets it to the gradient of the smooth part.
+func (p *Problem) Evaluate(grad, theta []float64, rows []int) (float64, error) {
+	n := len(rows)
+	if rows == nil {
+		n = p.Rows
+	}
+	clear(grad)
+	loss := p.sum(grad, job{theta: theta, rows: rows, n: n, polls: true})
+	if err := p.Env.Ctx.Err(); err != nil {
+		return math.NaN(), err
+	}
+	loss, count, err := p.Pool(grad, loss, n)
+	if grad != nil {
+		simd.Scale(1/count, grad)
+		p.Penalty.AddGradient(grad, theta)
+	}
+	return loss/count + p.Penalty.Value(theta), err
+}
+
+// Pool sums a gradient, a loss and a count of rows over the ranks.
+func (p *Problem) Pool(grad []float64, loss float64, n int) (sum, count float64, err error) {
+	if p.Env.Group == nil {
+		return loss, float64(n), nil
+	}
+	p.pooled = append(append(p.pooled[:0], loss, float64(n)), grad...)
+	err = p.Env.Group.Sum(p.pooled)
+	copy(grad, p.pooled[2:])
+	return p.pooled[0], p.pooled[1], err
+}
+
+// Sample returns this rank's part of about m rows, one from each of m equal
+// stretches, or nil if that would be every row.
+func (p *Problem) Sample(m int) []int {
+	if m >= p.Total {
+		return nil
+	}
+	rows := make([]int, min(int(math.Ceil(float64(m)*float64(p.Rows)/float64(p.Total))), p.Rows))
+	for k := range rows {
+		lo, hi := int64(k)*int64(p.Rows)/int64(len(rows)), int64(k+1)*int64(p.Rows)/int64(len(rows))
+		rows[k] = int(lo) + int(loop.Key(p.Env.Seed, k)>>1%uint64(hi-lo))
+	}
+	return rows
+}
+
+// Alone returns the problem on this rank's rows only.
+func (p *Problem) Alone() *Problem {
+	env := *p.Env
+	env.Group = nil
+	return &Problem{Terms: p.Terms, Batch: p.Batch, Sparse: p.Sparse, Penalty: p.Penalty, Dim: p.Dim, Rows: p.Rows, Total: p.Rows, Env: &env}
+}
+
+// CheckRows names a row of this rank whose loss or gradient is not finite at the start.
+func (p *Problem) CheckRows(start []float64) error {
+	grad := make([]float64, p.Dim)
+	sound := func(rows []int) bool {
+		clear(grad)
+		loss := p.Add(grad, start, rows, 0, true)
+		return table.FirstNonFinite([]float64{loss}) < 0 && table.FirstNonFinite(grad) < 0
+	}
+	rows := make([]int, min(p.Rows, 1<<24))
+	for i := range rows {
+		rows[i] = i
+	}
+	if sound(rows) {
+		return p.Env.Ctx.Err()
+	}
+	for len(rows) > 1 {
+		if half := len(rows) / 2; sound(rows[:half]) {
+			rows = rows[half:]
+		} else {
+			rows = rows[:half]
+		}
+	}
+	if sound(rows) { // only the sum overflows
+		return p.Env.Ctx.Err()
+	}
+	if j := table.FirstNonFinite(grad); j >= 0 {
+		return fmt.Errorf("sgd: at the start, the gradient of row %d has %v in parameter %d (counted from 0)", rows[0], grad[j], j)
+	}
+	return fmt.Errorf("sgd: at the start, the loss of row %d (counted from 0) is not finite", rows[0])
+}
