@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/optimize"
 )
 
 // Func returns the Objective of n terms whose AddGradient is f.
@@ -29,27 +28,28 @@ func (o *funcObjective) Size() int { return o.n }
 
 func (o *funcObjective) AddGradient(grad, theta []float64, i int) float64 { return o.f(grad, theta, i) }
 
-// GonumProblem hands an objective of dim parameters to gonum's optimize.Minimize.
+// FuncAndGrad returns F and its gradient, for dim parameters, in the form that
+// gonum's optimize package takes:
+//
+//	optimize.Minimize(optimize.Problem{Func: f, Grad: grad}, start, nil, nil)
+//
 // Its methods need a smooth F, so an L1 penalty or a constraint is an error.
-func GonumProblem(obj Objective, dim int) (optimize.Problem, error) {
+func FuncAndGrad(obj Objective, dim int) (f func(theta []float64) float64, grad func(grad, theta []float64), err error) {
 	p, err := newProblem(context.Background(), obj, dim, &Settings{Workers: 1})
 	if err != nil {
-		return optimize.Problem{}, err
+		return nil, nil, err
 	}
 	if !p.Penalty.Smooth() {
-		return optimize.Problem{}, errors.New("sgd: gonum's methods cannot honour an L1 penalty or a constraint")
+		return nil, nil, errors.New("sgd: an objective with an L1 penalty or a constraint has no gradient to hand over")
 	}
-	var mu sync.Mutex // some of them evaluate concurrently
+	var mu sync.Mutex // some of gonum's methods evaluate concurrently
 	evaluate := func(grad, theta []float64) float64 {
 		mu.Lock()
 		defer mu.Unlock()
 		value, _ := p.Evaluate(grad, theta, nil) // only a context or a cluster can fail
 		return value
 	}
-	return optimize.Problem{
-		Func: func(theta []float64) float64 { return evaluate(nil, theta) },
-		Grad: func(grad, theta []float64) { evaluate(grad, theta) },
-	}, nil
+	return func(theta []float64) float64 { return evaluate(nil, theta) }, func(grad, theta []float64) { evaluate(grad, theta) }, nil
 }
 
 // CheckGradient compares AddGradient at theta with central differences of the
