@@ -13,8 +13,8 @@ import (
 	"github.com/sgd/sgd/sparse"
 )
 
-// Encode returns the X of rows of raw values, as a *sparse.CSR. A row's keys are
-// the names of the columns, and others are ignored. For a LIBSVM file they are
+// Encode returns the X of rows of raw values. A row's keys are the names of the
+// columns, and others are ignored. For a LIBSVM file they are
 // the indices of the features that are not zero.
 func (s *Schema) Encode(rows ...map[string]string) (mat.Matrix, error) {
 	e := encoder{Schema: s}
@@ -24,8 +24,9 @@ func (s *Schema) Encode(rows ...map[string]string) (mat.Matrix, error) {
 // An encoder follows a schema.
 type encoder struct {
 	*Schema
-	x      sparse.Builder
-	unseen []string // the columns that have had an unseen level
+	x         sparse.Builder
+	otherKeys *cell.Names // the current row's keys that are not the exact name of a column
+	unseen    []string    // the columns that have had an unseen level
 }
 
 func (e *encoder) encode(rows ...map[string]string) (mat.Matrix, error) {
@@ -37,6 +38,7 @@ func (e *encoder) encode(rows ...map[string]string) (mat.Matrix, error) {
 		add = e.addFeatures
 	}
 	for i, row := range rows {
+		e.otherKeys = nil
 		if err := add(row); err != nil && len(rows) > 1 {
 			return nil, fmt.Errorf("sgd: row %d (counted from 0): %w", i, err)
 		} else if err != nil {
@@ -48,7 +50,17 @@ func (e *encoder) encode(rows ...map[string]string) (mat.Matrix, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x, nil
+	if rows, cols := x.Dims(); e.Sparse() || rows == 0 || cols == 0 {
+		return x, nil
+	}
+	dense := mat.NewDense(len(rows), e.Width(), nil)
+	for i := range rows {
+		indices, values := x.Row(i)
+		for k, j := range indices {
+			dense.Set(i, int(j), values[k])
+		}
+	}
+	return dense, nil
 }
 
 func (e *encoder) addFeatures(row map[string]string) error {
@@ -67,21 +79,13 @@ func (e *encoder) addFeatures(row map[string]string) error {
 }
 
 func (e *encoder) addColumns(row map[string]string) error {
-	var others *cell.Names
 	for i, j := 0, 0; i < len(e.Columns); i++ {
 		c := &e.Columns[i]
-		text, ok := row[c.Name]
-		if !ok {
-			if others == nil {
-				others = e.otherKeys(row)
-			}
-			k := others.Find(c.Name)
-			if k < 0 {
-				return fmt.Errorf("the row has no value called %q", c.Name)
-			}
-			text = row[others.List[k]]
+		text, err := e.value(row, c.Name)
+		if err == nil {
+			err = e.add(j, c, text)
 		}
-		if err := e.add(j, c, cell.Trim([]byte(text))); err != nil {
+		if err != nil {
 			return err
 		}
 		j += c.Width()
@@ -89,13 +93,35 @@ func (e *encoder) addColumns(row map[string]string) error {
 	return nil
 }
 
-// otherKeys returns the keys of row that are not the exact name of a column.
-func (e *encoder) otherKeys(row map[string]string) *cell.Names {
-	row = maps.Clone(row)
-	for i := range e.Columns {
-		delete(row, e.Columns[i].Name)
+// offset returns the offset of the row last encoded, or 0 if the schema has none.
+func (e *encoder) offset(row map[string]string) (float64, error) {
+	if e.Offset == "" {
+		return 0, nil
 	}
-	return cell.NewNames(slices.Collect(maps.Keys(row)))
+	text, err := e.value(row, e.Offset)
+	if err != nil {
+		return 0, err
+	}
+	return e.number(e.Offset, text)
+}
+
+// value returns the current row's text for a column.
+func (e *encoder) value(row map[string]string, name string) ([]byte, error) {
+	if text, ok := row[name]; ok {
+		return cell.Trim([]byte(text)), nil
+	}
+	if e.otherKeys == nil {
+		others := maps.Clone(row)
+		for i := range e.Columns {
+			delete(others, e.Columns[i].Name)
+		}
+		e.otherKeys = cell.NewNames(slices.Collect(maps.Keys(others)))
+	}
+	k := e.otherKeys.Find(name)
+	if k < 0 {
+		return nil, fmt.Errorf("the row has no value called %q", name)
+	}
+	return cell.Trim([]byte(row[e.otherKeys.List[k]])), nil
 }
 
 // add encodes a value of c into the columns of X from j on.
@@ -136,13 +162,18 @@ func (e *encoder) addLevel(j int, c *Column, level string) {
 }
 
 func (e *encoder) addNumber(j int, name string, text []byte) error {
+	v, err := e.number(name, text)
+	e.x.Add(j, v)
+	return err
+}
+
+func (e *encoder) number(name string, text []byte) (float64, error) {
 	v, ok := cell.Number(text, '.')
 	if !ok && e.DecimalComma {
 		v, ok = cell.Number(text, ',')
 	}
 	if !ok {
-		return fmt.Errorf("the value of %q is %s, which is not a finite number", name, cell.Quote(text))
+		return 0, fmt.Errorf("the value of %q is %s, which is not a finite number", name, cell.Quote(text))
 	}
-	e.x.Add(j, v)
-	return nil
+	return v, nil
 }

@@ -1,6 +1,9 @@
 package sgd
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // A Schema says how a file's raw values became the columns of X and the values
 // of Y. Package dataset makes one, a model keeps it, and new rows follow it.
@@ -69,6 +72,13 @@ func (s *Schema) Width() int {
 		width += s.Columns[i].Width()
 	}
 	return width
+}
+
+// Sparse reports whether X is a *sparse.CSR and not a *mat.Dense. It is for LIBSVM,
+// for Text, and for indicators of very many levels.
+func (s *Schema) Sparse() bool {
+	return s.Features > 0 || s.Width() > max(256, 8*len(s.Columns)) ||
+		slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Kind == Text })
 }
 
 // Names returns the name of each column of X, such as "age", "job=nurse" or

@@ -51,26 +51,26 @@ func (t *table) discard() []float64 {
 	return y
 }
 
-// matrix returns the X of the rows gathered. Its type depends on the schema alone.
+// matrix returns the X of the rows gathered.
 func (t *table) matrix() mat.Matrix {
-	width, words := t.schema.Width(), -1
-	for _, k := range t.textual {
-		if f := &t.fields[k]; f.words != nil {
-			words = max(words, 0) + f.words.values.size
-		}
-	}
+	width := t.schema.Width()
 	switch {
 	case width == 0:
 		t.x = pile[float64]{}
 		return nil
 	case t.plain():
 		return newDense(t.count, width, t.x.take())
-	case words < 0 && width <= max(256, 8*t.inputs):
+	case !t.schema.Sparse():
 		x := make([]float64, t.count*width)
 		t.expand(func(i, j int, v float64) { x[i*width+j] = v })
 		return newDense(t.count, width, x)
 	}
-	most := t.x.size + max(words, 0)
+	most := t.x.size
+	for _, k := range t.textual {
+		if words := t.fields[k].words; words != nil {
+			most += words.values.size
+		}
+	}
 	indptr, indices, values := make([]int, t.count+1), make([]int32, 0, most), make([]float64, 0, most)
 	t.expand(func(i, j int, v float64) {
 		if v != 0 {

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nlpodyssey/safetensors"
+)
+
+// version is that of the format. It rises when a release writes files that the
+// one before it would misread.
+const version = 1
+
+// maxHeader is the limit that safetensors puts on the bytes of its header.
+const maxHeader = 100_000_000
+
+// A file is the entries of a safetensors file, by name.
+type file struct {
+	kind    string
+	tensors map[string]tensor
+	strings map[string]string
+	names   []string // of all entries as read, in order
+}
+
+func newFile(kind string) *file {
+	return &file{kind: kind, tensors: map[string]tensor{}, strings: map[string]string{}}
+}
+
+// encode returns the bytes of the file.
+func (f *file) encode() ([]byte, error) {
+	metadata := maps.Clone(f.strings)
+	metadata["format"], metadata["version"], metadata["kind"], metadata["crc32"] = "sgd", strconv.Itoa(version), f.kind, "00000000"
+	b, err := safetensors.Serialize(f.tensors, metadata)
+	if err != nil {
+		return nil, err
+	}
+	if binary.LittleEndian.Uint64(b) > maxHeader {
+		return nil, fmt.Errorf("the names and levels take more than the limit of %d bytes", maxHeader)
+	}
+	place, sum := checksum(b)
+	copy(place, sum)
+	return b, nil
+}
+
+// checksum returns the place of a file's checksum, and what it should hold: the
+// CRC-32 of all the bytes before and after it.
+func checksum(b []byte) (place []byte, sum string) {
+	const key, digits = `"crc32":"`, 8
+	i := bytes.Index(b, []byte(key)) + len(key)
+	if i < len(key) || i+digits > len(b) {
+		return nil, "absent"
+	}
+	crc := crc32.Update(crc32.ChecksumIEEE(b[:i]), crc32.IEEETable, b[i+digits:])
+	return b[i : i+digits], fmt.Sprintf("%08x", crc)
+}
+
+// readFile reads a file to its end, and checks that it is whole.
+func readFile(r io.Reader) (*file, error) {
+	var start [9]byte
+	if _, err := io.ReadFull(r, start[:]); err == io.EOF || err == io.ErrUnexpectedEOF {
+		return nil, errors.New("the file is empty or cut short")
+	} else if err != nil {
+		return nil, err
+	} else if binary.LittleEndian.Uint64(start[:]) > maxHeader || start[8] != '{' {
+		return nil, errors.New("the file is corrupt, or is not a safetensors file")
+	}
+	b, err := io.ReadAll(io.MultiReader(bytes.NewReader(start[:]), r))
+	if err != nil {
+		return nil, err
+	}
+	size, header, err := safetensors.ReadMetadata(b)
+	if err != nil {
+		return nil, fmt.Errorf("the file is cut short or corrupt: %.200s", err)
+	}
+	metadata := header.Metadata()
+	if v, _ := strconv.Atoi(metadata["version"]); metadata["format"] != "sgd" || v < 1 {
+		return nil, errors.New("the file is corrupt, or holds another program's tensors")
+	} else if v > version {
+		return nil, fmt.Errorf("the file has version %d of the format, and this release reads up to %d; use a newer one", v, version)
+	}
+	if place, sum := checksum(b); string(place) != sum {
+		return nil, errors.New("the file is corrupt: its checksum is wrong")
+	}
+
+	f := newFile(metadata["kind"])
+	f.strings = metadata
+	for _, key := range []string{"format", "version", "kind", "crc32"} {
+		delete(f.strings, key)
+	}
+	for name, info := range header.Tensors() {
+		f.tensors[name] = tensor{info.DType, info.Shape, b[8+size:][info.DataOffsets[0]:info.DataOffsets[1]]}
+	}
+	f.names = slices.AppendSeq(slices.Collect(maps.Keys(f.tensors)), maps.Keys(f.strings))
+	slices.Sort(f.names)
+	return f, nil
+}
+
+// under returns the names as read that start with prefix.
+func (f *file) under(prefix string) []string {
+	start, _ := slices.BinarySearch(f.names, prefix)
+	end := start
+	for end < len(f.names) && strings.HasPrefix(f.names[end], prefix) {
+		end++
+	}
+	return f.names[start:end]
+}
+
+// unread returns the name of an entry that has not been taken out, or "".
+func (f *file) unread() string {
+	for _, name := range f.names {
+		_, isString := f.strings[name]
+		if _, isTensor := f.tensors[name]; isString || isTensor {
+			return strconv.Quote(name)
+		}
+	}
+	return ""
+}
