@@ -112,6 +112,9 @@ func (o Options) following(r *reader) Options {
 		if t.header {
 			o.Header = WithHeader
 		}
+		if text, ok := t.rows.(*records); ok {
+			o.Separator = rune(text.separator)
+		}
 	}
 	return o
 }

@@ -380,6 +380,7 @@ func FuzzRead(f *testing.F) {
 			f.Add(text, byte(37*flags))
 		}
 	}
+	f.Add("x\n;\n\",5\"\ny", byte(67))
 	f.Fuzz(func(t *testing.T, text string, flags byte) {
 		o := options{Missing: dataset.Missing(flags % 3), Reference: flags&4 != 0, Header: dataset.Header(flags >> 6 % 3)}
 		if flags&8 != 0 {

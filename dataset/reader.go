@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
@@ -172,18 +173,24 @@ func (m *meter) Read(p []byte) (int, error) {
 }
 
 // finish checks that there were rows, and settles the schema.
-func (r *reader) finish() (err error) {
-	total := []float64{float64(r.kept)}
-	if err := r.group.Sum(total); err != nil {
+func (r *reader) finish() error {
+	counts, err := r.group.Gather([]float64{float64(r.kept), float64(r.seen), float64(r.file.read)})
+	if err != nil {
 		return err
 	}
+	total := 0
+	for _, rank := range counts {
+		if total += int(rank[0]); !slices.Equal(rank[1:], counts[0][1:]) {
+			return errors.New("the ranks read different files; Options.Cluster takes each one's share of the same file")
+		}
+	}
 	switch {
-	case total[0] == 0 && r.firstGap != nil:
+	case total == 0 && r.firstGap != nil:
 		return fmt.Errorf("no rows are left: each has a missing value, the first at %s; Options.Ignore leaves out a column", r.firstGap.where)
-	case total[0] == 0:
+	case total == 0:
 		return errNoRows
 	case r.schema == nil:
-		r.schema, err = r.learn(r.group, int(total[0]))
+		r.schema, err = r.learn(r.group, total)
 	}
 	return err
 }
