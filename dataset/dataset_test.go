@@ -314,6 +314,28 @@ func TestRowsAreEncodedAsFilesAre(t *testing.T) {
 	}
 }
 
+// Room is made from the start of a large file, whether or not the rest is like it.
+func TestLargeFiles(t *testing.T) {
+	const n = 60_000
+	padding := strings.Repeat(" ", 20)
+	for name, text := range map[string]string{
+		"even":         numbered("y,a,b", "1,%06d,2", 2*n),
+		"longer rows":  numbered("y,a,b", "1,%d,2", n) + numbered("", "1,%d,2"+padding, n),
+		"shorter rows": numbered("y,a,b", "1,%d,2"+padding, n) + numbered("", "1,%d,2", n),
+		"LIBSVM":       numbered("", "1 1:%06d 2:2", 2*n),
+		"by columns":   npy("<f8", "True", fmt.Sprintf("(%d, 3)", 2*n), strings.Repeat("\x00\x00\x00\x00\x00\x00\xf0?", 6*n)),
+	} {
+		data := read(t, text, options{Target: "1"})
+		unsized, err := dataset.Read(io.MultiReader(strings.NewReader(text)), &options{Target: "1"})
+		if err != nil || len(data.Y) != 2*n || !slices.Equal(data.Y, unsized.Y) || !mat.Equal(data.X, unsized.X) {
+			t.Errorf("%s: got %d rows that differ from a stream's, and %v", name, len(data.Y), err)
+		}
+		if data.Weights != nil || data.Offset != nil {
+			t.Errorf("%s: the weights and offset are not nil", name)
+		}
+	}
+}
+
 func TestManyLevelsAreSparse(t *testing.T) {
 	data := read(t, numbered("id,x", "u%04d,2", 2000), options{Categorical: list("id")})
 	x, ok := data.X.(*sparse.CSR)

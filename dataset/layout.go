@@ -17,6 +17,7 @@ import (
 // A layout is what the head of a table shows.
 type layout struct {
 	width  int
+	rows   int      // 0 unless it is certain
 	header []string // nil if there is none
 	sample []sampleRow
 }

@@ -58,9 +58,9 @@ func openNPY(r io.Reader) (*npy, *layout, error) {
 	}
 	a.raw, a.row = make([]byte, a.cols*a.size), make([]float64, a.cols)
 	if order[1] == "True" {
-		err = a.readColumns()
+		return a, &layout{width: a.cols, rows: a.rows}, a.readColumns()
 	}
-	return a, &layout{width: a.cols}, err
+	return a, &layout{width: a.cols}, nil
 }
 
 func readNPYHeader(r io.Reader) (string, error) {

@@ -32,6 +32,9 @@ func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }
 
 // reserve makes one block with room for that many times the values so far.
 func (p *pile[T]) reserve(times float64) {
+	if p.size == 0 {
+		return
+	}
 	all := make([]T, 0, int(times*float64(p.size)))
 	for _, block := range p.blocks() {
 		all = append(all, block...)
@@ -39,7 +42,7 @@ func (p *pile[T]) reserve(times float64) {
 	p.full, p.last = nil, all
 }
 
-// take empties the pile into one slice.
+// take empties the pile into one slice, which is nil if nothing was added.
 func (p *pile[T]) take() []T {
 	all := p.last
 	if p.full != nil {

@@ -82,6 +82,9 @@ func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
 			f.words = &sparseRows{}
 		}
 	}
+	if l.rows > 0 && o.Cluster == nil && t.plain() {
+		t.x.last = make([]float64, 0, l.rows*t.inputs)
+	}
 	t.point = l.findPoint(t.slots, o)
 	return t, nil
 }

@@ -61,7 +61,7 @@ func TestKilledRunEndsOnTheSameBits(t *testing.T) {
 	first := -1
 	observer := sgd.ObserverFunc(func(s *sgd.Snapshot) error {
 		if first < 0 {
-			first = s.Iteration
+			first = s.Step
 		}
 		return nil
 	})
