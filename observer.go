@@ -82,7 +82,9 @@ type Trace struct {
 
 // Observe implements Observer.
 func (t *Trace) Observe(s *Snapshot) error {
-	if n := len(t.Steps); n > 0 && t.Steps[n-1] == s.Step {
+	if s.Step == 0 {
+		*t = Trace{Paths: t.Paths}
+	} else if n := len(t.Steps); n > 0 && t.Steps[n-1] == s.Step {
 		return nil
 	}
 	t.Steps, t.Seconds = append(t.Steps, s.Step), append(t.Seconds, s.Elapsed.Seconds())

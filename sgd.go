@@ -68,7 +68,7 @@ type optimizer struct {
 // run is the loop. It advances a stretch of steps at a time, and no result depends
 // on how long the stretches are.
 func (o *optimizer) run() error {
-	if err := o.observe(); err != nil {
+	if err := o.observeIfDue(); err != nil {
 		return err
 	}
 	for o.stop = cmp.Or(o.stop, o.reason()); o.stop == ""; o.stop = cmp.Or(o.stop, o.reason()) {

@@ -196,8 +196,15 @@ func (p *Problem) Alone() *Problem {
 	return &Problem{Terms: p.Terms, Batch: p.Batch, Sparse: p.Sparse, Penalty: p.Penalty, Dim: p.Dim, Rows: p.Rows, Total: p.Rows, Env: &env}
 }
 
-// CheckRows names a row of this rank whose loss or gradient is not finite at the start.
+// CheckRows names a row, on any rank, whose loss or gradient is not finite at the start.
 func (p *Problem) CheckRows(start []float64) error {
+	if err := p.checkOwnRows(start); err != nil {
+		return err
+	}
+	return p.Env.Group.Sum(nil)
+}
+
+func (p *Problem) checkOwnRows(start []float64) error {
 	grad := make([]float64, p.Dim)
 	sound := func(rows []int) bool {
 		clear(grad)

@@ -72,7 +72,7 @@ func (m *newton) measure(share float64) (exact bool, err error) {
 		if !(m.scale[j] > 0 && m.scale[j] < 1e150) { // flat: a step should about use up F
 			slope := math.Abs(downhill(&p.Penalty, j, at.theta[j], at.grad[j]))
 			exact = exact && slope == 0
-			m.scale[j], alone[j] = cmp.Or(slope/math.Sqrt(s.height()), 1), true
+			m.scale[j], alone[j] = cmp.Or(slope/math.Sqrt(s.height()), 1), alone[j] || slope != 0
 			column[j] = m.scale[j] * m.scale[j]
 		}
 	}
@@ -127,7 +127,9 @@ func (s *survey) column(dst []float64, j int, rows []int, base []float64) (used 
 		case curvature == 0 && used != 0: // so the last move crossed a kink
 			return used, nil
 		case curvature == 0:
-			move, flat = move*1e3, flat+1
+			if move, flat = move*1e3, flat+1; flat == 1 { // the rest of the column may show a saddle
+				floats.Scale(1/actual, floats.SubTo(dst, s.diff, base))
+			}
 		default:
 			floats.Scale(1/actual, floats.SubTo(dst, s.diff, base))
 			if used = actual; ideal < 10*move && move < 10*ideal {

@@ -103,10 +103,7 @@ func (s *Solver) begin() (err error) {
 		return err
 	}
 	if s.first = s.at.value; !finite(s.at) {
-		if err := s.problem.CheckRows(s.at.theta); err != nil {
-			return err
-		}
-		return cmp.Or(s.problem.Env.Group.Sum(nil), errors.New("sgd: F or its gradient overflows at the start"))
+		return cmp.Or(s.problem.CheckRows(s.at.theta), errors.New("sgd: F or its gradient overflows at the start"))
 	}
 	return nil
 }
