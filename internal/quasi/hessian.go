@@ -73,7 +73,7 @@ func (m *newton) measure(share float64) (exact bool, err error) {
 			slope := math.Abs(downhill(&p.Penalty, j, at.theta[j], at.grad[j]))
 			exact = exact && slope == 0
 			m.scale[j], alone[j] = cmp.Or(slope/math.Sqrt(s.height()), 1), alone[j] || slope != 0
-			column[j] = m.scale[j] * m.scale[j]
+			column[j] = slope * slope / s.height()
 		}
 	}
 	for j := range p.Dim {
