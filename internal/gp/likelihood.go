@@ -1,0 +1,313 @@
+package gp
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/parallel"
+	"github.com/sgd/sgd/internal/simd"
+)
+
+// An evaluation is a weighted sum of terms, with its gradient and its Fisher information
+// if they are not nil. The derivatives are in θ, except that the nugget has no
+// logarithm: it may be zero.
+type evaluation struct {
+	theta       []float64
+	loss        float64
+	grad        []float64
+	information []float64 // by rows
+}
+
+func (p *Problem) newEvaluation(theta []float64, derivatives bool) *evaluation {
+	e := &evaluation{theta: theta}
+	if derivatives {
+		e.grad, e.information = make([]float64, p.Dim()), make([]float64, p.Dim()*p.Dim())
+	}
+	return e
+}
+
+// A sample is a list of terms, and a weight for each four. Nil means all terms.
+type sample struct {
+	terms   []int
+	weights []float64
+}
+
+// sample draws about size terms, whose weighted sum estimates the sum of all.
+// Vecchia's first terms are few, but tell the most about the range and the mean,
+// so each doubling of the rank gets a share of its own.
+func (p *Problem) sample(size int, key uint64) *sample {
+	n := p.Size()
+	if 2*size > n {
+		return nil
+	}
+	random, s := rand.New(rand.NewPCG(key, 0)), new(sample)
+	for start, stride := 0, 0; start+4 <= n; start += 4 * stride {
+		stride = n / size
+		if p.Design == Vecchia {
+			stride = min(stride, 1+8*start/size)
+		}
+		stride = min(stride, (n-start)/4)
+		for lane := range 4 {
+			s.terms = append(s.terms, start+lane*stride+random.IntN(stride))
+		}
+		s.weights = append(s.weights, float64(stride))
+	}
+	return s
+}
+
+// evaluate sums a sample's terms, to the same bits for any pool.
+func (p *Problem) evaluate(ctx context.Context, pool *parallel.Pool, theta []float64, s *sample, derivatives bool) (*evaluation, error) {
+	if last := p.last.Load(); s == nil && last != nil && slices.Equal(last.theta, theta) {
+		return last, nil
+	}
+	total, k := p.newEvaluation(slices.Clone(theta), derivatives), p.kernel(theta)
+	if k == nil {
+		total.loss = math.NaN()
+		return total, nil
+	}
+	n := p.Size()
+	if s != nil {
+		n = len(s.terms)
+	}
+	var parts [maxChunks]*evaluation
+	inChunks(pool, n, func(chunk, start, end int) {
+		scorer := p.scorer()
+		defer p.scorers.Put(scorer)
+		parts[chunk] = p.newEvaluation(nil, derivatives)
+		for i := start; i < end && ctx.Err() == nil; i += 4 {
+			terms, weight := []int{i, i + 1, i + 2, i + 3}[:min(4, end-i)], 1.0
+			if s != nil {
+				terms, weight = s.terms[i:i+4], s.weights[i/4]
+			}
+			scorer.add(ctx, parts[chunk], k, terms, weight, 0)
+		}
+	})
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		if part != nil {
+			total.loss += part.loss
+			floats.Add(total.grad, part.grad)
+			floats.Add(total.information, part.information)
+		}
+	}
+	if s == nil && derivatives {
+		p.last.Store(total)
+	}
+	return total, nil
+}
+
+// AddGradient adds the gradients of some terms to grad, unless it is nil, and returns
+// the sum of their losses. The key draws random subsets.
+func (p *Problem) AddGradient(grad, theta []float64, terms []int, key uint64) float64 {
+	k := p.kernel(theta)
+	if k == nil {
+		return math.NaN()
+	}
+	s := p.scorer()
+	defer p.scorers.Put(s)
+	var sum evaluation
+	if grad != nil {
+		sum.grad = s.grad
+		clear(sum.grad)
+	}
+	for four := range slices.Chunk(terms, 4) {
+		s.add(context.Background(), &sum, k, four, 1, key)
+	}
+	if grad != nil {
+		if i := p.find(nugget, 0); i >= 0 {
+			sum.grad[i] *= math.Exp(theta[i])
+		}
+		floats.Add(grad, sum.grad)
+	}
+	return sum.loss
+}
+
+// A scorer is one goroutine's room to evaluate terms in.
+type scorer struct {
+	*Problem
+	*block
+	vectors []quad // in fours: the residuals, and then one for each free parameter
+	ranks   []int32
+	grad    []float64
+	design  []quad // the covariates, weighted as the residuals are
+}
+
+func (p *Problem) scorer() *scorer {
+	if s, ok := p.scorers.Get().(*scorer); ok {
+		return s
+	}
+	b := newBlock(p.size, p.dim, p.records.Cols, len(p.fixed.Terms), p.free)
+	return &scorer{
+		Problem: p, block: b,
+		vectors: make([]quad, (len(p.free)+4)&^3*b.size),
+		grad:    make([]float64, p.Dim()),
+		design:  make([]quad, p.mean.columns),
+	}
+}
+
+// add adds up to four terms to sum. If ctx ends, the sum means nothing.
+func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []int, weight float64, key uint64) {
+	size := s.block.size
+	if s.Design == Vecchia {
+		// Each lane has a term, and scores its last site.
+		rows := [4]int{-1, -1, -1, -1}
+		for lane := range rows {
+			s.loadTerm(lane, terms[min(lane, len(terms)-1)], key)
+			if lane < len(terms) {
+				rows[lane] = size - 1
+			}
+		}
+		if s.prepare(ctx, k) == nil {
+			s.score(sum, k, rows, size, weight)
+		}
+		return
+	}
+	// All lanes have the same sites, and each scores a quarter of them.
+	for _, term := range terms {
+		s.loadTerm(0, term, key)
+		for i, q := range s.block.records {
+			s.block.records[i] = quad{q[0], q[0], q[0], q[0]}
+		}
+		err := s.prepare(ctx, k)
+		for n := 4; n <= size && err == nil; n, err = n+4, ctx.Err() {
+			rows := [4]int{n - 4, n - 3, n - 2, n - 1}
+			for padding := range size - s.Problem.size {
+				if n == 4 {
+					rows[padding] = -1
+				}
+			}
+			s.score(sum, k, rows, n, weight/float64(s.Problem.size))
+		}
+	}
+}
+
+func (s *scorer) loadTerm(lane, term int, key uint64) {
+	p, others := s.Problem, s.Problem.size-1
+	var ranks []int32
+	switch p.Design {
+	case Exact:
+		ranks, term = p.neighbours, others
+	case RandomSubsets:
+		ranks = s.draw(term, key)
+	default:
+		ranks = p.neighbours[term*others:][:others]
+	}
+	s.load(lane, p.records, ranks, p.records.Row(term))
+}
+
+// draw returns the other sites of a random subset, by Floyd's algorithm.
+func (s *scorer) draw(term int, key uint64) []int32 {
+	n, state := len(s.rows)-1, loop.Key(key, term)
+	s.ranks = s.ranks[:0]
+	for j := n - (s.Problem.size - 1); j < n; j++ {
+		state = loop.Hash(state)
+		pick := int32(state % uint64(j+1))
+		if slices.Contains(s.ranks, pick) {
+			pick = int32(j)
+		}
+		s.ranks = append(s.ranks, pick)
+	}
+	for i, rank := range s.ranks {
+		s.ranks[i] += int32(count(int(rank) >= term))
+	}
+	return s.ranks
+}
+
+// prepare factorises the loaded sites, and takes the mean from their responses.
+func (s *scorer) prepare(ctx context.Context, k *kernel) error {
+	dim := s.block.dim
+	for c, beta := range k.Beta {
+		simd.Axpy(-beta, simd.Flat(s.column(dim+1+c)), simd.Flat(s.column(dim)))
+	}
+	return s.factorise(ctx, k, 0)
+}
+
+// score adds to sum the negative log-density of one row j in each lane, given the
+// rows before it. With w that row of L⁻¹, z = L⁻¹e for the residuals e, and
+// v = L⁻¹·∂Σ·w for each parameter, all cut off after row j (Guinness, 2021):
+//
+//	loss        = ½·zⱼ² − log wⱼ + ½·log 2π
+//	gradient    = ½·vⱼ·(1 + zⱼ²) − zⱼ·vᵀz
+//	information = vᵀv′ − ½·vⱼ·v′ⱼ
+func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight float64) {
+	w, residuals := s.condition(rows, n), s.column(s.block.dim)
+	zj := simd.QuadDot(w, residuals)
+	for lane, j := range rows {
+		if j >= 0 {
+			sum.loss += weight * (zj[lane]*zj[lane]/2 - math.Log(w[j][lane]*(1/(math.Sqrt2*math.SqrtPi))))
+		}
+	}
+	if sum.grad == nil {
+		return
+	}
+	dot := func(a, b *quad) float64 { return a[0]*b[0] + a[1]*b[1] + a[2]*b[2] + a[3]*b[3] }
+	dim, first := len(sum.grad), len(s.design)
+	inform := func(a, b int, v float64) {
+		sum.information[a*dim+b] += weight * v
+		sum.information[b*dim+a] = sum.information[a*dim+b]
+	}
+	for a := range s.design {
+		s.design[a] = simd.QuadDot(w, s.column(s.block.dim+1+a))
+		sum.grad[a] -= weight * dot(&zj, &s.design[a])
+		for b := 0; b <= a && sum.information != nil; b++ {
+			inform(a, b, dot(&s.design[a], &s.design[b]))
+		}
+	}
+
+	vector := func(i int) []quad { return s.vectors[i*n:][:n] }
+	z := vector(0)
+	copy(z, residuals)
+	for a, p := range s.free {
+		s.differentiate(vector(1+a), k, p, w)
+	}
+	clear(s.vectors[(1+len(s.free))*n:])
+	for a := 0; a <= len(s.free); a += 4 {
+		simd.PanelSolve(s.vectors[a*n:], n, s.factor, n)
+	}
+	for a := range s.free {
+		// Scaling vⱼ by √½ takes ½·vⱼ·v′ⱼ from the products.
+		v := vector(1 + a)
+		var own float64
+		for lane, j := range rows {
+			if j >= 0 {
+				own += v[j][lane] * (1 - zj[lane]*zj[lane]) / 2
+				for i := j + 1; i < n; i++ {
+					v[i][lane] = 0
+				}
+				z[j][lane] = 0
+				v[j][lane] *= 1 / math.Sqrt2
+			}
+		}
+		vz := simd.QuadDot(v, z)
+		sum.grad[first+a] += weight * (own - dot(&zj, &vz))
+		for b := 0; b <= a && sum.information != nil; b++ {
+			inform(first+a, first+b, simd.Dot(simd.Flat(v), simd.Flat(vector(1+b))))
+		}
+	}
+}
+
+// differentiate sets v to ∂Σ·w.
+func (s *scorer) differentiate(v []quad, k *kernel, p parameter, w []quad) {
+	if p.kind == nugget {
+		copy(v, w)
+		simd.Scale(p.unit, simd.Flat(v))
+		return
+	}
+	term := k.Terms[p.term]
+	simd.PanelMul(v, s.matrices[p.term][p.kind], w)
+	factor := term.Variance
+	switch {
+	case p.kind == angle:
+		factor *= (1/term.Ratio - term.Ratio) / 2
+	case p.kind == variance && k.noise() > k.Nugget:
+		simd.Axpy(leastNugget, simd.Flat(w), simd.Flat(v))
+	}
+	simd.Scale(factor, simd.Flat(v))
+}

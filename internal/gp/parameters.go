@@ -1,0 +1,164 @@
+package gp
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/covariance"
+)
+
+// A kind is a sort of covariance parameter.
+type kind int
+
+const (
+	variance kind = iota
+	scale         // the range
+	smoothness
+	ratio
+	angle
+	nugget
+)
+
+// kinds gives each kind's name, and the limits of the solver's search in its unit.
+var kinds = [...]struct {
+	name      string
+	low, high float64
+}{
+	variance:   {"Variance", 1e-10, 1e12},
+	scale:      {"Range", 1e-11, 1e5},
+	smoothness: {"Smoothness", 0.02, covariance.MaxSmoothness},
+	ratio:      {"Ratio", 1e-4, 1e4},
+	angle:      {"Angle", math.Inf(-1), math.Inf(1)},
+	nugget:     {"Nugget", 1e-22, 1e12},
+}
+
+// A parameter is a covariance parameter to estimate. Its element of θ is the
+// logarithm of its value in its unit, except that an angle has no logarithm.
+type parameter struct {
+	kind kind
+	term int
+	unit float64
+}
+
+// in returns the parameter's place in a field.
+func (p parameter) in(f *Field) *float64 {
+	t := &f.Terms[p.term]
+	return [...]*float64{&t.Variance, &t.Range, &t.Smoothness, &t.Ratio, &t.Angle, &f.Nugget}[p.kind]
+}
+
+func (p parameter) name() string {
+	if p.term > 0 {
+		return fmt.Sprintf("Nested[%d].%s", p.term-1, kinds[p.kind].name)
+	}
+	return kinds[p.kind].name
+}
+
+// value returns the parameter at its element of θ.
+func (p parameter) value(theta float64) float64 {
+	if p.kind == angle {
+		return p.unit * theta
+	}
+	return p.unit * math.Exp(theta)
+}
+
+// theta is the inverse of value.
+func (p parameter) theta(value float64) float64 {
+	if p.kind == angle {
+		return value / p.unit
+	}
+	return math.Log(value / p.unit)
+}
+
+// limits returns the solver's bounds on the parameter's element of θ.
+func (p parameter) limits() (low, high float64) {
+	return p.theta(kinds[p.kind].low * p.unit), p.theta(kinds[p.kind].high * p.unit)
+}
+
+// split returns the field that holds a family's fixed parameters, and a list of the
+// others, in units that suit data of some variance and extent.
+func split(terms []covariance.Matern, fixedNugget *float64, spread, extent float64) (f Field, free []parameter) {
+	f.Terms = make([]covariance.Function, len(terms))
+	add := func(p parameter, fixed *float64) {
+		if fixed == nil {
+			free = append(free, p)
+		} else {
+			*p.in(&f) = *fixed
+		}
+	}
+	unlessZero := func(v float64) *float64 {
+		if v == 0 {
+			return nil
+		}
+		return &v
+	}
+	for t, term := range terms {
+		add(parameter{variance, t, spread}, unlessZero(term.Variance))
+		add(parameter{scale, t, extent}, unlessZero(term.Range))
+		add(parameter{smoothness, t, 1}, unlessZero(term.Smoothness))
+		f.Terms[t].Ratio = 1
+		if a := term.Anisotropy; a != nil && a.Ratio != 1 {
+			add(parameter{ratio, t, 1}, unlessZero(a.Ratio))
+			add(parameter{angle, t, 180 / math.Pi}, a.Angle)
+		}
+	}
+	add(parameter{nugget, 0, spread}, fixedNugget)
+	return f, free
+}
+
+// find returns the place in θ of a term's parameter, or -1 if it is fixed.
+func (p *Problem) find(k kind, term int) int {
+	i := slices.IndexFunc(p.free, func(q parameter) bool { return q.kind == k && q.term == term })
+	if i < 0 {
+		return -1
+	}
+	return p.mean.columns + i
+}
+
+// kernel returns the field at θ, whose Beta weighs the records' covariates,
+// or nil if θ is beyond what can be computed.
+func (p *Problem) kernel(theta []float64) *kernel {
+	k := &kernel{Field: p.fixed}
+	k.Beta, k.Terms = theta[:p.mean.columns], slices.Clone(k.Terms)
+	for i, q := range p.free {
+		v := q.value(theta[p.mean.columns+i])
+		if !(math.Abs(theta[p.mean.columns+i]) < 200 || v == 0 && q.kind == nugget) || q.kind == smoothness && v > 10*covariance.MaxSmoothness {
+			return nil
+		}
+		*q.in(&k.Field) = v
+	}
+	for t, term := range k.Terms {
+		table := p.tables[t].Load()
+		if table == nil || table.smoothness != term.Smoothness {
+			table = tableFor(term)
+			p.tables[t].Store(table)
+		}
+		k.tables = append(k.tables, table)
+	}
+	return k
+}
+
+// theta returns the θ of a field that has the problem's fixed parameters.
+func (p *Problem) theta(f Field) []float64 {
+	theta := p.mean.theta(f.Beta)
+	for _, q := range p.free {
+		theta = append(theta, q.theta(*q.in(&f)))
+	}
+	return theta
+}
+
+// canonical returns the θ of the same field in which each estimated angle is in
+// [0, 180) and, where the range and the ratio are free too, that of the longer range.
+func (p *Problem) canonical(theta []float64) []float64 {
+	theta = slices.Clone(theta)
+	for t := range p.fixed.Terms {
+		s, r, a := p.find(scale, t), p.find(ratio, t), p.find(angle, t)
+		if min(s, r, a) >= 0 && theta[r] > 0 {
+			theta[s], theta[r], theta[a] = theta[s]+theta[r], -theta[r], theta[a]+math.Pi/2
+		}
+		if a >= 0 {
+			theta[a] -= math.Pi * math.Floor(theta[a]/math.Pi)
+		}
+	}
+	return theta
+}

@@ -1,0 +1,82 @@
+package gp
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/simd"
+)
+
+// A table holds a Matérn correlation r as piecewise polynomials in h², to about
+// 1e-14, so that every smoothness costs the same: less than a root and an exp.
+// Its four functions are r, ∂r/∂log φ, ∂r/∂log ν, and the second over h².
+// It is filled from the top down, as far as it is used.
+type table struct {
+	pieces     simd.Pieces
+	smoothness float64
+	filled     atomic.Int32 // the first piece that is ready, besides piece 0
+	filling    sync.Mutex
+}
+
+var exponential = sync.OnceValue(func() *table { return newTable(0.5) })
+
+// tableFor returns the table of a term.
+func tableFor(term covariance.Function) *table {
+	if term.Smoothness == 0.5 {
+		return exponential()
+	}
+	return newTable(term.Smoothness)
+}
+
+func newTable(smoothness float64) *table {
+	t := &table{smoothness: smoothness}
+	t.pieces[0][0][0] = 1
+	t.filled.Store(int32(len(t.pieces) - 1))
+	return t
+}
+
+// cover makes the table ready for 0 and for every h² from least up.
+func (t *table) cover(least float64) {
+	first := int32(max(simd.PieceOf(least), 1))
+	if first >= t.filled.Load() {
+		return
+	}
+	t.filling.Lock()
+	defer t.filling.Unlock()
+	for i := t.filled.Load() - 1; i >= first; i-- {
+		t.fill(int(i))
+		t.filled.Store(i)
+	}
+}
+
+// fill interpolates the functions on piece i at Chebyshev's nodes.
+func (t *table) fill(i int) {
+	const negligible = 1e-20 // zeros in its place keep subnormal numbers out of the factors
+	var c [len(t.pieces[i])]simd.Quad
+	var nodes [len(c)]float64
+	for j := range nodes {
+		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(c))) / 16
+		square := simd.PiecePoint(i, nodes[j])
+		r, dLogRange, dNu := covariance.Correlation(t.smoothness, math.Sqrt(square))
+		if j == 0 && r < negligible {
+			return
+		}
+		c[j] = simd.Quad{r, dLogRange, dNu * t.smoothness, dLogRange / square}
+	}
+	// Divided differences, and then Newton's form multiplied out (Björck and Pereyra, 1970).
+	for f := range c[0] {
+		for k := 1; k < len(c); k++ {
+			for j := len(c) - 1; j >= k; j-- {
+				c[j][f] = (c[j][f] - c[j-1][f]) / (nodes[j] - nodes[j-k])
+			}
+		}
+		for k := len(c) - 2; k >= 0; k-- {
+			for j := k; j < len(c)-1; j++ {
+				c[j][f] -= nodes[k] * c[j+1][f]
+			}
+		}
+	}
+	t.pieces[i] = c
+}

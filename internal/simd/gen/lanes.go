@@ -1,0 +1,289 @@
+package main
+
+import (
+	"math"
+
+	"github.com/mmcloughlin/avo/operand"
+)
+
+func init() {
+	const quads = "[][4]float64"
+	file("lanes",
+		quadKernel("panelDistances", "func(panel, x "+quads+", dims, stride int) float64", panelDistances),
+		quadKernel("panelFactor", "func(a "+quads+", n int)", panelFactor),
+		quadKernel("panelSolve", "func(x "+quads+", stride int, factor "+quads+", n int)", panelSolve),
+		quadKernel("panelSolveTransposed", "func(x, factor "+quads+")", panelSolveTransposed),
+		quadKernel("panelMul", "func(y, a, x "+quads+")", panelMul),
+		quadKernel("quadDot", "func(sum *[4]float64, x, y "+quads+")", quadDot),
+		quadKernel("evaluatePieces", "func(p *[1026][8][4]float64, x, y1, y2, y3 "+quads+")", evaluatePieces),
+	)
+}
+
+// Bytes in a Quad, and in one column of a panel.
+const quad, column = 32, 4 * 32
+
+// quadKernel is a kernel whose vectors have four lanes on every CPU.
+func quadKernel(name, signature string, body func(m *machine)) kernel {
+	return kernel{name, signature, func(m *machine) {
+		m.avx512 = false
+		body(m)
+	}}
+}
+
+// times runs body n times, and leaves n alone.
+func (m *machine) times(n integer, body func()) { m.countDown(m.copy(n), 1, body) }
+
+// fourOf returns f(0), …, f(3).
+func fourOf[V any](f func(r int) V) [4]V { return [4]V{f(0), f(1), f(2), f(3)} }
+
+func (m *machine) scaled(r integer, shift int) integer {
+	r = m.copy(r)
+	m.SHLQ(operand.U8(shift), r)
+	return r
+}
+
+func (m *machine) plus(a, b integer) integer {
+	sum := m.copy(a)
+	m.ADDQ(b, sum)
+	return sum
+}
+
+func panelDistances(m *machine) {
+	panel, x, stride := m.integer("panel"), m.integer("x"), m.scaled(m.integer("stride"), 5)
+	n, dims := m.length("panel"), m.integer("dims")
+	last := m.plus(x, m.scaled(n, 3)) // just after the four points of the rows
+	least, minusOne := m.constant(math.Inf(1)), m.bits(math.MaxUint64)
+	m.countDown(n, 4, func() {
+		sums := fourOf(func(int) vector { return m.zero() })
+		point, rows := m.copy(x), m.copy(last)
+		m.times(dims, func() {
+			v := m.load(at(point, 0))
+			for r, sum := range sums {
+				difference := m.sub(v, at(rows, (r-4)*quad))
+				m.addProduct(sum, difference, difference)
+			}
+			m.ADDQ(stride, point)
+			m.ADDQ(stride, rows)
+		})
+		// The number before 0 is a NaN, which loses every comparison.
+		lowest := m.constant(math.Inf(1))
+		for r, sum := range sums {
+			m.store(at(panel, r*quad), sum)
+			m.VMINPD(lowest, m.value("VPADDQ", minusOne, sum), lowest)
+		}
+		m.VMINPD(least, lowest, least)
+		m.ADDQ(imm(column), panel)
+		m.ADDQ(imm(quad), x)
+	})
+	least = m.min(least, m.value("VPERMPD", operand.U8(0x4e), least))
+	m.result(m.min(least, m.value("VPERMILPD", operand.U8(5), least)))
+}
+
+// An eliminator does forward substitution on four vectors, two elements at a time.
+type eliminator struct {
+	*machine
+	first   integer                                  // the vectors' first elements
+	step    int                                      // bytes between elements
+	element func(base integer, r, k int) operand.Mem // element k of vector r, from base
+	factor  integer                                  // the panel that holds the rows of these elements
+	done    integer                                  // elements before this panel's
+}
+
+// pair solves for the elements that go with rows j and j+1 of the panel. If the vectors
+// are the panel itself, it also takes their pivots.
+func (e eliminator) pair(j int, pivots bool) {
+	x, row := e.copy(e.first), e.copy(e.factor)
+	sums := [2][4]vector{}
+	for c := range sums {
+		sums[c] = fourOf(func(int) vector { return e.zero() })
+	}
+	eliminate := func(k int) {
+		l := [2]vector{e.load(at(row, k*column+j*quad)), e.load(at(row, k*column+(j+1)*quad))}
+		for r := range 4 {
+			v := e.load(e.element(x, r, k))
+			e.subProduct(sums[0][r], v, l[0])
+			e.subProduct(sums[1][r], v, l[1])
+		}
+	}
+	e.countDown(e.copy(e.done), 4, func() {
+		for k := range 4 {
+			eliminate(k)
+		}
+		e.ADDQ(imm(4*e.step), x)
+		e.ADDQ(imm(4*column), row)
+	})
+	for k := range j {
+		eliminate(k)
+	}
+	for c := range sums {
+		k := j + c
+		for r := range 4 {
+			sums[c][r] = e.add(sums[c][r], e.element(x, r, k))
+		}
+		if c == 1 {
+			below := e.load(at(row, j*column+k*quad))
+			for r := range 4 {
+				e.subProduct(sums[1][r], sums[0][r], below)
+			}
+		}
+		var reciprocal vector
+		if pivots {
+			reciprocal = e.div(e.constant(1), e.sqrt(sums[c][k]))
+		} else {
+			reciprocal = e.load(at(row, k*column+k*quad))
+		}
+		for r := range 4 {
+			sums[c][r] = e.mul(sums[c][r], reciprocal)
+			if pivots && r == k {
+				e.store(e.element(x, r, k), reciprocal)
+			} else if !pivots || r > k {
+				e.store(e.element(x, r, k), sums[c][r])
+			}
+		}
+	}
+}
+
+// panels solves for the elements that go with the first n rows of the factor.
+func (e eliminator) panels(n integer) {
+	e.XORQ(e.done, e.done)
+	e.countDown(n, 4, func() {
+		e.pair(0, false)
+		e.pair(2, false)
+		e.ADDQ(imm(4), e.done)
+		e.ADDQ(e.scaled(e.done, 7), e.factor)
+	})
+}
+
+func panelFactor(m *machine) {
+	a, n := m.integer("a"), m.integer("n")
+	panel := m.plus(a, m.scaled(m.length("a"), 5))
+	m.SUBQ(m.scaled(n, 7), panel)
+	e := eliminator{m, panel, column, func(base integer, r, k int) operand.Mem { return at(base, k*column+r*quad) }, a, m.GP64()}
+	m.SUBQ(imm(4), n)
+	e.panels(n)
+	e.pair(0, true)
+	e.pair(2, true)
+}
+
+func panelSolve(m *machine) {
+	stride := m.scaled(m.integer("stride"), 5)
+	thrice := m.plus(stride, m.scaled(stride, 1))
+	element := func(base integer, r, k int) operand.Mem {
+		if r == 0 {
+			return at(base, k*quad)
+		}
+		return operand.Mem{Base: base, Index: [...]integer{1: stride, stride, thrice}[r], Scale: uint8(2 - r%2), Disp: k * quad}
+	}
+	eliminator{m, m.integer("x"), quad, element, m.integer("factor"), m.GP64()}.panels(m.integer("n"))
+}
+
+func panelSolveTransposed(m *machine) {
+	n := m.length("x")
+	end, panel := m.plus(m.integer("x"), m.scaled(n, 5)), m.plus(m.integer("factor"), m.scaled(m.length("factor"), 5))
+	m.countDown(n, 4, func() { // n counts the columns before the diagonal block
+		m.SUBQ(imm(4*quad), end)
+		m.SUBQ(imm(4*column), panel)
+		solved := fourOf(func(r int) vector { return m.load(at(end, r*quad)) })
+		for r := 3; r >= 0; r-- {
+			solved[r] = m.mul(solved[r], at(panel, r*column+r*quad))
+			m.store(at(end, r*quad), solved[r])
+			for k := range r {
+				m.subProduct(solved[k], solved[r], at(panel, k*column+r*quad))
+			}
+		}
+		x := m.copy(end)
+		m.times(n, func() {
+			m.SUBQ(imm(quad), x)
+			m.SUBQ(imm(column), panel)
+			v := m.load(at(x, 0))
+			for r := range solved {
+				m.subProduct(v, solved[r], at(panel, r*quad))
+			}
+			m.store(at(x, 0), v)
+		})
+	})
+}
+
+func panelMul(m *machine) {
+	a, y, x, end := m.integer("a"), m.integer("y"), m.integer("x"), m.GP64()
+	m.XORQ(end, end) // bytes of x before the panel's rows
+	from := func(base, offset integer, r int) operand.Mem {
+		return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: r * quad}
+	}
+	m.countDown(m.length("y"), 4, func() {
+		own := fourOf(func(r int) vector { return m.load(from(x, end, r)) })
+		sums := fourOf(func(int) vector { return m.zero() })
+		k := m.GP64()
+		m.XORQ(k, k)
+		m.countDown(m.copy(end), quad, func() {
+			other, sum := m.load(from(x, k, 0)), m.load(from(y, k, 0))
+			for r := range sums {
+				v := m.load(at(a, r*quad))
+				m.addProduct(sums[r], v, other)
+				m.addProduct(sum, v, own[r])
+			}
+			m.store(from(y, k, 0), sum)
+			m.ADDQ(imm(quad), k)
+			m.ADDQ(imm(column), a)
+		})
+		for r, sum := range sums {
+			for k := range own {
+				m.addProduct(sum, own[k], at(a, k*column+r*quad))
+			}
+			m.store(from(y, end, r), sum)
+		}
+		m.ADDQ(imm(4*column), a)
+		m.ADDQ(imm(4*quad), end)
+	})
+}
+
+func quadDot(m *machine) {
+	x, y, n := m.integer("x"), m.integer("y"), m.length("x")
+	sums := fourOf(func(int) vector { return m.zero() })
+	for _, unroll := range []int{4, 1} {
+		m.countDown(n, unroll, func() {
+			for r := range unroll {
+				m.addProduct(sums[r], m.load(at(x, r*quad)), at(y, r*quad))
+			}
+			m.ADDQ(imm(unroll*quad), x)
+			m.ADDQ(imm(unroll*quad), y)
+		})
+	}
+	m.store(at(m.integer("sum"), 0), m.add(m.add(sums[0], sums[1]), m.add(sums[2], sums[3])))
+}
+
+// evaluatePieces needs no gather: it takes one x at a time, with the four functions
+// in the lanes, and transposes each four results.
+func evaluatePieces(m *machine) {
+	const shift, base, last, degree = 49, (1023-112)*8 - 1, 1025, 7 // as in pieces.go
+	p, i := m.integer("p"), m.GP64()
+	outputs := [4]integer{m.integer("x"), m.integer("y1"), m.integer("y2"), m.integer("y3")}
+	here := func(f int) operand.Mem { return operand.Mem{Base: outputs[f], Index: i, Scale: 1} }
+	scratch := m.AllocLocal(2 * quad)
+	first, lastPiece := m.bits(base), m.bits(last)
+	fraction, one, middle := m.bits(1<<shift-1), m.constant(1), m.constant(1+1.0/16)
+	m.XORQ(i, i)
+	m.times(m.length("x"), func() {
+		x := m.load(here(0))
+		piece := m.value("VPMINUW", lastPiece, m.value("VPSUBUSW", first, m.value("VPSRLQ", operand.U8(shift), x)))
+		m.store(scratch, m.value("VPSLLQ", operand.U8(8), piece))
+		m.store(scratch.Offset(quad), m.sub(m.or(m.and(x, fraction), one), middle))
+		values := fourOf(func(lane int) vector {
+			c := m.GP64()
+			m.MOVQ(scratch.Offset(8*lane), c)
+			m.ADDQ(p, c)
+			t, sum := m.broadcast(scratch.Offset(quad+8*lane)), m.load(at(c, degree*quad))
+			for k := degree - 1; k >= 0; k-- {
+				m.mulAdd(sum, t, at(c, k*quad))
+			}
+			return sum
+		})
+		for f := 1; f >= 0; f-- {
+			unpack := [...]string{"VUNPCKLPD", "VUNPCKHPD"}[f]
+			low, high := m.value(unpack, values[1], values[0]), m.value(unpack, values[3], values[2])
+			m.store(here(f+2), m.value("VPERM2F128", operand.U8(0x31), high, low))
+			m.store(here(f), m.value("VINSERTF128", operand.U8(1), high.AsX(), low))
+		}
+		m.ADDQ(imm(quad), i)
+	})
+}
