@@ -1,0 +1,211 @@
+package sgd_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/score"
+)
+
+// geoRead returns some columns of a file; by default the first two, the sites.
+func geoRead(tb testing.TB, path, target string, columns ...string) (*mat.Dense, []float64) {
+	tb.Helper()
+	if columns == nil {
+		columns = []string{"1", "2"}
+	}
+	data, err := dataset.Open(path, &dataset.Options{Target: target, Columns: columns})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return data.X.(*mat.Dense), data.Y
+}
+
+// A geoCase is an entry of geo/reference.json.
+type geoCase struct {
+	Mean                  string
+	Beta                  any // numbers, or "estimated"
+	Sigma2, Tau2, Phi, Nu float64
+	Loglik                float64
+	Gradient              struct {
+		Beta                  []float64
+		Sigma2, Tau2, Phi, Nu float64
+	}
+	Fisher               [][]float64 `json:"fisher_sigma2_tau2_phi"`
+	FisherBeta           [][]float64 `json:"fisher_beta"`
+	Prediction, Variance []float64
+}
+
+// known returns the case's model, with all that it gives held fixed.
+func (c geoCase) known() sgd.Geostat {
+	g := sgd.Geostat{Covariance: covariance.Matern{Variance: c.Sigma2, Range: c.Phi, Smoothness: c.Nu}, Nugget: &c.Tau2}
+	values, _ := c.Beta.([]any)
+	for _, v := range values {
+		g.Beta = append(g.Beta, v.(float64))
+	}
+	return g
+}
+
+// covariates returns the case's X for some distances to the river.
+func (c geoCase) covariates(distances []float64) mat.Matrix {
+	if c.Mean == "1" {
+		return nil
+	}
+	return mat.NewVecDense(len(distances), geoMap(distances, math.Sqrt))
+}
+
+func TestGeostatMatchesTheMeuseReference(t *testing.T) {
+	var reference struct {
+		Meuse struct {
+			Loglik, MLE []geoCase
+			Kriging     struct {
+				Points []struct{ X, Y, Dist float64 }
+				Cases  []geoCase
+			}
+		}
+	}
+	fixture.JSON(t, fixture.Path(t, "geo/reference.json"), &reference)
+	sites, zinc := geoRead(t, fixture.Path(t, "geo/meuse.csv.gz"), "zinc")
+	_, distances := geoRead(t, fixture.Path(t, "geo/meuse.csv.gz"), "dist")
+	data := func(c geoCase) sgd.Data { return sgd.Data{X: c.covariates(distances), Y: geoMap(zinc, math.Log)} }
+
+	for _, c := range reference.Meuse.Loglik {
+		m := geoFit(t, c.known(), sites, data(c), nil)
+		geoNear(t, "the fit's log-likelihood", m.LogLikelihood, c.Loglik, 1e-8)
+		geoNear(t, "the exact log-likelihood", geoExact(t, m), c.Loglik, 1e-8)
+		names, gradient, information, err := m.ExactGradient(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		check := func(group []string, slopes []float64, fisher [][]float64) {
+			for a, name := range group {
+				i := slices.Index(names, name)
+				geoNear(t, "the gradient in "+name, gradient[i], slopes[a], 1e-8)
+				for b, other := range group {
+					geoNear(t, "the information in "+name, information.At(i, slices.Index(names, other))/fisher[a][b], 1, 1e-8)
+				}
+			}
+		}
+		check([]string{"Variance", "Nugget", "Range"}, []float64{c.Gradient.Sigma2, c.Gradient.Tau2, c.Gradient.Phi}, c.Fisher)
+		check(names[:len(m.Beta)], c.Gradient.Beta, c.FisherBeta)
+		geoNear(t, "the gradient in the smoothness", gradient[slices.Index(names, "Smoothness")], c.Gradient.Nu, 1e-5)
+
+		// One subset of all the sites is the likelihood too, and so is Vecchia's with all neighbours.
+		for _, likelihood := range []sgd.Likelihood{sgd.RandomSubsets, sgd.NearestSubsets, sgd.Vecchia} {
+			g := c.known()
+			g.Likelihood, g.SubsetSize, g.Beta = likelihood, len(zinc), nil
+			obj := geoObjective(t, g, sites, data(c))
+			m, err := obj.Model(obj.Start(0))
+			if err != nil {
+				t.Fatal(err)
+			}
+			geoNear(t, "the objective", -sgd.Value(obj, obj.Start(0))*float64(len(zinc)), geoExact(t, m), 1e-8)
+		}
+	}
+
+	for _, c := range reference.Meuse.MLE {
+		for seed := range uint64(5) {
+			m := geoFit(t, sgd.Geostat{Covariance: covariance.Matern{Smoothness: c.Nu}}, sites, data(c), &sgd.Settings{Seed: seed})
+			geoNear(t, "the maximum", geoExact(t, m), c.Loglik, 0.05)
+		}
+	}
+
+	var points, toRiver []float64
+	for _, p := range reference.Meuse.Kriging.Points {
+		points, toRiver = append(points, p.X, p.Y), append(toRiver, p.Dist)
+	}
+	for _, c := range reference.Meuse.Kriging.Cases {
+		mean, variance := geoPredict(t, geoFit(t, c.known(), sites, data(c), nil), mat.NewDense(len(toRiver), 2, points), c.covariates(toRiver))
+		for i := range mean {
+			geoNear(t, "the kriging mean", mean[i], c.Prediction[i], 1e-8)
+			geoNear(t, "the kriging variance", variance[i], c.Variance[i], 1e-8)
+		}
+	}
+}
+
+// geoPrecipitationMaximum is the exact maximum log-likelihood of the exponential model.
+const geoPrecipitationMaximum = -1439.184284474808
+
+func TestGeostatReachesTheExactMaximumOnPrecipitation(t *testing.T) {
+	fixture.Dir(t, "SGD_DATA") // the data are shipped, but each exact likelihood takes seconds
+	sites, y := geoRead(t, "testdata/precipitation.csv", "anomaly")
+	for seed := range uint64(5) {
+		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
+		exact := geoExact(t, m)
+		t.Logf("seed %d: %.3f short, in %.1f passes", seed, geoPrecipitationMaximum-exact, m.Result.Passes)
+		geoNear(t, "the maximum", exact, geoPrecipitationMaximum, 0.2)
+	}
+}
+
+func TestGeostatOnPrecipitation(t *testing.T) {
+	geoSkipIfShort(t)
+	sites, y := geoRead(t, "testdata/precipitation.csv", "anomaly")
+	m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, nil)
+	for name, v := range map[string][2]float64{
+		"Beta[0]": {m.Beta[0], 0.19172}, "Variance": {m.Variance, 0.89509}, "Nugget": {m.Nugget, 0.025444}, "Range": {m.Range, 4.76186},
+	} {
+		geoNear(t, name+" against its exact estimate", v[0], v[1], m.StdErr[name]/2)
+	}
+
+	for _, size := range []int{20, 30} {
+		g := sgd.Geostat{Likelihood: sgd.RandomSubsets, SubsetSize: size}
+		obj := geoObjective(t, g, sites, sgd.Data{Y: y})
+		result, err := sgd.Optimize(t.Context(), obj, obj.Start(0), sgd.RobbinsMonro{Scale: 2, Offset: 20},
+			&sgd.Settings{Iterations: 2000, Preconditioner: obj.Fisher()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		m, err := obj.Model(result.Solution)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Log(m.Range)
+		geoNear(t, fmt.Sprintf("the range from random subsets of %d", size), m.Range, 4.5, 2.5)
+	}
+	m = geoFit(t, sgd.Geostat{Likelihood: sgd.RandomSubsets}, sites, sgd.Data{Y: y}, nil)
+	t.Log(m.Range)
+	geoNear(t, "the range from random subsets with a nil schedule", m.Range, 4.5, 2.5)
+}
+
+func TestGeostatOnHeaton(t *testing.T) {
+	sites, y := geoRead(t, fixture.Path(t, "geo/heaton_train.csv.gz"), "temp")
+	holes, truth := geoRead(t, fixture.Path(t, "geo/heaton_test.csv.gz"), "temp")
+	for seed := range uint64(5) {
+		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{X: sites, Y: y}, &sgd.Settings{Seed: seed})
+		mean, variance := geoPredict(t, m, holes, holes)
+		variance = geoMap(variance, func(v float64) float64 { return v + m.Nugget })
+		rmse, crps, coverage := score.RMSE(truth, mean), score.CRPS(truth, mean, variance), score.Coverage(truth, mean, variance, 0.95)
+		t.Logf("seed %d: RMSE %.4f, CRPS %.4f, coverage %.4f, in %.1f passes", seed, rmse, crps, coverage, m.Result.Passes)
+		if !(rmse <= 1.65 && crps <= 0.85 && coverage >= 0.93 && coverage <= 0.97) {
+			t.Errorf("seed %d misses an RMSE of 1.65, a CRPS of 0.85 or a coverage of 93 to 97%%", seed)
+		}
+	}
+}
+
+func TestGeostatOnTheGlobe(t *testing.T) {
+	for file, target := range map[string]string{"argo2016": "temp100", "jason3": "windspeed"} {
+		sites, y := geoRead(t, fixture.Path(t, "geo/"+file+".csv.gz"), target)
+		var moved mat.Dense // with the seam at 180°
+		moved.Apply(func(_, j int, v float64) float64 { return math.Remainder(v, 360) }, sites)
+		seam := mat.NewDense(3, 2, []float64{-180, -20, 180, -20, 540, -20})
+		for seed := range uint64(5) {
+			a := geoFit(t, sgd.Geostat{Sphere: true}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
+			b := geoFit(t, sgd.Geostat{Sphere: true}, &moved, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
+			t.Logf("%s: range %.0f km, variance %.3g, nugget %.3g, in %.1f passes", file, a.Range, a.Variance, a.Nugget, a.Result.Passes)
+			geoNear(t, "the log-likelihood", b.LogLikelihood, a.LogLikelihood, 1e-6)
+			geoNear(t, "the range", b.Range/a.Range, 1, 1e-9)
+			want, _ := geoPredict(t, a, seam, nil)
+			got, _ := geoPredict(t, b, seam, nil)
+			for _, v := range got {
+				geoNear(t, "a prediction on the seam", v, want[0], 1e-9)
+			}
+		}
+	}
+}

@@ -1,0 +1,582 @@
+package sgd_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"gonum.org/v1/gonum/diff/fd"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distmv"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/covariance"
+)
+
+func geoSkipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
+func geoMap(x []float64, f func(float64) float64) []float64 {
+	y := make([]float64, len(x))
+	for i, v := range x {
+		y[i] = f(v)
+	}
+	return y
+}
+
+func geoNear(t *testing.T, what string, got, want, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(got-want) <= tolerance) {
+		t.Errorf("%s is %v, want %v ± %.2g", what, got, want, tolerance)
+	}
+}
+
+// geoSites returns n sites drawn uniformly from the unit cube.
+func geoSites(n, dim int, seed uint64) *mat.Dense {
+	random, sites := rand.New(rand.NewPCG(seed, 5)), mat.NewDense(n, dim, nil)
+	sites.Apply(func(_, _ int, _ float64) float64 { return random.Float64() }, sites)
+	return sites
+}
+
+// geoTruth is the field that most tests draw from.
+func geoTruth() *sgd.GeostatModel {
+	return &sgd.GeostatModel{Beta: []float64{3}, Variance: 2, Range: 0.1, Nugget: 0.1}
+}
+
+func geoDraw(tb testing.TB, m *sgd.GeostatModel, sites, x mat.Matrix, seed uint64) sgd.Data {
+	tb.Helper()
+	y, err := m.Simulate(tb.Context(), sites, x, seed)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return sgd.Data{X: x, Y: y}
+}
+
+func geoFit(tb testing.TB, g sgd.Geostat, sites mat.Matrix, data sgd.Data, settings *sgd.Settings) *sgd.GeostatModel {
+	tb.Helper()
+	m, err := g.Fit(tb.Context(), sites, data, settings)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return m
+}
+
+func geoObjective(tb testing.TB, g sgd.Geostat, sites mat.Matrix, data sgd.Data) *sgd.GeostatObjective {
+	tb.Helper()
+	obj, err := g.Objective(sites, data)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return obj
+}
+
+// geoPredict also checks that every answer is finite, and no variance negative.
+func geoPredict(tb testing.TB, m *sgd.GeostatModel, sites, x mat.Matrix) (mean, variance []float64) {
+	tb.Helper()
+	mean, variance, err := m.Predict(sites, x)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	if sum := floats.Sum(mean) + floats.Sum(variance); math.IsNaN(sum) || math.IsInf(sum, 0) || slices.Min(variance) < 0 {
+		tb.Fatalf("predictions sum to %v, and the least variance is %v", sum, slices.Min(variance))
+	}
+	return mean, variance
+}
+
+func geoExact(tb testing.TB, m *sgd.GeostatModel) float64 {
+	tb.Helper()
+	value, err := m.ExactLogLikelihood(tb.Context())
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return value
+}
+
+// geoCovariance is the field's covariance between two lists of sites, from its definition.
+func geoCovariance(m *sgd.GeostatModel, a, b *mat.Dense) *mat.Dense {
+	rows, dim := a.Dims()
+	c, lag := mat.NewDense(rows, b.RawMatrix().Rows, nil), make([]float64, dim)
+	sill := m.Semivariance(math.Inf(1))
+	c.Apply(func(i, j int, _ float64) float64 {
+		return sill - m.Semivariance(floats.SubTo(lag, a.RawRowView(i), b.RawRowView(j))...)
+	}, c)
+	return c
+}
+
+// geoSigma is the covariance of measurements.
+func geoSigma(m *sgd.GeostatModel, sites *mat.Dense) *mat.SymDense {
+	c := geoCovariance(m, sites, sites).RawMatrix()
+	sigma := mat.NewSymDense(c.Rows, c.Data)
+	for i := range c.Rows {
+		sigma.SetSym(i, i, sigma.At(i, i)+m.Nugget)
+	}
+	return sigma
+}
+
+// geoRich has every kind of parameter.
+var geoRich = covariance.Sum{covariance.Matern{Anisotropy: &covariance.Anisotropy{}}, covariance.Exponential{}}
+
+func TestGeostatGradientsMatchFiniteDifferences(t *testing.T) {
+	sites, x := geoSites(45, 2, 1), geoSites(45, 2, 2)
+	data := geoDraw(t, &sgd.GeostatModel{Beta: []float64{1, 2, -1}, Variance: 1, Range: 0.2, Nugget: 0.1}, sites, x, 1)
+	for _, g := range []sgd.Geostat{
+		{Likelihood: sgd.Exact, Covariance: geoRich},
+		{Likelihood: sgd.Vecchia, SubsetSize: 11, Covariance: geoRich},
+		{Likelihood: sgd.NearestSubsets, SubsetSize: 6, Covariance: covariance.Exponential{Anisotropy: &covariance.Anisotropy{Ratio: 2}}},
+		{Likelihood: sgd.RandomSubsets, SubsetSize: 5, Nugget: new(0.0), Beta: []float64{1, 2, 0}},
+		{Likelihood: sgd.RandomSubsets, Covariance: covariance.Matern{Range: 0.1}, Sphere: true},
+	} {
+		obj := geoObjective(t, g, sites, data)
+		theta := obj.Start(0)
+		floats.Add(theta, geoSites(1, len(theta), 3).RawRowView(0))
+		want := fd.Gradient(nil, func(theta []float64) float64 { return sgd.Value(obj, theta) }, theta, &fd.Settings{Formula: fd.Central})
+		single, batch, rows := make([]float64, len(theta)), make([]float64, len(theta)), make([]int, obj.Size())
+		var loss float64
+		for i := range rows {
+			rows[i] = i
+			loss += obj.AddGradient(single, theta, i)
+		}
+		geoNear(t, "a batch's loss", obj.AddBatchGradient(batch, theta, rows, 0), loss, 1e-10*math.Abs(loss))
+		for j := range theta {
+			geoNear(t, fmt.Sprintf("%+v: gradient %d", g, j), single[j]/float64(len(rows)), want[j], 1e-6*(1+math.Abs(want[j])))
+			geoNear(t, "a batch's gradient", batch[j], single[j], 1e-9*(1+math.Abs(single[j])))
+		}
+		if fresh := obj.AddBatchGradient(nil, theta, rows, 7); (math.Abs(fresh-loss) > 1e-9*math.Abs(loss)) != (g.Likelihood == sgd.RandomSubsets) {
+			t.Errorf("%+v: a new key turns the loss %v into %v", g, loss, fresh)
+		}
+	}
+}
+
+func TestGeostatAgainstDenseAlgebra(t *testing.T) {
+	for dim := 1; dim <= 4; dim++ {
+		sites, targets := geoSites(50+dim, dim, 1), geoSites(7, dim, 2)
+		m := &sgd.GeostatModel{
+			Beta: []float64{3}, Nugget: 0.05, Variance: 2, Range: 0.1, Smoothness: 0.4 * float64(dim),
+			Nested: []covariance.Function{{Variance: 0.5, Range: 2}}, Sites: sites,
+		}
+		if dim == 2 {
+			m.Ratio, m.Angle = 0.3, 25
+		}
+		m.Y = geoDraw(t, m, sites, nil, 1).Y
+		sigma := geoSigma(m, sites)
+		normal, _ := distmv.NewNormal(slices.Repeat(m.Beta, len(m.Y)), sigma, nil)
+		geoNear(t, "the log-likelihood", geoExact(t, m), normal.LogProb(m.Y), 1e-9)
+
+		var weights mat.Dense
+		c := geoCovariance(m, sites, targets)
+		if err := weights.Solve(sigma, c); err != nil {
+			t.Fatal(err)
+		}
+		residuals := mat.NewVecDense(len(m.Y), geoMap(m.Y, func(y float64) float64 { return y - 3 }))
+		mean, variance := geoPredict(t, m, targets, nil)
+		for i := range mean {
+			geoNear(t, "the mean", mean[i], 3+mat.Dot(weights.ColView(i), residuals), 1e-10)
+			geoNear(t, "the variance", variance[i], 2.5-mat.Dot(weights.ColView(i), c.ColView(i)), 1e-10)
+		}
+	}
+}
+
+func TestGeostatKrigsAGapNearlyExactly(t *testing.T) {
+	geoSkipIfShort(t)
+	var points []float64
+	for site := range slices.Chunk(geoSites(700, 2, 1).RawMatrix().Data, 2) {
+		if math.Hypot(site[0]-0.5, site[1]-0.5) > 0.25 {
+			points = append(points, site...)
+		}
+	}
+	m, targets := geoTruth(), geoSites(30, 2, 2)
+	m.Range, m.Sites = 0.3, mat.NewDense(len(points)/2, 2, points)
+	m.Y = geoDraw(t, m, m.Sites, nil, 1).Y
+	var weights mat.Dense
+	c := geoCovariance(m, m.Sites, targets)
+	if err := weights.Solve(geoSigma(m, m.Sites), c); err != nil {
+		t.Fatal(err)
+	}
+	mean, variance := geoPredict(t, m, targets, nil)
+	for i := range variance {
+		geoNear(t, "the variance over the exact one", variance[i]/(2-mat.Dot(weights.ColView(i), c.ColView(i))), 1.01, 0.01+1e-9)
+	}
+
+	// One site at a time, from many goroutines, gives the same bits.
+	var group sync.WaitGroup
+	for i := range mean {
+		group.Go(func() {
+			if one, _, err := m.Predict(targets.Slice(i, i+1, 0, 2), nil); err != nil || one[0] != mean[i] {
+				t.Errorf("site %d alone gives %v, %v; want %v", i, one, err, mean[i])
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestGeostatSimulationHasTheModelsCovariance(t *testing.T) {
+	geoSkipIfShort(t)
+	// Whitened by the true covariance, a draw is independent standard normals.
+	m, sites := geoTruth(), geoSites(300, 2, 1)
+	m.Ratio, m.Angle, m.Smoothness = 0.4, 60, 1.5
+	var cholesky mat.Cholesky
+	cholesky.Factorize(geoSigma(m, sites))
+	var all []float64
+	for seed := range uint64(20) {
+		var z mat.VecDense
+		y := geoMap(geoDraw(t, m, sites, nil, seed).Y, func(y float64) float64 { return y - 3 })
+		if err := z.SolveVec(cholesky.RawU().T(), mat.NewVecDense(len(y), y)); err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, z.RawVector().Data...)
+	}
+	mean, variance := stat.MeanVariance(all, nil)
+	geoNear(t, "the mean", mean, 0, 4/math.Sqrt(6000))
+	geoNear(t, "the variance", variance, 1, 4*math.Sqrt(2.0/6000))
+}
+
+func TestGeostatRecoversEveryParameter(t *testing.T) {
+	geoSkipIfShort(t)
+	sites, x := geoSites(2500, 2, 1), geoSites(2500, 1, 2)
+	truth := &sgd.GeostatModel{Beta: []float64{3, -2}, Variance: 2, Range: 0.06, Smoothness: 1.2, Ratio: 0.4, Angle: 150, Nugget: 0.05}
+	data := geoDraw(t, truth, sites, x, 1)
+	m := geoFit(t, sgd.Geostat{Covariance: covariance.Matern{Anisotropy: &covariance.Anisotropy{}}}, sites, data, nil)
+	for name, v := range map[string][2]float64{
+		"Beta[0]": {m.Beta[0], 3}, "Beta[1]": {m.Beta[1], -2}, "Variance": {m.Variance, 2}, "Range": {m.Range, 0.06},
+		"Smoothness": {m.Smoothness, 1.2}, "Ratio": {m.Ratio, 0.4}, "Angle": {m.Angle, 150}, "Nugget": {m.Nugget, 0.05},
+	} {
+		geoNear(t, name, v[0], v[1], 3.5*m.StdErr[name])
+		geoNear(t, "the relative standard error of "+name, m.StdErr[name]/v[1], 0, 0.3)
+	}
+
+	fixed := geoFit(t, sgd.Geostat{
+		Covariance: covariance.Matern{Variance: 2, Smoothness: 1.2, Anisotropy: &covariance.Anisotropy{Angle: new(150.0)}},
+		Nugget:     new(0.05), Beta: truth.Beta,
+	}, sites, data, nil)
+	if fixed.Variance != 2 || fixed.Smoothness != 1.2 || fixed.Angle != 150 || fixed.Nugget != 0.05 ||
+		!slices.Equal(fixed.Beta, truth.Beta) || len(fixed.StdErr) != 2 || fixed.BetaCovariance != nil {
+		t.Errorf("fixed parameters moved, or have the standard errors %v", fixed.StdErr)
+	}
+	geoNear(t, "Range", fixed.Range, 0.06, 3.5*fixed.StdErr["Range"])
+	geoNear(t, "Ratio", fixed.Ratio, 0.4, 3.5*fixed.StdErr["Ratio"])
+}
+
+func TestGeostatStandardErrorsMatchTheSpread(t *testing.T) {
+	geoSkipIfShort(t)
+	const runs = 60
+	sites, truth := geoSites(450, 2, 1), geoTruth()
+	truth.Range, truth.Nugget = 0.06, 0.5
+	scores := map[string][]float64{}
+	for seed := range uint64(runs) {
+		m := geoFit(t, sgd.Geostat{SubsetSize: 16}, sites, geoDraw(t, truth, sites, nil, seed), nil)
+		for name, miss := range map[string]float64{"Beta[0]": m.Beta[0] - 3, "Variance": m.Variance - 2, "Nugget": m.Nugget - 0.5, "Range": m.Range - 0.06} {
+			if se, ok := m.StdErr[name]; ok {
+				scores[name] = append(scores[name], miss/se)
+			}
+		}
+	}
+	for _, name := range []string{"Beta[0]", "Variance", "Nugget", "Range"} {
+		geoNear(t, "the spread of "+name+" in standard errors", stat.StdDev(scores[name], nil), 1, 0.35)
+	}
+}
+
+func TestGeostatSchedulesReachTheSameOptimum(t *testing.T) {
+	geoSkipIfShort(t)
+	sites := geoSites(600, 2, 1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	for _, likelihood := range []sgd.Likelihood{sgd.Vecchia, sgd.NearestSubsets, sgd.RandomSubsets} {
+		g := sgd.Geostat{Likelihood: likelihood, SubsetSize: 12}
+		obj, best := geoObjective(t, g, sites, data), geoFit(t, g, sites, data, nil).Result
+		geoNear(t, "Result.Loss", best.Loss, sgd.Value(obj, best.Solution), 1e-12)
+		start := geoMap(obj.Start(0), func(v float64) float64 { return v + 1 })
+		for schedule, preconditioner := range map[sgd.StepSchedule]sgd.Preconditioner{
+			sgd.RobbinsMonro{Scale: 3, Offset: 10}:     obj.Fisher(),
+			sgd.Adam{Rate: sgd.LinearDecay{From: 0.1}}: nil,
+		} {
+			result, err := sgd.Optimize(t.Context(), obj, start, schedule, &sgd.Settings{Epochs: 8, BatchSize: 8, Preconditioner: preconditioner})
+			if err != nil {
+				t.Fatal(err)
+			}
+			geoNear(t, fmt.Sprintf("F from likelihood %d and %T", likelihood, schedule), sgd.Value(obj, result.Solution), best.Loss, 0.003)
+		}
+	}
+}
+
+func TestGeostatFromStartsFarOff(t *testing.T) {
+	geoSkipIfShort(t)
+	sites := geoSites(1500, 2, 1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	g := sgd.Geostat{SubsetSize: 16}
+	obj, best := geoObjective(t, g, sites, data), geoFit(t, g, sites, data, nil).Result
+	for corner := range 8 {
+		start := slices.Clone(best.Solution)
+		for j := range 3 {
+			start[1+j] += math.Log(100) * float64(corner>>j&1*2-1)
+		}
+		result, err := sgd.Optimize(t.Context(), obj, start, nil, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		geoNear(t, fmt.Sprintf("the log-likelihood from %.1f", start), 1500*result.Loss, 1500*best.Loss, 0.05)
+	}
+}
+
+func TestGeostatGivesTheSameBitsOnAnyWorkers(t *testing.T) {
+	sites := geoSites(1100, 2, 1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	g := sgd.Geostat{Covariance: covariance.Matern{}, SubsetSize: 8}
+	one, three := geoFit(t, g, sites, data, &sgd.Settings{Workers: 1}), geoFit(t, g, sites, data, &sgd.Settings{Workers: 3})
+	if !slices.Equal(one.Result.Solution, three.Result.Solution) || !reflect.DeepEqual(one.StdErr, three.StdErr) {
+		t.Errorf("one worker gives %v, and three %v", one.Result.Solution, three.Result.Solution)
+	}
+}
+
+// geoBothSizes runs a test with the exact likelihood and with Vecchia's.
+func geoBothSizes(t *testing.T, test func(t *testing.T, n int)) {
+	t.Run("exact", func(t *testing.T) { test(t, 100) })
+	t.Run("Vecchia", func(t *testing.T) {
+		geoSkipIfShort(t)
+		test(t, 529)
+	})
+}
+
+func geoApply(m *mat.Dense, f func(i, j int, v float64) float64) *mat.Dense {
+	var result mat.Dense
+	result.Apply(f, m)
+	return &result
+}
+
+func geoLattice(n int) *mat.Dense {
+	side := int(math.Sqrt(float64(n)))
+	return geoApply(mat.NewDense(n, 2, nil), func(i, j int, _ float64) float64 { return float64([]int{i / side, i % side}[j]) / float64(side) })
+}
+
+func TestGeostatIgnoresUnitsAndOrigins(t *testing.T) {
+	geoBothSizes(t, func(t *testing.T, n int) {
+		for _, sites := range []*mat.Dense{geoSites(n, 2, 1), geoLattice(n)} {
+			y, targets := geoDraw(t, geoTruth(), sites, nil, 1).Y, geoSites(9, 2, 2)
+			base := geoFit(t, sgd.Geostat{}, sites, sgd.Data{X: sites, Y: y}, nil)
+			wantMean, wantVariance := geoPredict(t, base, targets, targets)
+			for _, c := range []struct{ length, origin, unit, level float64 }{{1000, 0, 1, 0}, {1000, 1e7, 1, 0}, {1, 0, 1e6, 0}, {1e-6, 0, 1e-6, 1}} {
+				move := func(_, _ int, v float64) float64 { return v*c.length + c.origin }
+				moved, at := geoApply(sites, move), geoApply(targets, move)
+				m := geoFit(t, sgd.Geostat{}, moved, sgd.Data{X: moved, Y: geoMap(y, func(v float64) float64 { return v*c.unit + c.level })}, nil)
+				what := fmt.Sprintf("with %+v, the ", c)
+				geoNear(t, what+"range", m.Range/c.length/base.Range, 1, 1e-4)
+				geoNear(t, what+"variance", m.Variance/(c.unit*c.unit)/base.Variance, 1, 1e-4)
+				mean, variance := geoPredict(t, m, at, at)
+				for i := range mean {
+					geoNear(t, what+"kriging mean", (mean[i]-c.level)/c.unit, wantMean[i], 1e-4)
+					geoNear(t, what+"kriging variance", variance[i]/(c.unit*c.unit), wantVariance[i], 1e-4)
+				}
+			}
+		}
+	})
+}
+
+// Whatever the sites, the fit is at least as likely as the truth, and krigs sanely.
+func TestGeostatOnAwkwardSites(t *testing.T) {
+	geoBothSizes(t, func(t *testing.T, n int) {
+		uniform := geoSites(n, 2, 1)
+		noise, noNugget := geoTruth(), geoTruth()
+		noise.Variance, noise.Nugget, noNugget.Nugget = 1e-20, 1, 0
+		for name, c := range map[string]struct {
+			sites *mat.Dense
+			truth *sgd.GeostatModel
+		}{
+			"lattice":    {geoLattice(n), geoTruth()},
+			"line":       {geoApply(uniform, func(i, j int, _ float64) float64 { return uniform.At(i, 0) * float64(1+j) }), geoTruth()},
+			"flat line":  {geoApply(uniform, func(_, j int, v float64) float64 { return v * float64(j) }), geoTruth()},
+			"clusters":   {geoApply(uniform, func(i, j int, v float64) float64 { return uniform.At(i%20, j) + 1e-7*v }), geoTruth()},
+			"two towns":  {geoApply(uniform, func(i, _ int, v float64) float64 { return v + 1e5*float64(i%2) }), geoTruth()},
+			"repeats":    {geoApply(uniform, func(i, j int, _ float64) float64 { return uniform.At(i/3, j) }), geoTruth()},
+			"pure noise": {uniform, noise},
+			"no nugget":  {uniform, noNugget},
+			"space":      {geoSites(n, 3, 1), geoTruth()},
+		} {
+			truth := &sgd.GeostatModel{Beta: c.truth.Beta, Variance: c.truth.Variance, Range: c.truth.Range, Nugget: c.truth.Nugget, Sites: c.sites}
+			truth.Y = geoDraw(t, truth, c.sites, nil, 1).Y
+			for _, family := range []covariance.Family{covariance.Exponential{}, covariance.Matern{}} {
+				t.Run(fmt.Sprintf("%s/%T", name, family), func(t *testing.T) {
+					m := geoFit(t, sgd.Geostat{Covariance: family}, c.sites, sgd.Data{Y: truth.Y}, nil)
+					if got, want := geoExact(t, m), geoExact(t, truth); !(got >= want-0.2) {
+						t.Errorf("the log-likelihood is %v, but %v at the truth", got, want)
+					}
+					_, dim := c.sites.Dims()
+					geoPredict(t, m, c.sites.Slice(0, 40, 0, dim), nil)
+				})
+			}
+		}
+	})
+}
+
+func TestGeostatAtObservedAndFarSites(t *testing.T) {
+	geoBothSizes(t, func(t *testing.T, n int) {
+		sites := geoSites(n, 2, 1)
+		// A deterministic surface drives the smoothness up and the nugget down.
+		smooth := mat.Col(nil, 0, geoApply(sites, func(i, _ int, v float64) float64 { return math.Sin(4*v) + sites.At(i, 1) }))
+		for _, c := range []struct {
+			g sgd.Geostat
+			y []float64
+		}{
+			{sgd.Geostat{Nugget: new(0.0)}, geoDraw(t, geoTruth(), sites, nil, 1).Y},
+			{sgd.Geostat{Nugget: new(0.0), Covariance: covariance.Matern{Smoothness: 2.5}}, smooth},
+			{sgd.Geostat{Covariance: covariance.Matern{}}, smooth},
+		} {
+			m := geoFit(t, c.g, sites, sgd.Data{Y: c.y}, nil)
+			mean, variance := geoPredict(t, m, sites, nil)
+			geoNear(t, "the worst miss at an observed site", floats.Distance(mean, c.y, math.Inf(1)), 0, 1e-3)
+			geoNear(t, "the largest variance there", slices.Max(variance), 0, 1e-9*m.Variance)
+			mean, variance = geoPredict(t, m, mat.NewDense(2, 2, []float64{1e8, 0, -1e29, 1e29}), nil)
+			for i := range mean {
+				geoNear(t, "the mean far away", mean[i], m.Beta[0], 1e-12)
+				geoNear(t, "the variance far away", variance[i]/(m.Variance+m.BetaCovariance.At(0, 0)), 1, 1e-9)
+			}
+		}
+	})
+}
+
+func TestGeostatLeavesOutCopies(t *testing.T) {
+	sites := geoSites(60, 2, 1)
+	y := geoDraw(t, geoTruth(), sites, nil, 1).Y
+	var twice mat.Dense
+	twice.Stack(sites, sites)
+	for _, g := range []sgd.Geostat{{}, {Nugget: new(0.0)}} {
+		once, m := geoFit(t, g, sites, sgd.Data{Y: y}, nil), geoFit(t, g, &twice, sgd.Data{Y: slices.Repeat(y, 2)}, nil)
+		geoNear(t, "the log-likelihood", m.LogLikelihood, once.LogLikelihood, 0.02)
+		geoNear(t, "the number of observations", float64(len(m.Y)), 60, 0)
+	}
+}
+
+func TestGeostatOnTheSphere(t *testing.T) {
+	// A quarter of the equator, across the seam, is a chord of √2 radii.
+	m := &sgd.GeostatModel{Beta: []float64{0}, Variance: 1, Range: 5000, Sphere: true, Sites: mat.NewDense(1, 2, []float64{350, 0}), Y: []float64{1}}
+	mean, _ := geoPredict(t, m, mat.NewDense(3, 2, []float64{80, 0, -100, 0, 17, 90}), nil)
+	for _, v := range mean {
+		geoNear(t, "the correlation", v, math.Exp(-math.Sqrt2*6371.0088/5000), 1e-10)
+	}
+}
+
+func TestVariogram(t *testing.T) {
+	sites := geoSites(200, 2, 1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	v, err := sgd.Geostat{}.Variogram(t.Context(), sites, data, 0.5, 5)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var pairs, distances, squares [5]float64
+	for i := range data.Y {
+		for j := range i {
+			if d := floats.Distance(sites.RawRowView(i), sites.RawRowView(j), 2); d < 0.5 {
+				pairs[int(10*d)]++
+				distances[int(10*d)] += d
+				squares[int(10*d)] += math.Pow(data.Y[i]-data.Y[j], 2)
+			}
+		}
+	}
+	for bin, n := range pairs {
+		geoNear(t, "the pairs", float64(v.Pairs[bin]), n, 0)
+		geoNear(t, "the distance", v.Distance[bin], distances[bin]/n, 1e-12)
+		geoNear(t, "the semivariance", v.Semivariance[bin], squares[bin]/n/2, 1e-12)
+	}
+}
+
+// geoLoneRank is a cluster of one process.
+type geoLoneRank struct{}
+
+func (geoLoneRank) Rank() int           { return 0 }
+func (geoLoneRank) Size() int           { return 1 }
+func (geoLoneRank) Sum([]float64) error { return nil }
+
+func TestGeostatNamesTheCauseOfBadInput(t *testing.T) {
+	sites := geoSites(30, 2, 1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	fit := func(g sgd.Geostat, sites mat.Matrix, data sgd.Data) error {
+		_, err := g.Fit(t.Context(), sites, data, nil)
+		return err
+	}
+	with := func(row, column int, value float64) *mat.Dense {
+		changed := mat.DenseCopyOf(sites)
+		changed.Set(row, column, value)
+		return changed
+	}
+	repeated := mat.DenseCopyOf(sites)
+	repeated.SetRow(9, sites.RawRowView(4))
+	model := geoFit(t, sgd.Geostat{}, sites, data, nil)
+	predict := func(m *sgd.GeostatModel, sites, x mat.Matrix) error {
+		_, _, err := m.Predict(sites, x)
+		return err
+	}
+	_, onCluster := sgd.Geostat{}.Fit(t.Context(), sites, data, &sgd.Settings{Cluster: geoLoneRank{}})
+	_, shortTheta := geoObjective(t, sgd.Geostat{}, sites, data).Model([]float64{1})
+	_, noRange := (&sgd.GeostatModel{Beta: []float64{0}, Variance: 1}).Simulate(t.Context(), sites, nil, 0)
+	anisotropic := covariance.Exponential{Anisotropy: &covariance.Anisotropy{}}
+
+	for want, err := range map[string]error{
+		"rows 4 and 9 (counted from 0) have the same site but different values": fit(sgd.Geostat{Nugget: new(0.0)}, repeated, data),
+
+		"Data.Y is constant":             fit(sgd.Geostat{}, sites, sgd.Data{Y: slices.Repeat([]float64{0.1}, 30)}),
+		"exactly its mean":               fit(sgd.Geostat{}, sites, sgd.Data{X: sites, Y: mat.Col(nil, 1, sites)}),
+		"Data.Y has NaN in row 2":        fit(sgd.Geostat{}, sites, sgd.Data{Y: mat.Col(nil, 0, with(2, 0, math.NaN()))}),
+		"sites has NaN in row 3, column": fit(sgd.Geostat{}, with(3, 1, math.NaN()), data),
+		"Data.X has +Inf in row 5":       fit(sgd.Geostat{}, sites, sgd.Data{X: with(5, 0, math.Inf(1)), Y: data.Y}),
+		"column 0 of Data.X":             fit(sgd.Geostat{}, sites, sgd.Data{X: mat.NewVecDense(30, slices.Repeat([]float64{7}, 30)), Y: data.Y}),
+		"no rows":                        fit(sgd.Geostat{}, nil, sgd.Data{}),
+		"sites is nil":                   fit(sgd.Geostat{}, nil, data),
+		"30 sites, but Data.Y has 29":    fit(sgd.Geostat{}, sites, sgd.Data{Y: data.Y[1:]}),
+		"too few":                        fit(sgd.Geostat{}, sites.Slice(0, 2, 0, 2), sgd.Data{Y: data.Y[:2]}),
+		"all rows have the same site":    fit(sgd.Geostat{}, mat.NewDense(30, 2, nil), data),
+		"beyond the limit":               fit(sgd.Geostat{}, with(0, 0, 1e200), data),
+		"longitude first":                fit(sgd.Geostat{Sphere: true}, with(0, 1, -100), data),
+		"have 3 coordinates":             fit(sgd.Geostat{Sphere: true}, geoSites(30, 3, 1), data),
+		"sites in a plane":               fit(sgd.Geostat{Sphere: true, Covariance: anisotropic}, sites, data),
+		"Nugget must be":                 fit(sgd.Geostat{Nugget: new(-1.0)}, sites, data),
+		"Smoothness must be":             fit(sgd.Geostat{Covariance: covariance.Matern{Smoothness: math.NaN()}}, sites, data),
+		"empty sum":                      fit(sgd.Geostat{Covariance: covariance.Sum{}}, sites, data),
+		"Beta has 2 values":              fit(sgd.Geostat{Beta: []float64{1, 2}}, sites, data),
+		"SubsetSize":                     fit(sgd.Geostat{SubsetSize: 1}, sites, data),
+		"Likelihood":                     fit(sgd.Geostat{Likelihood: 9}, sites, data),
+		"at most 2000 sites":             fit(sgd.Geostat{Likelihood: sgd.Exact}, geoSites(2001, 2, 1), sgd.Data{Y: make([]float64, 2001)}),
+		"Data.Weights":                   fit(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Weights: data.Y}),
+		"Data.Offset":                    fit(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Offset: data.Y}),
+		"one machine":                    onCluster,
+		"θ has 1 values":                 shortTheta,
+		"Range must be":                  noRange,
+		"no observations":                predict(geoTruth(), sites, nil),
+		"x has 2 columns":                predict(model, sites, sites),
+		"sites have 3 coordinates":       predict(model, geoSites(1, 3, 1), nil),
+		"sites has NaN in row 7":         predict(model, with(7, 0, math.NaN()), nil),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want one with %q", err, want)
+		}
+	}
+}
+
+func TestGeostatKeepsItsBestModelWhenCancelled(t *testing.T) {
+	sites := geoSites(1100, 2, 1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	settings := &sgd.Settings{Observer: sgd.ObserverFunc(func(s *sgd.Snapshot) error {
+		if s.Iteration > 0 {
+			cancel()
+		}
+		return nil
+	})}
+	m, err := sgd.Geostat{SubsetSize: 8}.Fit(ctx, sites, data, settings)
+	if !errors.Is(err, context.Canceled) || m == nil || m.Result.Stop != sgd.Cancelled {
+		t.Fatalf("got a model: %v, and the error %v", m != nil, err)
+	}
+	geoPredict(t, m, sites.Slice(0, 4, 0, 2), nil)
+	if m, err := (sgd.Geostat{}).Fit(ctx, sites, data, nil); m != nil || !errors.Is(err, context.Canceled) {
+		t.Errorf("cancelled before its start, Fit gave a model: %v, and the error %v", m != nil, err)
+	}
+}
