@@ -166,11 +166,9 @@ func TestGeostatOnPrecipitation(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		t.Log(m.Range)
 		geoNear(t, fmt.Sprintf("the range from random subsets of %d", size), m.Range, 4.5, 2.5)
 	}
 	m = geoFit(t, sgd.Geostat{Likelihood: sgd.RandomSubsets}, sites, sgd.Data{Y: y}, nil)
-	t.Log(m.Range)
 	geoNear(t, "the range from random subsets with a nil schedule", m.Range, 4.5, 2.5)
 }
 

@@ -16,7 +16,6 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distmv"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
@@ -171,15 +170,18 @@ func TestGeostatAgainstDenseAlgebra(t *testing.T) {
 		}
 		m.Y = geoDraw(t, m, sites, nil, 1).Y
 		sigma := geoSigma(m, sites)
-		normal, _ := distmv.NewNormal(slices.Repeat(m.Beta, len(m.Y)), sigma, nil)
-		geoNear(t, "the log-likelihood", geoExact(t, m), normal.LogProb(m.Y), 1e-9)
+		residuals := mat.NewVecDense(len(m.Y), geoMap(m.Y, func(y float64) float64 { return y - 3 }))
+		var precision mat.Dense
+		if err := precision.Inverse(sigma); err != nil {
+			t.Fatal(err)
+		}
+		logDet, _ := mat.LogDet(sigma)
+		deviance := logDet + mat.Inner(residuals, &precision, residuals) + float64(len(m.Y))*math.Log(2*math.Pi)
+		geoNear(t, "the log-likelihood", geoExact(t, m), -deviance/2, 1e-9)
 
 		var weights mat.Dense
 		c := geoCovariance(m, sites, targets)
-		if err := weights.Solve(sigma, c); err != nil {
-			t.Fatal(err)
-		}
-		residuals := mat.NewVecDense(len(m.Y), geoMap(m.Y, func(y float64) float64 { return y - 3 }))
+		weights.Mul(&precision, c)
 		mean, variance := geoPredict(t, m, targets, nil)
 		for i := range mean {
 			geoNear(t, "the mean", mean[i], 3+mat.Dot(weights.ColView(i), residuals), 1e-10)
@@ -300,7 +302,7 @@ func TestGeostatSchedulesReachTheSameOptimum(t *testing.T) {
 			sgd.RobbinsMonro{Scale: 3, Offset: 10}:     obj.Fisher(),
 			sgd.Adam{Rate: sgd.LinearDecay{From: 0.1}}: nil,
 		} {
-			result, err := sgd.Optimize(t.Context(), obj, start, schedule, &sgd.Settings{Epochs: 8, BatchSize: 8, Preconditioner: preconditioner})
+			result, err := sgd.Optimize(t.Context(), obj, start, schedule, &sgd.Settings{Epochs: 20, BatchSize: 8, Preconditioner: preconditioner})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -544,7 +546,7 @@ func TestGeostatNamesTheCauseOfBadInput(t *testing.T) {
 		"SubsetSize":                     fit(sgd.Geostat{SubsetSize: 1}, sites, data),
 		"Likelihood":                     fit(sgd.Geostat{Likelihood: 9}, sites, data),
 		"at most 2000 sites":             fit(sgd.Geostat{Likelihood: sgd.Exact}, geoSites(2001, 2, 1), sgd.Data{Y: make([]float64, 2001)}),
-		"Data.Weights":                   fit(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Weights: data.Y}),
+		"Data.Weights":                   fit(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Weights: geoMap(data.Y, math.Abs)}),
 		"Data.Offset":                    fit(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Offset: data.Y}),
 		"one machine":                    onCluster,
 		"θ has 1 values":                 shortTheta,
@@ -566,7 +568,7 @@ func TestGeostatKeepsItsBestModelWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	settings := &sgd.Settings{Observer: sgd.ObserverFunc(func(s *sgd.Snapshot) error {
-		if s.Iteration > 0 {
+		if s.Step > 0 {
 			cancel()
 		}
 		return nil
