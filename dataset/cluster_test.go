@@ -13,8 +13,9 @@ import (
 func TestRanksShareAFile(t *testing.T) {
 	for text, o := range map[string]options{
 		"x,c,y\n1,\"p\nq\",Yes\n,r,yes\n3,s,no\n8,r,yes\n": {Target: "y", Missing: dataset.FillMissing},
-		"1 1:1\n2 0:2\n3 7:3\n":                            {},
-		npy("|u1", "False", "(3, 2)", "abcdef"):            {Target: "1"},
+		lateValues:                              {Missing: dataset.FillMissing},
+		"1 1:1\n2 0:2\n3 7:3\n":                 {},
+		npy("|u1", "False", "(3, 2)", "abcdef"): {Target: "1"},
 	} {
 		whole := read(t, text, o)
 		rows := rowsOf(whole)

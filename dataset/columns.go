@@ -14,11 +14,12 @@ import (
 // A field is a column of the file that is used.
 type field struct {
 	sgd.Column
-	position int // in the file, from 0; -1 for a target, weight or offset that is absent
-	levels   *levels
-	words    *sparseRows // of a Text column
-	sum      float64     // of the numbers, and their count, where gaps are filled
-	count    float64
+	position  int  // in the file, from 0; -1 for a target, weight or offset that is absent
+	undecided bool // it has held only gaps so far
+	levels    *levels
+	words     *sparseRows // of a Text column
+	sum       float64     // of the numbers, and their count, where gaps are filled
+	count     float64
 }
 
 // The fields of a table are its inputs and then these three.
@@ -85,7 +86,7 @@ func (c columns) choose(o *Options) ([]field, error) {
 		for _, name := range names {
 			j, e := c.find(name)
 			if e != nil && err == nil {
-				err = fmt.Errorf("Options.%s: %w", option, e)
+				err = fmt.Errorf("in Options.%s, %w", option, e)
 			}
 			positions = append(positions, j)
 		}
@@ -150,6 +151,8 @@ func (c columns) choose(o *Options) ([]field, error) {
 		case role <= target:
 			if k := countKinds(c.sample, j); k.words > 0 && !k.numeric() {
 				f.Kind, f.levels = sgd.Categorical, newLevels(false)
+			} else {
+				f.undecided = k.numbers+k.words == 0 && c.sample != nil
 			}
 		}
 	}
@@ -198,7 +201,7 @@ func checkWidth(s *sgd.Schema) error {
 	width := 0
 	for i := range s.Columns {
 		if width += s.Columns[i].Width(); width > MaxIndex {
-			return fmt.Errorf("X would be wider than the limit of %d columns", MaxIndex)
+			return fmt.Errorf("the indicators and buckets make more columns than the limit of %d", MaxIndex)
 		}
 	}
 	return nil

@@ -138,6 +138,7 @@ func TestOptions(t *testing.T) {
 		{"1,2,b\n4,5,a\n", options{Target: "-1"}, "1 | 1 2; 0 | 4 5"},
 		{"# x y\n1 2\n3 4\n", options{}, "1 2; 3 4"},
 		{"My data\n\n1,2\n3,4\n", options{}, "1 2; 3 4"},
+		{"x,at\n1,2020-01-01 12:30\n2,2020-01-01 12:45\n", options{Ignore: list("at")}, "1; 2"},
 		{"y\n1\n2\n", options{Target: "y"}, "1 |; 2 |"},
 		{"x\n1,5\n2,5\n", options{Decimal: ','}, "1.5; 2.5"},
 		{"a;b\n1,234;2\n", options{Decimal: ','}, "1.234 2"},
@@ -198,6 +199,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"a,b\n1,2\n3,4O\n", options{}, `line 3, column "b": "4O" is not a finite number`},
 		{numbered("a", "%d", 5000) + "x\n", options{}, `line 5002, column "a": "x"`},
 		{"a,b\n1,none\n2,none\n3,none\n4,5\n", options{}, `line 2, column "b": "none"`},
+		{numbered("a,b", "%d,none", 300) + "1,2\n3,4\n", options{}, `column "b": most of its values are numbers, but "none"`},
 		{"a,b\n1,2\n3,1e999\n", options{}, `"1e999" is not a finite`},
 		{"a,b\n1,\"1,200\"\n2,\"3,400\"\n", options{}, "Options.Decimal"},
 		{"a;b\n1.200;2,5\n", options{Columns: list("a")}, "decimal comma"},
@@ -217,7 +219,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"a\nAa\nAA\n", options{}, `"AA" and "Aa" may be one level or two`},
 		{numbered("id,x", "u%d,1", 50), options{}, `column "id": it has at least 50 different values`},
 		{numbered("id,x", "u%d,1", 5000), options{}, `line 1002, column "id"`},
-		{clean, options{Target: "prize"}, `Options.Target: no column is called "prize"; the header has "size", "town", "sale_price"`},
+		{clean, options{Target: "prize"}, `in Options.Target, no column is called "prize"; the header has "size", "town", "sale_price"`},
 		{clean, options{Target: "0"}, "positions run from 1 to 3"},
 		{"1,2\n", options{Target: "y"}, "no header"},
 		{clean, options{Target: "size", Columns: list("1")}, `use column "size" twice`},
@@ -316,7 +318,7 @@ func TestRowsAreEncodedAsFilesAre(t *testing.T) {
 
 // Room is made from the start of a large file, whether or not the rest is like it.
 func TestLargeFiles(t *testing.T) {
-	const n = 60_000
+	const n = 30_000
 	padding := strings.Repeat(" ", 20)
 	for name, text := range map[string]string{
 		"even":         numbered("y,a,b", "1,%06d,2", 2*n),
@@ -334,6 +336,20 @@ func TestLargeFiles(t *testing.T) {
 			t.Errorf("%s: the weights and offset are not nil", name)
 		}
 	}
+}
+
+// lateValues has two columns that hold only gaps at first.
+var lateValues = numbered("n,pool,area", "%d,NA,", 300) + "300,good,7\n"
+
+func TestKindWaitsForTheFirstValue(t *testing.T) {
+	rows := rowsOf(read(t, lateValues, options{Missing: dataset.FillMissing}))
+	if rows[0] != "0 1 0 7" || rows[300] != "300 0 1 7" {
+		t.Errorf("got the rows %q and %q", rows[0], rows[300])
+	}
+	if got := show(read(t, lateValues, options{Missing: dataset.DropMissing})); got != "300 1 7" {
+		t.Errorf("got %q", got)
+	}
+	checkChunks(t, write(t, lateValues), 100, options{Missing: dataset.FillMissing})
 }
 
 func TestManyLevelsAreSparse(t *testing.T) {

@@ -84,8 +84,13 @@ func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
 	if l.declared {
 		return names, l.checkCount(len(names), rows)
 	}
-	commonest := map[string]string{}
+	commonest, numbers, word := map[string]string{}, 0, ""
 	for _, name := range names {
+		if isNumber([]byte(name)) {
+			numbers++
+		} else if name != cell.MissingLevel {
+			word = name
+		}
 		key := strings.ToLower(cell.Loose(name))
 		other, met := commonest[key]
 		if met && cell.Loose(other) != cell.Loose(name) {
@@ -93,6 +98,9 @@ func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
 		} else if !met || counts[name] > counts[other] {
 			commonest[key] = name
 		}
+	}
+	if 2*numbers > len(names) && word != "" {
+		return nil, fmt.Errorf("most of its values are numbers, but %s is not; mend that, or name the column in Options.Categorical", cell.Quote(word))
 	}
 	return slices.Sorted(maps.Values(commonest)), l.checkCount(len(commonest), rows)
 }
@@ -144,6 +152,8 @@ func (l *levels) settle(c *sgd.Column) {
 func (l *levels) rank(id float64) int {
 	if id == unseen {
 		return -1
+	} else if id != id { // a gap from before the column was known to have levels
+		id = 0
 	}
 	return l.ranks[int(id)]
 }

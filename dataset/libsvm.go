@@ -27,7 +27,7 @@ type libsvm struct {
 	y       pile[float64]
 }
 
-var libsvmStart = regexp.MustCompile(`^[ \t]*([^\s;"]+[ \t]+(qid:\d+[ \t]+)?)?\d+:[^\s,;:]+([ \t]+\d+:|[ \t]*$)`)
+var libsvmStart = regexp.MustCompile(`^[ \t]*(([^\s,;|"]+|\d+(,\d+)+)[ \t]+(qid:\d+[ \t]+)?)?\d+:[^\s,;:]+([ \t]+\d+:|[ \t]*$)`)
 
 // looksLikeLIBSVM reports whether most of the first rows with more than a label
 // start as its rows do.

@@ -97,7 +97,7 @@ func (r *records) split() error {
 			break
 		}
 		if len(r.spans) > MaxColumns { // one more may follow a last separator
-			return fmt.Errorf("%s: the row has more columns than the limit of %d", r.where(), MaxColumns)
+			return errTooWide(r.first)
 		}
 		if i < len(line) && line[i] == '"' {
 			closing, end, err := r.closeQuote(i + 1)
@@ -186,6 +186,10 @@ func (r *records) skipSpaces(line []byte, i int) int {
 		i++
 	}
 	return i
+}
+
+func errTooWide(line int) error {
+	return fmt.Errorf("line %d: the row has more columns than the limit of %d", line, MaxColumns)
 }
 
 // filled returns the number of cells up to the last that is not empty.

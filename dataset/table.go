@@ -11,7 +11,6 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/cell"
-	"github.com/sgd/sgd/internal/cluster"
 )
 
 // rows are the raw rows of a table.
@@ -36,23 +35,25 @@ type slot struct {
 // A table decodes rows of named or numbered columns.
 type table struct {
 	rows
-	options *Options
-	schema  *sgd.Schema
-	fields  []field // the inputs, then the roles
-	inputs  int
-	slots   []slot // for each column of the file
-	textual []int  // the fields that are not numeric
-	point   byte
-	header  bool
-	fill    bool
+	options   *Options
+	schema    *sgd.Schema
+	fields    []field // the inputs, then the roles
+	inputs    int
+	slots     []slot // for each column of the file
+	textual   []int  // the fields that are not numeric
+	undecided []int  // those whose kind waits for their first value
+	point     byte
+	header    bool
+	fill      bool
 
 	// A row has one value for each field: a number, NaN for a gap to be filled, a
 	// level's id, or the count of a Text column's entries.
-	values []float64
-	texts  [][]byte
-	x      pile[float64]
-	others [roles]pile[float64]
-	count  int
+	values  []float64
+	texts   [][]byte
+	x       pile[float64]
+	others  [roles]pile[float64]
+	count   int  // of the rows gathered
+	started bool // some row has been
 }
 
 func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
@@ -80,6 +81,8 @@ func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
 		}
 		if f.Kind == sgd.Text {
 			f.words = &sparseRows{}
+		} else if f.undecided {
+			t.undecided = append(t.undecided, k)
 		}
 	}
 	if l.rows > 0 && o.Cluster == nil && t.plain() {
@@ -87,6 +90,30 @@ func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
 	}
 	t.point = l.findPoint(t.slots, o)
 	return t, nil
+}
+
+// next also gives a column its kind at its first value. Every rank sees every row
+// here, so they all agree.
+func (t *table) next() error {
+	if err := t.rows.next(); err != nil || len(t.undecided) == 0 {
+		return err
+	}
+	cells, err := t.cells()
+	t.undecided = slices.DeleteFunc(t.undecided, func(k int) bool {
+		f := &t.fields[k]
+		if f.position >= len(cells) || cell.Missing(cells[f.position]) {
+			return false
+		}
+		if text := cells[f.position]; !isNumber(text) && !formattedNumber.Match(text) {
+			f.Kind, f.levels = sgd.Categorical, newLevels(false)
+			t.slots[f.position].numeric, t.textual = false, append(t.textual, k)
+			if t.started && k < t.inputs {
+				f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
+			}
+		}
+		return true
+	})
+	return err
 }
 
 func (t *table) decode() error {
@@ -111,7 +138,7 @@ func (t *table) decode() error {
 			t.others[role].add(t.values[t.inputs+role])
 		}
 	}
-	t.count++
+	t.count, t.started = t.count+1, true
 	return nil
 }
 
@@ -209,71 +236,4 @@ func (t *table) notNumber(text []byte, k int) error {
 		advice += ", or name the column in Options.Categorical or Ignore"
 	}
 	return fmt.Errorf("%s is not a finite number; %s", cell.Quote(text), advice)
-}
-
-func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
-	if err := t.learnLevels(group, rows); err != nil {
-		return nil, err
-	}
-	if t.fill {
-		if err := t.learnMeans(group); err != nil {
-			return nil, err
-		}
-	}
-	others := t.fields[t.inputs:]
-	t.schema = &sgd.Schema{
-		Target: others[target].Name, Labels: others[target].Levels, Weights: others[weights].Name, Offset: others[offset].Name,
-		Fill: t.fill, DecimalComma: t.point == ',',
-	}
-	for _, f := range t.fields[:t.inputs] {
-		t.schema.Columns = append(t.schema.Columns, f.Column)
-	}
-	if !t.header {
-		t.schema.Positions = len(t.slots)
-	}
-	return t.schema, checkWidth(t.schema)
-}
-
-func (t *table) learnLevels(group *cluster.Group, rows int) error {
-	for _, k := range t.textual {
-		f := &t.fields[k]
-		if f.levels == nil {
-			continue
-		}
-		counts, err := f.levels.pool(group)
-		if err != nil {
-			return err
-		}
-		if f.Levels, err = f.levels.learn(counts, rows); err != nil {
-			return fmt.Errorf("column %q: %w", f.Name, err)
-		}
-		if t.options.Reference && k < t.inputs {
-			first := 0
-			if len(f.Levels) > 1 && f.Levels[0] == cell.MissingLevel {
-				first = 1
-			}
-			f.Reference = f.Levels[first]
-			f.Levels = slices.Delete(f.Levels, first, first+1)
-		}
-		f.levels.settle(&f.Column)
-	}
-	return nil
-}
-
-func (t *table) learnMeans(group *cluster.Group) error {
-	var totals []float64
-	for _, f := range t.fields[:t.inputs] {
-		totals = append(totals, f.sum, f.count)
-	}
-	if err := group.Sum(totals); err != nil {
-		return err
-	}
-	for k := range t.inputs {
-		if f := &t.fields[k]; f.Kind == sgd.Numeric {
-			if f.Mean = totals[2*k] / totals[2*k+1]; math.IsNaN(f.Mean) || math.IsInf(f.Mean, 0) {
-				return fmt.Errorf("column %q has no mean to fill its gaps with; name it in Options.Ignore", f.Name)
-			}
-		}
-	}
-	return nil
 }

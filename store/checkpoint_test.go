@@ -24,7 +24,7 @@ func train(settings sgd.Settings) (*sgd.Result, error) {
 	return sgd.Optimize(context.Background(), obj, obj.Start(0), sgd.Adam{Rate: sgd.Constant(1e-3)}, &settings)
 }
 
-// herald saves whenever it is asked, and says so on its standard output.
+// herald announces each save on its standard output.
 type herald struct{ *store.Checkpoint }
 
 func (h herald) Save(rank int, state map[string][]byte) error {
@@ -34,7 +34,7 @@ func (h herald) Save(rank int, state map[string][]byte) error {
 
 func TestKilledRunEndsOnTheSameBits(t *testing.T) {
 	if path := os.Getenv("SGD_TEST_CHECKPOINT"); path != "" { // the process to be killed
-		must(train(sgd.Settings{Checkpoint: herald{&store.Checkpoint{Path: path, Every: time.Nanosecond}}}))
+		must(train(sgd.Settings{Checkpoint: herald{&store.Checkpoint{Path: path, Every: 3 * time.Millisecond}}}))
 		return
 	}
 	if testing.Short() {
@@ -48,7 +48,7 @@ func TestKilledRunEndsOnTheSameBits(t *testing.T) {
 		child.Env, child.Stderr = append(os.Environ(), "SGD_TEST_CHECKPOINT="+path), os.Stderr
 		saves := must(child.StdoutPipe())
 		must(0, child.Start())
-		for range 1 + random.IntN(2) {
+		for range 1 + random.IntN(3) {
 			saves.Read(make([]byte, 1))
 		}
 		time.Sleep(time.Duration(random.ExpFloat64() * float64(time.Millisecond))) // often within a write
