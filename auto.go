@@ -33,7 +33,10 @@ func (p *problem) defaultSchedule(s *Settings) (StepSchedule, error) {
 
 // tuningFree returns a rule for any problem, and fills in the settings that it needs.
 func (p *problem) tuningFree(s *Settings) StepSchedule {
-	if s.Sampling != FullBatch {
+	sparse := p.Sparse && p.Penalty.Project == nil && p.Env.Group == nil && s.Sampling != FullBatch
+	if sparse {
+		s.BatchSize = cmp.Or(s.BatchSize, 1)
+	} else if s.Sampling != FullBatch {
 		s.BatchSize = cmp.Or(s.BatchSize, min(max(p.Total/64, 1), 32)*p.Env.Group.Size())
 	}
 	if !s.budgeted() {
@@ -41,6 +44,9 @@ func (p *problem) tuningFree(s *Settings) StepSchedule {
 		s.Epochs = max(leastEpochs, leastSteps*cmp.Or(s.BatchSize, p.Total)/p.Total)
 	}
 	decay := LinearDecay{From: 1}
+	if sparse {
+		return ownEngine{sparseFree, decay}
+	}
 	if p.Penalty.Project != nil {
 		return DoG{Rate: decay}
 	}

@@ -51,6 +51,14 @@ func (all Observers) State() State {
 	return state
 }
 
+// checkStateful refuses a stepper that a checkpoint would have to save, but cannot.
+func (s *Settings) checkStateful(stepper Stepper) error {
+	if _, ok := stepper.(Stateful); stepper != nil && !ok && s.Checkpoint != nil {
+		return fmt.Errorf("sgd: Settings.Checkpoint is set, but the stepper %T cannot be saved: it is not Stateful", stepper)
+	}
+	return nil
+}
+
 // checkpoints is the loop's side of the Checkpointer.
 type checkpoints struct {
 	Checkpointer
@@ -176,7 +184,7 @@ func (o *optimizer) identify(schedule StepSchedule) (map[string][]float64, error
 	p, s := o.problem, &o.settings
 	identity := map[string][]float64{
 		"number of rows":       {float64(p.Rows >> 12), float64(p.Rows & 0xfff), float64(o.group.Size())},
-		"number of parameters": {float64(p.Dim >> 12), float64(p.Dim & 0xfff)},
+		"number of parameters": digits(p.Dim),
 		"seed":                 {float64(loop.Hash(s.Seed) & 0xfff), float64(loop.Hash(s.Seed) >> 52), float64(s.Seed & 0xfff)},
 		"batch size":           {float64(cmp.Or(o.method.epochs.Batch, s.BatchSize)), float64(s.LocalSteps)},
 		"sampling":             {float64(s.Sampling)},
@@ -202,6 +210,9 @@ func (o *optimizer) identify(schedule StepSchedule) (map[string][]float64, error
 	}
 	return identity, cmp.Or(err1, err2, err3)
 }
+
+// digits splits a count into numbers small enough for checkIdentity to tell apart.
+func digits(n int) []float64 { return []float64{float64(n >> 12), float64(n & 0xfff)} }
 
 // sketch returns two norms of x, each with random weights, and its sum.
 func sketch(x []float64) []float64 {

@@ -11,6 +11,7 @@ import (
 	"github.com/sgd/sgd/internal/descent"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/rule"
+	"github.com/sgd/sgd/internal/steps"
 	"github.com/sgd/sgd/internal/table"
 )
 
@@ -34,16 +35,18 @@ const (
 	leastRows        = 1 << 21 // small data get more epochs
 )
 
+var errNilContext = errors.New("sgd: the context is nil; pass context.Background()")
+
 // begin checks the arguments of Optimize, and makes all that the loop needs.
 func (o *optimizer) begin(ctx context.Context, obj Objective, start []float64, schedule StepSchedule) (err error) {
 	s := &o.settings
 	if ctx == nil {
-		return errors.New("sgd: the context is nil; pass context.Background()")
+		return errNilContext
 	}
 	if j := table.FirstNonFinite(start); j >= 0 {
 		return fmt.Errorf("sgd: the start has %v in parameter %d", start[j], j)
 	}
-	if err := s.check(); err != nil {
+	if err := cmp.Or(s.check(), require(s.ShuffleBuffer == 0, "Settings.ShuffleBuffer", s.ShuffleBuffer, "left out, except for a stream")); err != nil {
 		return err
 	}
 	if o.problem, err = newProblem(ctx, obj, len(start), s); err != nil {
@@ -108,8 +111,8 @@ func (p *problem) plainMethod(start []float64, schedule StepSchedule, s *Setting
 	if err != nil {
 		return m, err
 	}
-	if _, ok := stepper.(Stateful); stepper != nil && !ok && s.Checkpoint != nil {
-		return m, fmt.Errorf("sgd: Settings.Checkpoint is set, but the stepper %T cannot be saved: it is not Stateful", stepper)
+	if err := s.checkStateful(stepper); err != nil {
+		return m, err
 	}
 	m.answer, _ = stepper.(answerer)
 
@@ -186,6 +189,9 @@ func (p *problem) driver(start []float64, schedule StepSchedule, preconditioner 
 func (p *problem) fastEngine(spec rule.Spec, start []float64, average bool) loop.Engine {
 	if fused, ok := p.fast.(fusedObjective); ok {
 		return fused.engine(p.Env, spec, start, average)
+	}
+	if terms := p.terms(); terms.Support != nil {
+		return steps.NewSparse(terms, spec, start, average)
 	}
 	return nil
 }

@@ -31,6 +31,10 @@ type Settings struct {
 	Averaging      Averaging      // default WeightedAverage
 	Preconditioner Preconditioner // Mₜ; default the identity
 
+	// ShuffleBuffer is the number of rows that a stream gathers and shuffles before
+	// it learns from them. By default it takes them as they come.
+	ShuffleBuffer int
+
 	// Observer, if set, is called at the start, every ObserveEvery steps and at
 	// the end. By default that is every epoch, or every step of a solver.
 	Observer     Observer
@@ -51,7 +55,7 @@ func (s *Settings) check() error {
 		checkSize("Settings.Iterations", s.Iterations), checkSize("Settings.Epochs", s.Epochs),
 		checkSize("Settings.BatchSize", s.BatchSize), checkSize("Settings.Workers", s.Workers),
 		checkSize("Settings.Tolerance", s.Tolerance), checkSize("Settings.ObserveEvery", s.ObserveEvery),
-		checkSize("Settings.LocalSteps", s.LocalSteps),
+		checkSize("Settings.LocalSteps", s.LocalSteps), checkSize("Settings.ShuffleBuffer", s.ShuffleBuffer),
 		require(s.Sampling >= Shuffled && s.Sampling <= FullBatch, "Settings.Sampling", s.Sampling, "Shuffled, Independent, InOrder or FullBatch"),
 		require(s.Sampling != FullBatch || s.BatchSize == 0, "Settings.BatchSize", s.BatchSize, "left out with FullBatch sampling"),
 		require(s.LocalSteps == 0 || s.Cluster != nil, "Settings.LocalSteps", s.LocalSteps, "left out without a Cluster"),

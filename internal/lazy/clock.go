@@ -53,10 +53,7 @@ func (c *clock) state() loop.State {
 	}
 }
 
-// Soft moves x towards zero by the threshold, and no further.
-func Soft(x, threshold float64) float64 { return x - max(-threshold, min(x, threshold)) }
-
-// unsoft returns a z for which Soft(z, threshold) is x.
+// unsoft returns a z for which soft(z, threshold) is x.
 func unsoft(x, threshold float64) float64 {
 	if x == 0 {
 		return 0

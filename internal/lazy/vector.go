@@ -3,12 +3,11 @@
 package lazy
 
 import (
-	"math"
 	"slices"
 	"strconv"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // A Vector is an iterate θ and its running average. A step is one call of Tick,
@@ -38,7 +37,7 @@ type Vector struct {
 	class  []int32 // each coordinate's clock, or nil
 
 	floor         float64 // the least scale
-	ticks, window int     // steps since settling, and the most
+	ticks, window int     // steps since settling, and the most, where there is an L1
 }
 
 const (
@@ -49,28 +48,32 @@ const (
 )
 
 // New returns a Vector that starts at a copy of theta, with an average of zero.
-// Unless it is nil, scale holds each coordinate's factor on both penalties. A
-// Tick then takes time in proportion to the number of distinct values of L2.
-func New(theta []float64, l1, l2 float64, scale []float64, average bool) *Vector {
-	v := &Vector{z: slices.Clone(theta), keep: 1, l1: l1, floor: tiny, window: math.MaxInt}
+func New(theta []float64, l1, l2 float64, average bool) *Vector {
+	v := &Vector{z: slices.Clone(theta), keep: 1, l1: l1, clocks: []clock{{l2: l2, scale: 1}},
+		floor: tiny, window: max(len(theta), minWindow)}
 	if average {
 		v.rest, v.floor = make([]float64, len(theta)), averageFloor
 	}
-	if l2 == 0 || scale == nil {
-		v.clocks = []clock{{l2: l2, scale: 1}}
-	} else {
-		v.class = make([]int32, len(theta))
-		classes := map[float64]int32{}
-		for j, s := range scale {
-			if _, ok := classes[s]; !ok {
-				classes[s] = int32(len(v.clocks))
-				v.clocks = append(v.clocks, clock{l2: l2 * s, scale: 1})
-			}
-			v.class[j] = classes[s]
-		}
+	return v
+}
+
+// NewWeighted is New with penalties for each coordinate, where nil means none.
+// A Tick takes time in proportion to the number of distinct values in l2.
+func NewWeighted(theta, l1, l2 []float64, average bool) *Vector {
+	v := New(theta, 0, 0, average)
+	if l1 != nil {
+		v.l1, v.weight = 1, slices.Clone(l1)
 	}
-	if l1 > 0 {
-		v.weight, v.window = slices.Clone(scale), max(len(theta)/len(v.clocks), minWindow)
+	if l2 != nil {
+		classes := map[float64]int32{}
+		v.clocks, v.class = nil, make([]int32, len(theta))
+		for j, l2 := range l2 {
+			if _, ok := classes[l2]; !ok {
+				classes[l2], v.clocks = int32(len(v.clocks)), append(v.clocks, clock{l2: l2, scale: 1})
+			}
+			v.class[j] = classes[l2]
+		}
+		v.window = max(len(theta)/len(v.clocks), minWindow)
 	}
 	return v
 }
@@ -139,7 +142,7 @@ func (v *Vector) Gather(theta []float64, support []int) {
 	for _, j := range support {
 		c, z := v.clock(j), v.z[j]
 		if v.l1 > 0 {
-			z = Soft(z, v.l1At(j)*c.level)
+			z = objective.Shrink(z, v.l1At(j)*c.level)
 		}
 		theta[j] = c.scale * z
 	}
@@ -167,60 +170,66 @@ func (v *Vector) Scatter(theta, weight []float64, support []int) {
 	}
 }
 
-// Dot returns Σ xₖ·θ[offset+k]. It needs a Vector without a scale or L1.
-func (v *Vector) Dot(x []float64, offset int) float64 {
-	return v.clocks[0].scale * simd.Dot(x, v.z[offset:])
+// Raw opens up a Vector from New that has no L1, for which θ = scale·z.
+// To add δ, add δ/scale to z and, unless rest is nil, −share·δ/scale to rest.
+func (v *Vector) Raw() (z, rest []float64, scale, share float64) {
+	return v.z, v.rest, v.clocks[0].scale, v.clocks[0].share
 }
 
-// Add adds a·xₖ to δ[offset+k]. It needs a Vector without a scale or L1.
-func (v *Vector) Add(a float64, x []float64, offset int) {
+// Ticks is Tick for a stretch of steps, on a Vector that Raw can open. It stops
+// before a step that would change z, and returns the number taken. It fills scales
+// with the scale before each step and after the last, and shares with the share
+// after each. Without an average, mix is nil.
+func (v *Vector) Ticks(scales, shares, eta, mix []float64) (steps int) {
 	c := &v.clocks[0]
-	a /= c.scale
-	simd.Axpy(a, x, v.z[offset:])
-	if v.rest != nil {
-		simd.Axpy(-a*c.share, x, v.rest[offset:])
-	}
-}
-
-// DotSparse returns Σ xₖ·θ[offset+indexₖ]. It needs a Vector without a scale.
-func (v *Vector) DotSparse(index []int32, x []float64, offset int) float64 {
-	c, z, x := &v.clocks[0], v.z[offset:], x[:len(index)]
-	var sum float64
-	if v.l1 == 0 {
-		for k, j := range index {
-			sum += x[k] * z[j]
+	scale, keep, share := c.scale, v.keep, c.share
+	scales[0] = scale
+	for k, eta := range eta {
+		next := scale * (1 - eta*c.l2)
+		if next < v.floor {
+			break
 		}
-		return c.scale * sum
-	}
-	threshold := v.l1 * c.level
-	for k, j := range index {
-		sum += x[k] * Soft(z[j], threshold)
-	}
-	return c.scale * sum
-}
-
-// AddSparse adds a·xₖ to δ[offset+indexₖ]. It needs a Vector without a scale.
-func (v *Vector) AddSparse(a float64, index []int32, x []float64, offset int) {
-	c, z, x := &v.clocks[0], v.z[offset:], x[:len(index)]
-	a /= c.scale
-	if v.l1 == 0 {
-		for k, j := range index {
-			z[j] += a * x[k]
-		}
-		if v.rest != nil {
-			rest := v.rest[offset:]
-			for k, j := range index {
-				rest[j] -= a * c.share * x[k]
+		if mix != nil {
+			if keep*(1-mix[k]) < tiny {
+				break
 			}
+			keep *= 1 - mix[k]
+			share += mix[k] * scale / keep
+			shares[k] = share
 		}
-		return
+		scale, scales[k+1], steps = next, next, k+1
 	}
+	c.scale, v.keep, c.share = scale, keep, share
+	return steps
+}
+
+// Product adds xᵀW to sums, where x is sparse and W is θ as a matrix of
+// len(sums) columns. It needs a Vector from New.
+func (v *Vector) Product(sums []float64, index []int32, x []float64) {
+	c, x := &v.clocks[0], x[:len(index)]
+	threshold := v.l1 * c.level
+	for k := range sums {
+		z, sum := v.z[k:], 0.0
+		for at, j := range index {
+			sum += x[at] * objective.Shrink(z[int(j)*len(sums)], threshold)
+		}
+		sums[k] += c.scale * sum
+	}
+}
+
+// Add adds x·aᵀ to δ, as a matrix like that of Product.
+func (v *Vector) Add(a []float64, index []int32, x []float64) {
+	c, x := &v.clocks[0], x[:len(index)]
 	threshold := v.l1 * c.before
-	for k, j := range index {
-		old := z[j]
-		z[j] = unsoft(Soft(old, threshold)+a*x[k], threshold)
-		if v.rest != nil {
-			v.rest[offset+int(j)] += c.past(old, v.l1) - c.past(z[j], v.l1)
+	for k := range a {
+		factor := a[k] / c.scale
+		for at, j := range index {
+			j := int(j)*len(a) + k
+			old := v.z[j]
+			v.z[j] = unsoft(objective.Shrink(old, threshold)+factor*x[at], threshold)
+			if v.rest != nil {
+				v.rest[j] += c.past(old, v.l1) - c.past(v.z[j], v.l1)
+			}
 		}
 	}
 }
@@ -232,7 +241,7 @@ func (v *Vector) Read(theta, average []float64) {
 		if average != nil {
 			average[j] = v.keep * (v.rest[j] + c.past(z, l1))
 		}
-		theta[j] = c.scale * Soft(z, l1*c.level)
+		theta[j] = c.scale * objective.Shrink(z, l1*c.level)
 	}
 }
 

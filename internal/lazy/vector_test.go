@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // A Vector follows the formulas of its doc comment, applied to every coordinate.
@@ -30,9 +32,9 @@ func TestVectorEqualsEagerSteps(t *testing.T) {
 				scale[j] = pick(0, 0.5, 1)
 			}
 		}
-		v := New(theta, l1, l2, nil, true)
+		v := New(theta, l1, l2, true)
 		if scatter {
-			v = New(theta, l1, l2, scale, true)
+			v = NewWeighted(theta, floats.ScaleTo(make([]float64, dim), l1, scale), floats.ScaleTo(make([]float64, dim), l2, scale), true)
 		}
 		gotTheta, gotAverage := make([]float64, dim), make([]float64, dim)
 		for step := 1.0; step <= steps; step++ {
@@ -42,12 +44,12 @@ func TestVectorEqualsEagerSteps(t *testing.T) {
 				if x *= 1 - eta*l2*scale[j]; j == touched {
 					x += delta
 				}
-				theta[j] = Soft(x, eta*l1*scale[j])
+				theta[j] = objective.Shrink(x, eta*l1*scale[j])
 			}
 			if v.Tick(eta, mix(step)); scatter {
 				v.Scatter(theta, nil, []int{touched})
 			} else {
-				v.AddSparse(delta/2, []int32{int32(touched), int32(touched)}, []float64{1, 1}, 0)
+				v.Add([]float64{delta / 2}, []int32{int32(touched), int32(touched)}, []float64{1, 1})
 			}
 			v.Read(gotTheta, gotAverage)
 			sameZeros := slices.EqualFunc(gotTheta, theta, func(a, b float64) bool { return b != 0 || a == 0 })

@@ -77,11 +77,13 @@ func (p *Pool) Run(tasks int, f func(task, worker int)) {
 	}
 }
 
-// Close stops the workers and waits for them.
+// Close stops the workers and waits for them. A later Run starts new ones.
 func (p *Pool) Close() {
 	if p != nil && p.wake != nil && !p.closed.Swap(true) {
 		close(p.wake)
 		p.workers.Wait()
+		p.wake = nil
+		p.closed.Store(false)
 	}
 }
 

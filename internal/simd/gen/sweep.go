@@ -1,0 +1,302 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"math"
+
+	"github.com/mmcloughlin/avo/gotypes"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// sweepType is simd.Sweep, as the compiler checks.
+const sweepType = `*struct{Values []float64; Indices []int32; Starts []int; Cols, Stride int;
+	Y, Weights, Offsets []float64; WeightScale float64; W, Rest []float64; Intercept, Average, InterceptRate float64;
+	Rows []int; Eta, Mix, Scales, Shares, Z []float64}`
+
+func init() {
+	const all, one = "func(s " + sweepType + ")", "func(s " + sweepType + ", k int, slope float64) float64"
+	file("sweep",
+		kernel{"logisticDense", all, func(m *machine) { newSweep(m, false).logistic() }},
+		kernel{"logisticSparse", all, func(m *machine) { newSweep(m, true).logistic() }},
+		kernel{"advanceDense", one, func(m *machine) { newSweep(m, false).advance() }},
+		kernel{"advanceSparse", one, func(m *machine) { newSweep(m, true).advance() }},
+	)
+}
+
+const (
+	rowsAhead     = 5    // how far ahead a row's values are prefetched; what locates them, twice as far
+	prefetchLimit = 1024 // values of one row; the CPU finds the rest by itself
+)
+
+// A scalar is a register whose first lane holds a float64.
+type scalar = reg.VecVirtual
+
+// A sweep emits the parts of step k. Each step waits for the one before, so the
+// way from one slope to the next is kept as short as it can be.
+type sweep struct {
+	*machine
+	sparse bool
+	fields gotypes.Component
+	k      integer
+}
+
+func newSweep(m *machine, sparse bool) *sweep {
+	return &sweep{m, sparse, m.Dereference(m.Param("s")), m.GP64()}
+}
+
+func (s *sweep) resolve(c gotypes.Component) operand.Mem {
+	b, err := c.Resolve()
+	if err != nil {
+		log.Fatal(err)
+	}
+	return b.Addr
+}
+
+func (s *sweep) field(name string) operand.Mem  { return s.resolve(s.fields.Field(name)) }
+func (s *sweep) length(name string) operand.Mem { return s.resolve(s.fields.Field(name).Len()) }
+
+// word loads an integer.
+func (s *sweep) word(from operand.Op) integer {
+	r := s.GP64()
+	s.MOVQ(from, r)
+	return r
+}
+
+func (s *sweep) base(name string) integer { return s.word(s.resolve(s.fields.Field(name).Base())) }
+
+// item is an element of the named slice of 8-byte values.
+func (s *sweep) item(name string, i integer) operand.Mem { return s.element(s.base(name), i) }
+
+// given runs body unless the named slice is empty.
+func (s *sweep) given(name string, body func()) {
+	s.CMPQ(s.length(name), imm(0))
+	s.unless(s.JEQ, body)
+}
+
+// sd emits a scalar instruction whose last operand is a new register, and returns that.
+func (s *sweep) sd(name string, operands ...operand.Op) scalar {
+	x := s.XMM()
+	s.op(name, append(operands, x)...)
+	return x
+}
+
+func (s *sweep) number(x float64) operand.Mem {
+	bits := math.Float64bits(x)
+	return s.table(fmt.Sprintf("bits%x", bits), bits)
+}
+
+// fma is a·b + c.
+func (s *sweep) fma(a scalar, b, c operand.Op) scalar {
+	sum := s.XMM()
+	if _, inMemory := c.(operand.Mem); inMemory {
+		s.VMOVSD(c, sum)
+	} else {
+		s.VMOVAPD(c, sum)
+	}
+	s.VFMADD231SD(b, a, sum)
+	return sum
+}
+
+// A row is where the values of row i lie.
+type row struct{ i, values, indices, count integer }
+
+// row finds the row of the step so many after k.
+func (s *sweep) row(later int) row {
+	r := row{i: s.word(s.item("Rows", s.k).Offset(8 * later)), values: s.base("Values")}
+	var first integer
+	if s.sparse {
+		start := s.item("Starts", r.i)
+		first, r.count, r.indices = s.word(start), s.word(start.Offset(8)), s.base("Indices")
+		s.SUBQ(first, r.count)
+		s.LEAQ(operand.Mem{Base: r.indices, Index: first, Scale: 4}, r.indices)
+	} else {
+		first, r.count = s.word(s.field("Stride")), s.word(s.field("Cols"))
+		s.IMULQ(r.i, first)
+	}
+	s.LEAQ(s.element(r.values, first), r.values)
+	return r
+}
+
+func (s *sweep) prefetch() {
+	far := s.GP64()
+	s.LEAQ(at(s.k, 2*rowsAhead), far)
+	s.CMPQ(far, s.length("Rows"))
+	s.unless(s.JGE, func() {
+		i := s.word(s.item("Rows", far))
+		s.PREFETCHT0(s.item("Y", i))
+		for _, name := range []string{"Weights", "Offsets"} {
+			s.given(name, func() { s.PREFETCHT0(s.item(name, i)) })
+		}
+		if s.sparse {
+			s.PREFETCHT0(s.item("Starts", i))
+			s.PREFETCHT0(s.item("Starts", i).Offset(8))
+		} else {
+			s.IMULQ(s.field("Stride"), i)
+			s.PREFETCHT0(s.item("Values", i)) // which starts the page walk early
+		}
+
+		r, limit := s.row(rowsAhead), s.word(imm(prefetchLimit))
+		s.CMPQ(r.count, limit)
+		s.CMOVQGT(limit, r.count)
+		s.PREFETCHT0(s.element(r.values, r.count).Offset(-1))
+		if s.sparse {
+			s.PREFETCHT0(operand.Mem{Base: r.indices, Index: r.count, Scale: 4, Disp: -1})
+		}
+		top := s.label("fetch")
+		s.mark(top)
+		s.PREFETCHT0(at(r.values, 0))
+		s.PREFETCHT0(at(r.values, 64))
+		s.ADDQ(imm(128), r.values)
+		if s.sparse {
+			s.PREFETCHT0(at(r.indices, 0))
+			s.ADDQ(imm(64), r.indices)
+		}
+		s.SUBQ(imm(16), r.count)
+		s.JGT(top)
+	})
+}
+
+// nonZeros runs body on each stored value of a sparse row and its place in w.
+func (s *sweep) nonZeros(r row, w integer, body func(slot int, x, w operand.Mem)) {
+	count, values, indices := s.copy(r.count), s.copy(r.values), s.copy(r.indices)
+	run := func(first, n int) {
+		for k := range n {
+			j := s.GP64()
+			s.MOVLQZX(at(indices, 4*k), j)
+			body(first+k, at(values, 8*k), s.element(w, j))
+		}
+		s.ADDQ(imm(4*n), indices)
+		s.ADDQ(imm(8*n), values)
+	}
+	s.countDown(count, 4, func() { run(0, 4) })
+	for _, n := range []int{2, 1} {
+		s.TESTQ(imm(n), count)
+		s.unless(s.JEQ, func() { run(n, n) })
+	}
+}
+
+// dot is x·W.
+func (s *sweep) dot(r row) scalar {
+	w, sums := s.base("W"), []vector{s.zero(), s.zero(), s.zero(), s.zero()}
+	if s.sparse {
+		s.nonZeros(r, w, func(slot int, x, w operand.Mem) { s.VFMADD231SD(w, s.sd("VMOVSD", x), sums[slot].AsX()) })
+		pair := func(k int) scalar { return s.sd("VADDSD", sums[k].AsX(), sums[k+1].AsX()) }
+		return s.sd("VADDSD", pair(0), pair(2))
+	}
+	s.each(s.copy(r.count), len(sums), func(p span) { s.addProduct(sums[p.slot], p.load(r.values), p.load(w)) })
+	return s.sd("VMOVAPD", s.sum(s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3]))).AsX())
+}
+
+// axpy adds a·x to the named vector.
+func (s *sweep) axpy(a scalar, r row, name string) {
+	w := s.base(name)
+	if s.sparse {
+		s.nonZeros(r, w, func(_ int, x, w operand.Mem) { s.VMOVSD(s.fma(a, x, w), w) })
+		return
+	}
+	wide := s.value("VBROADCASTSD", a)
+	s.each(s.copy(r.count), 4, func(p span) {
+		v := p.load(w)
+		s.addProduct(v, wide, p.load(r.values))
+		p.store(w, v)
+	})
+}
+
+// predict returns the terms of the linear predictor dot·scale + shift, and stores it in Z.
+func (s *sweep) predict(r row) (z, dot, scale, shift scalar) {
+	scale, shift = s.sd("VMOVSD", s.item("Scales", s.k)), s.sd("VMOVSD", s.field("Intercept"))
+	s.given("Offsets", func() { s.VADDSD(s.item("Offsets", r.i), shift, shift) })
+	dot = s.dot(r)
+	z = s.fma(dot, scale, shift)
+	s.VMOVSD(z, s.item("Z", s.k))
+	return z, dot, scale, shift
+}
+
+// gain is what the step adds to W, as a multiple of −slope·x.
+func (s *sweep) gain(r row) scalar {
+	gain := s.sd("VMOVSD", s.item("Eta", s.k))
+	s.given("Weights", func() {
+		s.VMULSD(s.sd("VMULSD", s.item("Weights", r.i), s.sd("VMOVSD", s.field("WeightScale"))), gain, gain)
+	})
+	return s.sd("VDIVSD", s.item("Scales", s.k).Offset(8), gain)
+}
+
+// move adds a·x to W, and does as much for the intercept and the averages.
+func (s *sweep) move(a scalar, r row) {
+	s.axpy(a, r, "W")
+	intercept := s.sd("VMOVSD", s.field("Intercept"))
+	s.given("Mix", func() {
+		average := s.sd("VMOVSD", s.field("Average"))
+		s.VMOVSD(s.fma(s.sd("VSUBSD", average, intercept), s.item("Mix", s.k), average), s.field("Average"))
+		s.axpy(s.sd("VMULSD", s.negative(s.item("Shares", s.k)), a), r, "Rest")
+	})
+	rate := s.sd("VMULSD", s.item("Scales", s.k).Offset(8), s.sd("VMOVSD", s.field("InterceptRate")))
+	s.VMOVSD(s.fma(a, rate, intercept), s.field("Intercept"))
+}
+
+func (s *sweep) negative(x operand.Op) scalar {
+	return s.sd("VMULSD", x, s.sd("VMOVSD", s.number(-1)))
+}
+
+// advance ends step k − 1 and begins step k, where there are such steps.
+func (s *sweep) advance() {
+	s.Load(s.Param("k"), s.k)
+	s.DECQ(s.k)
+	s.unless(s.JLT, func() {
+		r := s.row(0)
+		s.move(s.sd("VMULSD", s.address("slope"), s.negative(s.gain(r))), r)
+	})
+	s.INCQ(s.k)
+	s.result(s.zero())
+	s.CMPQ(s.k, s.length("Z"))
+	s.unless(s.JGE, func() {
+		z, _, _, _ := s.predict(s.row(0))
+		s.result(z)
+		s.prefetch()
+	})
+}
+
+// logistic takes every step, with −slope = y/(1 + 2ᵘ) for u = y·z·log₂e.
+func (s *sweep) logistic() {
+	s.XORL(s.k.As32(), s.k.As32())
+	top := s.label("step")
+	s.mark(top)
+	s.prefetch()
+	r := s.row(0)
+	y := s.sd("VMOVSD", s.item("Y", r.i))
+	gain, factor := s.sd("VMULSD", s.gain(r), y), s.sd("VMULSD", s.number(math.Log2E), y)
+	_, dot, scale, shift := s.predict(r)
+	whole, fraction := s.exp2(s.fma(dot, s.sd("VMULSD", factor, scale), s.sd("VMULSD", factor, shift)))
+	s.move(s.sd("VDIVSD", s.fma(whole, fraction, s.number(1)), gain), r)
+	s.INCQ(s.k)
+	s.CMPQ(s.k, s.length("Z"))
+	s.JLT(top)
+}
+
+// exp2 returns two factors of 2ᵘ. Its polynomial is a tree (Estrin, 1960), for low latency.
+func (s *sweep) exp2(u scalar) (whole, fraction scalar) {
+	const limit = 900
+	rounded := s.sd("VROUNDSD", operand.U8(8), u, u)
+	x := s.sd("VSUBSD", rounded, u)
+	exponent := s.sd("VMINSD", s.number(limit), s.sd("VMAXSD", s.number(-limit), rounded))
+	whole = s.sd("VPSLLQ", operand.U8(52), s.sd("VADDSD", s.number(0x1p52+1023), exponent))
+
+	series := []float64{1}
+	for i := 1; i < 16; i++ {
+		series = append(series, float64(series[i-1]*math.Ln2)/float64(i))
+	}
+	var terms []operand.Op
+	for _, c := range economize(series, 11, 0.5) {
+		terms = append(terms, s.number(c))
+	}
+	for ; len(terms) > 2; x = s.sd("VMULSD", x, x) {
+		var pairs []operand.Op
+		for ; len(terms) > 1; terms = terms[2:] {
+			pairs = append(pairs, s.fma(x, terms[1], terms[0]))
+		}
+		terms = append(pairs, terms...)
+	}
+	return whole, s.fma(x, terms[1], terms[0])
+}

@@ -1,0 +1,109 @@
+package simd
+
+import "math"
+
+// A Sweep is a stretch of gradient steps on a linear model, each on one row.
+// The coefficients are W times a scale, which absorbs their shrinking. For
+// i = Rows[k], step k is
+//
+//	Z[k] = Scales[k]·xᵢ·W + Intercept + Offsets[i]
+//	a    = −Eta[k]·Weights[i]·WeightScale·slope(Z[k], Y[i])/Scales[k+1]
+//	W         += a·xᵢ
+//	Rest      −= a·Shares[k]·xᵢ
+//	Average   += Mix[k]·(Intercept − Average)
+//	Intercept += a·Scales[k+1]·InterceptRate
+//
+// There is a step for each element of Z, and at least one. Any further Rows are
+// only prefetched. Nothing checks that the slices are long enough.
+type Sweep = struct {
+	// The rows are sparse, as in sparse.CSR, unless Starts is nil.
+	Values       []float64
+	Indices      []int32
+	Starts       []int
+	Cols, Stride int
+
+	Y, Weights, Offsets []float64 // the last two may be nil
+	WeightScale         float64
+
+	W, Rest                           []float64
+	Intercept, Average, InterceptRate float64
+
+	Rows                        []int
+	Eta, Mix, Scales, Shares, Z []float64 // without Mix, Rest and Average are left alone
+}
+
+// SweepLogistic takes all the steps, with the slope −y/(1 + exp(y·z)).
+func SweepLogistic(s *Sweep) {
+	if s.Starts == nil {
+		logisticDense(s)
+	} else {
+		logisticSparse(s)
+	}
+}
+
+// Advance ends step k − 1 with the slope, and returns Z[k]. Call it for each k
+// from 0 to len(Z).
+func Advance(s *Sweep, k int, slope float64) (z float64) {
+	if s.Starts == nil {
+		return advanceDense(s, k, slope)
+	}
+	return advanceSparse(s, k, slope)
+}
+
+func logisticSparseGo(s *Sweep) { logisticDenseGo(s) }
+
+func logisticDenseGo(s *Sweep) {
+	z := advanceDenseGo(s, 0, 0)
+	for k := range s.Z {
+		y := s.Y[s.Rows[k]]
+		z = advanceDenseGo(s, k+1, -y/(1+math.Exp(y*z)))
+	}
+}
+
+func advanceSparseGo(s *Sweep, k int, slope float64) float64 { return advanceDenseGo(s, k, slope) }
+
+func advanceDenseGo(s *Sweep, k int, slope float64) float64 {
+	if k > 0 {
+		i, a := s.Rows[k-1], -s.Eta[k-1]*slope/s.Scales[k]
+		if s.Weights != nil {
+			a *= s.Weights[i] * s.WeightScale
+		}
+		addRow(s, i, a, s.W)
+		if s.Mix != nil {
+			addRow(s, i, -a*s.Shares[k-1], s.Rest)
+			s.Average += s.Mix[k-1] * (s.Intercept - s.Average)
+		}
+		s.Intercept += a * s.Scales[k] * s.InterceptRate
+	}
+	if k == len(s.Z) {
+		return 0
+	}
+	i := s.Rows[k]
+	s.Z[k] = s.Scales[k]*dotRow(s, i) + s.Intercept
+	if s.Offsets != nil {
+		s.Z[k] += s.Offsets[i]
+	}
+	return s.Z[k]
+}
+
+func dotRow(s *Sweep, i int) (sum float64) {
+	if s.Starts == nil {
+		return Dot(s.Values[i*s.Stride:][:s.Cols], s.W)
+	}
+	values := s.Values[s.Starts[i]:s.Starts[i+1]]
+	for at, j := range s.Indices[s.Starts[i]:][:len(values)] {
+		sum += values[at] * s.W[j]
+	}
+	return sum
+}
+
+func addRow(s *Sweep, i int, a float64, w []float64) {
+	if s.Starts == nil {
+		Axpy(a, s.Values[i*s.Stride:][:s.Cols], w)
+		return
+	}
+	values := s.Values[s.Starts[i]:s.Starts[i+1]]
+	for at, j := range s.Indices[s.Starts[i]:][:len(values)] {
+		w[j] += a * values[at]
+	}
+}

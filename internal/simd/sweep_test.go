@@ -1,0 +1,70 @@
+package simd
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+// randomSweep returns a sweep whose rows and coefficients end at guard pages.
+func randomSweep(t *testing.T, seed uint64) *Sweep {
+	const rows, steps = 9, 30
+	rng := rand.New(rand.NewPCG(seed, 0))
+	numbers := func(n int, low, high float64) []float64 { return guarded(t, uniform[float64](rng, n, low, high), true) }
+	cols := int(1 + seed/16)
+	s := &Sweep{Cols: cols, Stride: cols + 1, W: numbers(cols, -1, 1), Intercept: 0.3, InterceptRate: float64(seed / 32 % 2),
+		Eta: numbers(steps, 0, 0.1), Scales: numbers(steps+1, 0.5, 1), Z: numbers(steps, 0, 1)}
+	size := rows*s.Stride - 1
+	if seed&1 != 0 {
+		s.Starts = []int{0}
+		for range rows {
+			for _, j := range rng.Perm(cols)[:rng.IntN(cols+1)] {
+				s.Indices = append(s.Indices, int32(j))
+			}
+			s.Starts = append(s.Starts, len(s.Indices))
+		}
+		size = len(s.Indices)
+	}
+	s.Values = numbers(size, -1, 1)
+	if seed&2 != 0 {
+		s.Weights, s.WeightScale = numbers(rows, 0, 2), 0.7
+	}
+	if seed&4 != 0 {
+		s.Offsets = numbers(rows, -9, 9)
+		s.Offsets[0], s.Offsets[1] = 1e4, -1e4
+	}
+	if seed&8 != 0 {
+		s.Mix, s.Shares, s.Rest = numbers(steps, 0, 1), numbers(steps, 0, 1), numbers(cols, -1, 1)
+	}
+	for range rows {
+		s.Y = append(s.Y, math.Copysign(1, rng.NormFloat64()))
+	}
+	for range steps + rng.IntN(3) {
+		s.Rows = append(s.Rows, rng.IntN(rows))
+	}
+	return s
+}
+
+func TestSweep(t *testing.T) {
+	outcome := func(s *Sweep) []float64 { return slices.Concat(s.W, s.Rest, s.Z, []float64{s.Intercept, s.Average}) }
+	eachSet(t, func(t *testing.T) {
+		for seed := range uint64(16 * 40) {
+			want, whole, stepwise := randomSweep(t, seed), randomSweep(t, seed), randomSweep(t, seed)
+			logisticDenseGo(want)
+			SweepLogistic(whole)
+			z := Advance(stepwise, 0, 0)
+			for k := range stepwise.Z {
+				y := stepwise.Y[stepwise.Rows[k]]
+				z = Advance(stepwise, k+1, -y/(1+math.Exp(y*z)))
+			}
+			for _, got := range []*Sweep{whole, stepwise} {
+				if !floats.EqualApprox(outcome(got), outcome(want), 1e-14) {
+					t.Fatalf("seed %d: got %v, want %v", seed, outcome(got), outcome(want))
+				}
+			}
+		}
+	})
+}

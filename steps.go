@@ -1,0 +1,64 @@
+package sgd
+
+import (
+	"errors"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/rule"
+	"github.com/sgd/sgd/internal/steps"
+)
+
+// terms returns the problem as package steps takes it.
+func (p *problem) terms() steps.Terms {
+	terms := steps.Terms{AddGradient: func(grad, theta []float64, rows []int, key uint64) float64 {
+		return p.Add(grad, theta, rows, key, false)
+	}}
+	if linear, ok := p.obj.(*LinearObjective); ok {
+		terms = steps.LinearTerms(&linear.problem)
+	} else if p.Sparse {
+		terms.Support = p.obj.(SparseObjective).Support
+	}
+	terms.Penalty, terms.Seed = p.Penalty, p.Env.Seed
+	return terms
+}
+
+// sparseFree returns the engine that needs no tuning for a SparseObjective.
+func sparseFree(p *problem, start []float64, average bool) (_ loop.Engine, err error) {
+	terms := p.terms()
+	if p.Penalty.L1 != nil || p.Penalty.L2 != nil {
+		if _, start, err = terms.Survey(p.Rows, start, p.Env.Ctx.Err); err != nil {
+			return nil, err
+		}
+	}
+	return steps.NewFree(terms, start, average), nil
+}
+
+// onePass is the rule that needs no tuning and no second look at a row.
+var onePass = ownEngine{rate: Constant(1), build: func(p *problem, start []float64, average bool) (loop.Engine, error) {
+	if p.Penalty.Project != nil {
+		return nil, errors.New("sgd: with Penalty.Project, one pass needs a schedule that takes the same step in every coordinate, such as DoG")
+	}
+	if linear, ok := p.fast.(*LinearObjective); ok {
+		return steps.NewOnline(&linear.problem, linear.spec.Classify, start, average), nil
+	}
+	return steps.NewFree(p.terms(), start, average), nil
+}}
+
+func (o *LinearObjective) engine(_ *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine {
+	return steps.NewLinear(&o.problem, spec, start, average)
+}
+
+// An ownEngine is a schedule that finds its own steps, which the rate only multiplies.
+type ownEngine struct {
+	build func(p *problem, start []float64, average bool) (loop.Engine, error)
+	rate  Rate
+}
+
+func (ownEngine) Start(int) (Stepper, error) { return nil, errNoStepper }
+
+func (s ownEngine) engine(p *problem, start []float64, average bool) (loop.Engine, Rate, error) {
+	engine, err := s.build(p, start, average)
+	return engine, s.rate, err
+}
+
+var errNoStepper = errors.New("sgd: this schedule needs the objective itself, so it has no Stepper; pass it to Optimize")
