@@ -1,0 +1,72 @@
+package chart
+
+import (
+	"errors"
+	"image/color"
+	"math"
+	"slices"
+	"strconv"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/sgd/sgd/score"
+)
+
+// Confusion draws a confusion table. A cell is darker the more of its true class it holds.
+type Confusion struct {
+	Title string
+	Table score.Confusion
+}
+
+// Draw implements Chart.
+func (t Confusion) Draw(c draw.Canvas) error {
+	counts, n := t.Table.Counts, len(t.Table.Labels)
+	if n == 0 || len(counts) != n || slices.ContainsFunc(counts, func(row []int) bool { return len(row) != n }) {
+		return errors.New("chart: a confusion table needs labels, and a row and a column for each")
+	}
+	p := newPlot(t.Title, "predicted", "true")
+	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
+		axis.Min, axis.Max, axis.Padding, axis.Tick.Marker = -0.5, float64(n)-0.5, 0, nominal(t.Table.Labels)
+		axis.Tick.Label.Font.Size = min(10, 0.7*c.Size().Y/vg.Length(n))
+	}
+	p.Y.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
+	if labels := &p.X.Tick.Label; slices.ContainsFunc(t.Table.Labels, func(label string) bool {
+		return labels.Width(label) > 0.7*c.Size().X/vg.Length(n)
+	}) {
+		labels.Rotation, labels.XAlign, labels.YAlign = math.Pi/2, draw.XRight, draw.YCenter
+	}
+	p.Add(cells(counts))
+	p.Draw(c)
+	return nil
+}
+
+// cells is a plot.Plotter of counts, with the first row on top.
+type cells [][]int
+
+func (counts cells) Plot(c draw.Canvas, p *plot.Plot) {
+	x, y := p.Transforms(&c)
+	style := p.Y.Tick.Label
+	style.XAlign = draw.XCenter
+	for i, row := range counts {
+		total := 0
+		for _, count := range row {
+			total += count
+		}
+		for j, count := range row {
+			if count <= 0 {
+				continue
+			}
+			darkness := min(1, math.Sqrt(float64(count)/float64(total))) // the root lets rare mistakes show
+			shade, u, v := hue(0), float64(j), float64(i)
+			shade.A = uint8(255 * darkness)
+			c.SetColor(shade)
+			c.Fill(vg.Rectangle{Min: vg.Point{X: x(u - 0.5), Y: y(v + 0.5)}, Max: vg.Point{X: x(u + 0.5), Y: y(v - 0.5)}}.Path())
+			if style.Color = color.Black; darkness > 0.7 {
+				style.Color = color.White
+			}
+			c.FillText(style, vg.Point{X: x(u), Y: y(v)}, strconv.Itoa(count))
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package chart
+
+import (
+	"image/color"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/text"
+	"gonum.org/v1/plot/vg"
+)
+
+// hue returns a colour of Okabe and Ito's set, which stay distinct to the colour-blind.
+func hue(i int) color.NRGBA {
+	hues := [...]uint32{0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0x000000}
+	return rgb(hues[i%len(hues)])
+}
+
+func rgb(hex uint32) color.NRGBA {
+	return color.NRGBA{R: uint8(hex >> 16), G: uint8(hex >> 8), B: uint8(hex), A: 255}
+}
+
+func faint(c color.NRGBA) color.NRGBA {
+	c.A = 70
+	return c
+}
+
+// newPlot returns empty axes in the package's style.
+func newPlot(title, xLabel, yLabel string) *plot.Plot {
+	p := plot.New()
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = printable(title), printable(xLabel), printable(yLabel)
+	for style, size := range map[*text.Style]vg.Length{
+		&p.Title.TextStyle: 13, &p.X.Label.TextStyle: 11, &p.Y.Label.TextStyle: 11,
+		&p.X.Tick.Label: 10, &p.Y.Tick.Label: 10, &p.Legend.TextStyle: 10,
+	} {
+		style.Font.Variant, style.Font.Size = "Sans", size
+	}
+	p.Title.Padding, p.X.Label.Padding, p.Y.Label.Padding = 8, 4, 4
+	p.X.Tick.Marker, p.Y.Tick.Marker = linearTicks(8), linearTicks(8)
+	return p
+}
+
+func newGrid() *plotter.Grid {
+	grid := plotter.NewGrid()
+	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 215}, color.Gray{Y: 215}
+	return grid
+}
+
+// printable replaces the characters that XML cannot hold.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && unicode.IsControl(r) || r == 0xfffe || r == 0xffff {
+			return ' '
+		}
+		return r
+	}, s)
+}
+
+// drawable reports whether an axis has a place for x. Near the ends of float64, its arithmetic would overflow.
+func drawable(x float64) bool { return math.Abs(x) < 1e300 }
+
+// linearTicks marks round numbers, with at most so many gaps between them.
+type linearTicks float64
+
+func (gaps linearTicks) Ticks(low, high float64) []plot.Tick {
+	rough := max((high-low)/float64(gaps), 1e-14*math.Abs(low), 1e-300)
+	step := math.Pow(10, math.Floor(math.Log10(rough)))
+	for _, factor := range []float64{2, 2.5, 2} {
+		if step < rough {
+			step *= factor
+		}
+	}
+	var ticks []plot.Tick
+	for i := math.Ceil(low / step); i*step <= high; i++ {
+		ticks = append(ticks, tick(i*step))
+	}
+	return ticks
+}
+
+// logTicks marks powers of ten, and their multiples if there is room.
+func logTicks(low, high float64) []plot.Tick {
+	first, last := math.Log10(low), math.Log10(high)
+	if last-first < 1 {
+		return linearTicks(8).Ticks(low, high)
+	}
+	multiples, stride := []float64{1}, math.Ceil((last-first)/8)
+	if last-first < 3 {
+		multiples = []float64{1, 2, 5}
+	}
+	var ticks []plot.Tick
+	for power := stride * math.Floor(first/stride); power <= last+1e-9; power += stride {
+		for _, multiple := range multiples {
+			if x := multiple * math.Pow(10, power); x >= low && x <= high {
+				ticks = append(ticks, tick(x))
+			}
+		}
+	}
+	return ticks
+}
+
+func tick(x float64) plot.Tick {
+	return plot.Tick{Value: x, Label: strconv.FormatFloat(x+0, 'g', 15, 64)} // adding 0 drops the sign of −0
+}
+
+func nominal(names []string) plot.ConstantTicks {
+	ticks := make(plot.ConstantTicks, len(names))
+	for i, name := range names {
+		ticks[i] = plot.Tick{Value: float64(i), Label: printable(name)}
+	}
+	return ticks
+}
