@@ -68,7 +68,7 @@ func (a ExponentialAverage) Share(t int, _, _ float64) float64 {
 	if (1-a.Decay)*float64(t) > 40 { // Decay^t is below the last bit
 		return 1 - a.Decay
 	}
-	return (1 - a.Decay) / (1 - math.Pow(a.Decay, float64(t)))
+	return (1 - a.Decay) / (1 - math.Exp(float64(t)*math.Log(a.Decay)))
 }
 
 // NoAverage saves the time and memory of an average. Result.Average is nil.

@@ -41,6 +41,8 @@ func (d Data) check(needX bool) (table.Table, error) {
 	switch {
 	case x.Rows == 0 && n == 0 && d.Cluster == nil:
 		return x, errors.New("sgd: the data have no rows")
+	case d.Y == nil && x.Rows > 0:
+		return x, errors.New("sgd: Data.Y is nil; when reading a file, name the response in dataset.Options.Target")
 	case x.Rows == 0 && n > 0 && needX:
 		return x, errors.New("sgd: Data.X is nil or empty")
 	case x.Rows != n && x.Rows > 0:

@@ -165,7 +165,7 @@ func (p *problem) driver(start []float64, schedule StepSchedule, preconditioner 
 			return nil, nil, fmt.Errorf("sgd: the schedule %T cannot be used with a Preconditioner", schedule)
 		}
 		engine, rate, err := own.engine(p, start, averager != nil)
-		driver.Engine, driver.Rate = engine, over(rate, horizon)
+		driver.Engine, driver.Rate = engine, bulk(over(rate, horizon))
 		return driver, nil, err
 	}
 
@@ -174,7 +174,7 @@ func (p *problem) driver(start []float64, schedule StepSchedule, preconditioner 
 		return nil, nil, err
 	}
 	if r, ok := stepper.(*rule.Stepper); ok {
-		driver.Rate = r.Rate
+		driver.Rate = bulk(r.Rate.(Rate))
 		if preconditioner == nil && p.Env.Group == nil {
 			driver.Engine = p.fastEngine(r.Spec, start, averager != nil)
 		}

@@ -2,9 +2,11 @@ package sgd
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
 	"github.com/sgd/sgd/internal/rule"
+	"github.com/sgd/sgd/internal/simd"
 )
 
 // A Rate is a step size ηₜ, for t counted from 1. Alone it is plain SGD,
@@ -47,14 +49,23 @@ type RobbinsMonro struct {
 
 // At implements Rate.
 func (r RobbinsMonro) At(t int) float64 {
-	switch x := float64(t) + r.Offset; r.Power {
-	case 0, 1:
-		return r.Scale / x
-	case 0.5:
-		return r.Scale / math.Sqrt(x)
-	default:
-		return r.Scale * math.Exp(-r.Power*math.Log(x))
+	return r.Scale / math.Pow(float64(t)+r.Offset, cmp.Or(r.Power, 1))
+}
+
+func (r RobbinsMonro) fill(eta []float64, t int) {
+	if cmp.Or(r.Power, 1) == 1 {
+		for k := range eta {
+			eta[k] = r.Scale / (float64(t+k) + r.Offset)
+		}
+		return
 	}
+	for k := range eta {
+		eta[k] = float64(t+k) + r.Offset
+	}
+	simd.Log(eta, eta)
+	simd.Scale(-r.Power, eta)
+	simd.Exp(eta, eta)
+	simd.Scale(r.Scale, eta)
 }
 
 // Start implements StepSchedule.
@@ -172,6 +183,28 @@ func over(rate Rate, horizon int) Rate {
 		return r
 	}
 	return rate
+}
+
+// bulk returns a function that fills eta with the rates from step t on, which for
+// the commonest rates is much cheaper than calling At for each.
+func bulk(rate Rate) func(eta []float64, t int) error {
+	return func(eta []float64, t int) error {
+		switch r := rate.(type) {
+		case Constant:
+			for k := range eta {
+				eta[k] = float64(r)
+			}
+		case RobbinsMonro:
+			r.fill(eta, t)
+		default:
+			for k := range eta {
+				if eta[k] = r.At(t + k); !(eta[k] >= 0 && eta[k] <= math.MaxFloat64) {
+					return checkSize(fmt.Sprint("the rate at step ", t+k), eta[k])
+				}
+			}
+		}
+		return nil
+	}
 }
 
 // paced is the part of a stepper that follows a Rate.

@@ -87,6 +87,7 @@ type prodigyStepper struct {
 	betas                   [2]float64
 	epsilon, d, r           float64
 	started                 bool
+	powers                  rule.Powers
 	m, v, s, start, scratch []float64
 	adam                    simd.AdamStep[float64]
 }
@@ -97,7 +98,8 @@ func (p *prodigyStepper) Step(theta, grad []float64, t int) float64 {
 	}
 	d, b1, b2 := p.d, p.betas[0], p.betas[1]
 	eta := d * p.rate.At(t)
-	step := eta * math.Sqrt(1-math.Pow(b2, float64(t))) / (1 - math.Pow(b1, float64(t)))
+	mean, root := p.powers.Corrections(t, b1, b2)
+	step := eta * root / mean
 
 	fade := math.Sqrt(b2)
 	p.r = fade*p.r + d*step*simd.Dot(grad, floats.SubTo(p.scratch, p.start, theta))
@@ -117,7 +119,7 @@ func (p *prodigyStepper) EffectiveStep() (float64, []float64) {
 }
 
 func (p *prodigyStepper) State() State {
-	return State{"d": &p.d, "r": &p.r, "started": &p.started, "m": p.m, "v": p.v, "s": p.s, "start": p.start}
+	return State{"d": &p.d, "r": &p.r, "started": &p.started, "powers": p.powers.State(), "m": p.m, "v": p.v, "s": p.s, "start": p.start}
 }
 
 // ScheduleFree does as well as a decaying rate without knowing how long the run
@@ -158,6 +160,7 @@ type freeStepper struct {
 	paced
 	config               ScheduleFree
 	total, step, epsilon float64
+	powers               rule.Powers
 	x, z, v, scales      []float64
 	prox                 func(z []float64, step float64, scales []float64)
 }
@@ -177,7 +180,7 @@ func (s *freeStepper) Step(theta, grad []float64, t int) float64 {
 	if s.v == nil {
 		simd.Axpy(-eta, grad, s.z)
 	} else {
-		root := math.Sqrt(1 - math.Pow(betas[1], float64(t)))
+		_, root := s.powers.Corrections(t, betas[0], betas[1])
 		s.step, s.epsilon = eta*root, s.config.Epsilon*root
 		simd.Adaptive(s.z, grad, s.v, betas[1], 1-betas[1], s.step, s.epsilon)
 	}
@@ -201,4 +204,7 @@ func (s *freeStepper) EffectiveStep() (float64, []float64) {
 
 func (s *freeStepper) SetProx(prox func([]float64, float64, []float64)) { s.prox = prox }
 func (s *freeStepper) Solution() []float64                              { return s.x }
-func (s *freeStepper) State() State                                     { return State{"total": &s.total, "x": s.x, "z": s.z, "v": s.v} }
+
+func (s *freeStepper) State() State {
+	return State{"total": &s.total, "powers": s.powers.State(), "x": s.x, "z": s.z, "v": s.v}
+}

@@ -43,7 +43,8 @@ type Dense struct {
 	averager *Averager
 	proximal proximal
 	watcher  lossObserver
-	scalar   bool // plain steps on so few parameters that calling a kernel costs more than the work
+	plain    bool // the rule is θ ← θ − η·g
+	scalar   bool // there are so few parameters that calling a kernel costs more than the work
 
 	theta, grad, average, before, scales []float64
 	correction, drained                  []float64 // for local steps
@@ -55,9 +56,9 @@ func NewDense(p *objective.Problem, stepper Stepper, metric Metric, averager *Av
 	e := &Dense{problem: p, stepper: stepper, metric: metric, averager: averager, theta: slices.Clone(start), grad: make([]float64, len(start))}
 	e.watcher, _ = stepper.(lossObserver)
 	if s, ok := stepper.(*rule.Stepper); ok {
-		e.rule = s.Rule()
-		e.scalar = s.Kind == rule.Plain && len(start) <= 8 && p.Batch == nil && p.Penalty.Smooth() && metric.Apply == nil
+		e.rule, e.plain = s.Rule(), s.Kind == rule.Plain
 	}
+	e.scalar = len(start) <= 8 && p.Batch == nil && p.Penalty.Smooth() && metric.Apply == nil && e.watcher == nil
 	if averager != nil {
 		e.average = make([]float64, len(start))
 	}
@@ -164,19 +165,33 @@ func (e *Dense) prox(theta []float64, step float64, scales []float64) {
 	e.problem.Penalty.Prox(theta, step, scales)
 }
 
-// scalarSteps is Steps for plain SGD with batches of 1.
+// scalarSteps is Steps for batches of 1.
 func (e *Dense) scalarSteps(b *loop.Batches) (loss float64) {
 	clear(e.grad)
 	for k, i := range b.Rows {
 		loss += e.problem.Terms.AddGradient(e.grad, e.theta, i)
 		theta := e.theta
-		grad, eta := e.grad[:len(theta)], b.Eta[k]
-		e.problem.Penalty.AddGradient(grad, theta)
-		if e.average != nil {
-			average, mix := e.average[:len(theta)], b.Mix[k]
-			for j, x := range theta {
-				average[j] += mix * (x - average[j])
+		grad := e.grad[:len(theta)]
+		for j, l2 := range e.problem.Penalty.L2 {
+			grad[j] += l2 * theta[j]
+		}
+		if e.rule == nil {
+			copy(e.before, theta)
+			if eta := e.stepper.Step(theta, grad, b.T+k); e.average != nil {
+				scalarLerp(e.average, e.before, e.averager.Share(b.T+k, eta))
 			}
+			clear(grad)
+			continue
+		}
+		if e.average != nil {
+			scalarLerp(e.average, theta, b.Mix[k])
+		}
+		eta := b.Eta[k]
+		if !e.plain {
+			e.rule.Prepare(b.T+k, eta)
+			e.rule.Apply(theta, grad, 0)
+			clear(grad)
+			continue
 		}
 		for j, g := range grad {
 			theta[j] -= eta * g
@@ -184,6 +199,12 @@ func (e *Dense) scalarSteps(b *loop.Batches) (loss float64) {
 		}
 	}
 	return loss / float64(len(b.Rows))
+}
+
+func scalarLerp(average, theta []float64, share float64) {
+	for j, x := range theta[:len(average)] {
+		average[j] += share * (x - average[j])
+	}
 }
 
 // Read implements loop.Engine.

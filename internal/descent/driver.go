@@ -3,8 +3,6 @@
 package descent
 
 import (
-	"fmt"
-	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
@@ -44,10 +42,11 @@ func (a *Averager) State() loop.State { return loop.State{"total": &a.total, "st
 
 // A Driver numbers the steps of an Engine and supplies their rates and shares.
 type Driver struct {
-	Engine   loop.Engine
-	Rate     interface{ At(t int) float64 } // nil if the engine finds its own rates and shares
-	Averager *Averager                      // nil if no average is kept
-	T        int                            // steps taken
+	Engine loop.Engine
+	// Rate fills eta from step t on. It is nil if the engine finds its own rates and shares.
+	Rate     func(eta []float64, t int) error
+	Averager *Averager // nil if no average is kept
+	T        int       // steps taken
 	batches  loop.Batches
 }
 
@@ -71,12 +70,8 @@ func (d *Driver) plan(rows []int, size, steps int) (*loop.Batches, error) {
 		return b, nil
 	}
 	b.Eta = slices.Grow(b.Eta[:0], steps)[:steps]
-	for k := range b.Eta {
-		eta := d.Rate.At(b.T + k)
-		b.Eta[k] = eta
-		if !(eta >= 0 && eta <= math.MaxFloat64) {
-			return nil, fmt.Errorf("sgd: the rate at step %d is %v; it must be finite and not negative", b.T+k, eta)
-		}
+	if err := d.Rate(b.Eta, b.T); err != nil {
+		return nil, err
 	}
 	if d.Averager != nil {
 		b.Mix = slices.Grow(b.Mix[:0], steps)[:steps]

@@ -1,6 +1,11 @@
 package objective
 
-import "math"
+import (
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/simd"
+)
 
 // Penalty is J(θ) = Σ L1ⱼ·|θⱼ| + L2ⱼ/2·θⱼ², with the constraints on θ.
 // A nil field is absent, and Lower and Upper are present together.
@@ -8,6 +13,8 @@ type Penalty struct {
 	L1, L2       []float64
 	Lower, Upper []float64
 	Project      func(theta []float64)
+
+	scaled []float64
 }
 
 // Value returns J(θ), whether or not θ meets the constraints.
@@ -28,9 +35,8 @@ func (p *Penalty) Lasso(theta []float64) (sum float64) {
 
 // AddGradient adds the gradient of the smooth part of J.
 func (p *Penalty) AddGradient(grad, theta []float64) {
-	grad, theta = grad[:len(p.L2)], theta[:len(p.L2)]
-	for j, l2 := range p.L2 {
-		grad[j] += l2 * theta[j]
+	if p.L2 != nil {
+		simd.AddProducts(grad, p.L2, theta)
 	}
 }
 
@@ -40,17 +46,17 @@ func (p *Penalty) Smooth() bool { return p.L1 == nil && p.Lower == nil && p.Proj
 // Prox applies the rest of J after a step of step·scalesⱼ in coordinate j.
 // Nil scales are ones. With a step of zero it only enforces the constraints.
 func (p *Penalty) Prox(theta []float64, step float64, scales []float64) {
-	for j, l1 := range p.L1 {
-		if l1 == 0 {
-			continue
-		}
+	if l1 := p.L1; l1 != nil && step > 0 {
 		if scales != nil {
-			l1 *= scales[j]
+			p.scaled = slices.Grow(p.scaled[:0], len(l1))[:len(l1)]
+			clear(p.scaled)
+			simd.AddProducts(p.scaled, l1, scales)
+			l1 = p.scaled
 		}
-		theta[j] = Shrink(theta[j], step*l1)
+		simd.Shrink(theta, l1, step)
 	}
-	for j, lower := range p.Lower {
-		theta[j] = min(max(theta[j], lower), p.Upper[j])
+	if p.Lower != nil {
+		simd.Clamp(theta, p.Lower, p.Upper)
 	}
 	if p.Project != nil {
 		p.Project(theta)

@@ -10,15 +10,14 @@ import (
 type Rule[T simd.Float] struct {
 	spec       Spec
 	m, v, vmax []T
-	t          int        // the last step prepared
-	powers     [2]float64 // Adam's betas to the power t
+	powers     Powers
 	eta        float64
 	adam       simd.AdamStep[T]
 }
 
 // New returns the rule at the start of a run on dim parameters.
 func New[T simd.Float](spec Spec, dim int) *Rule[T] {
-	r := &Rule[T]{spec: spec, powers: [2]float64{1, 1}}
+	r := &Rule[T]{spec: spec}
 	if spec.Kind == Momentum || spec.Kind == Adam {
 		r.m = make([]T, dim)
 	}
@@ -41,21 +40,13 @@ func (r *Rule[T]) Prepare(t int, eta float64) {
 
 func (r *Rule[T]) prepareAdam(t int) {
 	s := &r.spec
-	for k, beta := range [2]float64{s.Beta1, s.Beta2} {
-		if t != r.t+1 {
-			r.powers[k] = math.Pow(beta, float64(t))
-		} else if r.powers[k] > 1e-20 { // beyond this it adds nothing, and would turn subnormal
-			r.powers[k] *= beta
-		}
-	}
-	r.t = t
 	// The bias corrections are folded into the step and ε.
-	root := math.Sqrt(1 - r.powers[1])
+	mean, root := r.powers.Corrections(t, s.Beta1, s.Beta2)
 	r.adam = simd.AdamStep[T]{
 		Beta1: T(s.Beta1), Gain1: T(1 - s.Beta1),
 		Beta2: T(s.Beta2), Gain2: T(1 - s.Beta2),
 		Shrink:  T(1 - r.eta*s.Decay),
-		Step:    T(r.eta * root / (1 - r.powers[0])),
+		Step:    T(r.eta * root / mean),
 		Epsilon: T(s.Epsilon * root),
 	}
 }
@@ -81,5 +72,27 @@ func (r *Rule[T]) Apply(theta, grad []T, offset int) {
 
 // State names what a checkpoint saves.
 func (r *Rule[T]) State() map[string]any {
-	return map[string]any{"m": r.m, "v": r.v, "vmax": r.vmax, "t": &r.t, "powers": r.powers[:]}
+	return map[string]any{"m": r.m, "v": r.v, "vmax": r.vmax, "powers": r.powers.State()}
 }
+
+// Powers holds Adam's betas to the power t, which a product keeps up cheaply.
+type Powers struct {
+	t  int
+	of [2]float64
+}
+
+// Corrections returns 1 − β₁ᵗ and √(1 − β₂ᵗ).
+func (p *Powers) Corrections(t int, beta1, beta2 float64) (mean, root float64) {
+	for k, beta := range [2]float64{beta1, beta2} {
+		if t == 1 || t != p.t+1 {
+			p.of[k] = math.Pow(beta, float64(t))
+		} else if p.of[k] > 1e-20 { // beyond this it adds nothing, and would turn subnormal
+			p.of[k] *= beta
+		}
+	}
+	p.t = t
+	return 1 - p.of[0], math.Sqrt(1 - p.of[1])
+}
+
+// State names what a checkpoint saves.
+func (p *Powers) State() map[string]any { return map[string]any{"t": &p.t, "of": p.of[:]} }

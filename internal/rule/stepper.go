@@ -1,6 +1,10 @@
 package rule
 
-import "math"
+import (
+	"math"
+
+	"github.com/sgd/sgd/internal/simd"
+)
 
 // A Stepper is a Spec as an sgd.Stepper. It allocates its state on first use, as
 // an engine may want only the Spec.
@@ -35,7 +39,7 @@ func (s *Stepper) EffectiveStep() (step float64, scales []float64) {
 	case Plain, Momentum:
 		return step / (1 - s.Beta1), nil
 	case Adam:
-		step, epsilon = step*math.Sqrt(1-r.powers[1]), r.adam.Epsilon
+		step, epsilon = step*math.Sqrt(1-r.powers.of[1]), r.adam.Epsilon
 		if s.AMSGrad {
 			v = r.vmax
 		}
@@ -52,8 +56,6 @@ func InverseRoots(dst, v []float64, epsilon float64) []float64 {
 	if dst == nil {
 		dst = make([]float64, len(v))
 	}
-	for j, v := range v {
-		dst[j] = 1 / (math.Sqrt(v) + epsilon)
-	}
+	simd.InverseRoots(dst, v, epsilon)
 	return dst
 }
