@@ -87,3 +87,21 @@ func TestEncodeErrors(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkPredictRaw(b *testing.B) {
+	text := &sgd.Schema{Columns: []sgd.Column{{Name: "message", Kind: sgd.Text, Buckets: 1 << 18}}}
+	row := rawRow{"age": "41.5", "job": "cook", "message": "Free entry in a weekly draw to win final tickets, text WIN to 87121"}
+	for name, schema := range map[string]*sgd.Schema{"table": rawSchema, "text": text} {
+		model := &sgd.LinearModel{
+			Coef: mat.NewDense(1, schema.Width(), nil), Intercept: []float64{0},
+			Classes: []float64{0, 1}, Link: sgd.LogitLink, Schema: schema,
+		}
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if _, err := model.PredictRaw(row); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

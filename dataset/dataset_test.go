@@ -141,6 +141,7 @@ func TestOptions(t *testing.T) {
 		{"x,at\n1,2020-01-01 12:30\n2,2020-01-01 12:45\n", options{Ignore: list("at")}, "1; 2"},
 		{"y\n1\n2\n", options{Target: "y"}, "1 |; 2 |"},
 		{"x\n1,5\n2,5\n", options{Decimal: ','}, "1.5; 2.5"},
+		{"a,b,\n\"1,5\",x,\n2,5,\n", options{Columns: list("a")}, "1.5; 2"},
 		{"a;b\n1,234;2\n", options{Decimal: ','}, "1.234 2"},
 		{"0,1,2\n3,4,5\n", options{Header: dataset.WithHeader}, "3 4 5"},
 		{"a,1\nb,2\n", options{Header: dataset.NoHeader}, "1 0 1; 0 1 2"},

@@ -73,11 +73,12 @@ func findLayout(rows []sampleRow, o *Options) (*layout, error) {
 		return nil, fmt.Errorf("line %d %w; set Options.Header", top.line, err)
 	case header:
 		l.width, l.sample = filled(top.cells), l.sample[1:]
-		for _, name := range top.cells[:l.width] {
+		l.header = make([]string, l.width)
+		for j, name := range top.cells[:l.width] {
 			if !utf8.Valid(name) {
 				return nil, fmt.Errorf("line %d: %w", top.line, errNotUTF8(name))
 			}
-			l.header = append(l.header, normal(string(name)))
+			l.header[j] = normal(string(name))
 		}
 	case title > 0 && !setApart:
 		return nil, fmt.Errorf("line %d is not as wide as the rows below it, which have no header; if it is a title, set Options.SkipLines", rows[0].line)
@@ -106,7 +107,8 @@ func sample(head lines, separator byte, limit int) (rows []sampleRow, err error)
 		if _, err = r.cells(); err != nil {
 			break
 		}
-		rows, size = append(rows, sampleRow{slices.Clone(r.fields), r.first, r.first > last+1}), size+len(r.fields)
+		rows, size = append(rows, sampleRow{r.fields, r.first, r.first > last+1}), size+len(r.fields)
+		r.fields = nil
 	}
 	if err == io.EOF {
 		err = nil
@@ -194,9 +196,9 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		return o.Header == WithHeader, nil
 	}
 	top, below := rows[0].cells, rows[1:]
-	var texts []string
-	for _, c := range top {
-		texts = append(texts, normal(string(c)))
+	texts := make([]string, len(top))
+	for j, c := range top {
+		texts[j] = normal(string(c))
 	}
 	candidates, positions := cell.NewNames(texts), false
 	for _, name := range o.named() {

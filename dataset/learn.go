@@ -24,6 +24,7 @@ func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
 		Target: others[target].Name, Labels: others[target].Levels, Weights: others[weights].Name, Offset: others[offset].Name,
 		Fill: t.fill, DecimalComma: t.point == ',',
 	}
+	t.schema.Columns = slices.Grow(t.schema.Columns, t.inputs)
 	for _, f := range t.fields[:t.inputs] {
 		t.schema.Columns = append(t.schema.Columns, f.Column)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/sgd/sgd/internal/cell"
 )
@@ -14,14 +15,14 @@ type records struct {
 	*lines
 	separator byte // ' ' is any run of spaces and tabs
 	first     int  // the line that the row starts on
-	quoted    bool // the row has a quote, so next has split it
+	open      bool // the row has not been read, so it may go on past this line
 	spans     []span
 	fields    [][]byte
 }
 
 // A span is a field's place in its row.
 type span struct {
-	start, end int
+	start, end int32
 	quoted     bool
 }
 
@@ -29,68 +30,85 @@ func (r *records) where() string { return fmt.Sprintf("line %d", r.first) }
 
 // next moves to the next row that is not empty.
 func (r *records) next() error {
-	for {
+	if r.open && bytes.IndexByte(r.text(), '"') >= 0 {
+		if err := r.split(); err != nil {
+			return err
+		}
+	}
+	for r.open = false; ; {
 		if err := r.lines.next(); err != nil {
 			return err
 		}
-		r.first = r.number
-		line := r.text()
-		if r.quoted = bytes.IndexByte(line, '"') >= 0; r.quoted {
-			if err := r.split(); err != nil {
-				return err
-			}
-			if filled(r.fields) > 0 {
-				return nil
-			}
-		} else if len(line) > 0 && line[len(line)-1]-'0' < 10 || bytes.ContainsFunc(line, func(c rune) bool { return c != rune(r.separator) && !cell.Blank(c) }) {
+		r.first, r.open = r.number, true
+		if line := r.text(); len(line) > 0 && line[len(line)-1]-'0' < 10 || bytes.ContainsFunc(line, r.isContent) {
 			return nil
+		}
+		if err := r.split(); err != nil || filled(r.fields) > 0 {
+			return err
 		}
 	}
 }
 
+func (r *records) isContent(c rune) bool { return c != rune(r.separator) && c != '"' && !cell.Blank(c) }
+
 // cells returns the row's fields, trimmed.
-func (r *records) cells() ([][]byte, error) {
-	if r.quoted {
-		return r.fields, nil
+func (r *records) cells() (_ [][]byte, err error) {
+	if r.open {
+		err = r.split()
 	}
-	err := r.split()
 	return r.fields, err
 }
 
-// quick reads the common row, with no quotes and no gaps, in one pass.
+// quick reads the common row in one pass: it has no gaps, and its quotes hold no
+// quote or line break.
 func (r *records) quick(slots []slot, point byte, values []float64, texts [][]byte) bool {
-	if r.quoted {
+	if !r.open {
 		return false
 	}
-	line, separator, i := r.text(), r.separator, 0
+	line, separator, barePoint, i := r.text(), r.separator, point, 0
+	if point == separator {
+		barePoint = '0' // never met after digits
+	}
 	for _, s := range slots {
-		if i > len(line) {
-			return false
-		}
 		if i < len(line) && line[i] <= ' ' {
 			i = r.skipSpaces(line, i)
 		}
-		if s.numeric {
-			if values[s.index], i = cell.Scan(line, i, point); i < 0 || i < len(line) && line[i] != separator && !r.endsField(line[i]) {
+		switch start := i; {
+		case i >= len(line):
+			return false
+		case line[i] == '"' && s.numeric:
+			if values[s.index], i = cell.Scan(line, i+1, point); i < 0 || i == len(line) || line[i] != '"' {
 				return false
 			}
-		} else {
-			end := r.fieldEnd(line, i)
-			if end == i && separator == ' ' {
+			i++
+		case line[i] == '"':
+			n := bytes.IndexByte(line[i+1:], '"')
+			if i += n + 2; n < 0 {
 				return false
 			} else if s.index >= 0 {
-				texts[s.index] = cell.Trim(line[i:end])
+				texts[s.index] = cell.Trim(line[start+1 : i-1])
 			}
-			i = end
+		case s.numeric:
+			if values[s.index], i = cell.Scan(line, i, barePoint); i < 0 {
+				return false
+			}
+		default:
+			if i = r.fieldEnd(line, i); s.index >= 0 {
+				texts[s.index] = cell.Trim(line[start:i])
+			}
+		}
+		if i < len(line) && line[i] != separator && !r.endsField(line[i]) {
+			return false
 		}
 		i++
 	}
-	return i >= len(line) || r.skipSpaces(line, i) == len(line)
+	r.open = i < len(line) && r.skipSpaces(line, i) < len(line)
+	return !r.open
 }
 
 // split finds the row's fields, reading on where a quoted one holds line breaks.
 func (r *records) split() error {
-	r.spans = r.spans[:0]
+	r.open, r.spans = false, r.spans[:0]
 	for i := 0; i <= len(r.text()); i++ {
 		line := r.text()
 		if i = r.skipSpaces(line, i); i == len(line) && r.separator == ' ' {
@@ -104,14 +122,14 @@ func (r *records) split() error {
 			if err != nil {
 				return err
 			} else if closing >= 0 {
-				r.spans, i = append(r.spans, span{i + 1, closing, true}), end
+				r.spans, i = append(r.spans, span{int32(i + 1), int32(closing), true}), end
 				continue
 			}
 		}
 		end := r.fieldEnd(r.text(), i)
-		r.spans, i = append(r.spans, span{i, end, false}), end
+		r.spans, i = append(r.spans, span{int32(i), int32(end), false}), end
 	}
-	r.fields = r.fields[:0]
+	r.fields = slices.Grow(r.fields[:0], len(r.spans))
 	for line, k := r.text(), 0; k < len(r.spans); k++ {
 		s := r.spans[k]
 		text := line[s.start:s.end]
