@@ -49,8 +49,12 @@ func Gemm[T Float](op Op, m, n, k int, a []T, lda int, b []T, ldb int, c []T, ld
 		lanes, width = 2*lanes, 4*width
 	}
 	depth, height := k, m
-	if k > maxDepth {
-		depth = evenly(k, maxDepth, 8)
+	limit := maxDepth
+	if op&TransA != 0 {
+		limit /= 2 // a tile then reads a cache line of A for each term
+	}
+	if k > limit {
+		depth = evenly(k, limit, 8)
 	}
 	if m*depth*sizeOf[T]() > blockBytes {
 		height = evenly(m, blockBytes/sizeOf[T]()/depth, tileRows)

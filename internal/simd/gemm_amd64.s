@@ -931,41 +931,86 @@ loop63:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop63
-	VMOVUPS      Y1, (DI)
-	VMASKMOVPS   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DI)
-	VMASKMOVPS   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y5, (DI)
-	VMASKMOVPS   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y7, (DI)
-	VMASKMOVPS   Y8, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y9, (DI)
-	VMASKMOVPS   Y10, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y11, (DI)
-	VMASKMOVPS   Y12, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+6, R9
-	JNE          next59
-	JMP          done28
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip64
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X8, 32(R12)
+	VEXTRACTF128 $0x01, Y8, X8
+	VMOVUPS      X10, 32(R12)(R8*1)
+	VEXTRACTF128 $0x01, Y10, X10
+	VMOVUPS      X12, 32(R12)(R8*2)
+	VEXTRACTF128 $0x01, Y12, X12
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+
+skip64:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip65
+	VMOVSD    X2, 32(R11)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X4, 32(R11)(R8*1)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X6, 32(R11)(R8*2)
+	VUNPCKHPD X6, X6, X6
+	VMOVSD    X8, 32(R12)
+	VUNPCKHPD X8, X8, X8
+	VMOVSD    X10, 32(R12)(R8*1)
+	VUNPCKHPD X10, X10, X10
+	VMOVSD    X12, 32(R12)(R8*2)
+	VUNPCKHPD X12, X12, X12
+	ADDQ      $+8, R11
+	ADDQ      $+8, R12
+
+skip65:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip66
+	VMOVSS X2, 32(R11)
+	VMOVSS X4, 32(R11)(R8*1)
+	VMOVSS X6, 32(R11)(R8*2)
+	VMOVSS X8, 32(R12)
+	VMOVSS X10, 32(R12)(R8*1)
+	VMOVSS X12, 32(R12)(R8*2)
+	ADDQ   $+4, R11
+	ADDQ   $+4, R12
+
+skip66:
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y7, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y9, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y11, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+6, R9
+	JNE     next59
+	JMP     done28
 
 lower61:
 skip60:
 	CMPQ R9, $+5
-	JLT  skip64
+	JLT  skip67
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower65
+	JCS  lower68
 
 	// 5 × 16
 	VXORPS     Y1, Y1, Y1
@@ -979,7 +1024,7 @@ skip60:
 	VXORPS     Y9, Y9, Y9
 	VXORPS     Y10, Y10, Y10
 	CMPB       add+104(FP), $0x00
-	JEQ        skip66
+	JEQ        skip69
 	MOVQ       DI, R11
 	VMOVUPS    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -1007,14 +1052,14 @@ skip60:
 	VMOVAPS    Y10, Y10
 	ADDQ       R8, R11
 
-skip66:
+skip69:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop67:
+loop70:
 	VBROADCASTSS (R11), Y11
 	VMOVUPS      (R13), Y12
 	VFMADD231PS  Y12, Y11, Y1
@@ -1036,35 +1081,76 @@ loop67:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop67
-	VMOVUPS      Y1, (DI)
-	VMASKMOVPS   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DI)
-	VMASKMOVPS   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y5, (DI)
-	VMASKMOVPS   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y7, (DI)
-	VMASKMOVPS   Y8, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y9, (DI)
-	VMASKMOVPS   Y10, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+5, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop70
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip71
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X8, 32(R12)
+	VEXTRACTF128 $0x01, Y8, X8
+	VMOVUPS      X10, 32(R12)(R8*1)
+	VEXTRACTF128 $0x01, Y10, X10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
 
-lower65:
-skip64:
+skip71:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip72
+	VMOVSD    X2, 32(R11)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X4, 32(R11)(R8*1)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X6, 32(R11)(R8*2)
+	VUNPCKHPD X6, X6, X6
+	VMOVSD    X8, 32(R12)
+	VUNPCKHPD X8, X8, X8
+	VMOVSD    X10, 32(R12)(R8*1)
+	VUNPCKHPD X10, X10, X10
+	ADDQ      $+8, R11
+	ADDQ      $+8, R12
+
+skip72:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip73
+	VMOVSS X2, 32(R11)
+	VMOVSS X4, 32(R11)(R8*1)
+	VMOVSS X6, 32(R11)(R8*2)
+	VMOVSS X8, 32(R12)
+	VMOVSS X10, 32(R12)(R8*1)
+	ADDQ   $+4, R11
+	ADDQ   $+4, R12
+
+skip73:
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y7, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y9, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+5, R9
+	JNE     next59
+	JMP     done28
+
+lower68:
+skip67:
 	CMPQ R9, $+4
-	JLT  skip68
+	JLT  skip74
 
 	// 4 × 16
 	VXORPS     Y1, Y1, Y1
@@ -1076,7 +1162,7 @@ skip64:
 	VXORPS     Y7, Y7, Y7
 	VXORPS     Y8, Y8, Y8
 	CMPB       add+104(FP), $0x00
-	JEQ        skip70
+	JEQ        skip76
 	MOVQ       DI, R11
 	VMOVUPS    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -1099,14 +1185,14 @@ skip64:
 	VMOVAPS    Y8, Y8
 	ADDQ       R8, R11
 
-skip70:
+skip76:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop71:
+loop77:
 	VBROADCASTSS (R11), Y9
 	VMOVUPS      (R13), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -1125,30 +1211,67 @@ loop71:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop71
-	VMOVUPS      Y1, (DI)
-	VMASKMOVPS   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DI)
-	VMASKMOVPS   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y5, (DI)
-	VMASKMOVPS   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y7, (DI)
-	VMASKMOVPS   Y8, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+4, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop77
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip78
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X8, 32(R12)
+	VEXTRACTF128 $0x01, Y8, X8
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
 
-skip68:
+skip78:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip79
+	VMOVSD    X2, 32(R11)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X4, 32(R11)(R8*1)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X6, 32(R11)(R8*2)
+	VUNPCKHPD X6, X6, X6
+	VMOVSD    X8, 32(R12)
+	VUNPCKHPD X8, X8, X8
+	ADDQ      $+8, R11
+	ADDQ      $+8, R12
+
+skip79:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip80
+	VMOVSS X2, 32(R11)
+	VMOVSS X4, 32(R11)(R8*1)
+	VMOVSS X6, 32(R11)(R8*2)
+	VMOVSS X8, 32(R12)
+	ADDQ   $+4, R11
+	ADDQ   $+4, R12
+
+skip80:
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y7, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+4, R9
+	JNE     next59
+	JMP     done28
+
+skip74:
 	CMPQ R9, $+3
-	JLT  skip72
+	JLT  skip81
 
 	// 3 × 16
 	VXORPS     Y1, Y1, Y1
@@ -1158,7 +1281,7 @@ skip68:
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	CMPB       add+104(FP), $0x00
-	JEQ        skip74
+	JEQ        skip83
 	MOVQ       DI, R11
 	VMOVUPS    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -1176,12 +1299,12 @@ skip68:
 	VMOVAPS    Y6, Y6
 	ADDQ       R8, R11
 
-skip74:
+skip83:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop75:
+loop84:
 	VBROADCASTSS (R11), Y7
 	VMOVUPS      (R12), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -1196,26 +1319,54 @@ loop75:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop75
-	VMOVUPS      Y1, (DI)
-	VMASKMOVPS   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DI)
-	VMASKMOVPS   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y5, (DI)
-	VMASKMOVPS   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+3, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop84
+	MOVQ         DI, R11
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip85
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	ADDQ         $+16, R11
 
-skip72:
+skip85:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip86
+	VMOVSD    X2, 32(R11)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X4, 32(R11)(R8*1)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X6, 32(R11)(R8*2)
+	VUNPCKHPD X6, X6, X6
+	ADDQ      $+8, R11
+
+skip86:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip87
+	VMOVSS X2, 32(R11)
+	VMOVSS X4, 32(R11)(R8*1)
+	VMOVSS X6, 32(R11)(R8*2)
+	ADDQ   $+4, R11
+
+skip87:
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+3, R9
+	JNE     next59
+	JMP     done28
+
+skip81:
 	CMPQ R9, $+2
-	JLT  skip76
+	JLT  skip88
 
 	// 2 × 16
 	VXORPS     Y1, Y1, Y1
@@ -1223,7 +1374,7 @@ skip72:
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	CMPB       add+104(FP), $0x00
-	JEQ        skip78
+	JEQ        skip90
 	MOVQ       DI, R11
 	VMOVUPS    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -1236,12 +1387,12 @@ skip72:
 	VMOVAPS    Y4, Y4
 	ADDQ       R8, R11
 
-skip78:
+skip90:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop79:
+loop91:
 	VBROADCASTSS (R11), Y5
 	VMOVUPS      (R12), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1253,28 +1404,52 @@ loop79:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop79
-	VMOVUPS      Y1, (DI)
-	VMASKMOVPS   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DI)
-	VMASKMOVPS   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+2, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop91
+	MOVQ         DI, R11
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip92
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	ADDQ         $+16, R11
 
-skip76:
+skip92:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip93
+	VMOVSD    X2, 32(R11)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X4, 32(R11)(R8*1)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $+8, R11
+
+skip93:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip94
+	VMOVSS X2, 32(R11)
+	VMOVSS X4, 32(R11)(R8*1)
+	ADDQ   $+4, R11
+
+skip94:
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+2, R9
+	JNE     next59
+	JMP     done28
+
+skip88:
 	CMPQ R9, $+1
-	JLT  skip80
+	JLT  skip95
 
 	// 1 × 16
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	CMPB       add+104(FP), $0x00
-	JEQ        skip82
+	JEQ        skip97
 	MOVQ       DI, R11
 	VMOVUPS    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -1282,12 +1457,12 @@ skip76:
 	VMOVAPS    Y2, Y2
 	ADDQ       R8, R11
 
-skip82:
+skip97:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop83:
+loop98:
 	VBROADCASTSS (R11), Y3
 	VMOVUPS      (R12), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -1296,26 +1471,46 @@ loop83:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop83
-	VMOVUPS      Y1, (DI)
-	VMASKMOVPS   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+1, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop98
+	MOVQ         DI, R11
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip99
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	ADDQ         $+16, R11
 
-skip80:
+skip99:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip100
+	VMOVSD    X2, 32(R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $+8, R11
+
+skip100:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip101
+	VMOVSS X2, 32(R11)
+	ADDQ   $+4, R11
+
+skip101:
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+1, R9
+	JNE     next59
+	JMP     done28
+
+skip95:
 skip58:
 	CMPQ R10, $+8
-	JNE  skip84
+	JNE  skip102
 
-next85:
+next103:
 	CMPQ R9, $+6
-	JLT  skip86
+	JLT  skip104
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower87
+	JCS  lower105
 
 	// 6 × 8
 	VXORPS  Y1, Y1, Y1
@@ -1325,7 +1520,7 @@ next85:
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
 	CMPB    add+104(FP), $0x00
-	JEQ     skip88
+	JEQ     skip106
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1346,14 +1541,14 @@ next85:
 	VMOVAPS Y6, Y6
 	ADDQ    R8, R11
 
-skip88:
+skip106:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop89:
+loop107:
 	VBROADCASTSS (R11), Y7
 	VMOVUPS      (R13), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -1371,7 +1566,7 @@ loop89:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop89
+	JNE          loop107
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1391,16 +1586,16 @@ loop89:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
-	JNE          next85
+	JNE          next103
 	JMP          done28
 
-lower87:
-skip86:
+lower105:
+skip104:
 	CMPQ R9, $+5
-	JLT  skip90
+	JLT  skip108
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower91
+	JCS  lower109
 
 	// 5 × 8
 	VXORPS  Y1, Y1, Y1
@@ -1409,7 +1604,7 @@ skip86:
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	CMPB    add+104(FP), $0x00
-	JEQ     skip92
+	JEQ     skip110
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1427,14 +1622,14 @@ skip86:
 	VMOVAPS Y5, Y5
 	ADDQ    R8, R11
 
-skip92:
+skip110:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop93:
+loop111:
 	VBROADCASTSS (R11), Y6
 	VMOVUPS      (R13), Y7
 	VFMADD231PS  Y7, Y6, Y1
@@ -1450,7 +1645,7 @@ loop93:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop93
+	JNE          loop111
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1467,13 +1662,13 @@ loop93:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
-	JNE          next85
+	JNE          next103
 	JMP          done28
 
-lower91:
-skip90:
+lower109:
+skip108:
 	CMPQ R9, $+4
-	JLT  skip94
+	JLT  skip112
 
 	// 4 × 8
 	VXORPS  Y1, Y1, Y1
@@ -1481,7 +1676,7 @@ skip90:
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	CMPB    add+104(FP), $0x00
-	JEQ     skip96
+	JEQ     skip114
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1496,14 +1691,14 @@ skip90:
 	VMOVAPS Y4, Y4
 	ADDQ    R8, R11
 
-skip96:
+skip114:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop97:
+loop115:
 	VBROADCASTSS (R11), Y5
 	VMOVUPS      (R13), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1517,7 +1712,7 @@ loop97:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop97
+	JNE          loop115
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1531,19 +1726,19 @@ loop97:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
-	JNE          next85
+	JNE          next103
 	JMP          done28
 
-skip94:
+skip112:
 	CMPQ R9, $+3
-	JLT  skip98
+	JLT  skip116
 
 	// 3 × 8
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	CMPB    add+104(FP), $0x00
-	JEQ     skip100
+	JEQ     skip118
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1555,12 +1750,12 @@ skip94:
 	VMOVAPS Y3, Y3
 	ADDQ    R8, R11
 
-skip100:
+skip118:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop101:
+loop119:
 	VBROADCASTSS (R11), Y4
 	VMOVUPS      (R12), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -1571,7 +1766,7 @@ loop101:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop101
+	JNE          loop119
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1582,18 +1777,18 @@ loop101:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
-	JNE          next85
+	JNE          next103
 	JMP          done28
 
-skip98:
+skip116:
 	CMPQ R9, $+2
-	JLT  skip102
+	JLT  skip120
 
 	// 2 × 8
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	CMPB    add+104(FP), $0x00
-	JEQ     skip104
+	JEQ     skip122
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1602,12 +1797,12 @@ skip98:
 	VMOVAPS Y2, Y2
 	ADDQ    R8, R11
 
-skip104:
+skip122:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop105:
+loop123:
 	VBROADCASTSS (R11), Y3
 	VMOVUPS      (R12), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -1616,7 +1811,7 @@ loop105:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop105
+	JNE          loop123
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1624,53 +1819,53 @@ loop105:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
-	JNE          next85
+	JNE          next103
 	JMP          done28
 
-skip102:
+skip120:
 	CMPQ R9, $+1
-	JLT  skip106
+	JLT  skip124
 
 	// 1 × 8
 	VXORPS  Y1, Y1, Y1
 	CMPB    add+104(FP), $0x00
-	JEQ     skip108
+	JEQ     skip126
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
 	ADDQ    R8, R11
 
-skip108:
+skip126:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop109:
+loop127:
 	VBROADCASTSS (R11), Y2
 	VMOVUPS      (R12), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop109
+	JNE          loop127
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
-	JNE          next85
+	JNE          next103
 	JMP          done28
 
-skip106:
-skip84:
+skip124:
+skip102:
 	CMPQ R10, $+0
-	JLE  skip110
+	JLE  skip128
 
-next111:
+next129:
 	CMPQ R9, $+6
-	JLT  skip112
+	JLT  skip130
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower113
+	JCS  lower131
 
 	// 6 × 8
 	VXORPS     Y1, Y1, Y1
@@ -1680,7 +1875,7 @@ next111:
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	CMPB       add+104(FP), $0x00
-	JEQ        skip114
+	JEQ        skip132
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -1701,14 +1896,14 @@ next111:
 	VMOVAPS    Y6, Y6
 	ADDQ       R8, R10
 
-skip114:
+skip132:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop115:
+loop133:
 	VBROADCASTSS (R10), Y7
 	VMASKMOVPS   (R12), Y0, Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -1726,36 +1921,81 @@ loop115:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop115
-	VMASKMOVPS   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y5, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y6, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+6, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop133
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip134
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X5, (R11)(R8*1)
+	VEXTRACTF128 $0x01, Y5, X5
+	VMOVUPS      X6, (R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
 
-lower113:
-skip112:
+skip134:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip135
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	VMOVSD    X2, (R10)(R8*1)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X3, (R10)(R8*2)
+	VUNPCKHPD X3, X3, X3
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X5, (R11)(R8*1)
+	VUNPCKHPD X5, X5, X5
+	VMOVSD    X6, (R11)(R8*2)
+	VUNPCKHPD X6, X6, X6
+	ADDQ      $+8, R10
+	ADDQ      $+8, R11
+
+skip135:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip136
+	VMOVSS X1, (R10)
+	VMOVSS X2, (R10)(R8*1)
+	VMOVSS X3, (R10)(R8*2)
+	VMOVSS X4, (R11)
+	VMOVSS X5, (R11)(R8*1)
+	VMOVSS X6, (R11)(R8*2)
+	ADDQ   $+4, R10
+	ADDQ   $+4, R11
+
+skip136:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+6, R9
+	JNE  next129
+	JMP  done28
+
+lower131:
+skip130:
 	CMPQ R9, $+5
-	JLT  skip116
+	JLT  skip137
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower117
+	JCS  lower138
 
 	// 5 × 8
 	VXORPS     Y1, Y1, Y1
@@ -1764,7 +2004,7 @@ skip112:
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
 	CMPB       add+104(FP), $0x00
-	JEQ        skip118
+	JEQ        skip139
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -1782,14 +2022,14 @@ skip112:
 	VMOVAPS    Y5, Y5
 	ADDQ       R8, R10
 
-skip118:
+skip139:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop119:
+loop140:
 	VBROADCASTSS (R10), Y6
 	VMASKMOVPS   (R12), Y0, Y7
 	VFMADD231PS  Y7, Y6, Y1
@@ -1805,30 +2045,71 @@ loop119:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop119
-	VMASKMOVPS   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y5, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+5, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop140
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip141
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X5, (R11)(R8*1)
+	VEXTRACTF128 $0x01, Y5, X5
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
 
-lower117:
-skip116:
+skip141:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip142
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	VMOVSD    X2, (R10)(R8*1)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X3, (R10)(R8*2)
+	VUNPCKHPD X3, X3, X3
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X5, (R11)(R8*1)
+	VUNPCKHPD X5, X5, X5
+	ADDQ      $+8, R10
+	ADDQ      $+8, R11
+
+skip142:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip143
+	VMOVSS X1, (R10)
+	VMOVSS X2, (R10)(R8*1)
+	VMOVSS X3, (R10)(R8*2)
+	VMOVSS X4, (R11)
+	VMOVSS X5, (R11)(R8*1)
+	ADDQ   $+4, R10
+	ADDQ   $+4, R11
+
+skip143:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+5, R9
+	JNE  next129
+	JMP  done28
+
+lower138:
+skip137:
 	CMPQ R9, $+4
-	JLT  skip120
+	JLT  skip144
 
 	// 4 × 8
 	VXORPS     Y1, Y1, Y1
@@ -1836,7 +2117,7 @@ skip116:
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	CMPB       add+104(FP), $0x00
-	JEQ        skip122
+	JEQ        skip146
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -1851,14 +2132,14 @@ skip116:
 	VMOVAPS    Y4, Y4
 	ADDQ       R8, R10
 
-skip122:
+skip146:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop123:
+loop147:
 	VBROADCASTSS (R10), Y5
 	VMASKMOVPS   (R12), Y0, Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1872,33 +2153,70 @@ loop123:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop123
-	VMASKMOVPS   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+4, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop147
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip148
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
 
-skip120:
+skip148:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip149
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	VMOVSD    X2, (R10)(R8*1)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X3, (R10)(R8*2)
+	VUNPCKHPD X3, X3, X3
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $+8, R10
+	ADDQ      $+8, R11
+
+skip149:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip150
+	VMOVSS X1, (R10)
+	VMOVSS X2, (R10)(R8*1)
+	VMOVSS X3, (R10)(R8*2)
+	VMOVSS X4, (R11)
+	ADDQ   $+4, R10
+	ADDQ   $+4, R11
+
+skip150:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+4, R9
+	JNE  next129
+	JMP  done28
+
+skip144:
 	CMPQ R9, $+3
-	JLT  skip124
+	JLT  skip151
 
 	// 3 × 8
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
 	CMPB       add+104(FP), $0x00
-	JEQ        skip126
+	JEQ        skip153
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -1910,12 +2228,12 @@ skip120:
 	VMOVAPS    Y3, Y3
 	ADDQ       R8, R10
 
-skip126:
+skip153:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop127:
+loop154:
 	VBROADCASTSS (R10), Y4
 	VMASKMOVPS   (R11), Y0, Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -1926,29 +2244,57 @@ loop127:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop127
-	VMASKMOVPS   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+3, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop154
+	MOVQ         DI, R10
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip155
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	ADDQ         $+16, R10
 
-skip124:
+skip155:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip156
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	VMOVSD    X2, (R10)(R8*1)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X3, (R10)(R8*2)
+	VUNPCKHPD X3, X3, X3
+	ADDQ      $+8, R10
+
+skip156:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip157
+	VMOVSS X1, (R10)
+	VMOVSS X2, (R10)(R8*1)
+	VMOVSS X3, (R10)(R8*2)
+	ADDQ   $+4, R10
+
+skip157:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+3, R9
+	JNE  next129
+	JMP  done28
+
+skip151:
 	CMPQ R9, $+2
-	JLT  skip128
+	JLT  skip158
 
 	// 2 × 8
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	CMPB       add+104(FP), $0x00
-	JEQ        skip130
+	JEQ        skip160
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -1957,12 +2303,12 @@ skip124:
 	VMOVAPS    Y2, Y2
 	ADDQ       R8, R10
 
-skip130:
+skip160:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop131:
+loop161:
 	VBROADCASTSS (R10), Y3
 	VMASKMOVPS   (R11), Y0, Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -1971,52 +2317,96 @@ loop131:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop131
-	VMASKMOVPS   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPS   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+2, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop161
+	MOVQ         DI, R10
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip162
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	ADDQ         $+16, R10
 
-skip128:
+skip162:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip163
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	VMOVSD    X2, (R10)(R8*1)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $+8, R10
+
+skip163:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip164
+	VMOVSS X1, (R10)
+	VMOVSS X2, (R10)(R8*1)
+	ADDQ   $+4, R10
+
+skip164:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+2, R9
+	JNE  next129
+	JMP  done28
+
+skip158:
 	CMPQ R9, $+1
-	JLT  skip132
+	JLT  skip165
 
 	// 1 × 8
 	VXORPS     Y1, Y1, Y1
 	CMPB       add+104(FP), $0x00
-	JEQ        skip134
+	JEQ        skip167
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
 	ADDQ       R8, R10
 
-skip134:
+skip167:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop135:
+loop168:
 	VBROADCASTSS (R10), Y2
 	VMASKMOVPS   (R11), Y0, Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop135
-	VMASKMOVPS   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+1, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop168
+	MOVQ         DI, R10
+	TESTB        $0x04, cols+8(FP)
+	JEQ          skip169
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	ADDQ         $+16, R10
 
-skip132:
-skip110:
+skip169:
+	TESTB     $0x02, cols+8(FP)
+	JEQ       skip170
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $+8, R10
+
+skip170:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip171
+	VMOVSS X1, (R10)
+	ADDQ   $+4, R10
+
+skip171:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+1, R9
+	JNE  next129
+	JMP  done28
+
+skip165:
+skip128:
 done28:
 	VZEROUPPER
 	RET
@@ -2911,41 +3301,68 @@ loop63:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop63
-	VMOVUPD      Y1, (DI)
-	VMASKMOVPD   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y3, (DI)
-	VMASKMOVPD   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y5, (DI)
-	VMASKMOVPD   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y7, (DI)
-	VMASKMOVPD   Y8, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y9, (DI)
-	VMASKMOVPD   Y10, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y11, (DI)
-	VMASKMOVPD   Y12, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+6, R9
-	JNE          next59
-	JMP          done28
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip64
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X8, 32(R12)
+	VEXTRACTF128 $0x01, Y8, X8
+	VMOVUPS      X10, 32(R12)(R8*1)
+	VEXTRACTF128 $0x01, Y10, X10
+	VMOVUPS      X12, 32(R12)(R8*2)
+	VEXTRACTF128 $0x01, Y12, X12
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+
+skip64:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip65
+	VMOVSD X2, 32(R11)
+	VMOVSD X4, 32(R11)(R8*1)
+	VMOVSD X6, 32(R11)(R8*2)
+	VMOVSD X8, 32(R12)
+	VMOVSD X10, 32(R12)(R8*1)
+	VMOVSD X12, 32(R12)(R8*2)
+	ADDQ   $+8, R11
+	ADDQ   $+8, R12
+
+skip65:
+	VMOVUPD Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y7, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y9, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y11, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+6, R9
+	JNE     next59
+	JMP     done28
 
 lower61:
 skip60:
 	CMPQ R9, $+5
-	JLT  skip64
+	JLT  skip66
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower65
+	JCS  lower67
 
 	// 5 × 8
 	VXORPS     Y1, Y1, Y1
@@ -2959,7 +3376,7 @@ skip60:
 	VXORPS     Y9, Y9, Y9
 	VXORPS     Y10, Y10, Y10
 	CMPB       add+104(FP), $0x00
-	JEQ        skip66
+	JEQ        skip68
 	MOVQ       DI, R11
 	VMOVUPD    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -2987,14 +3404,14 @@ skip60:
 	VMOVAPS    Y10, Y10
 	ADDQ       R8, R11
 
-skip66:
+skip68:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop67:
+loop69:
 	VBROADCASTSD (R11), Y11
 	VMOVUPD      (R13), Y12
 	VFMADD231PD  Y12, Y11, Y1
@@ -3016,35 +3433,60 @@ loop67:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop67
-	VMOVUPD      Y1, (DI)
-	VMASKMOVPD   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y3, (DI)
-	VMASKMOVPD   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y5, (DI)
-	VMASKMOVPD   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y7, (DI)
-	VMASKMOVPD   Y8, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y9, (DI)
-	VMASKMOVPD   Y10, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+5, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop69
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip70
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X8, 32(R12)
+	VEXTRACTF128 $0x01, Y8, X8
+	VMOVUPS      X10, 32(R12)(R8*1)
+	VEXTRACTF128 $0x01, Y10, X10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
 
-lower65:
-skip64:
+skip70:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip71
+	VMOVSD X2, 32(R11)
+	VMOVSD X4, 32(R11)(R8*1)
+	VMOVSD X6, 32(R11)(R8*2)
+	VMOVSD X8, 32(R12)
+	VMOVSD X10, 32(R12)(R8*1)
+	ADDQ   $+8, R11
+	ADDQ   $+8, R12
+
+skip71:
+	VMOVUPD Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y7, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y9, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+5, R9
+	JNE     next59
+	JMP     done28
+
+lower67:
+skip66:
 	CMPQ R9, $+4
-	JLT  skip68
+	JLT  skip72
 
 	// 4 × 8
 	VXORPS     Y1, Y1, Y1
@@ -3056,7 +3498,7 @@ skip64:
 	VXORPS     Y7, Y7, Y7
 	VXORPS     Y8, Y8, Y8
 	CMPB       add+104(FP), $0x00
-	JEQ        skip70
+	JEQ        skip74
 	MOVQ       DI, R11
 	VMOVUPD    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -3079,14 +3521,14 @@ skip64:
 	VMOVAPS    Y8, Y8
 	ADDQ       R8, R11
 
-skip70:
+skip74:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop71:
+loop75:
 	VBROADCASTSD (R11), Y9
 	VMOVUPD      (R13), Y10
 	VFMADD231PD  Y10, Y9, Y1
@@ -3105,30 +3547,53 @@ loop71:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop71
-	VMOVUPD      Y1, (DI)
-	VMASKMOVPD   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y3, (DI)
-	VMASKMOVPD   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y5, (DI)
-	VMASKMOVPD   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y7, (DI)
-	VMASKMOVPD   Y8, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+4, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop75
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip76
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X8, 32(R12)
+	VEXTRACTF128 $0x01, Y8, X8
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
 
-skip68:
+skip76:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip77
+	VMOVSD X2, 32(R11)
+	VMOVSD X4, 32(R11)(R8*1)
+	VMOVSD X6, 32(R11)(R8*2)
+	VMOVSD X8, 32(R12)
+	ADDQ   $+8, R11
+	ADDQ   $+8, R12
+
+skip77:
+	VMOVUPD Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y7, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+4, R9
+	JNE     next59
+	JMP     done28
+
+skip72:
 	CMPQ R9, $+3
-	JLT  skip72
+	JLT  skip78
 
 	// 3 × 8
 	VXORPS     Y1, Y1, Y1
@@ -3138,7 +3603,7 @@ skip68:
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	CMPB       add+104(FP), $0x00
-	JEQ        skip74
+	JEQ        skip80
 	MOVQ       DI, R11
 	VMOVUPD    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -3156,12 +3621,12 @@ skip68:
 	VMOVAPS    Y6, Y6
 	ADDQ       R8, R11
 
-skip74:
+skip80:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop75:
+loop81:
 	VBROADCASTSD (R11), Y7
 	VMOVUPD      (R12), Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -3176,26 +3641,43 @@ loop75:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop75
-	VMOVUPD      Y1, (DI)
-	VMASKMOVPD   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y3, (DI)
-	VMASKMOVPD   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y5, (DI)
-	VMASKMOVPD   Y6, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+3, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop81
+	MOVQ         DI, R11
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip82
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X6, 32(R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	ADDQ         $+16, R11
 
-skip72:
+skip82:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip83
+	VMOVSD X2, 32(R11)
+	VMOVSD X4, 32(R11)(R8*1)
+	VMOVSD X6, 32(R11)(R8*2)
+	ADDQ   $+8, R11
+
+skip83:
+	VMOVUPD Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y5, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+3, R9
+	JNE     next59
+	JMP     done28
+
+skip78:
 	CMPQ R9, $+2
-	JLT  skip76
+	JLT  skip84
 
 	// 2 × 8
 	VXORPS     Y1, Y1, Y1
@@ -3203,7 +3685,7 @@ skip72:
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	CMPB       add+104(FP), $0x00
-	JEQ        skip78
+	JEQ        skip86
 	MOVQ       DI, R11
 	VMOVUPD    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -3216,12 +3698,12 @@ skip72:
 	VMOVAPS    Y4, Y4
 	ADDQ       R8, R11
 
-skip78:
+skip86:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop79:
+loop87:
 	VBROADCASTSD (R11), Y5
 	VMOVUPD      (R12), Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -3233,28 +3715,43 @@ loop79:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop79
-	VMOVUPD      Y1, (DI)
-	VMASKMOVPD   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMOVUPD      Y3, (DI)
-	VMASKMOVPD   Y4, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+2, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop87
+	MOVQ         DI, R11
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip88
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X4, 32(R11)(R8*1)
+	VEXTRACTF128 $0x01, Y4, X4
+	ADDQ         $+16, R11
 
-skip76:
+skip88:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip89
+	VMOVSD X2, 32(R11)
+	VMOVSD X4, 32(R11)(R8*1)
+	ADDQ   $+8, R11
+
+skip89:
+	VMOVUPD Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	VMOVUPD Y3, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+2, R9
+	JNE     next59
+	JMP     done28
+
+skip84:
 	CMPQ R9, $+1
-	JLT  skip80
+	JLT  skip90
 
 	// 1 × 8
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	CMPB       add+104(FP), $0x00
-	JEQ        skip82
+	JEQ        skip92
 	MOVQ       DI, R11
 	VMOVUPD    (R11), Y1
 	VMOVAPS    Y1, Y1
@@ -3262,12 +3759,12 @@ skip76:
 	VMOVAPS    Y2, Y2
 	ADDQ       R8, R11
 
-skip82:
+skip92:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop83:
+loop93:
 	VBROADCASTSD (R11), Y3
 	VMOVUPD      (R12), Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -3276,26 +3773,39 @@ loop83:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop83
-	VMOVUPD      Y1, (DI)
-	VMASKMOVPD   Y2, Y0, 32(DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+1, R9
-	JNE          next59
-	JMP          done28
+	JNE          loop93
+	MOVQ         DI, R11
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip94
+	VMOVUPS      X2, 32(R11)
+	VEXTRACTF128 $0x01, Y2, X2
+	ADDQ         $+16, R11
 
-skip80:
+skip94:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip95
+	VMOVSD X2, 32(R11)
+	ADDQ   $+8, R11
+
+skip95:
+	VMOVUPD Y1, (DI)
+	ADDQ    R8, DI
+	ADDQ    BX, DX
+	SUBQ    $+1, R9
+	JNE     next59
+	JMP     done28
+
+skip90:
 skip58:
 	CMPQ R10, $+4
-	JNE  skip84
+	JNE  skip96
 
-next85:
+next97:
 	CMPQ R9, $+6
-	JLT  skip86
+	JLT  skip98
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower87
+	JCS  lower99
 
 	// 6 × 4
 	VXORPS  Y1, Y1, Y1
@@ -3305,7 +3815,7 @@ next85:
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
 	CMPB    add+104(FP), $0x00
-	JEQ     skip88
+	JEQ     skip100
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3326,14 +3836,14 @@ next85:
 	VMOVAPS Y6, Y6
 	ADDQ    R8, R11
 
-skip88:
+skip100:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop89:
+loop101:
 	VBROADCASTSD (R11), Y7
 	VMOVUPD      (R13), Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -3351,7 +3861,7 @@ loop89:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop89
+	JNE          loop101
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3371,16 +3881,16 @@ loop89:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
-	JNE          next85
+	JNE          next97
 	JMP          done28
 
-lower87:
-skip86:
+lower99:
+skip98:
 	CMPQ R9, $+5
-	JLT  skip90
+	JLT  skip102
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower91
+	JCS  lower103
 
 	// 5 × 4
 	VXORPS  Y1, Y1, Y1
@@ -3389,7 +3899,7 @@ skip86:
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	CMPB    add+104(FP), $0x00
-	JEQ     skip92
+	JEQ     skip104
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3407,14 +3917,14 @@ skip86:
 	VMOVAPS Y5, Y5
 	ADDQ    R8, R11
 
-skip92:
+skip104:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop93:
+loop105:
 	VBROADCASTSD (R11), Y6
 	VMOVUPD      (R13), Y7
 	VFMADD231PD  Y7, Y6, Y1
@@ -3430,7 +3940,7 @@ loop93:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop93
+	JNE          loop105
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3447,13 +3957,13 @@ loop93:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
-	JNE          next85
+	JNE          next97
 	JMP          done28
 
-lower91:
-skip90:
+lower103:
+skip102:
 	CMPQ R9, $+4
-	JLT  skip94
+	JLT  skip106
 
 	// 4 × 4
 	VXORPS  Y1, Y1, Y1
@@ -3461,7 +3971,7 @@ skip90:
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	CMPB    add+104(FP), $0x00
-	JEQ     skip96
+	JEQ     skip108
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3476,14 +3986,14 @@ skip90:
 	VMOVAPS Y4, Y4
 	ADDQ    R8, R11
 
-skip96:
+skip108:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop97:
+loop109:
 	VBROADCASTSD (R11), Y5
 	VMOVUPD      (R13), Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -3497,7 +4007,7 @@ loop97:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop97
+	JNE          loop109
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3511,19 +4021,19 @@ loop97:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
-	JNE          next85
+	JNE          next97
 	JMP          done28
 
-skip94:
+skip106:
 	CMPQ R9, $+3
-	JLT  skip98
+	JLT  skip110
 
 	// 3 × 4
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	CMPB    add+104(FP), $0x00
-	JEQ     skip100
+	JEQ     skip112
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3535,12 +4045,12 @@ skip94:
 	VMOVAPS Y3, Y3
 	ADDQ    R8, R11
 
-skip100:
+skip112:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop101:
+loop113:
 	VBROADCASTSD (R11), Y4
 	VMOVUPD      (R12), Y5
 	VFMADD231PD  Y5, Y4, Y1
@@ -3551,7 +4061,7 @@ loop101:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop101
+	JNE          loop113
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3562,18 +4072,18 @@ loop101:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
-	JNE          next85
+	JNE          next97
 	JMP          done28
 
-skip98:
+skip110:
 	CMPQ R9, $+2
-	JLT  skip102
+	JLT  skip114
 
 	// 2 × 4
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	CMPB    add+104(FP), $0x00
-	JEQ     skip104
+	JEQ     skip116
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3582,12 +4092,12 @@ skip98:
 	VMOVAPS Y2, Y2
 	ADDQ    R8, R11
 
-skip104:
+skip116:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop105:
+loop117:
 	VBROADCASTSD (R11), Y3
 	VMOVUPD      (R12), Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -3596,7 +4106,7 @@ loop105:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop105
+	JNE          loop117
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3604,53 +4114,53 @@ loop105:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
-	JNE          next85
+	JNE          next97
 	JMP          done28
 
-skip102:
+skip114:
 	CMPQ R9, $+1
-	JLT  skip106
+	JLT  skip118
 
 	// 1 × 4
 	VXORPS  Y1, Y1, Y1
 	CMPB    add+104(FP), $0x00
-	JEQ     skip108
+	JEQ     skip120
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
 	ADDQ    R8, R11
 
-skip108:
+skip120:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop109:
+loop121:
 	VBROADCASTSD (R11), Y2
 	VMOVUPD      (R12), Y3
 	VFMADD231PD  Y3, Y2, Y1
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop109
+	JNE          loop121
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
-	JNE          next85
+	JNE          next97
 	JMP          done28
 
-skip106:
-skip84:
+skip118:
+skip96:
 	CMPQ R10, $+0
-	JLE  skip110
+	JLE  skip122
 
-next111:
+next123:
 	CMPQ R9, $+6
-	JLT  skip112
+	JLT  skip124
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower113
+	JCS  lower125
 
 	// 6 × 4
 	VXORPS     Y1, Y1, Y1
@@ -3660,7 +4170,7 @@ next111:
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	CMPB       add+104(FP), $0x00
-	JEQ        skip114
+	JEQ        skip126
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -3681,14 +4191,14 @@ next111:
 	VMOVAPS    Y6, Y6
 	ADDQ       R8, R10
 
-skip114:
+skip126:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop115:
+loop127:
 	VBROADCASTSD (R10), Y7
 	VMASKMOVPD   (R12), Y0, Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -3706,36 +4216,63 @@ loop115:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop115
-	VMASKMOVPD   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y4, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y5, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y6, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+6, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop127
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip128
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X5, (R11)(R8*1)
+	VEXTRACTF128 $0x01, Y5, X5
+	VMOVUPS      X6, (R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
 
-lower113:
-skip112:
+skip128:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip129
+	VMOVSD X1, (R10)
+	VMOVSD X2, (R10)(R8*1)
+	VMOVSD X3, (R10)(R8*2)
+	VMOVSD X4, (R11)
+	VMOVSD X5, (R11)(R8*1)
+	VMOVSD X6, (R11)(R8*2)
+	ADDQ   $+8, R10
+	ADDQ   $+8, R11
+
+skip129:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+6, R9
+	JNE  next123
+	JMP  done28
+
+lower125:
+skip124:
 	CMPQ R9, $+5
-	JLT  skip116
+	JLT  skip130
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower117
+	JCS  lower131
 
 	// 5 × 4
 	VXORPS     Y1, Y1, Y1
@@ -3744,7 +4281,7 @@ skip112:
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
 	CMPB       add+104(FP), $0x00
-	JEQ        skip118
+	JEQ        skip132
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -3762,14 +4299,14 @@ skip112:
 	VMOVAPS    Y5, Y5
 	ADDQ       R8, R10
 
-skip118:
+skip132:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop119:
+loop133:
 	VBROADCASTSD (R10), Y6
 	VMASKMOVPD   (R12), Y0, Y7
 	VFMADD231PD  Y7, Y6, Y1
@@ -3785,30 +4322,55 @@ loop119:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop119
-	VMASKMOVPD   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y4, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y5, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+5, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop133
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip134
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X5, (R11)(R8*1)
+	VEXTRACTF128 $0x01, Y5, X5
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
 
-lower117:
-skip116:
+skip134:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip135
+	VMOVSD X1, (R10)
+	VMOVSD X2, (R10)(R8*1)
+	VMOVSD X3, (R10)(R8*2)
+	VMOVSD X4, (R11)
+	VMOVSD X5, (R11)(R8*1)
+	ADDQ   $+8, R10
+	ADDQ   $+8, R11
+
+skip135:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+5, R9
+	JNE  next123
+	JMP  done28
+
+lower131:
+skip130:
 	CMPQ R9, $+4
-	JLT  skip120
+	JLT  skip136
 
 	// 4 × 4
 	VXORPS     Y1, Y1, Y1
@@ -3816,7 +4378,7 @@ skip116:
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	CMPB       add+104(FP), $0x00
-	JEQ        skip122
+	JEQ        skip138
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -3831,14 +4393,14 @@ skip116:
 	VMOVAPS    Y4, Y4
 	ADDQ       R8, R10
 
-skip122:
+skip138:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop123:
+loop139:
 	VBROADCASTSD (R10), Y5
 	VMASKMOVPD   (R12), Y0, Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -3852,33 +4414,56 @@ loop123:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop123
-	VMASKMOVPD   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y4, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+4, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop139
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip140
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
 
-skip120:
+skip140:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip141
+	VMOVSD X1, (R10)
+	VMOVSD X2, (R10)(R8*1)
+	VMOVSD X3, (R10)(R8*2)
+	VMOVSD X4, (R11)
+	ADDQ   $+8, R10
+	ADDQ   $+8, R11
+
+skip141:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+4, R9
+	JNE  next123
+	JMP  done28
+
+skip136:
 	CMPQ R9, $+3
-	JLT  skip124
+	JLT  skip142
 
 	// 3 × 4
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
 	CMPB       add+104(FP), $0x00
-	JEQ        skip126
+	JEQ        skip144
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -3890,12 +4475,12 @@ skip120:
 	VMOVAPS    Y3, Y3
 	ADDQ       R8, R10
 
-skip126:
+skip144:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop127:
+loop145:
 	VBROADCASTSD (R10), Y4
 	VMASKMOVPD   (R11), Y0, Y5
 	VFMADD231PD  Y5, Y4, Y1
@@ -3906,29 +4491,46 @@ loop127:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop127
-	VMASKMOVPD   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y3, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+3, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop145
+	MOVQ         DI, R10
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip146
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	ADDQ         $+16, R10
 
-skip124:
+skip146:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip147
+	VMOVSD X1, (R10)
+	VMOVSD X2, (R10)(R8*1)
+	VMOVSD X3, (R10)(R8*2)
+	ADDQ   $+8, R10
+
+skip147:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+3, R9
+	JNE  next123
+	JMP  done28
+
+skip142:
 	CMPQ R9, $+2
-	JLT  skip128
+	JLT  skip148
 
 	// 2 × 4
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	CMPB       add+104(FP), $0x00
-	JEQ        skip130
+	JEQ        skip150
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -3937,12 +4539,12 @@ skip124:
 	VMOVAPS    Y2, Y2
 	ADDQ       R8, R10
 
-skip130:
+skip150:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop131:
+loop151:
 	VBROADCASTSD (R10), Y3
 	VMASKMOVPD   (R11), Y0, Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -3951,52 +4553,80 @@ loop131:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop131
-	VMASKMOVPD   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	VMASKMOVPD   Y2, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+2, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop151
+	MOVQ         DI, R10
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip152
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	ADDQ         $+16, R10
 
-skip128:
+skip152:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip153
+	VMOVSD X1, (R10)
+	VMOVSD X2, (R10)(R8*1)
+	ADDQ   $+8, R10
+
+skip153:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+2, R9
+	JNE  next123
+	JMP  done28
+
+skip148:
 	CMPQ R9, $+1
-	JLT  skip132
+	JLT  skip154
 
 	// 1 × 4
 	VXORPS     Y1, Y1, Y1
 	CMPB       add+104(FP), $0x00
-	JEQ        skip134
+	JEQ        skip156
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
 	ADDQ       R8, R10
 
-skip134:
+skip156:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop135:
+loop157:
 	VBROADCASTSD (R10), Y2
 	VMASKMOVPD   (R11), Y0, Y3
 	VFMADD231PD  Y3, Y2, Y1
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop135
-	VMASKMOVPD   Y1, Y0, (DI)
-	ADDQ         R8, DI
-	ADDQ         BX, DX
-	SUBQ         $+1, R9
-	JNE          next111
-	JMP          done28
+	JNE          loop157
+	MOVQ         DI, R10
+	TESTB        $0x02, cols+8(FP)
+	JEQ          skip158
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	ADDQ         $+16, R10
 
-skip132:
-skip110:
+skip158:
+	TESTB  $0x01, cols+8(FP)
+	JEQ    skip159
+	VMOVSD X1, (R10)
+	ADDQ   $+8, R10
+
+skip159:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+1, R9
+	JNE  next123
+	JMP  done28
+
+skip154:
+skip122:
 done28:
 	VZEROUPPER
 	RET
@@ -5253,40 +5883,43 @@ loop69:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop69
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z3, K1, 192(R11)
+	VMOVUPS      Z7, K1, 192(R11)(R8*1)
+	VMOVUPS      Z11, K1, 192(R11)(R8*2)
+	VMOVUPS      Z15, K1, 192(R12)
+	VMOVUPS      Z19, K1, 192(R12)(R8*1)
+	VMOVUPS      Z23, K1, 192(R12)(R8*2)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
 	VMOVUPS      Z2, 128(DI)
-	VMOVUPS      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
 	VMOVUPS      Z5, 64(DI)
 	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z8, (DI)
 	VMOVUPS      Z9, 64(DI)
 	VMOVUPS      Z10, 128(DI)
-	VMOVUPS      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z12, (DI)
 	VMOVUPS      Z13, 64(DI)
 	VMOVUPS      Z14, 128(DI)
-	VMOVUPS      Z15, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z16, (DI)
 	VMOVUPS      Z17, 64(DI)
 	VMOVUPS      Z18, 128(DI)
-	VMOVUPS      Z19, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z20, (DI)
 	VMOVUPS      Z21, 64(DI)
 	VMOVUPS      Z22, 128(DI)
-	VMOVUPS      Z23, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -5413,34 +6046,37 @@ loop73:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop73
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z3, K1, 192(R11)
+	VMOVUPS      Z7, K1, 192(R11)(R8*1)
+	VMOVUPS      Z11, K1, 192(R11)(R8*2)
+	VMOVUPS      Z15, K1, 192(R12)
+	VMOVUPS      Z19, K1, 192(R12)(R8*1)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
 	VMOVUPS      Z2, 128(DI)
-	VMOVUPS      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
 	VMOVUPS      Z5, 64(DI)
 	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z8, (DI)
 	VMOVUPS      Z9, 64(DI)
 	VMOVUPS      Z10, 128(DI)
-	VMOVUPS      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z12, (DI)
 	VMOVUPS      Z13, 64(DI)
 	VMOVUPS      Z14, 128(DI)
-	VMOVUPS      Z15, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z16, (DI)
 	VMOVUPS      Z17, 64(DI)
 	VMOVUPS      Z18, 128(DI)
-	VMOVUPS      Z19, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -5546,28 +6182,31 @@ loop77:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop77
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z3, K1, 192(R11)
+	VMOVUPS      Z7, K1, 192(R11)(R8*1)
+	VMOVUPS      Z11, K1, 192(R11)(R8*2)
+	VMOVUPS      Z15, K1, 192(R12)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
 	VMOVUPS      Z2, 128(DI)
-	VMOVUPS      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
 	VMOVUPS      Z5, 64(DI)
 	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z8, (DI)
 	VMOVUPS      Z9, 64(DI)
 	VMOVUPS      Z10, 128(DI)
-	VMOVUPS      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z12, (DI)
 	VMOVUPS      Z13, 64(DI)
 	VMOVUPS      Z14, 128(DI)
-	VMOVUPS      Z15, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -5651,22 +6290,23 @@ loop81:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop81
+	MOVQ         DI, R11
+	VMOVUPS      Z3, K1, 192(R11)
+	VMOVUPS      Z7, K1, 192(R11)(R8*1)
+	VMOVUPS      Z11, K1, 192(R11)(R8*2)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
 	VMOVUPS      Z2, 128(DI)
-	VMOVUPS      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
 	VMOVUPS      Z5, 64(DI)
 	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z8, (DI)
 	VMOVUPS      Z9, 64(DI)
 	VMOVUPS      Z10, 128(DI)
-	VMOVUPS      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -5732,16 +6372,17 @@ loop85:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop85
+	MOVQ         DI, R11
+	VMOVUPS      Z3, K1, 192(R11)
+	VMOVUPS      Z7, K1, 192(R11)(R8*1)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
 	VMOVUPS      Z2, 128(DI)
-	VMOVUPS      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
 	VMOVUPS      Z5, 64(DI)
 	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -5789,10 +6430,11 @@ loop89:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop89
+	MOVQ         DI, R11
+	VMOVUPS      Z3, K1, 192(R11)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
 	VMOVUPS      Z2, 128(DI)
-	VMOVUPS      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -6493,34 +7135,37 @@ loop121:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop121
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z2, K1, 128(R11)
+	VMOVUPS      Z5, K1, 128(R11)(R8*1)
+	VMOVUPS      Z8, K1, 128(R11)(R8*2)
+	VMOVUPS      Z11, K1, 128(R12)
+	VMOVUPS      Z14, K1, 128(R12)(R8*1)
+	VMOVUPS      Z17, K1, 128(R12)(R8*2)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
-	VMOVUPS      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z3, (DI)
 	VMOVUPS      Z4, 64(DI)
-	VMOVUPS      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
 	VMOVUPS      Z7, 64(DI)
-	VMOVUPS      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z9, (DI)
 	VMOVUPS      Z10, 64(DI)
-	VMOVUPS      Z11, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z12, (DI)
 	VMOVUPS      Z13, 64(DI)
-	VMOVUPS      Z14, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z15, (DI)
 	VMOVUPS      Z16, 64(DI)
-	VMOVUPS      Z17, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -6626,29 +7271,32 @@ loop125:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop125
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z2, K1, 128(R11)
+	VMOVUPS      Z5, K1, 128(R11)(R8*1)
+	VMOVUPS      Z8, K1, 128(R11)(R8*2)
+	VMOVUPS      Z11, K1, 128(R12)
+	VMOVUPS      Z14, K1, 128(R12)(R8*1)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
-	VMOVUPS      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z3, (DI)
 	VMOVUPS      Z4, 64(DI)
-	VMOVUPS      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
 	VMOVUPS      Z7, 64(DI)
-	VMOVUPS      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z9, (DI)
 	VMOVUPS      Z10, 64(DI)
-	VMOVUPS      Z11, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z12, (DI)
 	VMOVUPS      Z13, 64(DI)
-	VMOVUPS      Z14, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -6737,24 +7385,27 @@ loop129:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop129
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z2, K1, 128(R11)
+	VMOVUPS      Z5, K1, 128(R11)(R8*1)
+	VMOVUPS      Z8, K1, 128(R11)(R8*2)
+	VMOVUPS      Z11, K1, 128(R12)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
-	VMOVUPS      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z3, (DI)
 	VMOVUPS      Z4, 64(DI)
-	VMOVUPS      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
 	VMOVUPS      Z7, 64(DI)
-	VMOVUPS      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z9, (DI)
 	VMOVUPS      Z10, 64(DI)
-	VMOVUPS      Z11, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -6825,19 +7476,20 @@ loop133:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop133
+	MOVQ         DI, R11
+	VMOVUPS      Z2, K1, 128(R11)
+	VMOVUPS      Z5, K1, 128(R11)(R8*1)
+	VMOVUPS      Z8, K1, 128(R11)(R8*2)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
-	VMOVUPS      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z3, (DI)
 	VMOVUPS      Z4, 64(DI)
-	VMOVUPS      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
 	VMOVUPS      Z7, 64(DI)
-	VMOVUPS      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -6894,14 +7546,15 @@ loop137:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop137
+	MOVQ         DI, R11
+	VMOVUPS      Z2, K1, 128(R11)
+	VMOVUPS      Z5, K1, 128(R11)(R8*1)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
-	VMOVUPS      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z3, (DI)
 	VMOVUPS      Z4, 64(DI)
-	VMOVUPS      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -6944,9 +7597,10 @@ loop141:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop141
+	MOVQ         DI, R11
+	VMOVUPS      Z2, K1, 128(R11)
 	VMOVUPS      Z0, (DI)
 	VMOVUPS      Z1, 64(DI)
-	VMOVUPS      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -7511,28 +8165,31 @@ loop173:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop173
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z1, K1, 64(R11)
+	VMOVUPS      Z3, K1, 64(R11)(R8*1)
+	VMOVUPS      Z5, K1, 64(R11)(R8*2)
+	VMOVUPS      Z7, K1, 64(R12)
+	VMOVUPS      Z9, K1, 64(R12)(R8*1)
+	VMOVUPS      Z11, K1, 64(R12)(R8*2)
 	VMOVUPS      Z0, (DI)
-	VMOVUPS      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z2, (DI)
-	VMOVUPS      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
-	VMOVUPS      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
-	VMOVUPS      Z7, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z8, (DI)
-	VMOVUPS      Z9, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z10, (DI)
-	VMOVUPS      Z11, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -7617,24 +8274,27 @@ loop177:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop177
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z1, K1, 64(R11)
+	VMOVUPS      Z3, K1, 64(R11)(R8*1)
+	VMOVUPS      Z5, K1, 64(R11)(R8*2)
+	VMOVUPS      Z7, K1, 64(R12)
+	VMOVUPS      Z9, K1, 64(R12)(R8*1)
 	VMOVUPS      Z0, (DI)
-	VMOVUPS      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z2, (DI)
-	VMOVUPS      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
-	VMOVUPS      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
-	VMOVUPS      Z7, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z8, (DI)
-	VMOVUPS      Z9, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -7706,20 +8366,23 @@ loop181:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop181
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z1, K1, 64(R11)
+	VMOVUPS      Z3, K1, 64(R11)(R8*1)
+	VMOVUPS      Z5, K1, 64(R11)(R8*2)
+	VMOVUPS      Z7, K1, 64(R12)
 	VMOVUPS      Z0, (DI)
-	VMOVUPS      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z2, (DI)
-	VMOVUPS      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
-	VMOVUPS      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z6, (DI)
-	VMOVUPS      Z7, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -7777,16 +8440,17 @@ loop185:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop185
+	MOVQ         DI, R11
+	VMOVUPS      Z1, K1, 64(R11)
+	VMOVUPS      Z3, K1, 64(R11)(R8*1)
+	VMOVUPS      Z5, K1, 64(R11)(R8*2)
 	VMOVUPS      Z0, (DI)
-	VMOVUPS      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z2, (DI)
-	VMOVUPS      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z4, (DI)
-	VMOVUPS      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -7834,12 +8498,13 @@ loop189:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop189
+	MOVQ         DI, R11
+	VMOVUPS      Z1, K1, 64(R11)
+	VMOVUPS      Z3, K1, 64(R11)(R8*1)
 	VMOVUPS      Z0, (DI)
-	VMOVUPS      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPS      Z2, (DI)
-	VMOVUPS      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -7877,8 +8542,9 @@ loop193:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop193
+	MOVQ         DI, R11
+	VMOVUPS      Z1, K1, 64(R11)
 	VMOVUPS      Z0, (DI)
-	VMOVUPS      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -8307,22 +8973,25 @@ loop225:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop225
-	VMOVUPS      Z0, K1, (DI)
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	VMOVUPS      Z0, K1, (R10)
+	VMOVUPS      Z1, K1, (R10)(R8*1)
+	VMOVUPS      Z2, K1, (R10)(R8*2)
+	VMOVUPS      Z3, K1, (R11)
+	VMOVUPS      Z4, K1, (R11)(R8*1)
+	VMOVUPS      Z5, K1, (R11)(R8*2)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z4, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z5, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -8386,19 +9055,22 @@ loop229:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop229
-	VMOVUPS      Z0, K1, (DI)
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	VMOVUPS      Z0, K1, (R10)
+	VMOVUPS      Z1, K1, (R10)(R8*1)
+	VMOVUPS      Z2, K1, (R10)(R8*2)
+	VMOVUPS      Z3, K1, (R11)
+	VMOVUPS      Z4, K1, (R11)(R8*1)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z4, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -8453,16 +9125,19 @@ loop233:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop233
-	VMOVUPS      Z0, K1, (DI)
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	VMOVUPS      Z0, K1, (R10)
+	VMOVUPS      Z1, K1, (R10)(R8*1)
+	VMOVUPS      Z2, K1, (R10)(R8*2)
+	VMOVUPS      Z3, K1, (R11)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -8507,13 +9182,14 @@ loop237:
 	ADDQ         CX, R11
 	DECQ         R12
 	JNE          loop237
-	VMOVUPS      Z0, K1, (DI)
+	MOVQ         DI, R10
+	VMOVUPS      Z0, K1, (R10)
+	VMOVUPS      Z1, K1, (R10)(R8*1)
+	VMOVUPS      Z2, K1, (R10)(R8*2)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -8552,10 +9228,11 @@ loop241:
 	ADDQ         CX, R11
 	DECQ         R12
 	JNE          loop241
-	VMOVUPS      Z0, K1, (DI)
+	MOVQ         DI, R10
+	VMOVUPS      Z0, K1, (R10)
+	VMOVUPS      Z1, K1, (R10)(R8*1)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPS      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -8588,7 +9265,8 @@ loop245:
 	ADDQ         CX, R11
 	DECQ         R12
 	JNE          loop245
-	VMOVUPS      Z0, K1, (DI)
+	MOVQ         DI, R10
+	VMOVUPS      Z0, K1, (R10)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -9792,40 +10470,43 @@ loop69:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop69
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z3, K1, 192(R11)
+	VMOVUPD      Z7, K1, 192(R11)(R8*1)
+	VMOVUPD      Z11, K1, 192(R11)(R8*2)
+	VMOVUPD      Z15, K1, 192(R12)
+	VMOVUPD      Z19, K1, 192(R12)(R8*1)
+	VMOVUPD      Z23, K1, 192(R12)(R8*2)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
 	VMOVUPD      Z2, 128(DI)
-	VMOVUPD      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
 	VMOVUPD      Z5, 64(DI)
 	VMOVUPD      Z6, 128(DI)
-	VMOVUPD      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z8, (DI)
 	VMOVUPD      Z9, 64(DI)
 	VMOVUPD      Z10, 128(DI)
-	VMOVUPD      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z12, (DI)
 	VMOVUPD      Z13, 64(DI)
 	VMOVUPD      Z14, 128(DI)
-	VMOVUPD      Z15, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z16, (DI)
 	VMOVUPD      Z17, 64(DI)
 	VMOVUPD      Z18, 128(DI)
-	VMOVUPD      Z19, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z20, (DI)
 	VMOVUPD      Z21, 64(DI)
 	VMOVUPD      Z22, 128(DI)
-	VMOVUPD      Z23, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -9952,34 +10633,37 @@ loop73:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop73
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z3, K1, 192(R11)
+	VMOVUPD      Z7, K1, 192(R11)(R8*1)
+	VMOVUPD      Z11, K1, 192(R11)(R8*2)
+	VMOVUPD      Z15, K1, 192(R12)
+	VMOVUPD      Z19, K1, 192(R12)(R8*1)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
 	VMOVUPD      Z2, 128(DI)
-	VMOVUPD      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
 	VMOVUPD      Z5, 64(DI)
 	VMOVUPD      Z6, 128(DI)
-	VMOVUPD      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z8, (DI)
 	VMOVUPD      Z9, 64(DI)
 	VMOVUPD      Z10, 128(DI)
-	VMOVUPD      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z12, (DI)
 	VMOVUPD      Z13, 64(DI)
 	VMOVUPD      Z14, 128(DI)
-	VMOVUPD      Z15, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z16, (DI)
 	VMOVUPD      Z17, 64(DI)
 	VMOVUPD      Z18, 128(DI)
-	VMOVUPD      Z19, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -10085,28 +10769,31 @@ loop77:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop77
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z3, K1, 192(R11)
+	VMOVUPD      Z7, K1, 192(R11)(R8*1)
+	VMOVUPD      Z11, K1, 192(R11)(R8*2)
+	VMOVUPD      Z15, K1, 192(R12)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
 	VMOVUPD      Z2, 128(DI)
-	VMOVUPD      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
 	VMOVUPD      Z5, 64(DI)
 	VMOVUPD      Z6, 128(DI)
-	VMOVUPD      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z8, (DI)
 	VMOVUPD      Z9, 64(DI)
 	VMOVUPD      Z10, 128(DI)
-	VMOVUPD      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z12, (DI)
 	VMOVUPD      Z13, 64(DI)
 	VMOVUPD      Z14, 128(DI)
-	VMOVUPD      Z15, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -10190,22 +10877,23 @@ loop81:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop81
+	MOVQ         DI, R11
+	VMOVUPD      Z3, K1, 192(R11)
+	VMOVUPD      Z7, K1, 192(R11)(R8*1)
+	VMOVUPD      Z11, K1, 192(R11)(R8*2)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
 	VMOVUPD      Z2, 128(DI)
-	VMOVUPD      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
 	VMOVUPD      Z5, 64(DI)
 	VMOVUPD      Z6, 128(DI)
-	VMOVUPD      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z8, (DI)
 	VMOVUPD      Z9, 64(DI)
 	VMOVUPD      Z10, 128(DI)
-	VMOVUPD      Z11, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -10271,16 +10959,17 @@ loop85:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop85
+	MOVQ         DI, R11
+	VMOVUPD      Z3, K1, 192(R11)
+	VMOVUPD      Z7, K1, 192(R11)(R8*1)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
 	VMOVUPD      Z2, 128(DI)
-	VMOVUPD      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
 	VMOVUPD      Z5, 64(DI)
 	VMOVUPD      Z6, 128(DI)
-	VMOVUPD      Z7, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -10328,10 +11017,11 @@ loop89:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop89
+	MOVQ         DI, R11
+	VMOVUPD      Z3, K1, 192(R11)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
 	VMOVUPD      Z2, 128(DI)
-	VMOVUPD      Z3, K1, 192(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -11032,34 +11722,37 @@ loop121:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop121
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z2, K1, 128(R11)
+	VMOVUPD      Z5, K1, 128(R11)(R8*1)
+	VMOVUPD      Z8, K1, 128(R11)(R8*2)
+	VMOVUPD      Z11, K1, 128(R12)
+	VMOVUPD      Z14, K1, 128(R12)(R8*1)
+	VMOVUPD      Z17, K1, 128(R12)(R8*2)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
-	VMOVUPD      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z3, (DI)
 	VMOVUPD      Z4, 64(DI)
-	VMOVUPD      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
 	VMOVUPD      Z7, 64(DI)
-	VMOVUPD      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z9, (DI)
 	VMOVUPD      Z10, 64(DI)
-	VMOVUPD      Z11, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z12, (DI)
 	VMOVUPD      Z13, 64(DI)
-	VMOVUPD      Z14, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z15, (DI)
 	VMOVUPD      Z16, 64(DI)
-	VMOVUPD      Z17, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -11165,29 +11858,32 @@ loop125:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop125
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z2, K1, 128(R11)
+	VMOVUPD      Z5, K1, 128(R11)(R8*1)
+	VMOVUPD      Z8, K1, 128(R11)(R8*2)
+	VMOVUPD      Z11, K1, 128(R12)
+	VMOVUPD      Z14, K1, 128(R12)(R8*1)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
-	VMOVUPD      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z3, (DI)
 	VMOVUPD      Z4, 64(DI)
-	VMOVUPD      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
 	VMOVUPD      Z7, 64(DI)
-	VMOVUPD      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z9, (DI)
 	VMOVUPD      Z10, 64(DI)
-	VMOVUPD      Z11, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z12, (DI)
 	VMOVUPD      Z13, 64(DI)
-	VMOVUPD      Z14, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -11276,24 +11972,27 @@ loop129:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop129
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z2, K1, 128(R11)
+	VMOVUPD      Z5, K1, 128(R11)(R8*1)
+	VMOVUPD      Z8, K1, 128(R11)(R8*2)
+	VMOVUPD      Z11, K1, 128(R12)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
-	VMOVUPD      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z3, (DI)
 	VMOVUPD      Z4, 64(DI)
-	VMOVUPD      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
 	VMOVUPD      Z7, 64(DI)
-	VMOVUPD      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z9, (DI)
 	VMOVUPD      Z10, 64(DI)
-	VMOVUPD      Z11, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -11364,19 +12063,20 @@ loop133:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop133
+	MOVQ         DI, R11
+	VMOVUPD      Z2, K1, 128(R11)
+	VMOVUPD      Z5, K1, 128(R11)(R8*1)
+	VMOVUPD      Z8, K1, 128(R11)(R8*2)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
-	VMOVUPD      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z3, (DI)
 	VMOVUPD      Z4, 64(DI)
-	VMOVUPD      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
 	VMOVUPD      Z7, 64(DI)
-	VMOVUPD      Z8, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -11433,14 +12133,15 @@ loop137:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop137
+	MOVQ         DI, R11
+	VMOVUPD      Z2, K1, 128(R11)
+	VMOVUPD      Z5, K1, 128(R11)(R8*1)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
-	VMOVUPD      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z3, (DI)
 	VMOVUPD      Z4, 64(DI)
-	VMOVUPD      Z5, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -11483,9 +12184,10 @@ loop141:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop141
+	MOVQ         DI, R11
+	VMOVUPD      Z2, K1, 128(R11)
 	VMOVUPD      Z0, (DI)
 	VMOVUPD      Z1, 64(DI)
-	VMOVUPD      Z2, K1, 128(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -12050,28 +12752,31 @@ loop173:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop173
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z1, K1, 64(R11)
+	VMOVUPD      Z3, K1, 64(R11)(R8*1)
+	VMOVUPD      Z5, K1, 64(R11)(R8*2)
+	VMOVUPD      Z7, K1, 64(R12)
+	VMOVUPD      Z9, K1, 64(R12)(R8*1)
+	VMOVUPD      Z11, K1, 64(R12)(R8*2)
 	VMOVUPD      Z0, (DI)
-	VMOVUPD      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z2, (DI)
-	VMOVUPD      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
-	VMOVUPD      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
-	VMOVUPD      Z7, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z8, (DI)
-	VMOVUPD      Z9, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z10, (DI)
-	VMOVUPD      Z11, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -12156,24 +12861,27 @@ loop177:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop177
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z1, K1, 64(R11)
+	VMOVUPD      Z3, K1, 64(R11)(R8*1)
+	VMOVUPD      Z5, K1, 64(R11)(R8*2)
+	VMOVUPD      Z7, K1, 64(R12)
+	VMOVUPD      Z9, K1, 64(R12)(R8*1)
 	VMOVUPD      Z0, (DI)
-	VMOVUPD      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z2, (DI)
-	VMOVUPD      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
-	VMOVUPD      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
-	VMOVUPD      Z7, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z8, (DI)
-	VMOVUPD      Z9, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -12245,20 +12953,23 @@ loop181:
 	ADDQ         CX, R13
 	DECQ         R14
 	JNE          loop181
+	MOVQ         DI, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z1, K1, 64(R11)
+	VMOVUPD      Z3, K1, 64(R11)(R8*1)
+	VMOVUPD      Z5, K1, 64(R11)(R8*2)
+	VMOVUPD      Z7, K1, 64(R12)
 	VMOVUPD      Z0, (DI)
-	VMOVUPD      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z2, (DI)
-	VMOVUPD      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
-	VMOVUPD      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z6, (DI)
-	VMOVUPD      Z7, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -12316,16 +13027,17 @@ loop185:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop185
+	MOVQ         DI, R11
+	VMOVUPD      Z1, K1, 64(R11)
+	VMOVUPD      Z3, K1, 64(R11)(R8*1)
+	VMOVUPD      Z5, K1, 64(R11)(R8*2)
 	VMOVUPD      Z0, (DI)
-	VMOVUPD      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z2, (DI)
-	VMOVUPD      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z4, (DI)
-	VMOVUPD      Z5, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -12373,12 +13085,13 @@ loop189:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop189
+	MOVQ         DI, R11
+	VMOVUPD      Z1, K1, 64(R11)
+	VMOVUPD      Z3, K1, 64(R11)(R8*1)
 	VMOVUPD      Z0, (DI)
-	VMOVUPD      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	VMOVUPD      Z2, (DI)
-	VMOVUPD      Z3, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -12416,8 +13129,9 @@ loop193:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop193
+	MOVQ         DI, R11
+	VMOVUPD      Z1, K1, 64(R11)
 	VMOVUPD      Z0, (DI)
-	VMOVUPD      Z1, K1, 64(DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
@@ -12846,22 +13560,25 @@ loop225:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop225
-	VMOVUPD      Z0, K1, (DI)
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	VMOVUPD      Z0, K1, (R10)
+	VMOVUPD      Z1, K1, (R10)(R8*1)
+	VMOVUPD      Z2, K1, (R10)(R8*2)
+	VMOVUPD      Z3, K1, (R11)
+	VMOVUPD      Z4, K1, (R11)(R8*1)
+	VMOVUPD      Z5, K1, (R11)(R8*2)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z3, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z4, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z5, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
@@ -12925,19 +13642,22 @@ loop229:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop229
-	VMOVUPD      Z0, K1, (DI)
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	VMOVUPD      Z0, K1, (R10)
+	VMOVUPD      Z1, K1, (R10)(R8*1)
+	VMOVUPD      Z2, K1, (R10)(R8*2)
+	VMOVUPD      Z3, K1, (R11)
+	VMOVUPD      Z4, K1, (R11)(R8*1)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z3, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z4, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
@@ -12992,16 +13712,19 @@ loop233:
 	ADDQ         CX, R12
 	DECQ         R13
 	JNE          loop233
-	VMOVUPD      Z0, K1, (DI)
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	VMOVUPD      Z0, K1, (R10)
+	VMOVUPD      Z1, K1, (R10)(R8*1)
+	VMOVUPD      Z2, K1, (R10)(R8*2)
+	VMOVUPD      Z3, K1, (R11)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z3, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
@@ -13046,13 +13769,14 @@ loop237:
 	ADDQ         CX, R11
 	DECQ         R12
 	JNE          loop237
-	VMOVUPD      Z0, K1, (DI)
+	MOVQ         DI, R10
+	VMOVUPD      Z0, K1, (R10)
+	VMOVUPD      Z1, K1, (R10)(R8*1)
+	VMOVUPD      Z2, K1, (R10)(R8*2)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z2, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
@@ -13091,10 +13815,11 @@ loop241:
 	ADDQ         CX, R11
 	DECQ         R12
 	JNE          loop241
-	VMOVUPD      Z0, K1, (DI)
+	MOVQ         DI, R10
+	VMOVUPD      Z0, K1, (R10)
+	VMOVUPD      Z1, K1, (R10)(R8*1)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
-	VMOVUPD      Z1, K1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
@@ -13127,7 +13852,8 @@ loop245:
 	ADDQ         CX, R11
 	DECQ         R12
 	JNE          loop245
-	VMOVUPD      Z0, K1, (DI)
+	MOVQ         DI, R10
+	VMOVUPD      Z0, K1, (R10)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9

@@ -139,16 +139,42 @@ func (p *product) tile(height, vectors int, ragged bool) {
 	p.DECQ(depth)
 	p.JNE(top)
 
+	if ragged {
+		p.storeEdge(sums)
+		vectors--
+	}
 	for _, row := range sums {
-		for j, sum := range row {
-			if ragged && j == vectors-1 {
-				p.storeMasked(at(p.c, j*p.bytes()), sum, p.edge)
-			} else {
-				p.store(at(p.c, j*p.bytes()), sum)
-			}
+		for j, sum := range row[:vectors] {
+			p.store(at(p.c, j*p.bytes()), sum)
 		}
 		p.ADDQ(p.ldc, p.c)
 		p.ADDQ(p.down, p.a)
+	}
+}
+
+// storeEdge writes the last vector of each row of a ragged tile.
+func (p *product) storeEdge(sums [][]vector) {
+	last, c := len(sums[0])-1, p.walk(p.c, p.ldc, len(sums))
+	if p.avx512 {
+		for i, row := range sums {
+			p.storeMasked(c.row(i).Offset(last*p.bytes()), row[last], p.edge)
+		}
+		return
+	}
+	for bytes := 16; bytes >= p.size; bytes /= 2 { // as in each, halves beat a mask
+		p.TESTB(operand.U8(bytes/p.size), p.address("cols"))
+		p.unless(p.JEQ, func() {
+			for i, row := range sums {
+				name, part := move(row[last], bytes)
+				p.op(name, part, c.row(i).Offset(last*p.bytes()))
+				if bytes == 16 {
+					p.VEXTRACTF128(operand.U8(1), row[last], part)
+				} else if bytes > p.size {
+					p.VUNPCKHPD(part, part, part)
+				}
+			}
+			c.advance(imm(bytes))
+		})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"log"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
@@ -112,6 +113,12 @@ func (m *machine) result(v vector) { m.Store(v.AsX(), m.ReturnIndex(0)) }
 // Constants. Each call loads anew: call before a loop to hold a register, inside it to spare one.
 
 func (m *machine) constant(x float64) vector { return m.bits(m.bitsOf(x)) }
+
+// literal is a constant in memory, for an instruction to read by itself.
+func (m *machine) literal(x float64) operand.Mem {
+	word := m.bitsOf(x) * pick[uint64](m, 1<<32+1, 1)
+	return m.table(fmt.Sprintf("lanes%x", word), slices.Repeat([]uint64{word}, 8)...)
+}
 
 func (m *machine) bitsOf(x float64) uint64 {
 	return pick(m, uint64(math.Float32bits(float32(x))), math.Float64bits(x))
@@ -227,7 +234,7 @@ func (m *machine) mulAdd(x, a vector, b operand.Op) { m.op("VFMADD213P?", b, a, 
 func (m *machine) polynomial(x vector, c []float64) vector {
 	p := m.constant(c[len(c)-1])
 	for i := len(c) - 2; i >= 0; i-- {
-		m.mulAdd(p, x, m.constant(c[i]))
+		m.mulAdd(p, x, m.literal(c[i]))
 	}
 	return p
 }
