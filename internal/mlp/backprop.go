@@ -1,0 +1,239 @@
+package mlp
+
+import (
+	"slices"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/parallel"
+	"github.com/sgd/sgd/internal/simd"
+)
+
+// A backprop finds the gradient of a Problem's rows. Each element of it is summed
+// in one order, however the rows and the tiles are shared among workers.
+type backprop[T simd.Float] struct {
+	batch[T]
+	problem *Problem
+	pool    *parallel.Pool
+	tiles   []tile
+	sum     []T // the gradient that accumulate gathers, laid out as theta
+
+	deltas         [][]T // the derivative of the loss in each layer's outputs
+	masks, kept    [][]T // for dropout: each unit's factor, and its value before that
+	losses, totals []T   // of each row; totals are the softmax's divisors
+
+	key      uint64  // seeds dropout; 0 turns it off
+	factor   float64 // multiplies the gradient
+	lossOnly bool
+
+	queue            []int // the arguments of run
+	count, parts     int
+	runRows, addTile func(task, worker int) // bound once, so that a step does not allocate
+}
+
+// A tile is some rows of a layer's weights, few enough to stay in the cache.
+type tile struct {
+	layer, lo, hi int
+	start, end    int // in the padded θ
+}
+
+const (
+	tileSize = 12 << 10  // elements
+	tileRows = 24        // tiles hold a multiple of this, which suits every register tile
+)
+
+func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
+	b := &backprop[T]{batch: batch[T]{layout: y, theta: make([]T, y.size)}, problem: p, pool: pool}
+	for l, layer := range y.layers {
+		step := roundUp(max(tileSize/layer.stride, 1), tileRows)
+		for lo := 0; lo <= layer.in; lo += step {
+			hi := min(lo+step, layer.in+1)
+			b.tiles = append(b.tiles, tile{l, lo, hi, layer.offset + lo*layer.stride, layer.offset + hi*layer.stride})
+		}
+	}
+	b.runRows = func(task, _ int) { b.propagate(task*b.count/b.parts, (task+1)*b.count/b.parts) }
+	b.addTile = func(task, _ int) {
+		if t := &b.tiles[task]; t.layer > 0 || !b.sparse {
+			b.gradient(simd.Add, b.sum[t.start:t.end], t)
+		}
+	}
+	return b
+}
+
+// workers returns the pool if that many rows are enough work to share.
+func (b *backprop[T]) workers(rows int) *parallel.Pool {
+	if rows*b.size < 2*taskWork {
+		return nil
+	}
+	return b.pool
+}
+
+// run takes the first count rows of the queue, at most maxRows, forward and back,
+// and returns the sum of their losses. The rest of the queue are those that come next.
+func (b *backprop[T]) run(queue []int, count int) (loss float64) {
+	b.queue, b.count = queue, count
+	if b.reserve(&b.problem.x, b.count) {
+		b.grow()
+	}
+	pool := b.workers(b.count)
+	b.parts = max(1, min(pool.Size(), b.count/4, b.count*b.size/taskWork))
+	pool.Run(b.parts, b.runRows)
+	for _, l := range b.losses[:b.count] {
+		loss += float64(l)
+	}
+	return loss
+}
+
+func (b *backprop[T]) grow() {
+	perLayer := func() (all [][]T) {
+		for _, layer := range b.layers {
+			all = append(all, make([]T, b.rows*layer.stride))
+		}
+		return all
+	}
+	b.deltas, b.losses, b.totals = perLayer(), make([]T, b.rows), make([]T, b.rows)
+	if b.problem.Dropout > 0 {
+		b.masks, b.kept = perLayer(), perLayer()
+	}
+}
+
+// accumulate adds the gradient of the rows last run to sum.
+func (b *backprop[T]) accumulate() {
+	sized(&b.sum, b.size)
+	b.workers(b.count).Run(len(b.tiles), b.addTile)
+	if first := &b.layers[0]; b.sparse {
+		for r, entries := range b.entries[:b.count] {
+			for _, e := range entries {
+				simd.Axpy(e.value, b.deltas[0][r*first.stride:][:first.width], b.sum[int(e.column)*first.stride:])
+			}
+		}
+	}
+}
+
+// gradient stores in dst, or adds to it, one tile of the gradient of the rows last run.
+func (b *backprop[T]) gradient(op simd.Op, dst []T, t *tile) {
+	layer := &b.layers[t.layer]
+	simd.Gemm(simd.TransA|op, t.hi-t.lo, layer.width, b.count,
+		b.values[t.layer][t.lo:], layer.inStride, b.deltas[t.layer], layer.stride, dst, layer.stride)
+}
+
+// propagate finds the losses and the deltas of the rows in [lo, hi).
+func (b *backprop[T]) propagate(lo, hi int) {
+	b.load(&b.problem.x, b.queue, lo, hi)
+	last := len(b.layers) - 1
+	drop := b.key != 0 && b.problem.Dropout > 0
+	for l := range b.layers {
+		if b.forward(l, lo, hi); drop && l < last {
+			b.dropUnits(l, lo, hi)
+		}
+	}
+	if b.Classes == nil {
+		b.squaredError(lo, hi)
+	} else {
+		b.crossEntropy(lo, hi)
+	}
+	for l := last; l > 0 && !b.lossOnly; l-- {
+		layer := &b.layers[l]
+		from, to := lo*layer.inStride, hi*layer.inStride
+		delta, units := b.deltas[l-1][from:to], b.values[l][from:to]
+		simd.Gemm(simd.TransB, hi-lo, layer.in, layer.out,
+			b.deltas[l][lo*layer.stride:], layer.stride, b.theta[layer.offset:], layer.stride, delta, layer.inStride)
+		if drop {
+			units = b.kept[l-1][from:to]
+			for i, factor := range b.masks[l-1][from:to] {
+				delta[i] *= factor
+			}
+		}
+		switch b.Activation {
+		case ReLU:
+			simd.ReLUSlope(delta, units)
+		case Tanh:
+			simd.TanhSlope(delta, units)
+		case Sigmoid:
+			simd.SigmoidSlope(delta, units)
+		}
+	}
+}
+
+// dropUnits silences a random share of layer l's units, and scales up the rest.
+// The choice depends on the key, the row and the layer alone.
+func (b *backprop[T]) dropUnits(l, lo, hi int) {
+	layer, rate := &b.layers[l], b.problem.Dropout
+	factors, threshold := [2]T{T(1 / (1 - rate)), 0}, uint64(rate*(1<<16))
+	for r := lo; r < hi; r++ {
+		at := r * layer.stride
+		units, mask := b.values[l+1][at:][:layer.out], b.masks[l][at:]
+		copy(b.kept[l][at:], units)
+		seed, bits := loop.Key(b.key+uint64(l), b.queue[r]), uint64(0)
+		for j := range units {
+			if j%4 == 0 {
+				bits = loop.Hash(seed + uint64(j))
+			}
+			mask[j] = factors[(bits&0xffff-threshold)>>63]
+			units[j] *= mask[j]
+			bits >>= 16
+		}
+	}
+}
+
+// outputs returns the last layer's shape, its outputs and their deltas.
+func (b *backprop[T]) outputs() (*layer, []T, []T) {
+	last := len(b.layers) - 1
+	return &b.layers[last], b.values[last+1], b.deltas[last]
+}
+
+func (b *backprop[T]) squaredError(lo, hi int) {
+	layer, out, delta := b.outputs()
+	gain := 1 / b.TargetScale
+	for r := lo; r < hi; r++ {
+		i := b.queue[r]
+		residual := float64(out[r*layer.stride]) - (b.problem.y[i]-b.TargetCenter)*gain
+		weighted := b.problem.weight(i) * residual
+		delta[r*layer.stride], b.losses[r] = T(b.factor*weighted), T(weighted*residual/2)
+	}
+}
+
+func (b *backprop[T]) crossEntropy(lo, hi int) {
+	layer, out, delta := b.outputs()
+	for r := lo; r < hi; r++ {
+		logits := out[r*layer.stride:][:layer.out]
+		top := slices.Max(logits)
+		b.losses[r] = top - logits[b.class(b.problem.y[b.queue[r]])]
+		for k := range logits {
+			logits[k] = max(logits[k]-top, minLogit)
+		}
+	}
+	block := out[lo*layer.stride : hi*layer.stride]
+	simd.Exp(block, block)
+	for r := lo; r < hi; r++ {
+		i, odds, delta := b.queue[r], out[r*layer.stride:][:layer.out], delta[r*layer.stride:][:layer.out]
+		var total T
+		for _, v := range odds {
+			total += v
+		}
+		weight := T(b.factor * b.problem.weight(i))
+		share := weight / total
+		for k, v := range odds {
+			delta[k] = share * v
+		}
+		delta[b.class(b.problem.y[i])] -= weight
+		b.totals[r] = total
+	}
+	clear(block)
+	simd.Log(b.totals[lo:hi], b.totals[lo:hi])
+	for r := lo; r < hi; r++ {
+		b.losses[r] = (b.losses[r] + b.totals[r]) * T(b.problem.weight(b.queue[r]))
+	}
+}
+
+// minLogit keeps gradients clear of subnormal numbers, which are slow. The
+// probability that it stands for is lost in rounding even in float64.
+const minLogit = -40
+
+// class returns the output that stands for the label.
+func (n *Net) class(label float64) int {
+	if k := label - n.Classes[0]; k >= 0 && k < float64(len(n.Classes)) && n.Classes[int(k)] == label {
+		return int(k) // labels usually count up, and a search would mispredict its branches
+	}
+	k, _ := slices.BinarySearch(n.Classes, label)
+	return k
+}

@@ -1,0 +1,147 @@
+package mlp
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/table"
+)
+
+// A Problem is a Net with the rows that it learns from. Once its fields are set
+// it is safe for concurrent use.
+type Problem struct {
+	*Net
+	HiddenL2, OutputL2 float64
+	Dropout            float64
+	MeanWeight         float64 // divides the rows' weights
+
+	x          table.Table
+	y, weights []float64
+
+	idle32, idle64 sync.Pool // of backprops
+}
+
+// SetRows replaces the rows, which may be done between the steps of an engine.
+// The values must be finite, and the labels among the Net's classes.
+func (p *Problem) SetRows(x table.Table, y, weights []float64) { p.x, p.y, p.weights = x, y, weights }
+
+// Size returns the number of rows.
+func (p *Problem) Size() int { return len(p.y) }
+
+func (p *Problem) weight(i int) float64 {
+	if p.weights == nil {
+		return 1 / p.MeanWeight
+	}
+	return p.weights[i] / p.MeanWeight
+}
+
+// Without returns the problem in which those rows have no weight.
+func (p *Problem) Without(rows []int) *Problem {
+	weights := make([]float64, p.Size())
+	for i := range weights {
+		weights[i] = p.weight(i)
+	}
+	for _, i := range rows {
+		weights[i] = 0
+	}
+	return &Problem{
+		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout,
+		MeanWeight: floats.Sum(weights) / float64(len(weights)), x: p.x, y: p.y, weights: weights,
+	}
+}
+
+// IsSparse reports whether the first layer skips the zeros of the rows.
+func (p *Problem) IsSparse() bool { return newLayout[float32](p.Net).isSparse(&p.x) }
+
+// EpochCost returns roughly how many multiply-adds take as long as a pass over the rows.
+func (p *Problem) EpochCost(batch int) float64 {
+	const perRow, perUnit, perStep = 500, 40, 20_000
+	dim := float64(p.Dim())
+	row := 2.5*dim + perRow
+	for _, units := range p.Sizes[1:] {
+		row += perUnit * float64(units)
+	}
+	if p.IsSparse() {
+		row -= 2.5 * float64(p.Sizes[0]-8*valuesPerRow(&p.x)) * float64(p.Sizes[1])
+	}
+	return float64(p.Size()) * (row + (updateWork*dim+perStep)/float64(batch))
+}
+
+// updateWork is how many multiply-adds take as long as the update of one weight.
+const updateWork = 16
+
+// L2 returns the penalty on the weights of layer l.
+func (p *Problem) L2(l int) float64 {
+	if l == len(p.Sizes)-2 {
+		return p.OutputL2
+	}
+	return p.HiddenL2
+}
+
+// AddGradient adds the gradients of the rows to grad, unless it is nil, and
+// returns the sum of their losses. A key of 0 turns dropout off.
+func (p *Problem) AddGradient(grad, theta []float64, rows []int, key uint64, exact bool) float64 {
+	if exact || p.Float64 {
+		return addGradient[float64](p, &p.idle64, grad, theta, rows, key)
+	}
+	return addGradient[float32](p, &p.idle32, grad, theta, rows, key)
+}
+
+func addGradient[T simd.Float](p *Problem, idle *sync.Pool, grad, theta []float64, rows []int, key uint64) float64 {
+	b, ok := idle.Get().(*backprop[T])
+	if !ok {
+		b = newBackprop(p, newLayout[T](p.Net), nil)
+	}
+	pack(b.layers, b.theta, theta)
+	b.key, b.factor, b.lossOnly = key, 1, grad == nil
+	loss := 0.0
+	for piece := range slices.Chunk(rows, maxRows) {
+		if loss += b.run(piece, len(piece)); grad != nil {
+			b.accumulate()
+		}
+	}
+	if grad != nil && len(rows) > 0 {
+		for plain, padded := range pairs(b.layers, grad, b.sum) {
+			for j, v := range padded {
+				plain[j] += float64(v)
+			}
+		}
+		clear(b.sum)
+	}
+	idle.Put(b)
+	return loss
+}
+
+// Start returns random weights under which each layer passes on about as much
+// variance as it gets, given the mean square of each scaled input. The weights
+// of an input that never varies are zero.
+func (n *Net) Start(power []float64, seed uint64) []float64 {
+	random, theta := rand.New(rand.NewPCG(seed, 0x6d6c70)), make([]float64, n.Dim())
+	for l, out := range n.Sizes[1:] {
+		fanIn := float64(n.Sizes[l])
+		if l == 0 {
+			fanIn = floats.Sum(power)
+		}
+		draw := func(w []float64) {
+			limit := math.Sqrt(3 / max(fanIn, 1))
+			for k := range w {
+				w[k] = limit * (2*random.Float64() - 1)
+			}
+		}
+		weights, bias := n.Layer(theta, l)
+		for i := range n.Sizes[l] {
+			if l > 0 || power[i] > 0 {
+				draw(weights[i*out:][:out])
+			}
+		}
+		if l == 0 {
+			draw(bias) // spreads the units' bends over the data, which matters with few inputs
+		}
+	}
+	return theta
+}

@@ -1,0 +1,436 @@
+package sgd_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/sparse"
+)
+
+// netData returns n rows with a curved response or, if classes is positive, that many labels.
+func netData(n, columns, classes int) sgd.Data {
+	random := rand.New(rand.NewPCG(uint64(n), uint64(columns)))
+	x, y := mat.NewDense(n, columns, nil), make([]float64, n)
+	for i := range y {
+		row := x.RawRowView(i)
+		for j := range row {
+			row[j] = float64(j%3) + random.NormFloat64()
+		}
+		y[i] = math.Sin(2*row[0]) + row[0]*row[columns-1]/2 + 0.1*random.NormFloat64()
+		if classes > 0 {
+			y[i] = 10 * math.Floor(math.Mod(math.Abs(2*y[i]), float64(classes)))
+		}
+	}
+	return sgd.Data{X: x, Y: y}
+}
+
+func netWeights(n int) []float64 {
+	weights := make([]float64, n)
+	for i := range weights {
+		weights[i] = float64(i % 4)
+	}
+	return weights
+}
+
+func netObjective(tb testing.TB, net sgd.Network, data sgd.Data) *sgd.NetworkObjective {
+	tb.Helper()
+	obj, err := net.Objective(data)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return obj
+}
+
+func netFit(tb testing.TB, net sgd.Network, data sgd.Data, settings *sgd.Settings) *sgd.NetworkModel {
+	tb.Helper()
+	model, err := net.Fit(tb.Context(), data, settings)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return model
+}
+
+func netRun(tb testing.TB, obj sgd.Objective, start []float64, schedule sgd.StepSchedule, settings sgd.Settings) *sgd.Result {
+	tb.Helper()
+	result, err := sgd.Optimize(tb.Context(), obj, start, schedule, &settings)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return result
+}
+
+func netPredict(tb testing.TB, model *sgd.NetworkModel, x mat.Matrix) []float64 {
+	tb.Helper()
+	predictions, err := model.Predict(x)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return predictions
+}
+
+func netClose(t *testing.T, what string, got, want []float64, tolerance float64) {
+	t.Helper()
+	if d := floats.Distance(got, want, math.Inf(1)); !(d <= tolerance) || floats.HasNaN(got) {
+		t.Errorf("%s: off by %g, want at most %g", what, d, tolerance)
+	}
+}
+
+func netAllRows(obj sgd.Objective) []int {
+	rows := make([]int, obj.Size())
+	for i := range rows {
+		rows[i] = i
+	}
+	return rows
+}
+
+// netGradient returns ∇F from the gradients of single rows.
+func netGradient(obj *sgd.NetworkObjective, theta []float64) []float64 {
+	grad := make([]float64, len(theta))
+	for i := range obj.Size() {
+		obj.AddGradient(grad, theta, i)
+	}
+	floats.Scale(1/float64(obj.Size()), grad)
+	penalty := obj.Penalty()
+	for j, scale := range penalty.Scale {
+		grad[j] += penalty.L2 * scale * theta[j]
+	}
+	return grad
+}
+
+func netDifferences(theta []float64, f func() float64) []float64 {
+	const h = 1e-6
+	grad := make([]float64, len(theta))
+	for j, v := range theta {
+		theta[j] = v + h
+		above := f()
+		theta[j] = v - h
+		grad[j], theta[j] = (above-f())/(2*h), v
+	}
+	return grad
+}
+
+func TestNetworkGradient(t *testing.T) {
+	for _, activation := range []sgd.Activation{sgd.ReLU, sgd.Tanh, sgd.Sigmoid} {
+		for _, hidden := range [][]int{{}, {8}, {3, 17}, {4, 1, 5}} {
+			for _, classes := range []int{0, 2, 5} {
+				t.Run(fmt.Sprint(activation, hidden, classes), func(t *testing.T) {
+					data := netData(30, 4, classes)
+					data.Weights = netWeights(30)
+					net := sgd.Network{Hidden: hidden, Classify: classes > 0, Activation: activation, HiddenL2: 0.1, OutputL2: 0.3, Dropout: 0.3}
+					single := netObjective(t, net, data)
+					net.Float64 = true
+					obj := netObjective(t, net, data)
+					theta, rows := obj.Start(1), netAllRows(obj)
+					floats.AddConst(0.1, theta) // zero biases would sit on ReLU's kink
+					want := netDifferences(theta, func() float64 { return sgd.Value(obj, theta) })
+					netClose(t, "AddGradient", netGradient(single, theta), want, 1e-7)
+
+					const key = 7
+					got, rounded := make([]float64, len(theta)), make([]float64, len(theta))
+					obj.AddBatchGradient(got, theta, rows, key)
+					want = netDifferences(theta, func() float64 { return obj.AddBatchGradient(nil, theta, rows, key) })
+					netClose(t, "with dropout", got, want, 1e-6)
+					single.AddBatchGradient(rounded, theta, rows, key)
+					netClose(t, "in float32", rounded, got, 1e-4)
+				})
+			}
+		}
+	}
+}
+
+// The loss and the model are checked against a network written out by hand.
+func TestNetworkByDefinition(t *testing.T) {
+	for activation, h := range map[sgd.Activation]func(float64) float64{
+		sgd.ReLU: func(z float64) float64 { return max(z, 0) }, sgd.Tanh: math.Tanh,
+		sgd.Sigmoid: func(z float64) float64 { return 1 / (1 + math.Exp(-z)) },
+	} {
+		for _, classes := range []int{0, 3} {
+			data := netData(200, 5, classes)
+			obj := netObjective(t, sgd.Network{Hidden: []int{70, 6}, Classify: classes > 0, Activation: activation, HiddenL2: 0.1, OutputL2: 0.3, Float64: true}, data)
+			theta := obj.Start(1)
+			floats.AddConst(0.01, theta)
+			model, value := obj.Model(theta), 0.0
+			var z mat.Dense
+			z.Apply(func(_, j int, v float64) float64 { return (v - model.Center[j]) / model.Scale[j] }, data.X)
+			for l, layer := range model.Layers {
+				var next mat.Dense
+				next.Mul(&z, layer.Weights)
+				next.Apply(func(_, j int, v float64) float64 { return v + layer.Bias[j] }, &next)
+				l2 := 0.3
+				if l < 2 {
+					l2 = 0.1
+					next.Apply(func(_, _ int, v float64) float64 { return h(v) }, &next)
+				}
+				z, value = next, value+l2/2*math.Pow(mat.Norm(layer.Weights, 2), 2)
+			}
+			want := make([]float64, len(data.Y))
+			for i, y := range data.Y {
+				if out := z.RawRowView(i); classes > 0 {
+					want[i] = model.Classes[floats.MaxIdx(out)]
+					value += (floats.LogSumExp(out) - out[slices.Index(model.Classes, y)]) / 200
+				} else {
+					want[i] = model.TargetCenter + model.TargetScale*out[0]
+					value += math.Pow((want[i]-y)/model.TargetScale, 2) / 2 / 200
+				}
+			}
+			netClose(t, "predictions", netPredict(t, model, data.X), want, 1e-12)
+			netClose(t, "F", []float64{sgd.Value(obj, theta)}, []float64{value}, 1e-12)
+		}
+	}
+}
+
+func TestNetworkDropoutKeepsTheMean(t *testing.T) {
+	// The gradient in the output bias is the residual, which is linear in the hidden units.
+	obj := netObjective(t, sgd.Network{Hidden: []int{9}, Dropout: 0.3}, netData(20, 3, 0))
+	theta, rows, last := obj.Start(1), netAllRows(obj), obj.Dim()-1
+	plain, once, many := make([]float64, obj.Dim()), make([]float64, obj.Dim()), make([]float64, obj.Dim())
+	obj.AddBatchGradient(plain, theta, rows, 0)
+	obj.AddBatchGradient(once, theta, rows, 1)
+	for key := range uint64(4000) {
+		obj.AddBatchGradient(many, theta, rows, key+1)
+	}
+	if slices.Equal(once, plain) || math.Abs(many[last]/4000-plain[last]) > 0.2 {
+		t.Errorf("the residuals sum to %v with dropout, to %v on average, and to %v without", once[last], many[last]/4000, plain[last])
+	}
+}
+
+// netPlain hides an objective's fused steps.
+type netPlain struct{ sgd.BatchObjective }
+
+func TestNetworkFusedStepsEqualPlainOnes(t *testing.T) {
+	data := netData(700, 6, 3)
+	data.Weights = netWeights(700)
+	obj := netObjective(t, sgd.Network{Hidden: []int{40, 9}, Classify: true, Activation: sgd.Tanh, HiddenL2: 0.01, OutputL2: 0.02, Dropout: 0.2, Float64: true}, data)
+	rate := sgd.LinearDecay{From: 0.02}
+	for _, schedule := range []sgd.StepSchedule{
+		rate, sgd.Momentum{Rate: rate, Gamma: 0.9, Nesterov: true}, sgd.RMSProp{Rate: rate},
+		sgd.Adam{Rate: rate, WeightDecay: 0.1, AMSGrad: true},
+	} {
+		for _, size := range []int{1, 7, 600} {
+			settings := sgd.Settings{Iterations: 8, BatchSize: size, Seed: 3}
+			got := netRun(t, obj, obj.Start(1), schedule, settings)
+			want := netRun(t, sgd.Penalize(netPlain{obj}, obj.Penalty()), obj.Start(1), schedule, settings)
+			name := fmt.Sprintf("%T, batches of %d", schedule, size)
+			netClose(t, name, got.Final, want.Final, 1e-9)
+			netClose(t, name+", the average", got.Average, want.Average, 1e-9)
+		}
+	}
+}
+
+func TestNetworkWorkersGiveTheSameBits(t *testing.T) {
+	obj := netObjective(t, sgd.Network{Hidden: []int{200, 30}, Classify: true, Dropout: 0.1}, netData(400, 120, 4))
+	for _, size := range []int{50, 300} {
+		run := func(workers int) []float64 {
+			return netRun(t, obj, obj.Start(1), sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{Iterations: 3, BatchSize: size, Workers: workers}).Final
+		}
+		if want := run(1); !slices.Equal(run(2), want) || !slices.Equal(run(5), want) {
+			t.Errorf("batches of %d: the result depends on the workers", size)
+		}
+	}
+}
+
+func TestNetworkSparseEqualsDense(t *testing.T) {
+	for _, every := range []int{2, 40} {
+		data := netData(150, 100, 0)
+		x := data.X.(*mat.Dense)
+		x.Apply(func(i, j int, v float64) float64 {
+			switch {
+			case j == 50:
+				return 1e9 + v
+			case (i+j*j)%every == 0 && i > 0:
+				return v
+			}
+			return 0
+		}, x)
+		net, settings := sgd.Network{Hidden: []int{10}, Float64: true, HiddenL2: 0.01}, &sgd.Settings{Epochs: 2}
+		dense := netFit(t, net, data, settings)
+		data.X = sparse.From(x)
+		want := netPredict(t, dense, x)
+		netClose(t, "predicting sparse rows", netPredict(t, dense, data.X), want, 1e-12)
+		netClose(t, "fitting sparse rows", netPredict(t, netFit(t, net, data, settings), x), want, 1e-5)
+	}
+}
+
+func TestNetworkWeightsEqualRepeats(t *testing.T) {
+	weighted := netData(40, 3, 0)
+	weighted.Weights = netWeights(40)
+	var x, y []float64
+	for i, w := range weighted.Weights {
+		for range int(w) {
+			x, y = append(x, mat.Row(nil, i, weighted.X)...), append(y, weighted.Y[i])
+		}
+	}
+	net := sgd.Network{Hidden: []int{5}, HiddenL2: 0.1}
+	a, b := netObjective(t, net, weighted), netObjective(t, net, sgd.Data{X: mat.NewDense(len(y), 3, x), Y: y})
+	netClose(t, "∇F", netGradient(a, a.Start(1)), netGradient(b, b.Start(1)), 1e-12)
+}
+
+func TestNetworkIgnoresUnits(t *testing.T) {
+	data := netData(300, 4, 0)
+	net, settings := sgd.Network{Hidden: []int{16}, Activation: sgd.Tanh}, &sgd.Settings{Epochs: 20}
+	want := netPredict(t, netFit(t, net, data, settings), data.X)
+	x := data.X.(*mat.Dense)
+	x.Apply(func(_, j int, v float64) float64 { return []float64{1e6 * v, 1.7e9 + v, 1e-9 * v, v}[j] }, x)
+	floats.Scale(1e6, data.Y)
+	floats.AddConst(1e12, data.Y)
+	got := netPredict(t, netFit(t, net, data, settings), x)
+	floats.AddConst(-1e12, got)
+	floats.Scale(1e-6, got)
+	netClose(t, "predictions", got, want, 1e-3)
+}
+
+func TestNetworkIgnoresConstantColumns(t *testing.T) {
+	data := netData(100, 4, 0)
+	x := data.X.(*mat.Dense)
+	x.SetCol(1, make([]float64, 100))
+	x.SetCol(2, slices.Repeat([]float64{0.1}, 100))
+	model := netFit(t, sgd.Network{Hidden: []int{8}}, data, &sgd.Settings{Epochs: 5})
+	want := netPredict(t, model, x)
+	x.SetCol(1, data.Y)
+	x.SetCol(2, data.Y)
+	netClose(t, "predictions", netPredict(t, model, x), want, 1e-4)
+}
+
+func TestNetworkExactOutput(t *testing.T) {
+	data := netData(250, 3, 0)
+	data.Weights = netWeights(250)
+	for _, l2 := range []float64{0, 0.01} {
+		net := sgd.Network{Hidden: []int{6, 20}, OutputL2: l2, ExactOutput: true, Float64: true}
+		model := netFit(t, net, data, &sgd.Settings{Epochs: 2})
+		net.WarmStart = model
+		obj := netObjective(t, net, data)
+		theta := obj.Start(0)
+		netClose(t, "the output layer's gradient", netGradient(obj, theta)[obj.Dim()-21:], make([]float64, 21), 1e-8)
+		if got, before := sgd.Value(obj, theta), sgd.Value(obj, model.Result.Solution); !(got < before) {
+			t.Errorf("F went from %v to %v", before, got)
+		}
+	}
+}
+
+func TestNetworkWarmStart(t *testing.T) {
+	first, more := netData(200, 3, 3), netData(1, 3, 3)
+	model := netFit(t, sgd.Network{Hidden: []int{7}, Classify: true, Activation: sgd.Tanh}, first, &sgd.Settings{Epochs: 3})
+	obj := netObjective(t, sgd.Network{Classify: true, WarmStart: model}, more)
+	if got := netPredict(t, obj.Model(obj.Start(0)), first.X); !slices.Equal(got, netPredict(t, model, first.X)) {
+		t.Error("the warm start predicts other labels than its model")
+	}
+}
+
+func TestNetworkPredictions(t *testing.T) {
+	data := netData(1000, 30, 4)
+	model := netFit(t, sgd.Network{Hidden: []int{400}, Classify: true}, data, &sgd.Settings{Iterations: 5})
+	labels := netPredict(t, model, data.X)
+	all, err := model.Probabilities(data.X)
+	if err != nil {
+		t.Fatal(err)
+	}
+	x := data.X.(*mat.Dense)
+	var users sync.WaitGroup
+	for user := range 4 {
+		users.Go(func() {
+			p := make([]float64, len(model.Classes))
+			for i := user; i < len(labels); i += 20 {
+				label, err := model.PredictRow(x.RawRowView(i))
+				err = errors.Join(err, model.ProbabilitiesRow(p, x.RawRowView(i)))
+				if err != nil || label != labels[i] || label != model.Classes[floats.MaxIdx(p)] ||
+					!slices.Equal(p, all.RawRowView(i)) || math.Abs(floats.Sum(p)-1) > 1e-12 {
+					t.Errorf("row %d alone gives %v, %v, %v; in a batch %v, %v", i, label, p, err, labels[i], all.RawRowView(i))
+				}
+			}
+		})
+	}
+	users.Wait()
+	// Under the race detector, which runs with -short, a sync.Pool drops what it is given.
+	if n := testing.AllocsPerRun(20, func() { model.PredictRow(x.RawRowView(0)) }); n > 0 && !testing.Short() {
+		t.Errorf("PredictRow allocates %v times", n)
+	}
+}
+
+func TestNetworkStepsDoNotAllocate(t *testing.T) {
+	obj := netObjective(t, sgd.Network{Hidden: []int{9, 9}, Classify: true, Dropout: 0.1}, netData(4000, 3, 3))
+	allocations := func(steps int) float64 {
+		return testing.AllocsPerRun(1, func() {
+			netRun(t, obj, obj.Start(1), sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{Iterations: steps, BatchSize: 2, Workers: 1})
+		})
+	}
+	if extra := allocations(2000) - allocations(100); extra > 500 {
+		t.Errorf("1,900 more steps made %v more allocations", extra)
+	}
+}
+
+func TestNetworkBadInput(t *testing.T) {
+	good := netData(20, 3, 2)
+	model := netFit(t, sgd.Network{Hidden: []int{4}, Classify: true}, good, &sgd.Settings{Epochs: 1})
+	spoilt := func(v float64) *mat.Dense {
+		x := mat.DenseCopyOf(good.X)
+		x.Set(4, 2, v)
+		return x
+	}
+	fit := func(net sgd.Network, data sgd.Data) error {
+		_, err := net.Fit(t.Context(), data, nil)
+		return err
+	}
+	predict := func(m *sgd.NetworkModel, x mat.Matrix) error {
+		_, err := m.Predict(x)
+		return err
+	}
+	_, rowErr := model.PredictRow([]float64{1, math.NaN(), 1})
+	regression := netFit(t, sgd.Network{Hidden: []int{30}}, good, &sgd.Settings{Epochs: 1})
+	for want, err := range map[string]error{
+		"Hidden[1] is 0":          fit(sgd.Network{Hidden: []int{3, 0}}, good),
+		"the limit is":            fit(sgd.Network{Hidden: []int{1 << 30, 1 << 30}}, good),
+		"Activation is":           fit(sgd.Network{Activation: "swish"}, good),
+		"Dropout is 1":            fit(sgd.Network{Dropout: 1}, good),
+		"HiddenL2 is -1":          fit(sgd.Network{HiddenL2: -1}, good),
+		"OutputL2 is NaN":         fit(sgd.Network{OutputL2: math.NaN()}, good),
+		"only a regression":       fit(sgd.Network{Classify: true, ExactOutput: true}, good),
+		"no rows":                 fit(sgd.Network{}, sgd.Data{}),
+		"has 20 rows":             fit(sgd.Network{}, sgd.Data{X: good.X, Y: good.Y[1:]}),
+		"Offset":                  fit(sgd.Network{}, sgd.Data{X: good.X, Y: good.Y, Offset: good.Y}),
+		"single class":            fit(sgd.Network{Classify: true}, sgd.Data{X: good.X, Y: make([]float64, 20)}),
+		"NaN in row 4, column 2":  fit(sgd.Network{}, sgd.Data{X: spoilt(math.NaN()), Y: good.Y, Weights: netWeights(20)}),
+		"-Inf in row 4, column 2": fit(sgd.Network{}, sgd.Data{X: sparse.From(spoilt(math.Inf(-1))), Y: good.Y}),
+		"too large to square":     fit(sgd.Network{}, sgd.Data{X: spoilt(1e200), Y: good.Y}),
+		"WarmStart has [4]":       fit(sgd.Network{Hidden: []int{5}, Classify: true, WarmStart: model}, good),
+		"WarmStart has 2 classes": fit(sgd.Network{WarmStart: model}, good),
+		"not a class":             fit(sgd.Network{Classify: true, WarmStart: model}, netData(20, 3, 4)),
+		"have 4 columns":          predict(model, mat.NewDense(1, 4, nil)),
+		"x has no rows":           predict(model, nil),
+		"x has +Inf in row 4":     predict(model, spoilt(math.Inf(1))),
+		"row 4 of x":              predict(regression, spoilt(1e300)),
+		"no layers":               predict(&sgd.NetworkModel{}, good.X),
+		"layer 0 has 4 × 2":       predict(&sgd.NetworkModel{Scale: model.Scale, Layers: model.Layers[1:]}, good.X),
+		"NaN in column 1":         rowErr,
+		"room for 3":              model.ProbabilitiesRow(make([]float64, 3), make([]float64, 3)),
+		"no probabilities":        regression.ProbabilitiesRow(nil, make([]float64, 3)),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %q, want one with %q", err, want)
+		}
+	}
+}
+
+func TestNetworkFailedRuns(t *testing.T) {
+	data := netData(200, 3, 0)
+	obj := netObjective(t, sgd.Network{Hidden: []int{20}}, data)
+	if _, err := sgd.Optimize(t.Context(), obj, obj.Start(1), sgd.Constant(100), &sgd.Settings{Epochs: 5}); !errors.Is(err, sgd.ErrDiverged) {
+		t.Errorf("a huge step gave %v", err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	model, err := sgd.Network{}.Fit(ctx, data, &sgd.Settings{Observer: sgd.ObserverFunc(func(*sgd.Snapshot) error { cancel(); return nil })})
+	if !errors.Is(err, context.Canceled) || model == nil {
+		t.Errorf("a cancelled fit gave %v, %v", model, err)
+	}
+}
