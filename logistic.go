@@ -2,6 +2,7 @@ package sgd
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/sgd/sgd/loss"
 )
@@ -17,9 +18,16 @@ type Logistic struct {
 	WarmStart   *LinearModel
 }
 
-// Objective returns the function that Fit minimises.
-func (m Logistic) Objective(data Data) (*LinearObjective, error) {
-	return Linear{loss.Logistic{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}.Objective(data)
+// Fit returns the model that minimises F.
+func (m Logistic) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
+	return m.linear().Fit(ctx, data, settings)
+}
+
+// Objective returns F, for use with [Optimize].
+func (m Logistic) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+func (m Logistic) linear() Linear {
+	return Linear{loss.Logistic{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
 // SVM is the linear support vector classifier, with the loss max(0, 1 − y·z).
@@ -31,9 +39,16 @@ type SVM struct {
 	WarmStart   *LinearModel
 }
 
-// Objective returns the function that Fit minimises.
-func (m SVM) Objective(data Data) (*LinearObjective, error) {
-	return Linear{loss.Hinge{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}.Objective(data)
+// Fit returns the model that minimises F.
+func (m SVM) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
+	return m.linear().Fit(ctx, data, settings)
+}
+
+// Objective returns F, for use with [Optimize].
+func (m SVM) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+func (m SVM) linear() Linear {
+	return Linear{loss.Hinge{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
 // LeastSquares is linear regression, with the loss (z − y)²/2: ridge regression
@@ -44,9 +59,18 @@ type LeastSquares struct {
 	WarmStart   *LinearModel
 }
 
-// Objective returns the function that Fit minimises.
+// Fit returns the model that minimises F.
+func (m LeastSquares) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
+	return m.linear().Fit(ctx, data, settings)
+}
+
+// Objective returns F, for use with [Optimize].
 func (m LeastSquares) Objective(data Data) (*LinearObjective, error) {
-	return Linear{loss.Squared{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}.Objective(data)
+	return m.linear().Objective(data)
+}
+
+func (m LeastSquares) linear() Linear {
+	return Linear{loss.Squared{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
 // Poisson is log-linear regression for counts, with the loss exp(z) − y·z. The
@@ -57,9 +81,16 @@ type Poisson struct {
 	WarmStart   *LinearModel
 }
 
-// Objective returns the function that Fit minimises.
-func (m Poisson) Objective(data Data) (*LinearObjective, error) {
-	return Linear{loss.Poisson{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}.Objective(data)
+// Fit returns the model that minimises F.
+func (m Poisson) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
+	return m.linear().Fit(ctx, data, settings)
+}
+
+// Objective returns F, for use with [Optimize].
+func (m Poisson) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+func (m Poisson) linear() Linear {
+	return Linear{loss.Poisson{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
 // Huber is regression that resists outliers in y: its loss is squared for small
@@ -71,9 +102,16 @@ type Huber struct {
 	WarmStart   *LinearModel
 }
 
-// Objective returns the function that Fit minimises.
-func (m Huber) Objective(data Data) (*LinearObjective, error) {
-	return Linear{loss.Huber{Delta: cmp.Or(m.Delta, 1)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}.Objective(data)
+// Fit returns the model that minimises F.
+func (m Huber) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
+	return m.linear().Fit(ctx, data, settings)
+}
+
+// Objective returns F, for use with [Optimize].
+func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+func (m Huber) linear() Linear {
+	return Linear{loss.Huber{Delta: cmp.Or(m.Delta, 1)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
 // Quantile is quantile regression (Koenker and Bassett, 1978), with the pinball
@@ -85,7 +123,14 @@ type Quantile struct {
 	WarmStart   *LinearModel
 }
 
-// Objective returns the function that Fit minimises.
-func (m Quantile) Objective(data Data) (*LinearObjective, error) {
-	return Linear{loss.Quantile{Tau: cmp.Or(m.Tau, 0.5)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}.Objective(data)
+// Fit returns the model that minimises F.
+func (m Quantile) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
+	return m.linear().Fit(ctx, data, settings)
+}
+
+// Objective returns F, for use with [Optimize].
+func (m Quantile) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+func (m Quantile) linear() Linear {
+	return Linear{loss.Quantile{Tau: cmp.Or(m.Tau, 0.5)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }

@@ -20,6 +20,10 @@ func (Logistic) Curvature(z, _ float64) float64 {
 	return e / ((1 + e) * (1 + e))
 }
 
+func (Logistic) Evaluate(value, slope, curvature, z, y []float64) {
+	simd.LogisticLoss(value, slope, curvature, z, y)
+}
+
 // Squared is (z − y)²/2.
 type Squared struct{}
 

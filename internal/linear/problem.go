@@ -5,6 +5,7 @@ package linear
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/internal/table"
@@ -110,7 +111,11 @@ func Softmax(z []float64) float64 {
 
 // AddGradient adds ∇fᵢ(θ) to grad, unless that is nil, and returns fᵢ(θ).
 func (p *Problem) AddGradient(grad, theta []float64, i int) float64 {
-	z := make([]float64, p.Outputs)
+	var few [16]float64
+	if p.Outputs > len(few) {
+		return p.AddBatchGradient(grad, theta, []int{i})
+	}
+	z := few[:p.Outputs]
 	first := copy(z, theta[:p.First()])
 	if p.Offset != nil {
 		z[0] += p.Offset[i]
@@ -123,5 +128,33 @@ func (p *Problem) AddGradient(grad, theta []float64, i int) float64 {
 		}
 		AddRowOuter(grad[first:], &p.X, i, z)
 	}
+	return value
+}
+
+var scratches sync.Pool
+
+// AddBatchGradient is AddGradient summed over the rows.
+func (p *Problem) AddBatchGradient(grad, theta []float64, rows []int) (value float64) {
+	w, _ := scratches.Get().(*scratch)
+	if w == nil || len(w.value) < blockRows*p.Outputs {
+		w = newScratch(p.Outputs)
+	}
+	defer scratches.Put(w)
+	first, batch := p.First(), *p
+	for ; len(rows) > 0; rows = rows[min(blockRows, len(rows)):] {
+		b := block{0, copy(w.rows, rows), w}
+		rows, z := w.rows[:b.hi], b.of(w.z, p.Outputs)
+		batch.Y, batch.Weights = pickInto(w.picked[0][:], p.Y, rows), pickInto(w.picked[1][:], p.Weights, rows)
+		w.multiply(z, &p.X, rows, theta[:first], theta[first:])
+		for r := 0; r < len(rows) && p.Offset != nil; r++ {
+			z[r] += p.Offset[rows[r]]
+		}
+		batch.losses(b, w.curvature[:len(z)], z)
+		value += simd.Sum(batch.weigh(b, w.value))
+		if grad != nil {
+			w.accumulate(grad[:first], grad[first:], &p.X, rows, batch.weigh(b, w.slope))
+		}
+	}
+	w.sweep = simd.Sweep{} // which would keep the data alive
 	return value
 }

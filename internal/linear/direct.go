@@ -1,0 +1,240 @@
+package linear
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/simd"
+)
+
+// maxDirect is the most parameters for which a Hessian is formed.
+const maxDirect = 2048
+
+// hessianRows returns how many rows the Hessian of those columns is taken from.
+func (s *Solver) hessianRows(columns int) float64 {
+	ratio := s.passCost() / s.gramCost(columns)
+	if ratio > 1 {
+		return s.size
+	}
+	return min(s.size, s.effort*max(s.size*ratio/2, 50*float64((columns+1)*s.Outputs)))
+}
+
+// directCost returns the time of a direct step on that many columns, in passes.
+func (s *Solver) directCost(columns int) float64 {
+	dim := float64((columns + 1) * s.Outputs)
+	if dim > maxDirect {
+		return math.Inf(1)
+	}
+	return (s.hessianRows(columns)*s.gramCost(columns) + dim*dim*(dim/16+8)) / (s.size * s.passCost())
+}
+
+// direct proposes Newton's step in the intercepts and those columns, from a
+// Hessian of rows drawn in proportion to their curvature.
+func (s *Solver) direct(columns []int) (proposal, error) {
+	outputs, rows := s.Outputs, s.hessianRows(len(columns))
+	if err := s.draw(&s.drawn, rows, uint64(s.steps), s.traces(s.at.curvature)); err != nil {
+		return proposal{}, err
+	}
+	h, err := s.gram(columns, &s.drawn, s.hessian(s.at.curvature))
+	if err != nil {
+		return proposal{}, err
+	}
+	q := quadratic{
+		h: h, grad: s.centred(s.at.grad, columns), x: make([]float64, outputs, h.n), noise: make([]float64, h.n),
+		first: outputs - s.First(), penalised: outputs, l1: s.L1, scale: s.scale(),
+	}
+	for _, j := range columns {
+		q.x = append(q.x, s.at.theta[(1+j)*outputs:][:outputs]...)
+	}
+	for a := range h.n {
+		uncentred := h.row(a)[a]
+		if k := a % outputs; a >= outputs {
+			c := s.centre[columns[a/outputs-1]]
+			uncentred += c * c * h.row(k)[k]
+			h.row(a)[a] += s.L2
+		}
+		q.noise[a] = 1e-14 * math.Sqrt(uncentred*q.scale)
+	}
+	start := slices.Clone(q.x)
+	step, solved, err := q.minimise(s.env.Ctx)
+	if err != nil {
+		return proposal{}, err
+	}
+	p := proposal{gain: q.gain, gap: 2 * q.gain} // twice, which is exact on an exponential tail
+	if rows < s.size {
+		p.gap *= 2
+	}
+	if !solved {
+		p.gap = math.Inf(1)
+	}
+	for a := outputs; a < h.n && s.L1 > 0; a++ {
+		if q.x[a] == 0 {
+			step[a] = -start[a] // exactly
+			p.prunes = p.prunes || start[a] != 0
+		}
+	}
+	s.uncentred(s.step, step, columns)
+	return p, nil
+}
+
+// traces returns the sum over the outputs of each row's curvature.
+func (s *shard) traces(curvature []float64) []float64 {
+	if s.Outputs == 1 {
+		return curvature
+	}
+	traces, weight, pairs := make([]float64, len(s.Y)), s.hessian(curvature), s.pairs()
+	for i := range traces {
+		for _, pair := range pairs {
+			if s.Weight(i) > 0 {
+				traces[i] += weight(i, pair[0], pair[1])
+			}
+		}
+	}
+	return traces
+}
+
+// A quadratic is a model of F around x, plus an L1 penalty.
+type quadratic struct {
+	h         matrix
+	x, grad   []float64 // both follow the moves
+	noise     []float64 // the rounding error of grad
+	first     int       // parameters before this one are fixed
+	penalised int       // and those before this one have no L1
+	l1        float64
+	scale     float64 // the size of F
+	gain      float64 // what the moves have won
+}
+
+// minimise returns the step to the model's minimum, and whether it was reached.
+func (q *quadratic) minimise(ctx context.Context) (step []float64, solved bool, err error) {
+	if q.l1 == 0 {
+		if step, err = q.newton(ctx, q.grad, sequence(q.h.n)[q.first:]); err == nil {
+			q.gain = -simd.Dot(step, q.grad) / 2
+		}
+		return step, true, err
+	}
+	// Coordinate descent finds the signs; Newton's method, which correlated
+	// columns do not slow, finds the values for those signs.
+	step = slices.Clone(q.x)
+	for round := 0; round < 30 && !solved; round++ {
+		for sweep := 0; sweep < 4+q.h.n/8 && q.descend(); sweep++ {
+		}
+		for reached := false; !reached; {
+			if reached, err = q.followSigns(ctx); err != nil {
+				return nil, false, err
+			}
+		}
+		gain := q.gain
+		solved = !q.descend() || q.gain-gain <= resolution*q.scale
+	}
+	for a, x := range q.x {
+		step[a] = x - step[a]
+	}
+	return step, solved, nil
+}
+
+// newton returns −H⁻¹g in the free parameters. Where H has no curvature but g
+// is more than noise, it adds a step that the line search can lengthen.
+func (q *quadratic) newton(ctx context.Context, g []float64, free []int) ([]float64, error) {
+	c, err := factorize(ctx, q.h, free)
+	if err != nil {
+		return nil, err
+	}
+	step := c.solve(g)
+	decrement := simd.Dot(step, g)
+	for _, null := range c.nulls {
+		slope, noise := simd.Dot(null.vector, g), math.Sqrt(1e-4*null.floor*math.Abs(decrement))
+		for a, v := range null.vector {
+			noise += math.Abs(v) * q.noise[a]
+		}
+		if math.Abs(slope) > noise {
+			simd.Axpy(slope/max(null.floor, slope*slope/q.scale), null.vector, step)
+		}
+	}
+	simd.Scale(-1, step)
+	return step, nil
+}
+
+// weight returns the L1 penalty of parameter a.
+func (q *quadratic) weight(a int) float64 {
+	if a < q.penalised {
+		return 0
+	}
+	return q.l1
+}
+
+// set moves parameter a to x.
+func (q *quadratic) set(a int, x float64) {
+	if change := x - q.x[a]; change != 0 {
+		q.gain -= change*(q.grad[a]+q.h.row(a)[a]*change/2) + q.weight(a)*(math.Abs(x)-math.Abs(q.x[a]))
+		q.x[a] = x
+		simd.Axpy(change, q.h.row(a), q.grad)
+	}
+}
+
+// descend minimises over each parameter in turn, and reports whether a sign changed.
+func (q *quadratic) descend() (changed bool) {
+	for a := q.first; a < q.h.n; a++ {
+		h := max(q.h.row(a)[a], singular*q.grad[a]*q.grad[a]/q.scale)
+		x := 0.0
+		if pull := shrink(h*q.x[a]-q.grad[a], q.weight(a)); pull != 0 {
+			x = pull / h
+		}
+		changed = changed || a >= q.penalised && sign(x) != sign(q.x[a])
+		q.set(a, x)
+	}
+	return changed
+}
+
+// followSigns moves towards the minimum among the points with the signs of x.
+// It reports whether it got there; if not, another parameter is now zero.
+func (q *quadratic) followSigns(ctx context.Context) (reached bool, err error) {
+	var free []int
+	g := make([]float64, q.h.n)
+	for a := q.first; a < q.h.n; a++ {
+		if a < q.penalised || q.x[a] != 0 {
+			free, g[a] = append(free, a), q.grad[a]+q.weight(a)*sign(q.x[a])
+		}
+	}
+	step, err := q.newton(ctx, g, free)
+	if err != nil {
+		return false, err
+	}
+	crossing := func(a int) float64 {
+		if a < q.penalised || step[a]*q.x[a] >= 0 {
+			return math.Inf(1)
+		}
+		return -q.x[a] / step[a]
+	}
+	nearest := 1.0
+	for _, a := range free {
+		nearest = min(nearest, crossing(a))
+	}
+	// A long step zeroes many parameters at once; the step to the nearest zero cannot fail.
+	for length := 1.0; ; length = max(length/4, nearest) {
+		trial := *q
+		trial.x, trial.grad = slices.Clone(q.x), slices.Clone(q.grad)
+		for _, a := range free {
+			if crossing(a) <= length {
+				trial.set(a, 0)
+			} else {
+				trial.set(a, q.x[a]+length*step[a])
+			}
+		}
+		if trial.gain > q.gain || length <= nearest || math.IsNaN(nearest) {
+			*q = trial
+			return !(nearest < 1), nil
+		}
+	}
+}
+
+// shrink moves x towards zero by the threshold, and stops there.
+func shrink(x, threshold float64) float64 { return x - min(max(x, -threshold), threshold) }
+
+func sign(x float64) float64 {
+	if x == 0 {
+		return 0
+	}
+	return math.Copysign(1, x)
+}

@@ -1,0 +1,195 @@
+package linear
+
+import (
+	"slices"
+
+	"github.com/sgd/sgd/internal/simd"
+)
+
+// A matrix is square and symmetric, and stored whole by rows.
+type matrix struct {
+	n    int
+	data []float64
+}
+
+func (m matrix) row(i int) []float64 { return m.data[i*m.n:][:m.n] }
+
+// A coupling gives the weight with which row i joins the outputs k and l. With
+// the softmax k > l, and the row's matrix is Σ weight·(eₖ − eₗ)(eₖ − eₗ)ᵀ.
+// Otherwise k = l, and it is diagonal.
+type coupling func(i, k, l int) float64
+
+// hessian returns the coupling whose Gram matrix is the Hessian of the losses.
+func (s *shard) hessian(curvature []float64) coupling {
+	outputs := s.Outputs
+	if s.Softmax() {
+		return func(i, k, l int) float64 { return curvature[i*outputs+k] * curvature[i*outputs+l] / s.Weight(i) }
+	}
+	return func(i, k, _ int) float64 { return curvature[i*outputs+k] }
+}
+
+// pairs returns the outputs that a coupling joins.
+func (s *shard) pairs() (pairs [][2]int) {
+	for k := range s.Outputs {
+		if !s.Softmax() {
+			pairs = append(pairs, [2]int{k, k})
+			continue
+		}
+		for l := range k {
+			pairs = append(pairs, [2]int{k, l})
+		}
+	}
+	return pairs
+}
+
+// gramCost returns the time that a row of that many values adds to a Gram matrix,
+// in the units of passCost.
+func (s *shard) gramCost(columns int) float64 {
+	pairs, width := float64(s.Outputs), float64(columns+1)
+	if s.Softmax() {
+		pairs *= (pairs - 1) / 2
+	}
+	if s.stored < float64(s.X.Cols) {
+		width = 1 + min(s.stored, width)
+		return pairs * (width*width + 4*width)
+	}
+	return pairs * (width*width/12 + 2*width)
+}
+
+// passCost returns the time that a row adds to a gradient, roughly in cycles.
+func (s *shard) passCost() float64 {
+	if s.stored < float64(s.X.Cols) {
+		return 20 + float64(s.Outputs)*(4*s.stored+10)
+	}
+	return 20 + 2*s.stored + float64(s.Outputs)*(s.stored/2+10)
+}
+
+// gram returns the mean over the rows drawn of x̃x̃ᵀ ⊗ the row's matrix, where x̃ is
+// 1 followed by the centred values of the columns, which must ascend.
+func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
+	pairs, width := s.pairs(), len(columns)+1
+	stride := (width + 7) &^ 7
+	add := s.denseGram(columns, stride)
+	if s.X.Sparse != nil {
+		add = s.sparseGram(columns, stride)
+	}
+	sums := make([]float64, len(pairs)*width*stride+1)
+	err := s.sweep(sums, len(d.rows), 4*s.gramCost(len(columns)), func(sum []float64, b block) {
+		rows := b.rows[:b.hi-b.lo]
+		b.z = resize(b.z, max(len(pairs), s.Outputs)*blockRows)
+		weights := b.z[:len(pairs)*len(rows)]
+		for r, i := range d.rows[b.lo:b.hi] {
+			rows[r] = s.row(i)
+			for at, pair := range pairs {
+				weights[at*len(rows)+r] = d.inverse[b.lo+r] * weight(i, pair[0], pair[1])
+			}
+		}
+		add(sum, b.scratch, rows, weights)
+		sum[len(sum)-1] += float64(len(rows))
+	})
+	if len(columns) > 0 {
+		*s.passes += sums[len(sums)-1]
+	}
+	outputs := s.Outputs
+	m := matrix{width * outputs, make([]float64, width*outputs*width*outputs)}
+	for at, pair := range pairs {
+		k, l := pair[0], pair[1]
+		for a := range width {
+			for b := range width {
+				v := sums[(at*width+max(a, b))*stride+min(a, b)]
+				m.row(a*outputs + k)[b*outputs+k] += v
+				if k != l {
+					m.row(a*outputs + l)[b*outputs+l] += v
+					m.row(a*outputs + k)[b*outputs+l] = -v
+					m.row(a*outputs + l)[b*outputs+k] = -v
+				}
+			}
+		}
+	}
+	return m, err
+}
+
+// A gramKernel adds Σ weight·x̃x̃ᵀ over the rows to the lower triangle of each of a
+// series of matrices. The weights are in a series too, one for each row in each.
+type gramKernel func(sum []float64, w *scratch, rows []int, weights []float64)
+
+func (s *shard) denseGram(columns []int, stride int) gramKernel {
+	const panel = 24
+	width, centre := len(columns)+1, pick(s.centre, columns)
+	return func(sum []float64, w *scratch, rows []int, weights []float64) {
+		w.left, w.right = resize(w.left, len(rows)*stride), resize(w.right, len(rows)*stride)
+		for r, i := range rows {
+			row, x := s.X.Row(i), w.left[r*stride:][:stride]
+			x[0] = 1
+			for a, j := range columns {
+				x[1+a] = row[j] - centre[a]
+			}
+			clear(x[width:])
+		}
+		for weights := range slices.Chunk(weights, len(rows)) {
+			clear(w.right)
+			for r, weight := range weights {
+				simd.Axpy(weight, w.left[r*stride:][:stride], w.right[r*stride:])
+			}
+			for a := 0; a < width; a += panel {
+				simd.Gemm(simd.TransA|simd.Add, min(panel, width-a), min(a+panel, stride), len(rows),
+					w.left[a:], stride, w.right, stride, sum[a*stride:], stride)
+			}
+			sum = sum[width*stride:]
+		}
+	}
+}
+
+func (s *shard) sparseGram(columns []int, stride int) gramKernel {
+	width, slot := len(columns)+1, make([]int32, s.X.Cols)
+	for a, j := range columns {
+		slot[j] = int32(1 + a)
+	}
+	return func(sum []float64, w *scratch, rows []int, weights []float64) {
+		for r, i := range rows {
+			slots, x := append(w.slots[:0], 0), append(w.left[:0], 1)
+			indices, values := s.X.Sparse.Row(i)
+			for at, j := range indices {
+				if slot[j] > 0 {
+					slots, x = append(slots, slot[j]), append(x, values[at]-s.centre[j])
+				}
+			}
+			for at := 0; at*len(rows) < len(weights); at++ {
+				weight, sum := weights[at*len(rows)+r], sum[at*width*stride:]
+				for a, row := range slots {
+					scale, sum := weight*x[a], sum[int(row)*stride:]
+					for b, column := range slots[:a+1] {
+						sum[column] += scale * x[b]
+					}
+				}
+			}
+			w.slots, w.left = slots, x
+		}
+	}
+}
+
+// centred returns the gradient g with respect to the intercepts and those
+// columns' coefficients, when the columns are centred.
+func (s *shard) centred(g []float64, columns []int) []float64 {
+	outputs := s.Outputs
+	c := append(make([]float64, 0, (len(columns)+1)*outputs), g[:outputs]...)
+	for _, j := range columns {
+		for k := range outputs {
+			c = append(c, g[(1+j)*outputs+k]-s.centre[j]*g[k])
+		}
+	}
+	return c
+}
+
+// uncentred sets step to the change in θ that c is when those columns are centred.
+func (s *shard) uncentred(step, c []float64, columns []int) {
+	outputs := s.Outputs
+	clear(step)
+	copy(step, c[:outputs])
+	for a, j := range columns {
+		for k, v := range c[(1+a)*outputs:][:outputs] {
+			step[(1+j)*outputs+k] = v
+			step[k] -= s.centre[j] * v
+		}
+	}
+}

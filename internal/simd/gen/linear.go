@@ -1,0 +1,94 @@
+package main
+
+import "github.com/mmcloughlin/avo/operand"
+
+func init() {
+	const rows = "func(s " + sweepType + ")"
+	file("linear",
+		kernel{"dotsDense", rows, func(m *machine) { newSweep(m, false).dots() }},
+		kernel{"dotsSparse", rows, func(m *machine) { newSweep(m, true).dots() }},
+		kernel{"axpysDense", rows, func(m *machine) { newSweep(m, false).axpys() }},
+		kernel{"axpysSparse", rows, func(m *machine) { newSweep(m, true).axpys() }},
+		kernel{"logisticLoss", "func(value, slope, curvature, z, y []float64)", logisticLoss},
+		kernel{"total", "func(x []float64) float64", total},
+		kernel{"multiply", "func(x, y []float64)", multiply},
+		kernel{"squaredDistance", "func(x, centre, weight []float64) float64", squaredDistance},
+	)
+}
+
+// eachRow runs body for each element of Z.
+func (s *sweep) eachRow(body func(r row, z operand.Mem)) {
+	s.XORL(s.k.As32(), s.k.As32())
+	top := s.label("row")
+	s.mark(top)
+	body(s.row(0), s.item("Z", s.k))
+	s.INCQ(s.k)
+	s.CMPQ(s.k, s.length("Z"))
+	s.JLT(top)
+}
+
+func (s *sweep) dots() {
+	s.eachRow(func(r row, z operand.Mem) {
+		s.VMOVSD(s.sd("VADDSD", z, s.dot(r)), z)
+		s.given("Y", s.prefetch)
+	})
+}
+
+func (s *sweep) axpys() {
+	s.eachRow(func(r row, z operand.Mem) { s.axpy(s.sd("VMOVSD", z), r, "W") })
+}
+
+// logisticLoss works with e = exp(−|z|), which cannot overflow.
+func logisticLoss(m *machine) {
+	value, slope, curvature := m.integer("value"), m.integer("slope"), m.integer("curvature")
+	z, y := m.integer("z"), m.integer("y")
+	// Two loops with short chains keep more rows in flight than one with a long chain.
+	m.each(m.length("z"), 1, func(s span) { s.store(curvature, m.exp(m.sub(m.zero(), m.abs(s.load(z))))) })
+	m.each(m.length("z"), 1, func(s span) {
+		e, against := s.load(curvature), m.sub(m.zero(), s.load(y))
+		margin, one := m.mul(against, s.load(z)), m.constant(1)
+		likelier := m.div(one, m.add(one, e))
+		rarer := m.mul(e, likelier)
+		s.store(curvature, m.mul(rarer, likelier))
+		s.store(slope, m.mul(against, m.choose(m.compare(margin, less, m.zero()), rarer, likelier)))
+
+		// log(1 + e) = 2·atanh(t) for t = e/(2 + e) ≤ 1/3.
+		var series, even []float64
+		for i := range 24 {
+			series = append(series, 2/float64(2*i+1), 0)
+		}
+		for i, c := range economize(series, 20, 1.0/3) {
+			if i%2 == 0 {
+				even = append(even, c)
+			}
+		}
+		t, sum := m.div(e, m.add(e, m.constant(2))), m.max(m.zero(), margin)
+		m.addProduct(sum, t, m.polynomial(m.mul(t, t), even))
+		s.store(value, sum)
+	})
+}
+
+// reduce returns from the kernel the sum over n elements of what add adds to its accumulator.
+func (m *machine) reduce(n integer, add func(sum vector, s span)) {
+	sums := []vector{m.zero(), m.zero(), m.zero(), m.zero()}
+	m.each(n, len(sums), func(s span) { add(sums[s.slot], s) })
+	m.result(m.sum(m.add(m.add(sums[0], sums[1]), m.add(sums[2], sums[3]))))
+}
+
+func total(m *machine) {
+	x := m.integer("x")
+	m.reduce(m.length("x"), func(sum vector, s span) { m.op("VADDP?", s.load(x), sum, sum) })
+}
+
+func multiply(m *machine) {
+	x, y := m.integer("x"), m.integer("y")
+	m.each(m.length("x"), 4, func(s span) { s.store(x, m.mul(s.load(x), s.load(y))) })
+}
+
+func squaredDistance(m *machine) {
+	x, centre, weight := m.integer("x"), m.integer("centre"), m.integer("weight")
+	m.reduce(m.length("x"), func(sum vector, s span) {
+		e := m.sub(s.load(x), s.load(centre))
+		m.addProduct(sum, m.mul(e, s.load(weight)), e)
+	})
+}

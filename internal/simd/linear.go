@@ -1,0 +1,86 @@
+package simd
+
+import "math"
+
+// Dots adds xᵢ·W to Z[k], for i = Rows[k] and each k. Beside those it reads only the
+// matrix and, to prefetch them and the rows ahead, Y, which may be nil.
+func Dots(s *Sweep) {
+	if s.Starts == nil {
+		dotsDense(s)
+	} else {
+		dotsSparse(s)
+	}
+}
+
+// Axpys adds Z[k]·xᵢ to W, for i = Rows[k] and each k.
+func Axpys(s *Sweep) {
+	if s.Starts == nil {
+		axpysDense(s)
+	} else {
+		axpysSparse(s)
+	}
+}
+
+// LogisticLoss gives log(1 + exp(−y·z)) and its two derivatives in z, for y = ±1.
+func LogisticLoss(value, slope, curvature, z, y []float64) {
+	n := len(value)
+	logisticLoss(value, slope[:n:len(slope)], curvature[:n:len(curvature)], z[:n:len(z)], y[:n:len(y)])
+}
+
+// Sum returns Σ xᵢ.
+func Sum(x []float64) float64 { return total(x) }
+
+// Multiply multiplies x by y, element by element.
+func Multiply(x, y []float64) { multiply(x, y[:len(x):len(y)]) }
+
+// SquaredDistance returns Σ weightᵢ·(xᵢ − centreᵢ)².
+func SquaredDistance(x, centre, weight []float64) float64 {
+	return squaredDistance(x, centre[:len(x):len(centre)], weight[:len(x):len(weight)])
+}
+
+func dotsSparseGo(s *Sweep) { dotsDenseGo(s) }
+
+func dotsDenseGo(s *Sweep) {
+	for k := range s.Z {
+		s.Z[k] += dotRow(s, s.Rows[k])
+	}
+}
+
+func axpysSparseGo(s *Sweep) { axpysDenseGo(s) }
+
+func axpysDenseGo(s *Sweep) {
+	for k, a := range s.Z {
+		addRow(s, s.Rows[k], a, s.W)
+	}
+}
+
+func logisticLossGo(value, slope, curvature, z, y []float64) {
+	for i, z := range z {
+		e, margin := math.Exp(-math.Abs(z)), -y[i]*z
+		likelier := 1 / (1 + e)
+		value[i], slope[i], curvature[i] = max(margin, 0)+math.Log1p(e), -y[i]*likelier, e*likelier*likelier
+		if margin < 0 {
+			slope[i] *= e
+		}
+	}
+}
+
+func totalGo(x []float64) (sum float64) {
+	for _, v := range x {
+		sum += v
+	}
+	return sum
+}
+
+func multiplyGo(x, y []float64) {
+	for i := range x {
+		x[i] *= y[i]
+	}
+}
+
+func squaredDistanceGo(x, centre, weight []float64) (sum float64) {
+	for i, v := range x {
+		sum += (v - centre[i]) * weight[i] * (v - centre[i])
+	}
+	return sum
+}
