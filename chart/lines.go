@@ -67,44 +67,49 @@ func (l Lines) plot() (*plot.Plot, error) {
 	if p.X.Min > p.X.Max {
 		return nil, errors.New("chart: there is no point to draw")
 	}
-	for axis, log := range map[*plot.Axis]bool{&p.X: l.LogX, &p.Y: l.LogY} {
-		if !log {
-			continue
-		}
-		axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)
-		if axis.Min == axis.Max {
-			axis.Min, axis.Max = axis.Min/2, axis.Max*2
-		}
+	if l.LogX {
+		p.X.Tick.Marker = plot.TickerFunc(logTicks)
+	}
+	if l.LogY {
+		p.Y.Tick.Marker = plot.TickerFunc(logTicks)
 	}
 	return p, nil
 }
 
+// points places a curve. It takes logarithms itself, since plot.LogScale
+// can panic and leaves a gap above a long label.
 func (l Lines) points(c Curve) plotter.XYs {
 	var points plotter.XYs
 	for i, x := range c.X {
-		if y := c.Y[i]; drawable(x) && drawable(y) && (!l.LogX || x > 0) && (!l.LogY || y > 0) {
+		x, okX := place(x, l.LogX)
+		y, okY := place(c.Y[i], l.LogY)
+		if okX && okY {
 			points = append(points, plotter.XY{X: x, Y: y})
 		}
 	}
-	if c.Style == Dots || len(points) == 0 {
+	if c.Style == Dots {
 		return points
 	}
-	if l.LogX {
-		return outline(points, math.Log)
+	return outline(points)
+}
+
+func place(x float64, logarithmic bool) (position float64, ok bool) {
+	if logarithmic {
+		return math.Log10(x), x > 1e-300 && drawable(x)
 	}
-	return outline(points, func(x float64) float64 { return x })
+	return x, drawable(x)
 }
 
 // outline thins a line to what can be seen: of neighbours in one narrow column,
 // it keeps the two ends, the lowest and the highest.
-func outline(points plotter.XYs, position func(x float64) float64) plotter.XYs {
+func outline(points plotter.XYs) plotter.XYs {
 	const columns = 1000
 	left, right, _, _ := plotter.XYRange(points)
-	width := (position(right) - position(left)) / columns
+	width := (right - left) / columns
 	var kept plotter.XYs
 	for len(points) > 0 {
-		start, n, low, high := position(points[0].X), 1, 0, 0
-		for ; n < len(points) && math.Abs(position(points[n].X)-start) < width; n++ {
+		n, low, high := 1, 0, 0
+		for ; n < len(points) && math.Abs(points[n].X-points[0].X) < width; n++ {
 			if points[n].Y < points[low].Y {
 				low = n
 			} else if points[n].Y > points[high].Y {

@@ -3,6 +3,7 @@ package chart
 import (
 	"image/color"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -80,25 +81,25 @@ func (gaps linearTicks) Ticks(low, high float64) []plot.Tick {
 	return ticks
 }
 
-// logTicks marks powers of ten, and their multiples if there is room.
-func logTicks(low, high float64) []plot.Tick {
-	first, last := math.Log10(low), math.Log10(high)
-	if last-first < 1 {
-		return linearTicks(8).Ticks(low, high)
-	}
-	multiples, stride := []float64{1}, math.Ceil((last-first)/8)
-	if last-first < 3 {
+// logTicks marks powers of ten, and their multiples if there is room, on an axis of logarithms.
+func logTicks(low, high float64) (ticks []plot.Tick) {
+	multiples, stride := []float64{1}, math.Ceil((high-low)/8)
+	if high-low < 3 {
 		multiples = []float64{1, 2, 5}
 	}
-	var ticks []plot.Tick
-	for power := stride * math.Floor(first/stride); power <= last+1e-9; power += stride {
-		for _, multiple := range multiples {
-			if x := multiple * math.Pow(10, power); x >= low && x <= high {
-				ticks = append(ticks, tick(x))
+	if high-low < 1 {
+		ticks = linearTicks(8).Ticks(math.Pow(10, low), math.Pow(10, high))
+	} else {
+		for power := stride * math.Floor(low/stride); power <= high+1; power += stride {
+			for _, multiple := range multiples {
+				ticks = append(ticks, tick(multiple*math.Pow(10, power)))
 			}
 		}
 	}
-	return ticks
+	for i := range ticks {
+		ticks[i].Value = math.Log10(ticks[i].Value)
+	}
+	return slices.DeleteFunc(ticks, func(t plot.Tick) bool { return t.Value < low || t.Value > high })
 }
 
 func tick(x float64) plot.Tick {
