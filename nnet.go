@@ -106,8 +106,6 @@ type NetworkObjective struct {
 	activation Activation
 	data       Data
 	rows       int       // on all ranks
-	power      []float64 // the mean square of each scaled input
-	inputs     float64   // their sum: about how many inputs a row has
 	warm       []float64 // the warm start, if there is one
 
 	offer func(theta []float64) // is given the best trial run so far
@@ -143,12 +141,9 @@ func (o *NetworkObjective) build(ctx context.Context, m Network, group *cluster.
 		return errNoRidge
 	}
 	if m.WarmStart != nil {
-		o.inputs = float64(columns)
 		return x.CheckFinite("Data.X")
 	}
-	o.power, err = p.Measure(ctx, group, weight)
-	o.inputs = floats.Sum(o.power)
-	return err
+	return p.Measure(ctx, group, weight)
 }
 
 // pool counts the rows of all ranks, and returns their width and total weight.
@@ -246,7 +241,7 @@ func (o *NetworkObjective) Start(seed uint64) []float64 {
 	if o.warm != nil {
 		return slices.Clone(o.warm)
 	}
-	return o.problem.Start(o.power, seed)
+	return o.problem.Start(seed)
 }
 
 // AddGradient adds ∇fᵢ(θ) to grad and returns fᵢ(θ). It always computes in

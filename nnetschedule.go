@@ -37,10 +37,9 @@ type netPlan struct {
 // of some twenty tables and sets of images.
 func (o *NetworkObjective) plan(s *Settings) netPlan {
 	p, n := o.problem, float64(o.rows)
-	usual := min(12*math.Ceil(math.Sqrt(n)/20), 252) // a multiple of the kernels' tile
-	if width := p.Sizes[0]; o.data.Cluster == nil && p.IsSparse() {
-		usual = max(usual, min(float64(width)/max(o.inputs, 1), n/32)) // the update costs more than the rows do
-	}
+	used, inputs := p.Inputs()
+	usual := min(12*math.Ceil(math.Sqrt(n)/20), 252)            // a multiple of the kernels' tile
+	usual = max(usual, min(float64(used)/max(inputs, 1), n/32)) // sparse rows cost far less than the update
 	plan := netPlan{rows: o.rows, batch: min(cmp.Or(s.BatchSize, int(usual)), o.rows)}
 	if s.Sampling == FullBatch {
 		plan.batch = o.rows
@@ -50,7 +49,7 @@ func (o *NetworkObjective) plan(s *Settings) netPlan {
 	const leastSteps = 500
 	plan.epochs = int(math.Ceil(max(1000/math.Cbrt(max(n, 100)), leastSteps*batch/n)))
 
-	widest := max(o.inputs, 16)
+	widest := max(inputs, 16)
 	for _, units := range p.Sizes[1:] {
 		widest = max(widest, float64(units))
 	}
@@ -62,7 +61,7 @@ func (o *NetworkObjective) plan(s *Settings) netPlan {
 	// Adam divides by the gradient's noise, which falls like 1/√batch, so this acts
 	// as a prior of one width for any n. Few inputs leave little room to overfit.
 	if p.HiddenL2 == 0 && p.OutputL2 == 0 && s.Tolerance == 0 {
-		plan.decay = min(100*math.Sqrt(batch)/n*math.Pow(min(o.inputs/30, 1), 2), maxShrink/plan.rate/2)
+		plan.decay = min(100*math.Sqrt(batch)/n*math.Pow(min(inputs/30, 1), 2), maxShrink/plan.rate/2)
 	}
 	return plan
 }

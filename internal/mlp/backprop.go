@@ -15,7 +15,8 @@ type backprop[T simd.Float] struct {
 	problem *Problem
 	pool    *parallel.Pool
 	tiles   []tile
-	sum     []T // the gradient that accumulate gathers, laid out as theta
+	sum     []T       // the gradient that accumulate gathers, laid out as theta
+	wide    []float64 // room for it as a plain θ
 
 	deltas         [][]T // the derivative of the loss in each layer's outputs
 	masks, kept    [][]T // for dropout: each unit's factor, and its value before that
@@ -36,9 +37,14 @@ type tile struct {
 	start, end    int // in the padded θ
 }
 
+func (y *layout[T]) tile(l, lo, hi int) tile {
+	layer := &y.layers[l]
+	return tile{l, lo, hi, layer.offset + lo*layer.stride, layer.offset + hi*layer.stride}
+}
+
 const (
-	tileSize = 12 << 10  // elements
-	tileRows = 24        // tiles hold a multiple of this, which suits every register tile
+	tileSize = 12 << 10 // elements
+	tileRows = 24       // tiles hold a multiple of this, which suits every register tile
 )
 
 func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
@@ -46,8 +52,7 @@ func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *b
 	for l, layer := range y.layers {
 		step := roundUp(max(tileSize/layer.stride, 1), tileRows)
 		for lo := 0; lo <= layer.in; lo += step {
-			hi := min(lo+step, layer.in+1)
-			b.tiles = append(b.tiles, tile{l, lo, hi, layer.offset + lo*layer.stride, layer.offset + hi*layer.stride})
+			b.tiles = append(b.tiles, y.tile(l, lo, min(lo+step, layer.in+1)))
 		}
 	}
 	b.runRows = func(task, _ int) { b.propagate(task*b.count/b.parts, (task+1)*b.count/b.parts) }
@@ -112,8 +117,12 @@ func (b *backprop[T]) accumulate() {
 // gradient stores in dst, or adds to it, one tile of the gradient of the rows last run.
 func (b *backprop[T]) gradient(op simd.Op, dst []T, t *tile) {
 	layer := &b.layers[t.layer]
-	simd.Gemm(simd.TransA|op, t.hi-t.lo, layer.width, b.count,
-		b.values[t.layer][t.lo:], layer.inStride, b.deltas[t.layer], layer.stride, dst, layer.stride)
+	inputs, deltas := b.values[t.layer][t.lo:], b.deltas[t.layer]
+	if layer.isVector() {
+		simd.Gemm(op, 1, t.hi-t.lo, b.count, deltas, b.count, inputs, layer.inStride, dst, len(dst))
+	} else {
+		simd.Gemm(simd.TransA|op, t.hi-t.lo, layer.width, b.count, inputs, layer.inStride, deltas, layer.stride, dst, layer.stride)
+	}
 }
 
 // propagate finds the losses and the deltas of the rows in [lo, hi).
@@ -135,7 +144,11 @@ func (b *backprop[T]) propagate(lo, hi int) {
 		layer := &b.layers[l]
 		from, to := lo*layer.inStride, hi*layer.inStride
 		delta, units := b.deltas[l-1][from:to], b.values[l][from:to]
-		simd.Gemm(simd.TransB, hi-lo, layer.in, layer.out,
+		op := simd.TransB
+		if layer.isVector() {
+			op = 0 // it is its own transpose
+		}
+		simd.Gemm(op, hi-lo, layer.in, layer.out,
 			b.deltas[l][lo*layer.stride:], layer.stride, b.theta[layer.offset:], layer.stride, delta, layer.inStride)
 		if drop {
 			units = b.kept[l-1][from:to]

@@ -48,9 +48,12 @@ func (b *batch[T]) reserve(x *table.Table, rows int) (grown bool) {
 	return grown
 }
 
+// sparseWork is how many dense inputs cost as much as one sparse one.
+const sparseWork = 8
+
 // isSparse reports whether x has so few non-zeros that skipping the rest beats a matrix product.
 func (y *layout[T]) isSparse(x *table.Table) bool {
-	return x.Sparse != nil && 8*(valuesPerRow(x)+len(y.centred)) < x.Cols
+	return x.Sparse != nil && sparseWork*(valuesPerRow(x)+len(y.centred)) < x.Cols
 }
 
 func valuesPerRow(x *table.Table) int {
@@ -108,14 +111,19 @@ func (y *layout[T]) appendEntries(dst []entry[T], x *table.Table, i int) []entry
 func (b *batch[T]) forward(l, lo, hi int) []T {
 	layer := &b.layers[l]
 	weights, out := b.theta[layer.offset:], b.values[l+1][lo*layer.stride:hi*layer.stride]
-	if l == 0 && b.sparse {
+	switch {
+	case l == 0 && b.sparse:
 		clear(out)
 		for r, entries := range b.entries[lo:hi] {
 			for _, e := range entries {
 				simd.Axpy(e.value, weights[int(e.column)*layer.stride:][:layer.width], out[r*layer.stride:])
 			}
 		}
-	} else {
+	case layer.isVector():
+		for r := range out {
+			out[r] = simd.Dot(weights[:layer.in+1], b.values[l][(lo+r)*layer.inStride:])
+		}
+	default:
 		simd.Gemm(0, hi-lo, layer.width, layer.in+1, b.values[l][lo*layer.inStride:], layer.inStride, weights, layer.stride, out, layer.stride)
 	}
 	if l == len(b.layers)-1 {

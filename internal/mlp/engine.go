@@ -1,6 +1,8 @@
 package mlp
 
 import (
+	"slices"
+
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/rule"
 	"github.com/sgd/sgd/internal/simd"
@@ -16,6 +18,10 @@ type engine[T simd.Float] struct {
 	mix     float64
 
 	correction, drained []T // for a cluster's local steps
+
+	// live marks the inputs whose weights may have left zero. No rule moves the
+	// rest, which are most of a hashed text's. It is empty if all are live.
+	live []byte
 
 	summed     bool // the gradient is in sum, and not yet to be computed
 	scratch    []scratch[T]
@@ -43,7 +49,22 @@ func newEngine[T simd.Float](p *Problem, env *loop.Env, spec rule.Spec, start []
 	if average {
 		e.average = make([]float64, e.size)
 	}
-	e.updateTile = func(task, worker int) { e.update(&e.tiles[task], &e.scratch[worker]) }
+	e.live = make([]byte, p.Sizes[0]+1)
+	for i := range e.live {
+		if slices.ContainsFunc(start[i*p.Sizes[1]:][:p.Sizes[1]], func(w float64) bool { return w != 0 }) {
+			e.live[i] = 1
+		}
+	}
+	e.updateTile = func(task, worker int) {
+		t, s := &e.tiles[task], &e.scratch[worker]
+		if e.summed {
+			e.updateSum(t, s)
+			return
+		}
+		grad := sized(&sized(&s.grad, len(e.layers))[t.layer], t.end-t.start)
+		e.gradient(0, grad, t)
+		e.update(t, grad, s)
+	}
 	return e
 }
 
@@ -52,6 +73,9 @@ const pollWork = 1 << 28
 
 func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	sparse, work := e.isSparse(&e.problem.x), 0.0
+	if !sparse || e.drained != nil {
+		e.live = nil
+	}
 	for k := range b.Len() {
 		rows := len(b.Batch(k))
 		e.factor, e.summed = 1/float64(rows), sparse || rows > maxRows
@@ -67,6 +91,7 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 			}
 			if loss += e.run(b.Rows[k*b.Size+done:], min(rows-done, maxRows)); e.summed {
 				e.accumulate()
+				e.markLive()
 			}
 			work += float64(2*e.count+updateWork) * float64(e.size)
 		}
@@ -79,16 +104,39 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	return loss / float64(max(len(b.Rows), 1)), nil
 }
 
-// update moves one tile of θ.
-func (e *engine[T]) update(t *tile, s *scratch[T]) {
-	theta, layer := e.theta[t.start:t.end], &e.layers[t.layer]
-	var grad []T
-	if e.summed {
-		grad = e.sum[t.start:t.end]
-	} else {
-		grad = sized(&sized(&s.grad, len(e.layers))[t.layer], len(theta))
-		e.gradient(0, grad, t)
+func (e *engine[T]) markLive() {
+	if len(e.live) == 0 {
+		return
 	}
+	for _, entries := range e.entries[:e.count] {
+		for _, entry := range entries {
+			e.live[entry.column] = 1
+		}
+	}
+}
+
+// updateSum moves one tile of θ by the gradient in sum, which it clears.
+func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
+	if t.layer > 0 || len(e.live) == 0 {
+		e.update(t, e.sum[t.start:t.end], s)
+		clear(e.sum[t.start:t.end])
+		return
+	}
+	for lo, hi := t.lo, 0; lo < t.hi; lo = hi + 1 {
+		for hi = lo; hi < t.hi && e.live[hi] != 0; {
+			hi++
+		}
+		if hi > lo {
+			part := e.tile(0, lo, hi)
+			e.update(&part, e.sum[part.start:part.end], s)
+			clear(e.sum[part.start:part.end])
+		}
+	}
+}
+
+// update moves one tile of θ by its gradient, which it changes.
+func (e *engine[T]) update(t *tile, grad []T, s *scratch[T]) {
+	theta, layer := e.theta[t.start:t.end], &e.layers[t.layer]
 	if e.drained != nil {
 		simd.Axpy(1, grad, e.drained[t.start:])
 		simd.Axpy(1, e.correction[t.start:t.end], grad)
@@ -101,9 +149,7 @@ func (e *engine[T]) update(t *tile, s *scratch[T]) {
 		simd.Convert(wide, theta)
 		simd.Lerp(e.average[t.start:t.end], wide, e.mix)
 	}
-	if e.rule.Apply(theta, grad, t.start); e.summed {
-		clear(grad)
-	}
+	e.rule.Apply(theta, grad, t.start)
 }
 
 func (e *engine[T]) Read(theta, average []float64) {
@@ -122,5 +168,8 @@ func (e *engine[T]) Write(theta, correction []float64) {
 func (e *engine[T]) Drain(sum []float64) { unpack(e.layers, sum, e.drained) }
 
 func (e *engine[T]) State() loop.State {
-	return loop.State{"theta": e.theta, "average": e.average, "rule": e.rule.State(), "correction": e.correction, "drained": e.drained}
+	return loop.State{
+		"theta": e.theta, "average": e.average, "rule": e.rule.State(),
+		"live": &e.live, "correction": e.correction, "drained": e.drained,
+	}
 }

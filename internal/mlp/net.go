@@ -58,6 +58,9 @@ type layer struct {
 	offset   int // of the weights in the padded θ
 }
 
+// isVector reports whether the layer is a single output, whose weights lie side by side.
+func (l *layer) isVector() bool { return l.stride == 1 }
+
 // A layout is a Net prepared for the kernels of one precision. It never changes.
 type layout[T simd.Float] struct {
 	*Net
@@ -82,8 +85,12 @@ func newLayout[T simd.Float](net *Net) *layout[T] {
 	y := &layout[T]{Net: net, gain: make([]float64, len(net.Scale))}
 	for l, out := range net.Sizes[1:] {
 		in := net.Sizes[l]
-		y.layers = append(y.layers, layer{in, out, roundUp(out, line/2), stride(out + 1), stride(in + 1), y.size})
-		y.size += roundUp((in+1)*stride(out+1), line)
+		next := layer{in, out, roundUp(out, line/2), stride(out + 1), stride(in + 1), y.size}
+		if l > 0 && l == len(net.Sizes)-2 && out == 1 {
+			next.width, next.stride = 1, 1
+		}
+		y.layers = append(y.layers, next)
+		y.size += roundUp((in+1)*next.stride, line)
 	}
 	for j, scale := range net.Scale {
 		y.gain[j] = 1 / scale

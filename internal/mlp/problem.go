@@ -22,6 +22,7 @@ type Problem struct {
 
 	x          table.Table
 	y, weights []float64
+	power      []float64 // the mean square of each scaled input, if Measure was called
 
 	idle32, idle64 sync.Pool // of backprops
 }
@@ -55,21 +56,27 @@ func (p *Problem) Without(rows []int) *Problem {
 	}
 }
 
-// IsSparse reports whether the first layer skips the zeros of the rows.
-func (p *Problem) IsSparse() bool { return newLayout[float32](p.Net).isSparse(&p.x) }
+// Inputs returns the number of columns that vary, and their total power: about how many inputs a row has.
+func (p *Problem) Inputs() (used int, power float64) {
+	if p.power == nil {
+		return p.Sizes[0], float64(p.Sizes[0])
+	}
+	return floats.Count(func(v float64) bool { return v > 0 }, p.power), floats.Sum(p.power)
+}
 
 // EpochCost returns roughly how many multiply-adds take as long as a pass over the rows.
 func (p *Problem) EpochCost(batch int) float64 {
-	const perRow, perUnit, perStep = 500, 40, 20_000
-	dim := float64(p.Dim())
-	row := 2.5*dim + perRow
+	const perWeight, perUnit, perRow, perStep = 2.5, 40, 500, 20_000
+	read, updated := p.Dim(), p.Dim()
+	if used, _ := p.Inputs(); newLayout[float32](p.Net).isSparse(&p.x) {
+		read -= (p.Sizes[0] - sparseWork*valuesPerRow(&p.x)) * p.Sizes[1]
+		updated -= (p.Sizes[0] - used) * p.Sizes[1]
+	}
+	row := perWeight*float64(read) + perRow
 	for _, units := range p.Sizes[1:] {
 		row += perUnit * float64(units)
 	}
-	if p.IsSparse() {
-		row -= 2.5 * float64(p.Sizes[0]-8*valuesPerRow(&p.x)) * float64(p.Sizes[1])
-	}
-	return float64(p.Size()) * (row + (updateWork*dim+perStep)/float64(batch))
+	return float64(p.Size()) * (row + (updateWork*float64(updated)+perStep)/float64(batch))
 }
 
 // updateWork is how many multiply-adds take as long as the update of one weight.
@@ -106,11 +113,8 @@ func addGradient[T simd.Float](p *Problem, idle *sync.Pool, grad, theta []float6
 		}
 	}
 	if grad != nil && len(rows) > 0 {
-		for plain, padded := range pairs(b.layers, grad, b.sum) {
-			for j, v := range padded {
-				plain[j] += float64(v)
-			}
-		}
+		unpack(b.layers, sized(&b.wide, p.Dim()), b.sum)
+		simd.Axpy(1, b.wide, grad)
 		clear(b.sum)
 	}
 	idle.Put(b)
@@ -118,14 +122,14 @@ func addGradient[T simd.Float](p *Problem, idle *sync.Pool, grad, theta []float6
 }
 
 // Start returns random weights under which each layer passes on about as much
-// variance as it gets, given the mean square of each scaled input. The weights
-// of an input that never varies are zero.
-func (n *Net) Start(power []float64, seed uint64) []float64 {
-	random, theta := rand.New(rand.NewPCG(seed, 0x6d6c70)), make([]float64, n.Dim())
-	for l, out := range n.Sizes[1:] {
-		fanIn := float64(n.Sizes[l])
+// variance as it gets. The weights of an input that never varies are zero.
+// It must follow Measure.
+func (p *Problem) Start(seed uint64) []float64 {
+	random, theta := rand.New(rand.NewPCG(seed, 0x6d6c70)), make([]float64, p.Dim())
+	for l, out := range p.Sizes[1:] {
+		fanIn := float64(p.Sizes[l])
 		if l == 0 {
-			fanIn = floats.Sum(power)
+			fanIn = floats.Sum(p.power)
 		}
 		draw := func(w []float64) {
 			limit := math.Sqrt(3 / max(fanIn, 1))
@@ -133,9 +137,9 @@ func (n *Net) Start(power []float64, seed uint64) []float64 {
 				w[k] = limit * (2*random.Float64() - 1)
 			}
 		}
-		weights, bias := n.Layer(theta, l)
-		for i := range n.Sizes[l] {
-			if l > 0 || power[i] > 0 {
+		weights, bias := p.Layer(theta, l)
+		for i := range p.Sizes[l] {
+			if l > 0 || p.power[i] > 0 {
 				draw(weights[i*out:][:out])
 			}
 		}

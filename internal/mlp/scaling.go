@@ -2,6 +2,7 @@ package mlp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -11,16 +12,16 @@ import (
 )
 
 // Measure sets the Net's scales from the rows of all ranks, whose weights sum to
-// total, and checks that they are finite. It returns the mean square of each scaled input.
-func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float64) (power []float64, err error) {
+// total, and checks that they are finite.
+func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float64) error {
 	columns, err := p.describe(ctx, group, &p.x, p.Sizes[0], total)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p.Center, p.Scale, power = make([]float64, len(columns)), make([]float64, len(columns)), make([]float64, len(columns))
+	p.Center, p.Scale, p.power = make([]float64, len(columns)), make([]float64, len(columns)), make([]float64, len(columns))
 	for j, c := range columns {
 		if math.IsInf(c.variance, 0) || math.IsNaN(c.variance) {
-			return nil, fmt.Errorf("sgd: column %d of Data.X (counted from 0) has values too large to square; rescale it", j)
+			return fmt.Errorf("sgd: column %d of Data.X (counted from 0) has values too large to square; rescale it", j)
 		}
 		p.Center[j], p.Scale[j] = c.mean, c.spread()
 		if c.variance == 0 {
@@ -33,19 +34,19 @@ func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float
 			p.Center[j] = 0 // near enough, and sparse columns stay sparse
 		}
 		offset := c.mean - p.Center[j]
-		power[j] = (c.variance + offset*offset) / (p.Scale[j] * p.Scale[j])
+		p.power[j] = (c.variance + offset*offset) / (p.Scale[j] * p.Scale[j])
 	}
 	if p.TargetScale = 1; p.Classes != nil {
-		return power, nil
+		return nil
 	}
 	target, err := p.describe(ctx, group, &table.Table{Rows: len(p.y), Cols: 1, Data: p.y, Stride: 1}, 1, total)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if p.TargetCenter, p.TargetScale = target[0].mean, target[0].spread(); !(p.TargetScale <= math.MaxFloat64) {
-		return nil, fmt.Errorf("sgd: Data.Y has values too large to square; rescale it")
+		return errors.New("sgd: Data.Y has values too large to square; rescale it")
 	}
-	return power, nil
+	return nil
 }
 
 // moments describe a column.
