@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +16,11 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/sparse"
+	"github.com/sgd/sgd/store"
 )
 
 // netData returns n rows with a curved response or, if classes is positive, that many labels.
@@ -262,6 +267,18 @@ func TestNetworkSparseEqualsDense(t *testing.T) {
 	}
 }
 
+// Weights of unused columns are skipped, unless they start away from zero.
+func TestNetworkSparseStepsEqualPlainOnes(t *testing.T) {
+	obj := netObjective(t, sgd.Network{Hidden: []int{5}, Activation: sgd.Tanh, HiddenL2: 0.1, Float64: true}, netWords(100))
+	start, adam, settings := obj.Start(1), sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{Epochs: 2, BatchSize: 9}
+	clear(start[:100])
+	start[399*5] = 1
+	want := netRun(t, sgd.Penalize(netPlain{obj}, obj.Penalty()), start, adam, settings)
+	got := netRun(t, obj, start, adam, settings)
+	netClose(t, "θ", got.Final, want.Final, 1e-9)
+	netClose(t, "the average", got.Average, want.Average, 1e-9)
+}
+
 func TestNetworkWeightsEqualRepeats(t *testing.T) {
 	weighted := netData(40, 3, 0)
 	weighted.Weights = netWeights(40)
@@ -421,16 +438,124 @@ func TestNetworkBadInput(t *testing.T) {
 	}
 }
 
-func TestNetworkFailedRuns(t *testing.T) {
-	data := netData(200, 3, 0)
-	obj := netObjective(t, sgd.Network{Hidden: []int{20}}, data)
+func TestNetworkDiverges(t *testing.T) {
+	obj := netObjective(t, sgd.Network{Hidden: []int{20}}, netData(200, 3, 0))
 	if _, err := sgd.Optimize(t.Context(), obj, obj.Start(1), sgd.Constant(100), &sgd.Settings{Epochs: 5}); !errors.Is(err, sgd.ErrDiverged) {
 		t.Errorf("a huge step gave %v", err)
 	}
+}
+
+// netCancelAt returns a context, and an observer that cancels it at that step.
+func netCancelAt(t *testing.T, step int) (context.Context, sgd.Observer) {
 	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	model, err := sgd.Network{}.Fit(ctx, data, &sgd.Settings{Observer: sgd.ObserverFunc(func(*sgd.Snapshot) error { cancel(); return nil })})
+	t.Cleanup(cancel)
+	return ctx, sgd.ObserverFunc(func(s *sgd.Snapshot) error {
+		if s.Step >= step {
+			cancel()
+		}
+		return nil
+	})
+}
+
+func TestNetworkCancelledFitKeepsItsBestTrial(t *testing.T) {
+	data := netData(30, 2, 0)
+	ctx, observer := netCancelAt(t, 0)
+	model, err := sgd.Network{Hidden: []int{16}}.Fit(ctx, data, &sgd.Settings{Observer: observer})
 	if !errors.Is(err, context.Canceled) || model == nil {
-		t.Errorf("a cancelled fit gave %v, %v", model, err)
+		t.Fatalf("got %v, %v", model, err)
+	}
+	if got := score.RMSE(data.Y, netPredict(t, model, data.X)); got > 0.7*model.TargetScale {
+		t.Errorf("RMSE %v, for a target that varies by %v", got, model.TargetScale)
+	}
+}
+
+func TestNetworkHonoursSettings(t *testing.T) {
+	data, net := netData(60, 3, 2), sgd.Network{Hidden: []int{5}, Classify: true}
+	for steps, settings := range map[int]sgd.Settings{
+		7:  {Iterations: 7},
+		18: {Epochs: 2, BatchSize: 7},
+		3:  {Epochs: 3, Sampling: sgd.FullBatch},
+		4:  {Epochs: 4, BatchSize: 1000},
+	} {
+		model, obj := netFit(t, net, data, &settings), netObjective(t, net, data)
+		if got := model.Result.Iterations; got != steps {
+			t.Errorf("%+v took %d steps, want %d", settings, got, steps)
+		}
+		if !slices.Equal(model.Result.Final, netRun(t, obj, obj.Start(0), nil, settings).Final) {
+			t.Errorf("%+v: Fit differs from Optimize", settings)
+		}
+	}
+}
+
+// netWords returns rows with two of many columns set, and many columns never set.
+func netWords(n int) sgd.Data {
+	x, y := mat.NewDense(n, 400, nil), make([]float64, n)
+	for i := range y {
+		x.Set(i, 3*(i%50), 1)
+		x.Set(i, 200+i%7, 2)
+		y[i] = float64(i % 50 % 3)
+	}
+	return sgd.Data{X: sparse.From(x), Y: y}
+}
+
+func TestNetworkResumes(t *testing.T) {
+	net := sgd.Network{Hidden: []int{6}, Classify: true, Dropout: 0.2}
+	for _, data := range []sgd.Data{netData(100, 3, 3), netWords(100)} {
+		settings := sgd.Settings{Epochs: 30, Averaging: sgd.WeightedAverage{}}
+		want := netFit(t, net, data, &settings).Result
+		settings.Checkpoint = &store.Checkpoint{Path: filepath.Join(t.TempDir(), "run")}
+		var ctx context.Context
+		ctx, settings.Observer = netCancelAt(t, 40)
+		if _, err := net.Fit(ctx, data, &settings); !errors.Is(err, context.Canceled) {
+			t.Fatal(err)
+		}
+		if got := netFit(t, net, data, &settings).Result; !slices.Equal(got.Final, want.Final) || !slices.Equal(got.Average, want.Average) {
+			t.Errorf("%T: the resumed run ends elsewhere", data.X)
+		}
+	}
+}
+
+// Each rank holds one class, or nothing.
+func TestNetworkOnCluster(t *testing.T) {
+	data, net := netData(600, 2, 0), sgd.Network{Hidden: []int{20}, Classify: true, Float64: true}
+	shards := make([][]int, 4)
+	for i, y := range data.Y {
+		class := int(min(max(y+1.5, 0), 2))
+		data.Y[i], shards[class+1] = float64(class), append(shards[class+1], i)
+	}
+	for name, settings := range map[string]sgd.Settings{
+		"full batches": {Epochs: 5, Sampling: sgd.FullBatch},
+		"synchronous":  {Epochs: 30},
+		"local steps":  {Epochs: 30, LocalSteps: 4},
+	} {
+		one := settings
+		one.LocalSteps = 0
+		alone, models := netFit(t, net, data, &one), make([]*sgd.NetworkModel, len(shards))
+		fixture.Ranks(len(shards), func(rank *fixture.Rank) {
+			var shard sgd.Data
+			var err error
+			if rows := shards[rank.Rank()]; rows != nil {
+				shard, err = dataset.Select(data, rows)
+			}
+			own := settings
+			if own.Cluster = rank; err == nil {
+				models[rank.Rank()], err = net.Fit(t.Context(), shard, &own)
+			}
+			if err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		})
+		if t.Failed() {
+			return
+		}
+		for _, model := range models {
+			netClose(t, name+", scales", model.Scale, alone.Scale, 1e-12)
+			netClose(t, name+", between ranks", model.Result.Final, models[0].Result.Final, 0)
+		}
+		if settings.Sampling == sgd.FullBatch {
+			netClose(t, name, models[0].Result.Final, alone.Result.Final, 1e-9)
+		} else if got, want := models[0].Result.Loss, alone.Result.Loss; got > 1.3*want {
+			t.Errorf("%s: F is %v, against %v on one machine", name, got, want)
+		}
 	}
 }

@@ -22,6 +22,9 @@ func (o *NetworkObjective) DefaultSchedule(ctx context.Context, settings *Settin
 	plan := o.plan(settings)
 	if !settings.budgeted() && o.data.Cluster == nil && o.warm == nil {
 		plan = o.tune(ctx, plan, settings)
+		if ctx.Err() != nil && settings.Checkpoint != nil {
+			return nil, ctx.Err() // the plan is unfinished, so a resumed run would not match it
+		}
 	}
 	plan.fill(settings)
 	return plan.schedule(settings), nil

@@ -68,8 +68,8 @@ func newEngine[T simd.Float](p *Problem, env *loop.Env, spec rule.Spec, start []
 	return e
 }
 
-// pollWork is how many multiply-adds pass between looks at the context: some 10 ms.
-const pollWork = 1 << 28
+// pollWork is how many multiply-adds pass between looks at the context: some 25 ms.
+const pollWork = 1 << 30
 
 func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	sparse, work := e.isSparse(&e.problem.x), 0.0
