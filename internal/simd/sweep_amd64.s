@@ -30,27 +30,27 @@ skip3:
 	PREFETCHT0 (BX)(DX*8)
 
 skip4:
-	IMULQ      80(AX), DX
-	MOVQ       (AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
+	IMULQ       80(AX), DX
+	MOVQ        (AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        80(AX), SI
+	MOVQ        72(AX), DI
+	IMULQ       DX, SI
+	LEAQ        (BX)(SI*8), BX
+	MOVQ        $+1024, DX
+	CMPQ        DI, DX
+	CMOVQGT     DX, DI
+	PREFETCHNTA -1(BX)(DI*8)
 
 fetch5:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	SUBQ       $+16, DI
-	JGT        fetch5
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	SUBQ        $+16, DI
+	JGT         fetch5
 
 skip2:
 	MOVQ   240(AX), DX
@@ -163,38 +163,33 @@ skip12:
 	VFMADD231SD  X2, X4, X0
 	VROUNDSD     $0x08, X0, X0, X2
 	VSUBSD       X2, X0, X0
-	VMAXSD       bitsc08c200000000000<>+0(SB), X2, X2
-	VMINSD       bits408c200000000000<>+0(SB), X2, X2
+	VMAXSD       bitsc07f400000000000<>+0(SB), X2, X2
+	VMINSD       bits407f400000000000<>+0(SB), X2, X2
 	VADDSD       bits43300000000003ff<>+0(SB), X2, X2
 	VPSLLQ       $0x34, X2, X2
-	VMOVSD       bits3ff0000000000000<>+0(SB), X3
-	VFMADD231SD  bits3fe62e42fefa39ef<>+0(SB), X0, X3
-	VMOVSD       bits3fcebfbdff82c5ae<>+0(SB), X4
-	VFMADD231SD  bits3fac6b08d704a0d0<>+0(SB), X0, X4
-	VMOVSD       bits3f83b2ab6fb9f1a3<>+0(SB), X5
-	VFMADD231SD  bits3f55d87fe78a2292<>+0(SB), X0, X5
-	VMOVSD       bits3f2430913112cb29<>+0(SB), X6
-	VFMADD231SD  bits3eeffcbfc75f2ffe<>+0(SB), X0, X6
-	VMOVSD       bits3eb62bfc2c7b7485<>+0(SB), X7
-	VFMADD231SD  bits3e7b524db390511f<>+0(SB), X0, X7
-	VMOVSD       bits3e3e6228be99b965<>+0(SB), X8
-	VFMADD231SD  bits3dfea044310c808e<>+0(SB), X0, X8
-	VMULSD       X0, X0, X0
-	VMOVAPD      X3, X3
-	VFMADD231SD  X4, X0, X3
-	VMOVAPD      X5, X4
-	VFMADD231SD  X6, X0, X4
-	VMOVAPD      X7, X5
-	VFMADD231SD  X8, X0, X5
-	VMULSD       X0, X0, X0
-	VMOVAPD      X3, X3
-	VFMADD231SD  X4, X0, X3
-	VMULSD       X0, X0, X0
-	VMOVAPD      X3, X3
-	VFMADD231SD  X5, X0, X3
-	VMOVSD       bits3ff0000000000000<>+0(SB), X0
-	VFMADD231SD  X3, X2, X0
-	VDIVSD       X0, X1, X0
+	VMULSD       X0, X0, X3
+	VMULSD       X3, X3, X4
+	VMOVSD       bits3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD      X5, X5
+	VFMADD231SD  bits3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       bits3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  bits3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD      X6, X3
+	VFMADD231SD  bits3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       bits3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       bits3ff0000000000000<>+0(SB), X2, X2
+	VMULSD       X0, X2, X2
+	VMULSD       X5, X4, X4
+	VMOVAPD      X4, X4
+	VFMADD231SD  X2, X3, X4
+	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMULSD       X1, X2, X2
+	VMULSD       X0, X2, X0
+	VMULSD       X5, X1, X1
+	VMOVAPD      X1, X1
+	VFMADD231SD  X0, X3, X1
+	VDIVSD       X4, X1, X0
 	MOVQ         168(AX), DX
 	VBROADCASTSD X0, Y1
 	MOVQ         DI, SI
@@ -352,50 +347,32 @@ skip22:
 DATA bits3ff71547652b82fe<>+0(SB)/8, $0x3ff71547652b82fe
 GLOBL bits3ff71547652b82fe<>(SB), RODATA|NOPTR, $8
 
-DATA bits408c200000000000<>+0(SB)/8, $0x408c200000000000
-GLOBL bits408c200000000000<>(SB), RODATA|NOPTR, $8
+DATA bits407f400000000000<>+0(SB)/8, $0x407f400000000000
+GLOBL bits407f400000000000<>(SB), RODATA|NOPTR, $8
 
-DATA bitsc08c200000000000<>+0(SB)/8, $0xc08c200000000000
-GLOBL bitsc08c200000000000<>(SB), RODATA|NOPTR, $8
+DATA bitsc07f400000000000<>+0(SB)/8, $0xc07f400000000000
+GLOBL bitsc07f400000000000<>(SB), RODATA|NOPTR, $8
 
 DATA bits43300000000003ff<>+0(SB)/8, $0x43300000000003ff
 GLOBL bits43300000000003ff<>(SB), RODATA|NOPTR, $8
 
+DATA bits3f2e04116d4ca854<>+0(SB)/8, $0x3f2e04116d4ca854
+GLOBL bits3f2e04116d4ca854<>(SB), RODATA|NOPTR, $8
+
+DATA bits3fab551aaa3b5a46<>+0(SB)/8, $0x3fab551aaa3b5a46
+GLOBL bits3fab551aaa3b5a46<>(SB), RODATA|NOPTR, $8
+
 DATA bits3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
 GLOBL bits3ff0000000000000<>(SB), RODATA|NOPTR, $8
 
-DATA bits3fe62e42fefa39ef<>+0(SB)/8, $0x3fe62e42fefa39ef
-GLOBL bits3fe62e42fefa39ef<>(SB), RODATA|NOPTR, $8
+DATA bits3ed63144fb784852<>+0(SB)/8, $0x3ed63144fb784852
+GLOBL bits3ed63144fb784852<>(SB), RODATA|NOPTR, $8
 
-DATA bits3fcebfbdff82c5ae<>+0(SB)/8, $0x3fcebfbdff82c5ae
-GLOBL bits3fcebfbdff82c5ae<>(SB), RODATA|NOPTR, $8
+DATA bits3f72f205e4adc080<>+0(SB)/8, $0x3f72f205e4adc080
+GLOBL bits3f72f205e4adc080<>(SB), RODATA|NOPTR, $8
 
-DATA bits3fac6b08d704a0d0<>+0(SB)/8, $0x3fac6b08d704a0d0
-GLOBL bits3fac6b08d704a0d0<>(SB), RODATA|NOPTR, $8
-
-DATA bits3f83b2ab6fb9f1a3<>+0(SB)/8, $0x3f83b2ab6fb9f1a3
-GLOBL bits3f83b2ab6fb9f1a3<>(SB), RODATA|NOPTR, $8
-
-DATA bits3f55d87fe78a2292<>+0(SB)/8, $0x3f55d87fe78a2292
-GLOBL bits3f55d87fe78a2292<>(SB), RODATA|NOPTR, $8
-
-DATA bits3f2430913112cb29<>+0(SB)/8, $0x3f2430913112cb29
-GLOBL bits3f2430913112cb29<>(SB), RODATA|NOPTR, $8
-
-DATA bits3eeffcbfc75f2ffe<>+0(SB)/8, $0x3eeffcbfc75f2ffe
-GLOBL bits3eeffcbfc75f2ffe<>(SB), RODATA|NOPTR, $8
-
-DATA bits3eb62bfc2c7b7485<>+0(SB)/8, $0x3eb62bfc2c7b7485
-GLOBL bits3eb62bfc2c7b7485<>(SB), RODATA|NOPTR, $8
-
-DATA bits3e7b524db390511f<>+0(SB)/8, $0x3e7b524db390511f
-GLOBL bits3e7b524db390511f<>(SB), RODATA|NOPTR, $8
-
-DATA bits3e3e6228be99b965<>+0(SB)/8, $0x3e3e6228be99b965
-GLOBL bits3e3e6228be99b965<>(SB), RODATA|NOPTR, $8
-
-DATA bits3dfea044310c808e<>+0(SB)/8, $0x3dfea044310c808e
-GLOBL bits3dfea044310c808e<>(SB), RODATA|NOPTR, $8
+DATA bits3fd62e42fefa39ef<>+0(SB)/8, $0x3fd62e42fefa39ef
+GLOBL bits3fd62e42fefa39ef<>(SB), RODATA|NOPTR, $8
 
 DATA bitsbff0000000000000<>+0(SB)/8, $0xbff0000000000000
 GLOBL bitsbff0000000000000<>(SB), RODATA|NOPTR, $8
@@ -426,27 +403,27 @@ skip3:
 	PREFETCHT0 (BX)(DX*8)
 
 skip4:
-	IMULQ      80(AX), DX
-	MOVQ       (AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
+	IMULQ       80(AX), DX
+	MOVQ        (AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        80(AX), SI
+	MOVQ        72(AX), DI
+	IMULQ       DX, SI
+	LEAQ        (BX)(SI*8), BX
+	MOVQ        $+1024, DX
+	CMPQ        DI, DX
+	CMOVQGT     DX, DI
+	PREFETCHNTA -1(BX)(DI*8)
 
 fetch5:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	SUBQ       $+16, DI
-	JGT        fetch5
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	SUBQ        $+16, DI
+	JGT         fetch5
 
 skip2:
 	MOVQ   240(AX), DX
@@ -554,38 +531,33 @@ skip12:
 	VFMADD231SD   X2, X4, X0
 	VROUNDSD      $0x08, X0, X0, X2
 	VSUBSD        X2, X0, X0
-	VMAXSD        bitsc08c200000000000<>+0(SB), X2, X2
-	VMINSD        bits408c200000000000<>+0(SB), X2, X2
+	VMAXSD        bitsc07f400000000000<>+0(SB), X2, X2
+	VMINSD        bits407f400000000000<>+0(SB), X2, X2
 	VADDSD        bits43300000000003ff<>+0(SB), X2, X2
 	VPSLLQ        $0x34, X2, X2
-	VMOVSD        bits3ff0000000000000<>+0(SB), X3
-	VFMADD231SD   bits3fe62e42fefa39ef<>+0(SB), X0, X3
-	VMOVSD        bits3fcebfbdff82c5ae<>+0(SB), X4
-	VFMADD231SD   bits3fac6b08d704a0d0<>+0(SB), X0, X4
-	VMOVSD        bits3f83b2ab6fb9f1a3<>+0(SB), X5
-	VFMADD231SD   bits3f55d87fe78a2292<>+0(SB), X0, X5
-	VMOVSD        bits3f2430913112cb29<>+0(SB), X6
-	VFMADD231SD   bits3eeffcbfc75f2ffe<>+0(SB), X0, X6
-	VMOVSD        bits3eb62bfc2c7b7485<>+0(SB), X7
-	VFMADD231SD   bits3e7b524db390511f<>+0(SB), X0, X7
-	VMOVSD        bits3e3e6228be99b965<>+0(SB), X8
-	VFMADD231SD   bits3dfea044310c808e<>+0(SB), X0, X8
-	VMULSD        X0, X0, X0
-	VMOVAPD       X3, X3
-	VFMADD231SD   X4, X0, X3
-	VMOVAPD       X5, X4
-	VFMADD231SD   X6, X0, X4
-	VMOVAPD       X7, X5
-	VFMADD231SD   X8, X0, X5
-	VMULSD        X0, X0, X0
-	VMOVAPD       X3, X3
-	VFMADD231SD   X4, X0, X3
-	VMULSD        X0, X0, X0
-	VMOVAPD       X3, X3
-	VFMADD231SD   X5, X0, X3
-	VMOVSD        bits3ff0000000000000<>+0(SB), X0
-	VFMADD231SD   X3, X2, X0
-	VDIVSD        X0, X1, X0
+	VMULSD        X0, X0, X3
+	VMULSD        X3, X3, X4
+	VMOVSD        bits3ff0000000000000<>+0(SB), X5
+	VFMADD231SD   bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD       X5, X5
+	VFMADD231SD   bits3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD        bits3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD   bits3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD       X6, X3
+	VFMADD231SD   bits3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD        bits3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD        bits3ff0000000000000<>+0(SB), X2, X2
+	VMULSD        X0, X2, X2
+	VMULSD        X5, X4, X4
+	VMOVAPD       X4, X4
+	VFMADD231SD   X2, X3, X4
+	VMOVSD        bitsbff0000000000000<>+0(SB), X2
+	VMULSD        X1, X2, X2
+	VMULSD        X0, X2, X0
+	VMULSD        X5, X1, X1
+	VMOVAPD       X1, X1
+	VFMADD231SD   X0, X3, X1
+	VDIVSD        X4, X1, X0
 	MOVQ          168(AX), DX
 	VBROADCASTSD  X0, Z1
 	MOVQ          DI, SI
@@ -768,34 +740,34 @@ skip3:
 	PREFETCHT0 (BX)(DX*8)
 
 skip4:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       48(AX), BX
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ        48(AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        48(AX), BX
+	PREFETCHT0  8(BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        48(AX), SI
+	MOVQ        (SI)(DX*8), DI
+	MOVQ        8(SI)(DX*8), DX
+	MOVQ        24(AX), SI
+	SUBQ        DI, DX
+	LEAQ        (SI)(DI*4), SI
+	LEAQ        (BX)(DI*8), BX
+	MOVQ        $+1024, DI
+	CMPQ        DX, DI
+	CMOVQGT     DI, DX
+	PREFETCHNTA -1(BX)(DX*8)
+	PREFETCHNTA -1(SI)(DX*4)
 
 fetch5:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	SUBQ       $+16, DX
-	JGT        fetch5
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	PREFETCHNTA (SI)
+	ADDQ        $+64, SI
+	SUBQ        $+16, DX
+	JGT         fetch5
 
 skip2:
 	MOVQ   240(AX), DX
@@ -898,38 +870,33 @@ skip11:
 	VFMADD231SD X2, X4, X0
 	VROUNDSD    $0x08, X0, X0, X2
 	VSUBSD      X2, X0, X0
-	VMAXSD      bitsc08c200000000000<>+0(SB), X2, X2
-	VMINSD      bits408c200000000000<>+0(SB), X2, X2
+	VMAXSD      bitsc07f400000000000<>+0(SB), X2, X2
+	VMINSD      bits407f400000000000<>+0(SB), X2, X2
 	VADDSD      bits43300000000003ff<>+0(SB), X2, X2
 	VPSLLQ      $0x34, X2, X2
-	VMOVSD      bits3ff0000000000000<>+0(SB), X3
-	VFMADD231SD bits3fe62e42fefa39ef<>+0(SB), X0, X3
-	VMOVSD      bits3fcebfbdff82c5ae<>+0(SB), X4
-	VFMADD231SD bits3fac6b08d704a0d0<>+0(SB), X0, X4
-	VMOVSD      bits3f83b2ab6fb9f1a3<>+0(SB), X5
-	VFMADD231SD bits3f55d87fe78a2292<>+0(SB), X0, X5
-	VMOVSD      bits3f2430913112cb29<>+0(SB), X6
-	VFMADD231SD bits3eeffcbfc75f2ffe<>+0(SB), X0, X6
-	VMOVSD      bits3eb62bfc2c7b7485<>+0(SB), X7
-	VFMADD231SD bits3e7b524db390511f<>+0(SB), X0, X7
-	VMOVSD      bits3e3e6228be99b965<>+0(SB), X8
-	VFMADD231SD bits3dfea044310c808e<>+0(SB), X0, X8
-	VMULSD      X0, X0, X0
-	VMOVAPD     X3, X3
-	VFMADD231SD X4, X0, X3
-	VMOVAPD     X5, X4
-	VFMADD231SD X6, X0, X4
-	VMOVAPD     X7, X5
-	VFMADD231SD X8, X0, X5
-	VMULSD      X0, X0, X0
-	VMOVAPD     X3, X3
-	VFMADD231SD X4, X0, X3
-	VMULSD      X0, X0, X0
-	VMOVAPD     X3, X3
-	VFMADD231SD X5, X0, X3
-	VMOVSD      bits3ff0000000000000<>+0(SB), X0
-	VFMADD231SD X3, X2, X0
-	VDIVSD      X0, X1, X0
+	VMULSD      X0, X0, X3
+	VMULSD      X3, X3, X4
+	VMOVSD      bits3ff0000000000000<>+0(SB), X5
+	VFMADD231SD bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD     X5, X5
+	VFMADD231SD bits3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD      bits3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD bits3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD     X6, X3
+	VFMADD231SD bits3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD      bits3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD      bits3ff0000000000000<>+0(SB), X2, X2
+	VMULSD      X0, X2, X2
+	VMULSD      X5, X4, X4
+	VMOVAPD     X4, X4
+	VFMADD231SD X2, X3, X4
+	VMOVSD      bitsbff0000000000000<>+0(SB), X2
+	VMULSD      X1, X2, X2
+	VMULSD      X0, X2, X0
+	VMULSD      X5, X1, X1
+	VMOVAPD     X1, X1
+	VFMADD231SD X0, X3, X1
+	VDIVSD      X4, X1, X0
 	MOVQ        168(AX), DX
 	MOVQ        SI, DI
 	MOVQ        BX, R9
@@ -1091,34 +1058,34 @@ skip3:
 	PREFETCHT0 (BX)(DX*8)
 
 skip4:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       48(AX), BX
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ        48(AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        48(AX), BX
+	PREFETCHT0  8(BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        48(AX), SI
+	MOVQ        (SI)(DX*8), DI
+	MOVQ        8(SI)(DX*8), DX
+	MOVQ        24(AX), SI
+	SUBQ        DI, DX
+	LEAQ        (SI)(DI*4), SI
+	LEAQ        (BX)(DI*8), BX
+	MOVQ        $+1024, DI
+	CMPQ        DX, DI
+	CMOVQGT     DI, DX
+	PREFETCHNTA -1(BX)(DX*8)
+	PREFETCHNTA -1(SI)(DX*4)
 
 fetch5:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	SUBQ       $+16, DX
-	JGT        fetch5
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	PREFETCHNTA (SI)
+	ADDQ        $+64, SI
+	SUBQ        $+16, DX
+	JGT         fetch5
 
 skip2:
 	MOVQ   240(AX), DX
@@ -1221,38 +1188,33 @@ skip11:
 	VFMADD231SD X2, X4, X0
 	VROUNDSD    $0x08, X0, X0, X2
 	VSUBSD      X2, X0, X0
-	VMAXSD      bitsc08c200000000000<>+0(SB), X2, X2
-	VMINSD      bits408c200000000000<>+0(SB), X2, X2
+	VMAXSD      bitsc07f400000000000<>+0(SB), X2, X2
+	VMINSD      bits407f400000000000<>+0(SB), X2, X2
 	VADDSD      bits43300000000003ff<>+0(SB), X2, X2
 	VPSLLQ      $0x34, X2, X2
-	VMOVSD      bits3ff0000000000000<>+0(SB), X3
-	VFMADD231SD bits3fe62e42fefa39ef<>+0(SB), X0, X3
-	VMOVSD      bits3fcebfbdff82c5ae<>+0(SB), X4
-	VFMADD231SD bits3fac6b08d704a0d0<>+0(SB), X0, X4
-	VMOVSD      bits3f83b2ab6fb9f1a3<>+0(SB), X5
-	VFMADD231SD bits3f55d87fe78a2292<>+0(SB), X0, X5
-	VMOVSD      bits3f2430913112cb29<>+0(SB), X6
-	VFMADD231SD bits3eeffcbfc75f2ffe<>+0(SB), X0, X6
-	VMOVSD      bits3eb62bfc2c7b7485<>+0(SB), X7
-	VFMADD231SD bits3e7b524db390511f<>+0(SB), X0, X7
-	VMOVSD      bits3e3e6228be99b965<>+0(SB), X8
-	VFMADD231SD bits3dfea044310c808e<>+0(SB), X0, X8
-	VMULSD      X0, X0, X0
-	VMOVAPD     X3, X3
-	VFMADD231SD X4, X0, X3
-	VMOVAPD     X5, X4
-	VFMADD231SD X6, X0, X4
-	VMOVAPD     X7, X5
-	VFMADD231SD X8, X0, X5
-	VMULSD      X0, X0, X0
-	VMOVAPD     X3, X3
-	VFMADD231SD X4, X0, X3
-	VMULSD      X0, X0, X0
-	VMOVAPD     X3, X3
-	VFMADD231SD X5, X0, X3
-	VMOVSD      bits3ff0000000000000<>+0(SB), X0
-	VFMADD231SD X3, X2, X0
-	VDIVSD      X0, X1, X0
+	VMULSD      X0, X0, X3
+	VMULSD      X3, X3, X4
+	VMOVSD      bits3ff0000000000000<>+0(SB), X5
+	VFMADD231SD bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD     X5, X5
+	VFMADD231SD bits3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD      bits3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD bits3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD     X6, X3
+	VFMADD231SD bits3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD      bits3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD      bits3ff0000000000000<>+0(SB), X2, X2
+	VMULSD      X0, X2, X2
+	VMULSD      X5, X4, X4
+	VMOVAPD     X4, X4
+	VFMADD231SD X2, X3, X4
+	VMOVSD      bitsbff0000000000000<>+0(SB), X2
+	VMULSD      X1, X2, X2
+	VMULSD      X0, X2, X0
+	VMULSD      X5, X1, X1
+	VMOVAPD     X1, X1
+	VFMADD231SD X0, X3, X1
+	VDIVSD      X4, X1, X0
 	MOVQ        168(AX), DX
 	MOVQ        SI, DI
 	MOVQ        BX, R9
@@ -1680,27 +1642,27 @@ skip28:
 	PREFETCHT0 (BX)(DX*8)
 
 skip29:
-	IMULQ      80(AX), DX
-	MOVQ       (AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       80(AX), BX
-	MOVQ       72(AX), AX
-	IMULQ      CX, BX
-	LEAQ       (DX)(BX*8), DX
-	MOVQ       $+1024, CX
-	CMPQ       AX, CX
-	CMOVQGT    CX, AX
-	PREFETCHT0 -1(DX)(AX*8)
+	IMULQ       80(AX), DX
+	MOVQ        (AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), CX
+	MOVQ        (AX), DX
+	MOVQ        80(AX), BX
+	MOVQ        72(AX), AX
+	IMULQ       CX, BX
+	LEAQ        (DX)(BX*8), DX
+	MOVQ        $+1024, CX
+	CMPQ        AX, CX
+	CMOVQGT     CX, AX
+	PREFETCHNTA -1(DX)(AX*8)
 
 fetch30:
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	ADDQ       $+128, DX
-	SUBQ       $+16, AX
-	JGT        fetch30
+	PREFETCHNTA (DX)
+	PREFETCHNTA 64(DX)
+	ADDQ        $+128, DX
+	SUBQ        $+16, AX
+	JGT         fetch30
 
 skip27:
 skip18:
@@ -1978,27 +1940,27 @@ skip22:
 	PREFETCHT0 (BX)(DX*8)
 
 skip23:
-	IMULQ      80(AX), DX
-	MOVQ       (AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       80(AX), BX
-	MOVQ       72(AX), AX
-	IMULQ      CX, BX
-	LEAQ       (DX)(BX*8), DX
-	MOVQ       $+1024, CX
-	CMPQ       AX, CX
-	CMOVQGT    CX, AX
-	PREFETCHT0 -1(DX)(AX*8)
+	IMULQ       80(AX), DX
+	MOVQ        (AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), CX
+	MOVQ        (AX), DX
+	MOVQ        80(AX), BX
+	MOVQ        72(AX), AX
+	IMULQ       CX, BX
+	LEAQ        (DX)(BX*8), DX
+	MOVQ        $+1024, CX
+	CMPQ        AX, CX
+	CMOVQGT     CX, AX
+	PREFETCHNTA -1(DX)(AX*8)
 
 fetch24:
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	ADDQ       $+128, DX
-	SUBQ       $+16, AX
-	JGT        fetch24
+	PREFETCHNTA (DX)
+	PREFETCHNTA 64(DX)
+	ADDQ        $+128, DX
+	SUBQ        $+16, AX
+	JGT         fetch24
 
 skip21:
 skip14:
@@ -2270,34 +2232,34 @@ skip19:
 	PREFETCHT0 (BX)(DX*8)
 
 skip20:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       48(AX), BX
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       48(AX), BX
-	MOVQ       (BX)(CX*8), SI
-	MOVQ       8(BX)(CX*8), CX
-	MOVQ       24(AX), AX
-	SUBQ       SI, CX
-	LEAQ       (AX)(SI*4), AX
-	LEAQ       (DX)(SI*8), DX
-	MOVQ       $+1024, BX
-	CMPQ       CX, BX
-	CMOVQGT    BX, CX
-	PREFETCHT0 -1(DX)(CX*8)
-	PREFETCHT0 -1(AX)(CX*4)
+	MOVQ        48(AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        48(AX), BX
+	PREFETCHT0  8(BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), CX
+	MOVQ        (AX), DX
+	MOVQ        48(AX), BX
+	MOVQ        (BX)(CX*8), SI
+	MOVQ        8(BX)(CX*8), CX
+	MOVQ        24(AX), AX
+	SUBQ        SI, CX
+	LEAQ        (AX)(SI*4), AX
+	LEAQ        (DX)(SI*8), DX
+	MOVQ        $+1024, BX
+	CMPQ        CX, BX
+	CMOVQGT     BX, CX
+	PREFETCHNTA -1(DX)(CX*8)
+	PREFETCHNTA -1(AX)(CX*4)
 
 fetch21:
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	ADDQ       $+128, DX
-	PREFETCHT0 (AX)
-	ADDQ       $+64, AX
-	SUBQ       $+16, CX
-	JGT        fetch21
+	PREFETCHNTA (DX)
+	PREFETCHNTA 64(DX)
+	ADDQ        $+128, DX
+	PREFETCHNTA (AX)
+	ADDQ        $+64, AX
+	SUBQ        $+16, CX
+	JGT         fetch21
 
 skip18:
 skip12:
@@ -2569,34 +2531,34 @@ skip19:
 	PREFETCHT0 (BX)(DX*8)
 
 skip20:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       48(AX), BX
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       48(AX), BX
-	MOVQ       (BX)(CX*8), SI
-	MOVQ       8(BX)(CX*8), CX
-	MOVQ       24(AX), AX
-	SUBQ       SI, CX
-	LEAQ       (AX)(SI*4), AX
-	LEAQ       (DX)(SI*8), DX
-	MOVQ       $+1024, BX
-	CMPQ       CX, BX
-	CMOVQGT    BX, CX
-	PREFETCHT0 -1(DX)(CX*8)
-	PREFETCHT0 -1(AX)(CX*4)
+	MOVQ        48(AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        48(AX), BX
+	PREFETCHT0  8(BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), CX
+	MOVQ        (AX), DX
+	MOVQ        48(AX), BX
+	MOVQ        (BX)(CX*8), SI
+	MOVQ        8(BX)(CX*8), CX
+	MOVQ        24(AX), AX
+	SUBQ        SI, CX
+	LEAQ        (AX)(SI*4), AX
+	LEAQ        (DX)(SI*8), DX
+	MOVQ        $+1024, BX
+	CMPQ        CX, BX
+	CMOVQGT     BX, CX
+	PREFETCHNTA -1(DX)(CX*8)
+	PREFETCHNTA -1(AX)(CX*4)
 
 fetch21:
-	PREFETCHT0 (DX)
-	PREFETCHT0 64(DX)
-	ADDQ       $+128, DX
-	PREFETCHT0 (AX)
-	ADDQ       $+64, AX
-	SUBQ       $+16, CX
-	JGT        fetch21
+	PREFETCHNTA (DX)
+	PREFETCHNTA 64(DX)
+	ADDQ        $+128, DX
+	PREFETCHNTA (AX)
+	ADDQ        $+64, AX
+	SUBQ        $+16, CX
+	JGT         fetch21
 
 skip18:
 skip12:

@@ -140,17 +140,17 @@ func (s *sweep) prefetch() {
 		r, limit := s.row(rowsAhead), s.word(imm(prefetchLimit))
 		s.CMPQ(r.count, limit)
 		s.CMOVQGT(limit, r.count)
-		s.PREFETCHT0(s.element(r.values, r.count).Offset(-1))
+		s.PREFETCHNTA(s.element(r.values, r.count).Offset(-1))
 		if s.sparse {
-			s.PREFETCHT0(operand.Mem{Base: r.indices, Index: r.count, Scale: 4, Disp: -1})
+			s.PREFETCHNTA(operand.Mem{Base: r.indices, Index: r.count, Scale: 4, Disp: -1})
 		}
 		top := s.label("fetch")
 		s.mark(top)
-		s.PREFETCHT0(at(r.values, 0))
-		s.PREFETCHT0(at(r.values, 64))
+		s.PREFETCHNTA(at(r.values, 0))
+		s.PREFETCHNTA(at(r.values, 64))
 		s.ADDQ(imm(128), r.values)
 		if s.sparse {
-			s.PREFETCHT0(at(r.indices, 0))
+			s.PREFETCHNTA(at(r.indices, 0))
 			s.ADDQ(imm(64), r.indices)
 		}
 		s.SUBQ(imm(16), r.count)
@@ -268,35 +268,32 @@ func (s *sweep) logistic() {
 	y := s.sd("VMOVSD", s.item("Y", r.i))
 	gain, factor := s.sd("VMULSD", s.gain(r), y), s.sd("VMULSD", s.number(math.Log2E), y)
 	_, dot, scale, shift := s.predict(r)
-	whole, fraction := s.exp2(s.fma(dot, s.sd("VMULSD", factor, scale), s.sd("VMULSD", factor, shift)))
-	s.move(s.sd("VDIVSD", s.fma(whole, fraction, s.number(1)), gain), r)
+	s.move(s.sigmoid(gain, s.fma(dot, s.sd("VMULSD", factor, scale), s.sd("VMULSD", factor, shift))), r)
 	s.INCQ(s.k)
 	s.CMPQ(s.k, s.length("Z"))
 	s.JLT(top)
 }
 
-// exp2 returns two factors of 2ᵘ. Its polynomial is a tree (Estrin, 1960), for low latency.
-func (s *sweep) exp2(u scalar) (whole, fraction scalar) {
-	const limit = 900
-	rounded := s.sd("VROUNDSD", operand.U8(8), u, u)
-	x := s.sd("VSUBSD", rounded, u)
-	exponent := s.sd("VMINSD", s.number(limit), s.sd("VMAXSD", s.number(-limit), rounded))
-	whole = s.sd("VPSLLQ", operand.U8(52), s.sd("VADDSD", s.number(0x1p52+1023), exponent))
+// sigmoid is gain/(1 + 2ᵘ). It splits u into an integer n and a rest x, for which
+// 2ˣ = (even + odd)/(even − odd) by Padé's approximation, so one division serves both.
+func (s *sweep) sigmoid(gain, u scalar) scalar {
+	const limit, l = 500, math.Ln2
+	n := s.sd("VROUNDSD", operand.U8(8), u, u)
+	x := s.sd("VSUBSD", n, u)
+	n = s.sd("VMINSD", s.number(limit), s.sd("VMAXSD", s.number(-limit), n))
+	power := s.sd("VPSLLQ", operand.U8(52), s.sd("VADDSD", s.number(0x1p52+1023), n))
 
-	series := []float64{1}
-	for i := 1; i < 16; i++ {
-		series = append(series, float64(series[i-1]*math.Ln2)/float64(i))
+	square := s.sd("VMULSD", x, x)
+	fourth := s.sd("VMULSD", square, square)
+	quadratic := func(a, b, c float64) scalar {
+		return s.fma(fourth, s.number(c), s.fma(square, s.number(b), s.number(a)))
 	}
-	var terms []operand.Op
-	for _, c := range economize(series, 11, 0.5) {
-		terms = append(terms, s.number(c))
+	even := quadratic(1, l*l/9, l*l*l*l/1008)
+	oddOverX := quadratic(l/2, l*l*l/72, l*l*l*l*l/30240)
+
+	combine := func(ofEven, ofOdd scalar) scalar {
+		return s.fma(oddOverX, s.sd("VMULSD", x, ofOdd), s.sd("VMULSD", even, ofEven))
 	}
-	for ; len(terms) > 2; x = s.sd("VMULSD", x, x) {
-		var pairs []operand.Op
-		for ; len(terms) > 1; terms = terms[2:] {
-			pairs = append(pairs, s.fma(x, terms[1], terms[0]))
-		}
-		terms = append(pairs, terms...)
-	}
-	return whole, s.fma(x, terms[1], terms[0])
+	below := combine(s.sd("VADDSD", s.number(1), power), s.sd("VSUBSD", s.number(1), power))
+	return s.sd("VDIVSD", below, combine(gain, s.negative(gain)))
 }
