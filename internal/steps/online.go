@@ -66,10 +66,11 @@ func (m *online) adjust(theta []float64, rows []int) {
 	}
 }
 
+const earlyRows = 15
+
 // followTarget notes the scale of y and, over the first rows, puts the intercept
 // at the median of those that would fit them.
 func (m *online) followTarget(theta []float64, y, offset float64) {
-	const earlyRows = 15
 	var best float64
 	if _, counts := m.p.Loss.(loss.Poisson); counts {
 		best = math.Log(y+0.5) - offset
@@ -98,7 +99,9 @@ func (m *online) move(theta, grad []float64, support []int, eta, _ float64) []fl
 	}
 	// The rate is in the units of the linear predictor, shared among a row's entries.
 	rate := 1.25 * m.steps / (m.steps + warmUp) * math.Sqrt(m.rows/m.entries)
-	if m.changes > 0 {
+	if m.regression && len(m.early) < earlyRows/2 {
+		rate = 0 // one outlier could still set the scale
+	} else if m.changes > 0 {
 		rate *= math.Exp(m.logs / m.changes)
 	}
 	first, outputs := m.p.First(), m.p.Outputs
