@@ -29,7 +29,7 @@ type Snapshot struct {
 	Elapsed time.Duration // without the observer's time
 	Loss    float64       // the mean F on the batches since the last call, or a solver's F; NaN at the start
 	Gap     float64       // the relative gap, or NaN if it is not known
-	Done    bool          // this is the last call of a run that has not failed
+	Done    bool          // the run has ended, well or badly; this call cannot change its result
 
 	Theta, Average []float64 // Average is nil if none is kept
 
@@ -82,10 +82,11 @@ type Trace struct {
 
 // Observe implements Observer.
 func (t *Trace) Observe(s *Snapshot) error {
+	if s.Done { // the last step has been shown already
+		return nil
+	}
 	if s.Step == 0 {
 		*t = Trace{Paths: t.Paths}
-	} else if n := len(t.Steps); n > 0 && t.Steps[n-1] == s.Step {
-		return nil
 	}
 	t.Steps, t.Seconds = append(t.Steps, s.Step), append(t.Seconds, s.Elapsed.Seconds())
 	if t.Final = append(t.Final, s.Value(s.Theta)); t.Paths {
@@ -118,6 +119,9 @@ type EarlyStopping struct {
 func (e *EarlyStopping) Observe(s *Snapshot) error {
 	if err := cmp.Or(require(e.Loss != nil, "EarlyStopping.Loss", "nil", "a function"), checkSize("EarlyStopping.Patience", e.Patience)); err != nil {
 		return err
+	}
+	if s.Done {
+		return nil
 	}
 	if s.Step == 0 {
 		e.Best, e.step = math.Inf(1), -1
@@ -171,17 +175,11 @@ func (o *optimizer) beginWatch() error {
 	return err
 }
 
-// observeIfDue also shows the last step, so that it can still be kept.
-func (o *optimizer) observeIfDue() error {
-	if o.t%o.watch.every != 0 && o.reason() == "" {
-		return nil
-	}
-	return o.observe()
-}
-
+// observe shows the run to the observer if that is due. The last step always is,
+// so that it can still be kept.
 func (o *optimizer) observe() error {
-	w, done := &o.watch, o.solution != nil
-	if w.every == math.MaxInt {
+	w := &o.watch
+	if w.every == math.MaxInt || o.t%w.every != 0 && o.reason() == "" {
 		return nil
 	}
 	paused := time.Now()
@@ -193,18 +191,12 @@ func (o *optimizer) observe() error {
 		return o.diverged(math.NaN())
 	}
 
-	s := Snapshot{
-		Step: o.t, Passes: o.passes, Elapsed: paused.Sub(o.began), Loss: o.report.Loss, Gap: o.report.Gap, Done: done,
-		Theta: o.final, Average: o.average, optimizer: o,
-	}
-	if !o.method.solver && !done {
+	s := o.snapshot(paused)
+	if !o.method.solver {
 		s.Loss = w.recent.take() + o.problem.Penalty.Value(o.final)
 	}
-	if !o.method.solver && o.settings.budgeted() || o.settings.Iterations > 0 {
-		s.Steps = o.method.budget
-	}
 	w.offered = nil
-	err := Observers{o.settings.Observer}.Observe(&s)
+	err := Observers{o.settings.Observer}.Observe(s)
 	if err != nil && !errors.Is(err, ErrStop) {
 		return err
 	}
@@ -213,14 +205,32 @@ func (o *optimizer) observe() error {
 	}
 
 	says, err := o.vote(err != nil, w.offered != nil)
-	if stop := says[0]; stop && o.stop == "" {
+	if stop := says[0]; stop {
 		o.stop = cmp.Or(o.reason(), Stopped)
 	}
-	if keep := says[1]; keep && err == nil && !done {
+	if keep := says[1]; keep && err == nil {
 		var offers [][]float64
 		if offers, err = o.group.Gather(w.offered); err == nil {
 			w.kept = offers[slices.IndexFunc(offers, func(theta []float64) bool { return len(theta) > 0 })]
 		}
 	}
 	return err
+}
+
+// observeEnd tells the observer that the run is over.
+func (o *optimizer) observeEnd() {
+	s := o.snapshot(time.Now())
+	s.Done = true
+	_ = Observers{o.settings.Observer}.Observe(s) // there is nothing left to stop
+}
+
+func (o *optimizer) snapshot(now time.Time) *Snapshot {
+	s := &Snapshot{
+		Step: o.t, Passes: o.passes, Elapsed: now.Sub(o.began), Loss: o.report.Loss, Gap: o.report.Gap,
+		Theta: o.final, Average: o.average, optimizer: o,
+	}
+	if !o.method.solver && o.settings.budgeted() || o.settings.Iterations > 0 {
+		s.Steps = o.method.budget
+	}
+	return s
 }

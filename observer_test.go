@@ -30,14 +30,15 @@ func TestTrace(t *testing.T) {
 func TestObserverEndsTheRun(t *testing.T) {
 	own := errors.New("own")
 	for signal, want := range map[error]error{sgd.ErrStop: nil, own: own} {
+		done := false
 		observer := sgd.ObserverFunc(func(s *sgd.Snapshot) error {
-			if s.Step == 6 {
+			if done = s.Done; s.Step == 6 {
 				return signal
 			}
 			return nil
 		})
 		result, err := sgd.Optimize(t.Context(), points{{1}}, []float64{0}, sgd.Constant(0.5), &sgd.Settings{Iterations: 99, Observer: observer, ObserveEvery: 3})
-		if err != want || result.Iterations != 6 || result.Final[0] != 63.0/64 || (result.Stop == sgd.Stopped) != (want == nil) {
+		if err != want || !done || result.Iterations != 6 || result.Final[0] != 63.0/64 || (result.Stop == sgd.Stopped) != (want == nil) {
 			t.Errorf("got %+v, %v", result, err)
 		}
 	}

@@ -35,8 +35,9 @@ type Settings struct {
 	// it learns from them. By default it takes them as they come.
 	ShuffleBuffer int
 
-	// Observer, if set, is called at the start, every ObserveEvery steps and at
-	// the end. By default that is every epoch, or every step of a solver.
+	// Observer, if set, is called at the start, every ObserveEvery steps, after the
+	// last step, and once more with Snapshot.Done. The default is every epoch, or
+	// every step of a solver.
 	Observer     Observer
 	ObserveEvery int
 

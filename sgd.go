@@ -37,7 +37,9 @@ func Optimize(ctx context.Context, obj Objective, start []float64, schedule Step
 		err = o.conclude()
 	}
 	err = o.finish(err)
-	return o.result(err), err
+	result := o.result(err)
+	o.observeEnd()
+	return result, err
 }
 
 // An optimizer is one call of Optimize.
@@ -68,7 +70,7 @@ type optimizer struct {
 // run is the loop. It advances a stretch of steps at a time, and no result depends
 // on how long the stretches are.
 func (o *optimizer) run() error {
-	if err := o.observeIfDue(); err != nil {
+	if err := o.observe(); err != nil {
 		return err
 	}
 	for o.stop = cmp.Or(o.stop, o.reason()); o.stop == ""; o.stop = cmp.Or(o.stop, o.reason()) {
@@ -80,7 +82,7 @@ func (o *optimizer) run() error {
 		took := time.Since(began)
 		o.record(steps, report)
 
-		for _, check := range [...]func() error{o.checkDivergence, o.checkGap, o.observeIfDue} {
+		for _, check := range [...]func() error{o.checkDivergence, o.checkGap, o.observe} {
 			if err := check(); err != nil {
 				return err
 			}
@@ -172,9 +174,6 @@ func (o *optimizer) conclude() error {
 	if o.method.solver && o.watch.kept == nil {
 		o.solution = o.final
 	} else if err := o.choose(); err != nil {
-		return err
-	}
-	if err := o.observe(); err != nil {
 		return err
 	}
 	sought := o.method.solver || o.settings.Tolerance > 0
