@@ -59,7 +59,13 @@ def run(*command: str | Path, threads: int = 1) -> str:
 
 
 def go(
-    pattern: str, package: str = ".", *, threads: int = 1, benchtime: str = "1s", count: int = 3
+    pattern: str,
+    package: str = ".",
+    *,
+    threads: int = 1,
+    benchtime: str = "1s",
+    count: int = 3,
+    tags: str = "",
 ) -> dict[str, dict[str, float]]:
     """Run the Go benchmarks that match, and return the metrics of each one's fastest run.
 
@@ -68,7 +74,7 @@ def go(
     """
     flags = [f"-bench={pattern}", f"-cpu={threads}", f"-benchtime={benchtime}", f"-count={count}"]
     results: dict[str, dict[str, float]] = {}
-    for line in run("go", "test", "-run=^$", "-timeout=0", *flags, package).splitlines():
+    for line in run("go", "test", "-run=^$", "-timeout=0", f"-tags={tags}", *flags, package).splitlines():
         if line.startswith("Benchmark") and "ns/op" in line:
             name, _, *fields = line.split()
             name = name.removeprefix("Benchmark").removesuffix(f"-{threads}" if threads > 1 else "")

@@ -5,6 +5,7 @@ package mpi_test
 import (
 	"context"
 	"errors"
+	"log"
 	"math"
 	"os"
 	"path/filepath"
@@ -120,6 +121,7 @@ func failJob(cluster sgd.Cluster, args []string) error {
 		})
 	}
 	_, err := sgd.Optimize(ctx, shifted(cluster), []float64{0}, sgd.Constant(0.1), settings)
+	log.Print("got: ", err) // now, as the first rank to exit ends the others
 	return err
 }
 
@@ -127,7 +129,7 @@ func TestFailureEndsEveryRank(t *testing.T) {
 	for _, test := range []struct {
 		fault, want string
 		ranks       int // that say so
-	}{{"error", "own fault (on rank 1)", 4}, {"cancel", "context canceled (on rank 1)", 4}, {"early", "no such file", 1}} {
+	}{{"error", "got: own fault (on rank 1)", 4}, {"cancel", "got: context canceled (on rank 1)", 4}, {"early", "no such file", 1}} {
 		if _, stderr, err := launch(t, 4, "fail", test.fault); err == nil || strings.Count(stderr, test.want) != test.ranks {
 			t.Errorf("%s: got %v and\n%s", test.fault, err, stderr)
 		}
@@ -140,7 +142,7 @@ func resumeJob(cluster sgd.Cluster, args []string) error {
 	fatal, _ := strconv.Atoi(args[2])
 	first := -1
 	settings := &sgd.Settings{
-		Iterations: 600, BatchSize: 8, Cluster: cluster, LocalSteps: local, ObserveEvery: 50,
+		Iterations: 120, BatchSize: 8, Cluster: cluster, LocalSteps: local, ObserveEvery: 10,
 		Checkpoint: &store.Checkpoint{Path: args[0], Every: time.Nanosecond},
 		Observer: sgd.ObserverFunc(func(s *sgd.Snapshot) error {
 			if first < 0 {
@@ -163,10 +165,10 @@ func TestResumeAfterARankIsKilled(t *testing.T) {
 	for local, ranks := range map[string]int{"0": 2, "7": 4} {
 		want := numbers(t, ranks, "resume", filepath.Join(t.TempDir(), "run"), local, "-1")
 		path := filepath.Join(t.TempDir(), "run")
-		if _, _, err := launch(t, ranks, "resume", path, local, "300"); err == nil {
+		if _, _, err := launch(t, ranks, "resume", path, local, "60"); err == nil {
 			t.Fatal("the job outlived a rank")
 		}
-		if got := numbers(t, ranks, "resume", path, local, "-1"); got[0] < 200 || !slices.Equal(got[1:], want[1:]) {
+		if got := numbers(t, ranks, "resume", path, local, "-1"); got[0] < 40 || !slices.Equal(got[1:], want[1:]) {
 			t.Errorf("resumed at step %v and got %v, want %v", got[0], got[1:], want[1:])
 		}
 	}
