@@ -94,6 +94,7 @@ func (p *problem) plainMethod(start []float64, schedule StepSchedule, s *Setting
 	if m.epochs, err = p.epochs(s); err != nil {
 		return m, err
 	}
+	p.Env.BatchSize = m.epochs.Batch
 	if !s.budgeted() {
 		m.budget = m.epochs.Steps(max(mostEpochs, leastRows/p.Total))
 	} else if m.budget = cmp.Or(s.Iterations, math.MaxInt); s.Epochs > 0 {

@@ -44,8 +44,8 @@ var onePass = ownEngine{rate: Constant(1), build: func(p *problem, start []float
 	return steps.NewFree(p.terms(), start, average), nil
 }}
 
-func (o *LinearObjective) engine(_ *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine {
-	return steps.NewLinear(&o.problem, spec, start, average)
+func (o *LinearObjective) engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine {
+	return steps.NewLinear(&o.problem, spec, env.BatchSize, start, average)
 }
 
 // An ownEngine is a schedule that finds its own steps, which the rate only multiplies.

@@ -3,6 +3,7 @@
 package lazy
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -64,7 +65,9 @@ func NewWeighted(theta, l1, l2 []float64, average bool) *Vector {
 	if l1 != nil {
 		v.l1, v.weight = 1, slices.Clone(l1)
 	}
-	if l2 != nil {
+	if l2 != nil && slices.Min(l2) == slices.Max(l2) {
+		v.clocks[0].l2 = l2[0]
+	} else if l2 != nil {
 		classes := map[float64]int32{}
 		v.clocks, v.class = nil, make([]int32, len(theta))
 		for j, l2 := range l2 {
@@ -139,6 +142,13 @@ func (v *Vector) l1At(j int) float64 {
 
 // Gather sets theta[j] to θⱼ for each j in the support.
 func (v *Vector) Gather(theta []float64, support []int) {
+	if v.l1 == 0 && v.class == nil {
+		z, _, scale, _ := v.Raw()
+		for _, j := range support {
+			theta[j] = scale * z[j]
+		}
+		return
+	}
 	for _, j := range support {
 		c, z := v.clock(j), v.z[j]
 		if v.l1 > 0 {
@@ -151,6 +161,18 @@ func (v *Vector) Gather(theta []float64, support []int) {
 // Scatter makes theta[j] the outcome of this step for each j in the support.
 // Unless it is nil, weight[j] replaces the coordinate's factor on L1.
 func (v *Vector) Scatter(theta, weight []float64, support []int) {
+	if v.l1 == 0 && v.class == nil {
+		z, rest, scale, share := v.Raw()
+		inverse := 1 / scale
+		for _, j := range support {
+			next := theta[j] * inverse
+			if rest != nil {
+				rest[j] += share * (z[j] - next)
+			}
+			z[j] = next
+		}
+		return
+	}
 	for _, j := range support {
 		c, old := v.clock(j), v.z[j]
 		z := theta[j] / c.scale
@@ -220,15 +242,16 @@ func (v *Vector) Product(sums []float64, index []int32, x []float64) {
 // Add adds x·aᵀ to δ, as a matrix like that of Product.
 func (v *Vector) Add(a []float64, index []int32, x []float64) {
 	c, x := &v.clocks[0], x[:len(index)]
-	threshold := v.l1 * c.before
+	z, rest, threshold := v.z, v.rest, v.l1*c.before
 	for k := range a {
 		factor := a[k] / c.scale
 		for at, j := range index {
 			j := int(j)*len(a) + k
-			old := v.z[j]
-			v.z[j] = unsoft(objective.Shrink(old, threshold)+factor*x[at], threshold)
-			if v.rest != nil {
-				v.rest[j] += c.past(old, v.l1) - c.past(v.z[j], v.l1)
+			old := z[j]
+			next := objective.Shrink(old, threshold) + factor*x[at]
+			next += math.Copysign(threshold, next)
+			if z[j] = next; rest != nil {
+				rest[j] += c.past(old, v.l1) - c.past(next, v.l1)
 			}
 		}
 	}

@@ -64,4 +64,8 @@ func (p *Penalty) Prox(theta []float64, step float64, scales []float64) {
 }
 
 // Shrink moves x towards zero by a distance, and stops there.
-func Shrink(x, by float64) float64 { return x - min(max(x, -by), by) }
+func Shrink(x, by float64) float64 {
+	const sign = 1 << 63 // the bits of sizes are in the same order, and quicker to compare
+	bits := math.Float64bits(x)
+	return x - math.Float64frombits(min(bits&^sign, math.Float64bits(by))|bits&sign)
+}

@@ -17,14 +17,13 @@ import (
 // wait between visits, by a proximal step.
 type adaptive struct {
 	objective.Penalty
-	start           []float64
-	squares, visits []float64
-	steps           float64
+	start  []float64
+	memory []float64 // for each coordinate, side by side: its visits, and its Σ g²
+	steps  float64
 }
 
 func newAdaptive(penalty objective.Penalty, start []float64) adaptive {
-	return adaptive{Penalty: penalty, start: slices.Clone(start),
-		squares: make([]float64, len(start)), visits: make([]float64, len(start))}
+	return adaptive{Penalty: penalty, start: slices.Clone(start), memory: make([]float64, 2*len(start))}
 }
 
 // step returns where coordinate j goes from x, given its gradient. The rate is
@@ -32,17 +31,18 @@ func newAdaptive(penalty objective.Penalty, start []float64) adaptive {
 // and then multiplied by eta.
 func (a *adaptive) step(j int, x, g, rate, eta float64) float64 {
 	const fading = 2 // the square of visit k has a weight in proportion to about k²
-	a.visits[j]++
-	each := 1 / a.visits[j]
+	memory := a.memory[2*j:][:2]
+	visits, squares := memory[0]+1, memory[1]
+	each := 1 / visits
 	wait := a.steps * each
 	l2 := wait * entry(a.L2, j)
 	whole := g + l2*x
-	a.squares[j] = a.squares[j]*max(0, 1-fading*each) + (1+fading)*whole*whole
-	if a.squares[j] == 0 {
+	squares = squares*(1-fading*each) + (1+fading)*whole*whole
+	if memory[0], memory[1] = visits, squares; squares == 0 {
 		return x
 	}
 	// The step is rate/√squares, and one division serves it and the L2.
-	rate, norm := eta*max(rate, math.Abs(x-a.start[j])/2), math.Sqrt(a.squares[j])
+	rate, norm := eta*larger(rate, math.Abs(x-a.start[j])/2), math.Sqrt(squares)
 	x = x*norm - rate*g
 	if a.L1 != nil {
 		x = objective.Shrink(x, rate*wait*a.L1[j])
@@ -50,8 +50,17 @@ func (a *adaptive) step(j int, x, g, rate, eta float64) float64 {
 	return clip(&a.Penalty, j, x/(norm+rate*l2))
 }
 
+// larger and smaller are max and min for numbers that are not negative, and quicker.
+func larger(a, b float64) float64 {
+	return math.Float64frombits(max(math.Float64bits(a), math.Float64bits(b)))
+}
+
+func smaller(a, b float64) float64 {
+	return math.Float64frombits(min(math.Float64bits(a), math.Float64bits(b)))
+}
+
 func (a *adaptive) state() loop.State {
-	return loop.State{"start": a.start, "squares": a.squares, "visits": a.visits, "steps": &a.steps}
+	return loop.State{"start": a.start, "memory": a.memory, "steps": &a.steps}
 }
 
 // free is the rule for any objective. A coordinate's rate is the distance over
@@ -59,16 +68,15 @@ func (a *adaptive) state() loop.State {
 // Rescaling a parameter or the loss thus changes nothing.
 type free struct {
 	adaptive
-	losses, slopes []float64 // for each coordinate, Σ f and Σ |g| over its visits
-	lowest         float64   // the least loss so far
-	size           float64   // the root mean square of the start
+	sums   []float64 // for each coordinate, side by side: Σ f and Σ |g| over its visits
+	lowest float64   // the least loss so far
+	size   float64   // the root mean square of the start
 }
 
 // NewFree returns an engine that needs no tuning, and whose steps cost time in
 // proportion to the support.
 func NewFree(terms Terms, start []float64, average bool) loop.Engine {
-	m := &free{adaptive: newAdaptive(terms.Penalty, start), lowest: math.MaxFloat64,
-		losses: make([]float64, len(start)), slopes: make([]float64, len(start))}
+	m := &free{adaptive: newAdaptive(terms.Penalty, start), lowest: math.MaxFloat64, sums: make([]float64, 2*len(start))}
 	for _, x := range start {
 		m.size += x * x
 	}
@@ -94,13 +102,12 @@ func (m *free) move(theta, grad []float64, support []int, eta, loss float64) []f
 		limit = 2 * max(m.size, math.Sqrt(squares)*share)
 	}
 	for _, j := range support {
-		var rate float64
+		sums, rate := m.sums[2*j:][:2], 0.0
 		if grad[j] != 0 {
-			m.losses[j] += excess
-			m.slopes[j] += math.Abs(grad[j])
+			sums[0], sums[1] = sums[0]+excess, sums[1]+math.Abs(grad[j])
 		}
-		if m.slopes[j] > 0 {
-			rate = min(limit, share*m.losses[j]/m.slopes[j]*min(1, (m.visits[j]+1)*(1.0/warmUp)))
+		if sums[1] > 0 {
+			rate = smaller(limit, share*sums[0]/sums[1]*smaller(1, (m.memory[2*j]+1)*(1.0/warmUp)))
 		}
 		theta[j] = m.step(j, theta[j], grad[j], rate, eta)
 	}
@@ -108,5 +115,5 @@ func (m *free) move(theta, grad []float64, support []int, eta, loss float64) []f
 }
 
 func (m *free) state() loop.State {
-	return loop.State{"adaptive": m.adaptive.state(), "losses": m.losses, "slopes": m.slopes, "lowest": &m.lowest, "size": &m.size}
+	return loop.State{"adaptive": m.adaptive.state(), "sums": m.sums, "lowest": &m.lowest, "size": &m.size}
 }

@@ -13,21 +13,22 @@ import (
 
 // fused takes the plain steps of a linear model without forming a gradient.
 type fused struct {
-	p                  *linear.Problem
+	slopes
 	coef               *lazy.Vector
 	intercept, average []float64 // average is the intercept's
-	slopes             []float64 // for each row of a batch, one for each output
+	batch              []float64 // the slopes of each row of a batch
 
-	scales, shares, z [sweepLength + 1]float64
+	scales, shares, scores [sweepLength + 1]float64
 }
 
 // NewLinear returns an engine for the rows that p has at each call, which must
 // stay dense or stay sparse, or nil if it has nothing to save for the rule.
-func NewLinear(p *linear.Problem, spec rule.Spec, start []float64, average bool) loop.Engine {
+func NewLinear(p *linear.Problem, spec rule.Spec, batch int, start []float64, average bool) loop.Engine {
 	first := p.First()
 	switch {
+	case batch >= smallBatch && (p.X.Sparse == nil || p.X.Cols <= 32*batch): // the rows cost more than the update
 	case spec.Kind == rule.Plain && (p.L1 == 0 || p.X.Sparse != nil):
-		return &fused{p: p, coef: lazy.New(start[first:], p.L1, p.L2, average),
+		return &fused{slopes: newSlopes(p), coef: lazy.New(start[first:], p.L1, p.L2, average),
 			intercept: slices.Clone(start[:first]), average: make([]float64, first)}
 	case p.X.Sparse != nil:
 		return NewSparse(LinearTerms(p), spec, start, average)
@@ -52,12 +53,12 @@ func (e *fused) Steps(b *loop.Batches) (loss float64, err error) {
 // step takes step k, and returns the sum of its losses.
 func (e *fused) step(b *loop.Batches, k int) (loss float64) {
 	rows, outputs := b.Batch(k), e.p.Outputs
-	e.slopes = slices.Grow(e.slopes[:0], len(rows)*outputs)[:len(rows)*outputs]
+	e.batch = slices.Grow(e.batch[:0], len(rows)*outputs)[:len(rows)*outputs]
 	for r, i := range rows {
 		prefetch(e.p, b.Rows, k*b.Size+r)
-		z := e.slopes[r*outputs:][:outputs]
+		z := e.batch[r*outputs:][:outputs]
 		e.predict(z, i)
-		loss += e.p.Slopes(z, i)
+		loss += e.differentiate(z, i)
 	}
 	mix := entry(b.Mix, k)
 	e.coef.Tick(b.Eta[k], mix)
@@ -65,15 +66,12 @@ func (e *fused) step(b *loop.Batches, k int) (loss float64) {
 		e.average[o] += mix * (x - e.average[o])
 	}
 	for r, i := range rows {
-		e.add(-b.Eta[k]/float64(len(rows)), e.slopes[r*outputs:][:outputs], i)
+		e.add(-b.Eta[k]/float64(len(rows)), e.batch[r*outputs:][:outputs], i)
 	}
 	return loss
 }
 
-const (
-	sweepLength = 256
-	lossEvery   = 64 // a loss takes longer than a step, so a sweep samples them
-)
+const sweepLength = 256
 
 // sweep takes single-row steps from step first on, for as long as the coefficients
 // need no settling. It returns their number, and an estimate of the sum of their losses.
@@ -90,7 +88,7 @@ func (e *fused) sweep(b *loop.Batches, first int) (steps int, sum float64) {
 	if steps = e.coef.Ticks(s.Scales, s.Shares, s.Eta, s.Mix); steps == 0 {
 		return 0, 0
 	}
-	s.Z = e.z[:steps]
+	s.Z = e.scores[:steps]
 	s.W, s.Rest, _, _ = e.coef.Raw()
 	if p.X.Sparse != nil {
 		s.Starts, s.Indices, s.Values = p.X.Sparse.Raw()
@@ -115,9 +113,9 @@ func (e *fused) sweep(b *loop.Batches, first int) (steps int, sum float64) {
 	if p.Intercept {
 		e.intercept[0], e.average[0] = s.Intercept, s.Average
 	}
-	for k := 0; k < steps; k += lossEvery {
+	for k := 0; k < steps; k += 2 * lossEvery {
 		if i := s.Rows[k]; p.Weight(i) > 0 {
-			sum += float64(min(lossEvery, steps-k)) * p.Weight(i) * p.Loss.Value(s.Z[k], p.Y[i])
+			sum += float64(min(2*lossEvery, steps-k)) * p.Weight(i) * p.Loss.Value(s.Z[k], p.Y[i])
 		}
 	}
 	return steps, sum
@@ -164,26 +162,6 @@ func multiply(x []float64, a float64) {
 	for k := range x {
 		x[k] *= a
 	}
-}
-
-const ahead = 6
-
-// prefetch starts loading the rows that follow rows[k].
-func prefetch(p *linear.Problem, rows []int, k int) {
-	if k+2*ahead >= len(rows) {
-		return
-	}
-	i := rows[k+ahead]
-	simd.Prefetch(p.Y[i : i+1])
-	if p.X.Sparse == nil {
-		simd.Prefetch(p.X.Row(i))
-		return
-	}
-	indptr, _, _ := p.X.Sparse.Raw()
-	simd.Prefetch(indptr[rows[k+2*ahead]:][:2])
-	index, x := p.X.Sparse.Row(i)
-	simd.Prefetch(index)
-	simd.Prefetch(x)
 }
 
 func (e *fused) Read(theta, average []float64) {

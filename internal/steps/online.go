@@ -108,16 +108,12 @@ func (m *online) move(theta, grad []float64, support []int, eta, _ float64) []fl
 	for k := range first {
 		theta[k] += m.step(k, m.start[k], grad[k], rate, eta) - m.start[k]
 	}
-	for at := first; at < len(support); at += outputs {
-		column := support[at] - first
+	for _, j := range support[first:] {
+		column, k := j-first, 0
 		if outputs > 1 {
-			column /= outputs
+			column, k = column/outputs, column%outputs
 		}
-		centre, spread := m.centre[column], m.spread[column]
-		if spread == 0 {
-			continue
-		}
-		for k, j := range support[at : at+outputs] {
+		if centre, spread := m.centre[column], m.spread[column]; spread > 0 {
 			old := theta[j]
 			theta[j] = m.step(j, old, grad[j]-centre*grad[k], rate/spread, eta)
 			theta[k] -= centre * (theta[j] - old)

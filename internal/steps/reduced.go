@@ -153,10 +153,9 @@ func (e *svrg) state() loop.State {
 // saga notes each row's slopes whenever it is in a batch.
 type saga struct {
 	reduced
-	p     *linear.Problem
+	slopes
 	noted []float64 // each row's slopes
-	z     []float64
-	batch float64 // the latest batch's share of the rows
+	batch float64   // the latest batch's share of the rows
 }
 
 // NewSAGA is NewSVRG for a problem whose terms are those of a linear model.
@@ -167,8 +166,7 @@ func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, autom
 	if err != nil {
 		return nil, err
 	}
-	m := &saga{reduced: step, p: model, noted: make([]float64, p.Rows*model.Outputs),
-		z: make([]float64, model.Outputs)}
+	m := &saga{reduced: step, slopes: newSlopes(model), noted: make([]float64, p.Rows*model.Outputs)}
 	terms.AddGradient, terms.prepare = m.addChange, func(b *loop.Batches, k int) error {
 		prefetch(model, b.Rows, k*b.Size)
 		return m.prepare(b, k)
@@ -177,25 +175,18 @@ func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, autom
 }
 
 func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float64) {
-	p, first := m.p, m.p.First()
 	var smoothness float64
 	for _, i := range rows {
-		clear(m.z)
-		copy(m.z, theta[:first])
-		m.z[0] += entry(p.Offset, i)
-		linear.AddRowProduct(m.z, &p.X, i, theta[first:])
+		m.predict(theta, i)
 		if m.automatic {
 			smoothness += m.rowSmoothness(i, m.z[0])
 		}
-		sum += p.Slopes(m.z, i)
-		noted := m.noted[i*p.Outputs:][:p.Outputs]
+		sum += m.differentiate(m.z, i)
+		noted := m.noted[i*len(m.z):]
 		for k, slope := range m.z {
 			m.z[k], noted[k] = slope-noted[k], slope
 		}
-		for k := range first {
-			grad[k] += m.z[k]
-		}
-		linear.AddRowOuter(grad[first:], &p.X, i, m.z)
+		m.addTo(grad, i)
 	}
 	m.batch = float64(len(rows)) / m.rows
 	m.adapt(smoothness/float64(len(rows)), 1.0/3, len(rows))

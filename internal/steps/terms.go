@@ -21,11 +21,12 @@ type Terms struct {
 	Penalty objective.Penalty
 	Seed    uint64
 
-	prepare func(b *loop.Batches, k int) error // if set, it is called before step k
+	distinct bool                               // Support repeats no parameter, and needs no checking
+	prepare  func(b *loop.Batches, k int) error // if set, it is called before step k
 }
 
 // LinearTerms returns the terms of the rows that p has at each call, which must
-// stay dense or stay sparse.
+// stay dense or stay sparse. Their losses are estimates, so no step may depend on them.
 func LinearTerms(p *linear.Problem) Terms {
 	weights := func(strength float64) []float64 {
 		if strength == 0 {
@@ -35,13 +36,8 @@ func LinearTerms(p *linear.Problem) Terms {
 		clear(w[:p.First()])
 		return w
 	}
-	terms := Terms{Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}}
-	terms.AddGradient = func(grad, theta []float64, rows []int, _ uint64) (sum float64) {
-		for _, i := range rows {
-			sum += p.AddGradient(grad, theta, i)
-		}
-		return sum
-	}
+	slopes := newSlopes(p)
+	terms := Terms{AddGradient: slopes.addGradient, Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}, distinct: true}
 	terms.prepare = func(b *loop.Batches, k int) error {
 		prefetch(p, b.Rows, k*b.Size)
 		return nil
@@ -61,9 +57,9 @@ func appendParameters[I int | int32](dst []int, p *linear.Problem, columns []I) 
 	for k := range first {
 		dst = append(dst, k)
 	}
-	for _, j := range columns {
-		for k := range p.Outputs {
-			dst = append(dst, first+int(j)*p.Outputs+k)
+	for k, outputs := 0, p.Outputs; k < outputs; k++ {
+		for _, j := range columns {
+			dst = append(dst, first+int(j)*outputs+k)
 		}
 	}
 	return dst
@@ -87,6 +83,10 @@ func newSupport(terms *Terms, dim int) support {
 
 func (s *support) find(terms *Terms, rows []int) error {
 	if terms.Support == nil {
+		return nil
+	}
+	if terms.distinct && len(rows) == 1 {
+		s.list = terms.Support(s.list[:0], rows[0])
 		return nil
 	}
 	list, seen := s.list[:0], s.seen
