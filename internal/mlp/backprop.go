@@ -76,6 +76,12 @@ func (b *backprop[T]) workers(rows int) *parallel.Pool {
 // and returns the sum of their losses. The rest of the queue are those that come next.
 func (b *backprop[T]) run(queue []int, count int) (loss float64) {
 	b.queue, b.count = queue, count
+	if subset := b.problem.subset; subset != nil {
+		b.queue = sized(&b.listed, count)
+		for r, i := range queue[:count] {
+			b.queue[r] = subset[i]
+		}
+	}
 	if b.reserve(&b.problem.x, b.count) {
 		b.grow()
 	}

@@ -17,7 +17,7 @@ type batch[T simd.Float] struct {
 	*layout[T]
 	theta  []T
 	rows   int   // the capacity
-	listed []int // room for evaluate's rows
+	listed []int // room for a list of rows
 
 	// values[l] are the inputs of layer l, with a column of ones, and the last
 	// are the net's outputs. If sparse is set, entries replace values[0].

@@ -23,6 +23,7 @@ type Problem struct {
 	x          table.Table
 	y, weights []float64
 	power      []float64 // the mean square of each scaled input, if Measure was called
+	subset     []int     // if set, the rows that count
 
 	idle32, idle64 sync.Pool // of backprops
 }
@@ -32,7 +33,12 @@ type Problem struct {
 func (p *Problem) SetRows(x table.Table, y, weights []float64) { p.x, p.y, p.weights = x, y, weights }
 
 // Size returns the number of rows.
-func (p *Problem) Size() int { return len(p.y) }
+func (p *Problem) Size() int {
+	if p.subset != nil {
+		return len(p.subset)
+	}
+	return len(p.y)
+}
 
 func (p *Problem) weight(i int) float64 {
 	if p.weights == nil {
@@ -41,18 +47,11 @@ func (p *Problem) weight(i int) float64 {
 	return p.weights[i] / p.MeanWeight
 }
 
-// Without returns the problem in which those rows have no weight.
-func (p *Problem) Without(rows []int) *Problem {
-	weights := make([]float64, p.Size())
-	for i := range weights {
-		weights[i] = p.weight(i)
-	}
-	for _, i := range rows {
-		weights[i] = 0
-	}
+// Subset returns the problem on those of its rows, without a copy of the data.
+func (p *Problem) Subset(rows []int) *Problem {
 	return &Problem{
-		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout,
-		MeanWeight: floats.Sum(weights) / float64(len(weights)), x: p.x, y: p.y, weights: weights,
+		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, MeanWeight: p.MeanWeight,
+		x: p.x, y: p.y, weights: p.weights, power: p.power, subset: rows,
 	}
 }
 
@@ -64,8 +63,8 @@ func (p *Problem) Inputs() (used int, power float64) {
 	return floats.Count(func(v float64) bool { return v > 0 }, p.power), floats.Sum(p.power)
 }
 
-// EpochCost returns roughly how many multiply-adds take as long as a pass over the rows.
-func (p *Problem) EpochCost(batch int) float64 {
+// RowCost returns roughly how many multiply-adds take as long as training on one row.
+func (p *Problem) RowCost(batch int) float64 {
 	const perWeight, perUnit, perRow, perStep = 2.5, 40, 500, 20_000
 	read, updated := p.Dim(), p.Dim()
 	if used, _ := p.Inputs(); newLayout[float32](p.Net).isSparse(&p.x) {
@@ -76,11 +75,11 @@ func (p *Problem) EpochCost(batch int) float64 {
 	for _, units := range p.Sizes[1:] {
 		row += perUnit * float64(units)
 	}
-	return float64(p.Size()) * (row + (updateWork*float64(updated)+perStep)/float64(batch))
+	return row + (updateWork*float64(updated)+perStep)/float64(batch)
 }
 
 // updateWork is how many multiply-adds take as long as the update of one weight.
-const updateWork = 16
+const updateWork = 24
 
 // L2 returns the penalty on the weights of layer l.
 func (p *Problem) L2(l int) float64 {
