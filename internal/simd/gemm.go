@@ -16,7 +16,8 @@ const (
 	rowVectors = 8   // the width of a panel of one row
 	maxDepth   = 256 // of a packed panel
 
-	blockBytes = 192 << 10 // of A, which stays in the second-level cache
+	portableWidth = 256       // of panelGo's panels
+	blockBytes    = 192 << 10 // of A, which stays in the second-level cache
 )
 
 // Gemm multiplies the m × k matrix A by the k × n matrix B into the m × n matrix C.
@@ -44,7 +45,7 @@ func Gemm[T Float](op Op, m, n, k int, a []T, lda int, b []T, ldb int, c []T, ld
 	lanes, width := 32/sizeOf[T](), 64/sizeOf[T]()
 	switch active {
 	case portable:
-		lanes, width = n, n
+		lanes, width = n, portableWidth
 	case avx512:
 		lanes, width = 2*lanes, 4*width
 	}
@@ -91,23 +92,29 @@ func evenly(n, limit, unit int) int {
 }
 
 func panelGo[T Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, _ bool) {
+	const band = 16 // rows of C that share one reading of B
+	var gathered [portableWidth]T
 	sign := T(1)
 	if negate {
 		sign = -1
 	}
-	for i := range rows {
-		row := c[i*ldc:][:cols]
-		if !add {
-			clear(row)
-		}
+	for i := 0; i < rows && !add; i++ {
+		clear(c[i*ldc:][:cols])
+	}
+	for top := 0; top < rows; top += band {
 		for p := range depth {
-			x := sign * a[i*down+p*across]
-			if !transpose {
-				axpyGo(x, b[p*ldb:][:cols], row)
-				continue
+			for j := 0; j < cols && transpose; j++ {
+				gathered[j] = b[j*ldb+p]
 			}
-			for j := range row {
-				row[j] += x * b[j*ldb+p]
+			for i := top; i < min(top+band, rows); i++ {
+				x, row := sign*a[i*down+p*across], c[i*ldc:][:cols]
+				if !transpose {
+					axpyGo(x, b[p*ldb:][:cols], row)
+					continue
+				}
+				for j, y := range gathered[:cols] { // gonum would move it to the heap
+					row[j] += x * y
+				}
 			}
 		}
 	}

@@ -934,7 +934,7 @@ loop63:
 	MOVQ         DI, R11
 	LEAQ         (R11)(R8*2), R12
 	ADDQ         R8, R12
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip64
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -952,7 +952,7 @@ loop63:
 	ADDQ         $+16, R12
 
 skip64:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip65
 	VMOVSD    X2, 32(R11)
 	VUNPCKHPD X2, X2, X2
@@ -970,7 +970,7 @@ skip64:
 	ADDQ      $+8, R12
 
 skip65:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip66
 	VMOVSS X2, 32(R11)
 	VMOVSS X4, 32(R11)(R8*1)
@@ -1085,7 +1085,7 @@ loop70:
 	MOVQ         DI, R11
 	LEAQ         (R11)(R8*2), R12
 	ADDQ         R8, R12
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip71
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -1101,7 +1101,7 @@ loop70:
 	ADDQ         $+16, R12
 
 skip71:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip72
 	VMOVSD    X2, 32(R11)
 	VUNPCKHPD X2, X2, X2
@@ -1117,7 +1117,7 @@ skip71:
 	ADDQ      $+8, R12
 
 skip72:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip73
 	VMOVSS X2, 32(R11)
 	VMOVSS X4, 32(R11)(R8*1)
@@ -1215,7 +1215,7 @@ loop77:
 	MOVQ         DI, R11
 	LEAQ         (R11)(R8*2), R12
 	ADDQ         R8, R12
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip78
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -1229,7 +1229,7 @@ loop77:
 	ADDQ         $+16, R12
 
 skip78:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip79
 	VMOVSD    X2, 32(R11)
 	VUNPCKHPD X2, X2, X2
@@ -1243,7 +1243,7 @@ skip78:
 	ADDQ      $+8, R12
 
 skip79:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip80
 	VMOVSS X2, 32(R11)
 	VMOVSS X4, 32(R11)(R8*1)
@@ -1321,7 +1321,7 @@ loop84:
 	DECQ         R13
 	JNE          loop84
 	MOVQ         DI, R11
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip85
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -1332,7 +1332,7 @@ loop84:
 	ADDQ         $+16, R11
 
 skip85:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip86
 	VMOVSD    X2, 32(R11)
 	VUNPCKHPD X2, X2, X2
@@ -1343,7 +1343,7 @@ skip85:
 	ADDQ      $+8, R11
 
 skip86:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip87
 	VMOVSS X2, 32(R11)
 	VMOVSS X4, 32(R11)(R8*1)
@@ -1406,7 +1406,7 @@ loop91:
 	DECQ         R13
 	JNE          loop91
 	MOVQ         DI, R11
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip92
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -1415,7 +1415,7 @@ loop91:
 	ADDQ         $+16, R11
 
 skip92:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip93
 	VMOVSD    X2, 32(R11)
 	VUNPCKHPD X2, X2, X2
@@ -1424,7 +1424,7 @@ skip92:
 	ADDQ      $+8, R11
 
 skip93:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip94
 	VMOVSS X2, 32(R11)
 	VMOVSS X4, 32(R11)(R8*1)
@@ -1473,21 +1473,21 @@ loop98:
 	DECQ         R13
 	JNE          loop98
 	MOVQ         DI, R11
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip99
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
 	ADDQ         $+16, R11
 
 skip99:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip100
 	VMOVSD    X2, 32(R11)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $+8, R11
 
 skip100:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip101
 	VMOVSS X2, 32(R11)
 	ADDQ   $+4, R11
@@ -1925,7 +1925,7 @@ loop133:
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip134
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -1943,7 +1943,7 @@ loop133:
 	ADDQ         $+16, R11
 
 skip134:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip135
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
@@ -1961,7 +1961,7 @@ skip134:
 	ADDQ      $+8, R11
 
 skip135:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip136
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
@@ -2049,7 +2049,7 @@ loop140:
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip141
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -2065,7 +2065,7 @@ loop140:
 	ADDQ         $+16, R11
 
 skip141:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip142
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
@@ -2081,7 +2081,7 @@ skip141:
 	ADDQ      $+8, R11
 
 skip142:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip143
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
@@ -2157,7 +2157,7 @@ loop147:
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip148
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -2171,7 +2171,7 @@ loop147:
 	ADDQ         $+16, R11
 
 skip148:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip149
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
@@ -2185,7 +2185,7 @@ skip148:
 	ADDQ      $+8, R11
 
 skip149:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip150
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
@@ -2246,7 +2246,7 @@ loop154:
 	DECQ         R12
 	JNE          loop154
 	MOVQ         DI, R10
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip155
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -2257,7 +2257,7 @@ loop154:
 	ADDQ         $+16, R10
 
 skip155:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip156
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
@@ -2268,7 +2268,7 @@ skip155:
 	ADDQ      $+8, R10
 
 skip156:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip157
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
@@ -2319,7 +2319,7 @@ loop161:
 	DECQ         R12
 	JNE          loop161
 	MOVQ         DI, R10
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip162
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -2328,7 +2328,7 @@ loop161:
 	ADDQ         $+16, R10
 
 skip162:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip163
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
@@ -2337,7 +2337,7 @@ skip162:
 	ADDQ      $+8, R10
 
 skip163:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip164
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
@@ -2379,21 +2379,21 @@ loop168:
 	DECQ         R12
 	JNE          loop168
 	MOVQ         DI, R10
-	TESTB        $0x04, cols+8(FP)
+	TESTQ        $+4, cols+8(FP)
 	JEQ          skip169
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	ADDQ         $+16, R10
 
 skip169:
-	TESTB     $0x02, cols+8(FP)
+	TESTQ     $+2, cols+8(FP)
 	JEQ       skip170
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $+8, R10
 
 skip170:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip171
 	VMOVSS X1, (R10)
 	ADDQ   $+4, R10
@@ -3304,7 +3304,7 @@ loop63:
 	MOVQ         DI, R11
 	LEAQ         (R11)(R8*2), R12
 	ADDQ         R8, R12
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip64
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -3322,7 +3322,7 @@ loop63:
 	ADDQ         $+16, R12
 
 skip64:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip65
 	VMOVSD X2, 32(R11)
 	VMOVSD X4, 32(R11)(R8*1)
@@ -3437,7 +3437,7 @@ loop69:
 	MOVQ         DI, R11
 	LEAQ         (R11)(R8*2), R12
 	ADDQ         R8, R12
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip70
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -3453,7 +3453,7 @@ loop69:
 	ADDQ         $+16, R12
 
 skip70:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip71
 	VMOVSD X2, 32(R11)
 	VMOVSD X4, 32(R11)(R8*1)
@@ -3551,7 +3551,7 @@ loop75:
 	MOVQ         DI, R11
 	LEAQ         (R11)(R8*2), R12
 	ADDQ         R8, R12
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip76
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -3565,7 +3565,7 @@ loop75:
 	ADDQ         $+16, R12
 
 skip76:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip77
 	VMOVSD X2, 32(R11)
 	VMOVSD X4, 32(R11)(R8*1)
@@ -3643,7 +3643,7 @@ loop81:
 	DECQ         R13
 	JNE          loop81
 	MOVQ         DI, R11
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip82
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -3654,7 +3654,7 @@ loop81:
 	ADDQ         $+16, R11
 
 skip82:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip83
 	VMOVSD X2, 32(R11)
 	VMOVSD X4, 32(R11)(R8*1)
@@ -3717,7 +3717,7 @@ loop87:
 	DECQ         R13
 	JNE          loop87
 	MOVQ         DI, R11
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip88
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
@@ -3726,7 +3726,7 @@ loop87:
 	ADDQ         $+16, R11
 
 skip88:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip89
 	VMOVSD X2, 32(R11)
 	VMOVSD X4, 32(R11)(R8*1)
@@ -3775,14 +3775,14 @@ loop93:
 	DECQ         R13
 	JNE          loop93
 	MOVQ         DI, R11
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip94
 	VMOVUPS      X2, 32(R11)
 	VEXTRACTF128 $0x01, Y2, X2
 	ADDQ         $+16, R11
 
 skip94:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip95
 	VMOVSD X2, 32(R11)
 	ADDQ   $+8, R11
@@ -4220,7 +4220,7 @@ loop127:
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip128
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -4238,7 +4238,7 @@ loop127:
 	ADDQ         $+16, R11
 
 skip128:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip129
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
@@ -4326,7 +4326,7 @@ loop133:
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip134
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -4342,7 +4342,7 @@ loop133:
 	ADDQ         $+16, R11
 
 skip134:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip135
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
@@ -4418,7 +4418,7 @@ loop139:
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip140
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -4432,7 +4432,7 @@ loop139:
 	ADDQ         $+16, R11
 
 skip140:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip141
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
@@ -4493,7 +4493,7 @@ loop145:
 	DECQ         R12
 	JNE          loop145
 	MOVQ         DI, R10
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip146
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -4504,7 +4504,7 @@ loop145:
 	ADDQ         $+16, R10
 
 skip146:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip147
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
@@ -4555,7 +4555,7 @@ loop151:
 	DECQ         R12
 	JNE          loop151
 	MOVQ         DI, R10
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip152
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
@@ -4564,7 +4564,7 @@ loop151:
 	ADDQ         $+16, R10
 
 skip152:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip153
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
@@ -4606,14 +4606,14 @@ loop157:
 	DECQ         R12
 	JNE          loop157
 	MOVQ         DI, R10
-	TESTB        $0x02, cols+8(FP)
+	TESTQ        $+2, cols+8(FP)
 	JEQ          skip158
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	ADDQ         $+16, R10
 
 skip158:
-	TESTB  $0x01, cols+8(FP)
+	TESTQ  $+1, cols+8(FP)
 	JEQ    skip159
 	VMOVSD X1, (R10)
 	ADDQ   $+8, R10

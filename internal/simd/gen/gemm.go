@@ -162,7 +162,7 @@ func (p *product) storeEdge(sums [][]vector) {
 		return
 	}
 	for bytes := 16; bytes >= p.size; bytes /= 2 { // as in each, halves beat a mask
-		p.TESTB(operand.U8(bytes/p.size), p.address("cols"))
+		p.TESTQ(imm(bytes/p.size), p.address("cols"))
 		p.unless(p.JEQ, func() {
 			for i, row := range sums {
 				name, part := move(row[last], bytes)
