@@ -57,7 +57,7 @@ type GeostatModel struct {
 // the observations. Add the Nugget for the variance of a new measurement. The covariates
 // x have a row for each site, and are nil if the model has none.
 //
-// Up to 400 observations it is exact. Beyond, it uses 63 around each site.
+// Up to 300 observations it is exact. Beyond, it uses 63 around each site.
 func (m *GeostatModel) Predict(sites, x mat.Matrix) (mean, variance []float64, err error) {
 	pool := parallel.New(0)
 	defer pool.Close()

@@ -32,7 +32,7 @@ type Geostat struct {
 	// ranges are then in kilometres, straight through the Earth.
 	Sphere bool
 
-	// Likelihood is Exact up to 400 sites by default, and Vecchia beyond.
+	// Likelihood is Exact up to 300 sites by default, and Vecchia beyond.
 	Likelihood Likelihood
 	// SubsetSize is m, the number of sites in one term of the likelihood. By default
 	// it is 20 for subsets, and for Vecchia from 64 down to 32 as the data grow.
@@ -61,7 +61,7 @@ const (
 // row of the data, whose X is nil without covariates.
 //
 // The method is Fisher scoring on batches that grow to all the data. Unless the
-// settings have a Tolerance, it stops within about 0.01 of the maximum log-likelihood.
+// settings have a Tolerance, it stops within about 0.001 of the maximum log-likelihood.
 // With ErrNotConverged or a context's error, it returns the best model so far, if any.
 func (g Geostat) Fit(ctx context.Context, sites mat.Matrix, data Data, settings *Settings) (*GeostatModel, error) {
 	obj, err := g.objective(ctx, cmp.Or(settings, &Settings{}).Workers, sites, data.on(settings))
@@ -109,7 +109,7 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	case ctx == nil:
 		return spec, observed, errors.New("sgd: the context is nil; pass context.Background()")
 	case data.Cluster != nil:
-		return spec, observed, errGeostatCluster
+		return spec, observed, errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; use Settings.Workers")
 	case data.Weights != nil:
 		return spec, observed, errors.New("sgd: a geostatistical model takes no Data.Weights")
 	case data.Offset != nil:
@@ -130,8 +130,6 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	}
 	return spec, observed, spec.Check("Geostat", observed.Sites.Cols == 2 && !g.Sphere, observed.X.Cols)
 }
-
-var errGeostatCluster = errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; use Settings.Workers")
 
 // readSites checks some sites and their covariates, and returns them by rows.
 func readSites(sites, x mat.Matrix, xName string, sphere bool) (d gp.Data, err error) {
@@ -246,9 +244,6 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 func (o *GeostatObjective) concurrent() {}
 
 func (o *GeostatObjective) solver(env *loop.Env, start []float64) (loop.Solver, error) {
-	if env.Group != nil {
-		return nil, errGeostatCluster
-	}
 	return o.problem.Solver(env, start), nil
 }
 

@@ -75,6 +75,15 @@ func Correlation(nu, h float64) (r, dLogRange, dNu float64) {
 			u, v = u*growth, v/growth
 		}
 	}
-	dNu += (logPeak - mathext.Digamma(nu)) * r
+	dNu += (logPeak - digamma(nu)) * r
 	return r * height * step, dLogRange * height * step, dNu * height * step
+}
+
+// digamma is accurate to the last digits, as mathext's is only for large x. With a tiny
+// nugget, the likelihood's gradient magnifies its error by up to 10¹¹.
+func digamma(x float64) (sum float64) {
+	for ; x < 30; x++ {
+		sum -= 1 / x
+	}
+	return sum + mathext.Digamma(x)
 }

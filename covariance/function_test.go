@@ -46,6 +46,11 @@ func TestCorrelationDerivatives(t *testing.T) {
 }
 
 func TestCorrelationAtExtremes(t *testing.T) {
+	for nu := 1.0; nu < 10; nu += 0.7 {
+		if _, _, dNu := covariance.Correlation(nu, 1e-12); !(math.Abs(dNu) < 1e-14) {
+			t.Errorf("near h = 0, the derivative in ν = %v is %v, want 0", nu, dNu)
+		}
+	}
 	for h, want := range map[float64]float64{0: 1, 1e-300: 1, 1e-150: 1, 1e6: 0, 1e100: 0, math.Inf(1): 0} {
 		if got, _, _ := covariance.Correlation(0.8, h); !(math.Abs(got-want) < 1e-14) {
 			t.Errorf("r(0.8, %v) = %v, want %v", h, got, want)

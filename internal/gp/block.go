@@ -34,7 +34,7 @@ type block struct {
 	scaled    []quad // the coordinates in units of a term's range
 	factor    []quad
 	weights   []quad // a row of L⁻¹
-	spare     []quad // a matrix, for the derivatives of anisotropy
+	spare     []quad // a matrix of scratch space
 
 	// matrices holds each term's correlations, under variance, and their derivatives
 	// in those other parameters that were asked for.
@@ -50,6 +50,7 @@ func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
 		records:  make([]quad, columns*size),
 		scaled:   make([]quad, dim*size),
 		factor:   make([]quad, simd.PanelLen(size)),
+		spare:    make([]quad, simd.PanelLen(size)),
 		weights:  make([]quad, size),
 		matrices: make([][nugget][]quad, terms),
 	}
@@ -69,7 +70,6 @@ func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
 			need(p.term, p.kind)
 		case ratio, angle:
 			need(p.term, scale, ratio, angle)
-			b.spare = make([]quad, len(b.factor))
 		}
 	}
 	return b
@@ -150,12 +150,16 @@ func (b *block) correlate(k *kernel, t, from int) {
 	}
 	rows := func(k kind) []quad {
 		if m[k] == nil {
-			k = variance
+			return b.spare[simd.PanelLen(from):]
 		}
 		return m[k][simd.PanelLen(from):]
 	}
 	distances(m[variance], b.scaled, b.dim)
-	k.tables[t].pieces.Evaluate(rows(variance), rows(scale), rows(smoothness), rows(ratio))
+	squares := rows(variance)
+	if m[smoothness] != nil || m[ratio] != nil {
+		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)
+	}
+	k.tables[t].common.Evaluate(squares, rows(scale), squares)
 	if m[angle] == nil {
 		return
 	}

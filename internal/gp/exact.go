@@ -83,7 +83,7 @@ func (k *kernel) addCovariances(dst []float64, sites Rows, i int, scratch []quad
 			}
 		}
 		k.tables[t].cover(least)
-		k.tables[t].pieces.Evaluate(scratch, scratch, scratch, scratch)
+		k.tables[t].common.Evaluate(scratch, scratch, scratch)
 		simd.Axpy(term.Variance, squares[:len(dst)], dst)
 	}
 }

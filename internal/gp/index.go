@@ -37,7 +37,7 @@ func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covar
 	for i := range sites.Len() {
 		points.Data = x.snap(points.Data, sites.Row(i))
 	}
-	all := newTree(points)
+	all := newTree(ctx, points)
 	places, err := x.order(ctx, all)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covar
 	}
 	pool.Run(len(x.trees)-1, func(i, _ int) {
 		n := len(places) >> (2 * (i + 1))
-		x.trees[i+1] = newTree(Rows{x.points.Data[:n*sites.Cols], sites.Cols})
+		x.trees[i+1] = newTree(ctx, Rows{x.points.Data[:n*sites.Cols], sites.Cols})
 	})
 	return x, ctx.Err()
 }
@@ -95,11 +95,11 @@ func (x *index) order(ctx context.Context, t *tree) ([]int32, error) {
 				kept = append(kept, i)
 				continue
 			}
-			taken = append(taken, i)
-			s.within(t, t.points.Row(int(i)), spacing, narrow)
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
+			taken = append(taken, i)
+			s.within(t, t.points.Row(int(i)), spacing, narrow)
 		}
 		for _, i := range kept {
 			if gaps[i] > widest {
@@ -115,45 +115,40 @@ func (x *index) order(ctx context.Context, t *tree) ([]int32, error) {
 // shrink is a little under ½, so that a lattice's distances do not fall on the limit.
 const shrink = 0.49
 
-// before appends to dst the k sites nearest to a point among the ranks below limit.
-func (x *index) before(dst []int32, s *search, point []float64, k, limit int) []int32 {
+// before returns the k sites nearest to a point among the ranks below limit.
+func (x *index) before(s *search, point []float64, k, limit int) []neighbour {
 	level := len(x.trees) - 1
 	for len(x.trees[level].ids) < limit {
 		level--
 	}
-	return s.nearest(dst, x.trees[level], point, k, limit)
+	return s.nearest(x.trees[level], point, k, limit)
 }
 
 // original returns the first rank at the site of a later one.
-func (x *index) original(s *search, rank int) int {
-	var one [1]int32
-	return int(x.before(one[:0], s, x.points.Row(rank), 1, x.distinct)[0])
+func (x *index) original(s *search, rank int) int32 {
+	return x.before(s, x.points.Row(rank), 1, x.distinct)[0].id()
 }
 
-// around appends to dst k sites to predict a point from. Inside a gap in the data
-// the nearest sites all lie on one side, and screen each other. So half are taken
-// from the coarser ranks, which reach to the other sides.
-func (x *index) around(dst []int32, s *search, point []float64, k int) []int32 {
-	start := len(dst)
-	for level := min(len(x.trees)-1, Levels); level >= 0; level-- {
-		t, have, want := x.trees[level], len(dst), PerLevel
+// around fills ranks with sites to predict a point from. Inside a gap in the data
+// the nearest sites all lie on one side, and screen each other. So it starts with
+// the nearest of each of three coarser trees, which reach to the other sides.
+func (x *index) around(ranks []int32, s *search, point []float64) {
+	n := 0
+	for level := min(len(x.trees)-1, 3); level >= 0; level-- {
+		t, earlier, k := x.trees[level], ranks[:n], len(ranks)*2/9
 		if level == 0 {
-			want = k
+			k = len(ranks)
 		}
-		dst = s.nearest(dst, t, point, want, len(t.ids))
-		if level == 0 {
-			slices.Sort(s.found[:want])
-			for i := range want {
-				dst[have+i] = int32(uint32(s.found[i]))
+		found := s.nearest(t, point, k, len(t.ids))
+		slices.Sort(found)
+		for _, site := range found {
+			if n < len(ranks) && !slices.Contains(earlier, site.id()) {
+				ranks[n] = site.id()
+				n++
 			}
 		}
-		chosen := dst[start:have]
-		dst = dst[:have+len(slices.DeleteFunc(dst[have:], func(rank int32) bool { return slices.Contains(chosen, rank) }))]
 	}
-	return dst[:start+k]
 }
-
-var Levels, PerLevel = 4, 10
 
 // inChunks calls f on consecutive ranges that cover [0, n), in parallel. The ranges
 // depend on n alone, and there are at most maxChunks.
@@ -170,19 +165,18 @@ func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, n, k int, l
 	lists := make([]int32, n*k)
 	inChunks(pool, n, func(_, start, end int) {
 		var s search
-		var found []int32
 		for rank := start; rank < end && ctx.Err() == nil; rank++ {
-			below := limit(rank)
-			found = x.before(found[:0], &s, x.points.Row(rank), k+count(rank < below), below)
-			if rank < below {
-				found = slices.DeleteFunc(found, func(other int32) bool { return int(other) == rank })
+			list, below := lists[rank*k:][:k], limit(rank)
+			missing := k
+			for _, site := range x.before(&s, x.points.Row(rank), k+count(rank < below), below) {
+				if missing > 0 && int(site.id()) != rank {
+					missing--
+					list[missing] = site.id()
+				}
 			}
-			list := lists[rank*k:][:k]
-			missing := max(k-len(found), 0)
 			for i := range missing {
 				list[i] = -1
 			}
-			copy(list[missing:], found)
 		}
 	})
 	return lists, ctx.Err()

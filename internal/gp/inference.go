@@ -37,7 +37,7 @@ func (p *Problem) Estimate(ctx context.Context, pool *parallel.Pool, theta []flo
 		low, high := q.limits()
 		held[i] = theta[i] < low+1e-9 || theta[i] > high-1e-9
 		switch {
-		case q.kind == nugget && k.noise() > k.Nugget:
+		case q.kind == nugget && q.value(theta[i]) < leastNugget*k.variance()/1e6:
 			est.Nugget, held[i] = 0, true
 		case q.kind == smoothness && held[i]:
 			*q.in(&est.Field) = min(*q.in(&est.Field), kinds[smoothness].high)

@@ -10,8 +10,8 @@ import (
 	"github.com/sgd/sgd/internal/simd"
 )
 
-// KrigingSize is the number of sites in a block, with the one to predict.
-var KrigingSize = 64
+// krigingNeighbours is the number of observations that a site is predicted from.
+const krigingNeighbours = 63
 
 // A Kriger predicts a field from observations: from all if they are few, and otherwise
 // from those around each site. No prediction depends on what else is asked for.
@@ -87,7 +87,7 @@ func (k *Kriger) predictor() *predictor {
 	if p, ok := k.blocks.Get().(*predictor); ok {
 		return p
 	}
-	p := &predictor{unexplained: make([]quad, len(k.kernel.Beta)), ranks: sequence(KrigingSize - 1)}
+	p := &predictor{unexplained: make([]quad, len(k.kernel.Beta)), ranks: sequence(krigingNeighbours)}
 	if k.index == nil {
 		p.ranks = sequence(k.records.Len())
 	}
@@ -106,7 +106,7 @@ func (k *Kriger) load(p *predictor, lane int, site, x []float64) {
 		return
 	}
 	p.point = k.index.snap(p.point[:0], site)
-	p.ranks = k.index.around(p.ranks[:0], &p.search, p.point, KrigingSize-1)
+	k.index.around(p.ranks, &p.search, p.point)
 	p.load(lane, k.records, p.ranks, p.record)
 }
 

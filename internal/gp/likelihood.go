@@ -306,7 +306,7 @@ func (s *scorer) differentiate(v []quad, k *kernel, p parameter, w []quad) {
 	switch {
 	case p.kind == angle:
 		factor *= (1/term.Ratio - term.Ratio) / 2
-	case p.kind == variance && k.noise() > k.Nugget:
+	case p.kind == variance && (s.aboveLeast || k.noise() > k.Nugget):
 		simd.Axpy(leastNugget, simd.Flat(w), simd.Flat(v))
 	}
 	simd.Scale(factor, simd.Flat(v))

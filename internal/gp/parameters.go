@@ -127,6 +127,9 @@ func (p *Problem) kernel(theta []float64) *kernel {
 		}
 		*q.in(&k.Field) = v
 	}
+	if p.aboveLeast {
+		k.Nugget += leastNugget * k.variance()
+	}
 	for t, term := range k.Terms {
 		table := p.tables[t].Load()
 		if table == nil || table.smoothness != term.Smoothness {

@@ -27,7 +27,7 @@ const (
 const (
 	// fewSites is the most for which the exact likelihood and exact kriging
 	// cost about as little as their approximations.
-	fewSites = 400
+	fewSites = 300
 	// MaxBlock is the most sites that one term may have.
 	MaxBlock = 2000
 )
@@ -69,6 +69,7 @@ type Problem struct {
 	fixed      Field
 	free       []parameter // θ is the mean's columns, and then these
 	start      []float64
+	aboveLeast bool // θ's nugget is added to the least one, so that F has no kink there
 
 	tables  []atomic.Pointer[table]    // the last one of each term
 	last    atomic.Pointer[evaluation] // the last one of all terms with its information
@@ -112,6 +113,7 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 		p.start = p.theta(*spec.start)
 		return p, nil
 	}
+	p.aboveLeast = spec.Nugget == nil
 	return p, p.chooseStart(ctx, pool)
 }
 

@@ -1,7 +1,6 @@
 package gp
 
 import (
-	"context"
 	"errors"
 	"math"
 	"slices"
@@ -10,46 +9,21 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/parallel"
 )
 
 const (
 	firstBatch = 128
 	// enough is the gain in log-likelihood that is not worth another step.
-	// Parameters are then within a seventh of a standard error of the maximum.
-	enough = 0.01
-)
+	// Parameters are then within a twentieth of a standard error of the maximum.
+	enough = 0.001
+	// slack is how many times more a rougher estimate of the gain may be.
+	slack = 100
+	// patience is the number of steps in which to gain enough.
+	patience = 10
 
-// chooseStart shares the residuals' variance out, and tries ranges from the
-// extent of the sites down.
-func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
-	terms, batch, least := float64(len(p.fixed.Terms)), p.sample(firstBatch, 0), math.Inf(1)
-	for length := 0.5; length > 1e-6; length /= 4 {
-		theta := make([]float64, p.mean.columns, p.Dim())
-		for _, q := range p.free {
-			start := [...]float64{
-				variance:   0.9 / terms,
-				scale:      length * math.Pow(8, float64(q.term)-terms/2),
-				smoothness: 0.5,
-				ratio:      0.8, // at 1 the angle has no gradient
-				angle:      1,
-				nugget:     0.1,
-			}
-			theta = append(theta, q.theta(start[q.kind]*q.unit))
-		}
-		if slices.Equal(theta, p.start) && p.start != nil {
-			break
-		}
-		e, err := p.evaluate(ctx, pool, theta, batch, false)
-		if err != nil {
-			return err
-		}
-		if e.loss < least || p.start == nil {
-			p.start, least = theta, e.loss
-		}
-	}
-	return nil
-}
+	memory    = 4   // moves
+	shortMove = 0.5 // as a radius
+)
 
 // A solver does Fisher scoring in a trust region: first on batches that double,
 // and then on all terms.
@@ -58,7 +32,9 @@ type solver struct {
 	env    *loop.Env
 	at     evaluation // the best θ; the rest is known once steps is positive
 	batch  int
-	steps  int     // on all terms
+	steps  int // on all terms
+	idle   int // since the loss fell well below the mark
+	mark   float64
 	radius float64 // the most that a logarithm may move
 
 	// The last few short moves and the changes in the gradient over them. They correct
@@ -80,7 +56,8 @@ func (s *solver) Read(theta []float64) { copy(theta, s.at.theta) }
 func (s *solver) State() loop.State {
 	return loop.State{
 		"theta": s.at.theta, "loss": &s.at.loss, "gradient": s.at.grad, "information": s.at.information,
-		"batch": &s.batch, "steps": &s.steps, "radius": &s.radius, "moves": &s.moves, "changes": &s.changes,
+		"batch": &s.batch, "steps": &s.steps, "idle": &s.idle, "mark": &s.mark, "radius": &s.radius,
+		"moves": &s.moves, "changes": &s.changes,
 	}
 }
 
@@ -113,21 +90,32 @@ func (s *solver) Step() (loop.Report, error) {
 	}
 	s.steps++
 
-	_, gain := s.propose(&s.at, s.curvature(), 1)
-	Debug(s.steps, s.at.loss*s.sitesPerTerm(), e.loss*s.sitesPerTerm(), gain*s.sitesPerTerm(), s.radius, s.at.theta)
-	r := loop.Report{Passes: 1, Loss: s.at.loss / float64(s.Size()), Gap: gain / math.Abs(s.at.loss)}
-	if s.env.Tolerance > 0 {
-		r.Converged = r.Gap <= s.env.Tolerance
-	} else {
-		r.Converged = gain*s.sitesPerTerm() <= enough
-	}
-	// With a known covariance, one step makes β exact.
-	r.Converged = r.Converged && (s.steps > 1 || len(s.free) > 0)
-	r.Stalled = s.radius < 1e-7 || r.Converged && gain*s.sitesPerTerm() < 1e-10
-	return r, nil
+	return s.judge(), nil
 }
 
-var Debug = func(...any) {}
+// judge reports on the best θ, by the gain that one more step promises.
+func (s *solver) judge() loop.Report {
+	target := enough / s.sitesPerTerm()
+	if s.env.Tolerance > 0 {
+		target = s.env.Tolerance * math.Abs(s.at.loss)
+	}
+	if s.idle++; s.steps == 1 || s.at.loss < s.mark-target {
+		s.idle, s.mark = 0, s.at.loss
+	}
+	_, gain := s.propose(&s.at, s.curvature(), 1)
+	_, byInformation := s.propose(&s.at, mat.NewSymDense(s.Dim(), s.at.information), 1)
+	r := loop.Report{Passes: 1, Loss: s.at.loss / float64(s.Size()), Gap: gain / math.Abs(s.at.loss)}
+	switch {
+	case s.steps == 1 && len(s.free) == 0: // the next step makes β exact
+	case s.idle < patience:
+		r.Converged = gain <= target && byInformation <= slack*target
+		r.Stalled = byInformation <= 1e-7*target
+	default: // as on a flat ridge, where the data cannot tell some parameters apart
+		r.Converged = gain <= target || s.env.Tolerance == 0 && gain <= slack*target
+		r.Stalled = r.Converged || s.idle >= 3*patience
+	}
+	return r
+}
 
 // sitesPerTerm turns a sum of terms into a log-likelihood.
 func (p *Problem) sitesPerTerm() float64 { return float64(len(p.rows)) / float64(p.Size()) }
@@ -152,7 +140,7 @@ func (s *solver) stepOnBatch() (loop.Report, error) {
 	m := mat.NewSymDense(s.Dim(), e.information)
 	for a, q := range s.free {
 		if i := s.mean.columns + a; q.kind != nugget {
-			m.SetSym(i, i, m.At(i, i)+Damp*float64(s.Size())/float64(s.batch))
+			m.SetSym(i, i, m.At(i, i)+float64(s.Size())/float64(s.batch))
 		}
 	}
 	move, _ := s.propose(e, m, 1)
@@ -160,22 +148,24 @@ func (s *solver) stepOnBatch() (loop.Report, error) {
 		move[i] = max(move[i], -0.9*math.Exp(e.theta[i])) // no batch can show that it is zero
 	}
 	copy(s.at.theta, s.moved(move))
-	Debug("batch", s.batch, len(batch.terms), s.at.theta)
 	s.batch *= 2
 	return loop.Report{Passes: float64(len(batch.terms)) / float64(s.Size()), Loss: math.NaN(), Gap: math.NaN()}, nil
 }
 
-var Damp = 1.0
-var Memory = 4
-
-// reach returns how far element i of θ moves at a radius of 1. For the nugget, which
-// moves on its own scale, that is its size or the variance that a site has left.
+// reach returns how far element i of θ moves at a radius of 1.
 func (s *solver) reach(e *evaluation, i int) float64 {
-	switch {
-	case i < s.mean.columns:
+	if i < s.mean.columns {
 		return math.Inf(1)
-	case s.free[i-s.mean.columns].kind == nugget:
+	}
+	switch q := s.free[i-s.mean.columns]; q.kind {
+	case nugget: // which moves on its own scale: by its size, or the variance that a site has left
 		return max(math.Exp(e.theta[i]), math.Sqrt(float64(s.Size())/e.information[i*s.Dim()+i]))
+	case angle: // which matters the more, the further the ratio is from 1
+		logRatio := math.Log(s.fixed.Terms[q.term].Ratio)
+		if j := s.find(ratio, q.term); j >= 0 {
+			logRatio = e.theta[j]
+		}
+		return math.Exp(-math.Abs(logRatio))
 	}
 	return 1
 }
@@ -218,18 +208,17 @@ func (s *solver) learn(e *evaluation, move []float64, predicted float64) {
 	case gain > predicted/2:
 		s.radius = min(max(s.radius, 2*length), 2)
 	}
-	if !e.finite() || length > Short {
+	if !e.finite() || length > shortMove {
 		s.moves, s.changes = s.moves[:0], s.changes[:0]
 		return
 	}
-	forget := max(len(s.moves)-(Memory-1)*len(move), 0)
+	forget := max(len(s.moves)-(memory-1)*len(move), 0)
 	s.moves = append(s.moves[forget:], move...)
 	s.changes = append(s.changes[forget:], floats.SubTo(make([]float64, len(move)), e.grad, s.at.grad)...)
 }
 
-var Short = 0.5
-
-// curvature returns the information after a BFGS update for each remembered move.
+// curvature returns the information after a BFGS update for each remembered move,
+// but for those over which the gradient changed too wildly to learn from.
 func (s *solver) curvature() *mat.SymDense {
 	dim := s.Dim()
 	m := mat.NewSymDense(dim, slices.Clone(s.at.information))
@@ -237,7 +226,7 @@ func (s *solver) curvature() *mat.SymDense {
 		move, change := mat.NewVecDense(dim, s.moves[i:i+dim]), mat.NewVecDense(dim, s.changes[i:i+dim])
 		var expected mat.VecDense
 		expected.MulVec(m, move)
-		if seen, modelled := mat.Dot(move, change), mat.Dot(move, &expected); seen > modelled/10 && modelled > 0 {
+		if seen, modelled := mat.Dot(move, change), mat.Dot(move, &expected); seen > modelled/10 && seen < 30*modelled {
 			m.SymRankOne(m, -1/modelled, &expected)
 			m.SymRankOne(m, 1/seen, change)
 		}

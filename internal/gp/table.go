@@ -11,10 +11,10 @@ import (
 
 // A table holds a Matérn correlation r as piecewise polynomials in h², to about
 // 1e-14, so that every smoothness costs the same: less than a root and an exp.
-// Its four functions are r, ∂r/∂log φ, ∂r/∂log ν, and the second over h².
 // It is filled from the top down, as far as it is used.
 type table struct {
-	pieces     simd.Pieces
+	common     simd.Pieces // r and ∂r/∂log φ
+	rare       simd.Pieces // ∂r/∂log ν and (∂r/∂log φ)/h²
 	smoothness float64
 	filled     atomic.Int32 // the first piece that is ready, besides piece 0
 	filling    sync.Mutex
@@ -32,8 +32,8 @@ func tableFor(term covariance.Function) *table {
 
 func newTable(smoothness float64) *table {
 	t := &table{smoothness: smoothness}
-	t.pieces[0][0][0] = 1
-	t.filled.Store(int32(len(t.pieces) - 1))
+	t.common.Set(0, [8]float64{1}, [8]float64{})
+	t.filled.Store(int32(len(t.common) - 1))
 	return t
 }
 
@@ -54,29 +54,32 @@ func (t *table) cover(least float64) {
 // fill interpolates the functions on piece i at Chebyshev's nodes.
 func (t *table) fill(i int) {
 	const negligible = 1e-20 // zeros in its place keep subnormal numbers out of the factors
-	var c [len(t.pieces[i])]simd.Quad
-	var nodes [len(c)]float64
+	var nodes, r, byRange, bySmoothness, overSquare [8]float64
 	for j := range nodes {
-		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(c))) / 16
+		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(nodes))) / 16
 		square := simd.PiecePoint(i, nodes[j])
-		r, dLogRange, dNu := covariance.Correlation(t.smoothness, math.Sqrt(square))
-		if j == 0 && r < negligible {
+		if r[j], byRange[j], bySmoothness[j] = covariance.Correlation(t.smoothness, math.Sqrt(square)); r[0] < negligible {
 			return
 		}
-		c[j] = simd.Quad{r, dLogRange, dNu * t.smoothness, dLogRange / square}
+		bySmoothness[j] *= t.smoothness
+		overSquare[j] = byRange[j] / square
 	}
-	// Divided differences, and then Newton's form multiplied out (Björck and Pereyra, 1970).
-	for f := range c[0] {
-		for k := 1; k < len(c); k++ {
-			for j := len(c) - 1; j >= k; j-- {
-				c[j][f] = (c[j][f] - c[j-1][f]) / (nodes[j] - nodes[j-k])
-			}
-		}
-		for k := len(c) - 2; k >= 0; k-- {
-			for j := k; j < len(c)-1; j++ {
-				c[j][f] -= nodes[k] * c[j+1][f]
-			}
+	t.common.Set(i, interpolate(nodes, r), interpolate(nodes, byRange))
+	t.rare.Set(i, interpolate(nodes, bySmoothness), interpolate(nodes, overSquare))
+}
+
+// interpolate returns the coefficients of the polynomial with the values c at the nodes:
+// divided differences, and then Newton's form multiplied out (Björck and Pereyra, 1970).
+func interpolate(nodes, c [8]float64) [8]float64 {
+	for k := 1; k < len(c); k++ {
+		for j := len(c) - 1; j >= k; j-- {
+			c[j] = (c[j] - c[j-1]) / (nodes[j] - nodes[j-k])
 		}
 	}
-	t.pieces[i] = c
+	for k := len(c) - 2; k >= 0; k-- {
+		for j := k; j < len(c)-1; j++ {
+			c[j] -= nodes[k] * c[j+1]
+		}
+	}
+	return c
 }

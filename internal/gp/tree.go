@@ -1,6 +1,7 @@
 package gp
 
 import (
+	"context"
 	"math"
 	"slices"
 )
@@ -21,23 +22,24 @@ type node struct {
 
 const leafSize = 24
 
-func newTree(points Rows) *tree {
+// newTree returns a tree that must not be searched if ctx has ended.
+func newTree(ctx context.Context, points Rows) *tree {
 	dim := points.Cols
 	t := &tree{points: Rows{slices.Clone(points.Data), dim}, ids: make([]int32, points.Len())}
 	for i := range t.ids {
 		t.ids[i] = int32(i)
 	}
 	t.low, t.high = make([]float64, dim), make([]float64, dim)
-	t.grow(0, len(t.ids))
+	t.grow(ctx, 0, len(t.ids))
 	points.bounds(t.low, t.high)
 	return t
 }
 
 // grow adds the subtree of some points, with low and high for scratch space.
-func (t *tree) grow(start, end int) {
+func (t *tree) grow(ctx context.Context, start, end int) {
 	self, dim := len(t.nodes), t.points.Cols
 	t.nodes = append(t.nodes, node{start: int32(start), end: int32(end)})
-	if end-start <= leafSize {
+	if end-start <= leafSize || ctx.Err() != nil {
 		return
 	}
 	Rows{t.points.Data[start*dim : end*dim], dim}.bounds(t.low, t.high)
@@ -52,10 +54,10 @@ func (t *tree) grow(start, end int) {
 	if cut > t.low[axis] {
 		middle, below, above = t.partition(start, end, axis, cut)
 	}
-	t.grow(start, middle)
+	t.grow(ctx, start, middle)
 	n := &t.nodes[self]
 	n.axis, n.second, n.below, n.above = int32(axis), int32(len(t.nodes)), below, above
-	t.grow(middle, end)
+	t.grow(ctx, middle, end)
 }
 
 // partition moves the points that are below the cut to the front.
@@ -99,15 +101,14 @@ type search struct {
 	query   []float64
 	bound   float64   // the squared distance at which points are of no interest
 	offsets []float64 // squared, from the query to the current cell along each axis
-	leaf    func(start int, squares []float64)
 	squares [leafSize]float64
-	found   []uint64
+	found   []neighbour
 }
 
 // within calls leaf with the place and the squared distances of each run of points
 // that may hold one nearer than √bound, near runs first. It may lower s.bound.
 func (s *search) within(t *tree, query []float64, bound float64, leaf func(start int, squares []float64)) {
-	s.tree, s.query, s.bound, s.leaf, s.offsets = t, query, bound, leaf, s.offsets[:0]
+	s.tree, s.query, s.bound, s.offsets = t, query, bound, s.offsets[:0]
 	var sum float64
 	for d, v := range query {
 		offset := 0.0
@@ -117,14 +118,14 @@ func (s *search) within(t *tree, query []float64, bound float64, leaf func(start
 		s.offsets = append(s.offsets, offset*offset)
 		sum += offset * offset
 	}
-	s.visit(0, sum)
+	s.visit(0, sum, leaf)
 }
 
 // visit searches a node whose cell is at the given squared distance.
-func (s *search) visit(i int32, distance float64) {
+func (s *search) visit(i int32, distance float64, leaf func(int, []float64)) {
 	n := &s.tree.nodes[i]
 	if n.second == 0 {
-		s.leaf(int(n.start), s.measure(int(n.start), int(n.end)))
+		leaf(int(n.start), s.measure(int(n.start), int(n.end)))
 		return
 	}
 	v := s.query[n.axis]
@@ -132,11 +133,11 @@ func (s *search) visit(i int32, distance float64) {
 	if v-n.below > offset {
 		near, far, offset = far, near, v-n.below
 	}
-	s.visit(near, distance)
+	s.visit(near, distance, leaf)
 	old := s.offsets[n.axis]
 	if distance += offset*offset - old; distance < s.bound {
 		s.offsets[n.axis] = offset * offset
-		s.visit(far, distance)
+		s.visit(far, distance, leaf)
 		s.offsets[n.axis] = old
 	}
 }
@@ -166,37 +167,40 @@ func squaredDistance(a, b []float64) (sum float64) {
 	return sum
 }
 
-// nearest appends to dst the k points nearest to the query among those whose ids
-// are below limit, in no order. Distances within a millionth count as tied.
-func (s *search) nearest(dst []int32, t *tree, query []float64, k, limit int) []int32 {
-	// A candidate is the high half of its squared distance, and then its id.
-	const idBits = 1<<32 - 1
+// A neighbour is the high half of a point's squared distance, and then its id,
+// so that neighbours compare by distance, to a millionth.
+type neighbour uint64
+
+const idBits = 1<<32 - 1
+
+func (n neighbour) id() int32 { return int32(n & idBits) }
+
+// nearest returns the k points nearest to the query among those whose ids are
+// below limit, in no order. The next query overwrites them.
+func (s *search) nearest(t *tree, query []float64, k, limit int) []neighbour {
 	found, n := slices.Grow(s.found[:0], 2*k+leafSize)[:2*k+leafSize], 0
 	s.found = found
 	s.within(t, query, math.Inf(1), func(start int, squares []float64) {
 		ids, bound, m := t.ids[start:][:len(squares)], math.Float64bits(s.bound), n
 		for i, square := range squares {
 			bits := math.Float64bits(square)
-			found[m] = bits&^idBits | uint64(ids[i])
+			found[m] = neighbour(bits&^idBits | uint64(ids[i]))
 			m += count(bits < bound) & count(int(ids[i]) < limit)
 		}
 		if n = m; n >= 2*k || n >= k && math.IsInf(s.bound, 1) {
 			selectLeast(found[:n], k)
-			n, s.bound = k, math.Float64frombits(found[k-1]&^idBits)
+			n, s.bound = k, math.Float64frombits(uint64(found[k-1]&^idBits))
 		}
 	})
 	if n > k {
 		selectLeast(found[:n], k)
 	}
-	for _, candidate := range found[:min(n, k)] {
-		dst = append(dst, int32(candidate&idBits))
-	}
-	return dst
+	return found[:min(n, k)]
 }
 
 // selectLeast moves the k least of some distinct keys to the front, the greatest
 // of them last.
-func selectLeast(keys []uint64, k int) {
+func selectLeast(keys []neighbour, k int) {
 	for len(keys) > 1 {
 		last := len(keys) - 1
 		pivot := keys[k-1]

@@ -32,7 +32,7 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, c
 	sum := func(share float64) (pairs int) {
 		random := rand.New(rand.NewPCG(1, 1))
 		rows := slices.DeleteFunc(sequence(len(residuals)), func(int32) bool { return random.Float64() >= share })
-		t := newTree(data.Sites.Select(rows))
+		t := newTree(ctx, data.Sites.Select(rows))
 		values := Rows{residuals, 1}.Select(rows).Select(t.ids).Data
 		limit, perBin := cutoff*cutoff, float64(count)*(1-1e-12)/cutoff
 		var s search

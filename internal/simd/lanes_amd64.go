@@ -108,19 +108,19 @@ func quadDotAVX2F64(sum *[4]float64, x *[4]float64, xLen int, y *[4]float64, yLe
 //go:noescape
 func quadDotAVX512F64(sum *[4]float64, x *[4]float64, xLen int, y *[4]float64, yLen int)
 
-func evaluatePieces(p *[1026][8][4]float64, x, y1, y2, y3 [][4]float64) {
+func evaluatePieces(p *[1026][4][4]float64, y1, y2, x [][4]float64) {
 	switch {
 	case active == avx2:
-		evaluatePiecesAVX2F64(p, unsafe.SliceData(x), len(x), unsafe.SliceData(y1), len(y1), unsafe.SliceData(y2), len(y2), unsafe.SliceData(y3), len(y3))
+		evaluatePiecesAVX2F64(p, unsafe.SliceData(y1), len(y1), unsafe.SliceData(y2), len(y2), unsafe.SliceData(x), len(x))
 	case active == avx512:
-		evaluatePiecesAVX512F64(p, unsafe.SliceData(x), len(x), unsafe.SliceData(y1), len(y1), unsafe.SliceData(y2), len(y2), unsafe.SliceData(y3), len(y3))
+		evaluatePiecesAVX512F64(p, unsafe.SliceData(y1), len(y1), unsafe.SliceData(y2), len(y2), unsafe.SliceData(x), len(x))
 	default:
-		evaluatePiecesGo(p, x, y1, y2, y3)
+		evaluatePiecesGo(p, y1, y2, x)
 	}
 }
 
 //go:noescape
-func evaluatePiecesAVX2F64(p *[1026][8][4]float64, x *[4]float64, xLen int, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, y3 *[4]float64, y3Len int)
+func evaluatePiecesAVX2F64(p *[1026][4][4]float64, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, x *[4]float64, xLen int)
 
 //go:noescape
-func evaluatePiecesAVX512F64(p *[1026][8][4]float64, x *[4]float64, xLen int, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, y3 *[4]float64, y3Len int)
+func evaluatePiecesAVX512F64(p *[1026][4][4]float64, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, x *[4]float64, xLen int)

@@ -28,6 +28,6 @@ func quadDot(sum *[4]float64, x, y [][4]float64) {
 	quadDotGo(sum, x, y)
 }
 
-func evaluatePieces(p *[1026][8][4]float64, x, y1, y2, y3 [][4]float64) {
-	evaluatePiecesGo(p, x, y1, y2, y3)
+func evaluatePieces(p *[1026][4][4]float64, y1, y2, x [][4]float64) {
+	evaluatePiecesGo(p, y1, y2, x)
 }

@@ -95,12 +95,16 @@ func checkPanels(t *testing.T, rng *rand.Rand, n, dims int, atEnd bool) {
 
 func TestPieces(t *testing.T) {
 	rng, p := rand.New(rand.NewPCG(3, 4)), new(Pieces)
+	var c [len(p)][2][8]float64
 	for i := range p {
-		copy(p[i][:], randomQuads(rng, len(p[i])))
+		for f := range c[i] {
+			c[i][f] = [8]float64(uniform[float64](rng, 8, -1, 1))
+		}
+		p.Set(i, c[i][0], c[i][1])
 	}
 	eachSet(t, func(t *testing.T) {
 		for n := range 40 {
-			x, y := guarded(t, make([]Quad, n), n%2 == 0), [3][]Quad{}
+			x := guarded(t, make([]Quad, n), n%2 == 0)
 			pieces, offsets := make([]int, 4*n), uniform[float64](rng, 4*n, -1.0/16, 1.0/16)
 			for i := range pieces {
 				piece := rng.IntN(len(p)+400) - 200
@@ -109,17 +113,14 @@ func TestPieces(t *testing.T) {
 					t.Fatalf("%v is not on piece %d", Flat(x)[i], pieces[i])
 				}
 			}
-			for f := range y {
-				y[f] = guarded(t, x, n%2 == 0)
-			}
-			alone := guarded(t, x, true)
-			p.Evaluate(alone, alone, alone, alone)
-			p.Evaluate(x, y[0], y[1], y[2])
-			for f, values := range [][]Quad{x, y[0], y[1], y[2], alone} {
+			first, second := guarded(t, x, n%2 == 0), guarded(t, x, n%2 == 0)
+			p.Evaluate(first, second, x)
+			p.Evaluate(x, x, x)
+			for f, values := range [][]Quad{first, second, x} {
 				for i, got := range Flat(values) {
 					var want float64
-					for k, c := range p[pieces[i]] {
-						want += c[f%4] * math.Pow(offsets[i], float64(k))
+					for k, c := range c[pieces[i]][f%2] {
+						want += c * math.Pow(offsets[i], float64(k))
 					}
 					if !near(got, want, 1e-14) {
 						t.Fatalf("function %d on piece %d is %v, want %v", f, pieces[i], got, want)

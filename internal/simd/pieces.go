@@ -2,11 +2,10 @@ package simd
 
 import "math"
 
-// Pieces holds four functions of x ≥ 0 as piecewise polynomials of degree 7.
-// Element [i][k][f] is the coefficient of tᵏ for function f on piece i, where t
-// runs over [−1/16, 1/16). Each octave from 2⁻¹¹² to 2¹⁶ has eight pieces of
-// equal width. The first and the last piece take all that lies beyond them.
-type Pieces [1026][8]Quad
+// Pieces holds two functions of x ≥ 0, f and g, as piecewise polynomials of degree 7
+// in a t that runs over [−1/16, 1/16). Each octave from 2⁻¹¹² to 2¹⁶ has eight pieces
+// of equal width. The first and the last piece take all that lies beyond them.
+type Pieces [1026][4]Quad
 
 const (
 	pieceShift = 49               // leaves a float64's exponent and three more bits
@@ -26,23 +25,26 @@ func PiecePoint(i int, t float64) float64 {
 	return math.Float64frombits(bits) + octave*(t+1.0/16)
 }
 
-// Evaluate replaces each x with the first function's value there, and writes the
-// other three to y1, y2 and y3. Pass x for any of them that is not wanted.
-func (p *Pieces) Evaluate(x, y1, y2, y3 []Quad) {
-	evaluatePieces((*[1026][8]Quad)(p), x, y1[:len(x)], y2[:len(x)], y3[:len(x)])
+// Set sets the coefficients of f and g on piece i, the constants first.
+func (p *Pieces) Set(i int, f, g [8]float64) {
+	for k := range p[i] {
+		p[i][k] = Quad{f[2*k], f[2*k+1], g[2*k], g[2*k+1]}
+	}
 }
 
-func evaluatePiecesGo(p *[1026][8]Quad, x, y1, y2, y3 []Quad) {
+// Evaluate sets g and then f to the functions' values at x. Any of the three may be the same slice.
+func (p *Pieces) Evaluate(f, g, x []Quad) {
+	evaluatePieces((*[1026][4]Quad)(p), f[:len(x)], g[:len(x)], x)
+}
+
+func evaluatePiecesGo(p *[1026][4]Quad, f, g, x []Quad) {
 	for i := range x {
 		for l, v := range x[i] {
-			piece := &p[PieceOf(v)]
+			c := &p[PieceOf(v)]
 			t := math.Float64frombits(math.Float64bits(v)&(1<<pieceShift-1)|1023<<52) - pieceMid
-			var f0, f1, f2, f3 float64
-			for k := len(piece) - 1; k >= 0; k-- {
-				c := &piece[k]
-				f0, f1, f2, f3 = f0*t+c[0], f1*t+c[1], f2*t+c[2], f3*t+c[3]
-			}
-			y3[i][l], y2[i][l], y1[i][l], x[i][l] = f3, f2, f1, f0
+			part := func(j int, s float64) float64 { return c[0][j] + s*(c[1][j]+s*(c[2][j]+s*c[3][j])) }
+			g[i][l] = part(2, t*t) + t*part(3, t*t)
+			f[i][l] = part(0, t*t) + t*part(1, t*t)
 		}
 	}
 }

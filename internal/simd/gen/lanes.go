@@ -15,7 +15,7 @@ func init() {
 		quadKernel("panelSolveTransposed", "func(x, factor "+quads+")", panelSolveTransposed),
 		quadKernel("panelMul", "func(y, a, x "+quads+")", panelMul),
 		quadKernel("quadDot", "func(sum *[4]float64, x, y "+quads+")", quadDot),
-		quadKernel("evaluatePieces", "func(p *[1026][8][4]float64, x, y1, y2, y3 "+quads+")", evaluatePieces),
+		quadKernel("evaluatePieces", "func(p *[1026][4][4]float64, y1, y2, x "+quads+")", evaluatePieces),
 	)
 }
 
@@ -252,38 +252,57 @@ func quadDot(m *machine) {
 	m.store(at(m.integer("sum"), 0), m.add(m.add(sums[0], sums[1]), m.add(sums[2], sums[3])))
 }
 
-// evaluatePieces needs no gather: it takes one x at a time, with the four functions
-// in the lanes, and transposes each four results.
+// evaluatePieces needs no gather. It takes one x at a time, with the even and the odd
+// parts of both polynomials in the lanes, and transposes each four results.
 func evaluatePieces(m *machine) {
-	const shift, base, last, degree = 49, (1023-112)*8 - 1, 1025, 7 // as in pieces.go
-	p, i := m.integer("p"), m.GP64()
-	outputs := [4]integer{m.integer("x"), m.integer("y1"), m.integer("y2"), m.integer("y3")}
-	here := func(f int) operand.Mem { return operand.Mem{Base: outputs[f], Index: i, Scale: 1} }
-	scratch := m.AllocLocal(2 * quad)
+	const shift, base, last = 49, (1023-112)*8 - 1, 1025 // as in pieces.go
+	p, f, g, x, n := m.integer("p"), m.integer("y1"), m.integer("y2"), m.integer("x"), m.length("x")
 	first, lastPiece := m.bits(base), m.bits(last)
 	fraction, one, middle := m.bits(1<<shift-1), m.constant(1), m.constant(1+1.0/16)
-	m.XORQ(i, i)
-	m.times(m.length("x"), func() {
-		x := m.load(here(0))
-		piece := m.value("VPMINUW", lastPiece, m.value("VPSUBUSW", first, m.value("VPSRLQ", operand.U8(shift), x)))
-		m.store(scratch, m.value("VPSLLQ", operand.U8(8), piece))
-		m.store(scratch.Offset(quad), m.sub(m.or(m.and(x, fraction), one), middle))
-		values := fourOf(func(lane int) vector {
+	const run = 4 // Quads whose pieces are found before any is read, to hide the latency
+	stack := m.AllocLocal(3 * run * quad)
+	offsets := func(q int) operand.Mem { return stack.Offset(3 * q * quad) }
+	ts := func(q int) operand.Mem { return offsets(q).Offset(quad) }
+	squares := func(q int) operand.Mem { return offsets(q).Offset(2 * quad) }
+
+	locate := func(q int) {
+		v := m.load(at(x, q*quad))
+		piece := m.value("VPMINUW", lastPiece, m.value("VPSUBUSW", first, m.value("VPSRLQ", operand.U8(shift), v)))
+		m.store(offsets(q), m.value("VPSLLQ", operand.U8(7), piece))
+		t := m.sub(m.or(m.and(v, fraction), one), middle)
+		m.store(ts(q), t)
+		m.store(squares(q), m.mul(t, t))
+	}
+	evaluate := func(q int) {
+		parts := fourOf(func(lane int) vector {
 			c := m.GP64()
-			m.MOVQ(scratch.Offset(8*lane), c)
+			m.MOVQ(offsets(q).Offset(8*lane), c)
 			m.ADDQ(p, c)
-			t, sum := m.broadcast(scratch.Offset(quad+8*lane)), m.load(at(c, degree*quad))
-			for k := degree - 1; k >= 0; k-- {
-				m.mulAdd(sum, t, at(c, k*quad))
+			square, sum := m.broadcast(squares(q).Offset(8*lane)), m.load(at(c, 3*quad))
+			for k := 2; k >= 0; k-- {
+				m.mulAdd(sum, square, at(c, k*quad))
 			}
 			return sum
 		})
-		for f := 1; f >= 0; f-- {
-			unpack := [...]string{"VUNPCKLPD", "VUNPCKHPD"}[f]
-			low, high := m.value(unpack, values[1], values[0]), m.value(unpack, values[3], values[2])
-			m.store(here(f+2), m.value("VPERM2F128", operand.U8(0x31), high, low))
-			m.store(here(f), m.value("VINSERTF128", operand.U8(1), high.AsX(), low))
+		var halves [2]vector // f of two lanes, and then g
+		for h := range halves {
+			t := m.value("VBROADCASTF128", ts(q).Offset(16*h))
+			halves[h] = m.value("VUNPCKLPD", parts[2*h+1], parts[2*h])
+			m.addProduct(halves[h], t, m.value("VUNPCKHPD", parts[2*h+1], parts[2*h]))
 		}
-		m.ADDQ(imm(quad), i)
-	})
+		m.store(at(g, q*quad), m.value("VPERM2F128", operand.U8(0x31), halves[1], halves[0]))
+		m.store(at(f, q*quad), m.value("VINSERTF128", operand.U8(1), halves[1].AsX(), halves[0]))
+	}
+	for _, count := range []int{run, 1} {
+		m.countDown(n, count, func() {
+			for _, stage := range []func(int){locate, evaluate} {
+				for q := range count {
+					stage(q)
+				}
+			}
+			for _, pointer := range []integer{f, g, x} {
+				m.ADDQ(imm(count*quad), pointer)
+			}
+		})
+	}
 }
