@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -36,23 +38,17 @@ func (b *bar) show(r reading) {
 }
 
 func describe(r reading) string {
-	text := fmt.Sprintf("loss %.5g", r.Loss)
-	if r.Steps == 0 {
-		text = fmt.Sprintf("step %d, %s", r.Step, text)
-		if finite(r.Gap) {
-			text += fmt.Sprintf(", gap %.1e", r.Gap)
+	var parts []string
+	add := func(known bool, format string, value any) {
+		if known {
+			parts = append(parts, fmt.Sprintf(format, value))
 		}
 	}
-	if r.rate >= 100 {
-		text += fmt.Sprintf(", %.0f steps/s", r.rate)
-	} else if r.rate > 0 {
-		text += fmt.Sprintf(", %.3g steps/s", r.rate)
-	}
-	if r.left > 0 {
-		text += fmt.Sprintf(", %v left", r.left)
-	}
-	if r.Done {
-		text += fmt.Sprintf(", took %v", r.Elapsed.Round(time.Millisecond))
-	}
-	return text
+	add(r.Steps == 0, "step %d", r.Step)
+	add(finite(r.Loss), "loss %.5g", r.Loss)
+	add(r.Steps == 0 && finite(r.Gap), "gap %.2g", r.Gap)
+	add(r.rate > 0, "%v steps/s", strconv.FormatFloat(r.rate, 'f', -1, 64))
+	add(r.left > 0, "%v left", r.left)
+	add(r.Done, "took %v", r.Elapsed.Round(time.Millisecond))
+	return strings.Join(parts, ", ")
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/term"
+	"gonum.org/v1/gonum/floats/scalar"
 
 	"github.com/sgd/sgd"
 )
@@ -79,7 +80,7 @@ type meter struct {
 
 func (m *meter) Observe(s *sgd.Snapshot) error {
 	now := time.Now()
-	if !m.running || s.Step < m.lastStep { // a run that fails is never Done
+	if !m.running || s.Step < m.lastStep { // a new run
 		m.firstStep, m.began, m.shown = s.Step, now, time.Time{}
 	}
 	m.running, m.lastStep = !s.Done, s.Step
@@ -94,6 +95,7 @@ func (m *meter) Observe(s *sgd.Snapshot) error {
 	if seconds := float64(s.Steps-s.Step) / r.rate; !s.Done && seconds > 0 && seconds < 1e9 {
 		r.left = time.Duration(math.Ceil(seconds)) * time.Second
 	}
+	r.rate = scalar.Round(r.rate, 2-int(math.Log10(max(r.rate, 1)))) // to about three digits
 	m.shown = now
 	m.show(r)
 	return nil

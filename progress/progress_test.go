@@ -43,7 +43,7 @@ func TestLog(t *testing.T) {
 		var out strings.Builder
 		observer := progress.Log(slog.New(slog.NewTextHandler(&out, without("time", "level", "loss"))))
 		play(observer, 0, 800, 800, true)
-		play(observer, 5000, 5100, 6000, false) // resumed, and then failed
+		play(observer, 5000, 5100, 6000, false) // resumed, and never done
 		play(observer, 0, 100, 0, false)
 		const want = `msg="sgd running" step=100 steps=800 steps_per_second=100 elapsed=1s left=7s
 msg="sgd running" step=600 steps=800 steps_per_second=100 elapsed=6s left=2s
