@@ -24,6 +24,16 @@ func train(settings sgd.Settings) (*sgd.Result, error) {
 	return sgd.Optimize(context.Background(), obj, obj.Start(0), sgd.Adam{Rate: sgd.Constant(1e-3)}, &settings)
 }
 
+// firstStep records the step that a run starts from, in place of a negative number.
+func firstStep(step *int) sgd.Observer {
+	return sgd.ObserverFunc(func(s *sgd.Snapshot) error {
+		if *step < 0 {
+			*step = s.Step
+		}
+		return nil
+	})
+}
+
 // herald announces each save on its standard output.
 type herald struct{ *store.Checkpoint }
 
@@ -59,13 +69,7 @@ func TestKilledRunEndsOnTheSameBits(t *testing.T) {
 	}
 
 	first := -1
-	observer := sgd.ObserverFunc(func(s *sgd.Snapshot) error {
-		if first < 0 {
-			first = s.Step
-		}
-		return nil
-	})
-	got := must(train(sgd.Settings{Checkpoint: &store.Checkpoint{Path: path}, Observer: observer}))
+	got := must(train(sgd.Settings{Checkpoint: &store.Checkpoint{Path: path}, Observer: firstStep(&first)}))
 	want := must(train(sgd.Settings{}))
 	t.Logf("killed %d runs, and resumed at step %d of %d", killed, first, want.Iterations)
 	if killed == 0 || first <= 0 {

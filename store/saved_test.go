@@ -1,17 +1,117 @@
 package store_test
 
-import "github.com/sgd/sgd"
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
 
-var tumour = map[string]string{"mean_radius": "14", "mean_texture": "21", "mean_smoothness": "0.1"}
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/store"
+)
+
+var remake = flag.Bool("remake", false, "write testdata/saved again; never for a file that a release has shipped")
+
+func tumours() sgd.Data {
+	return must(dataset.Open("../testdata/breast_cancer.csv", &dataset.Options{
+		Target: "diagnosis", Columns: []string{"mean_radius", "mean_texture", "mean_smoothness"},
+	}))
+}
+
+// fits has a small fit of each kind.
+var fits = map[string]func(sgd.Settings) (any, error){
+	"linear": func(s sgd.Settings) (any, error) {
+		return sgd.Logistic{L2: 1e-6}.Fit(context.Background(), tumours(), &s)
+	},
+	"network": func(s sgd.Settings) (any, error) {
+		s.Epochs, s.BatchSize = 10, 16
+		return sgd.Network{Hidden: []int{4}, Classify: true}.Fit(context.Background(), tumours(), &s)
+	},
+	"geostat": func(s sgd.Settings) (any, error) {
+		all := must(dataset.Open("../testdata/precipitation.csv", &dataset.Options{Target: "anomaly"}))
+		sites := all.X.(*mat.Dense).Slice(0, 100, 0, 2)
+		return sgd.Geostat{}.Fit(context.Background(), sites, sgd.Data{Y: all.Y[:100]}, &s)
+	},
+}
 
 // predict returns what a model says of one fixed row.
 func predict(model any) ([]float64, error) {
-	m, ok := model.(interface {
-		PredictRaw(map[string]string) (sgd.Prediction, error)
-	})
-	if !ok {
-		return nil, nil
+	if m, ok := model.(*sgd.GeostatModel); ok {
+		mean, variance, err := m.Predict(mat.NewDense(1, 2, []float64{-87, 33}), nil)
+		return append(mean, variance...), err
 	}
-	p, err := m.PredictRaw(tumour)
+	p, err := model.(interface {
+		PredictRaw(map[string]string) (sgd.Prediction, error)
+	}).PredictRaw(map[string]string{"mean_radius": "15", "mean_texture": "21", "mean_smoothness": "0.1"})
 	return []float64{p.Value, p.Probabilities["malignant"]}, err
+}
+
+func TestLoadedModelsPredictTheSameBits(t *testing.T) {
+	for kind, fit := range fits {
+		model := must(fit(sgd.Settings{}))
+		loaded := must(store.Read[any](bytes.NewReader(encoded(model))))
+		if got, want := must(predict(loaded)), must(predict(model)); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", kind, got, want)
+		}
+	}
+}
+
+// firstSave keeps a run's first state, and no later one.
+type firstSave struct {
+	*store.Checkpoint
+	saved bool
+}
+
+func (c *firstSave) Due(int) bool { return !c.saved }
+
+func (c *firstSave) Save(rank int, state map[string][]byte) error {
+	if c.saved {
+		return nil
+	}
+	c.saved = true
+	return c.Checkpoint.Save(rank, state)
+}
+
+// The files of testdata/saved must open in every release. The tolerances allow for other CPUs.
+func TestSavedFiles(t *testing.T) {
+	for kind, fit := range fits {
+		t.Run(kind, func(t *testing.T) {
+			name := filepath.Join("../testdata/saved", kind)
+			modelPath, checkpointPath := name+".safetensors", name+"-checkpoint.safetensors"
+			if *remake {
+				os.Remove(checkpointPath)
+				model := must(fit(sgd.Settings{Checkpoint: &firstSave{Checkpoint: &store.Checkpoint{Path: checkpointPath}}}))
+				must(0, store.Save(modelPath, model))
+				must(0, os.WriteFile(name+".json", append(must(json.Marshal(must(predict(model)))), '\n'), 0o666))
+			}
+			var want []float64
+			fixture.JSON(t, name+".json", &want)
+
+			model, err := store.Load[any](modelPath)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := must(predict(model)); !floats.EqualApprox(got, want, 1e-6) {
+				t.Errorf("the saved model predicts %v, want %v", got, want)
+			}
+
+			copied, first := filepath.Join(t.TempDir(), "run"), -1
+			must(0, os.WriteFile(copied, must(os.ReadFile(checkpointPath)), 0o666))
+			if model, err = fit(sgd.Settings{Checkpoint: &store.Checkpoint{Path: copied}, Observer: firstStep(&first)}); err != nil {
+				t.Fatal(err)
+			}
+			if got := must(predict(model)); first < 1 || !floats.EqualApprox(got, want, 1e-2) {
+				t.Errorf("resumed at step %d, the run predicts %v, want %v", first, got, want)
+			}
+		})
+	}
 }

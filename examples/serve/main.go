@@ -1,7 +1,7 @@
 // Serve loads a saved linear model or network, and answers predictions over HTTP
 // on this machine only. The default model tells benign tumours from malignant:
 //
-//	curl -d '{"mean_radius": 14, "mean_texture": 21, "mean_smoothness": 0.1}' http://127.0.0.1:8080/predict
+//	curl -d '{"mean_radius": 15, "mean_texture": 21, "mean_smoothness": 0.1}' http://127.0.0.1:8080/predict
 package main
 
 import (
