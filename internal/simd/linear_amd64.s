@@ -109,27 +109,27 @@ skip11:
 	PREFETCHT0 (BX)(DX*8)
 
 skip12:
-	IMULQ      80(AX), DX
-	MOVQ       (AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
+	IMULQ       80(AX), DX
+	MOVQ        (AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        80(AX), SI
+	MOVQ        72(AX), DI
+	IMULQ       DX, SI
+	LEAQ        (BX)(SI*8), BX
+	MOVQ        $+1024, DX
+	CMPQ        DI, DX
+	CMOVQGT     DX, DI
+	PREFETCHNTA -1(BX)(DI*8)
 
 fetch13:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	SUBQ       $+16, DI
-	JGT        fetch13
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	SUBQ        $+16, DI
+	JGT         fetch13
 
 skip10:
 skip9:
@@ -239,27 +239,27 @@ skip9:
 	PREFETCHT0 (BX)(DX*8)
 
 skip10:
-	IMULQ      80(AX), DX
-	MOVQ       (AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
+	IMULQ       80(AX), DX
+	MOVQ        (AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        80(AX), SI
+	MOVQ        72(AX), DI
+	IMULQ       DX, SI
+	LEAQ        (BX)(SI*8), BX
+	MOVQ        $+1024, DX
+	CMPQ        DI, DX
+	CMOVQGT     DX, DI
+	PREFETCHNTA -1(BX)(DI*8)
 
 fetch11:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	SUBQ       $+16, DI
-	JGT        fetch11
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	SUBQ        $+16, DI
+	JGT         fetch11
 
 skip8:
 skip7:
@@ -381,34 +381,34 @@ skip8:
 	PREFETCHT0 (BX)(DX*8)
 
 skip9:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       48(AX), BX
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ        48(AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        48(AX), BX
+	PREFETCHT0  8(BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        48(AX), SI
+	MOVQ        (SI)(DX*8), DI
+	MOVQ        8(SI)(DX*8), DX
+	MOVQ        24(AX), SI
+	SUBQ        DI, DX
+	LEAQ        (SI)(DI*4), SI
+	LEAQ        (BX)(DI*8), BX
+	MOVQ        $+1024, DI
+	CMPQ        DX, DI
+	CMOVQGT     DI, DX
+	PREFETCHNTA -1(BX)(DX*8)
+	PREFETCHNTA -1(SI)(DX*4)
 
 fetch10:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	SUBQ       $+16, DX
-	JGT        fetch10
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	PREFETCHNTA (SI)
+	ADDQ        $+64, SI
+	SUBQ        $+16, DX
+	JGT         fetch10
 
 skip7:
 skip6:
@@ -512,34 +512,34 @@ skip8:
 	PREFETCHT0 (BX)(DX*8)
 
 skip9:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	MOVQ       48(AX), BX
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       40(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ        48(AX), BX
+	PREFETCHT0  (BX)(DX*8)
+	MOVQ        48(AX), BX
+	PREFETCHT0  8(BX)(DX*8)
+	MOVQ        240(AX), DX
+	MOVQ        40(DX)(CX*8), DX
+	MOVQ        (AX), BX
+	MOVQ        48(AX), SI
+	MOVQ        (SI)(DX*8), DI
+	MOVQ        8(SI)(DX*8), DX
+	MOVQ        24(AX), SI
+	SUBQ        DI, DX
+	LEAQ        (SI)(DI*4), SI
+	LEAQ        (BX)(DI*8), BX
+	MOVQ        $+1024, DI
+	CMPQ        DX, DI
+	CMOVQGT     DI, DX
+	PREFETCHNTA -1(BX)(DX*8)
+	PREFETCHNTA -1(SI)(DX*4)
 
 fetch10:
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       $+128, BX
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	SUBQ       $+16, DX
-	JGT        fetch10
+	PREFETCHNTA (BX)
+	PREFETCHNTA 64(BX)
+	ADDQ        $+128, BX
+	PREFETCHNTA (SI)
+	ADDQ        $+64, SI
+	SUBQ        $+16, DX
+	JGT         fetch10
 
 skip7:
 skip6:

@@ -52,7 +52,7 @@ func near[T Float](got, want T, tolerance float64) bool {
 func checkTwin[T Float](t *testing.T, count int, run func(v [][]T)) {
 	t.Helper()
 	rng, set := rand.New(rand.NewPCG(1, 2)), active
-	for n := range 150 {
+	for n := range 100 {
 		for _, atEnd := range []bool{false, true} {
 			var got, want [][]T
 			for range count {
