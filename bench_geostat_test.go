@@ -2,6 +2,7 @@ package sgd_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -41,6 +42,9 @@ func BenchmarkGeostatFit(b *testing.B) {
 		b.Run(fmt.Sprint("simulated-", n), func(b *testing.B) {
 			sites := geoSites(n, 2, 1)
 			geoBenchFit(b, sgd.Geostat{}, sites, geoDraw(b, geoTruth(), sites, nil, 1))
+			var memory runtime.MemStats
+			runtime.ReadMemStats(&memory)
+			b.ReportMetric(float64(memory.Sys)/1e6, "peak-MB") // of the whole process so far
 		})
 	}
 }

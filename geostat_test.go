@@ -311,6 +311,26 @@ func TestGeostatSchedulesReachTheSameOptimum(t *testing.T) {
 	}
 }
 
+func TestGeostatLargerRandomSubsetsVaryLess(t *testing.T) {
+	geoSkipIfShort(t)
+	sites, previous := geoSites(300, 2, 1), math.Inf(1)
+	data := geoDraw(t, geoTruth(), sites, nil, 1)
+	for _, size := range []int{5, 20} {
+		obj, ranges := geoObjective(t, sgd.Geostat{Likelihood: sgd.RandomSubsets, SubsetSize: size}, sites, data), make([]float64, 10)
+		for seed := range ranges {
+			settings := &sgd.Settings{Iterations: 500, Seed: uint64(seed), Preconditioner: obj.Fisher()}
+			m, err := obj.Model(mustOptimize(t, obj, obj.Start(0), sgd.RobbinsMonro{Scale: 2, Offset: 20}, settings).Final)
+			if err != nil {
+				t.Fatal(err)
+			}
+			ranges[seed] = math.Log(m.Range)
+		}
+		spread := stat.StdDev(ranges, nil)
+		geoNear(t, fmt.Sprintf("the spread of the log range for m = %d", size), spread, 0, previous/1.5)
+		previous = spread
+	}
+}
+
 func TestGeostatFromStartsFarOff(t *testing.T) {
 	geoSkipIfShort(t)
 	sites := geoSites(1500, 2, 1)
@@ -330,13 +350,31 @@ func TestGeostatFromStartsFarOff(t *testing.T) {
 	}
 }
 
-func TestGeostatGivesTheSameBitsOnAnyWorkers(t *testing.T) {
+func TestGeostatGivesTheSameBitsOnAnyWorkersAndAfterAResume(t *testing.T) {
 	sites := geoSites(1100, 2, 1)
 	data := geoDraw(t, geoTruth(), sites, nil, 1)
 	g := sgd.Geostat{Covariance: covariance.Matern{}, SubsetSize: 8}
 	one, three := geoFit(t, g, sites, data, &sgd.Settings{Workers: 1}), geoFit(t, g, sites, data, &sgd.Settings{Workers: 3})
 	if !slices.Equal(one.Result.Solution, three.Result.Solution) || !reflect.DeepEqual(one.StdErr, three.StdErr) {
 		t.Errorf("one worker gives %v, and three %v", one.Result.Solution, three.Result.Solution)
+	}
+
+	obj := geoObjective(t, sgd.Geostat{Likelihood: sgd.RandomSubsets, SubsetSize: 5}, sites, data)
+	for _, run := range []func(sgd.Checkpointer) *sgd.Result{
+		func(c sgd.Checkpointer) *sgd.Result {
+			return geoFit(t, sgd.Geostat{SubsetSize: 8}, sites, data, &sgd.Settings{Checkpoint: c}).Result
+		},
+		func(c sgd.Checkpointer) *sgd.Result {
+			return mustOptimize(t, obj, obj.Start(0), sgd.Constant(0.02), &sgd.Settings{Iterations: 100, Preconditioner: obj.Fisher(), Checkpoint: c})
+		},
+	} {
+		memory := &memoryCheckpoints{}
+		want := run(memory)
+		all := memory.saved[0]
+		for keep := range all {
+			memory.saved[0] = slices.Clone(all[:keep+1])
+			wantSameRun(t, run(memory), want)
+		}
 	}
 }
 

@@ -148,11 +148,12 @@ type inverse struct {
 
 // Precondition replaces grad with M⁻¹·grad.
 func (f *Fisher) Precondition(grad, theta []float64, _ int) {
-	const (
-		grid    = 0.25
-		damping = 0.01 // keeps the steps along the ridge of variance and range short
-	)
+	const grid = 0.25
 	p, dim := f.Problem, len(theta)
+	damping := 0.01 // keeps one term's steps along the ridge of variance and range short
+	if p.Design != Vecchia {
+		damping /= float64(p.size)
+	}
 	rounded := make([]float64, dim)
 	for i := p.mean.columns; i < dim; i++ {
 		rounded[i] = math.Round(theta[i]/grid) * grid

@@ -26,6 +26,9 @@ func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
 	if p.find(smoothness, 0) >= 0 {
 		shapes = append(shapes, shape{nugget: 0.05, smoothness: 0.15})
 	}
+	if p.Design == RandomSubsets { // a few of them have too few close pairs to choose by
+		shapes = []shape{{nugget: 0.5, smoothness: 0.5}}
+	}
 	for _, shape := range shapes {
 		previous := math.Inf(1)
 		for length := 0.5; length > 1e-7; length /= 4 {
