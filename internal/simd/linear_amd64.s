@@ -24,11 +24,13 @@ row1:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
+	CMPQ   DI, $+8
+	JLT    skip3
 	XORL   R8, R8
 	SUBQ   $+16, DI
-	JLT    skip2
+	JLT    skip4
 
-loop3:
+loop5:
 	VMOVUPS     (BX)(R8*8), Y4
 	VMOVUPS     (SI)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -43,41 +45,41 @@ loop3:
 	VFMADD231PD Y5, Y4, Y3
 	ADDQ        $+16, R8
 	SUBQ        $+16, DI
-	JGE         loop3
+	JGE         loop5
 
-skip2:
+skip4:
 	ADDQ $+16, DI
 	SUBQ $+4, DI
-	JLT  skip4
+	JLT  skip6
 
-loop5:
+loop7:
 	VMOVUPS     (BX)(R8*8), Y4
 	VMOVUPS     (SI)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+4, R8
 	SUBQ        $+4, DI
-	JGE         loop5
+	JGE         loop7
 
-skip4:
+skip6:
 	ADDQ        $+4, DI
-	JEQ         skip6
+	JEQ         skip8
 	TESTQ       $+2, DI
-	JEQ         skip7
+	JEQ         skip9
 	VMOVUPS     (BX)(R8*8), X4
 	VMOVUPS     (SI)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+2, R8
 
-skip7:
+skip9:
 	TESTQ       $+1, DI
-	JEQ         skip8
+	JEQ         skip10
 	VMOVSD      (BX)(R8*8), X4
 	VMOVSD      (SI)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+1, R8
 
+skip10:
 skip8:
-skip6:
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y1
 	VADDPD       Y1, Y0, Y0
@@ -86,53 +88,145 @@ skip6:
 	VUNPCKHPD    X0, X0, X1
 	VADDPD       X1, X0, X0
 	VMOVAPD      X0, X0
-	VADDSD       (DX)(CX*8), X0, X0
-	VMOVSD       X0, (DX)(CX*8)
-	CMPQ         96(AX), $+0
-	JEQ          skip9
-	LEAQ         10(CX), DX
-	CMPQ         DX, 248(AX)
-	JGE          skip10
-	MOVQ         240(AX), BX
-	MOVQ         (BX)(DX*8), DX
-	MOVQ         88(AX), BX
-	PREFETCHT0   (BX)(DX*8)
-	CMPQ         120(AX), $+0
-	JEQ          skip11
-	MOVQ         112(AX), BX
-	PREFETCHT0   (BX)(DX*8)
+	JMP          done2
+
+skip3:
+	MOVQ BX, BX
+	SUBQ $+4, DI
+	JLT  skip11
+
+loop12:
+	VMOVSD      (BX), X4
+	VFMADD231SD (SI), X4, X0
+	VMOVSD      8(BX), X4
+	VFMADD231SD 8(SI), X4, X1
+	VMOVSD      16(BX), X4
+	VFMADD231SD 16(SI), X4, X2
+	VMOVSD      24(BX), X4
+	VFMADD231SD 24(SI), X4, X3
+	ADDQ        $+32, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DI
+	JGE         loop12
 
 skip11:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip13
+	VMOVSD      (BX), X4
+	VFMADD231SD (SI), X4, X2
+	VMOVSD      8(BX), X4
+	VFMADD231SD 8(SI), X4, X3
+	ADDQ        $+16, SI
+	ADDQ        $+16, BX
+
+skip13:
+	TESTQ       $+1, DI
+	JEQ         skip14
+	VMOVSD      (BX), X4
+	VFMADD231SD (SI), X4, X1
+	ADDQ        $+8, SI
+	ADDQ        $+8, BX
+
+skip14:
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+
+done2:
+	VADDSD (DX)(CX*8), X0, X0
+	VMOVSD X0, (DX)(CX*8)
+	CMPQ   96(AX), $+0
+	JEQ    skip15
+	CMPQ   8(AX), $+1048576
+	JLT    small16
+	TESTQ  $+7, CX
+	JNE    located17
+	LEAQ   32(CX), DX
+	CMPQ   DX, 248(AX)
+	JGE    skip18
+
+burst19:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip20
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip20:
 	CMPQ       144(AX), $+0
-	JEQ        skip12
+	JEQ        skip21
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip12:
-	IMULQ       80(AX), DX
-	MOVQ        (AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        80(AX), SI
-	MOVQ        72(AX), DI
-	IMULQ       DX, SI
-	LEAQ        (BX)(SI*8), BX
-	MOVQ        $+1024, DX
-	CMPQ        DI, DX
-	CMOVQGT     DX, DI
-	PREFETCHNTA -1(BX)(DI*8)
+skip21:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst19
+	SUBQ       $+8, CX
 
-fetch13:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	SUBQ        $+16, DI
-	JGT         fetch13
+skip18:
+	JMP located17
 
-skip10:
-skip9:
+small16:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip22
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip23
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip23:
+	CMPQ       144(AX), $+0
+	JEQ        skip24
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip24:
+skip22:
+located17:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip25
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+1024, DX
+	CMPQ       DI, DX
+	CMOVQGT    DX, DI
+	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       $+0, DX
+
+fetch26:
+	PREFETCHT0 (BX)(DX*8)
+	ADDQ       $+8, DX
+	CMPQ       DX, DI
+	JLT        fetch26
+
+skip25:
+skip15:
 	INCQ CX
 	CMPQ CX, 368(AX)
 	JLT  row1
@@ -140,7 +234,7 @@ skip9:
 	RET
 
 // func dotsDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
 TEXT ·dotsDenseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
@@ -159,11 +253,13 @@ row1:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
+	CMPQ   DI, $+8
+	JLT    skip3
 	XORL   R8, R8
 	SUBQ   $+32, DI
-	JLT    skip2
+	JLT    skip4
 
-loop3:
+loop5:
 	VMOVUPS     (BX)(R8*8), Z4
 	VMOVUPS     (SI)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z0
@@ -178,24 +274,24 @@ loop3:
 	VFMADD231PD Z5, Z4, Z3
 	ADDQ        $+32, R8
 	SUBQ        $+32, DI
-	JGE         loop3
+	JGE         loop5
 
-skip2:
+skip4:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JLT  skip4
+	JLT  skip6
 
-loop5:
+loop7:
 	VMOVUPS     (BX)(R8*8), Z4
 	VMOVUPS     (SI)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z0
 	ADDQ        $+8, R8
 	SUBQ        $+8, DI
-	JGE         loop5
+	JGE         loop7
 
-skip4:
+skip6:
 	ADDQ        $+8, DI
-	JEQ         skip6
+	JEQ         skip8
 	MOVQ        DI, R9
 	LEAQ        edge<>+64(SB), DI
 	NEGQ        R9
@@ -205,7 +301,7 @@ skip4:
 	VMOVUPD.Z   (SI)(R8*8), K1, Z5
 	VFMADD231PD Z5, Z4, Z0
 
-skip6:
+skip8:
 	VADDPD        Z1, Z0, Z0
 	VADDPD        Z3, Z2, Z1
 	VADDPD        Z1, Z0, Z0
@@ -216,53 +312,145 @@ skip6:
 	VUNPCKHPD     X0, X0, X1
 	VADDPD        X1, X0, X0
 	VMOVAPD       X0, X0
-	VADDSD        (DX)(CX*8), X0, X0
-	VMOVSD        X0, (DX)(CX*8)
-	CMPQ          96(AX), $+0
-	JEQ           skip7
-	LEAQ          10(CX), DX
-	CMPQ          DX, 248(AX)
-	JGE           skip8
-	MOVQ          240(AX), BX
-	MOVQ          (BX)(DX*8), DX
-	MOVQ          88(AX), BX
-	PREFETCHT0    (BX)(DX*8)
-	CMPQ          120(AX), $+0
-	JEQ           skip9
-	MOVQ          112(AX), BX
-	PREFETCHT0    (BX)(DX*8)
+	JMP           done2
+
+skip3:
+	MOVQ BX, BX
+	SUBQ $+4, DI
+	JLT  skip9
+
+loop10:
+	VMOVSD      (BX), X4
+	VFMADD231SD (SI), X4, X0
+	VMOVSD      8(BX), X4
+	VFMADD231SD 8(SI), X4, X1
+	VMOVSD      16(BX), X4
+	VFMADD231SD 16(SI), X4, X2
+	VMOVSD      24(BX), X4
+	VFMADD231SD 24(SI), X4, X3
+	ADDQ        $+32, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DI
+	JGE         loop10
 
 skip9:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip11
+	VMOVSD      (BX), X4
+	VFMADD231SD (SI), X4, X2
+	VMOVSD      8(BX), X4
+	VFMADD231SD 8(SI), X4, X3
+	ADDQ        $+16, SI
+	ADDQ        $+16, BX
+
+skip11:
+	TESTQ       $+1, DI
+	JEQ         skip12
+	VMOVSD      (BX), X4
+	VFMADD231SD (SI), X4, X1
+	ADDQ        $+8, SI
+	ADDQ        $+8, BX
+
+skip12:
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+
+done2:
+	VADDSD (DX)(CX*8), X0, X0
+	VMOVSD X0, (DX)(CX*8)
+	CMPQ   96(AX), $+0
+	JEQ    skip13
+	CMPQ   8(AX), $+1048576
+	JLT    small14
+	TESTQ  $+7, CX
+	JNE    located15
+	LEAQ   32(CX), DX
+	CMPQ   DX, 248(AX)
+	JGE    skip16
+
+burst17:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip18
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip18:
 	CMPQ       144(AX), $+0
-	JEQ        skip10
+	JEQ        skip19
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip10:
-	IMULQ       80(AX), DX
-	MOVQ        (AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        80(AX), SI
-	MOVQ        72(AX), DI
-	IMULQ       DX, SI
-	LEAQ        (BX)(SI*8), BX
-	MOVQ        $+1024, DX
-	CMPQ        DI, DX
-	CMOVQGT     DX, DI
-	PREFETCHNTA -1(BX)(DI*8)
+skip19:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst17
+	SUBQ       $+8, CX
 
-fetch11:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	SUBQ        $+16, DI
-	JGT         fetch11
+skip16:
+	JMP located15
 
-skip8:
-skip7:
+small14:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip20
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip21
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip21:
+	CMPQ       144(AX), $+0
+	JEQ        skip22
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip22:
+skip20:
+located15:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip23
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+1024, DX
+	CMPQ       DI, DX
+	CMOVQGT    DX, DI
+	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       $+0, DX
+
+fetch24:
+	PREFETCHT0 (BX)(DX*8)
+	ADDQ       $+8, DX
+	CMPQ       DX, DI
+	JLT        fetch24
+
+skip23:
+skip13:
 	INCQ CX
 	CMPQ CX, 368(AX)
 	JLT  row1
@@ -355,62 +543,119 @@ skip4:
 	ADDQ        $+8, BX
 
 skip5:
-	VADDSD     X0, X1, X0
-	VADDSD     X2, X3, X1
-	VADDSD     X0, X1, X0
-	VADDSD     (DI)(CX*8), X0, X0
-	VMOVSD     X0, (DI)(CX*8)
-	CMPQ       96(AX), $+0
-	JEQ        skip6
-	LEAQ       10(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip7
-	MOVQ       240(AX), BX
-	MOVQ       (BX)(DX*8), DX
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+	VADDSD (DI)(CX*8), X0, X0
+	VMOVSD X0, (DI)(CX*8)
+	CMPQ   96(AX), $+0
+	JEQ    skip6
+	CMPQ   8(AX), $+1048576
+	JLT    small7
+	TESTQ  $+7, CX
+	JNE    located8
+	LEAQ   32(CX), DX
+	CMPQ   DX, 248(AX)
+	JGE    skip9
+
+burst10:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip8
+	JEQ        skip11
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip8:
+skip11:
 	CMPQ       144(AX), $+0
-	JEQ        skip9
+	JEQ        skip12
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip12:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst10
+	SUBQ       $+8, CX
+
 skip9:
-	MOVQ        48(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        48(AX), BX
-	PREFETCHT0  8(BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        48(AX), SI
-	MOVQ        (SI)(DX*8), DI
-	MOVQ        8(SI)(DX*8), DX
-	MOVQ        24(AX), SI
-	SUBQ        DI, DX
-	LEAQ        (SI)(DI*4), SI
-	LEAQ        (BX)(DI*8), BX
-	MOVQ        $+1024, DI
-	CMPQ        DX, DI
-	CMOVQGT     DI, DX
-	PREFETCHNTA -1(BX)(DX*8)
-	PREFETCHNTA -1(SI)(DX*4)
+	JMP located8
 
-fetch10:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	PREFETCHNTA (SI)
-	ADDQ        $+64, SI
-	SUBQ        $+16, DX
-	JGT         fetch10
+small7:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip13
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip14
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip7:
+skip14:
+	CMPQ       144(AX), $+0
+	JEQ        skip15
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip15:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip13:
+located8:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip16
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
+	CMPQ       DX, DI
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
+
+fetch17:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch17
+
+skip16:
 skip6:
 	INCQ CX
 	CMPQ CX, 368(AX)
@@ -486,62 +731,119 @@ skip4:
 	ADDQ        $+8, BX
 
 skip5:
-	VADDSD     X0, X1, X0
-	VADDSD     X2, X3, X1
-	VADDSD     X0, X1, X0
-	VADDSD     (DI)(CX*8), X0, X0
-	VMOVSD     X0, (DI)(CX*8)
-	CMPQ       96(AX), $+0
-	JEQ        skip6
-	LEAQ       10(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip7
-	MOVQ       240(AX), BX
-	MOVQ       (BX)(DX*8), DX
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+	VADDSD (DI)(CX*8), X0, X0
+	VMOVSD X0, (DI)(CX*8)
+	CMPQ   96(AX), $+0
+	JEQ    skip6
+	CMPQ   8(AX), $+1048576
+	JLT    small7
+	TESTQ  $+7, CX
+	JNE    located8
+	LEAQ   32(CX), DX
+	CMPQ   DX, 248(AX)
+	JGE    skip9
+
+burst10:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip8
+	JEQ        skip11
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip8:
+skip11:
 	CMPQ       144(AX), $+0
-	JEQ        skip9
+	JEQ        skip12
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip12:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst10
+	SUBQ       $+8, CX
+
 skip9:
-	MOVQ        48(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        48(AX), BX
-	PREFETCHT0  8(BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        48(AX), SI
-	MOVQ        (SI)(DX*8), DI
-	MOVQ        8(SI)(DX*8), DX
-	MOVQ        24(AX), SI
-	SUBQ        DI, DX
-	LEAQ        (SI)(DI*4), SI
-	LEAQ        (BX)(DI*8), BX
-	MOVQ        $+1024, DI
-	CMPQ        DX, DI
-	CMOVQGT     DI, DX
-	PREFETCHNTA -1(BX)(DX*8)
-	PREFETCHNTA -1(SI)(DX*4)
+	JMP located8
 
-fetch10:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	PREFETCHNTA (SI)
-	ADDQ        $+64, SI
-	SUBQ        $+16, DX
-	JGT         fetch10
+small7:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip13
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip14
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip7:
+skip14:
+	CMPQ       144(AX), $+0
+	JEQ        skip15
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip15:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip13:
+located8:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip16
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
+	CMPQ       DX, DI
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
+
+fetch17:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch17
+
+skip16:
 skip6:
 	INCQ CX
 	CMPQ CX, 368(AX)
@@ -566,13 +868,15 @@ row1:
 	MOVQ         360(AX), DX
 	VMOVSD       (DX)(CX*8), X0
 	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip3
 	VBROADCASTSD X0, Y0
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip2
+	JLT          skip4
 
-loop3:
+loop5:
 	VMOVUPS     (DX)(DI*8), Y1
 	VMOVUPS     (BX)(DI*8), Y2
 	VFMADD231PD Y2, Y0, Y1
@@ -591,44 +895,94 @@ loop3:
 	VMOVUPS     Y1, 96(DX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop3
+	JGE         loop5
 
-skip2:
+skip4:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip4
+	JLT  skip6
 
-loop5:
+loop7:
 	VMOVUPS     (DX)(DI*8), Y1
 	VMOVUPS     (BX)(DI*8), Y2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVUPS     Y1, (DX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop5
+	JGE         loop7
 
-skip4:
+skip6:
 	ADDQ        $+4, SI
-	JEQ         skip6
+	JEQ         skip8
 	TESTQ       $+2, SI
-	JEQ         skip7
+	JEQ         skip9
 	VMOVUPS     (DX)(DI*8), X1
 	VMOVUPS     (BX)(DI*8), X2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVUPS     X1, (DX)(DI*8)
 	ADDQ        $+2, DI
 
-skip7:
+skip9:
 	TESTQ       $+1, SI
-	JEQ         skip8
+	JEQ         skip10
 	VMOVSD      (DX)(DI*8), X1
 	VMOVSD      (BX)(DI*8), X2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVSD      X1, (DX)(DI*8)
 	ADDQ        $+1, DI
 
+skip10:
 skip8:
-skip6:
+	JMP done2
+
+skip3:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip11
+
+loop12:
+	VMOVSD      (DX), X1
+	VFMADD231SD (BX), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(BX), X0, X1
+	VMOVSD      X1, 8(DX)
+	VMOVSD      16(DX), X1
+	VFMADD231SD 16(BX), X0, X1
+	VMOVSD      X1, 16(DX)
+	VMOVSD      24(DX), X1
+	VFMADD231SD 24(BX), X0, X1
+	VMOVSD      X1, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop12
+
+skip11:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip13
+	VMOVSD      (DX), X1
+	VFMADD231SD (BX), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(BX), X0, X1
+	VMOVSD      X1, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip13:
+	TESTQ       $+1, SI
+	JEQ         skip14
+	VMOVSD      (DX), X1
+	VFMADD231SD (BX), X0, X1
+	VMOVSD      X1, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip14:
+done2:
 	INCQ CX
 	CMPQ CX, 368(AX)
 	JLT  row1
@@ -636,7 +990,7 @@ skip6:
 	RET
 
 // func axpysDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
 TEXT ·axpysDenseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
@@ -652,13 +1006,15 @@ row1:
 	MOVQ         360(AX), DX
 	VMOVSD       (DX)(CX*8), X0
 	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip3
 	VBROADCASTSD X0, Z0
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip2
+	JLT          skip4
 
-loop3:
+loop5:
 	VMOVUPS     (DX)(DI*8), Z1
 	VMOVUPS     (BX)(DI*8), Z2
 	VFMADD231PD Z2, Z0, Z1
@@ -677,25 +1033,25 @@ loop3:
 	VMOVUPS     Z1, 192(DX)(DI*8)
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop3
+	JGE         loop5
 
-skip2:
+skip4:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip4
+	JLT  skip6
 
-loop5:
+loop7:
 	VMOVUPS     (DX)(DI*8), Z1
 	VMOVUPS     (BX)(DI*8), Z2
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPS     Z1, (DX)(DI*8)
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop5
+	JGE         loop7
 
-skip4:
+skip6:
 	ADDQ        $+8, SI
-	JEQ         skip6
+	JEQ         skip8
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -706,7 +1062,57 @@ skip4:
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPD     Z1, K1, (DX)(DI*8)
 
-skip6:
+skip8:
+	JMP done2
+
+skip3:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip9
+
+loop10:
+	VMOVSD      (DX), X1
+	VFMADD231SD (BX), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(BX), X0, X1
+	VMOVSD      X1, 8(DX)
+	VMOVSD      16(DX), X1
+	VFMADD231SD 16(BX), X0, X1
+	VMOVSD      X1, 16(DX)
+	VMOVSD      24(DX), X1
+	VFMADD231SD 24(BX), X0, X1
+	VMOVSD      X1, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop10
+
+skip9:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip11
+	VMOVSD      (DX), X1
+	VFMADD231SD (BX), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(BX), X0, X1
+	VMOVSD      X1, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip11:
+	TESTQ       $+1, SI
+	JEQ         skip12
+	VMOVSD      (DX), X1
+	VFMADD231SD (BX), X0, X1
+	VMOVSD      X1, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip12:
+done2:
 	INCQ CX
 	CMPQ CX, 368(AX)
 	JLT  row1

@@ -11,48 +11,94 @@ TEXT ·logisticDenseAVX2F64(SB), NOSPLIT, $0-8
 	XORL CX, CX
 
 step1:
-	LEAQ       10(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip2
-	MOVQ       240(AX), BX
-	MOVQ       (BX)(DX*8), DX
+	CMPQ  8(AX), $+1048576
+	JLT   small2
+	TESTQ $+7, CX
+	JNE   located3
+	LEAQ  32(CX), DX
+	CMPQ  DX, 248(AX)
+	JGE   skip4
+
+burst5:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip3
+	JEQ        skip6
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip3:
+skip6:
 	CMPQ       144(AX), $+0
-	JEQ        skip4
+	JEQ        skip7
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip7:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst5
+	SUBQ       $+8, CX
+
 skip4:
-	IMULQ       80(AX), DX
-	MOVQ        (AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        80(AX), SI
-	MOVQ        72(AX), DI
-	IMULQ       DX, SI
-	LEAQ        (BX)(SI*8), BX
-	MOVQ        $+1024, DX
-	CMPQ        DI, DX
-	CMOVQGT     DX, DI
-	PREFETCHNTA -1(BX)(DI*8)
+	JMP located3
 
-fetch5:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	SUBQ        $+16, DI
-	JGT         fetch5
+small2:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip8
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip9
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip2:
+skip9:
+	CMPQ       144(AX), $+0
+	JEQ        skip10
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip10:
+skip8:
+located3:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip11
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+1024, DX
+	CMPQ       DI, DX
+	CMOVQGT    DX, DI
+	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       $+0, DX
+
+fetch12:
+	PREFETCHT0 (BX)(DX*8)
+	ADDQ       $+8, DX
+	CMPQ       DX, DI
+	JLT        fetch12
+
+skip11:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -65,13 +111,13 @@ skip2:
 	MOVQ   264(AX), SI
 	VMOVSD (SI)(CX*8), X1
 	CMPQ   120(AX), $+0
-	JEQ    skip6
+	JEQ    skip13
 	MOVQ   112(AX), SI
 	VMOVSD 160(AX), X2
 	VMULSD (SI)(DX*8), X2, X2
 	VMULSD X2, X1, X1
 
-skip6:
+skip13:
 	MOVQ   312(AX), SI
 	VDIVSD 8(SI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
@@ -80,22 +126,24 @@ skip6:
 	VMOVSD (SI)(CX*8), X2
 	VMOVSD 216(AX), X3
 	CMPQ   144(AX), $+0
-	JEQ    skip7
+	JEQ    skip14
 	MOVQ   136(AX), SI
 	VADDSD (SI)(DX*8), X3, X3
 
-skip7:
+skip14:
 	MOVQ   168(AX), DX
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	CMPQ   DI, $+8
+	JLT    skip16
 	MOVQ   DI, SI
 	XORL   R8, R8
 	SUBQ   $+16, SI
-	JLT    skip8
+	JLT    skip17
 
-loop9:
+loop18:
 	VMOVUPS     (BX)(R8*8), Y8
 	VMOVUPS     (DX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y4
@@ -110,41 +158,41 @@ loop9:
 	VFMADD231PD Y9, Y8, Y7
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
-	JGE         loop9
+	JGE         loop18
 
-skip8:
+skip17:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip10
+	JLT  skip19
 
-loop11:
+loop20:
 	VMOVUPS     (BX)(R8*8), Y8
 	VMOVUPS     (DX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
-	JGE         loop11
+	JGE         loop20
 
-skip10:
+skip19:
 	ADDQ        $+4, SI
-	JEQ         skip12
+	JEQ         skip21
 	TESTQ       $+2, SI
-	JEQ         skip13
+	JEQ         skip22
 	VMOVUPS     (BX)(R8*8), X8
 	VMOVUPS     (DX)(R8*8), X9
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+2, R8
 
-skip13:
+skip22:
 	TESTQ       $+1, SI
-	JEQ         skip14
+	JEQ         skip23
 	VMOVSD      (BX)(R8*8), X8
 	VMOVSD      (DX)(R8*8), X9
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+1, R8
 
-skip14:
-skip12:
+skip23:
+skip21:
 	VADDPD       Y5, Y4, Y4
 	VADDPD       Y7, Y6, Y5
 	VADDPD       Y5, Y4, Y4
@@ -153,6 +201,53 @@ skip12:
 	VUNPCKHPD    X4, X4, X5
 	VADDPD       X5, X4, X4
 	VMOVAPD      X4, X4
+	JMP          done15
+
+skip16:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip24
+
+loop25:
+	VMOVSD      (R8), X8
+	VFMADD231SD (DX), X8, X4
+	VMOVSD      8(R8), X8
+	VFMADD231SD 8(DX), X8, X5
+	VMOVSD      16(R8), X8
+	VFMADD231SD 16(DX), X8, X6
+	VMOVSD      24(R8), X8
+	VFMADD231SD 24(DX), X8, X7
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop25
+
+skip24:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip26
+	VMOVSD      (R8), X8
+	VFMADD231SD (DX), X8, X6
+	VMOVSD      8(R8), X8
+	VFMADD231SD 8(DX), X8, X7
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip26:
+	TESTQ       $+1, SI
+	JEQ         skip27
+	VMOVSD      (R8), X8
+	VFMADD231SD (DX), X8, X5
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip27:
+	VADDSD X4, X5, X4
+	VADDSD X6, X7, X5
+	VADDSD X4, X5, X4
+
+done15:
 	VMOVAPD      X3, X5
 	VFMADD231SD  X2, X4, X5
 	MOVQ         360(AX), DX
@@ -191,13 +286,15 @@ skip12:
 	VFMADD231SD  X0, X3, X1
 	VDIVSD       X4, X1, X0
 	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip29
 	VBROADCASTSD X0, Y1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+16, SI
-	JLT          skip15
+	JLT          skip30
 
-loop16:
+loop31:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
@@ -216,47 +313,97 @@ loop16:
 	VMOVUPS     Y2, 96(DX)(R8*8)
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
-	JGE         loop16
+	JGE         loop31
 
-skip15:
+skip30:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip17
+	JLT  skip32
 
-loop18:
+loop33:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     Y2, (DX)(R8*8)
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
-	JGE         loop18
+	JGE         loop33
 
-skip17:
+skip32:
 	ADDQ        $+4, SI
-	JEQ         skip19
+	JEQ         skip34
 	TESTQ       $+2, SI
-	JEQ         skip20
+	JEQ         skip35
 	VMOVUPS     (DX)(R8*8), X2
 	VMOVUPS     (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     X2, (DX)(R8*8)
 	ADDQ        $+2, R8
 
-skip20:
+skip35:
 	TESTQ       $+1, SI
-	JEQ         skip21
+	JEQ         skip36
 	VMOVSD      (DX)(R8*8), X2
 	VMOVSD      (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVSD      X2, (DX)(R8*8)
 	ADDQ        $+1, R8
 
-skip21:
-skip19:
+skip36:
+skip34:
+	JMP done28
+
+skip29:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip37
+
+loop38:
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	VMOVSD      16(DX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(DX)
+	VMOVSD      24(DX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop38
+
+skip37:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip39
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip39:
+	TESTQ       $+1, SI
+	JEQ         skip40
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip40:
+done28:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip22
+	JEQ          skip41
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -268,13 +415,15 @@ skip19:
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip43
 	VBROADCASTSD X2, Y2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip23
+	JLT          skip44
 
-loop24:
+loop45:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
@@ -293,45 +442,95 @@ loop24:
 	VMOVUPS     Y3, 96(DX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop24
+	JGE         loop45
 
-skip23:
+skip44:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip25
+	JLT  skip46
 
-loop26:
+loop47:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     Y3, (DX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop26
+	JGE         loop47
 
-skip25:
+skip46:
 	ADDQ        $+4, SI
-	JEQ         skip27
+	JEQ         skip48
 	TESTQ       $+2, SI
-	JEQ         skip28
+	JEQ         skip49
 	VMOVUPS     (DX)(DI*8), X3
 	VMOVUPS     (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     X3, (DX)(DI*8)
 	ADDQ        $+2, DI
 
-skip28:
+skip49:
 	TESTQ       $+1, SI
-	JEQ         skip29
+	JEQ         skip50
 	VMOVSD      (DX)(DI*8), X3
 	VMOVSD      (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVSD      X3, (DX)(DI*8)
 	ADDQ        $+1, DI
 
-skip29:
-skip27:
-skip22:
+skip50:
+skip48:
+	JMP done42
+
+skip43:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip51
+
+loop52:
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	VMOVSD      16(DX), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, 16(DX)
+	VMOVSD      24(DX), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop52
+
+skip51:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip53
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip53:
+	TESTQ       $+1, SI
+	JEQ         skip54
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip54:
+done42:
+skip41:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -384,48 +583,94 @@ TEXT ·logisticDenseAVX512F64(SB), NOSPLIT, $0-8
 	XORL CX, CX
 
 step1:
-	LEAQ       10(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip2
-	MOVQ       240(AX), BX
-	MOVQ       (BX)(DX*8), DX
+	CMPQ  8(AX), $+1048576
+	JLT   small2
+	TESTQ $+7, CX
+	JNE   located3
+	LEAQ  32(CX), DX
+	CMPQ  DX, 248(AX)
+	JGE   skip4
+
+burst5:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip3
+	JEQ        skip6
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip3:
+skip6:
 	CMPQ       144(AX), $+0
-	JEQ        skip4
+	JEQ        skip7
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip7:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst5
+	SUBQ       $+8, CX
+
 skip4:
-	IMULQ       80(AX), DX
-	MOVQ        (AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        80(AX), SI
-	MOVQ        72(AX), DI
-	IMULQ       DX, SI
-	LEAQ        (BX)(SI*8), BX
-	MOVQ        $+1024, DX
-	CMPQ        DI, DX
-	CMOVQGT     DX, DI
-	PREFETCHNTA -1(BX)(DI*8)
+	JMP located3
 
-fetch5:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	SUBQ        $+16, DI
-	JGT         fetch5
+small2:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip8
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip9
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip2:
+skip9:
+	CMPQ       144(AX), $+0
+	JEQ        skip10
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip10:
+skip8:
+located3:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip11
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+1024, DX
+	CMPQ       DI, DX
+	CMOVQGT    DX, DI
+	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       $+0, DX
+
+fetch12:
+	PREFETCHT0 (BX)(DX*8)
+	ADDQ       $+8, DX
+	CMPQ       DX, DI
+	JLT        fetch12
+
+skip11:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -438,13 +683,13 @@ skip2:
 	MOVQ   264(AX), SI
 	VMOVSD (SI)(CX*8), X1
 	CMPQ   120(AX), $+0
-	JEQ    skip6
+	JEQ    skip13
 	MOVQ   112(AX), SI
 	VMOVSD 160(AX), X2
 	VMULSD (SI)(DX*8), X2, X2
 	VMULSD X2, X1, X1
 
-skip6:
+skip13:
 	MOVQ   312(AX), SI
 	VDIVSD 8(SI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
@@ -453,22 +698,24 @@ skip6:
 	VMOVSD (SI)(CX*8), X2
 	VMOVSD 216(AX), X3
 	CMPQ   144(AX), $+0
-	JEQ    skip7
+	JEQ    skip14
 	MOVQ   136(AX), SI
 	VADDSD (SI)(DX*8), X3, X3
 
-skip7:
+skip14:
 	MOVQ   168(AX), DX
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	CMPQ   DI, $+8
+	JLT    skip16
 	MOVQ   DI, SI
 	XORL   R8, R8
 	SUBQ   $+32, SI
-	JLT    skip8
+	JLT    skip17
 
-loop9:
+loop18:
 	VMOVUPS     (BX)(R8*8), Z8
 	VMOVUPS     (DX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z4
@@ -483,24 +730,24 @@ loop9:
 	VFMADD231PD Z9, Z8, Z7
 	ADDQ        $+32, R8
 	SUBQ        $+32, SI
-	JGE         loop9
+	JGE         loop18
 
-skip8:
+skip17:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip10
+	JLT  skip19
 
-loop11:
+loop20:
 	VMOVUPS     (BX)(R8*8), Z8
 	VMOVUPS     (DX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z4
 	ADDQ        $+8, R8
 	SUBQ        $+8, SI
-	JGE         loop11
+	JGE         loop20
 
-skip10:
+skip19:
 	ADDQ        $+8, SI
-	JEQ         skip12
+	JEQ         skip21
 	MOVQ        SI, R9
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R9
@@ -510,7 +757,7 @@ skip10:
 	VMOVUPD.Z   (DX)(R8*8), K1, Z9
 	VFMADD231PD Z9, Z8, Z4
 
-skip12:
+skip21:
 	VADDPD        Z5, Z4, Z4
 	VADDPD        Z7, Z6, Z5
 	VADDPD        Z5, Z4, Z4
@@ -521,51 +768,100 @@ skip12:
 	VUNPCKHPD     X4, X4, X5
 	VADDPD        X5, X4, X4
 	VMOVAPD       X4, X4
-	VMOVAPD       X3, X5
-	VFMADD231SD   X2, X4, X5
-	MOVQ          360(AX), DX
-	VMOVSD        X5, (DX)(CX*8)
-	VMULSD        X0, X2, X2
-	VMULSD        X0, X3, X0
-	VMOVAPD       X0, X0
-	VFMADD231SD   X2, X4, X0
-	VROUNDSD      $0x08, X0, X0, X2
-	VSUBSD        X2, X0, X0
-	VMAXSD        bitsc07f400000000000<>+0(SB), X2, X2
-	VMINSD        bits407f400000000000<>+0(SB), X2, X2
-	VADDSD        bits43300000000003ff<>+0(SB), X2, X2
-	VPSLLQ        $0x34, X2, X2
-	VMULSD        X0, X0, X3
-	VMULSD        X3, X3, X4
-	VMOVSD        bits3ff0000000000000<>+0(SB), X5
-	VFMADD231SD   bits3fab551aaa3b5a46<>+0(SB), X3, X5
-	VMOVAPD       X5, X5
-	VFMADD231SD   bits3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD        bits3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD   bits3f72f205e4adc080<>+0(SB), X3, X6
-	VMOVAPD       X6, X3
-	VFMADD231SD   bits3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD        bits3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD        bits3ff0000000000000<>+0(SB), X2, X2
-	VMULSD        X0, X2, X2
-	VMULSD        X5, X4, X4
-	VMOVAPD       X4, X4
-	VFMADD231SD   X2, X3, X4
-	VMOVSD        bitsbff0000000000000<>+0(SB), X2
-	VMULSD        X1, X2, X2
-	VMULSD        X0, X2, X0
-	VMULSD        X5, X1, X1
-	VMOVAPD       X1, X1
-	VFMADD231SD   X0, X3, X1
-	VDIVSD        X4, X1, X0
-	MOVQ          168(AX), DX
-	VBROADCASTSD  X0, Z1
-	MOVQ          DI, SI
-	XORL          R8, R8
-	SUBQ          $+32, SI
-	JLT           skip13
+	JMP           done15
 
-loop14:
+skip16:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip22
+
+loop23:
+	VMOVSD      (R8), X8
+	VFMADD231SD (DX), X8, X4
+	VMOVSD      8(R8), X8
+	VFMADD231SD 8(DX), X8, X5
+	VMOVSD      16(R8), X8
+	VFMADD231SD 16(DX), X8, X6
+	VMOVSD      24(R8), X8
+	VFMADD231SD 24(DX), X8, X7
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop23
+
+skip22:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip24
+	VMOVSD      (R8), X8
+	VFMADD231SD (DX), X8, X6
+	VMOVSD      8(R8), X8
+	VFMADD231SD 8(DX), X8, X7
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip24:
+	TESTQ       $+1, SI
+	JEQ         skip25
+	VMOVSD      (R8), X8
+	VFMADD231SD (DX), X8, X5
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip25:
+	VADDSD X4, X5, X4
+	VADDSD X6, X7, X5
+	VADDSD X4, X5, X4
+
+done15:
+	VMOVAPD      X3, X5
+	VFMADD231SD  X2, X4, X5
+	MOVQ         360(AX), DX
+	VMOVSD       X5, (DX)(CX*8)
+	VMULSD       X0, X2, X2
+	VMULSD       X0, X3, X0
+	VMOVAPD      X0, X0
+	VFMADD231SD  X2, X4, X0
+	VROUNDSD     $0x08, X0, X0, X2
+	VSUBSD       X2, X0, X0
+	VMAXSD       bitsc07f400000000000<>+0(SB), X2, X2
+	VMINSD       bits407f400000000000<>+0(SB), X2, X2
+	VADDSD       bits43300000000003ff<>+0(SB), X2, X2
+	VPSLLQ       $0x34, X2, X2
+	VMULSD       X0, X0, X3
+	VMULSD       X3, X3, X4
+	VMOVSD       bits3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD      X5, X5
+	VFMADD231SD  bits3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       bits3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  bits3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD      X6, X3
+	VFMADD231SD  bits3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       bits3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       bits3ff0000000000000<>+0(SB), X2, X2
+	VMULSD       X0, X2, X2
+	VMULSD       X5, X4, X4
+	VMOVAPD      X4, X4
+	VFMADD231SD  X2, X3, X4
+	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMULSD       X1, X2, X2
+	VMULSD       X0, X2, X0
+	VMULSD       X5, X1, X1
+	VMOVAPD      X1, X1
+	VFMADD231SD  X0, X3, X1
+	VDIVSD       X4, X1, X0
+	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip27
+	VBROADCASTSD X0, Z1
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip28
+
+loop29:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
@@ -584,25 +880,25 @@ loop14:
 	VMOVUPS     Z2, 192(DX)(R8*8)
 	ADDQ        $+32, R8
 	SUBQ        $+32, SI
-	JGE         loop14
+	JGE         loop29
 
-skip13:
+skip28:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip15
+	JLT  skip30
 
-loop16:
+loop31:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPS     Z2, (DX)(R8*8)
 	ADDQ        $+8, R8
 	SUBQ        $+8, SI
-	JGE         loop16
+	JGE         loop31
 
-skip15:
+skip30:
 	ADDQ        $+8, SI
-	JEQ         skip17
+	JEQ         skip32
 	MOVQ        SI, R9
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R9
@@ -613,10 +909,60 @@ skip15:
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPD     Z2, K1, (DX)(R8*8)
 
-skip17:
+skip32:
+	JMP done26
+
+skip27:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip33
+
+loop34:
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	VMOVSD      16(DX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(DX)
+	VMOVSD      24(DX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop34
+
+skip33:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip35
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip35:
+	TESTQ       $+1, SI
+	JEQ         skip36
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip36:
+done26:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip18
+	JEQ          skip37
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -628,13 +974,15 @@ skip17:
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip39
 	VBROADCASTSD X2, Z2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip19
+	JLT          skip40
 
-loop20:
+loop41:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
@@ -653,25 +1001,25 @@ loop20:
 	VMOVUPS     Z3, 192(DX)(DI*8)
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop20
+	JGE         loop41
 
-skip19:
+skip40:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip21
+	JLT  skip42
 
-loop22:
+loop43:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPS     Z3, (DX)(DI*8)
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop22
+	JGE         loop43
 
-skip21:
+skip42:
 	ADDQ        $+8, SI
-	JEQ         skip23
+	JEQ         skip44
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -682,8 +1030,58 @@ skip21:
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPD     Z3, K1, (DX)(DI*8)
 
-skip23:
-skip18:
+skip44:
+	JMP done38
+
+skip39:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip45
+
+loop46:
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	VMOVSD      16(DX), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, 16(DX)
+	VMOVSD      24(DX), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop46
+
+skip45:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip47
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip47:
+	TESTQ       $+1, SI
+	JEQ         skip48
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip48:
+done38:
+skip37:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -721,55 +1119,112 @@ TEXT ·logisticSparseAVX2F64(SB), NOSPLIT, $0-8
 	XORL CX, CX
 
 step1:
-	LEAQ       10(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip2
-	MOVQ       240(AX), BX
-	MOVQ       (BX)(DX*8), DX
+	CMPQ  8(AX), $+1048576
+	JLT   small2
+	TESTQ $+7, CX
+	JNE   located3
+	LEAQ  32(CX), DX
+	CMPQ  DX, 248(AX)
+	JGE   skip4
+
+burst5:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip3
+	JEQ        skip6
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip3:
+skip6:
 	CMPQ       144(AX), $+0
-	JEQ        skip4
+	JEQ        skip7
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip7:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst5
+	SUBQ       $+8, CX
+
 skip4:
-	MOVQ        48(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        48(AX), BX
-	PREFETCHT0  8(BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        48(AX), SI
-	MOVQ        (SI)(DX*8), DI
-	MOVQ        8(SI)(DX*8), DX
-	MOVQ        24(AX), SI
-	SUBQ        DI, DX
-	LEAQ        (SI)(DI*4), SI
-	LEAQ        (BX)(DI*8), BX
-	MOVQ        $+1024, DI
-	CMPQ        DX, DI
-	CMOVQGT     DI, DX
-	PREFETCHNTA -1(BX)(DX*8)
-	PREFETCHNTA -1(SI)(DX*4)
+	JMP located3
 
-fetch5:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	PREFETCHNTA (SI)
-	ADDQ        $+64, SI
-	SUBQ        $+16, DX
-	JGT         fetch5
+small2:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip8
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip9
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip2:
+skip9:
+	CMPQ       144(AX), $+0
+	JEQ        skip10
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip10:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip8:
+located3:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip11
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
+	CMPQ       DX, DI
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
+
+fetch12:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch12
+
+skip11:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -785,13 +1240,13 @@ skip2:
 	MOVQ   264(AX), DI
 	VMOVSD (DI)(CX*8), X1
 	CMPQ   120(AX), $+0
-	JEQ    skip6
+	JEQ    skip13
 	MOVQ   112(AX), DI
 	VMOVSD 160(AX), X2
 	VMULSD (DI)(DX*8), X2, X2
 	VMULSD X2, X1, X1
 
-skip6:
+skip13:
 	MOVQ   312(AX), DI
 	VDIVSD 8(DI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
@@ -800,11 +1255,11 @@ skip6:
 	VMOVSD (DI)(CX*8), X2
 	VMOVSD 216(AX), X3
 	CMPQ   144(AX), $+0
-	JEQ    skip7
+	JEQ    skip14
 	MOVQ   136(AX), DI
 	VADDSD (DI)(DX*8), X3, X3
 
-skip7:
+skip14:
 	MOVQ   168(AX), DX
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
@@ -814,9 +1269,9 @@ skip7:
 	MOVQ   BX, R9
 	MOVQ   R8, R10
 	SUBQ   $+4, DI
-	JLT    skip8
+	JLT    skip15
 
-loop9:
+loop16:
 	MOVLQZX     (R10), R11
 	VMOVSD      (R9), X8
 	VFMADD231SD (DX)(R11*8), X8, X4
@@ -832,12 +1287,12 @@ loop9:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop9
+	JGE         loop16
 
-skip8:
+skip15:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip10
+	JEQ         skip17
 	MOVLQZX     (R10), R11
 	VMOVSD      (R9), X8
 	VFMADD231SD (DX)(R11*8), X8, X6
@@ -847,16 +1302,16 @@ skip8:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip10:
+skip17:
 	TESTQ       $+1, DI
-	JEQ         skip11
+	JEQ         skip18
 	MOVLQZX     (R10), DI
 	VMOVSD      (R9), X8
 	VFMADD231SD (DX)(DI*8), X8, X5
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip11:
+skip18:
 	VADDSD      X4, X5, X4
 	VADDSD      X6, X7, X5
 	VADDSD      X4, X5, X4
@@ -902,9 +1357,9 @@ skip11:
 	MOVQ        BX, R9
 	MOVQ        R8, R10
 	SUBQ        $+4, DI
-	JLT         skip12
+	JLT         skip19
 
-loop13:
+loop20:
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -924,12 +1379,12 @@ loop13:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop13
+	JGE         loop20
 
-skip12:
+skip19:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip14
+	JEQ         skip21
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -941,9 +1396,9 @@ skip12:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip14:
+skip21:
 	TESTQ       $+1, DI
-	JEQ         skip15
+	JEQ         skip22
 	MOVLQZX     (R10), DI
 	VMOVSD      (DX)(DI*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -951,10 +1406,10 @@ skip14:
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip15:
+skip22:
 	VMOVSD      216(AX), X1
 	CMPQ        296(AX), $+0
-	JEQ         skip16
+	JEQ         skip23
 	VMOVSD      224(AX), X2
 	VSUBSD      X2, X1, X3
 	MOVQ        288(AX), DX
@@ -969,9 +1424,9 @@ skip15:
 	MOVQ        BX, BX
 	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JLT         skip17
+	JLT         skip24
 
-loop18:
+loop25:
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -991,12 +1446,12 @@ loop18:
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop18
+	JGE         loop25
 
-skip17:
+skip24:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip19
+	JEQ         skip26
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1008,9 +1463,9 @@ skip17:
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip19:
+skip26:
 	TESTQ       $+1, SI
-	JEQ         skip20
+	JEQ         skip27
 	MOVLQZX     (DI), SI
 	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1018,8 +1473,8 @@ skip19:
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip20:
-skip16:
+skip27:
+skip23:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1039,55 +1494,112 @@ TEXT ·logisticSparseAVX512F64(SB), NOSPLIT, $0-8
 	XORL CX, CX
 
 step1:
-	LEAQ       10(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip2
-	MOVQ       240(AX), BX
-	MOVQ       (BX)(DX*8), DX
+	CMPQ  8(AX), $+1048576
+	JLT   small2
+	TESTQ $+7, CX
+	JNE   located3
+	LEAQ  32(CX), DX
+	CMPQ  DX, 248(AX)
+	JGE   skip4
+
+burst5:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip3
+	JEQ        skip6
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip3:
+skip6:
 	CMPQ       144(AX), $+0
-	JEQ        skip4
+	JEQ        skip7
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip7:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst5
+	SUBQ       $+8, CX
+
 skip4:
-	MOVQ        48(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        48(AX), BX
-	PREFETCHT0  8(BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), DX
-	MOVQ        (AX), BX
-	MOVQ        48(AX), SI
-	MOVQ        (SI)(DX*8), DI
-	MOVQ        8(SI)(DX*8), DX
-	MOVQ        24(AX), SI
-	SUBQ        DI, DX
-	LEAQ        (SI)(DI*4), SI
-	LEAQ        (BX)(DI*8), BX
-	MOVQ        $+1024, DI
-	CMPQ        DX, DI
-	CMOVQGT     DI, DX
-	PREFETCHNTA -1(BX)(DX*8)
-	PREFETCHNTA -1(SI)(DX*4)
+	JMP located3
 
-fetch5:
-	PREFETCHNTA (BX)
-	PREFETCHNTA 64(BX)
-	ADDQ        $+128, BX
-	PREFETCHNTA (SI)
-	ADDQ        $+64, SI
-	SUBQ        $+16, DX
-	JGT         fetch5
+small2:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip8
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip9
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip2:
+skip9:
+	CMPQ       144(AX), $+0
+	JEQ        skip10
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip10:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip8:
+located3:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip11
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
+	CMPQ       DX, DI
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
+
+fetch12:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch12
+
+skip11:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -1103,13 +1615,13 @@ skip2:
 	MOVQ   264(AX), DI
 	VMOVSD (DI)(CX*8), X1
 	CMPQ   120(AX), $+0
-	JEQ    skip6
+	JEQ    skip13
 	MOVQ   112(AX), DI
 	VMOVSD 160(AX), X2
 	VMULSD (DI)(DX*8), X2, X2
 	VMULSD X2, X1, X1
 
-skip6:
+skip13:
 	MOVQ   312(AX), DI
 	VDIVSD 8(DI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
@@ -1118,11 +1630,11 @@ skip6:
 	VMOVSD (DI)(CX*8), X2
 	VMOVSD 216(AX), X3
 	CMPQ   144(AX), $+0
-	JEQ    skip7
+	JEQ    skip14
 	MOVQ   136(AX), DI
 	VADDSD (DI)(DX*8), X3, X3
 
-skip7:
+skip14:
 	MOVQ   168(AX), DX
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -1132,9 +1644,9 @@ skip7:
 	MOVQ   BX, R9
 	MOVQ   R8, R10
 	SUBQ   $+4, DI
-	JLT    skip8
+	JLT    skip15
 
-loop9:
+loop16:
 	MOVLQZX     (R10), R11
 	VMOVSD      (R9), X8
 	VFMADD231SD (DX)(R11*8), X8, X4
@@ -1150,12 +1662,12 @@ loop9:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop9
+	JGE         loop16
 
-skip8:
+skip15:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip10
+	JEQ         skip17
 	MOVLQZX     (R10), R11
 	VMOVSD      (R9), X8
 	VFMADD231SD (DX)(R11*8), X8, X6
@@ -1165,16 +1677,16 @@ skip8:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip10:
+skip17:
 	TESTQ       $+1, DI
-	JEQ         skip11
+	JEQ         skip18
 	MOVLQZX     (R10), DI
 	VMOVSD      (R9), X8
 	VFMADD231SD (DX)(DI*8), X8, X5
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip11:
+skip18:
 	VADDSD      X4, X5, X4
 	VADDSD      X6, X7, X5
 	VADDSD      X4, X5, X4
@@ -1220,9 +1732,9 @@ skip11:
 	MOVQ        BX, R9
 	MOVQ        R8, R10
 	SUBQ        $+4, DI
-	JLT         skip12
+	JLT         skip19
 
-loop13:
+loop20:
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1242,12 +1754,12 @@ loop13:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop13
+	JGE         loop20
 
-skip12:
+skip19:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip14
+	JEQ         skip21
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1259,9 +1771,9 @@ skip12:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip14:
+skip21:
 	TESTQ       $+1, DI
-	JEQ         skip15
+	JEQ         skip22
 	MOVLQZX     (R10), DI
 	VMOVSD      (DX)(DI*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1269,10 +1781,10 @@ skip14:
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip15:
+skip22:
 	VMOVSD      216(AX), X1
 	CMPQ        296(AX), $+0
-	JEQ         skip16
+	JEQ         skip23
 	VMOVSD      224(AX), X2
 	VSUBSD      X2, X1, X3
 	MOVQ        288(AX), DX
@@ -1287,9 +1799,9 @@ skip15:
 	MOVQ        BX, BX
 	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JLT         skip17
+	JLT         skip24
 
-loop18:
+loop25:
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1309,12 +1821,12 @@ loop18:
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop18
+	JGE         loop25
 
-skip17:
+skip24:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip19
+	JEQ         skip26
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1326,9 +1838,9 @@ skip17:
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip19:
+skip26:
 	TESTQ       $+1, SI
-	JEQ         skip20
+	JEQ         skip27
 	MOVLQZX     (DI), SI
 	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1336,8 +1848,8 @@ skip19:
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip20:
-skip16:
+skip27:
+skip23:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1380,13 +1892,15 @@ skip2:
 	VMULSD       X0, X1, X0
 	VMULSD       slope+16(FP), X0, X0
 	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip4
 	VBROADCASTSD X0, Y1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+16, SI
-	JLT          skip3
+	JLT          skip5
 
-loop4:
+loop6:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
@@ -1405,47 +1919,97 @@ loop4:
 	VMOVUPS     Y2, 96(DX)(R8*8)
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
-	JGE         loop4
+	JGE         loop6
 
-skip3:
+skip5:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip5
+	JLT  skip7
 
-loop6:
+loop8:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     Y2, (DX)(R8*8)
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
-	JGE         loop6
+	JGE         loop8
 
-skip5:
+skip7:
 	ADDQ        $+4, SI
-	JEQ         skip7
+	JEQ         skip9
 	TESTQ       $+2, SI
-	JEQ         skip8
+	JEQ         skip10
 	VMOVUPS     (DX)(R8*8), X2
 	VMOVUPS     (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     X2, (DX)(R8*8)
 	ADDQ        $+2, R8
 
-skip8:
+skip10:
 	TESTQ       $+1, SI
-	JEQ         skip9
+	JEQ         skip11
 	VMOVSD      (DX)(R8*8), X2
 	VMOVSD      (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVSD      X2, (DX)(R8*8)
 	ADDQ        $+1, R8
 
+skip11:
 skip9:
-skip7:
+	JMP done3
+
+skip4:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip12
+
+loop13:
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	VMOVSD      16(DX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(DX)
+	VMOVSD      24(DX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop13
+
+skip12:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip14
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip14:
+	TESTQ       $+1, SI
+	JEQ         skip15
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip15:
+done3:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip10
+	JEQ          skip16
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -1457,13 +2021,15 @@ skip7:
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip18
 	VBROADCASTSD X2, Y2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip11
+	JLT          skip19
 
-loop12:
+loop20:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
@@ -1482,45 +2048,95 @@ loop12:
 	VMOVUPS     Y3, 96(DX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop12
+	JGE         loop20
 
-skip11:
+skip19:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip13
+	JLT  skip21
 
-loop14:
+loop22:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     Y3, (DX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop14
+	JGE         loop22
 
-skip13:
+skip21:
 	ADDQ        $+4, SI
-	JEQ         skip15
+	JEQ         skip23
 	TESTQ       $+2, SI
-	JEQ         skip16
+	JEQ         skip24
 	VMOVUPS     (DX)(DI*8), X3
 	VMOVUPS     (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     X3, (DX)(DI*8)
 	ADDQ        $+2, DI
 
-skip16:
+skip24:
 	TESTQ       $+1, SI
-	JEQ         skip17
+	JEQ         skip25
 	VMOVSD      (DX)(DI*8), X3
 	VMOVSD      (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVSD      X3, (DX)(DI*8)
 	ADDQ        $+1, DI
 
-skip17:
-skip15:
-skip10:
+skip25:
+skip23:
+	JMP done17
+
+skip18:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip26
+
+loop27:
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	VMOVSD      16(DX), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, 16(DX)
+	VMOVSD      24(DX), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop27
+
+skip26:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip28
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip28:
+	TESTQ       $+1, SI
+	JEQ         skip29
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip29:
+done17:
+skip16:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1533,7 +2149,7 @@ skip1:
 	VXORPS Y0, Y0, Y0
 	MOVSD  X0, ret+24(FP)
 	CMPQ   CX, 368(AX)
-	JGE    skip18
+	JGE    skip30
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -1545,22 +2161,24 @@ skip1:
 	VMOVSD (SI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip19
+	JEQ    skip31
 	MOVQ   136(AX), SI
 	VADDSD (SI)(DX*8), X1, X1
 
-skip19:
+skip31:
 	MOVQ   168(AX), DX
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	CMPQ   DI, $+8
+	JLT    skip33
 	MOVQ   DI, SI
 	XORL   DI, DI
 	SUBQ   $+16, SI
-	JLT    skip20
+	JLT    skip34
 
-loop21:
+loop35:
 	VMOVUPS     (BX)(DI*8), Y6
 	VMOVUPS     (DX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y2
@@ -1575,41 +2193,41 @@ loop21:
 	VFMADD231PD Y7, Y6, Y5
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop21
+	JGE         loop35
 
-skip20:
+skip34:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip22
+	JLT  skip36
 
-loop23:
+loop37:
 	VMOVUPS     (BX)(DI*8), Y6
 	VMOVUPS     (DX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop23
+	JGE         loop37
 
-skip22:
+skip36:
 	ADDQ        $+4, SI
-	JEQ         skip24
+	JEQ         skip38
 	TESTQ       $+2, SI
-	JEQ         skip25
+	JEQ         skip39
 	VMOVUPS     (BX)(DI*8), X6
 	VMOVUPS     (DX)(DI*8), X7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+2, DI
 
-skip25:
+skip39:
 	TESTQ       $+1, SI
-	JEQ         skip26
+	JEQ         skip40
 	VMOVSD      (BX)(DI*8), X6
 	VMOVSD      (DX)(DI*8), X7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+1, DI
 
-skip26:
-skip24:
+skip40:
+skip38:
 	VADDPD       Y3, Y2, Y2
 	VADDPD       Y5, Y4, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1618,54 +2236,147 @@ skip24:
 	VUNPCKHPD    X2, X2, X3
 	VADDPD       X3, X2, X2
 	VMOVAPD      X2, X2
-	VMOVAPD      X1, X1
-	VFMADD231SD  X0, X2, X1
-	MOVQ         360(AX), DX
-	VMOVSD       X1, (DX)(CX*8)
-	MOVSD        X1, ret+24(FP)
-	LEAQ         10(CX), DX
-	CMPQ         DX, 248(AX)
-	JGE          skip27
-	MOVQ         240(AX), BX
-	MOVQ         (BX)(DX*8), DX
-	MOVQ         88(AX), BX
-	PREFETCHT0   (BX)(DX*8)
-	CMPQ         120(AX), $+0
-	JEQ          skip28
-	MOVQ         112(AX), BX
-	PREFETCHT0   (BX)(DX*8)
+	JMP          done32
 
-skip28:
+skip33:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip41
+
+loop42:
+	VMOVSD      (BX), X6
+	VFMADD231SD (DX), X6, X2
+	VMOVSD      8(BX), X6
+	VFMADD231SD 8(DX), X6, X3
+	VMOVSD      16(BX), X6
+	VFMADD231SD 16(DX), X6, X4
+	VMOVSD      24(BX), X6
+	VFMADD231SD 24(DX), X6, X5
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop42
+
+skip41:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip43
+	VMOVSD      (BX), X6
+	VFMADD231SD (DX), X6, X4
+	VMOVSD      8(BX), X6
+	VFMADD231SD 8(DX), X6, X5
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip43:
+	TESTQ       $+1, SI
+	JEQ         skip44
+	VMOVSD      (BX), X6
+	VFMADD231SD (DX), X6, X3
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip44:
+	VADDSD X2, X3, X2
+	VADDSD X4, X5, X3
+	VADDSD X2, X3, X2
+
+done32:
+	VMOVAPD     X1, X1
+	VFMADD231SD X0, X2, X1
+	MOVQ        360(AX), DX
+	VMOVSD      X1, (DX)(CX*8)
+	MOVSD       X1, ret+24(FP)
+	CMPQ        8(AX), $+1048576
+	JLT         small45
+	TESTQ       $+7, CX
+	JNE         located46
+	LEAQ        32(CX), DX
+	CMPQ        DX, 248(AX)
+	JGE         skip47
+
+burst48:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip49
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip49:
 	CMPQ       144(AX), $+0
-	JEQ        skip29
+	JEQ        skip50
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip29:
-	IMULQ       80(AX), DX
-	MOVQ        (AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), CX
-	MOVQ        (AX), DX
-	MOVQ        80(AX), BX
-	MOVQ        72(AX), AX
-	IMULQ       CX, BX
-	LEAQ        (DX)(BX*8), DX
-	MOVQ        $+1024, CX
-	CMPQ        AX, CX
-	CMOVQGT     CX, AX
-	PREFETCHNTA -1(DX)(AX*8)
+skip50:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst48
+	SUBQ       $+8, CX
 
-fetch30:
-	PREFETCHNTA (DX)
-	PREFETCHNTA 64(DX)
-	ADDQ        $+128, DX
-	SUBQ        $+16, AX
-	JGT         fetch30
+skip47:
+	JMP located46
 
-skip27:
-skip18:
+small45:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip51
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip52
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip52:
+	CMPQ       144(AX), $+0
+	JEQ        skip53
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip53:
+skip51:
+located46:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip54
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), CX
+	MOVQ       (AX), DX
+	MOVQ       80(AX), BX
+	MOVQ       72(AX), AX
+	IMULQ      CX, BX
+	LEAQ       (DX)(BX*8), DX
+	MOVQ       $+1024, CX
+	CMPQ       AX, CX
+	CMOVQGT    CX, AX
+	PREFETCHT0 -1(DX)(AX*8)
+	MOVQ       $+0, CX
+
+fetch55:
+	PREFETCHT0 (DX)(CX*8)
+	ADDQ       $+8, CX
+	CMPQ       CX, AX
+	JLT        fetch55
+
+skip54:
+skip30:
 	VZEROUPPER
 	RET
 
@@ -1699,13 +2410,15 @@ skip2:
 	VMULSD       X0, X1, X0
 	VMULSD       slope+16(FP), X0, X0
 	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip4
 	VBROADCASTSD X0, Z1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+32, SI
-	JLT          skip3
+	JLT          skip5
 
-loop4:
+loop6:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
@@ -1724,25 +2437,25 @@ loop4:
 	VMOVUPS     Z2, 192(DX)(R8*8)
 	ADDQ        $+32, R8
 	SUBQ        $+32, SI
-	JGE         loop4
+	JGE         loop6
 
-skip3:
+skip5:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip5
+	JLT  skip7
 
-loop6:
+loop8:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPS     Z2, (DX)(R8*8)
 	ADDQ        $+8, R8
 	SUBQ        $+8, SI
-	JGE         loop6
+	JGE         loop8
 
-skip5:
+skip7:
 	ADDQ        $+8, SI
-	JEQ         skip7
+	JEQ         skip9
 	MOVQ        SI, R9
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R9
@@ -1753,10 +2466,60 @@ skip5:
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPD     Z2, K1, (DX)(R8*8)
 
-skip7:
+skip9:
+	JMP done3
+
+skip4:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip10
+
+loop11:
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	VMOVSD      16(DX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(DX)
+	VMOVSD      24(DX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop11
+
+skip10:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip12
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	VMOVSD      8(DX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip12:
+	TESTQ       $+1, SI
+	JEQ         skip13
+	VMOVSD      (DX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip13:
+done3:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip8
+	JEQ          skip14
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -1768,13 +2531,15 @@ skip7:
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip16
 	VBROADCASTSD X2, Z2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip9
+	JLT          skip17
 
-loop10:
+loop18:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
@@ -1793,25 +2558,25 @@ loop10:
 	VMOVUPS     Z3, 192(DX)(DI*8)
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop10
+	JGE         loop18
 
-skip9:
+skip17:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip11
+	JLT  skip19
 
-loop12:
+loop20:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPS     Z3, (DX)(DI*8)
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop12
+	JGE         loop20
 
-skip11:
+skip19:
 	ADDQ        $+8, SI
-	JEQ         skip13
+	JEQ         skip21
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -1822,8 +2587,58 @@ skip11:
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPD     Z3, K1, (DX)(DI*8)
 
-skip13:
-skip8:
+skip21:
+	JMP done15
+
+skip16:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip22
+
+loop23:
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	VMOVSD      16(DX), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, 16(DX)
+	VMOVSD      24(DX), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop23
+
+skip22:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip24
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	VMOVSD      8(DX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip24:
+	TESTQ       $+1, SI
+	JEQ         skip25
+	VMOVSD      (DX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip25:
+done15:
+skip14:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1836,7 +2651,7 @@ skip1:
 	VXORPS Z0, Z0, Z0
 	MOVSD  X0, ret+24(FP)
 	CMPQ   CX, 368(AX)
-	JGE    skip14
+	JGE    skip26
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -1848,22 +2663,24 @@ skip1:
 	VMOVSD (SI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip15
+	JEQ    skip27
 	MOVQ   136(AX), SI
 	VADDSD (SI)(DX*8), X1, X1
 
-skip15:
+skip27:
 	MOVQ   168(AX), DX
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	CMPQ   DI, $+8
+	JLT    skip29
 	MOVQ   DI, SI
 	XORL   DI, DI
 	SUBQ   $+32, SI
-	JLT    skip16
+	JLT    skip30
 
-loop17:
+loop31:
 	VMOVUPS     (BX)(DI*8), Z6
 	VMOVUPS     (DX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z2
@@ -1878,24 +2695,24 @@ loop17:
 	VFMADD231PD Z7, Z6, Z5
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop17
+	JGE         loop31
 
-skip16:
+skip30:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip18
+	JLT  skip32
 
-loop19:
+loop33:
 	VMOVUPS     (BX)(DI*8), Z6
 	VMOVUPS     (DX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z2
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop19
+	JGE         loop33
 
-skip18:
+skip32:
 	ADDQ        $+8, SI
-	JEQ         skip20
+	JEQ         skip34
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -1905,7 +2722,7 @@ skip18:
 	VMOVUPD.Z   (DX)(DI*8), K1, Z7
 	VFMADD231PD Z7, Z6, Z2
 
-skip20:
+skip34:
 	VADDPD        Z3, Z2, Z2
 	VADDPD        Z5, Z4, Z3
 	VADDPD        Z3, Z2, Z2
@@ -1916,54 +2733,147 @@ skip20:
 	VUNPCKHPD     X2, X2, X3
 	VADDPD        X3, X2, X2
 	VMOVAPD       X2, X2
-	VMOVAPD       X1, X1
-	VFMADD231SD   X0, X2, X1
-	MOVQ          360(AX), DX
-	VMOVSD        X1, (DX)(CX*8)
-	MOVSD         X1, ret+24(FP)
-	LEAQ          10(CX), DX
-	CMPQ          DX, 248(AX)
-	JGE           skip21
-	MOVQ          240(AX), BX
-	MOVQ          (BX)(DX*8), DX
-	MOVQ          88(AX), BX
-	PREFETCHT0    (BX)(DX*8)
-	CMPQ          120(AX), $+0
-	JEQ           skip22
-	MOVQ          112(AX), BX
-	PREFETCHT0    (BX)(DX*8)
+	JMP           done28
 
-skip22:
+skip29:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip35
+
+loop36:
+	VMOVSD      (BX), X6
+	VFMADD231SD (DX), X6, X2
+	VMOVSD      8(BX), X6
+	VFMADD231SD 8(DX), X6, X3
+	VMOVSD      16(BX), X6
+	VFMADD231SD 16(DX), X6, X4
+	VMOVSD      24(BX), X6
+	VFMADD231SD 24(DX), X6, X5
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop36
+
+skip35:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip37
+	VMOVSD      (BX), X6
+	VFMADD231SD (DX), X6, X4
+	VMOVSD      8(BX), X6
+	VFMADD231SD 8(DX), X6, X5
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip37:
+	TESTQ       $+1, SI
+	JEQ         skip38
+	VMOVSD      (BX), X6
+	VFMADD231SD (DX), X6, X3
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip38:
+	VADDSD X2, X3, X2
+	VADDSD X4, X5, X3
+	VADDSD X2, X3, X2
+
+done28:
+	VMOVAPD     X1, X1
+	VFMADD231SD X0, X2, X1
+	MOVQ        360(AX), DX
+	VMOVSD      X1, (DX)(CX*8)
+	MOVSD       X1, ret+24(FP)
+	CMPQ        8(AX), $+1048576
+	JLT         small39
+	TESTQ       $+7, CX
+	JNE         located40
+	LEAQ        32(CX), DX
+	CMPQ        DX, 248(AX)
+	JGE         skip41
+
+burst42:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip43
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip43:
 	CMPQ       144(AX), $+0
-	JEQ        skip23
+	JEQ        skip44
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip23:
-	IMULQ       80(AX), DX
-	MOVQ        (AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), CX
-	MOVQ        (AX), DX
-	MOVQ        80(AX), BX
-	MOVQ        72(AX), AX
-	IMULQ       CX, BX
-	LEAQ        (DX)(BX*8), DX
-	MOVQ        $+1024, CX
-	CMPQ        AX, CX
-	CMOVQGT     CX, AX
-	PREFETCHNTA -1(DX)(AX*8)
+skip44:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst42
+	SUBQ       $+8, CX
 
-fetch24:
-	PREFETCHNTA (DX)
-	PREFETCHNTA 64(DX)
-	ADDQ        $+128, DX
-	SUBQ        $+16, AX
-	JGT         fetch24
+skip41:
+	JMP located40
 
-skip21:
-skip14:
+small39:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip45
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip46
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip46:
+	CMPQ       144(AX), $+0
+	JEQ        skip47
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip47:
+skip45:
+located40:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip48
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), CX
+	MOVQ       (AX), DX
+	MOVQ       80(AX), BX
+	MOVQ       72(AX), AX
+	IMULQ      CX, BX
+	LEAQ       (DX)(BX*8), DX
+	MOVQ       $+1024, CX
+	CMPQ       AX, CX
+	CMOVQGT    CX, AX
+	PREFETCHT0 -1(DX)(AX*8)
+	MOVQ       $+0, CX
+
+fetch49:
+	PREFETCHT0 (DX)(CX*8)
+	ADDQ       $+8, CX
+	CMPQ       CX, AX
+	JLT        fetch49
+
+skip48:
+skip26:
 	VZEROUPPER
 	RET
 
@@ -2213,55 +3123,112 @@ skip17:
 	MOVQ        360(AX), DX
 	VMOVSD      X1, (DX)(CX*8)
 	MOVSD       X1, ret+24(FP)
-	LEAQ        10(CX), DX
+	CMPQ        8(AX), $+1048576
+	JLT         small18
+	TESTQ       $+7, CX
+	JNE         located19
+	LEAQ        32(CX), DX
 	CMPQ        DX, 248(AX)
-	JGE         skip18
-	MOVQ        240(AX), BX
-	MOVQ        (BX)(DX*8), DX
-	MOVQ        88(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	CMPQ        120(AX), $+0
-	JEQ         skip19
-	MOVQ        112(AX), BX
-	PREFETCHT0  (BX)(DX*8)
+	JGE         skip20
 
-skip19:
+burst21:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip22
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip22:
 	CMPQ       144(AX), $+0
-	JEQ        skip20
+	JEQ        skip23
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip23:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst21
+	SUBQ       $+8, CX
+
 skip20:
-	MOVQ        48(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        48(AX), BX
-	PREFETCHT0  8(BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), CX
-	MOVQ        (AX), DX
-	MOVQ        48(AX), BX
-	MOVQ        (BX)(CX*8), SI
-	MOVQ        8(BX)(CX*8), CX
-	MOVQ        24(AX), AX
-	SUBQ        SI, CX
-	LEAQ        (AX)(SI*4), AX
-	LEAQ        (DX)(SI*8), DX
-	MOVQ        $+1024, BX
-	CMPQ        CX, BX
-	CMOVQGT     BX, CX
-	PREFETCHNTA -1(DX)(CX*8)
-	PREFETCHNTA -1(AX)(CX*4)
+	JMP located19
 
-fetch21:
-	PREFETCHNTA (DX)
-	PREFETCHNTA 64(DX)
-	ADDQ        $+128, DX
-	PREFETCHNTA (AX)
-	ADDQ        $+64, AX
-	SUBQ        $+16, CX
-	JGT         fetch21
+small18:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip24
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip25
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip18:
+skip25:
+	CMPQ       144(AX), $+0
+	JEQ        skip26
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip26:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip24:
+located19:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip27
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), CX
+	MOVQ       (AX), DX
+	MOVQ       48(AX), BX
+	MOVQ       (BX)(CX*8), SI
+	MOVQ       8(BX)(CX*8), CX
+	MOVQ       24(AX), AX
+	SUBQ       SI, CX
+	LEAQ       (AX)(SI*4), AX
+	LEAQ       (DX)(SI*8), DX
+	MOVQ       $+1024, BX
+	CMPQ       CX, BX
+	CMOVQGT    BX, CX
+	PREFETCHT0 -1(DX)(CX*8)
+	PREFETCHT0 -1(AX)(CX*4)
+	MOVQ       $+0, BX
+
+fetch28:
+	PREFETCHT0 (DX)(BX*8)
+	PREFETCHT0 (AX)(BX*4)
+	PREFETCHT0 64(DX)(BX*8)
+	ADDQ       $+16, BX
+	CMPQ       BX, CX
+	JLT        fetch28
+
+skip27:
 skip12:
 	VZEROUPPER
 	RET
@@ -2512,55 +3479,112 @@ skip17:
 	MOVQ        360(AX), DX
 	VMOVSD      X1, (DX)(CX*8)
 	MOVSD       X1, ret+24(FP)
-	LEAQ        10(CX), DX
+	CMPQ        8(AX), $+1048576
+	JLT         small18
+	TESTQ       $+7, CX
+	JNE         located19
+	LEAQ        32(CX), DX
 	CMPQ        DX, 248(AX)
-	JGE         skip18
-	MOVQ        240(AX), BX
-	MOVQ        (BX)(DX*8), DX
-	MOVQ        88(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	CMPQ        120(AX), $+0
-	JEQ         skip19
-	MOVQ        112(AX), BX
-	PREFETCHT0  (BX)(DX*8)
+	JGE         skip20
 
-skip19:
+burst21:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip22
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip22:
 	CMPQ       144(AX), $+0
-	JEQ        skip20
+	JEQ        skip23
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip23:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst21
+	SUBQ       $+8, CX
+
 skip20:
-	MOVQ        48(AX), BX
-	PREFETCHT0  (BX)(DX*8)
-	MOVQ        48(AX), BX
-	PREFETCHT0  8(BX)(DX*8)
-	MOVQ        240(AX), DX
-	MOVQ        40(DX)(CX*8), CX
-	MOVQ        (AX), DX
-	MOVQ        48(AX), BX
-	MOVQ        (BX)(CX*8), SI
-	MOVQ        8(BX)(CX*8), CX
-	MOVQ        24(AX), AX
-	SUBQ        SI, CX
-	LEAQ        (AX)(SI*4), AX
-	LEAQ        (DX)(SI*8), DX
-	MOVQ        $+1024, BX
-	CMPQ        CX, BX
-	CMOVQGT     BX, CX
-	PREFETCHNTA -1(DX)(CX*8)
-	PREFETCHNTA -1(AX)(CX*4)
+	JMP located19
 
-fetch21:
-	PREFETCHNTA (DX)
-	PREFETCHNTA 64(DX)
-	ADDQ        $+128, DX
-	PREFETCHNTA (AX)
-	ADDQ        $+64, AX
-	SUBQ        $+16, CX
-	JGT         fetch21
+small18:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip24
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip25
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
-skip18:
+skip25:
+	CMPQ       144(AX), $+0
+	JEQ        skip26
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip26:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip24:
+located19:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip27
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), CX
+	MOVQ       (AX), DX
+	MOVQ       48(AX), BX
+	MOVQ       (BX)(CX*8), SI
+	MOVQ       8(BX)(CX*8), CX
+	MOVQ       24(AX), AX
+	SUBQ       SI, CX
+	LEAQ       (AX)(SI*4), AX
+	LEAQ       (DX)(SI*8), DX
+	MOVQ       $+1024, BX
+	CMPQ       CX, BX
+	CMOVQGT    BX, CX
+	PREFETCHT0 -1(DX)(CX*8)
+	PREFETCHT0 -1(AX)(CX*4)
+	MOVQ       $+0, BX
+
+fetch28:
+	PREFETCHT0 (DX)(BX*8)
+	PREFETCHT0 (AX)(BX*4)
+	PREFETCHT0 64(DX)(BX*8)
+	ADDQ       $+16, BX
+	CMPQ       BX, CX
+	JLT        fetch28
+
+skip27:
 skip12:
 	VZEROUPPER
 	RET

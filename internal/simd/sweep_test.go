@@ -11,7 +11,7 @@ import (
 
 // randomSweep returns a sweep whose rows and coefficients end at guard pages.
 func randomSweep(t *testing.T, seed uint64) *Sweep {
-	const rows, steps = 9, 30
+	const rows, steps = 9, 50
 	rng := rand.New(rand.NewPCG(seed, 0))
 	numbers := func(n int, low, high float64) []float64 { return guarded(t, uniform[float64](rng, n, low, high), true) }
 	cols := int(1 + seed/16)
@@ -28,7 +28,9 @@ func randomSweep(t *testing.T, seed uint64) *Sweep {
 		}
 		size = len(s.Indices)
 	}
-	s.Values = numbers(size, -1, 1)
+	if s.Values = numbers(size, -1, 1); seed%101 == 0 { // large data are prefetched in another way
+		s.Values = slices.Concat(s.Values, make([]float64, 1<<20))
+	}
 	if seed&2 != 0 {
 		s.Weights, s.WeightScale = numbers(rows, 0, 2), 0.7
 	}
@@ -45,6 +47,7 @@ func randomSweep(t *testing.T, seed uint64) *Sweep {
 	for range steps + rng.IntN(3) {
 		s.Rows = append(s.Rows, rng.IntN(rows))
 	}
+	s.Rows = guarded(t, s.Rows, true)
 	return s
 }
 

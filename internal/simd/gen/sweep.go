@@ -25,11 +25,6 @@ func init() {
 	)
 }
 
-const (
-	rowsAhead     = 5    // how far ahead a row's values are prefetched; what locates them, twice as far
-	prefetchLimit = 1024 // values of one row; the CPU finds the rest by itself
-)
-
 // A scalar is a register whose first lane holds a float64.
 type scalar = reg.VecVirtual
 
@@ -119,55 +114,98 @@ func (s *sweep) row(later int) row {
 	return r
 }
 
-func (s *sweep) prefetch() {
-	far := s.GP64()
-	s.LEAQ(at(s.k, 2*rowsAhead), far)
-	s.CMPQ(far, s.length("Rows"))
-	s.unless(s.JGE, func() {
-		i := s.word(s.item("Rows", far))
-		s.PREFETCHT0(s.item("Y", i))
-		for _, name := range []string{"Weights", "Offsets"} {
-			s.given(name, func() { s.PREFETCHT0(s.item(name, i)) })
-		}
-		if s.sparse {
-			s.PREFETCHT0(s.item("Starts", i))
-			s.PREFETCHT0(s.item("Starts", i).Offset(8))
-		} else {
-			s.IMULQ(s.field("Stride"), i)
-			s.PREFETCHT0(s.item("Values", i)) // which starts the page walk early
-		}
+// within runs body if Rows has an entry so many after k.
+func (s *sweep) within(later int, body func()) {
+	k := s.GP64()
+	s.LEAQ(at(s.k, later), k)
+	s.CMPQ(k, s.length("Rows"))
+	s.unless(s.JGE, body)
+}
 
-		r, limit := s.row(rowsAhead), s.word(imm(prefetchLimit))
-		s.CMPQ(r.count, limit)
-		s.CMOVQGT(limit, r.count)
-		s.PREFETCHNTA(s.element(r.values, r.count).Offset(-1))
-		if s.sparse {
-			s.PREFETCHNTA(operand.Mem{Base: r.indices, Index: r.count, Scale: 4, Disp: -1})
-		}
-		top := s.label("fetch")
+// prefetch brings in the rows to come in three stages: what locates them, the pages
+// at their ends, and their values. The CPU stalls while it looks up a page, so for
+// large data the first two stages take several rows at once, and the stalls overlap.
+func (s *sweep) prefetch() {
+	const locate, page, values, burst = 24, 12, 4, 8 // in rows
+	const large, longest = 1 << 20, 1024             // values; the CPU finds the rest of a row itself
+	small, done := s.label("small"), s.label("located")
+	s.CMPQ(s.length("Values"), imm(large))
+	s.JLT(small)
+	s.TESTQ(imm(burst-1), s.k)
+	s.JNE(done)
+	s.within(locate+burst, func() {
+		top := s.label("burst")
 		s.mark(top)
-		s.PREFETCHNTA(at(r.values, 0))
-		s.PREFETCHNTA(at(r.values, 64))
-		s.ADDQ(imm(128), r.values)
-		if s.sparse {
-			s.PREFETCHNTA(at(r.indices, 0))
-			s.ADDQ(imm(64), r.indices)
+		s.prefetchPlace(locate)
+		r := s.row(page)
+		s.prefetchValue(r, s.word(imm(0)), 0)
+		s.prefetchValue(r, r.count, -1)
+		s.INCQ(s.k)
+		s.TESTQ(imm(burst-1), s.k)
+		s.JNE(top)
+		s.SUBQ(imm(burst), s.k)
+	})
+	s.JMP(done)
+	s.mark(small)
+	s.within(page, func() { s.prefetchPlace(page) })
+	s.mark(done)
+
+	s.within(values, func() {
+		r, most, top, step := s.row(values), s.word(imm(longest)), s.label("fetch"), 8
+		s.CMPQ(r.count, most)
+		s.CMOVQGT(most, r.count)
+		s.prefetchValue(r, r.count, -1)
+		at := s.word(imm(0))
+		s.mark(top)
+		if s.prefetchValue(r, at, 0); s.sparse { // a line of indices goes with two of values
+			s.PREFETCHT0(s.element(r.values, at).Offset(64))
+			step *= 2
 		}
-		s.SUBQ(imm(16), r.count)
-		s.JGT(top)
+		s.ADDQ(imm(step), at)
+		s.CMPQ(at, r.count)
+		s.JLT(top)
 	})
 }
 
-// nonZeros runs body on each stored value of a sparse row and its place in w.
-func (s *sweep) nonZeros(r row, w integer, body func(slot int, x, w operand.Mem)) {
-	count, values, indices := s.copy(r.count), s.copy(r.values), s.copy(r.indices)
+// prefetchPlace fetches all but the values of the row so many after k.
+func (s *sweep) prefetchPlace(later int) {
+	i := s.word(s.item("Rows", s.k).Offset(8 * later))
+	s.PREFETCHT0(s.item("Y", i))
+	for _, name := range []string{"Weights", "Offsets"} {
+		s.given(name, func() { s.PREFETCHT0(s.item(name, i)) })
+	}
+	if s.sparse {
+		start := s.item("Starts", i)
+		s.PREFETCHT0(start)
+		s.PREFETCHT0(start.Offset(8))
+	}
+}
+
+func (s *sweep) prefetchValue(r row, at integer, bytes int) {
+	if s.PREFETCHT0(s.element(r.values, at).Offset(bytes)); s.sparse {
+		s.PREFETCHT0(operand.Mem{Base: r.indices, Index: at, Scale: 4, Disp: bytes})
+	}
+}
+
+// singly runs body on each stored value of a row and its place in w.
+func (s *sweep) singly(r row, w integer, body func(slot int, x, w operand.Mem)) {
+	count, values := s.copy(r.count), s.copy(r.values)
+	places, size := w, 8
+	if s.sparse {
+		places, size = r.indices, 4
+	}
+	places = s.copy(places)
 	run := func(first, n int) {
 		for k := range n {
-			j := s.GP64()
-			s.MOVLQZX(at(indices, 4*k), j)
-			body(first+k, at(values, 8*k), s.element(w, j))
+			place := at(places, size*k)
+			if s.sparse {
+				j := s.GP64()
+				s.MOVLQZX(place, j)
+				place = s.element(w, j)
+			}
+			body(first+k, at(values, 8*k), place)
 		}
-		s.ADDQ(imm(4*n), indices)
+		s.ADDQ(imm(size*n), places)
 		s.ADDQ(imm(8*n), values)
 	}
 	s.countDown(count, 4, func() { run(0, 4) })
@@ -177,30 +215,48 @@ func (s *sweep) nonZeros(r row, w integer, body func(slot int, x, w operand.Mem)
 	}
 }
 
+// byWidth runs narrow for a row that is sparse or too short to repay vectors, and otherwise wide.
+func (s *sweep) byWidth(r row, narrow, wide func()) {
+	if s.sparse {
+		narrow()
+		return
+	}
+	done := s.label("done")
+	s.CMPQ(r.count, imm(8))
+	s.unless(s.JLT, func() {
+		wide()
+		s.JMP(done)
+	})
+	narrow()
+	s.mark(done)
+}
+
 // dot is x·W.
 func (s *sweep) dot(r row) scalar {
-	w, sums := s.base("W"), []vector{s.zero(), s.zero(), s.zero(), s.zero()}
-	if s.sparse {
-		s.nonZeros(r, w, func(slot int, x, w operand.Mem) { s.VFMADD231SD(w, s.sd("VMOVSD", x), sums[slot].AsX()) })
+	w, sums, dot := s.base("W"), []vector{s.zero(), s.zero(), s.zero(), s.zero()}, s.XMM()
+	s.byWidth(r, func() {
+		s.singly(r, w, func(slot int, x, w operand.Mem) { s.VFMADD231SD(w, s.sd("VMOVSD", x), sums[slot].AsX()) })
 		pair := func(k int) scalar { return s.sd("VADDSD", sums[k].AsX(), sums[k+1].AsX()) }
-		return s.sd("VADDSD", pair(0), pair(2))
-	}
-	s.each(s.copy(r.count), len(sums), func(p span) { s.addProduct(sums[p.slot], p.load(r.values), p.load(w)) })
-	return s.sd("VMOVAPD", s.sum(s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3]))).AsX())
+		s.VADDSD(pair(0), pair(2), dot)
+	}, func() {
+		s.each(s.copy(r.count), len(sums), func(p span) { s.addProduct(sums[p.slot], p.load(r.values), p.load(w)) })
+		s.VMOVAPD(s.sum(s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3]))).AsX(), dot)
+	})
+	return dot
 }
 
 // axpy adds a·x to the named vector.
 func (s *sweep) axpy(a scalar, r row, name string) {
 	w := s.base(name)
-	if s.sparse {
-		s.nonZeros(r, w, func(_ int, x, w operand.Mem) { s.VMOVSD(s.fma(a, x, w), w) })
-		return
-	}
-	wide := s.value("VBROADCASTSD", a)
-	s.each(s.copy(r.count), 4, func(p span) {
-		v := p.load(w)
-		s.addProduct(v, wide, p.load(r.values))
-		p.store(w, v)
+	s.byWidth(r, func() {
+		s.singly(r, w, func(_ int, x, w operand.Mem) { s.VMOVSD(s.fma(a, x, w), w) })
+	}, func() {
+		wide := s.value("VBROADCASTSD", a)
+		s.each(s.copy(r.count), 4, func(p span) {
+			v := p.load(w)
+			s.addProduct(v, wide, p.load(r.values))
+			p.store(w, v)
+		})
 	})
 }
 
