@@ -6,8 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/sparse"
 )
 
 // A Streamer is a model that can learn from a stream, such as Logistic or Network.
@@ -17,18 +22,18 @@ type Streamer[Model any] interface {
 
 // FitChunks fits a model to more rows than fit in memory, such as those of
 // dataset.Chunks. It feeds them to the model's stream under a nil schedule, and
-// returns the average. Unlike Fit, it does not check how near that is to the optimum.
+// returns the average, which is near the optimum but not checked against it.
 //
 // It ranges over the chunks Settings.Epochs times, by default once. Unless the
-// sampling is InOrder, the default ShuffleBuffer holds about 16 MB of rows. With a
-// Checkpoint it saves between chunks, and resumes. If it is cut short, it returns
-// the model so far beside the error.
+// sampling is InOrder, the default ShuffleBuffer holds about 16 MB of rows, and rows
+// whose order outlasts it, as in a file sorted by label, give ErrNotConverged. With
+// a Checkpoint it saves and resumes. Beside an error it returns any model so far.
 func FitChunks[Model any](ctx context.Context, model Streamer[Model], chunks iter.Seq2[Data, error], settings *Settings) (fitted Model, err error) {
 	f := chunkFit[Model]{model: model, settings: *cmp.Or(settings, &Settings{})}
 	epochs := cmp.Or(f.settings.Epochs, 1)
 	f.settings.Epochs = 0
-	err = cmp.Or(checkSize("Settings.Epochs", epochs), require(!isNil(model) && chunks != nil, "the model or its chunks", "nil", "set"))
-	for epoch := 0; epoch < epochs && err == nil; epoch = max(epoch+1, f.epoch) {
+	err = cmp.Or(checkSize("Settings.Epochs", epochs), require(ctx != nil && !isNil(model) && chunks != nil, "an argument of FitChunks", "nil", "set"))
+	for epoch := 0; epoch < epochs && err == nil; epoch = f.epoch {
 		err = f.pass(ctx, chunks, epoch)
 	}
 	if f.stream != nil {
@@ -50,7 +55,7 @@ const chunkPosition = "epoch %d, row %d"
 
 // pass feeds those rows of an epoch that no checkpoint holds.
 func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error], epoch int) error {
-	var row int64
+	var sample rowSample
 	for chunk, err := range chunks {
 		if err == nil && len(chunk.Y) == 0 && isNil(chunk.X) {
 			continue
@@ -61,33 +66,31 @@ func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error
 		if err != nil || epoch < f.epoch {
 			return err
 		}
-		first := row
-		if row += int64(len(chunk.Y)); first < f.row {
-			if row > f.row {
-				return fmt.Errorf("sgd: the checkpoint ends at row %d, inside a chunk; keep the size of the chunks", f.row)
-			} else if err := ctx.Err(); err != nil {
-				return err
-			}
-			continue
+		before := f.stream.Rows()
+		err = f.stream.feed(ctx, chunk, int(min(f.row-sample.seen, int64(len(chunk.Y)))))
+		if f.row += f.stream.Rows() - before; err != nil && errors.Is(err, ctx.Err()) {
+			return cmp.Or(f.save(), err)
+		} else if err != nil {
+			return fmt.Errorf("%w (in the chunk from row %d)", err, sample.seen)
 		}
-		if err := f.stream.Feed(ctx, chunk); err != nil {
-			return fmt.Errorf("%w, in the chunk that starts at row %d", err, first)
-		}
-		if f.row = row; f.settings.Checkpoint != nil && f.settings.Checkpoint.Due(int(f.stream.Rows())) {
+		if sample.add(chunk, min(f.settings.ShuffleBuffer/8, 2000)); f.settings.Checkpoint != nil && f.settings.Checkpoint.Due(f.stream.driver.T) {
 			if err := f.save(); err != nil {
 				return err
 			}
 		}
 	}
 	switch {
-	case row == 0 && epoch == 0:
+	case sample.seen == 0 && epoch == 0:
 		return errors.New("sgd: the data have no rows")
-	case row == 0:
+	case sample.seen == 0:
 		return errors.New("sgd: the chunks can be read only once, but Settings.Epochs asks for more")
-	case row < f.row:
-		return fmt.Errorf("sgd: the checkpoint ends at row %d, but the data have %d", f.row, row)
+	case sample.seen < f.row:
+		return fmt.Errorf("sgd: the checkpoint ends at row %d, but the data have %d", f.row, sample.seen)
 	}
 	if err := f.stream.Flush(ctx); err != nil {
+		return err
+	}
+	if err := f.checkOrder(sample); err != nil {
 		return err
 	}
 	f.epoch, f.row = epoch+1, 0
@@ -118,4 +121,56 @@ func (f *chunkFit[Model]) save() error {
 		return nil
 	}
 	return f.stream.Checkpoint(fmt.Sprintf(chunkPosition, f.epoch, f.row))
+}
+
+// checkOrder finds a model that has followed the latest rows and forgotten the rest.
+// Any other does at least as well on a sample of them all as it did while learning.
+func (f *chunkFit[Model]) checkOrder(sample rowSample) error {
+	if sample.seen <= int64(f.settings.ShuffleBuffer) || len(sample.rows) < 2 {
+		return nil
+	}
+	losses, err := f.stream.losses(sample.rows)
+	if err != nil {
+		return err
+	}
+	learning := f.stream.guard.total.sum / f.stream.guard.total.count
+	if now, spread := stat.MeanStdDev(losses, nil); now > learning+math.Abs(learning)/4+5*spread/math.Sqrt(float64(len(losses))) {
+		return fmt.Errorf("%w: the loss was %.3g while learning, but is %.3g on a sample of all the rows, so they are in some order; "+
+			"shuffle the file, or raise Settings.ShuffleBuffer from %d", ErrNotConverged, learning, now, f.settings.ShuffleBuffer)
+	}
+	return nil
+}
+
+// A rowSample holds copies of some of the rows seen, each as likely as any other.
+type rowSample struct {
+	rows []Data
+	seen int64
+}
+
+func (s *rowSample) add(chunk Data, size int) {
+	x := table.Of(chunk.X)
+	for i := range x.Rows {
+		s.seen++
+		if slot := loop.Hash(uint64(s.seen)) % uint64(s.seen); len(s.rows) < size {
+			s.rows = append(s.rows, copyRow(chunk, &x, i))
+		} else if slot < uint64(size) {
+			s.rows[slot] = copyRow(chunk, &x, i)
+		}
+	}
+}
+
+func copyRow(d Data, x *table.Table, i int) Data {
+	pick := func(column []float64) []float64 {
+		if column == nil {
+			return nil
+		}
+		return []float64{column[i]}
+	}
+	var indices []int32
+	var values []float64
+	for j, v := range x.NonZeros(i) {
+		indices, values = append(indices, int32(j)), append(values, v)
+	}
+	row, _ := sparse.NewCSR(1, x.Cols, []int{0, len(values)}, indices, values) // the columns rise
+	return Data{X: row, Y: pick(d.Y), Weights: pick(d.Weights), Offset: pick(d.Offset)}
 }

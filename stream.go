@@ -42,7 +42,7 @@ type Stream[Chunk, Model any] struct {
 	start    []float64
 	driver   *descent.Driver
 	stepper  Stepper
-	guard    guard
+	guard    streamGuard
 	err      error // that ended the stream
 }
 
@@ -150,13 +150,17 @@ func (s *Stream[Chunk, Model]) build() error {
 // Rows tells how many were taken, and the stream can go on. After ErrDiverged it
 // takes no more rows, and its models are the last good ones.
 func (s *Stream[Chunk, Model]) Feed(ctx context.Context, chunk Chunk) error {
+	return s.feed(ctx, chunk, 0)
+}
+
+func (s *Stream[Chunk, Model]) feed(ctx context.Context, chunk Chunk, at int) error {
 	defer s.take()()
 	n, err := s.source.offer(chunk)
 	if err = cmp.Or(s.err, err); err == nil {
 		err = s.learn(ctx)
 	}
 	batch := s.settings.BatchSize
-	for at := 0; at < n && err == nil; {
+	for at < n && err == nil {
 		least, most := s.source.sizes(max(batch, s.settings.ShuffleBuffer))
 		if least = (least + batch - 1) / batch * batch; s.settings.ShuffleBuffer > 0 {
 			most = least
@@ -215,6 +219,18 @@ func (s *Stream[Chunk, Model]) learn(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// bind readies the engine for the held rows.
+func (s *Stream[Chunk, Model]) bind() error {
+	for {
+		if stale, err := s.source.bind(); !stale || err != nil {
+			return err
+		}
+		if err := s.build(); err != nil {
+			return err
+		}
+	}
+}
+
 var errStreamPanicked = errors.New("sgd: the stream has ended, as a step panicked")
 
 // stretch takes a few milliseconds of steps. Any error ends the stream.
@@ -225,13 +241,9 @@ func (s *Stream[Chunk, Model]) stretch(bound bool) (err error) {
 	err = errStreamPanicked
 	defer func() { s.err = err }()
 
-	for stale := !bound; stale; {
-		var failure error
-		if stale, failure = s.source.bind(); stale && failure == nil {
-			failure = s.build()
-		}
-		if failure != nil {
-			return failure
+	if !bound {
+		if err := s.bind(); err != nil {
+			return err
 		}
 	}
 	batch, began := s.settings.BatchSize, time.Now()
@@ -249,30 +261,6 @@ func (s *Stream[Chunk, Model]) stretch(bound bool) (err error) {
 		s.source.release()
 	}
 	return failure
-}
-
-// checkDivergence ends a stream whose loss on the latest rows is beyond recovery.
-// Now and then it keeps the iterates, if they look sound, to fall back on.
-func (s *Stream[Chunk, Model]) checkDivergence(loss float64, rows []int) error {
-	const blowUp = 1e12
-	g, t, sound := &s.guard, s.driver.T, finite(loss)
-	if loss > blowUp*max(g.lowest, 1) {
-		first := s.problem.Add(make([]float64, len(s.start)), s.start, rows, 0, false) / float64(len(rows))
-		g.lowest = max(g.lowest, math.Abs(first))
-		sound = loss <= blowUp*max(g.lowest, 1)
-	}
-	if g.recent.add(loss, len(rows)); sound && t >= g.next {
-		theta, average := s.read()
-		mean := g.recent.take()
-		if sound = finite(theta...); sound && mean <= g.before+math.Abs(g.before) {
-			g.final, g.average = theta, average
-		}
-		g.before, g.next = mean, t+min(t, max(len(theta), 1<<14))
-	}
-	if !sound {
-		return fmt.Errorf("%w: by step %d, the loss is %.4g; lower the rate, scale the inputs, or use a nil schedule", ErrDiverged, t, loss)
-	}
-	return nil
 }
 
 // read returns new copies of θ and of its average, which is θ if none is kept.

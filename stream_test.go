@@ -469,7 +469,7 @@ func TestFitChunksResumesAndShuffles(t *testing.T) {
 			}
 		}
 	}
-	model, settings := sgd.Linear{Loss: loss.Logistic{}, Classify: true}, sgd.Settings{Epochs: 3}
+	model, settings := sgd.Linear{Loss: loss.Logistic{}, Classify: true}, sgd.Settings{Epochs: 4}
 	want := stepsMust[*sgd.LinearModel](t)(sgd.FitChunks(context.Background(), model, chunks(-1), &settings))
 	if accuracy := score.Accuracy(data.Y, stepsMust[[]float64](t)(want.Predict(data.X))); accuracy < 0.68 {
 		t.Errorf("on rows sorted by label, the accuracy is %v", accuracy)
@@ -480,9 +480,27 @@ func TestFitChunksResumesAndShuffles(t *testing.T) {
 			t.Fatalf("got %v, %v", got, err)
 		}
 	}
+	if _, err := sgd.FitChunks(streamCancelAfter{context.Background(), new(22)}, model, chunks(-1), &settings); !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v, want a cancellation", err)
+	}
 	for range 2 {
 		if got := stepsMust[*sgd.LinearModel](t)(sgd.FitChunks(context.Background(), model, chunks(-1), &settings)); !reflect.DeepEqual(got, want) {
 			t.Error("the resumed fit has other bits")
+		}
+	}
+}
+
+func TestFitChunksReportsAnOrderBeyondItsBuffer(t *testing.T) {
+	const n = 20_000
+	data := stepsData(rand.New(rand.NewPCG(1, 19)), n, 12, 2)
+	order := make([]int, n)
+	floats.Argsort(slices.Clone(data.Y), order)
+	for want, data := range map[error]sgd.Data{nil: data, sgd.ErrNotConverged: stepsMust[sgd.Data](t)(dataset.Select(data, order))} {
+		chunks, settings := func(yield func(sgd.Data, error) bool) { yield(data, nil) }, &sgd.Settings{ShuffleBuffer: 2000}
+		_, linearErr := sgd.FitChunks(context.Background(), sgd.Logistic{}, chunks, settings)
+		_, networkErr := sgd.FitChunks(context.Background(), sgd.Network{Hidden: []int{8}, Classify: true}, chunks, settings)
+		if !errors.Is(linearErr, want) || !errors.Is(networkErr, want) {
+			t.Errorf("got %v and %v, want %v", linearErr, networkErr, want)
 		}
 	}
 }

@@ -44,7 +44,8 @@ func (s *Stream[Chunk, Model]) Position() string {
 }
 
 func (s *Stream[Chunk, Model]) state(position *[]byte, fed *uint64) State {
-	state := State{"position": position, "rows": fed, "source": s.source.state(), "window": s.window.State(), "t": &s.driver.T}
+	state := State{"position": position, "rows": fed, "source": s.source.state(), "window": s.window.State(), "t": &s.driver.T,
+		"loss": State{"sum": &s.guard.total.sum, "rows": &s.guard.total.count}}
 	if s.driver.T > 0 { // before that, the engine may yet be replaced
 		state["method"] = s.driver.State()
 	}

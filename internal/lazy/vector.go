@@ -59,7 +59,8 @@ func New(theta []float64, l1, l2 float64, average bool) *Vector {
 }
 
 // NewWeighted is New with penalties for each coordinate, where nil means none.
-// A Tick takes time in proportion to the number of distinct values in l2.
+// A Tick takes time in proportion to the number of distinct values in l2, so
+// it returns nil if they are too many to gain anything.
 func NewWeighted(theta, l1, l2 []float64, average bool) *Vector {
 	v := New(theta, 0, 0, average)
 	if l1 != nil {
@@ -74,7 +75,9 @@ func NewWeighted(theta, l1, l2 []float64, average bool) *Vector {
 			if _, ok := classes[l2]; !ok {
 				classes[l2], v.clocks = int32(len(v.clocks)), append(v.clocks, clock{l2: l2, scale: 1})
 			}
-			v.class[j] = classes[l2]
+			if v.class[j] = classes[l2]; len(classes) > 8+len(theta)/32 {
+				return nil
+			}
 		}
 		v.window = max(len(theta)/len(v.clocks), minWindow)
 	}

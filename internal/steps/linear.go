@@ -37,6 +37,7 @@ func NewLinear(p *linear.Problem, spec rule.Spec, batch int, start []float64, av
 }
 
 func (e *fused) Steps(b *loop.Batches) (loss float64, err error) {
+	e.every, e.skips = lossEvery(b), 0
 	sweepable := b.Size == 1 && e.p.Outputs == 1 && e.p.L1 == 0
 	for k, end := 0, b.Len(); k < end; {
 		if sweepable {
@@ -113,9 +114,9 @@ func (e *fused) sweep(b *loop.Batches, first int) (steps int, sum float64) {
 	if p.Intercept {
 		e.intercept[0], e.average[0] = s.Intercept, s.Average
 	}
-	for k := 0; k < steps; k += 2 * lossEvery {
+	for k := 0; k < steps; k += e.every {
 		if i := s.Rows[k]; p.Weight(i) > 0 {
-			sum += float64(min(2*lossEvery, steps-k)) * p.Weight(i) * p.Loss.Value(s.Z[k], p.Y[i])
+			sum += float64(min(e.every, steps-k)) * p.Weight(i) * p.Loss.Value(s.Z[k], p.Y[i])
 		}
 	}
 	return steps, sum

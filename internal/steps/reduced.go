@@ -112,7 +112,13 @@ func NewSVRG(p *objective.Problem, terms Terms, start []float64, automatic, aver
 		defer e.subtractNoted(grad, theta, len(rows))
 		return addGradient(grad, theta, rows, 0)
 	}
-	terms.prepare = e.prepare
+	prepare := terms.prepare
+	terms.prepare = func(b *loop.Batches, k int) (err error) {
+		if prepare != nil {
+			err = prepare(b, k)
+		}
+		return cmp.Or(err, e.renew(len(b.Batch(k))), e.prepare(b, k))
+	}
 	e.engine = newSparse(terms, e, lazy.New(start, 0, 0, average), p.Dim)
 	return e.engine, nil
 }
@@ -133,8 +139,8 @@ func (e *svrg) subtractNoted(grad, theta []float64, rows int) {
 	e.adapt(smoothness, 0.5, rows)
 }
 
-// prepare renews the anchor when that is due.
-func (e *svrg) prepare(b *loop.Batches, k int) (err error) {
+// renew moves the anchor, if that is due before a step on so many rows.
+func (e *svrg) renew(rows int) (err error) {
 	if e.left <= 0 {
 		e.engine.Read(e.anchor, nil)
 		_, err = e.problem.Evaluate(e.mean, e.anchor, nil)
@@ -142,8 +148,8 @@ func (e *svrg) prepare(b *loop.Batches, k int) (err error) {
 		probe := 1e-9 * (1 + floats.Norm(e.anchor, 2)) / cmp.Or(floats.Norm(e.mean, 2), 1)
 		e.left, e.eta = 2*e.problem.Rows, cmp.Or(e.eta, probe)
 	}
-	e.left -= len(b.Batch(k))
-	return cmp.Or(err, e.reduced.prepare(b, k))
+	e.left -= rows
+	return err
 }
 
 func (e *svrg) state() loop.State {
@@ -168,8 +174,7 @@ func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, autom
 	}
 	m := &saga{reduced: step, slopes: newSlopes(model), noted: make([]float64, p.Rows*model.Outputs)}
 	terms.AddGradient, terms.prepare = m.addChange, func(b *loop.Batches, k int) error {
-		prefetch(model, b.Rows, k*b.Size)
-		return m.prepare(b, k)
+		return cmp.Or(m.slopes.prepare(b, k), m.reduced.prepare(b, k))
 	}
 	return newSparse(terms, m, lazy.New(start, 0, 0, average), p.Dim), nil
 }

@@ -2,22 +2,32 @@ package steps
 
 import (
 	"github.com/sgd/sgd/internal/linear"
+	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/simd"
 )
 
-// A loss takes longer than the rest of a row's step, and is only reported, so the
-// engines of linear models work out one in so many.
-const lossEvery = 31
+// lossEvery returns how many rows share one loss. A loss takes longer than the rest
+// of a row's step, and is only reported, so a sample serves for a long stretch.
+func lossEvery(b *loop.Batches) int { return min(len(b.Rows)/32, 128) | 1 }
 
 // slopes finds ∂fᵢ/∂z for single rows of a linear problem.
 type slopes struct {
-	p      *linear.Problem
-	z      []float64
-	skips  int
-	latest float64
+	p            *linear.Problem
+	z            []float64
+	every, skips int
+	latest       float64
 }
 
 func newSlopes(p *linear.Problem) slopes { return slopes{p: p, z: make([]float64, p.Outputs)} }
+
+// prepare is Terms.prepare.
+func (s *slopes) prepare(b *loop.Batches, k int) error {
+	if k == 0 {
+		s.every, s.skips = lossEvery(b), 0
+	}
+	prefetch(s.p, b.Rows, k*b.Size)
+	return nil
+}
 
 // predict sets z to row i's linear predictors.
 func (s *slopes) predict(theta []float64, i int) {
@@ -33,7 +43,7 @@ func (s *slopes) predict(theta []float64, i int) {
 // differentiate replaces row i's linear predictors with its slopes, and returns the loss of a recent row.
 func (s *slopes) differentiate(z []float64, i int) (loss float64) {
 	if s.skips--; s.skips < 0 || len(z) > 1 {
-		s.skips, s.latest = lossEvery-1, s.p.Slopes(z, i)
+		s.skips, s.latest = s.every-1, s.p.Slopes(z, i)
 	} else if weight := s.p.Weight(i); weight > 0 {
 		z[0] = weight * s.p.Loss.Slope(z[0], s.p.Y[i])
 	} else {

@@ -42,7 +42,9 @@ func NewSparse(terms Terms, spec rule.Spec, start []float64, average bool) loop.
 	switch {
 	case penalty.Project != nil:
 	case spec.Kind == rule.Plain:
-		return newSparse(terms, &plain{penalty}, lazy.NewWeighted(start, penalty.L1, penalty.L2, average), len(start))
+		if vector := lazy.NewWeighted(start, penalty.L1, penalty.L2, average); vector != nil {
+			return newSparse(terms, &plain{penalty}, vector, len(start))
+		}
 	case spec.Kind == rule.Adaptive && spec.Beta2 == 1 && penalty.L2 == nil:
 		m := &adaGrad{penalty, spec, make([]float64, len(start)), slices.Clone(penalty.L1)}
 		for j := range m.weight {

@@ -37,11 +37,7 @@ func LinearTerms(p *linear.Problem) Terms {
 		return w
 	}
 	slopes := newSlopes(p)
-	terms := Terms{AddGradient: slopes.addGradient, Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}, distinct: true}
-	terms.prepare = func(b *loop.Batches, k int) error {
-		prefetch(p, b.Rows, k*b.Size)
-		return nil
-	}
+	terms := Terms{AddGradient: slopes.addGradient, prepare: slopes.prepare, Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}, distinct: true}
 	if p.X.Sparse != nil {
 		terms.Support = func(dst []int, i int) []int {
 			index, _ := p.X.Sparse.Row(i)
