@@ -58,3 +58,21 @@ func (o *optimizer) join() error {
 	}
 	return nil
 }
+
+// vote reports, for each of up to four flags, whether any rank has it set.
+func (o *optimizer) vote(flags ...bool) (raised [4]bool, err error) {
+	if copy(raised[:], flags); o.group == nil {
+		return raised, nil
+	}
+	counts := make([]float64, len(flags))
+	for k, flag := range flags {
+		if flag {
+			counts[k] = 1
+		}
+	}
+	err = o.group.Sum(counts)
+	for k, count := range counts {
+		raised[k] = count > 0
+	}
+	return raised, err
+}

@@ -139,7 +139,7 @@ func (p *problem) epochs(s *Settings) (descent.Epochs, error) {
 	switch s.Sampling {
 	case Independent:
 		e.Order = descent.Independent
-		return e, nil
+		return e, require(e.Batch <= max(p.Total, 1<<24), "Settings.BatchSize", e.Batch, "at most the number of rows, or 2²⁴")
 	case InOrder:
 		e.Order = descent.InOrder
 	case FullBatch:

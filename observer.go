@@ -27,7 +27,7 @@ type Snapshot struct {
 	Steps   int           // the budget, or 0 if the run does not know its length
 	Passes  float64       // as in Result
 	Elapsed time.Duration // without the observer's time
-	Loss    float64       // the mean F on the batches since the last call, or a solver's F; NaN at the start
+	Loss    float64       // an estimate of F from the batches since the last call, or a solver's F; NaN at the start
 	Gap     float64       // the relative gap, or NaN if it is not known
 	Done    bool          // the run has ended, well or badly; this call cannot change its result
 

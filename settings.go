@@ -2,8 +2,6 @@ package sgd
 
 import (
 	"cmp"
-	"errors"
-	"time"
 )
 
 // Settings say how Optimize runs. Nil and the zero value are the defaults.
@@ -74,39 +72,4 @@ const (
 	Independent                 // uniform draws, with replacement
 	InOrder                     // the order of the rows
 	FullBatch                   // all rows in every step: gradient descent
-)
-
-// Result is the outcome of Optimize.
-type Result struct {
-	Final    []float64 // θ after the last step
-	Average  []float64 // η-weighted unless the settings ask for another, or none
-	Solution []float64 // the iterate to use: the better of those two, the schedule's own, or the best observed
-
-	Iterations int           // steps taken
-	Passes     float64       // rows read by those steps, as a multiple of n
-	Loss       float64       // F at Solution; from 10,000 rows after a plain run of under 10 passes
-	Gap        float64       // the estimate of (F − F*)/|F*| at Solution, or NaN if it was not checked
-	Stop       Stop          // why the run ended
-	Elapsed    time.Duration // without the observer's time
-}
-
-// Stop is the reason that a run ended.
-type Stop string
-
-const (
-	Converged   Stop = "converged"    // the gap was checked, and is within the tolerance
-	BudgetSpent Stop = "budget spent" // the iterations or epochs ran out
-	Stalled     Stop = "stalled"      // F has stopped falling, but the gap is not known to be small
-	Stopped     Stop = "stopped"      // the observer returned ErrStop
-	Cancelled   Stop = "cancelled"    // the context ended
-	Diverged    Stop = "diverged"
-	Failed      Stop = "failed" // any other error
-)
-
-// With these two errors, and with a context's, Optimize also returns the last good result.
-var (
-	// ErrDiverged means that F blew up, whether or not it reached infinity.
-	ErrDiverged = errors.New("sgd: diverged")
-	// ErrNotConverged means that a run with no budget from its caller could not meet its tolerance.
-	ErrNotConverged = errors.New("sgd: not converged")
 )

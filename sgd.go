@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/sgd/sgd/internal/cluster"
@@ -146,112 +143,6 @@ func (o *optimizer) pause(steps int, took time.Duration) error {
 		err = o.finish(ctxErr)
 	}
 	return err
-}
-
-// vote reports, for each of up to four flags, whether any rank has it set.
-func (o *optimizer) vote(flags ...bool) (any [4]bool, err error) {
-	if copy(any[:], flags); o.group == nil {
-		return any, nil
-	}
-	counts := make([]float64, len(flags))
-	for k, flag := range flags {
-		if flag {
-			counts[k] = 1
-		}
-	}
-	err = o.group.Sum(counts)
-	for k, count := range counts {
-		any[k] = count > 0
-	}
-	return any, err
-}
-
-// conclude picks the solution of a run that has ended, and judges it.
-func (o *optimizer) conclude() error {
-	if err := o.read(); err != nil {
-		return err
-	}
-	if o.method.solver && o.watch.kept == nil {
-		o.solution = o.final
-	} else if err := o.choose(); err != nil {
-		return err
-	}
-	sought := o.method.solver || o.settings.Tolerance > 0
-	if o.ownBudget && sought && (o.stop == Stalled || o.stop == BudgetSpent) {
-		return o.notConverged()
-	}
-	return nil
-}
-
-// choose sets the solution to the candidate with the lowest F.
-func (o *optimizer) choose() error {
-	var rows []int
-	if o.passes < 10 && o.settings.Tolerance == 0 { // a full pass would be a large part of the run
-		rows = o.problem.Sample(10_000)
-	}
-	last, err := o.problem.Evaluate(nil, o.final, rows)
-	if err == nil && !o.method.solver {
-		err = o.checkFinal(last, rows)
-	}
-	if err != nil {
-		return err
-	}
-	if o.watch.kept != nil {
-		o.solution, o.report.Gap = o.watch.kept, math.NaN()
-		o.report.Loss, err = o.problem.Evaluate(nil, o.solution, rows)
-		return err
-	}
-	o.solution, o.report.Loss, err = o.best(last, rows)
-	return err
-}
-
-// best returns the schedule's own answer, or else the better of the average and
-// the final iterate, whose F is given.
-func (o *optimizer) best(last float64, rows []int) (theta []float64, value float64, err error) {
-	own := o.method.answer != nil && o.t > 0
-	if theta = o.average; own {
-		theta = o.method.answer.Solution()
-	}
-	if theta != nil {
-		if value, err = o.problem.Evaluate(nil, theta, rows); own || value < last || err != nil {
-			return theta, value, err
-		}
-	}
-	return o.final, last, nil
-}
-
-func (o *optimizer) notConverged() error {
-	cause := fmt.Sprintf("after %d steps and %.3g passes", o.t, o.passes)
-	if o.stop == Stalled {
-		cause += ", F has stopped falling"
-	}
-	if gap := o.report.Gap; gap > 0 {
-		return fmt.Errorf("%w: %s, with a relative gap of about %.2g; raise Settings.Tolerance, or set Settings.Epochs to accept what they reach", ErrNotConverged, cause, gap)
-	}
-	return fmt.Errorf("%w: %s, with a gap that could not be checked, as happens where F is not smooth; set Settings.Epochs to accept what they reach", ErrNotConverged, cause)
-}
-
-// read brings final and average up to date.
-func (o *optimizer) read() error { return o.method.Read(o.final, o.average) }
-
-// result returns the outcome of a run that ended with err.
-func (o *optimizer) result(err error) *Result {
-	if err != nil && !errors.Is(err, ErrNotConverged) {
-		o.stop = Failed
-		if errors.Is(err, ErrDiverged) {
-			o.stop = Diverged
-		} else if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-			o.stop = Cancelled
-		}
-	}
-	if o.solution == nil {
-		o.salvage()
-	}
-	return &Result{
-		Final: o.final, Average: o.average, Solution: slices.Clone(o.solution),
-		Iterations: o.t, Passes: o.passes, Loss: o.report.Loss, Gap: o.report.Gap,
-		Stop: o.stop, Elapsed: time.Since(o.began),
-	}
 }
 
 // finish shares the outcome with the other ranks, once.

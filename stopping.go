@@ -66,7 +66,7 @@ func (o *optimizer) checkDivergence() error {
 
 // checkFinal ends a run whose final F, on these rows, is far above its first.
 func (o *optimizer) checkFinal(last float64, rows []int) error {
-	if !finite(last) || !finite(o.final...) {
+	if !finite(last) || !finite(o.final...) || !finite(o.average...) {
 		return o.diverged(last)
 	}
 	// A few rows clear nearly every run.

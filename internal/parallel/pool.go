@@ -12,6 +12,9 @@ import (
 // tens of microseconds, which is as long as a whole step of a small net.
 const spin = 100 * time.Microsecond
 
+// mostWorkers bounds the scratch space that callers keep for each worker.
+const mostWorkers = 1024
+
 // A Pool runs tasks for one goroutine at a time. It starts its workers on first
 // use, so an unused Pool costs nothing. A nil Pool has one worker, the caller.
 type Pool struct {
@@ -32,7 +35,7 @@ func New(workers int) *Pool {
 	if workers <= 0 {
 		workers = runtime.GOMAXPROCS(0)
 	}
-	return &Pool{size: workers}
+	return &Pool{size: min(workers, mostWorkers)}
 }
 
 // Size returns the number of workers.

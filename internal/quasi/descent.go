@@ -1,6 +1,7 @@
 package quasi
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/sgd/sgd/internal/loop"
@@ -38,12 +39,17 @@ func (w *withDescent) descend() (report loop.Report, err error) {
 			return report, err
 		}
 	}
-	for range min(w.round, w.left) {
-		step, err := w.run.Advance(1)
-		if err != nil {
+	stride := 1
+	if w.problem.Sparse { // its steps are tiny
+		stride = 256
+	}
+	for end := max(w.left-w.round, 0); w.left > end; {
+		steps := min(stride, w.left-end)
+		taken, err := w.run.Advance(steps)
+		if err := cmp.Or(err, w.problem.Env.Ctx.Err()); err != nil {
 			return report, err
 		}
-		w.left, w.passes = w.left-1, w.passes+step.Passes
+		w.left, w.passes = w.left-steps, w.passes+taken.Passes
 	}
 	t := &w.trial
 	if err := w.run.Read(t.theta, nil); err != nil {
