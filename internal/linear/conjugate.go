@@ -136,18 +136,28 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 	}
 	clear(step)
 	norm, slack := s.precondition(direction, residual)
+	// With an L1 the Hessian is often singular, so a ridge that fades with the gradient keeps the step short.
+	ridge := 0.0
+	if p.gap = slack; s.L1 > 0 {
+		ridge = Knob[7] * math.Sqrt(norm/s.scale())
+	}
 	first, limit := norm, max(20, 2*s.iterations)
 	for s.iterations = 0; s.iterations < limit && slack > target/2 && norm > 0; s.iterations++ {
 		// Far from the optimum the model is not worth solving well.
 		forcing := min(0.1, math.Sqrt(p.gain/s.scale()))
 		if s.kinks != nil || s.L1 > 0 {
-			forcing = 0.01
+			forcing = Knob[8]
 		}
-		if norm < forcing*first && p.gain > target/2 {
+		if norm < forcing*first && (p.gain > target/2 || ridge > 0) {
 			break
 		}
 		if err := s.multiplyHessian(product, direction); err != nil {
 			return p, err
+		}
+		for at := s.Outputs; at < dim && ridge > 0; at++ {
+			if direction[at] != 0 {
+				product[at] += ridge * direction[at] / s.jacobi.inverse[at]
+			}
 		}
 		// A direction with too little curvature gets a step that the line search can mend.
 		length := norm / max(simd.Dot(direction, product), norm*norm/(4*s.scale()))
@@ -162,8 +172,8 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 		simd.Scale(norm/previous, direction)
 		simd.Axpy(1, product, direction)
 	}
-	p.gap = 2*p.gain + slack
 	if signs == nil {
+		p.gap = min(p.gap, 2*p.gain+slack)
 		return p, nil
 	}
 	// Parameters stop at zero. That can spoil a long step, but not a short one.

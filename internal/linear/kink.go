@@ -15,14 +15,15 @@ import (
 // Its slope is that α, which is feasible for the dual problem and becomes the next α₀.
 type kinks struct {
 	loss       loss.Kinked
-	width      float64
+	scale float64 // of the residuals
+	sharpness float64 // 1/μ; at zero the slopes are the multipliers
 	multiplier []float64 // for each row and output
 }
 
-// slope returns the smooth loss's slope at z, and ℓ* of that slope.
-func (k *kinks) slope(shape loss.Shape, z, multiplier float64) (slope, conjugate float64) {
-	down := max(min(multiplier+(z-shape.From)/k.width, 0), shape.Left)
-	up := min(max(multiplier+(z-shape.To)/k.width, 0), shape.Right)
+// smoothSlope returns the slope at z of the smooth loss whose width is 1/sharpness, and ℓ* of that slope.
+func smoothSlope(shape loss.Shape, z, multiplier, sharpness float64) (slope, conjugate float64) {
+	down := max(min(multiplier+(z-shape.From)*sharpness, 0), shape.Left)
+	up := min(max(multiplier+(z-shape.To)*sharpness, 0), shape.Right)
 	return down + up, down*shape.From + up*shape.To
 }
 
@@ -34,16 +35,16 @@ func (s *Solver) smoothLosses(b block, curvature, z []float64) (exact, excess fl
 		s.losses(b, curvature, z)
 		return 0, 0
 	}
-	y, multipliers := s.targets(b), b.of(k.multiplier, s.Outputs)
+	y, multipliers, width := s.targets(b), b.of(k.multiplier, s.Outputs), 1/max(k.sharpness, 1e-250)
 	for r := range b.hi - b.lo {
 		weight := s.Weight(b.lo + r)
 		for at := r * s.Outputs; at < (r+1)*s.Outputs; at++ {
 			shape, z, multiplier := k.loss.Shape(y[at]), z[at], multipliers[at]
-			slope, conjugate := k.slope(shape, z, multiplier)
+			slope, conjugate := smoothSlope(shape, z, multiplier, k.sharpness)
 			value, dual := shape.Value(z), slope*z-conjugate
-			b.value[at], b.slope[at], curvature[at] = dual-k.width/2*(slope-multiplier)*(slope-multiplier), slope, 0
+			b.value[at], b.slope[at], curvature[at] = dual-width/2*(slope-multiplier)*(slope-multiplier), slope, 0
 			if shape.Left < slope && slope < shape.Right && (slope != 0 || shape.From == shape.To) {
-				curvature[at] = 1 / k.width
+				curvature[at] = k.sharpness
 			}
 			exact += weight * value
 			excess += weight * (value - dual)
@@ -62,7 +63,7 @@ func (s *Solver) sharpen(factor float64) error {
 	if err != nil {
 		return err
 	}
-	s.kinks.width /= factor
+	s.kinks.sharpness *= factor
 	return s.evaluate(s.at)
 }
 
@@ -97,7 +98,7 @@ func (s *Solver) dualBound() (float64, error) {
 	err = s.pass(sums, func(sum []float64, b block) {
 		rows, z, y := s.rowsOf(b), b.of(s.at.z, outputs), s.targets(b)
 		for at, multiplier := range b.of(s.kinks.multiplier, outputs) {
-			slope, conjugate := s.kinks.slope(s.kinks.loss.Shape(y[at]), z[at], multiplier)
+			slope, conjugate := smoothSlope(s.kinks.loss.Shape(y[at]), z[at], multiplier, s.kinks.sharpness)
 			b.slope[at], b.value[at] = slope*shrink[side(at, slope)], (slope*z[at]-conjugate)*shrink[side(at, slope)]
 		}
 		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, s.weigh(b, b.slope))

@@ -35,7 +35,7 @@ type Solver struct {
 	step            []float64
 	drawn           draw
 	jacobi          jacobi
-	moments, krylov []float64
+	moments, krylov, spread []float64
 }
 
 // A proposal is what the quadratic model of F says of the step that it suggests.
@@ -89,7 +89,7 @@ func (s *Solver) State() loop.State {
 		"idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
 	}
 	if s.kinks != nil {
-		state["width"], state["multipliers"] = &s.kinks.width, s.kinks.multiplier
+		state["scale"], state["sharpness"], state["multipliers"] = &s.kinks.scale, &s.kinks.sharpness, s.kinks.multiplier
 	}
 	return state
 }
@@ -106,7 +106,7 @@ func (s *Solver) Step() (loop.Report, error) {
 		return loop.Report{}, err
 	}
 	report := loop.Report{Passes: *s.passes, Loss: s.at.exact, Gap: s.gap(), Converged: s.converged, Stalled: s.idle >= maxIdle}
-	if math.IsInf(report.Gap, 0) {
+	if !(report.Gap < 1) {
 		report.Gap = math.NaN()
 	}
 	return report, s.checkSeparation()
@@ -153,8 +153,9 @@ func (s *Solver) iterate() error {
 		}
 		return nil
 	}
-	if p.gain <= target {
-		s.damping = min(s.damping, leastDamping)
+	if p.gain <= target && s.damping > leastDamping {
+		s.damping = leastDamping
+		return s.evaluate(s.at)
 	}
 	return s.advance(p)
 }
@@ -164,19 +165,31 @@ func (s *Solver) iterateKinked() error {
 		s.idle = maxIdle
 		return nil
 	}
-	p, err := s.propose(0)
-	if err == nil {
-		err = s.advance(p)
+	var p proposal
+	var err error
+	switch {
+	case s.ascending():
+		err = s.ascend()
+	case s.kinks.sharpness == 0:
+		s.kinks.sharpness, s.effort = 1 / s.kinks.scale, 1
+		return s.evaluate(s.at)
+	default:
+		if p, err = s.propose(0); err == nil {
+			err = s.advance(p)
+		}
 	}
 	if err != nil {
 		return err
+	}
+	if Trace != nil && s.kinks.sharpness == 0 {
+		Trace("ascent %d F %.10g excess %.2g gap %.2g", s.steps, s.at.exact, s.at.excess/s.scale(), s.gap())
 	}
 	target := s.tolerance * s.scale()
 	if s.converged {
 		target = s.gap() * s.scale() / 4
 	}
 	switch {
-	case s.at.excess > target/2 && p.gain <= s.at.excess/Knob[0]:
+	case s.at.excess > target/2 && p.gain <= s.at.excess/Knob[0] && s.kinks.sharpness > 0:
 		return s.sharpen(Knob[1])
 	case s.at.excess <= target && p.gain <= target:
 		bound, err := s.dualBound()
@@ -187,7 +200,7 @@ func (s *Solver) iterateKinked() error {
 	return nil
 }
 
-var Knob = [8]float64{10, 4, 10, 4}
+var Knob = [16]float64{4, 3, 5, 3, 1, 0, 0.3, 1, 0.01, 0, 1, 0.01, 3, 2, 0.1, 20}
 var Trace func(string, ...any)
 
 // advance takes the step proposed, and learns from how it went.
@@ -216,13 +229,13 @@ func (s *Solver) advance(p proposal) error {
 		s.effort = min(2*s.effort, s.size)
 	}
 	s.gain = p.gain
-	if s.damping > 0 && length < 0.3 {
+	if s.damping == 0 || length > Knob[6] {
+		return nil
+	}
+	if p.gain > 1e-12*s.scale() {
 		s.damping = min(max(s.damping*Knob[2]*Knob[3], 1e-6), 1)
 	}
-	if s.damping > 0 && length < 0.3 {
-		return s.evaluate(s.at)
-	}
-	return nil
+	return s.evaluate(s.at)
 }
 
 // curvatureHeld reports whether no row lost half of its curvature in the last
@@ -243,7 +256,7 @@ func (s *Solver) curvatureHeld() (bool, error) {
 // propose sets the step, in whichever way has lately been the cheaper.
 func (s *Solver) propose(target float64) (proposal, error) {
 	columns, complete := s.workingSet()
-	if s.directCost(len(columns)) > max(Knob[4]+12, float64(s.iterations)) {
+	if s.directCost(len(columns)) > max(12, Knob[4]*float64(s.iterations)) {
 		return s.conjugate(target)
 	}
 	p, err := s.direct(columns)

@@ -88,7 +88,10 @@ func (s *Solver) start(shares []float64) (null *Solver, err error) {
 	}
 	s.floor = max(1e-6*math.Abs(null.at.exact), null.floor)
 	if s.kinks != nil {
-		s.kinks.width = max(Knob[5]*null.at.exact+null.at.exact, s.floor)
+		s.kinks.scale = max(null.at.exact/float64(s.Outputs), s.floor)
+		if !s.ascending() {
+			s.kinks.sharpness = 1 / s.kinks.scale
+		}
 	}
 	if largest(s.at.theta) > 0 {
 		if err := s.evaluate(s.at); err != nil || s.at.finite() && s.at.exact <= null.at.exact {
@@ -104,7 +107,7 @@ func (s *Solver) start(shares []float64) (null *Solver, err error) {
 }
 
 func (p *point) finite() bool {
-	return table.FirstNonFinite(p.grad) < 0 && math.Abs(p.value) <= math.MaxFloat64
+	return table.FirstNonFinite(p.grad) < 0 && math.Abs(p.exact) <= math.MaxFloat64
 }
 
 // fitSample sets θ to the fit to a sample of that size, in which rare classes and
@@ -143,9 +146,6 @@ func (s *Solver) fitNull() (*Solver, error) {
 	bare := *s.shard
 	bare.X, bare.stored, bare.centre, bare.leverage, bare.L1 = table.Table{Rows: s.X.Rows}, 0, nil, nil, 0
 	null := newSolver(&bare, 1e-2)
-	if null.kinks != nil {
-		null.kinks.width = 1
-	}
 	if err := null.evaluate(null.at); err != nil {
 		return nil, err
 	}
@@ -156,10 +156,7 @@ func (s *Solver) fitNull() (*Solver, error) {
 	null.floor = max(1e-22*math.Abs(null.at.exact), 1e-200)
 	if null.kinks != nil {
 		null.floor = max(1e-11*null.at.exact, null.floor)
-		null.kinks.width = max(null.at.exact, null.floor)
-		if err := null.evaluate(null.at); err != nil {
-			return nil, err
-		}
+		null.kinks.scale = max(null.at.exact, null.floor)
 	}
 	for s.Intercept && !null.converged && null.idle < maxIdle && null.steps < 100 {
 		if err := null.iterate(); err != nil {
