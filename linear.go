@@ -39,7 +39,8 @@ func (m Linear) Fit(ctx context.Context, data Data, settings *Settings) (*Linear
 	if err != nil {
 		return nil, err
 	}
-	return obj.fit(ctx, settings)
+	model, _, err := obj.fit(ctx, settings)
+	return model, err
 }
 
 // Objective returns F, for use with [Optimize].

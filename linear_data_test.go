@@ -2,12 +2,15 @@ package sgd_test
 
 import (
 	"math"
+	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/fixture"
 	"github.com/sgd/sgd/loss"
+	"github.com/sgd/sgd/score"
 )
 
 // linearReference is linear/reference.json: exact optima, and fits by statsmodels.
@@ -71,4 +74,92 @@ func TestLinearReferenceOptima(t *testing.T) {
 	}
 }
 
-var _ = math.Abs
+func TestLinearHousingQuantiles(t *testing.T) {
+	data := linearOpen(t, "housing.csv.gz")
+	for seed := range uint64(10) {
+		settings := &sgd.Settings{Seed: seed}
+		linearReach(t, sgd.Linear{Loss: loss.Quantile{Tau: 0.5}}, data, settings, 24239.22673525)
+		for _, tau := range []float64{0.9, 0.99} {
+			predicted, _ := linearFit(t, sgd.Linear{Loss: loss.Quantile{Tau: tau}}, data, settings).Predict(data.X)
+			below := 0.0
+			for i, y := range data.Y {
+				if y <= predicted[i] {
+					below += 1 / float64(len(data.Y))
+				}
+			}
+			if math.Abs(below-tau) > 0.003 {
+				t.Errorf("seed %d: %.4f of the rows are below quantile %v", seed, below, tau)
+			}
+		}
+	}
+}
+
+func TestLinearMatchesStatsmodels(t *testing.T) {
+	for name, c := range linearReferences(t).Fits {
+		data := linearOpen(t, c.File, c.Columns[1:]...)
+		if name == "wine_logistic" {
+			for i, quality := range data.Y {
+				data.Y[i] = min(max(quality-5, 0), 1)
+			}
+		}
+		for seed := range uint64(10) {
+			fit, err := c.model().Infer(t.Context(), data, &sgd.Settings{Seed: seed})
+			if err != nil {
+				t.Fatal(err)
+			}
+			model := linearReach(t, c.model(), data, &sgd.Settings{Seed: seed}, c.Optimum)
+			for j, estimate := range append(model.Intercept, model.Coef.RawRowView(0)...) {
+				if off := max(math.Abs(estimate-c.Estimates[j]), math.Abs(fit.ModelBased.Values[j]-c.Estimates[j])); off > 0.02*c.StandardErrors[j] {
+					t.Errorf("%s: %s is off by %.3g standard errors", name, c.Columns[j], off/c.StandardErrors[j])
+				}
+				linearNear(t, name+" error", fit.ModelBased.StdErr[j], c.StandardErrors[j], 1e-3)
+				linearNear(t, name+" sandwich", fit.Sandwich.StdErr[j], c.Sandwich[j], 1e-3)
+			}
+			linearNear(t, name+" deviance", fit.Deviance, c.Deviance, 1e-7)
+			linearNear(t, name+" log-likelihood", fit.LogLikelihood, c.LogLikelihood, 1e-7)
+		}
+	}
+}
+
+func TestLinearNamesTheBanksSeparatedLevels(t *testing.T) {
+	data := linearOpen(t, "bank-additional.csv.gz")
+	// The one default=yes is the last of its levels, so the other two run off in its place.
+	want := []string{"education=illiterate", "default=no", "default=unknown", "default=yes"}
+	for seed := range uint64(10) {
+		fit, err := sgd.Logistic{}.Infer(t.Context(), data, &sgd.Settings{Seed: seed})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, j := range fit.Model.Separated {
+			got = append(got, data.Schema.Names()[j])
+		}
+		if !slices.Equal(got, want) || len(fit.Model.Aliased) != 11 {
+			t.Errorf("seed %d: separated %v, aliased %v", seed, got, fit.Model.Aliased)
+		}
+		if !regexp.MustCompile(`education=illiterate .* separated`).MatchString(fit.String()) {
+			t.Errorf("the summary does not name the level:\n%v", fit)
+		}
+	}
+}
+
+func TestLinearA9aOnFourRanks(t *testing.T) {
+	cases := linearReferences(t).Penalised
+	data := linearOpen(t, "a9a.gz")
+	order := linearByLabel(data)
+	for _, name := range []string{"a9a_logistic", "a9a_elastic_net", "a9a_hinge"} {
+		linearOnRanks(t, cases[name].model(), data, slices.Collect(slices.Chunk(order, len(order)/4+1)), cases[name].Optimum)
+	}
+}
+
+func TestLinearA9aTestError(t *testing.T) {
+	train := linearOpen(t, "a9a.gz")
+	test, err := dataset.Open(fixture.Path(t, "linear/a9a.t.gz"), &dataset.Options{Schema: train.Schema})
+	if err != nil {
+		t.Fatal(err)
+	}
+	predicted, err := linearFit(t, sgd.Linear{Loss: loss.Logistic{}, Classify: true, L2: 1e-4}, train, nil).Predict(test.X)
+	if wrong := 1 - score.Accuracy(test.Y, predicted); err != nil || wrong > 0.152 {
+		t.Errorf("the test error is %v (%v)", wrong, err)
+	}
+}

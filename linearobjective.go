@@ -172,21 +172,20 @@ func (o *LinearObjective) solver(env *loop.Env, start []float64) (loop.Solver, e
 }
 
 // fit minimises the objective and, if it has no penalty, looks for coefficients that mean nothing.
-func (o *LinearObjective) fit(ctx context.Context, settings *Settings) (*LinearModel, error) {
+func (o *LinearObjective) fit(ctx context.Context, settings *Settings) (_ *LinearModel, flaws linear.Flaws, _ error) {
 	result, err := fit(ctx, o, settings)
 	if result == nil || result.Stop == Failed && result.Iterations == 0 || errors.Is(err, linear.ErrSeparated) {
-		return nil, err
+		return nil, flaws, err
 	}
-	var aliased, separated []int
 	if err == nil && result.Stop == Converged && o.spec.L1 == 0 && o.spec.L2 == 0 {
 		err = o.with(ctx, settings, func(env *loop.Env) (err error) {
-			aliased, separated, err = o.problem.Diagnose(env, result.Solution)
+			flaws, err = o.problem.Diagnose(env, result.Solution)
 			return err
 		})
 	}
 	model := o.Model(result.Solution)
-	model.Aliased, model.Separated, model.Result = aliased, separated, result
-	return model, err
+	model.Aliased, model.Separated, model.Result = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated), result
+	return model, flaws, err
 }
 
 // with calls f with the workers and the ranks of the settings.

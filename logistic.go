@@ -23,6 +23,11 @@ func (m Logistic) Fit(ctx context.Context, data Data, settings *Settings) (*Line
 	return m.linear().Fit(ctx, data, settings)
 }
 
+// Infer is Fit with standard errors; see [Linear.Infer].
+func (m Logistic) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
+	return m.linear().Infer(ctx, data, settings)
+}
+
 // Objective returns F, for use with [Optimize].
 func (m Logistic) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
 
@@ -64,6 +69,11 @@ func (m LeastSquares) Fit(ctx context.Context, data Data, settings *Settings) (*
 	return m.linear().Fit(ctx, data, settings)
 }
 
+// Infer is Fit with standard errors; see [Linear.Infer].
+func (m LeastSquares) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
+	return m.linear().Infer(ctx, data, settings)
+}
+
 // Objective returns F, for use with [Optimize].
 func (m LeastSquares) Objective(data Data) (*LinearObjective, error) {
 	return m.linear().Objective(data)
@@ -84,6 +94,11 @@ type Poisson struct {
 // Fit returns the model that minimises F.
 func (m Poisson) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
 	return m.linear().Fit(ctx, data, settings)
+}
+
+// Infer is Fit with standard errors; see [Linear.Infer].
+func (m Poisson) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
+	return m.linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
@@ -107,6 +122,11 @@ func (m Huber) Fit(ctx context.Context, data Data, settings *Settings) (*LinearM
 	return m.linear().Fit(ctx, data, settings)
 }
 
+// Infer is Fit with standard errors; see [Linear.Infer].
+func (m Huber) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
+	return m.linear().Infer(ctx, data, settings)
+}
+
 // Objective returns F, for use with [Optimize].
 func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
 
@@ -126,6 +146,11 @@ type Quantile struct {
 // Fit returns the model that minimises F.
 func (m Quantile) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
 	return m.linear().Fit(ctx, data, settings)
+}
+
+// Infer is Fit with standard errors; see [Linear.Infer].
+func (m Quantile) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
+	return m.linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].

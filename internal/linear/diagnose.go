@@ -9,54 +9,81 @@ import (
 	"github.com/sgd/sgd/loss"
 )
 
-// Diagnose names the columns whose coefficients mean nothing at theta, the optimum
-// of a Problem with no penalty. An aliased column is a linear combination of
-// earlier ones; its coefficients are moved to those, as far as that leaves F alone.
-// A separated column's coefficient rests only on rows that are predicted perfectly.
-// A Problem too wide for a Hessian is not examined.
-func (p *Problem) Diagnose(env *loop.Env, theta []float64) (aliased, separated []int, err error) {
+// Flaws lists, by their places in θ, the parameters whose values mean nothing.
+type Flaws struct {
+	Aliased   []int // the column is a linear combination of earlier ones
+	Separated []int // the value rests only on rows that are predicted perfectly
+}
+
+// Diagnose returns the flaws of theta, the optimum of a Problem with no penalty,
+// and moves what the aliased parameters hold to the others. A Problem too wide for
+// a Hessian is not examined.
+func (p *Problem) Diagnose(env *loop.Env, theta []float64) (flaws Flaws, err error) {
+	if (p.X.Cols+1)*p.Outputs > maxDirect {
+		return flaws, nil
+	}
 	s, err := newShard(p, env)
-	if err != nil || s.dim() > maxDirect {
-		return nil, nil, err
+	if err != nil {
+		return flaws, err
 	}
 	at, err := s.pointAt(s.whole(theta))
 	if err != nil {
-		return nil, nil, err
+		return flaws, err
 	}
-	all := func(i, _, _ int) float64 { return sign(s.Weight(i)) }
+	all := func(_, _, _ int) float64 { return 1 }
 	open, err := s.unsaturated(at, all)
 	if err != nil {
-		return nil, nil, err
+		return flaws, err
 	}
 	// Nearly always, a sample shows that all is well.
-	if nulls, _, err := s.nulls(open, 20*float64(s.dim())); err != nil || len(nulls) == 0 {
-		return nil, nil, err
+	if nulls, _, err := s.nulls(open, 20*float64(s.dim()), nil); err != nil || len(nulls) == 0 {
+		return flaws, err
 	}
-	aliases, whole, err := s.nulls(all, s.size)
+	aliases, whole, err := s.nulls(all, s.size, nil)
 	if err != nil {
-		return nil, nil, err
+		return flaws, err
 	}
-	if aliased, err = s.dropAliases(at, aliases); err != nil {
-		return nil, nil, err
+	hidden := s.Outputs - s.First()
+	var dependent []int
+	for _, alias := range aliases {
+		dependent = append(dependent, alias.column-hidden)
 	}
-	copy(theta, at.theta[s.Outputs-s.First():])
+	if exact, err := s.dropAliases(at, aliases); err != nil {
+		return flaws, err
+	} else if exact {
+		flaws.Aliased = dependent
+		copy(theta, at.theta[hidden:])
+	}
 	if !s.saturates() {
-		return aliased, nil, nil
+		return flaws, nil
 	}
 
-	var fixed []int
-	for _, alias := range aliases {
-		fixed = append(fixed, alias.column)
-	}
-	runaways, rest, err := s.nulls(open, s.size, fixed...)
-	for a := s.Outputs; a < whole.n && len(runaways) > 0; a++ {
-		size := func(a int) float64 { return math.Sqrt(whole.row(a)[a]) }
-		moves := func(n null) bool { return math.Abs(n.vector[a])*size(a) > 1e-6*size(n.column) }
-		if rest.row(a)[a] == 0 && size(a) > 0 || slices.ContainsFunc(runaways, moves) {
-			separated = append(separated, a/s.Outputs-1)
+	runaways, rest, err := s.nulls(open, s.size, dependent)
+	size := func(a int) float64 { return math.Sqrt(whole.row(a)[a]) }
+	separated, change := make([]bool, s.dim()), make([]float64, s.dim())
+	for _, runaway := range runaways {
+		s.uncentred(change, runaway.vector, sequence(s.X.Cols))
+		for a, v := range change {
+			unseen := rest.row(a)[a] == 0 && size(a) > 0 // even an alias, if it is the rare level itself
+			separated[a] = separated[a] || unseen || math.Abs(v)*size(a) > 1e-6*size(runaway.column)
 		}
 	}
-	return aliased, slices.Compact(separated), err
+	for a, is := range separated[hidden:] {
+		if is {
+			flaws.Separated = append(flaws.Separated, a)
+		}
+	}
+	return flaws, err
+}
+
+// Columns returns the columns of X that those places in θ belong to.
+func (p *Problem) Columns(places []int) (columns []int) {
+	for _, a := range places {
+		if a >= p.First() {
+			columns = append(columns, (a-p.First())/p.Outputs)
+		}
+	}
+	return slices.Compact(columns)
 }
 
 // pointAt returns theta evaluated, with the loss as it is.
@@ -94,31 +121,30 @@ func (s *shard) unsaturated(at *point, all coupling) (coupling, error) {
 
 // nulls returns the Gram matrix of about that many rows, and the directions in
 // which it is singular among the parameters that are identified and not fixed.
-func (s *shard) nulls(weight coupling, rows float64, fixed ...int) ([]null, matrix, error) {
-	var d draw
-	if err := s.draw(&d, rows, 0, slices.Repeat([]float64{1}, len(s.Y))); err != nil {
-		return nil, matrix{}, err
-	}
-	gram, err := s.gram(sequence(s.X.Cols), &d, weight)
+func (s *shard) nulls(weight coupling, rows float64, fixed []int) ([]null, matrix, error) {
+	gram, err := s.sampleGram(weight, rows)
 	if err != nil {
 		return nil, gram, err
 	}
-	c, err := factorize(s.env.Ctx, gram, slices.DeleteFunc(s.identified(), func(a int) bool { return slices.Contains(fixed, a) }))
+	c, err := factorize(s.env.Ctx, gram, s.identified(fixed))
 	if err != nil {
 		return nil, gram, err
 	}
 	return c.nulls, gram, nil
 }
 
-// identified returns the parameters that are free. The softmax sees only
-// differences, so its first class is held as the reference.
-func (s *shard) identified() []int {
-	return slices.DeleteFunc(sequence(s.dim())[s.Outputs-s.First():], func(a int) bool { return s.Softmax() && a%s.Outputs == 0 })
+// identified returns the parameters that are free, less those at the fixed places
+// of θ. The softmax sees only differences, so its first class is the reference.
+func (s *shard) identified(fixed []int) []int {
+	hidden := s.Outputs - s.First()
+	return slices.DeleteFunc(sequence(s.dim())[hidden:], func(a int) bool {
+		return s.Softmax() && a%s.Outputs == 0 || slices.Contains(fixed, a-hidden)
+	})
 }
 
 // dropAliases moves the point along the aliases until their own coefficients are
-// zero, and returns their columns. If that raises F, they were only nearly aliases.
-func (s *shard) dropAliases(at *point, aliases []null) (columns []int, err error) {
+// zero, unless that raises F, as it may if they are only nearly aliases.
+func (s *shard) dropAliases(at *point, aliases []null) (exact bool, err error) {
 	outputs, theta := s.Outputs, slices.Clone(at.theta)
 	centred, change := make([]float64, s.dim()), make([]float64, s.dim())
 	for _, alias := range aliases {
@@ -127,22 +153,19 @@ func (s *shard) dropAliases(at *point, aliases []null) (columns []int, err error
 			excess -= theta[alias.column/outputs*outputs]
 		}
 		simd.Axpy(-excess, alias.vector, centred)
-		columns = append(columns, alias.column/outputs-1)
 	}
-	columns = slices.Compact(columns)
 	if largest(centred) == 0 {
-		return columns, nil
+		return true, nil
 	}
 	s.uncentred(change, centred, sequence(s.X.Cols))
 	simd.Axpy(1, change, theta)
 	s.recentre(theta)
-	for _, j := range columns {
-		clear(theta[(1+j)*outputs:][:outputs])
+	for _, alias := range aliases {
+		clear(theta[alias.column/outputs*outputs:][:outputs])
 	}
 	moved, err := s.pointAt(theta)
-	if err != nil || !(moved.value <= at.value+1e-10*math.Abs(at.value)+1e-20) {
-		return nil, err
+	if exact = moved.value <= at.value+1e-10*math.Abs(at.value)+1e-20; exact {
+		at.theta = theta
 	}
-	at.theta = theta
-	return columns, nil
+	return exact, err
 }

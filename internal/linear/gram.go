@@ -109,12 +109,26 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
 	return m, err
 }
 
+// wholeGram returns gram for all columns, and all rows that have a weight.
+func (s *shard) wholeGram(weight coupling) (matrix, error) { return s.sampleGram(weight, s.size) }
+
+// sampleGram returns gram for all columns, and about that many rows.
+func (s *shard) sampleGram(weight coupling, rows float64) (matrix, error) {
+	var d draw
+	if err := s.draw(&d, rows, 0, s.Weights); err != nil {
+		return matrix{}, err
+	}
+	return s.gram(sequence(s.X.Cols), &d, weight)
+}
+
 // A gramKernel adds Σ weight·x̃x̃ᵀ over the rows to the lower triangle of each of a
 // series of matrices. The weights are in a series too, one for each row in each.
 type gramKernel func(sum []float64, w *scratch, rows []int, weights []float64)
 
+// panel is the number of rows of a matrix product that are done in one call.
+const panel = 24
+
 func (s *shard) denseGram(columns []int, stride int) gramKernel {
-	const panel = 24
 	width, centre := len(columns)+1, pick(s.centre, columns)
 	return func(sum []float64, w *scratch, rows []int, weights []float64) {
 		w.left, w.right = resize(w.left, len(rows)*stride), resize(w.right, len(rows)*stride)

@@ -15,8 +15,9 @@ import (
 // Its slope is that α, which is feasible for the dual problem and becomes the next α₀.
 type kinks struct {
 	loss       loss.Kinked
-	scale float64 // of the residuals
-	sharpness float64 // 1/μ; at zero the slopes are the multipliers
+	scale      float64   // of the residuals
+	sharpness  float64   // 1/μ; at zero the slopes are the multipliers
+	stiffness  float64   // see ascent
 	multiplier []float64 // for each row and output
 }
 
@@ -69,7 +70,7 @@ func (s *Solver) sharpen(factor float64) error {
 
 // feasible is how far Xᵀα may miss the dual's constraints, as a share of the size
 // of its terms, and still be taken to meet them.
-const feasible = 1e-9
+const feasible = 1e-8
 
 // dualBound returns a lower bound on F*: the dual objective at the slopes α of the
 // current point, after they have been shrunk to meet the dual's constraints.
@@ -106,7 +107,7 @@ func (s *Solver) dualBound() (float64, error) {
 		for r, i := range rows {
 			size := largest(b.slope[r*outputs:][:outputs])
 			for j, v := range entries(&s.X, i) {
-				sum[dim+j] += size * (math.Abs(v-s.centre[j]) + 1e-5*math.Abs(v))
+				sum[dim+j] += size * (math.Abs(v-s.centre[j]) + 1e-3*math.Abs(v))
 			}
 		}
 	})
@@ -116,9 +117,10 @@ func (s *Solver) dualBound() (float64, error) {
 	g, sizes := sums[outputs:dim], sums[dim:]
 	linear := sums[len(sums)-1] - simd.Dot(g, theta[outputs:]) - simd.Dot(sums[:outputs], theta) // −Σℓ*(α), and the offsets
 	squares, scale := 0.0, 1.0
+	rounding := min(1e-15*largest(theta[:outputs])*s.kinks.sharpness, 100*feasible) // of α, from that of z
 	for at, g := range g {
 		beyond := max(math.Abs(g)-s.L1, 0)
-		forgiven := min(beyond, feasible*sizes[at/outputs])
+		forgiven := min(beyond, (feasible+rounding)*sizes[at/outputs])
 		linear -= forgiven * math.Abs(theta[outputs+at])
 		if beyond -= forgiven; beyond > 0 {
 			squares, scale = squares+beyond*beyond, min(scale, s.L1/(s.L1+beyond))

@@ -60,8 +60,12 @@ func (s *Solver) search(start, end float64) (float64, error) {
 		switch share := below / (below - above); {
 		case math.IsInf(hi, 1):
 			length *= 2
+		case lo > 0 && hi > 100*lo:
+			length = math.Sqrt(lo) * math.Sqrt(hi)
 		case share > 0.1:
 			length = lo + (hi-lo)*min(share, 0.9)
+		case lo == 0 && hi < 1e-3: // a nearly flat start makes the step vast
+			length = max(hi*hi, 1e-300)
 		default:
 			length = lo + (hi-lo)/10
 		}

@@ -244,13 +244,17 @@ type draw struct {
 }
 
 // draw picks about size rows over all ranks, with chances in proportion to
-// importance times leverage. Rows of no importance are never picked.
+// importance, which may be nil, times leverage. Rows of no importance are never picked.
 func (s *shard) draw(d *draw, size float64, key uint64, importance []float64) error {
 	score := func(i int) float64 {
-		if s.leverage == nil {
-			return importance[i]
+		score := 1.0
+		if importance != nil {
+			score = importance[i]
 		}
-		return importance[i] * float64(s.leverage[i])
+		if s.leverage != nil {
+			score *= float64(s.leverage[i])
+		}
+		return score
 	}
 	unit := 0.0 // the score that is sure to be picked
 	if size < s.size {

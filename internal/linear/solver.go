@@ -19,6 +19,7 @@ type Solver struct {
 	tolerance float64
 	kinks     *kinks // nil for a smooth loss
 	at, trial *point
+	places    []int // in the caller's θ, if empty columns were left out
 
 	steps      int
 	floor      float64 // the least divisor of the relative gap
@@ -32,9 +33,9 @@ type Solver struct {
 	converged  bool
 	evaluated  bool // at holds more than θ
 
-	step            []float64
-	drawn           draw
-	jacobi          jacobi
+	step                    []float64
+	drawn                   draw
+	jacobi                  jacobi
 	moments, krylov, spread []float64
 }
 
@@ -48,11 +49,21 @@ type proposal struct {
 const (
 	resolution   = 1e-15 // a change in F, relative to F, that rounding hides
 	leastDamping = 1e-12
+	cheapPasses  = 12 // what a step by conjugate gradients is first expected to cost
 	maxIdle      = 12
 )
 
 // NewSolver returns the Solver that starts from θ or, if the null model is better, from that.
-func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
+func NewSolver(p *Problem, env *loop.Env, start []float64) (_ *Solver, err error) {
+	var places []int
+	if env.Group == nil {
+		if p, places, err = p.narrowed(); err != nil {
+			return nil, err
+		}
+	}
+	if places != nil {
+		start = pick(start, places)
+	}
 	shard, err := newShard(p, env)
 	if err != nil {
 		return nil, err
@@ -61,7 +72,7 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
 	if s.kinks != nil {
 		s.tolerance = cmp.Or(env.Tolerance, 1e-4)
 	}
-	s.at.theta = shard.whole(start)
+	s.at.theta, s.places = shard.whole(start), places
 	return s, nil
 }
 
@@ -71,7 +82,7 @@ func newSolver(shard *shard, tolerance float64) *Solver {
 	switch l := s.Loss.(type) {
 	case loss.Logistic, loss.Poisson, loss.Squared: // these are curved everywhere
 	case loss.Kinked:
-		s.kinks, s.damping = &kinks{loss: l, multiplier: make([]float64, len(s.at.z))}, 1
+		s.kinks, s.damping = &kinks{loss: l, stiffness: 0.01, multiplier: make([]float64, len(s.at.z))}, 1
 	default:
 		s.damping = 1
 	}
@@ -79,7 +90,17 @@ func newSolver(shard *shard, tolerance float64) *Solver {
 }
 
 // Read implements loop.Solver.
-func (s *Solver) Read(theta []float64) { copy(theta, s.at.theta[s.Outputs-s.First():]) }
+func (s *Solver) Read(theta []float64) {
+	own := s.at.theta[s.Outputs-s.First():]
+	if s.places == nil {
+		copy(theta, own)
+		return
+	}
+	clear(theta)
+	for a, place := range s.places {
+		theta[place] = own[a]
+	}
+}
 
 // State implements loop.Solver.
 func (s *Solver) State() loop.State {
@@ -89,7 +110,8 @@ func (s *Solver) State() loop.State {
 		"idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
 	}
 	if s.kinks != nil {
-		state["scale"], state["sharpness"], state["multipliers"] = &s.kinks.scale, &s.kinks.sharpness, s.kinks.multiplier
+		k := s.kinks
+		state["kinks"] = loop.State{"scale": &k.scale, "sharpness": &k.sharpness, "stiffness": &k.stiffness, "multipliers": k.multiplier}
 	}
 	return state
 }
@@ -171,7 +193,7 @@ func (s *Solver) iterateKinked() error {
 	case s.ascending():
 		err = s.ascend()
 	case s.kinks.sharpness == 0:
-		s.kinks.sharpness, s.effort = 1 / s.kinks.scale, 1
+		s.kinks.sharpness = 1 / s.kinks.scale
 		return s.evaluate(s.at)
 	default:
 		if p, err = s.propose(0); err == nil {
@@ -200,7 +222,7 @@ func (s *Solver) iterateKinked() error {
 	return nil
 }
 
-var Knob = [16]float64{4, 3, 5, 3, 1, 0, 0.3, 1, 0.01, 0, 1, 0.01, 3, 2, 0.1, 20}
+var Knob = [16]float64{4, 3, 5, 3, 1, 0, 0.3, 1, 0.01, 0, 1, 0.01, 3, 2, 0.1, 50}
 var Trace func(string, ...any)
 
 // advance takes the step proposed, and learns from how it went.
@@ -256,7 +278,7 @@ func (s *Solver) curvatureHeld() (bool, error) {
 // propose sets the step, in whichever way has lately been the cheaper.
 func (s *Solver) propose(target float64) (proposal, error) {
 	columns, complete := s.workingSet()
-	if s.directCost(len(columns)) > max(12, Knob[4]*float64(s.iterations)) {
+	if s.directCost(len(columns)) > max(cheapPasses, float64(s.iterations)) {
 		return s.conjugate(target)
 	}
 	p, err := s.direct(columns)

@@ -1,6 +1,7 @@
 package linear
 
 import (
+	"cmp"
 	"errors"
 	"math"
 
@@ -27,9 +28,7 @@ func (s *Solver) begin() error {
 	}
 	_, err = s.start(shares)
 	if errors.Is(err, errNotFinite) {
-		if cause := s.X.CheckFinite("Data.X"); cause != nil {
-			return cause
-		}
+		return cmp.Or(s.env.Group.Finish(s.X.CheckFinite("Data.X")), err)
 	}
 	return err
 }
@@ -78,10 +77,10 @@ const growth = 8
 // a sample of the rows, or the null model, whose solver it returns.
 func (s *Solver) start(shares []float64) (null *Solver, err error) {
 	size := s.size / growth
-	if largest(s.at.theta) == 0 && s.kinks == nil && size >= float64(max(20*s.dim(), 500)) && s.directCost(s.X.Cols) < 12 {
+	if largest(s.at.theta) == 0 && s.kinks == nil && size >= float64(max(20*s.dim(), 500)) && s.directCost(s.X.Cols) < cheapPasses {
 		null, err = s.fitSample(size, shares)
 	} else {
-		null, err = s.fitNull()
+		null, err = s.fitNull(1e-2)
 	}
 	if err != nil {
 		return nil, err
@@ -142,10 +141,21 @@ func (s *Solver) fitSample(size float64, shares []float64) (null *Solver, err er
 }
 
 // fitNull returns the solver of the model with no columns, near its optimum.
-func (s *Solver) fitNull() (*Solver, error) {
-	bare := *s.shard
+func (s *shard) fitNull(tolerance float64) (*Solver, error) {
+	bare := *s
 	bare.X, bare.stored, bare.centre, bare.leverage, bare.L1 = table.Table{Rows: s.X.Rows}, 0, nil, nil, 0
-	null := newSolver(&bare, 1e-2)
+	null := newSolver(&bare, tolerance)
+	if s.Intercept && s.Outputs == 1 {
+		shift, err := s.mean(func(i int) float64 {
+			if s.Offset == nil {
+				return 0
+			}
+			return s.Weight(i) * s.Offset[i]
+		})
+		if null.at.theta[0] = -shift; err != nil {
+			return nil, err
+		}
+	}
 	if err := null.evaluate(null.at); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,236 @@
+package sgd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/sgd/sgd/internal/linear"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/loss"
+)
+
+// Inference is a linear model with its standard errors. Printed, it is a summary
+// like R's.
+type Inference struct {
+	Model *LinearModel
+
+	// ModelBased errors come from the inverse Hessian, and hold if the model is
+	// right. Sandwich errors (HC0) need only independent rows.
+	ModelBased, Sandwich Estimates
+
+	Rows       float64 // the sum of the weights, which count repeated rows
+	Parameters int     // those estimated, without the aliased
+	Dispersion float64 // 1 for Logistic and Poisson; the residual variance for LeastSquares
+
+	Deviance, NullDeviance float64 // twice the summed loss, above that of a perfect fit
+	LogLikelihood          float64 // NaN unless the model is Logistic, Poisson or LeastSquares
+}
+
+// Estimates are coefficients with one kind of standard error, the intercept first.
+// With more than two classes, each but the first has its own run of them, which
+// are its differences from the first. Printed, they are a table.
+type Estimates struct {
+	Names  []string
+	Values []float64
+	// StdErr is NaN for an aliased coefficient, and infinite for a separated one.
+	StdErr     []float64
+	Covariance *mat.SymDense
+	// DF is the degrees of freedom of Student's t. It is infinite for the normal distribution.
+	DF float64
+}
+
+// Infer is Fit with standard errors. The model must have no penalty. The default
+// tolerance is tighter than Fit's, to be small beside those errors.
+func (m Linear) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
+	obj, err := m.objective(data.on(settings), false)
+	if err != nil {
+		return nil, err
+	}
+	_, kinked := m.Loss.(loss.Kinked)
+	_, quantile := m.Loss.(loss.Quantile)
+	switch {
+	case m.L1 > 0 || m.L2 > 0:
+		return nil, errors.New("sgd: a penalty biases the estimates, so their intervals would mislead; leave L1 and L2 at zero for Infer")
+	case kinked && !quantile:
+		return nil, fmt.Errorf("sgd: there are no standard errors for the kinked loss %T", m.Loss)
+	case obj.problem.Outputs > 1 && !obj.problem.Softmax():
+		return nil, errors.New("sgd: standard errors for more than two classes need the logistic loss")
+	}
+	tight := *cmp.Or(settings, &Settings{})
+	if rows := obj.weight * obj.problem.WeightScale; kinked {
+		tight.Tolerance = cmp.Or(tight.Tolerance, min(max(1e-3/rows, 1e-8), 1e-4))
+	} else {
+		tight.Tolerance = cmp.Or(tight.Tolerance, min(max(1e-5/max(rows, obj.weight), 1e-12), 1e-8))
+	}
+	model, flaws, err := obj.fit(ctx, &tight)
+	if err != nil {
+		return nil, err
+	}
+	if model.Result.Stop != Converged {
+		return nil, fmt.Errorf("%w: standard errors need the optimum, but the run ended with %q", ErrNotConverged, model.Result.Stop)
+	}
+	var c *linear.Covariances
+	if err := obj.with(ctx, settings, func(env *loop.Env) (err error) {
+		c, err = obj.problem.Covariances(env, model.Result.Solution, flaws.Aliased, obj.weight)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	inference := &Inference{
+		Model: model, Rows: obj.weight, Parameters: c.Rank, Dispersion: c.Dispersion,
+		ModelBased: obj.estimates(model.Result.Solution, c.Model, flaws),
+		Sandwich:   obj.estimates(model.Result.Solution, c.Sandwich, flaws),
+		Deviance:   c.Deviance, NullDeviance: c.NullDeviance, LogLikelihood: c.LogLikelihood,
+	}
+	if model.Link == IdentityLink { // the dispersion was estimated
+		inference.ModelBased.DF = obj.weight - float64(c.Rank)
+	}
+	return inference, nil
+}
+
+// estimates puts theta and its covariance in the order of Estimates.
+func (o *LinearObjective) estimates(theta, covariance []float64, flaws linear.Flaws) Estimates {
+	p, names := &o.problem, o.schema.Names()
+	if len(names) != p.X.Cols {
+		names = make([]string, p.X.Cols)
+		for j := range names {
+			names[j] = "x" + strconv.Itoa(j)
+		}
+	}
+	if p.Intercept {
+		names = slices.Insert(names, 0, "(Intercept)")
+	}
+	e := Estimates{DF: math.Inf(1)}
+	var order []int
+	for k := min(1, p.Outputs-1); k < p.Outputs; k++ {
+		for j, name := range names {
+			a := j*p.Outputs + k
+			value, stdErr := theta[a], math.Sqrt(covariance[a*len(theta)+a])
+			if k > 0 {
+				name, value = o.schema.Label(o.classes[k])+": "+name, value-theta[a-k]
+			}
+			if slices.Contains(flaws.Separated, a) {
+				stdErr = math.Inf(1)
+			} else if stdErr == 0 && value == 0 || slices.Contains(flaws.Aliased, a) {
+				stdErr = math.NaN()
+			}
+			order, e.Names, e.Values, e.StdErr = append(order, a), append(e.Names, name), append(e.Values, value), append(e.StdErr, stdErr)
+		}
+	}
+	e.Covariance = mat.NewSymDense(len(order), nil)
+	e.Covariance.SubsetSym(mat.NewSymDense(len(theta), covariance), order)
+	return e
+}
+
+// Interval returns the confidence interval of coefficient j at a level such as 0.95.
+func (e Estimates) Interval(j int, level float64) (lower, upper float64) {
+	if !(level > 0 && level < 1) {
+		return math.NaN(), math.NaN()
+	}
+	half := e.distribution().Quantile((1+level)/2) * e.StdErr[j]
+	return e.Values[j] - half, e.Values[j] + half
+}
+
+// PValue returns the two-sided p-value of the hypothesis that coefficient j is zero.
+func (e Estimates) PValue(j int) float64 {
+	statistic := e.Values[j] / e.StdErr[j]
+	if math.IsNaN(statistic) {
+		return statistic
+	}
+	return 2 * e.distribution().CDF(-math.Abs(statistic))
+}
+
+func (e Estimates) distribution() interface {
+	CDF(float64) float64
+	Quantile(float64) float64
+} {
+	if e.DF > 1e6 {
+		return distuv.UnitNormal
+	}
+	return distuv.StudentsT{Sigma: 1, Nu: e.DF}
+}
+
+// String returns the table of coefficients, with 95% intervals.
+func (e Estimates) String() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	names, width := make([]string, len(e.Names)), 0
+	for j, name := range e.Names {
+		if names[j] = name; strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			names[j] = strconv.Quote(name)
+		}
+		width = max(width, len([]rune(names[j])))
+	}
+	statistic := "t"
+	if math.IsInf(e.DF, 1) {
+		statistic = "z"
+	}
+	fmt.Fprintf(table, "\tEstimate\tStd. Error\t%s value\tPr(>|%[1]s|)\t2.5 %%\t97.5 %%\t\n", statistic)
+	for j, value := range e.Values {
+		switch stdErr := e.StdErr[j]; {
+		case math.IsNaN(stdErr):
+			fmt.Fprint(table, "\tNA\tNA\tNA\tNA\tNA\tNA\t aliased\n")
+		case math.IsInf(stdErr, 1):
+			fmt.Fprint(table, "\tNA\tNA\tNA\tNA\tNA\tNA\t separated\n")
+		default:
+			p := e.PValue(j)
+			lower, upper := e.Interval(j, 0.95)
+			fmt.Fprintf(table, "\t%.5g\t%.5g\t%.2f\t%s\t%.5g\t%.5g\t%s\n", value, stdErr, value/stdErr, formatP(p), lower, upper, stars(p))
+		}
+	}
+	table.Flush()
+
+	lines := strings.SplitAfter(text.String(), "\n")
+	for j, name := range slices.Insert(names, 0, "") {
+		lines[j] = fmt.Sprintf("%-*s", width, name) + strings.TrimPrefix(lines[j], "  ")
+	}
+	lines = append(lines, "---\nSignif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1\n")
+	if slices.ContainsFunc(e.StdErr, math.IsNaN) {
+		lines = append(lines, "aliased: not defined, as the column is a linear combination of earlier ones\n")
+	}
+	if slices.Contains(e.StdErr, math.Inf(1)) {
+		lines = append(lines, "separated: the best value is infinite, as it rests on rows that are predicted perfectly\n")
+	}
+	return strings.Join(lines, "")
+}
+
+func formatP(p float64) string {
+	if p < 2e-16 {
+		return "<2e-16"
+	}
+	return strconv.FormatFloat(p, 'g', 3, 64)
+}
+
+func stars(p float64) string {
+	for k, level := range []float64{0.001, 0.01, 0.05, 0.1} {
+		if p < level {
+			return []string{" ***", " **", " *", " ."}[k]
+		}
+	}
+	return ""
+}
+
+// String returns the table of model-based estimates, and the measures of the fit.
+func (f *Inference) String() string {
+	text := fmt.Sprintf("Coefficients:\n%v\n%.10g rows, %d parameters, dispersion %.5g\n", f.ModelBased, f.Rows, f.Parameters, f.Dispersion)
+	text += fmt.Sprintf("Null deviance: %.7g\nResidual deviance: %.7g on %.10g degrees of freedom\n", f.NullDeviance, f.Deviance, f.Rows-float64(f.Parameters))
+	if math.IsNaN(f.LogLikelihood) {
+		return text
+	}
+	parameters := f.Parameters
+	if f.Model.Link == IdentityLink {
+		text += fmt.Sprintf("Residual standard error: %.5g, R-squared: %.4f\n", math.Sqrt(f.Dispersion), 1-f.Deviance/f.NullDeviance)
+		parameters++ // the variance
+	}
+	return text + fmt.Sprintf("Log-likelihood: %.7g, AIC: %.7g\n", f.LogLikelihood, 2*float64(parameters)-2*f.LogLikelihood)
+}
