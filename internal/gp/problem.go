@@ -40,7 +40,7 @@ func defaultSize(design Design, n int) int {
 	case n <= 2000:
 		return 64
 	case n <= 20_000:
-		return 48
+		return 40
 	}
 	return 32
 }
