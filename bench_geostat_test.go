@@ -5,11 +5,13 @@ import (
 	"runtime"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/score"
 )
 
 // These benchmarks use all cores; choose their number with -cpu.
@@ -74,6 +76,34 @@ func BenchmarkGeostatKrige(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkGeostatChoose picks a covariance for the Heaton data by its training
+// likelihood, and scores that one alone on the test sites.
+func BenchmarkGeostatChoose(b *testing.B) {
+	sites, data := geoHeaton(b)
+	holes, truth := geoRead(b, fixture.Path(b, "geo/heaton_test.csv.gz"), "temp")
+	exponential, matern := covariance.Exponential{Anisotropy: &covariance.Anisotropy{}}, covariance.Matern{Anisotropy: &covariance.Anisotropy{}}
+	for b.Loop() {
+		var best *sgd.GeostatModel
+		for _, family := range []covariance.Family{
+			covariance.Exponential{}, covariance.Matern{}, covariance.Sum{covariance.Matern{}, covariance.Exponential{}},
+			exponential, matern, covariance.Sum{matern, exponential}, covariance.Sum{matern, matern}, covariance.Sum{matern, matern, exponential},
+		} {
+			m := geoFit(b, sgd.Geostat{Covariance: family}, sites, data, nil)
+			b.Logf("%+v: log-likelihood %.0f", family, m.LogLikelihood)
+			if best == nil || m.LogLikelihood > best.LogLikelihood {
+				best = m
+			}
+		}
+		mean, variance := geoPredict(b, best, holes, holes)
+		floats.AddConst(best.Nugget, variance)
+		b.ReportMetric(score.MAE(truth, mean), "MAE")
+		b.ReportMetric(score.RMSE(truth, mean), "RMSE")
+		b.ReportMetric(score.CRPS(truth, mean, variance), "CRPS")
+		b.ReportMetric(score.Interval(truth, mean, variance, 0.95), "interval")
+		b.ReportMetric(score.Coverage(truth, mean, variance, 0.95), "coverage")
 	}
 }
 

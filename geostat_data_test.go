@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
@@ -178,9 +179,10 @@ func TestGeostatOnHeaton(t *testing.T) {
 	for seed := range uint64(5) {
 		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{X: sites, Y: y}, &sgd.Settings{Seed: seed})
 		mean, variance := geoPredict(t, m, holes, holes)
-		variance = geoMap(variance, func(v float64) float64 { return v + m.Nugget })
+		floats.AddConst(m.Nugget, variance)
 		rmse, crps, coverage := score.RMSE(truth, mean), score.CRPS(truth, mean, variance), score.Coverage(truth, mean, variance, 0.95)
-		t.Logf("seed %d: RMSE %.4f, CRPS %.4f, coverage %.4f, in %.1f passes", seed, rmse, crps, coverage, m.Result.Passes)
+		t.Logf("seed %d: MAE %.3f, RMSE %.3f, CRPS %.3f, interval score %.2f, coverage %.3f",
+			seed, score.MAE(truth, mean), rmse, crps, score.Interval(truth, mean, variance, 0.95), coverage)
 		if !(rmse <= 1.65 && crps <= 0.85 && coverage >= 0.93 && coverage <= 0.97) {
 			t.Errorf("seed %d misses an RMSE of 1.65, a CRPS of 0.85 or a coverage of 93 to 97%%", seed)
 		}

@@ -139,14 +139,12 @@ func (b *block) correlate(k *kernel, t, from int) {
 	} else {
 		simd.Axpy(1/term.Range, simd.Flat(b.records[:len(b.scaled)]), scaled)
 	}
-	distances := func(dst, x []quad, dims int) {
-		least := math.Inf(1)
+	distances := func(dst, x []quad, dims int) (least float64) {
+		least = math.Inf(1)
 		for n := from + 4; n <= b.size; n += 4 {
 			least = min(least, simd.PanelDistances(dst, n, x, dims, b.size))
 		}
-		if dims == b.dim {
-			k.tables[t].cover(least)
-		}
+		return least
 	}
 	rows := func(k kind) []quad {
 		if m[k] == nil {
@@ -154,7 +152,7 @@ func (b *block) correlate(k *kernel, t, from int) {
 		}
 		return m[k][simd.PanelLen(from):]
 	}
-	distances(m[variance], b.scaled, b.dim)
+	k.tables[t].cover(distances(m[variance], b.scaled, b.dim))
 	squares := rows(variance)
 	if m[smoothness] != nil || m[ratio] != nil {
 		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)

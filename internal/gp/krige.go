@@ -58,7 +58,7 @@ func centred(dst, site, centre []float64) []float64 {
 // A predictor is one goroutine's room to krige in.
 type predictor struct {
 	*block
-	search
+	search        search
 	ranks         []int32
 	point, record []float64
 	unexplained   []quad // of each covariate, by the kriging weights

@@ -3,7 +3,6 @@ package gp
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -83,7 +82,7 @@ func newMean(ctx context.Context, x Rows, y, fixed []float64) (m mean, columns [
 			simd.Scale(after, q)
 		}
 	}
-	if math.IsInf(m.variance, 0) || m.variance > 1e200 || m.variance > 0 && m.variance < 1e-200 {
+	if m.variance > 1e200 || m.variance > 0 && m.variance < 1e-200 {
 		return m, nil, fmt.Errorf("sgd: Data.Y has the variance %.3g, which is too extreme to compute with; change its unit", m.variance)
 	}
 	return m, slices.Insert(columns, 0, residuals), nil

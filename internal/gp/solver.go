@@ -89,7 +89,6 @@ func (s *solver) Step() (loop.Report, error) {
 		copy(s.at.information, e.information)
 	}
 	s.steps++
-
 	return s.judge(), nil
 }
 

@@ -6,64 +6,57 @@ import (
 	"slices"
 )
 
-// A tree is a k-d tree that halves the longest side of each cell.
+// A tree is a k-d tree that halves the longest side of each node's box.
 type tree struct {
-	points    Rows    // in the order of the leaves
-	ids       []int32 // the row that each point came from
-	nodes     []node  // in preorder
-	low, high []float64
+	points Rows    // in the order of the leaves
+	ids    []int32 // the row that each point came from
+	nodes  []node  // in preorder
+	boxes  Rows    // of each node: the least coordinates, and then the greatest
 }
 
 type node struct {
-	start, end   int32   // its points
-	axis, second int32   // second is 0 in a leaf; the first child is the next node
-	below, above float64 // on the axis: the first child's greatest value, and the second's least
+	start, end int32 // its points
+	second     int32 // 0 in a leaf; the first child is the next node
 }
 
 const leafSize = 24
 
 // newTree returns a tree that must not be searched if ctx has ended.
 func newTree(ctx context.Context, points Rows) *tree {
-	dim := points.Cols
-	t := &tree{points: Rows{slices.Clone(points.Data), dim}, ids: make([]int32, points.Len())}
-	for i := range t.ids {
-		t.ids[i] = int32(i)
-	}
-	t.low, t.high = make([]float64, dim), make([]float64, dim)
+	t := &tree{points: Rows{slices.Clone(points.Data), points.Cols}, ids: sequence(points.Len())}
+	t.boxes = Rows{make([]float64, 0, len(points.Data)/3), 2 * points.Cols}
 	t.grow(ctx, 0, len(t.ids))
-	points.bounds(t.low, t.high)
 	return t
 }
 
-// grow adds the subtree of some points, with low and high for scratch space.
+// grow adds the subtree of some points.
 func (t *tree) grow(ctx context.Context, start, end int) {
 	self, dim := len(t.nodes), t.points.Cols
 	t.nodes = append(t.nodes, node{start: int32(start), end: int32(end)})
+	t.boxes.Data = append(t.boxes.Data, make([]float64, 2*dim)...)
+	low, high := t.boxes.Row(self)[:dim], t.boxes.Row(self)[dim:]
+	Rows{t.points.Data[start*dim : end*dim], dim}.bounds(low, high)
 	if end-start <= leafSize || ctx.Err() != nil {
 		return
 	}
-	Rows{t.points.Data[start*dim : end*dim], dim}.bounds(t.low, t.high)
 	axis := 0
 	for d := range dim {
-		if t.high[d]-t.low[d] > t.high[axis]-t.low[axis] {
+		if high[d]-low[d] > high[axis]-low[axis] {
 			axis = d
 		}
 	}
-	cut := (t.low[axis] + t.high[axis]) / 2
-	middle, below, above := (start+end)/2, cut, cut // for points that all coincide
-	if cut > t.low[axis] {
-		middle, below, above = t.partition(start, end, axis, cut)
+	middle := (start + end) / 2 // for points that all coincide
+	if cut := (low[axis] + high[axis]) / 2; cut > low[axis] {
+		middle = t.partition(start, end, axis, cut)
 	}
 	t.grow(ctx, start, middle)
-	n := &t.nodes[self]
-	n.axis, n.second, n.below, n.above = int32(axis), int32(len(t.nodes)), below, above
+	t.nodes[self].second = int32(len(t.nodes))
 	t.grow(ctx, middle, end)
 }
 
-// partition moves the points that are below the cut to the front.
-func (t *tree) partition(start, end, axis int, cut float64) (middle int, below, above float64) {
-	data, dim := t.points.Data, t.points.Cols
-	middle = start
+// partition moves the points that are below the cut to the front, and returns their end.
+func (t *tree) partition(start, end, axis int, cut float64) int {
+	data, dim, middle := t.points.Data, t.points.Cols, start
 	for i := start; i < end; i++ {
 		a, b := data[i*dim:][:dim], data[middle*dim:][:dim]
 		step := count(a[axis] < cut)
@@ -73,18 +66,7 @@ func (t *tree) partition(start, end, axis int, cut float64) (middle int, below, 
 		t.ids[i], t.ids[middle] = t.ids[middle], t.ids[i]
 		middle += step
 	}
-	below, above = math.Inf(-1), math.Inf(1)
-	for i := start; i < middle; i++ {
-		if v := data[i*dim+axis]; v > below {
-			below = v
-		}
-	}
-	for i := middle; i < end; i++ {
-		if v := data[i*dim+axis]; v < above {
-			above = v
-		}
-	}
-	return middle, below, above
+	return middle
 }
 
 // count is 1 for true. It compiles to no branch.
@@ -99,8 +81,7 @@ func count(b bool) int {
 type search struct {
 	tree    *tree
 	query   []float64
-	bound   float64   // the squared distance at which points are of no interest
-	offsets []float64 // squared, from the query to the current cell along each axis
+	bound   float64 // the squared distance at which points are of no interest
 	squares [leafSize]float64
 	found   []neighbour
 }
@@ -108,38 +89,37 @@ type search struct {
 // within calls leaf with the place and the squared distances of each run of points
 // that may hold one nearer than √bound, near runs first. It may lower s.bound.
 func (s *search) within(t *tree, query []float64, bound float64, leaf func(start int, squares []float64)) {
-	s.tree, s.query, s.bound, s.offsets = t, query, bound, s.offsets[:0]
-	var sum float64
-	for d, v := range query {
-		offset := 0.0
-		if v < t.low[d] || v > t.high[d] {
-			offset = max(t.low[d]-v, v-t.high[d])
-		}
-		s.offsets = append(s.offsets, offset*offset)
-		sum += offset * offset
-	}
-	s.visit(0, sum, leaf)
+	s.tree, s.query, s.bound = t, query, bound
+	s.visit(0, leaf)
 }
 
-// visit searches a node whose cell is at the given squared distance.
-func (s *search) visit(i int32, distance float64, leaf func(int, []float64)) {
-	n := &s.tree.nodes[i]
+func (s *search) visit(i int32, leaf func(int, []float64)) {
+	n := s.tree.nodes[i]
 	if n.second == 0 {
 		leaf(int(n.start), s.measure(int(n.start), int(n.end)))
 		return
 	}
-	v := s.query[n.axis]
-	near, far, offset := i+1, n.second, n.above-v
-	if v-n.below > offset {
-		near, far, offset = far, near, v-n.below
+	near, far, toNear, toFar := i+1, n.second, s.toBox(i+1), s.toBox(n.second)
+	if toFar < toNear {
+		near, far, toNear, toFar = far, near, toFar, toNear
 	}
-	s.visit(near, distance, leaf)
-	old := s.offsets[n.axis]
-	if distance += offset*offset - old; distance < s.bound {
-		s.offsets[n.axis] = offset * offset
-		s.visit(far, distance, leaf)
-		s.offsets[n.axis] = old
+	if toNear < s.bound {
+		s.visit(near, leaf)
 	}
+	if toFar < s.bound {
+		s.visit(far, leaf)
+	}
+}
+
+// toBox returns the squared distance from the query to a node's box.
+func (s *search) toBox(i int32) (sum float64) {
+	box := s.tree.boxes.Data[2*len(s.query)*int(i):]
+	for d, v := range s.query {
+		below, above := box[d]-v, v-box[len(s.query)+d]
+		twice := (below + math.Abs(below)) + (above + math.Abs(above))
+		sum += twice * twice
+	}
+	return sum / 4
 }
 
 // measure returns the squared distances from the query to a leaf's points.
