@@ -211,6 +211,23 @@ func TestLinearStreamNeedsOnePassAndNoTuning(t *testing.T) {
 	}
 }
 
+func TestLinearStreamSurvivesALeapInScale(t *testing.T) {
+	const n = 20_000
+	rng := rand.New(rand.NewPCG(1, 20))
+	x, y := mat.NewDense(n, 1, nil), make([]float64, n)
+	for i := range n {
+		if x.Set(i, 0, 1e-6*rng.NormFloat64()); i > 3000 {
+			x.Set(i, 0, 1e3*rng.NormFloat64())
+		}
+		y[i] = 5 + x.At(i, 0)/1e3 + rng.NormFloat64()
+	}
+	s := stepsMust[*linearStream](t)(sgd.LeastSquares{}.Stream(sgd.Layout{Columns: 1}, nil, nil))
+	streamFeed(t, s, sgd.Data{X: x, Y: y})
+	if m := s.Average(); math.Abs(m.Coef.At(0, 0)*1e3-1) > 0.05 || math.Abs(m.Intercept[0]-5) > 0.05 {
+		t.Errorf("got the slope %v and the intercept %v", m.Coef.At(0, 0), m.Intercept[0])
+	}
+}
+
 func TestLinearStreamOnRealTables(t *testing.T) {
 	for _, c := range []struct {
 		file, target    string

@@ -39,7 +39,7 @@ func (s SVRG) engine(p *problem, start []float64, average bool) (loop.Engine, Ra
 //
 // It serves a LinearObjective, where that takes one number for each row and output.
 type SAGA struct {
-	Rate Rate // ηₜ; default 1/(3L), where L is the largest curvature of a recent row
+	Rate Rate // ηₜ; default 1/(3L), where L is measured from the rows as the run goes
 }
 
 // Start returns an error: only Optimize can run SAGA.

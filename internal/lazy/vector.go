@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 )
@@ -129,6 +131,9 @@ func (v *Vector) settle(eta, mix float64) {
 	}
 }
 
+// uniform reports whether θ is just a multiple of z.
+func (v *Vector) uniform() bool { return v.l1 == 0 && v.class == nil }
+
 func (v *Vector) clock(j int) *clock {
 	if v.class == nil {
 		return &v.clocks[0]
@@ -145,7 +150,7 @@ func (v *Vector) l1At(j int) float64 {
 
 // Gather sets theta[j] to θⱼ for each j in the support.
 func (v *Vector) Gather(theta []float64, support []int) {
-	if v.l1 == 0 && v.class == nil {
+	if v.uniform() {
 		z, _, scale, _ := v.Raw()
 		for _, j := range support {
 			theta[j] = scale * z[j]
@@ -164,7 +169,7 @@ func (v *Vector) Gather(theta []float64, support []int) {
 // Scatter makes theta[j] the outcome of this step for each j in the support.
 // Unless it is nil, weight[j] replaces the coordinate's factor on L1.
 func (v *Vector) Scatter(theta, weight []float64, support []int) {
-	if v.l1 == 0 && v.class == nil {
+	if v.uniform() {
 		z, rest, scale, share := v.Raw()
 		inverse := 1 / scale
 		for _, j := range support {
@@ -228,6 +233,14 @@ func (v *Vector) Ticks(scales, shares, eta, mix []float64) (steps int) {
 	return steps
 }
 
+// Average returns the average of θⱼ.
+func (v *Vector) Average(j int) float64 {
+	return v.keep * (v.rest[j] + v.clock(j).past(v.z[j], v.l1At(j)))
+}
+
+// ShiftAverage adds to the average of θⱼ.
+func (v *Vector) ShiftAverage(j int, by float64) { v.rest[j] += by / v.keep }
+
 // Product adds xᵀW to sums, where x is sparse and W is θ as a matrix of
 // len(sums) columns. It needs a Vector from New.
 func (v *Vector) Product(sums []float64, index []int32, x []float64) {
@@ -262,12 +275,19 @@ func (v *Vector) Add(a []float64, index []int32, x []float64) {
 
 // Read copies out θ and, unless average is nil, the average.
 func (v *Vector) Read(theta, average []float64) {
-	for j, z := range v.z {
-		c, l1 := v.clock(j), v.l1At(j)
-		if average != nil {
-			average[j] = v.keep * (v.rest[j] + c.past(z, l1))
+	if z, rest, scale, share := v.Raw(); v.uniform() {
+		for j := range average {
+			average[j] = v.keep * (rest[j] + share*z[j])
 		}
-		theta[j] = c.scale * objective.Shrink(z, l1*c.level)
+		floats.ScaleTo(theta, scale, z)
+		return
+	}
+	for j, z := range v.z {
+		if average != nil {
+			average[j] = v.Average(j)
+		}
+		c := v.clock(j)
+		theta[j] = c.scale * objective.Shrink(z, v.l1At(j)*c.level)
 	}
 }
 

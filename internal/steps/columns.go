@@ -15,6 +15,7 @@ type columns struct {
 
 	rows                 float64
 	count, mean, squares []float64 // of each column's non-zeros, by Welford's method
+	farthest             []float64 // the largest distance of a non-zero from that mean
 	centre, spread       []float64
 	common               []int
 	isCommon             []byte
@@ -23,15 +24,18 @@ type columns struct {
 	widened []widened // those whose spread has leapt, until the caller clears the list
 }
 
+// leap is the growth of a spread, in one row, that is more than an outlier.
+const leap = 4
+
 type widened struct {
 	column        int
-	ratio, centre float64 // the old spread over the new, and the old centre
+	ratio, centre float64 // the spread's growth beyond a leap, inverted, and the old centre
 }
 
 func newColumns(n int, centred bool) columns {
 	vector := func() []float64 { return make([]float64, n) }
 	return columns{centred: centred, count: vector(), mean: vector(), squares: vector(),
-		centre: vector(), spread: vector(), isCommon: make([]byte, n)}
+		farthest: vector(), centre: vector(), spread: vector(), isCommon: make([]byte, n)}
 }
 
 // addRow takes in row i of x.
@@ -56,8 +60,9 @@ func (c *columns) addRow(x *table.Table, i int) {
 			c.isCommon[j], c.common, share = 1, append(c.common, j), c.count[j]/c.rows
 		}
 		spread := math.Sqrt(c.squares[j]/c.count[j] + (1-share)*c.mean[j]*c.mean[j])
-		if old := c.spread[j]; old > 0 && spread > 2*old {
-			c.widened = append(c.widened, widened{j, old / spread, c.centre[j]})
+		spread = larger(spread, c.farthest[j]/16)
+		if old := c.spread[j]; old > 0 && spread > leap*old {
+			c.widened = append(c.widened, widened{j, leap * old / spread, c.centre[j]})
 		}
 		c.centre[j], c.spread[j] = share*c.mean[j], spread
 	}
@@ -71,6 +76,7 @@ func (c *columns) add(j int, x float64) {
 	deviation := x - c.mean[j]
 	c.mean[j] += deviation / c.count[j]
 	c.squares[j] += deviation * (x - c.mean[j])
+	c.farthest[j] = larger(c.farthest[j], math.Abs(x-c.mean[j]))
 	if c.isCommon[j] == 0 {
 		c.visited = append(c.visited, j)
 	}
@@ -78,5 +84,5 @@ func (c *columns) add(j int, x float64) {
 
 func (c *columns) state() loop.State {
 	return loop.State{"rows": &c.rows, "count": c.count, "mean": c.mean, "squares": c.squares,
-		"centre": c.centre, "spread": c.spread, "common": &c.common, "is common": c.isCommon}
+		"farthest": c.farthest, "centre": c.centre, "spread": c.spread, "common": &c.common, "is common": c.isCommon}
 }

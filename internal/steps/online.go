@@ -18,6 +18,8 @@ type online struct {
 	adaptive
 	columns
 	p          *linear.Problem
+	vector     *lazy.Vector // the engine's
+	average    bool
 	regression bool
 	warm       bool    // the start is a fitted model, which early steps must not spoil
 	entries    float64 // Σ over the rows of the columns visited
@@ -32,13 +34,14 @@ type online struct {
 func NewOnline(p *linear.Problem, classify bool, start []float64, average bool) loop.Engine {
 	terms := LinearTerms(p)
 	m := &online{adaptive: newAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
+		vector: lazy.New(start, 0, 0, average), average: average,
 		regression: !classify, warm: slices.ContainsFunc(start, func(x float64) bool { return x != 0 })}
 	addGradient := terms.AddGradient
 	terms.Support, terms.AddGradient = m.support, func(grad, theta []float64, rows []int, key uint64) float64 {
 		m.adjust(theta, rows)
 		return addGradient(grad, theta, rows, key)
 	}
-	return newSparse(terms, m, lazy.New(start, 0, 0, average), len(start))
+	return newSparse(terms, m, m.vector, len(start))
 }
 
 func (m *online) support(dst []int, i int) []int {
@@ -47,7 +50,8 @@ func (m *online) support(dst []int, i int) []int {
 	return appendParameters(dst, m.p, m.visited)
 }
 
-// adjust fits θ to what the rows have shown of the data's scales.
+// adjust fits θ to what the rows have shown of the data's scales. What was learned
+// of a column whose spread has leapt shrinks as much, or it would swamp the rest.
 func (m *online) adjust(theta []float64, rows []int) {
 	first, outputs := m.p.First(), m.p.Outputs
 	for _, w := range m.widened {
@@ -56,6 +60,11 @@ func (m *online) adjust(theta []float64, rows []int) {
 			change := (w.ratio - 1) * (theta[j] - m.start[j])
 			theta[j] += change
 			theta[k] -= change * w.centre
+			if m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]); m.average {
+				change = (w.ratio - 1) * (m.vector.Average(j) - m.start[j])
+				m.vector.ShiftAverage(j, change)
+				m.vector.ShiftAverage(k, -change*w.centre)
+			}
 		}
 	}
 	m.widened = m.widened[:0]

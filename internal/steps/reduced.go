@@ -11,7 +11,6 @@ import (
 	"github.com/sgd/sgd/internal/linear"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
-	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -73,13 +72,14 @@ func (r *reduced) move(theta, grad []float64, support []int, eta, _ float64) []f
 		r.Project(theta)
 		return nil
 	}
+	wait, mean, l1, l2 := r.wait, r.mean, r.L1, r.L2
 	for _, j := range support {
-		step := eta * r.wait[j]
-		x := theta[j] - eta*grad[j] - step*r.mean[j]
-		if r.L1 != nil {
-			x = objective.Shrink(x, step*r.L1[j])
+		step := eta * wait[j]
+		x := theta[j] - eta*grad[j] - step*mean[j]
+		if l1 != nil {
+			x = objective.Shrink(x, step*l1[j])
 		}
-		theta[j] = clip(&r.Penalty, j, x/(1+step*entry(r.L2, j)))
+		theta[j] = clip(&r.Penalty, j, x/(1+step*entry(l2, j)))
 	}
 	return nil
 }
@@ -160,8 +160,12 @@ func (e *svrg) state() loop.State {
 type saga struct {
 	reduced
 	slopes
+	bound func(z, y float64) float64
 	noted []float64 // each row's slopes
-	batch float64   // the latest batch's share of the rows
+
+	// Of the latest batch: its size, its largest curvature, and Σ (slope − noted)².
+	batch              int
+	curvature, changes float64
 }
 
 // NewSAGA is NewSVRG for a problem whose terms are those of a linear model.
@@ -172,7 +176,7 @@ func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, autom
 	if err != nil {
 		return nil, err
 	}
-	m := &saga{reduced: step, slopes: newSlopes(model), noted: make([]float64, p.Rows*model.Outputs)}
+	m := &saga{reduced: step, slopes: newSlopes(model), bound: curvatureBound(model), noted: make([]float64, p.Rows*model.Outputs)}
 	terms.AddGradient, terms.prepare = m.addChange, func(b *loop.Batches, k int) error {
 		return cmp.Or(m.slopes.prepare(b, k), m.reduced.prepare(b, k))
 	}
@@ -180,49 +184,49 @@ func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, autom
 }
 
 func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float64) {
-	var smoothness float64
+	m.batch, m.curvature, m.changes = len(rows), 0, 0
 	for _, i := range rows {
-		m.predict(theta, i)
-		if m.automatic {
-			smoothness += m.rowSmoothness(i, m.z[0])
+		if m.predict(theta, i); m.automatic && m.p.Weight(i) > 0 {
+			m.curvature = larger(m.curvature, m.p.Weight(i)*m.bound(m.z[0], m.p.Y[i]))
 		}
 		sum += m.differentiate(m.z, i)
 		noted := m.noted[i*len(m.z):]
 		for k, slope := range m.z {
 			m.z[k], noted[k] = slope-noted[k], slope
+			m.changes += m.z[k] * m.z[k]
 		}
 		m.addTo(grad, i)
 	}
-	m.batch = float64(len(rows)) / m.rows
-	m.adapt(smoothness/float64(len(rows)), 1.0/3, len(rows))
 	return sum
 }
 
-// rowSmoothness bounds the curvature of fᵢ between the prediction z and a good one.
-func (m *saga) rowSmoothness(i int, z float64) float64 {
-	p, y := m.p, m.p.Y[i]
-	if p.Weight(i) == 0 {
-		return 0
+// curvatureBound returns a bound on the loss's curvature between a prediction z and a good one.
+func curvatureBound(p *linear.Problem) func(z, y float64) float64 {
+	switch p.Loss.(type) {
+	case loss.Logistic:
+		bound := 0.25 * float64(min(p.Outputs, 2))
+		return func(_, _ float64) float64 { return bound }
+	case loss.Poisson:
+		return func(z, y float64) float64 { return max(math.Exp(z), y) }
 	}
-	curvature := 0.5 // of the softmax
-	if _, counts := p.Loss.(loss.Poisson); counts {
-		curvature = max(math.Exp(z), y)
-	} else if !p.Softmax() {
-		curvature = max(p.Loss.Curvature(z, y), p.Loss.Curvature(y, y), p.Loss.Curvature(0, 1))
+	return func(z, y float64) float64 {
+		return max(p.Loss.Curvature(z, y), p.Loss.Curvature(y, y), p.Loss.Curvature(0, 1))
 	}
-	var x []float64
-	if p.X.Sparse != nil {
-		_, x = p.X.Sparse.Row(i)
-	} else {
-		x = p.X.Row(i)
-	}
-	return p.Weight(i) * curvature * (simd.Dot(x, x) + float64(min(p.First(), 1)))
 }
 
+// move measures L by how much the rows stretch the changes in their slopes.
 func (m *saga) move(theta, grad []float64, support []int, eta, loss float64) []float64 {
+	if m.changes > 1e-200 {
+		var squares float64
+		for _, j := range support {
+			squares += grad[j] * grad[j]
+		}
+		m.adapt(m.curvature*squares*float64(m.batch)/m.changes, 1.0/3, m.batch)
+	}
 	m.reduced.move(theta, grad, support, eta, loss)
+	mean, share := m.mean, float64(m.batch)/m.rows
 	for _, j := range support {
-		m.mean[j] += m.batch * grad[j]
+		mean[j] += share * grad[j]
 	}
 	return nil
 }
