@@ -66,7 +66,7 @@ func stepsCompare(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, start
 	t.Helper()
 	schedule := stepsPick[sgd.StepSchedule](rng, sgd.Constant(0.02), sgd.RobbinsMonro{Scale: 0.2, Offset: 20, Power: 0.6}, sgd.AdaGrad{Rate: sgd.Constant(0.05)})
 	settings := sgd.Settings{Epochs: 6, BatchSize: stepsPick(rng, 1, 1, 1, 7), Seed: rng.Uint64(), Sampling: stepsPick(rng, sgd.Shuffled, sgd.Independent),
-		Averaging: stepsPick[sgd.Averaging](rng, nil, sgd.NoAverage{}, sgd.TailAverage{}, sgd.ExponentialAverage{Decay: 0.5})}
+		Averaging: stepsPick[sgd.Averaging](rng, nil, sgd.NoAverage{}, sgd.NoAverage{}, sgd.TailAverage{}, sgd.ExponentialAverage{Decay: 0.5})}
 	got, want := stepsRun(t, fast, start, schedule, settings), stepsRun(t, plain, start, schedule, settings)
 	sameZeros := slices.EqualFunc(got.Final, want.Final, func(a, b float64) bool { return (a == 0) == (b == 0) })
 	if !floats.EqualApprox(got.Final, want.Final, 1e-9) || !floats.EqualApprox(got.Average, want.Average, 1e-9) || !sameZeros {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
+	"github.com/sgd/sgd/internal/simd"
 )
 
 // A Vector is an iterate θ and its running average. A step is one call of Tick,
@@ -200,18 +201,20 @@ func (v *Vector) Scatter(theta, weight []float64, support []int) {
 	}
 }
 
-// Raw opens up a Vector from New that has no L1, for which θ = scale·z.
-// To add δ, add δ/scale to z and, unless rest is nil, −share·δ/scale to rest.
+// Raw opens up a Vector from New. Without an L1, θ = scale·z, and to add δ is to add
+// δ/scale to z and, unless rest is nil, −share·δ/scale to rest.
 func (v *Vector) Raw() (z, rest []float64, scale, share float64) {
 	return v.z, v.rest, v.clocks[0].scale, v.clocks[0].share
 }
 
-// Ticks is Tick for a stretch of steps, on a Vector that Raw can open. It stops
-// before a step that would change z, and returns the number taken. It fills scales
-// with the scale before each step and after the last, and shares with the share
-// after each. Without an average, mix is nil.
-func (v *Vector) Ticks(scales, shares, eta, mix []float64) (steps int) {
-	c := &v.clocks[0]
+// Ticks is Tick for the steps of a sweep, on a Vector from New that lacks an L1 or an
+// average. It fills in their Scales and their Shares or Thresholds. It stops before
+// a step that would settle, and returns the number taken.
+func (v *Vector) Ticks(s *simd.Sweep) (steps int) {
+	c, eta, mix, scales := &v.clocks[0], s.Eta, s.Mix, s.Scales
+	if v.l1 > 0 {
+		eta = eta[:min(len(eta), v.window-v.ticks)]
+	}
 	scale, keep, share := c.scale, v.keep, c.share
 	scales[0] = scale
 	for k, eta := range eta {
@@ -225,11 +228,16 @@ func (v *Vector) Ticks(scales, shares, eta, mix []float64) (steps int) {
 			}
 			keep *= 1 - mix[k]
 			share += mix[k] * scale / keep
-			shares[k] = share
+			s.Shares[k] = share
 		}
 		scale, scales[k+1], steps = next, next, k+1
 	}
 	c.scale, v.keep, c.share = scale, keep, share
+	for k := 0; k < steps && v.l1 > 0; k++ {
+		s.Thresholds[k] = v.l1 * c.level
+		c.before, c.level = c.level, c.level+eta[k]/scales[k+1]
+		v.ticks++
+	}
 	return steps
 }
 
@@ -241,7 +249,7 @@ func (v *Vector) Average(j int) float64 {
 // ShiftAverage adds to the average of θⱼ.
 func (v *Vector) ShiftAverage(j int, by float64) { v.rest[j] += by / v.keep }
 
-// Product adds xᵀW to sums, where x is sparse and W is θ as a matrix of
+// Product adds xᵀW to sums, where x is sparse and W is θ/scale as a matrix of
 // len(sums) columns. It needs a Vector from New.
 func (v *Vector) Product(sums []float64, index []int32, x []float64) {
 	c, x := &v.clocks[0], x[:len(index)]
@@ -251,20 +259,19 @@ func (v *Vector) Product(sums []float64, index []int32, x []float64) {
 		for at, j := range index {
 			sum += x[at] * objective.Shrink(z[int(j)*len(sums)], threshold)
 		}
-		sums[k] += c.scale * sum
+		sums[k] += sum
 	}
 }
 
-// Add adds x·aᵀ to δ, as a matrix like that of Product.
+// Add adds x·aᵀ to δ/scale, as a matrix like that of Product.
 func (v *Vector) Add(a []float64, index []int32, x []float64) {
 	c, x := &v.clocks[0], x[:len(index)]
 	z, rest, threshold := v.z, v.rest, v.l1*c.before
 	for k := range a {
-		factor := a[k] / c.scale
 		for at, j := range index {
 			j := int(j)*len(a) + k
 			old := z[j]
-			next := objective.Shrink(old, threshold) + factor*x[at]
+			next := objective.Shrink(old, threshold) + a[k]*x[at]
 			next += math.Copysign(threshold, next)
 			if z[j] = next; rest != nil {
 				rest[j] += c.past(old, v.l1) - c.past(next, v.l1)

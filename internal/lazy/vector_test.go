@@ -49,7 +49,8 @@ func TestVectorEqualsEagerSteps(t *testing.T) {
 			if v.Tick(eta, mix(step)); scatter {
 				v.Scatter(theta, nil, []int{touched})
 			} else {
-				v.Add([]float64{delta / 2}, []int32{int32(touched), int32(touched)}, []float64{1, 1})
+				_, _, scale, _ := v.Raw()
+				v.Add([]float64{delta / 2 / scale}, []int32{int32(touched), int32(touched)}, []float64{1, 1})
 			}
 			v.Read(gotTheta, gotAverage)
 			sameZeros := slices.EqualFunc(gotTheta, theta, func(a, b float64) bool { return b != 0 || a == 0 })

@@ -7,16 +7,16 @@ package simd
 import "unsafe"
 
 func dotsDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	switch {
 	case active == avx2:
@@ -30,43 +30,43 @@ func dotsDense(s *struct {
 
 //go:noescape
 func dotsDenseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 //go:noescape
 func dotsDenseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 func dotsSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	switch {
 	case active == avx2:
@@ -80,43 +80,43 @@ func dotsSparse(s *struct {
 
 //go:noescape
 func dotsSparseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 //go:noescape
 func dotsSparseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 func axpysDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	switch {
 	case active == avx2:
@@ -130,43 +130,43 @@ func axpysDense(s *struct {
 
 //go:noescape
 func axpysDenseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 //go:noescape
 func axpysDenseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 func axpysSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	switch {
 	case active == avx2:
@@ -180,30 +180,30 @@ func axpysSparse(s *struct {
 
 //go:noescape
 func axpysSparseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 //go:noescape
 func axpysSparseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 func logisticLoss(value, slope, curvature, z, y []float64) {

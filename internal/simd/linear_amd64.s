@@ -4,7 +4,7 @@
 
 #include "textflag.h"
 
-// func dotsDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func dotsDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·dotsDenseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -18,7 +18,7 @@ row1:
 	MOVQ   72(AX), DI
 	IMULQ  DX, SI
 	LEAQ   (BX)(SI*8), BX
-	MOVQ   360(AX), DX
+	MOVQ   384(AX), DX
 	MOVQ   168(AX), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -31,17 +31,17 @@ row1:
 	JLT    skip4
 
 loop5:
-	VMOVUPS     (BX)(R8*8), Y4
-	VMOVUPS     (SI)(R8*8), Y5
+	VMOVUPS     (SI)(R8*8), Y4
+	VMOVUPS     (BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
-	VMOVUPS     32(BX)(R8*8), Y4
-	VMOVUPS     32(SI)(R8*8), Y5
+	VMOVUPS     32(SI)(R8*8), Y4
+	VMOVUPS     32(BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     64(BX)(R8*8), Y4
-	VMOVUPS     64(SI)(R8*8), Y5
+	VMOVUPS     64(SI)(R8*8), Y4
+	VMOVUPS     64(BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y2
-	VMOVUPS     96(BX)(R8*8), Y4
-	VMOVUPS     96(SI)(R8*8), Y5
+	VMOVUPS     96(SI)(R8*8), Y4
+	VMOVUPS     96(BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y3
 	ADDQ        $+16, R8
 	SUBQ        $+16, DI
@@ -53,8 +53,8 @@ skip4:
 	JLT  skip6
 
 loop7:
-	VMOVUPS     (BX)(R8*8), Y4
-	VMOVUPS     (SI)(R8*8), Y5
+	VMOVUPS     (SI)(R8*8), Y4
+	VMOVUPS     (BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+4, R8
 	SUBQ        $+4, DI
@@ -65,16 +65,16 @@ skip6:
 	JEQ         skip8
 	TESTQ       $+2, DI
 	JEQ         skip9
-	VMOVUPS     (BX)(R8*8), X4
-	VMOVUPS     (SI)(R8*8), X5
+	VMOVUPS     (SI)(R8*8), X4
+	VMOVUPS     (BX)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+2, R8
 
 skip9:
 	TESTQ       $+1, DI
 	JEQ         skip10
-	VMOVSD      (BX)(R8*8), X4
-	VMOVSD      (SI)(R8*8), X5
+	VMOVSD      (SI)(R8*8), X4
+	VMOVSD      (BX)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+1, R8
 
@@ -96,14 +96,14 @@ skip3:
 	JLT  skip11
 
 loop12:
-	VMOVSD      (BX), X4
-	VFMADD231SD (SI), X4, X0
-	VMOVSD      8(BX), X4
-	VFMADD231SD 8(SI), X4, X1
-	VMOVSD      16(BX), X4
-	VFMADD231SD 16(SI), X4, X2
-	VMOVSD      24(BX), X4
-	VFMADD231SD 24(SI), X4, X3
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X0
+	VMOVSD      8(SI), X4
+	VFMADD231SD 8(BX), X4, X1
+	VMOVSD      16(SI), X4
+	VFMADD231SD 16(BX), X4, X2
+	VMOVSD      24(SI), X4
+	VFMADD231SD 24(BX), X4, X3
 	ADDQ        $+32, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DI
@@ -113,18 +113,18 @@ skip11:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
 	JEQ         skip13
-	VMOVSD      (BX), X4
-	VFMADD231SD (SI), X4, X2
-	VMOVSD      8(BX), X4
-	VFMADD231SD 8(SI), X4, X3
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X2
+	VMOVSD      8(SI), X4
+	VFMADD231SD 8(BX), X4, X3
 	ADDQ        $+16, SI
 	ADDQ        $+16, BX
 
 skip13:
 	TESTQ       $+1, DI
 	JEQ         skip14
-	VMOVSD      (BX), X4
-	VFMADD231SD (SI), X4, X1
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X1
 	ADDQ        $+8, SI
 	ADDQ        $+8, BX
 
@@ -228,12 +228,12 @@ fetch26:
 skip25:
 skip15:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
 
-// func dotsDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func dotsDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
 TEXT ·dotsDenseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -247,7 +247,7 @@ row1:
 	MOVQ   72(AX), DI
 	IMULQ  DX, SI
 	LEAQ   (BX)(SI*8), BX
-	MOVQ   360(AX), DX
+	MOVQ   384(AX), DX
 	MOVQ   168(AX), SI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -260,17 +260,17 @@ row1:
 	JLT    skip4
 
 loop5:
-	VMOVUPS     (BX)(R8*8), Z4
-	VMOVUPS     (SI)(R8*8), Z5
+	VMOVUPS     (SI)(R8*8), Z4
+	VMOVUPS     (BX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z0
-	VMOVUPS     64(BX)(R8*8), Z4
-	VMOVUPS     64(SI)(R8*8), Z5
+	VMOVUPS     64(SI)(R8*8), Z4
+	VMOVUPS     64(BX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z1
-	VMOVUPS     128(BX)(R8*8), Z4
-	VMOVUPS     128(SI)(R8*8), Z5
+	VMOVUPS     128(SI)(R8*8), Z4
+	VMOVUPS     128(BX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z2
-	VMOVUPS     192(BX)(R8*8), Z4
-	VMOVUPS     192(SI)(R8*8), Z5
+	VMOVUPS     192(SI)(R8*8), Z4
+	VMOVUPS     192(BX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z3
 	ADDQ        $+32, R8
 	SUBQ        $+32, DI
@@ -282,8 +282,8 @@ skip4:
 	JLT  skip6
 
 loop7:
-	VMOVUPS     (BX)(R8*8), Z4
-	VMOVUPS     (SI)(R8*8), Z5
+	VMOVUPS     (SI)(R8*8), Z4
+	VMOVUPS     (BX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z0
 	ADDQ        $+8, R8
 	SUBQ        $+8, DI
@@ -297,8 +297,8 @@ skip6:
 	NEGQ        R9
 	VMOVUPD     (DI)(R9*8), Z4
 	VPMOVQ2M    Z4, K1
-	VMOVUPD.Z   (BX)(R8*8), K1, Z4
-	VMOVUPD.Z   (SI)(R8*8), K1, Z5
+	VMOVUPD.Z   (SI)(R8*8), K1, Z4
+	VMOVUPD.Z   (BX)(R8*8), K1, Z5
 	VFMADD231PD Z5, Z4, Z0
 
 skip8:
@@ -320,14 +320,14 @@ skip3:
 	JLT  skip9
 
 loop10:
-	VMOVSD      (BX), X4
-	VFMADD231SD (SI), X4, X0
-	VMOVSD      8(BX), X4
-	VFMADD231SD 8(SI), X4, X1
-	VMOVSD      16(BX), X4
-	VFMADD231SD 16(SI), X4, X2
-	VMOVSD      24(BX), X4
-	VFMADD231SD 24(SI), X4, X3
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X0
+	VMOVSD      8(SI), X4
+	VFMADD231SD 8(BX), X4, X1
+	VMOVSD      16(SI), X4
+	VFMADD231SD 16(BX), X4, X2
+	VMOVSD      24(SI), X4
+	VFMADD231SD 24(BX), X4, X3
 	ADDQ        $+32, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DI
@@ -337,18 +337,18 @@ skip9:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
 	JEQ         skip11
-	VMOVSD      (BX), X4
-	VFMADD231SD (SI), X4, X2
-	VMOVSD      8(BX), X4
-	VFMADD231SD 8(SI), X4, X3
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X2
+	VMOVSD      8(SI), X4
+	VFMADD231SD 8(BX), X4, X3
 	ADDQ        $+16, SI
 	ADDQ        $+16, BX
 
 skip11:
 	TESTQ       $+1, DI
 	JEQ         skip12
-	VMOVSD      (BX), X4
-	VFMADD231SD (SI), X4, X1
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X1
 	ADDQ        $+8, SI
 	ADDQ        $+8, BX
 
@@ -452,7 +452,7 @@ fetch24:
 skip23:
 skip13:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
@@ -475,7 +475,7 @@ DATA edge<>+112(SB)/8, $0x0000000000000000
 DATA edge<>+120(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $128
 
-// func dotsSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func dotsSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·dotsSparseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -492,7 +492,7 @@ row1:
 	SUBQ   DI, DX
 	LEAQ   (SI)(DI*4), SI
 	LEAQ   (BX)(DI*8), BX
-	MOVQ   360(AX), DI
+	MOVQ   384(AX), DI
 	MOVQ   168(AX), R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -504,17 +504,17 @@ row1:
 
 loop3:
 	MOVLQZX     (SI), R9
-	VMOVSD      (BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X0
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X0
 	MOVLQZX     4(SI), R9
-	VMOVSD      8(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X1
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X1
 	MOVLQZX     8(SI), R9
-	VMOVSD      16(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X2
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 16(BX), X4, X2
 	MOVLQZX     12(SI), R9
-	VMOVSD      24(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X3
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 24(BX), X4, X3
 	ADDQ        $+16, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DX
@@ -525,11 +525,11 @@ skip2:
 	TESTQ       $+2, DX
 	JEQ         skip4
 	MOVLQZX     (SI), R9
-	VMOVSD      (BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X2
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X2
 	MOVLQZX     4(SI), R9
-	VMOVSD      8(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X3
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X3
 	ADDQ        $+8, SI
 	ADDQ        $+16, BX
 
@@ -537,8 +537,8 @@ skip4:
 	TESTQ       $+1, DX
 	JEQ         skip5
 	MOVLQZX     (SI), DX
-	VMOVSD      (BX), X4
-	VFMADD231SD (R8)(DX*8), X4, X1
+	VMOVSD      (R8)(DX*8), X4
+	VFMADD231SD (BX), X4, X1
 	ADDQ        $+4, SI
 	ADDQ        $+8, BX
 
@@ -658,12 +658,12 @@ fetch17:
 skip16:
 skip6:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
 
-// func dotsSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func dotsSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX512DQ, CMOV, FMA3, MMX+
 TEXT ·dotsSparseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -680,7 +680,7 @@ row1:
 	SUBQ   DI, DX
 	LEAQ   (SI)(DI*4), SI
 	LEAQ   (BX)(DI*8), BX
-	MOVQ   360(AX), DI
+	MOVQ   384(AX), DI
 	MOVQ   168(AX), R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -692,17 +692,17 @@ row1:
 
 loop3:
 	MOVLQZX     (SI), R9
-	VMOVSD      (BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X0
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X0
 	MOVLQZX     4(SI), R9
-	VMOVSD      8(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X1
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X1
 	MOVLQZX     8(SI), R9
-	VMOVSD      16(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X2
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 16(BX), X4, X2
 	MOVLQZX     12(SI), R9
-	VMOVSD      24(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X3
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 24(BX), X4, X3
 	ADDQ        $+16, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DX
@@ -713,11 +713,11 @@ skip2:
 	TESTQ       $+2, DX
 	JEQ         skip4
 	MOVLQZX     (SI), R9
-	VMOVSD      (BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X2
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X2
 	MOVLQZX     4(SI), R9
-	VMOVSD      8(BX), X4
-	VFMADD231SD (R8)(R9*8), X4, X3
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X3
 	ADDQ        $+8, SI
 	ADDQ        $+16, BX
 
@@ -725,8 +725,8 @@ skip4:
 	TESTQ       $+1, DX
 	JEQ         skip5
 	MOVLQZX     (SI), DX
-	VMOVSD      (BX), X4
-	VFMADD231SD (R8)(DX*8), X4, X1
+	VMOVSD      (R8)(DX*8), X4
+	VFMADD231SD (BX), X4, X1
 	ADDQ        $+4, SI
 	ADDQ        $+8, BX
 
@@ -846,12 +846,12 @@ fetch17:
 skip16:
 skip6:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
 
-// func axpysDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func axpysDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX2, FMA3
 TEXT ·axpysDenseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -865,7 +865,7 @@ row1:
 	MOVQ         72(AX), DI
 	IMULQ        DX, SI
 	LEAQ         (BX)(SI*8), BX
-	MOVQ         360(AX), DX
+	MOVQ         384(AX), DX
 	VMOVSD       (DX)(CX*8), X0
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
@@ -984,12 +984,12 @@ skip13:
 skip14:
 done2:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
 
-// func axpysDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func axpysDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX512DQ, AVX512F, FMA3
 TEXT ·axpysDenseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -1003,7 +1003,7 @@ row1:
 	MOVQ         72(AX), DI
 	IMULQ        DX, SI
 	LEAQ         (BX)(SI*8), BX
-	MOVQ         360(AX), DX
+	MOVQ         384(AX), DX
 	VMOVSD       (DX)(CX*8), X0
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
@@ -1114,12 +1114,12 @@ skip11:
 skip12:
 done2:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
 
-// func axpysSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func axpysSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, FMA3
 TEXT ·axpysSparseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -1136,7 +1136,7 @@ row1:
 	SUBQ   DI, DX
 	LEAQ   (SI)(DI*4), SI
 	LEAQ   (BX)(DI*8), BX
-	MOVQ   360(AX), DI
+	MOVQ   384(AX), DI
 	VMOVSD (DI)(CX*8), X0
 	MOVQ   168(AX), DI
 	MOVQ   BX, BX
@@ -1192,12 +1192,12 @@ skip4:
 
 skip5:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET
 
-// func axpysSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func axpysSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, FMA3
 TEXT ·axpysSparseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -1214,7 +1214,7 @@ row1:
 	SUBQ   DI, DX
 	LEAQ   (SI)(DI*4), SI
 	LEAQ   (BX)(DI*8), BX
-	MOVQ   360(AX), DI
+	MOVQ   384(AX), DI
 	VMOVSD (DI)(CX*8), X0
 	MOVQ   168(AX), DI
 	MOVQ   BX, BX
@@ -1270,7 +1270,7 @@ skip4:
 
 skip5:
 	INCQ CX
-	CMPQ CX, 368(AX)
+	CMPQ CX, 392(AX)
 	JLT  row1
 	VZEROUPPER
 	RET

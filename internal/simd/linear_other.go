@@ -5,61 +5,61 @@
 package simd
 
 func dotsDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	dotsDenseGo(s)
 }
 
 func dotsSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	dotsSparseGo(s)
 }
 
 func axpysDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	axpysDenseGo(s)
 }
 
 func axpysSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	axpysSparseGo(s)
 }

@@ -1,6 +1,10 @@
 package simd
 
-import "math"
+import (
+	"iter"
+	"math"
+	"slices"
+)
 
 // A Sweep is a stretch of gradient steps on a linear model, each on one row.
 // The coefficients are W times a scale, which absorbs their shrinking. For
@@ -12,6 +16,9 @@ import "math"
 //	Rest      −= a·Shares[k]·xᵢ
 //	Average   += Mix[k]·(Intercept − Average)
 //	Intercept += a·Scales[k+1]·InterceptRate
+//
+// With Thresholds, which rule out Mix, step k works on W soft-thresholded by
+// Thresholds[k], and then moves what it changed that far from zero again.
 //
 // There is a step for each element of Z, and at least one. Any further Rows are
 // only prefetched. Nothing checks that the slices are long enough.
@@ -28,8 +35,8 @@ type Sweep = struct {
 	W, Rest                           []float64
 	Intercept, Average, InterceptRate float64
 
-	Rows                        []int
-	Eta, Mix, Scales, Shares, Z []float64 // without Mix, Rest and Average are left alone
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64 // without Mix, Rest and Average are left alone
 }
 
 // SweepLogistic takes all the steps, with the slope −y/(1 + exp(y·z)).
@@ -68,7 +75,14 @@ func advanceDenseGo(s *Sweep, k int, slope float64) float64 {
 		if s.Weights != nil {
 			a *= s.Weights[i] * s.WeightScale
 		}
-		addRow(s, i, a, s.W)
+		if s.Thresholds == nil {
+			addRow(s, i, a, s.W)
+		} else {
+			for j, x := range rowOf(s, i) {
+				w := soft(s.W[j], s.Thresholds[k-1]) + a*x
+				s.W[j] = w + math.Copysign(s.Thresholds[k-1], w)
+			}
+		}
 		if s.Mix != nil {
 			addRow(s, i, -a*s.Shares[k-1], s.Rest)
 			s.Average += s.Mix[k-1] * (s.Intercept - s.Average)
@@ -79,11 +93,32 @@ func advanceDenseGo(s *Sweep, k int, slope float64) float64 {
 		return 0
 	}
 	i := s.Rows[k]
-	s.Z[k] = s.Scales[k]*dotRow(s, i) + s.Intercept
+	var dot float64
+	if s.Thresholds == nil {
+		dot = dotRow(s, i)
+	} else {
+		for j, x := range rowOf(s, i) {
+			dot += x * soft(s.W[j], s.Thresholds[k])
+		}
+	}
+	s.Z[k] = s.Scales[k]*dot + s.Intercept
 	if s.Offsets != nil {
 		s.Z[k] += s.Offsets[i]
 	}
 	return s.Z[k]
+}
+
+func soft(x, threshold float64) float64 { return x - min(max(x, -threshold), threshold) }
+
+// rowOf yields the columns and values that are stored for row i.
+func rowOf(s *Sweep, i int) iter.Seq2[int, float64] {
+	if s.Starts == nil {
+		return slices.All(s.Values[i*s.Stride:][:s.Cols])
+	}
+	return func(yield func(int, float64) bool) {
+		for at := s.Starts[i]; at < s.Starts[i+1] && yield(int(s.Indices[at]), s.Values[at]); at++ {
+		}
+	}
 }
 
 func dotRow(s *Sweep, i int) (sum float64) {

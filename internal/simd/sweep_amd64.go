@@ -5,16 +5,16 @@
 package simd
 
 func logisticDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	switch {
 	case active == avx2:
@@ -28,43 +28,43 @@ func logisticDense(s *struct {
 
 //go:noescape
 func logisticDenseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 //go:noescape
 func logisticDenseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 func logisticSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	switch {
 	case active == avx2:
@@ -78,43 +78,43 @@ func logisticSparse(s *struct {
 
 //go:noescape
 func logisticSparseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 //go:noescape
 func logisticSparseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
 func advanceDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64 {
 	switch {
 	case active == avx2:
@@ -128,43 +128,43 @@ func advanceDense(s *struct {
 
 //go:noescape
 func advanceDenseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64
 
 //go:noescape
 func advanceDenseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64
 
 func advanceSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64 {
 	switch {
 	case active == avx2:
@@ -178,28 +178,28 @@ func advanceSparse(s *struct {
 
 //go:noescape
 func advanceSparseAVX2F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64
 
 //go:noescape
 func advanceSparseAVX512F64(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64

@@ -4,7 +4,7 @@
 
 #include "textflag.h"
 
-// func logisticDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func logisticDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·logisticDenseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -121,7 +121,7 @@ skip13:
 	MOVQ   312(AX), SI
 	VDIVSD 8(SI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
-	VMULSD bits3ff71547652b82fe<>+0(SB), X0, X0
+	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
 	MOVQ   312(AX), SI
 	VMOVSD (SI)(CX*8), X2
 	VMOVSD 216(AX), X3
@@ -131,68 +131,237 @@ skip13:
 	VADDSD (SI)(DX*8), X3, X3
 
 skip14:
+	CMPQ         368(AX), $+0
+	JEQ          skip16
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y4
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y5
+	VORPD        Y5, Y4, Y5
+	MOVQ         168(AX), DX
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	CMPQ         DI, $+8
+	JLT          skip18
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip19
+
+loop20:
+	VMOVUPS     (DX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     (BX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y6
+	VMOVUPS     32(DX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     32(BX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y7
+	VMOVUPS     64(DX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     64(BX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y8
+	VMOVUPS     96(DX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     96(BX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y9
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop20
+
+skip19:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip21
+
+loop22:
+	VMOVUPS     (DX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     (BX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y6
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop22
+
+skip21:
+	ADDQ        $+4, SI
+	JEQ         skip23
+	TESTQ       $+2, SI
+	JEQ         skip24
+	VMOVUPS     (DX)(R8*8), X10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     (BX)(R8*8), X11
+	VFMADD231PD Y11, Y10, Y6
+	ADDQ        $+2, R8
+
+skip24:
+	TESTQ       $+1, SI
+	JEQ         skip25
+	VMOVSD      (DX)(R8*8), X10
+	VMAXPD      Y5, Y10, Y5
+	VMINPD      Y4, Y5, Y5
+	VSUBPD      Y5, Y10, Y10
+	VMOVSD      (BX)(R8*8), X4
+	VFMADD231PD Y4, Y10, Y6
+	ADDQ        $+1, R8
+
+skip25:
+skip23:
+	VADDPD       Y7, Y6, Y4
+	VADDPD       Y9, Y8, Y5
+	VADDPD       Y5, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X5
+	VADDPD       X5, X4, X4
+	VUNPCKHPD    X4, X4, X5
+	VADDPD       X5, X4, X4
+	VMOVAPD      X4, X4
+	JMP          done17
+
+skip18:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip26
+
+loop27:
+	VMOVSD      (DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X6
+	VMOVSD      8(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X7
+	VMOVSD      16(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R8), X10, X8
+	VMOVSD      24(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R8), X10, X9
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop27
+
+skip26:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip28
+	VMOVSD      (DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X8
+	VMOVSD      8(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X9
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip28:
+	TESTQ       $+1, SI
+	JEQ         skip29
+	VMOVSD      (DX), X10
+	VMAXPD      X5, X10, X5
+	VMINPD      X4, X5, X5
+	VSUBPD      X5, X10, X10
+	VFMADD231SD (R8), X10, X7
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip29:
+	VADDSD X6, X7, X4
+	VADDSD X8, X9, X5
+	VADDSD X4, X5, X4
+
+done17:
+	VMOVAPD X4, X4
+	JMP     done15
+
+skip16:
 	MOVQ   168(AX), DX
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	CMPQ   DI, $+8
-	JLT    skip16
+	JLT    skip31
 	MOVQ   DI, SI
 	XORL   R8, R8
 	SUBQ   $+16, SI
-	JLT    skip17
+	JLT    skip32
 
-loop18:
-	VMOVUPS     (BX)(R8*8), Y8
-	VMOVUPS     (DX)(R8*8), Y9
+loop33:
+	VMOVUPS     (DX)(R8*8), Y8
+	VMOVUPS     (BX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y4
-	VMOVUPS     32(BX)(R8*8), Y8
-	VMOVUPS     32(DX)(R8*8), Y9
+	VMOVUPS     32(DX)(R8*8), Y8
+	VMOVUPS     32(BX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y5
-	VMOVUPS     64(BX)(R8*8), Y8
-	VMOVUPS     64(DX)(R8*8), Y9
+	VMOVUPS     64(DX)(R8*8), Y8
+	VMOVUPS     64(BX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y6
-	VMOVUPS     96(BX)(R8*8), Y8
-	VMOVUPS     96(DX)(R8*8), Y9
+	VMOVUPS     96(DX)(R8*8), Y8
+	VMOVUPS     96(BX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y7
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
-	JGE         loop18
+	JGE         loop33
 
-skip17:
+skip32:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip19
+	JLT  skip34
 
-loop20:
-	VMOVUPS     (BX)(R8*8), Y8
-	VMOVUPS     (DX)(R8*8), Y9
+loop35:
+	VMOVUPS     (DX)(R8*8), Y8
+	VMOVUPS     (BX)(R8*8), Y9
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
-	JGE         loop20
+	JGE         loop35
 
-skip19:
+skip34:
 	ADDQ        $+4, SI
-	JEQ         skip21
+	JEQ         skip36
 	TESTQ       $+2, SI
-	JEQ         skip22
-	VMOVUPS     (BX)(R8*8), X8
-	VMOVUPS     (DX)(R8*8), X9
+	JEQ         skip37
+	VMOVUPS     (DX)(R8*8), X8
+	VMOVUPS     (BX)(R8*8), X9
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+2, R8
 
-skip22:
+skip37:
 	TESTQ       $+1, SI
-	JEQ         skip23
-	VMOVSD      (BX)(R8*8), X8
-	VMOVSD      (DX)(R8*8), X9
+	JEQ         skip38
+	VMOVSD      (DX)(R8*8), X8
+	VMOVSD      (BX)(R8*8), X9
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+1, R8
 
-skip23:
-skip21:
+skip38:
+skip36:
 	VADDPD       Y5, Y4, Y4
 	VADDPD       Y7, Y6, Y5
 	VADDPD       Y5, Y4, Y4
@@ -201,56 +370,59 @@ skip21:
 	VUNPCKHPD    X4, X4, X5
 	VADDPD       X5, X4, X4
 	VMOVAPD      X4, X4
-	JMP          done15
+	JMP          done30
 
-skip16:
+skip31:
 	MOVQ DI, SI
 	MOVQ BX, R8
 	SUBQ $+4, SI
-	JLT  skip24
+	JLT  skip39
 
-loop25:
-	VMOVSD      (R8), X8
-	VFMADD231SD (DX), X8, X4
-	VMOVSD      8(R8), X8
-	VFMADD231SD 8(DX), X8, X5
-	VMOVSD      16(R8), X8
-	VFMADD231SD 16(DX), X8, X6
-	VMOVSD      24(R8), X8
-	VFMADD231SD 24(DX), X8, X7
+loop40:
+	VMOVSD      (DX), X8
+	VFMADD231SD (R8), X8, X4
+	VMOVSD      8(DX), X8
+	VFMADD231SD 8(R8), X8, X5
+	VMOVSD      16(DX), X8
+	VFMADD231SD 16(R8), X8, X6
+	VMOVSD      24(DX), X8
+	VFMADD231SD 24(R8), X8, X7
 	ADDQ        $+32, DX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
-	JGE         loop25
+	JGE         loop40
 
-skip24:
+skip39:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip26
-	VMOVSD      (R8), X8
-	VFMADD231SD (DX), X8, X6
-	VMOVSD      8(R8), X8
-	VFMADD231SD 8(DX), X8, X7
+	JEQ         skip41
+	VMOVSD      (DX), X8
+	VFMADD231SD (R8), X8, X6
+	VMOVSD      8(DX), X8
+	VFMADD231SD 8(R8), X8, X7
 	ADDQ        $+16, DX
 	ADDQ        $+16, R8
 
-skip26:
+skip41:
 	TESTQ       $+1, SI
-	JEQ         skip27
-	VMOVSD      (R8), X8
-	VFMADD231SD (DX), X8, X5
+	JEQ         skip42
+	VMOVSD      (DX), X8
+	VFMADD231SD (R8), X8, X5
 	ADDQ        $+8, DX
 	ADDQ        $+8, R8
 
-skip27:
+skip42:
 	VADDSD X4, X5, X4
 	VADDSD X6, X7, X5
 	VADDSD X4, X5, X4
 
+done30:
+	VMOVAPD X4, X4
+
 done15:
 	VMOVAPD      X3, X5
 	VFMADD231SD  X2, X4, X5
-	MOVQ         360(AX), DX
+	MOVQ         384(AX), DX
 	VMOVSD       X5, (DX)(CX*8)
 	VMULSD       X0, X2, X2
 	VMULSD       X0, X3, X0
@@ -258,43 +430,252 @@ done15:
 	VFMADD231SD  X2, X4, X0
 	VROUNDSD     $0x08, X0, X0, X2
 	VSUBSD       X2, X0, X0
-	VMAXSD       bitsc07f400000000000<>+0(SB), X2, X2
-	VMINSD       bits407f400000000000<>+0(SB), X2, X2
-	VADDSD       bits43300000000003ff<>+0(SB), X2, X2
+	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
+	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
+	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
 	VPSLLQ       $0x34, X2, X2
 	VMULSD       X0, X0, X3
 	VMULSD       X3, X3, X4
-	VMOVSD       bits3ff0000000000000<>+0(SB), X5
-	VFMADD231SD  bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
 	VMOVAPD      X5, X5
-	VFMADD231SD  bits3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD       bits3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD  bits3f72f205e4adc080<>+0(SB), X3, X6
+	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
 	VMOVAPD      X6, X3
-	VFMADD231SD  bits3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD       bits3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD       bits3ff0000000000000<>+0(SB), X2, X2
+	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
 	VMULSD       X0, X2, X2
 	VMULSD       X5, X4, X4
 	VMOVAPD      X4, X4
 	VFMADD231SD  X2, X3, X4
-	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
 	VMULSD       X1, X2, X2
 	VMULSD       X0, X2, X0
 	VMULSD       X5, X1, X1
 	VMOVAPD      X1, X1
 	VFMADD231SD  X0, X3, X1
 	VDIVSD       X4, X1, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip44
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
+	VORPD        Y2, Y1, Y3
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip29
+	JLT          skip46
+	VBROADCASTSD X0, Y4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip47
+
+loop48:
+	VMOVUPS     (DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (DX)(R8*8)
+	VMOVUPS     32(DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     32(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 32(DX)(R8*8)
+	VMOVUPS     64(DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     64(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 64(DX)(R8*8)
+	VMOVUPS     96(DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     96(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 96(DX)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop48
+
+skip47:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip49
+
+loop50:
+	VMOVUPS     (DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (DX)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop50
+
+skip49:
+	ADDQ        $+4, SI
+	JEQ         skip51
+	TESTQ       $+2, SI
+	JEQ         skip52
+	VMOVUPS     (DX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), X6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     X5, (DX)(R8*8)
+	ADDQ        $+2, R8
+
+skip52:
+	TESTQ       $+1, SI
+	JEQ         skip53
+	VMOVSD      (DX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y3
+	VMINPD      Y1, Y3, Y3
+	VSUBPD      Y3, Y5, Y5
+	VMOVSD      (BX)(R8*8), X3
+	VFMADD231PD Y3, Y4, Y5
+	VANDPD      Y2, Y5, Y2
+	VORPD       Y1, Y2, Y2
+	VADDPD      Y2, Y5, Y5
+	VMOVSD      X5, (DX)(R8*8)
+	ADDQ        $+1, R8
+
+skip53:
+skip51:
+	JMP done45
+
+skip46:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip54
+
+loop55:
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	VMOVSD      16(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(DX)
+	VMOVSD      24(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop55
+
+skip54:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip56
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip56:
+	TESTQ       $+1, SI
+	JEQ         skip57
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip57:
+done45:
+	JMP done43
+
+skip44:
+	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip59
 	VBROADCASTSD X0, Y1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+16, SI
-	JLT          skip30
+	JLT          skip60
 
-loop31:
+loop61:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
@@ -313,53 +694,53 @@ loop31:
 	VMOVUPS     Y2, 96(DX)(R8*8)
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
-	JGE         loop31
+	JGE         loop61
 
-skip30:
+skip60:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip32
+	JLT  skip62
 
-loop33:
+loop63:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     Y2, (DX)(R8*8)
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
-	JGE         loop33
+	JGE         loop63
 
-skip32:
+skip62:
 	ADDQ        $+4, SI
-	JEQ         skip34
+	JEQ         skip64
 	TESTQ       $+2, SI
-	JEQ         skip35
+	JEQ         skip65
 	VMOVUPS     (DX)(R8*8), X2
 	VMOVUPS     (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     X2, (DX)(R8*8)
 	ADDQ        $+2, R8
 
-skip35:
+skip65:
 	TESTQ       $+1, SI
-	JEQ         skip36
+	JEQ         skip66
 	VMOVSD      (DX)(R8*8), X2
 	VMOVSD      (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVSD      X2, (DX)(R8*8)
 	ADDQ        $+1, R8
 
-skip36:
-skip34:
-	JMP done28
+skip66:
+skip64:
+	JMP done58
 
-skip29:
+skip59:
 	MOVQ DI, SI
 	MOVQ BX, R8
 	SUBQ $+4, SI
-	JLT  skip37
+	JLT  skip67
 
-loop38:
+loop68:
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -375,12 +756,12 @@ loop38:
 	ADDQ        $+32, DX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
-	JGE         loop38
+	JGE         loop68
 
-skip37:
+skip67:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip39
+	JEQ         skip69
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -390,20 +771,21 @@ skip37:
 	ADDQ        $+16, DX
 	ADDQ        $+16, R8
 
-skip39:
+skip69:
 	TESTQ       $+1, SI
-	JEQ         skip40
+	JEQ         skip70
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, R8
 
-skip40:
-done28:
+skip70:
+done58:
+done43:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip41
+	JEQ          skip71
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -411,19 +793,19 @@ done28:
 	VFMADD231SD  (DX)(CX*8), X3, X2
 	VMOVSD       X2, 224(AX)
 	MOVQ         336(AX), DX
-	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip43
+	JLT          skip73
 	VBROADCASTSD X2, Y2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip44
+	JLT          skip74
 
-loop45:
+loop75:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
@@ -442,53 +824,53 @@ loop45:
 	VMOVUPS     Y3, 96(DX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop45
+	JGE         loop75
 
-skip44:
+skip74:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip46
+	JLT  skip76
 
-loop47:
+loop77:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     Y3, (DX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop47
+	JGE         loop77
 
-skip46:
+skip76:
 	ADDQ        $+4, SI
-	JEQ         skip48
+	JEQ         skip78
 	TESTQ       $+2, SI
-	JEQ         skip49
+	JEQ         skip79
 	VMOVUPS     (DX)(DI*8), X3
 	VMOVUPS     (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     X3, (DX)(DI*8)
 	ADDQ        $+2, DI
 
-skip49:
+skip79:
 	TESTQ       $+1, SI
-	JEQ         skip50
+	JEQ         skip80
 	VMOVSD      (DX)(DI*8), X3
 	VMOVSD      (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVSD      X3, (DX)(DI*8)
 	ADDQ        $+1, DI
 
-skip50:
-skip48:
-	JMP done42
+skip80:
+skip78:
+	JMP done72
 
-skip43:
+skip73:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip51
+	JLT  skip81
 
-loop52:
+loop82:
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -504,12 +886,12 @@ loop52:
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop52
+	JGE         loop82
 
-skip51:
+skip81:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip53
+	JEQ         skip83
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -519,18 +901,18 @@ skip51:
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip53:
+skip83:
 	TESTQ       $+1, SI
-	JEQ         skip54
+	JEQ         skip84
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip54:
-done42:
-skip41:
+skip84:
+done72:
+skip71:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -538,45 +920,125 @@ skip41:
 	VFMADD231SD X2, X0, X1
 	VMOVSD      X1, 216(AX)
 	INCQ        CX
-	CMPQ        CX, 368(AX)
+	CMPQ        CX, 392(AX)
 	JLT         step1
 	VZEROUPPER
 	RET
 
-DATA bits3ff71547652b82fe<>+0(SB)/8, $0x3ff71547652b82fe
-GLOBL bits3ff71547652b82fe<>(SB), RODATA|NOPTR, $8
+DATA lanes3ff71547652b82fe<>+0(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+8(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+16(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+24(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+32(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+40(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+48(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+56(SB)/8, $0x3ff71547652b82fe
+GLOBL lanes3ff71547652b82fe<>(SB), RODATA|NOPTR, $64
 
-DATA bits407f400000000000<>+0(SB)/8, $0x407f400000000000
-GLOBL bits407f400000000000<>(SB), RODATA|NOPTR, $8
+DATA bits8000000000000000<>+0(SB)/8, $0x8000000000000000
+GLOBL bits8000000000000000<>(SB), RODATA|NOPTR, $8
 
-DATA bitsc07f400000000000<>+0(SB)/8, $0xc07f400000000000
-GLOBL bitsc07f400000000000<>(SB), RODATA|NOPTR, $8
+DATA lanes407f400000000000<>+0(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+8(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+16(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+24(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+32(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+40(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+48(SB)/8, $0x407f400000000000
+DATA lanes407f400000000000<>+56(SB)/8, $0x407f400000000000
+GLOBL lanes407f400000000000<>(SB), RODATA|NOPTR, $64
 
-DATA bits43300000000003ff<>+0(SB)/8, $0x43300000000003ff
-GLOBL bits43300000000003ff<>(SB), RODATA|NOPTR, $8
+DATA lanesc07f400000000000<>+0(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+8(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+16(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+24(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+32(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+40(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+48(SB)/8, $0xc07f400000000000
+DATA lanesc07f400000000000<>+56(SB)/8, $0xc07f400000000000
+GLOBL lanesc07f400000000000<>(SB), RODATA|NOPTR, $64
 
-DATA bits3f2e04116d4ca854<>+0(SB)/8, $0x3f2e04116d4ca854
-GLOBL bits3f2e04116d4ca854<>(SB), RODATA|NOPTR, $8
+DATA lanes43300000000003ff<>+0(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+8(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+16(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+24(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+32(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+40(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+48(SB)/8, $0x43300000000003ff
+DATA lanes43300000000003ff<>+56(SB)/8, $0x43300000000003ff
+GLOBL lanes43300000000003ff<>(SB), RODATA|NOPTR, $64
 
-DATA bits3fab551aaa3b5a46<>+0(SB)/8, $0x3fab551aaa3b5a46
-GLOBL bits3fab551aaa3b5a46<>(SB), RODATA|NOPTR, $8
+DATA lanes3f2e04116d4ca854<>+0(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+8(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+16(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+24(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+32(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+40(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+48(SB)/8, $0x3f2e04116d4ca854
+DATA lanes3f2e04116d4ca854<>+56(SB)/8, $0x3f2e04116d4ca854
+GLOBL lanes3f2e04116d4ca854<>(SB), RODATA|NOPTR, $64
 
-DATA bits3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
-GLOBL bits3ff0000000000000<>(SB), RODATA|NOPTR, $8
+DATA lanes3fab551aaa3b5a46<>+0(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+8(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+16(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+24(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+32(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+40(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+48(SB)/8, $0x3fab551aaa3b5a46
+DATA lanes3fab551aaa3b5a46<>+56(SB)/8, $0x3fab551aaa3b5a46
+GLOBL lanes3fab551aaa3b5a46<>(SB), RODATA|NOPTR, $64
 
-DATA bits3ed63144fb784852<>+0(SB)/8, $0x3ed63144fb784852
-GLOBL bits3ed63144fb784852<>(SB), RODATA|NOPTR, $8
+DATA lanes3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+8(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+16(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+24(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+32(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+40(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+48(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+56(SB)/8, $0x3ff0000000000000
+GLOBL lanes3ff0000000000000<>(SB), RODATA|NOPTR, $64
 
-DATA bits3f72f205e4adc080<>+0(SB)/8, $0x3f72f205e4adc080
-GLOBL bits3f72f205e4adc080<>(SB), RODATA|NOPTR, $8
+DATA lanes3ed63144fb784852<>+0(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+8(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+16(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+24(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+32(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+40(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+48(SB)/8, $0x3ed63144fb784852
+DATA lanes3ed63144fb784852<>+56(SB)/8, $0x3ed63144fb784852
+GLOBL lanes3ed63144fb784852<>(SB), RODATA|NOPTR, $64
 
-DATA bits3fd62e42fefa39ef<>+0(SB)/8, $0x3fd62e42fefa39ef
-GLOBL bits3fd62e42fefa39ef<>(SB), RODATA|NOPTR, $8
+DATA lanes3f72f205e4adc080<>+0(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+8(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+16(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+24(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+32(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+40(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+48(SB)/8, $0x3f72f205e4adc080
+DATA lanes3f72f205e4adc080<>+56(SB)/8, $0x3f72f205e4adc080
+GLOBL lanes3f72f205e4adc080<>(SB), RODATA|NOPTR, $64
 
-DATA bitsbff0000000000000<>+0(SB)/8, $0xbff0000000000000
-GLOBL bitsbff0000000000000<>(SB), RODATA|NOPTR, $8
+DATA lanes3fd62e42fefa39ef<>+0(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+8(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+16(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+24(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+32(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+40(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+48(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+56(SB)/8, $0x3fd62e42fefa39ef
+GLOBL lanes3fd62e42fefa39ef<>(SB), RODATA|NOPTR, $64
 
-// func logisticDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+DATA lanesbff0000000000000<>+0(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+8(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+16(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+24(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+32(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+40(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+48(SB)/8, $0xbff0000000000000
+DATA lanesbff0000000000000<>+56(SB)/8, $0xbff0000000000000
+GLOBL lanesbff0000000000000<>(SB), RODATA|NOPTR, $64
+
+// func logisticDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
 TEXT ·logisticDenseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -693,7 +1155,7 @@ skip13:
 	MOVQ   312(AX), SI
 	VDIVSD 8(SI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
-	VMULSD bits3ff71547652b82fe<>+0(SB), X0, X0
+	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
 	MOVQ   312(AX), SI
 	VMOVSD (SI)(CX*8), X2
 	VMOVSD 216(AX), X3
@@ -703,61 +1165,222 @@ skip13:
 	VADDSD (SI)(DX*8), X3, X3
 
 skip14:
+	CMPQ         368(AX), $+0
+	JEQ          skip16
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z4
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z5
+	VORPD        Z5, Z4, Z5
+	MOVQ         168(AX), DX
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	CMPQ         DI, $+8
+	JLT          skip18
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip19
+
+loop20:
+	VMOVUPS     (DX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     (BX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z6
+	VMOVUPS     64(DX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     64(BX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z7
+	VMOVUPS     128(DX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     128(BX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z8
+	VMOVUPS     192(DX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     192(BX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z9
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop20
+
+skip19:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip21
+
+loop22:
+	VMOVUPS     (DX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     (BX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z6
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop22
+
+skip21:
+	ADDQ        $+8, SI
+	JEQ         skip23
+	MOVQ        SI, R9
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        R9
+	VMOVUPD     (SI)(R9*8), Z10
+	VPMOVQ2M    Z10, K1
+	VMOVUPD.Z   (DX)(R8*8), K1, Z10
+	VMAXPD      Z5, Z10, Z5
+	VMINPD      Z4, Z5, Z5
+	VSUBPD      Z5, Z10, Z10
+	VMOVUPD.Z   (BX)(R8*8), K1, Z4
+	VFMADD231PD Z4, Z10, Z6
+
+skip23:
+	VADDPD        Z7, Z6, Z4
+	VADDPD        Z9, Z8, Z5
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y5
+	VADDPD        Y5, Y4, Y4
+	VEXTRACTF32X4 $0x01, Y4, X5
+	VADDPD        X5, X4, X4
+	VUNPCKHPD     X4, X4, X5
+	VADDPD        X5, X4, X4
+	VMOVAPD       X4, X4
+	JMP           done17
+
+skip18:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip24
+
+loop25:
+	VMOVSD      (DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X6
+	VMOVSD      8(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X7
+	VMOVSD      16(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R8), X10, X8
+	VMOVSD      24(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R8), X10, X9
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop25
+
+skip24:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip26
+	VMOVSD      (DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X8
+	VMOVSD      8(DX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X9
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip26:
+	TESTQ       $+1, SI
+	JEQ         skip27
+	VMOVSD      (DX), X10
+	VMAXPD      X5, X10, X5
+	VMINPD      X4, X5, X5
+	VSUBPD      X5, X10, X10
+	VFMADD231SD (R8), X10, X7
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip27:
+	VADDSD X6, X7, X4
+	VADDSD X8, X9, X5
+	VADDSD X4, X5, X4
+
+done17:
+	VMOVAPD X4, X4
+	JMP     done15
+
+skip16:
 	MOVQ   168(AX), DX
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	CMPQ   DI, $+8
-	JLT    skip16
+	JLT    skip29
 	MOVQ   DI, SI
 	XORL   R8, R8
 	SUBQ   $+32, SI
-	JLT    skip17
+	JLT    skip30
 
-loop18:
-	VMOVUPS     (BX)(R8*8), Z8
-	VMOVUPS     (DX)(R8*8), Z9
+loop31:
+	VMOVUPS     (DX)(R8*8), Z8
+	VMOVUPS     (BX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z4
-	VMOVUPS     64(BX)(R8*8), Z8
-	VMOVUPS     64(DX)(R8*8), Z9
+	VMOVUPS     64(DX)(R8*8), Z8
+	VMOVUPS     64(BX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z5
-	VMOVUPS     128(BX)(R8*8), Z8
-	VMOVUPS     128(DX)(R8*8), Z9
+	VMOVUPS     128(DX)(R8*8), Z8
+	VMOVUPS     128(BX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z6
-	VMOVUPS     192(BX)(R8*8), Z8
-	VMOVUPS     192(DX)(R8*8), Z9
+	VMOVUPS     192(DX)(R8*8), Z8
+	VMOVUPS     192(BX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z7
 	ADDQ        $+32, R8
 	SUBQ        $+32, SI
-	JGE         loop18
+	JGE         loop31
 
-skip17:
+skip30:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip19
+	JLT  skip32
 
-loop20:
-	VMOVUPS     (BX)(R8*8), Z8
-	VMOVUPS     (DX)(R8*8), Z9
+loop33:
+	VMOVUPS     (DX)(R8*8), Z8
+	VMOVUPS     (BX)(R8*8), Z9
 	VFMADD231PD Z9, Z8, Z4
 	ADDQ        $+8, R8
 	SUBQ        $+8, SI
-	JGE         loop20
+	JGE         loop33
 
-skip19:
+skip32:
 	ADDQ        $+8, SI
-	JEQ         skip21
+	JEQ         skip34
 	MOVQ        SI, R9
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R9
 	VMOVUPD     (SI)(R9*8), Z8
 	VPMOVQ2M    Z8, K1
-	VMOVUPD.Z   (BX)(R8*8), K1, Z8
-	VMOVUPD.Z   (DX)(R8*8), K1, Z9
+	VMOVUPD.Z   (DX)(R8*8), K1, Z8
+	VMOVUPD.Z   (BX)(R8*8), K1, Z9
 	VFMADD231PD Z9, Z8, Z4
 
-skip21:
+skip34:
 	VADDPD        Z5, Z4, Z4
 	VADDPD        Z7, Z6, Z5
 	VADDPD        Z5, Z4, Z4
@@ -768,56 +1391,59 @@ skip21:
 	VUNPCKHPD     X4, X4, X5
 	VADDPD        X5, X4, X4
 	VMOVAPD       X4, X4
-	JMP           done15
+	JMP           done28
 
-skip16:
+skip29:
 	MOVQ DI, SI
 	MOVQ BX, R8
 	SUBQ $+4, SI
-	JLT  skip22
+	JLT  skip35
 
-loop23:
-	VMOVSD      (R8), X8
-	VFMADD231SD (DX), X8, X4
-	VMOVSD      8(R8), X8
-	VFMADD231SD 8(DX), X8, X5
-	VMOVSD      16(R8), X8
-	VFMADD231SD 16(DX), X8, X6
-	VMOVSD      24(R8), X8
-	VFMADD231SD 24(DX), X8, X7
+loop36:
+	VMOVSD      (DX), X8
+	VFMADD231SD (R8), X8, X4
+	VMOVSD      8(DX), X8
+	VFMADD231SD 8(R8), X8, X5
+	VMOVSD      16(DX), X8
+	VFMADD231SD 16(R8), X8, X6
+	VMOVSD      24(DX), X8
+	VFMADD231SD 24(R8), X8, X7
 	ADDQ        $+32, DX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
-	JGE         loop23
+	JGE         loop36
 
-skip22:
+skip35:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip24
-	VMOVSD      (R8), X8
-	VFMADD231SD (DX), X8, X6
-	VMOVSD      8(R8), X8
-	VFMADD231SD 8(DX), X8, X7
+	JEQ         skip37
+	VMOVSD      (DX), X8
+	VFMADD231SD (R8), X8, X6
+	VMOVSD      8(DX), X8
+	VFMADD231SD 8(R8), X8, X7
 	ADDQ        $+16, DX
 	ADDQ        $+16, R8
 
-skip24:
+skip37:
 	TESTQ       $+1, SI
-	JEQ         skip25
-	VMOVSD      (R8), X8
-	VFMADD231SD (DX), X8, X5
+	JEQ         skip38
+	VMOVSD      (DX), X8
+	VFMADD231SD (R8), X8, X5
 	ADDQ        $+8, DX
 	ADDQ        $+8, R8
 
-skip25:
+skip38:
 	VADDSD X4, X5, X4
 	VADDSD X6, X7, X5
 	VADDSD X4, X5, X4
 
+done28:
+	VMOVAPD X4, X4
+
 done15:
 	VMOVAPD      X3, X5
 	VFMADD231SD  X2, X4, X5
-	MOVQ         360(AX), DX
+	MOVQ         384(AX), DX
 	VMOVSD       X5, (DX)(CX*8)
 	VMULSD       X0, X2, X2
 	VMULSD       X0, X3, X0
@@ -825,43 +1451,238 @@ done15:
 	VFMADD231SD  X2, X4, X0
 	VROUNDSD     $0x08, X0, X0, X2
 	VSUBSD       X2, X0, X0
-	VMAXSD       bitsc07f400000000000<>+0(SB), X2, X2
-	VMINSD       bits407f400000000000<>+0(SB), X2, X2
-	VADDSD       bits43300000000003ff<>+0(SB), X2, X2
+	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
+	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
+	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
 	VPSLLQ       $0x34, X2, X2
 	VMULSD       X0, X0, X3
 	VMULSD       X3, X3, X4
-	VMOVSD       bits3ff0000000000000<>+0(SB), X5
-	VFMADD231SD  bits3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
 	VMOVAPD      X5, X5
-	VFMADD231SD  bits3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD       bits3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD  bits3f72f205e4adc080<>+0(SB), X3, X6
+	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
 	VMOVAPD      X6, X3
-	VFMADD231SD  bits3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD       bits3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD       bits3ff0000000000000<>+0(SB), X2, X2
+	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
 	VMULSD       X0, X2, X2
 	VMULSD       X5, X4, X4
 	VMOVAPD      X4, X4
 	VFMADD231SD  X2, X3, X4
-	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
 	VMULSD       X1, X2, X2
 	VMULSD       X0, X2, X0
 	VMULSD       X5, X1, X1
 	VMOVAPD      X1, X1
 	VFMADD231SD  X0, X3, X1
 	VDIVSD       X4, X1, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip40
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
+	VORPD        Z2, Z1, Z3
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip27
+	JLT          skip42
+	VBROADCASTSD X0, Z4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip43
+
+loop44:
+	VMOVUPS     (DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (DX)(R8*8)
+	VMOVUPS     64(DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     64(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 64(DX)(R8*8)
+	VMOVUPS     128(DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     128(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 128(DX)(R8*8)
+	VMOVUPS     192(DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     192(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 192(DX)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop44
+
+skip43:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip45
+
+loop46:
+	VMOVUPS     (DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (DX)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop46
+
+skip45:
+	ADDQ        $+8, SI
+	JEQ         skip47
+	MOVQ        SI, R9
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        R9
+	VMOVUPD     (SI)(R9*8), Z5
+	VPMOVQ2M    Z5, K1
+	VMOVUPD.Z   (DX)(R8*8), K1, Z5
+	VMAXPD      Z3, Z5, Z3
+	VMINPD      Z1, Z3, Z3
+	VSUBPD      Z3, Z5, Z5
+	VMOVUPD.Z   (BX)(R8*8), K1, Z3
+	VFMADD231PD Z3, Z4, Z5
+	VANDPD      Z2, Z5, Z2
+	VORPD       Z1, Z2, Z2
+	VADDPD      Z2, Z5, Z5
+	VMOVUPD     Z5, K1, (DX)(R8*8)
+
+skip47:
+	JMP done41
+
+skip42:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip48
+
+loop49:
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	VMOVSD      16(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(DX)
+	VMOVSD      24(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop49
+
+skip48:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip50
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip50:
+	TESTQ       $+1, SI
+	JEQ         skip51
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip51:
+done41:
+	JMP done39
+
+skip40:
+	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip53
 	VBROADCASTSD X0, Z1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+32, SI
-	JLT          skip28
+	JLT          skip54
 
-loop29:
+loop55:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
@@ -880,25 +1701,25 @@ loop29:
 	VMOVUPS     Z2, 192(DX)(R8*8)
 	ADDQ        $+32, R8
 	SUBQ        $+32, SI
-	JGE         loop29
+	JGE         loop55
 
-skip28:
+skip54:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip30
+	JLT  skip56
 
-loop31:
+loop57:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPS     Z2, (DX)(R8*8)
 	ADDQ        $+8, R8
 	SUBQ        $+8, SI
-	JGE         loop31
+	JGE         loop57
 
-skip30:
+skip56:
 	ADDQ        $+8, SI
-	JEQ         skip32
+	JEQ         skip58
 	MOVQ        SI, R9
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R9
@@ -909,16 +1730,16 @@ skip30:
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPD     Z2, K1, (DX)(R8*8)
 
-skip32:
-	JMP done26
+skip58:
+	JMP done52
 
-skip27:
+skip53:
 	MOVQ DI, SI
 	MOVQ BX, R8
 	SUBQ $+4, SI
-	JLT  skip33
+	JLT  skip59
 
-loop34:
+loop60:
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -934,12 +1755,12 @@ loop34:
 	ADDQ        $+32, DX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
-	JGE         loop34
+	JGE         loop60
 
-skip33:
+skip59:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip35
+	JEQ         skip61
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -949,20 +1770,21 @@ skip33:
 	ADDQ        $+16, DX
 	ADDQ        $+16, R8
 
-skip35:
+skip61:
 	TESTQ       $+1, SI
-	JEQ         skip36
+	JEQ         skip62
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, R8
 
-skip36:
-done26:
+skip62:
+done52:
+done39:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip37
+	JEQ          skip63
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -970,19 +1792,19 @@ done26:
 	VFMADD231SD  (DX)(CX*8), X3, X2
 	VMOVSD       X2, 224(AX)
 	MOVQ         336(AX), DX
-	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip39
+	JLT          skip65
 	VBROADCASTSD X2, Z2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip40
+	JLT          skip66
 
-loop41:
+loop67:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
@@ -1001,25 +1823,25 @@ loop41:
 	VMOVUPS     Z3, 192(DX)(DI*8)
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop41
+	JGE         loop67
 
-skip40:
+skip66:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip42
+	JLT  skip68
 
-loop43:
+loop69:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPS     Z3, (DX)(DI*8)
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop43
+	JGE         loop69
 
-skip42:
+skip68:
 	ADDQ        $+8, SI
-	JEQ         skip44
+	JEQ         skip70
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -1030,16 +1852,16 @@ skip42:
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPD     Z3, K1, (DX)(DI*8)
 
-skip44:
-	JMP done38
+skip70:
+	JMP done64
 
-skip39:
+skip65:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip45
+	JLT  skip71
 
-loop46:
+loop72:
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -1055,12 +1877,12 @@ loop46:
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop46
+	JGE         loop72
 
-skip45:
+skip71:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip47
+	JEQ         skip73
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -1070,18 +1892,18 @@ skip45:
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip47:
+skip73:
 	TESTQ       $+1, SI
-	JEQ         skip48
+	JEQ         skip74
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip48:
-done38:
-skip37:
+skip74:
+done64:
+skip63:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1089,7 +1911,7 @@ skip37:
 	VFMADD231SD X2, X0, X1
 	VMOVSD      X1, 216(AX)
 	INCQ        CX
-	CMPQ        CX, 368(AX)
+	CMPQ        CX, 392(AX)
 	JLT         step1
 	VZEROUPPER
 	RET
@@ -1112,7 +1934,7 @@ DATA edge<>+112(SB)/8, $0x0000000000000000
 DATA edge<>+120(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $128
 
-// func logisticSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
+// func logisticSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·logisticSparseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
@@ -1250,7 +2072,7 @@ skip13:
 	MOVQ   312(AX), DI
 	VDIVSD 8(DI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
-	VMULSD bits3ff71547652b82fe<>+0(SB), X0, X0
+	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
 	MOVQ   312(AX), DI
 	VMOVSD (DI)(CX*8), X2
 	VMOVSD 216(AX), X3
@@ -1260,6 +2082,92 @@ skip13:
 	VADDSD (DI)(DX*8), X3, X3
 
 skip14:
+	CMPQ         368(AX), $+0
+	JEQ          skip16
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y4
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y5
+	VORPD        Y5, Y4, Y5
+	MOVQ         168(AX), DX
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip17
+
+loop18:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X6
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X7
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R9), X10, X8
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R9), X10, X9
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop18
+
+skip17:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip19
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X8
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X9
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip19:
+	TESTQ       $+1, DI
+	JEQ         skip20
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X10
+	VMAXPD      X5, X10, X5
+	VMINPD      X4, X5, X5
+	VSUBPD      X5, X10, X10
+	VFMADD231SD (R9), X10, X7
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip20:
+	VADDSD  X6, X7, X4
+	VADDSD  X8, X9, X5
+	VADDSD  X4, X5, X4
+	VMOVAPD X4, X4
+	JMP     done15
+
+skip16:
 	MOVQ   168(AX), DX
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
@@ -1269,97 +2177,206 @@ skip14:
 	MOVQ   BX, R9
 	MOVQ   R8, R10
 	SUBQ   $+4, DI
-	JLT    skip15
+	JLT    skip21
 
-loop16:
+loop22:
 	MOVLQZX     (R10), R11
-	VMOVSD      (R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X4
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X4
 	MOVLQZX     4(R10), R11
-	VMOVSD      8(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X5
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X5
 	MOVLQZX     8(R10), R11
-	VMOVSD      16(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X6
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 16(R9), X8, X6
 	MOVLQZX     12(R10), R11
-	VMOVSD      24(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X7
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 24(R9), X8, X7
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop16
+	JGE         loop22
 
-skip15:
+skip21:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip17
+	JEQ         skip23
 	MOVLQZX     (R10), R11
-	VMOVSD      (R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X6
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X6
 	MOVLQZX     4(R10), R11
-	VMOVSD      8(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X7
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X7
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip17:
+skip23:
 	TESTQ       $+1, DI
-	JEQ         skip18
+	JEQ         skip24
 	MOVLQZX     (R10), DI
-	VMOVSD      (R9), X8
-	VFMADD231SD (DX)(DI*8), X8, X5
+	VMOVSD      (DX)(DI*8), X8
+	VFMADD231SD (R9), X8, X5
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip18:
-	VADDSD      X4, X5, X4
-	VADDSD      X6, X7, X5
-	VADDSD      X4, X5, X4
-	VMOVAPD     X3, X5
-	VFMADD231SD X2, X4, X5
-	MOVQ        360(AX), DX
-	VMOVSD      X5, (DX)(CX*8)
-	VMULSD      X0, X2, X2
-	VMULSD      X0, X3, X0
-	VMOVAPD     X0, X0
-	VFMADD231SD X2, X4, X0
-	VROUNDSD    $0x08, X0, X0, X2
-	VSUBSD      X2, X0, X0
-	VMAXSD      bitsc07f400000000000<>+0(SB), X2, X2
-	VMINSD      bits407f400000000000<>+0(SB), X2, X2
-	VADDSD      bits43300000000003ff<>+0(SB), X2, X2
-	VPSLLQ      $0x34, X2, X2
-	VMULSD      X0, X0, X3
-	VMULSD      X3, X3, X4
-	VMOVSD      bits3ff0000000000000<>+0(SB), X5
-	VFMADD231SD bits3fab551aaa3b5a46<>+0(SB), X3, X5
-	VMOVAPD     X5, X5
-	VFMADD231SD bits3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD      bits3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD bits3f72f205e4adc080<>+0(SB), X3, X6
-	VMOVAPD     X6, X3
-	VFMADD231SD bits3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD      bits3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD      bits3ff0000000000000<>+0(SB), X2, X2
-	VMULSD      X0, X2, X2
-	VMULSD      X5, X4, X4
-	VMOVAPD     X4, X4
-	VFMADD231SD X2, X3, X4
-	VMOVSD      bitsbff0000000000000<>+0(SB), X2
-	VMULSD      X1, X2, X2
-	VMULSD      X0, X2, X0
-	VMULSD      X5, X1, X1
-	VMOVAPD     X1, X1
-	VFMADD231SD X0, X3, X1
-	VDIVSD      X4, X1, X0
-	MOVQ        168(AX), DX
-	MOVQ        SI, DI
-	MOVQ        BX, R9
-	MOVQ        R8, R10
-	SUBQ        $+4, DI
-	JLT         skip19
+skip24:
+	VADDSD  X4, X5, X4
+	VADDSD  X6, X7, X5
+	VADDSD  X4, X5, X4
+	VMOVAPD X4, X4
 
-loop20:
+done15:
+	VMOVAPD      X3, X5
+	VFMADD231SD  X2, X4, X5
+	MOVQ         384(AX), DX
+	VMOVSD       X5, (DX)(CX*8)
+	VMULSD       X0, X2, X2
+	VMULSD       X0, X3, X0
+	VMOVAPD      X0, X0
+	VFMADD231SD  X2, X4, X0
+	VROUNDSD     $0x08, X0, X0, X2
+	VSUBSD       X2, X0, X0
+	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
+	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
+	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
+	VPSLLQ       $0x34, X2, X2
+	VMULSD       X0, X0, X3
+	VMULSD       X3, X3, X4
+	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD      X5, X5
+	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD      X6, X3
+	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
+	VMULSD       X0, X2, X2
+	VMULSD       X5, X4, X4
+	VMOVAPD      X4, X4
+	VFMADD231SD  X2, X3, X4
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       X1, X2, X2
+	VMULSD       X0, X2, X0
+	VMULSD       X5, X1, X1
+	VMOVAPD      X1, X1
+	VFMADD231SD  X0, X3, X1
+	VDIVSD       X4, X1, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip26
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
+	VORPD        Y2, Y1, Y3
+	MOVQ         168(AX), DX
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip27
+
+loop28:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop28
+
+skip27:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip29
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip29:
+	TESTQ       $+1, DI
+	JEQ         skip30
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip30:
+	JMP done25
+
+skip26:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip31
+
+loop32:
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1379,12 +2396,12 @@ loop20:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop20
+	JGE         loop32
 
-skip19:
+skip31:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip21
+	JEQ         skip33
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1396,9 +2413,9 @@ skip19:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip21:
+skip33:
 	TESTQ       $+1, DI
-	JEQ         skip22
+	JEQ         skip34
 	MOVLQZX     (R10), DI
 	VMOVSD      (DX)(DI*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1406,10 +2423,11 @@ skip21:
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip22:
+skip34:
+done25:
 	VMOVSD      216(AX), X1
 	CMPQ        296(AX), $+0
-	JEQ         skip23
+	JEQ         skip35
 	VMOVSD      224(AX), X2
 	VSUBSD      X2, X1, X3
 	MOVQ        288(AX), DX
@@ -1417,16 +2435,16 @@ skip22:
 	VFMADD231SD (DX)(CX*8), X3, X2
 	VMOVSD      X2, 224(AX)
 	MOVQ        336(AX), DX
-	VMOVSD      bitsbff0000000000000<>+0(SB), X2
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
 	VMULSD      (DX)(CX*8), X2, X2
 	VMULSD      X2, X0, X2
 	MOVQ        192(AX), DX
 	MOVQ        BX, BX
 	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JLT         skip24
+	JLT         skip36
 
-loop25:
+loop37:
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1446,12 +2464,12 @@ loop25:
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop25
+	JGE         loop37
 
-skip24:
+skip36:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip26
+	JEQ         skip38
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1463,9 +2481,9 @@ skip24:
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip26:
+skip38:
 	TESTQ       $+1, SI
-	JEQ         skip27
+	JEQ         skip39
 	MOVLQZX     (DI), SI
 	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1473,8 +2491,8 @@ skip26:
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip27:
-skip23:
+skip39:
+skip35:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1482,13 +2500,13 @@ skip23:
 	VFMADD231SD X2, X0, X1
 	VMOVSD      X1, 216(AX)
 	INCQ        CX
-	CMPQ        CX, 368(AX)
+	CMPQ        CX, 392(AX)
 	JLT         step1
 	VZEROUPPER
 	RET
 
-// func logisticSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64})
-// Requires: AVX, AVX512DQ, CMOV, FMA3, MMX+
+// func logisticSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, FMA3, MMX+
 TEXT ·logisticSparseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
@@ -1625,7 +2643,7 @@ skip13:
 	MOVQ   312(AX), DI
 	VDIVSD 8(DI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
-	VMULSD bits3ff71547652b82fe<>+0(SB), X0, X0
+	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
 	MOVQ   312(AX), DI
 	VMOVSD (DI)(CX*8), X2
 	VMOVSD 216(AX), X3
@@ -1635,6 +2653,92 @@ skip13:
 	VADDSD (DI)(DX*8), X3, X3
 
 skip14:
+	CMPQ         368(AX), $+0
+	JEQ          skip16
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z4
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z5
+	VORPD        Z5, Z4, Z5
+	MOVQ         168(AX), DX
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip17
+
+loop18:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X6
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X7
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R9), X10, X8
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R9), X10, X9
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop18
+
+skip17:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip19
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X8
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X9
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip19:
+	TESTQ       $+1, DI
+	JEQ         skip20
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X10
+	VMAXPD      X5, X10, X5
+	VMINPD      X4, X5, X5
+	VSUBPD      X5, X10, X10
+	VFMADD231SD (R9), X10, X7
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip20:
+	VADDSD  X6, X7, X4
+	VADDSD  X8, X9, X5
+	VADDSD  X4, X5, X4
+	VMOVAPD X4, X4
+	JMP     done15
+
+skip16:
 	MOVQ   168(AX), DX
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -1644,97 +2748,206 @@ skip14:
 	MOVQ   BX, R9
 	MOVQ   R8, R10
 	SUBQ   $+4, DI
-	JLT    skip15
+	JLT    skip21
 
-loop16:
+loop22:
 	MOVLQZX     (R10), R11
-	VMOVSD      (R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X4
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X4
 	MOVLQZX     4(R10), R11
-	VMOVSD      8(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X5
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X5
 	MOVLQZX     8(R10), R11
-	VMOVSD      16(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X6
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 16(R9), X8, X6
 	MOVLQZX     12(R10), R11
-	VMOVSD      24(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X7
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 24(R9), X8, X7
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop16
+	JGE         loop22
 
-skip15:
+skip21:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip17
+	JEQ         skip23
 	MOVLQZX     (R10), R11
-	VMOVSD      (R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X6
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X6
 	MOVLQZX     4(R10), R11
-	VMOVSD      8(R9), X8
-	VFMADD231SD (DX)(R11*8), X8, X7
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X7
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip17:
+skip23:
 	TESTQ       $+1, DI
-	JEQ         skip18
+	JEQ         skip24
 	MOVLQZX     (R10), DI
-	VMOVSD      (R9), X8
-	VFMADD231SD (DX)(DI*8), X8, X5
+	VMOVSD      (DX)(DI*8), X8
+	VFMADD231SD (R9), X8, X5
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip18:
-	VADDSD      X4, X5, X4
-	VADDSD      X6, X7, X5
-	VADDSD      X4, X5, X4
-	VMOVAPD     X3, X5
-	VFMADD231SD X2, X4, X5
-	MOVQ        360(AX), DX
-	VMOVSD      X5, (DX)(CX*8)
-	VMULSD      X0, X2, X2
-	VMULSD      X0, X3, X0
-	VMOVAPD     X0, X0
-	VFMADD231SD X2, X4, X0
-	VROUNDSD    $0x08, X0, X0, X2
-	VSUBSD      X2, X0, X0
-	VMAXSD      bitsc07f400000000000<>+0(SB), X2, X2
-	VMINSD      bits407f400000000000<>+0(SB), X2, X2
-	VADDSD      bits43300000000003ff<>+0(SB), X2, X2
-	VPSLLQ      $0x34, X2, X2
-	VMULSD      X0, X0, X3
-	VMULSD      X3, X3, X4
-	VMOVSD      bits3ff0000000000000<>+0(SB), X5
-	VFMADD231SD bits3fab551aaa3b5a46<>+0(SB), X3, X5
-	VMOVAPD     X5, X5
-	VFMADD231SD bits3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD      bits3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD bits3f72f205e4adc080<>+0(SB), X3, X6
-	VMOVAPD     X6, X3
-	VFMADD231SD bits3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD      bits3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD      bits3ff0000000000000<>+0(SB), X2, X2
-	VMULSD      X0, X2, X2
-	VMULSD      X5, X4, X4
-	VMOVAPD     X4, X4
-	VFMADD231SD X2, X3, X4
-	VMOVSD      bitsbff0000000000000<>+0(SB), X2
-	VMULSD      X1, X2, X2
-	VMULSD      X0, X2, X0
-	VMULSD      X5, X1, X1
-	VMOVAPD     X1, X1
-	VFMADD231SD X0, X3, X1
-	VDIVSD      X4, X1, X0
-	MOVQ        168(AX), DX
-	MOVQ        SI, DI
-	MOVQ        BX, R9
-	MOVQ        R8, R10
-	SUBQ        $+4, DI
-	JLT         skip19
+skip24:
+	VADDSD  X4, X5, X4
+	VADDSD  X6, X7, X5
+	VADDSD  X4, X5, X4
+	VMOVAPD X4, X4
 
-loop20:
+done15:
+	VMOVAPD      X3, X5
+	VFMADD231SD  X2, X4, X5
+	MOVQ         384(AX), DX
+	VMOVSD       X5, (DX)(CX*8)
+	VMULSD       X0, X2, X2
+	VMULSD       X0, X3, X0
+	VMOVAPD      X0, X0
+	VFMADD231SD  X2, X4, X0
+	VROUNDSD     $0x08, X0, X0, X2
+	VSUBSD       X2, X0, X0
+	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
+	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
+	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
+	VPSLLQ       $0x34, X2, X2
+	VMULSD       X0, X0, X3
+	VMULSD       X3, X3, X4
+	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD      X5, X5
+	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD      X6, X3
+	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
+	VMULSD       X0, X2, X2
+	VMULSD       X5, X4, X4
+	VMOVAPD      X4, X4
+	VFMADD231SD  X2, X3, X4
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       X1, X2, X2
+	VMULSD       X0, X2, X0
+	VMULSD       X5, X1, X1
+	VMOVAPD      X1, X1
+	VFMADD231SD  X0, X3, X1
+	VDIVSD       X4, X1, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip26
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
+	VORPD        Z2, Z1, Z3
+	MOVQ         168(AX), DX
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip27
+
+loop28:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop28
+
+skip27:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip29
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip29:
+	TESTQ       $+1, DI
+	JEQ         skip30
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip30:
+	JMP done25
+
+skip26:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip31
+
+loop32:
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1754,12 +2967,12 @@ loop20:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop20
+	JGE         loop32
 
-skip19:
+skip31:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip21
+	JEQ         skip33
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1771,9 +2984,9 @@ skip19:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip21:
+skip33:
 	TESTQ       $+1, DI
-	JEQ         skip22
+	JEQ         skip34
 	MOVLQZX     (R10), DI
 	VMOVSD      (DX)(DI*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -1781,10 +2994,11 @@ skip21:
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip22:
+skip34:
+done25:
 	VMOVSD      216(AX), X1
 	CMPQ        296(AX), $+0
-	JEQ         skip23
+	JEQ         skip35
 	VMOVSD      224(AX), X2
 	VSUBSD      X2, X1, X3
 	MOVQ        288(AX), DX
@@ -1792,16 +3006,16 @@ skip22:
 	VFMADD231SD (DX)(CX*8), X3, X2
 	VMOVSD      X2, 224(AX)
 	MOVQ        336(AX), DX
-	VMOVSD      bitsbff0000000000000<>+0(SB), X2
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
 	VMULSD      (DX)(CX*8), X2, X2
 	VMULSD      X2, X0, X2
 	MOVQ        192(AX), DX
 	MOVQ        BX, BX
 	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JLT         skip24
+	JLT         skip36
 
-loop25:
+loop37:
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1821,12 +3035,12 @@ loop25:
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop25
+	JGE         loop37
 
-skip24:
+skip36:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip26
+	JEQ         skip38
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1838,9 +3052,9 @@ skip24:
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip26:
+skip38:
 	TESTQ       $+1, SI
-	JEQ         skip27
+	JEQ         skip39
 	MOVLQZX     (DI), SI
 	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -1848,8 +3062,8 @@ skip26:
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip27:
-skip23:
+skip39:
+skip35:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1857,12 +3071,12 @@ skip23:
 	VFMADD231SD X2, X0, X1
 	VMOVSD      X1, 216(AX)
 	INCQ        CX
-	CMPQ        CX, 368(AX)
+	CMPQ        CX, 392(AX)
 	JLT         step1
 	VZEROUPPER
 	RET
 
-// func advanceDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64}, k int, slope float64) float64
+// func advanceDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
 // Requires: AVX, AVX2, CMOV, FMA3, MMX+, SSE2
 TEXT ·advanceDenseAVX2F64(SB), NOSPLIT, $0-32
 	MOVQ   s+0(FP), AX
@@ -1888,19 +3102,228 @@ TEXT ·advanceDenseAVX2F64(SB), NOSPLIT, $0-32
 skip2:
 	MOVQ         312(AX), DX
 	VDIVSD       8(DX)(CX*8), X0, X0
-	VMOVSD       bitsbff0000000000000<>+0(SB), X1
+	VMOVSD       lanesbff0000000000000<>+0(SB), X1
 	VMULSD       X0, X1, X0
 	VMULSD       slope+16(FP), X0, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip4
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
+	VORPD        Y2, Y1, Y3
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip4
+	JLT          skip6
+	VBROADCASTSD X0, Y4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip7
+
+loop8:
+	VMOVUPS     (DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (DX)(R8*8)
+	VMOVUPS     32(DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     32(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 32(DX)(R8*8)
+	VMOVUPS     64(DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     64(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 64(DX)(R8*8)
+	VMOVUPS     96(DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     96(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 96(DX)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop8
+
+skip7:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip9
+
+loop10:
+	VMOVUPS     (DX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (DX)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop10
+
+skip9:
+	ADDQ        $+4, SI
+	JEQ         skip11
+	TESTQ       $+2, SI
+	JEQ         skip12
+	VMOVUPS     (DX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), X6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     X5, (DX)(R8*8)
+	ADDQ        $+2, R8
+
+skip12:
+	TESTQ       $+1, SI
+	JEQ         skip13
+	VMOVSD      (DX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y3
+	VMINPD      Y1, Y3, Y3
+	VSUBPD      Y3, Y5, Y5
+	VMOVSD      (BX)(R8*8), X3
+	VFMADD231PD Y3, Y4, Y5
+	VANDPD      Y2, Y5, Y2
+	VORPD       Y1, Y2, Y2
+	VADDPD      Y2, Y5, Y5
+	VMOVSD      X5, (DX)(R8*8)
+	ADDQ        $+1, R8
+
+skip13:
+skip11:
+	JMP done5
+
+skip6:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip14
+
+loop15:
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	VMOVSD      16(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(DX)
+	VMOVSD      24(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop15
+
+skip14:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip16
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip16:
+	TESTQ       $+1, SI
+	JEQ         skip17
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip17:
+done5:
+	JMP done3
+
+skip4:
+	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip19
 	VBROADCASTSD X0, Y1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+16, SI
-	JLT          skip5
+	JLT          skip20
 
-loop6:
+loop21:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
@@ -1919,53 +3342,53 @@ loop6:
 	VMOVUPS     Y2, 96(DX)(R8*8)
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
-	JGE         loop6
+	JGE         loop21
 
-skip5:
+skip20:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip7
+	JLT  skip22
 
-loop8:
+loop23:
 	VMOVUPS     (DX)(R8*8), Y2
 	VMOVUPS     (BX)(R8*8), Y3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     Y2, (DX)(R8*8)
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
-	JGE         loop8
+	JGE         loop23
 
-skip7:
+skip22:
 	ADDQ        $+4, SI
-	JEQ         skip9
+	JEQ         skip24
 	TESTQ       $+2, SI
-	JEQ         skip10
+	JEQ         skip25
 	VMOVUPS     (DX)(R8*8), X2
 	VMOVUPS     (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVUPS     X2, (DX)(R8*8)
 	ADDQ        $+2, R8
 
-skip10:
+skip25:
 	TESTQ       $+1, SI
-	JEQ         skip11
+	JEQ         skip26
 	VMOVSD      (DX)(R8*8), X2
 	VMOVSD      (BX)(R8*8), X3
 	VFMADD231PD Y3, Y1, Y2
 	VMOVSD      X2, (DX)(R8*8)
 	ADDQ        $+1, R8
 
-skip11:
-skip9:
-	JMP done3
+skip26:
+skip24:
+	JMP done18
 
-skip4:
+skip19:
 	MOVQ DI, SI
 	MOVQ BX, R8
 	SUBQ $+4, SI
-	JLT  skip12
+	JLT  skip27
 
-loop13:
+loop28:
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -1981,12 +3404,12 @@ loop13:
 	ADDQ        $+32, DX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
-	JGE         loop13
+	JGE         loop28
 
-skip12:
+skip27:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip14
+	JEQ         skip29
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -1996,20 +3419,21 @@ skip12:
 	ADDQ        $+16, DX
 	ADDQ        $+16, R8
 
-skip14:
+skip29:
 	TESTQ       $+1, SI
-	JEQ         skip15
+	JEQ         skip30
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, R8
 
-skip15:
+skip30:
+done18:
 done3:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip16
+	JEQ          skip31
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -2017,19 +3441,19 @@ done3:
 	VFMADD231SD  (DX)(CX*8), X3, X2
 	VMOVSD       X2, 224(AX)
 	MOVQ         336(AX), DX
-	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip18
+	JLT          skip33
 	VBROADCASTSD X2, Y2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip19
+	JLT          skip34
 
-loop20:
+loop35:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
@@ -2048,53 +3472,53 @@ loop20:
 	VMOVUPS     Y3, 96(DX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop20
+	JGE         loop35
 
-skip19:
+skip34:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip21
+	JLT  skip36
 
-loop22:
+loop37:
 	VMOVUPS     (DX)(DI*8), Y3
 	VMOVUPS     (BX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     Y3, (DX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop22
+	JGE         loop37
 
-skip21:
+skip36:
 	ADDQ        $+4, SI
-	JEQ         skip23
+	JEQ         skip38
 	TESTQ       $+2, SI
-	JEQ         skip24
+	JEQ         skip39
 	VMOVUPS     (DX)(DI*8), X3
 	VMOVUPS     (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVUPS     X3, (DX)(DI*8)
 	ADDQ        $+2, DI
 
-skip24:
+skip39:
 	TESTQ       $+1, SI
-	JEQ         skip25
+	JEQ         skip40
 	VMOVSD      (DX)(DI*8), X3
 	VMOVSD      (BX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
 	VMOVSD      X3, (DX)(DI*8)
 	ADDQ        $+1, DI
 
-skip25:
-skip23:
-	JMP done17
+skip40:
+skip38:
+	JMP done32
 
-skip18:
+skip33:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip26
+	JLT  skip41
 
-loop27:
+loop42:
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -2110,12 +3534,12 @@ loop27:
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop27
+	JGE         loop42
 
-skip26:
+skip41:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip28
+	JEQ         skip43
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -2125,18 +3549,18 @@ skip26:
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip28:
+skip43:
 	TESTQ       $+1, SI
-	JEQ         skip29
+	JEQ         skip44
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip29:
-done17:
-skip16:
+skip44:
+done32:
+skip31:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -2148,8 +3572,8 @@ skip1:
 	INCQ   CX
 	VXORPS Y0, Y0, Y0
 	MOVSD  X0, ret+24(FP)
-	CMPQ   CX, 368(AX)
-	JGE    skip30
+	CMPQ   CX, 392(AX)
+	JGE    skip45
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -2161,73 +3585,242 @@ skip1:
 	VMOVSD (SI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip31
+	JEQ    skip46
 	MOVQ   136(AX), SI
 	VADDSD (SI)(DX*8), X1, X1
 
-skip31:
+skip46:
+	CMPQ         368(AX), $+0
+	JEQ          skip48
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y2
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y3
+	VORPD        Y3, Y2, Y3
+	MOVQ         168(AX), DX
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	CMPQ         DI, $+8
+	JLT          skip50
+	MOVQ         DI, SI
+	XORL         DI, DI
+	SUBQ         $+16, SI
+	JLT          skip51
+
+loop52:
+	VMOVUPS     (DX)(DI*8), Y8
+	VMAXPD      Y3, Y8, Y9
+	VMINPD      Y2, Y9, Y9
+	VSUBPD      Y9, Y8, Y8
+	VMOVUPS     (BX)(DI*8), Y9
+	VFMADD231PD Y9, Y8, Y4
+	VMOVUPS     32(DX)(DI*8), Y8
+	VMAXPD      Y3, Y8, Y9
+	VMINPD      Y2, Y9, Y9
+	VSUBPD      Y9, Y8, Y8
+	VMOVUPS     32(BX)(DI*8), Y9
+	VFMADD231PD Y9, Y8, Y5
+	VMOVUPS     64(DX)(DI*8), Y8
+	VMAXPD      Y3, Y8, Y9
+	VMINPD      Y2, Y9, Y9
+	VSUBPD      Y9, Y8, Y8
+	VMOVUPS     64(BX)(DI*8), Y9
+	VFMADD231PD Y9, Y8, Y6
+	VMOVUPS     96(DX)(DI*8), Y8
+	VMAXPD      Y3, Y8, Y9
+	VMINPD      Y2, Y9, Y9
+	VSUBPD      Y9, Y8, Y8
+	VMOVUPS     96(BX)(DI*8), Y9
+	VFMADD231PD Y9, Y8, Y7
+	ADDQ        $+16, DI
+	SUBQ        $+16, SI
+	JGE         loop52
+
+skip51:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip53
+
+loop54:
+	VMOVUPS     (DX)(DI*8), Y8
+	VMAXPD      Y3, Y8, Y9
+	VMINPD      Y2, Y9, Y9
+	VSUBPD      Y9, Y8, Y8
+	VMOVUPS     (BX)(DI*8), Y9
+	VFMADD231PD Y9, Y8, Y4
+	ADDQ        $+4, DI
+	SUBQ        $+4, SI
+	JGE         loop54
+
+skip53:
+	ADDQ        $+4, SI
+	JEQ         skip55
+	TESTQ       $+2, SI
+	JEQ         skip56
+	VMOVUPS     (DX)(DI*8), X8
+	VMAXPD      Y3, Y8, Y9
+	VMINPD      Y2, Y9, Y9
+	VSUBPD      Y9, Y8, Y8
+	VMOVUPS     (BX)(DI*8), X9
+	VFMADD231PD Y9, Y8, Y4
+	ADDQ        $+2, DI
+
+skip56:
+	TESTQ       $+1, SI
+	JEQ         skip57
+	VMOVSD      (DX)(DI*8), X8
+	VMAXPD      Y3, Y8, Y3
+	VMINPD      Y2, Y3, Y3
+	VSUBPD      Y3, Y8, Y8
+	VMOVSD      (BX)(DI*8), X2
+	VFMADD231PD Y2, Y8, Y4
+	ADDQ        $+1, DI
+
+skip57:
+skip55:
+	VADDPD       Y5, Y4, Y2
+	VADDPD       Y7, Y6, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X3, X2, X2
+	VUNPCKHPD    X2, X2, X3
+	VADDPD       X3, X2, X2
+	VMOVAPD      X2, X2
+	JMP          done49
+
+skip50:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip58
+
+loop59:
+	VMOVSD      (DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X4
+	VMOVSD      8(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X5
+	VMOVSD      16(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 16(BX), X8, X6
+	VMOVSD      24(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 24(BX), X8, X7
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop59
+
+skip58:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip60
+	VMOVSD      (DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X6
+	VMOVSD      8(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X7
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip60:
+	TESTQ       $+1, SI
+	JEQ         skip61
+	VMOVSD      (DX), X8
+	VMAXPD      X3, X8, X3
+	VMINPD      X2, X3, X3
+	VSUBPD      X3, X8, X8
+	VFMADD231SD (BX), X8, X5
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip61:
+	VADDSD X4, X5, X2
+	VADDSD X6, X7, X3
+	VADDSD X2, X3, X2
+
+done49:
+	VMOVAPD X2, X2
+	JMP     done47
+
+skip48:
 	MOVQ   168(AX), DX
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	CMPQ   DI, $+8
-	JLT    skip33
+	JLT    skip63
 	MOVQ   DI, SI
 	XORL   DI, DI
 	SUBQ   $+16, SI
-	JLT    skip34
+	JLT    skip64
 
-loop35:
-	VMOVUPS     (BX)(DI*8), Y6
-	VMOVUPS     (DX)(DI*8), Y7
+loop65:
+	VMOVUPS     (DX)(DI*8), Y6
+	VMOVUPS     (BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y2
-	VMOVUPS     32(BX)(DI*8), Y6
-	VMOVUPS     32(DX)(DI*8), Y7
+	VMOVUPS     32(DX)(DI*8), Y6
+	VMOVUPS     32(BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y3
-	VMOVUPS     64(BX)(DI*8), Y6
-	VMOVUPS     64(DX)(DI*8), Y7
+	VMOVUPS     64(DX)(DI*8), Y6
+	VMOVUPS     64(BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y4
-	VMOVUPS     96(BX)(DI*8), Y6
-	VMOVUPS     96(DX)(DI*8), Y7
+	VMOVUPS     96(DX)(DI*8), Y6
+	VMOVUPS     96(BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y5
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop35
+	JGE         loop65
 
-skip34:
+skip64:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip36
+	JLT  skip66
 
-loop37:
-	VMOVUPS     (BX)(DI*8), Y6
-	VMOVUPS     (DX)(DI*8), Y7
+loop67:
+	VMOVUPS     (DX)(DI*8), Y6
+	VMOVUPS     (BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop37
+	JGE         loop67
 
-skip36:
+skip66:
 	ADDQ        $+4, SI
-	JEQ         skip38
+	JEQ         skip68
 	TESTQ       $+2, SI
-	JEQ         skip39
-	VMOVUPS     (BX)(DI*8), X6
-	VMOVUPS     (DX)(DI*8), X7
+	JEQ         skip69
+	VMOVUPS     (DX)(DI*8), X6
+	VMOVUPS     (BX)(DI*8), X7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+2, DI
 
-skip39:
+skip69:
 	TESTQ       $+1, SI
-	JEQ         skip40
-	VMOVSD      (BX)(DI*8), X6
-	VMOVSD      (DX)(DI*8), X7
+	JEQ         skip70
+	VMOVSD      (DX)(DI*8), X6
+	VMOVSD      (BX)(DI*8), X7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+1, DI
 
-skip40:
-skip38:
+skip70:
+skip68:
 	VADDPD       Y3, Y2, Y2
 	VADDPD       Y5, Y4, Y3
 	VADDPD       Y3, Y2, Y2
@@ -2236,83 +3829,86 @@ skip38:
 	VUNPCKHPD    X2, X2, X3
 	VADDPD       X3, X2, X2
 	VMOVAPD      X2, X2
-	JMP          done32
+	JMP          done62
 
-skip33:
+skip63:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip41
+	JLT  skip71
 
-loop42:
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX), X6, X2
-	VMOVSD      8(BX), X6
-	VFMADD231SD 8(DX), X6, X3
-	VMOVSD      16(BX), X6
-	VFMADD231SD 16(DX), X6, X4
-	VMOVSD      24(BX), X6
-	VFMADD231SD 24(DX), X6, X5
+loop72:
+	VMOVSD      (DX), X6
+	VFMADD231SD (BX), X6, X2
+	VMOVSD      8(DX), X6
+	VFMADD231SD 8(BX), X6, X3
+	VMOVSD      16(DX), X6
+	VFMADD231SD 16(BX), X6, X4
+	VMOVSD      24(DX), X6
+	VFMADD231SD 24(BX), X6, X5
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop42
+	JGE         loop72
 
-skip41:
+skip71:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip43
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX), X6, X4
-	VMOVSD      8(BX), X6
-	VFMADD231SD 8(DX), X6, X5
+	JEQ         skip73
+	VMOVSD      (DX), X6
+	VFMADD231SD (BX), X6, X4
+	VMOVSD      8(DX), X6
+	VFMADD231SD 8(BX), X6, X5
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip43:
+skip73:
 	TESTQ       $+1, SI
-	JEQ         skip44
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX), X6, X3
+	JEQ         skip74
+	VMOVSD      (DX), X6
+	VFMADD231SD (BX), X6, X3
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip44:
+skip74:
 	VADDSD X2, X3, X2
 	VADDSD X4, X5, X3
 	VADDSD X2, X3, X2
 
-done32:
+done62:
+	VMOVAPD X2, X2
+
+done47:
 	VMOVAPD     X1, X1
 	VFMADD231SD X0, X2, X1
-	MOVQ        360(AX), DX
+	MOVQ        384(AX), DX
 	VMOVSD      X1, (DX)(CX*8)
 	MOVSD       X1, ret+24(FP)
 	CMPQ        8(AX), $+1048576
-	JLT         small45
+	JLT         small75
 	TESTQ       $+7, CX
-	JNE         located46
+	JNE         located76
 	LEAQ        32(CX), DX
 	CMPQ        DX, 248(AX)
-	JGE         skip47
+	JGE         skip77
 
-burst48:
+burst78:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip49
+	JEQ        skip79
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip49:
+skip79:
 	CMPQ       144(AX), $+0
-	JEQ        skip50
+	JEQ        skip80
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip50:
+skip80:
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       (AX), BX
@@ -2325,37 +3921,37 @@ skip50:
 	PREFETCHT0 -1(BX)(DI*8)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst48
+	JNE        burst78
 	SUBQ       $+8, CX
 
-skip47:
-	JMP located46
+skip77:
+	JMP located76
 
-small45:
+small75:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip51
+	JGE        skip81
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip52
+	JEQ        skip82
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip52:
+skip82:
 	CMPQ       144(AX), $+0
-	JEQ        skip53
+	JEQ        skip83
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip53:
-skip51:
-located46:
+skip83:
+skip81:
+located76:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip54
+	JGE        skip84
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), CX
 	MOVQ       (AX), DX
@@ -2369,18 +3965,18 @@ located46:
 	PREFETCHT0 -1(DX)(AX*8)
 	MOVQ       $+0, CX
 
-fetch55:
+fetch85:
 	PREFETCHT0 (DX)(CX*8)
 	ADDQ       $+8, CX
 	CMPQ       CX, AX
-	JLT        fetch55
+	JLT        fetch85
 
-skip54:
-skip30:
+skip84:
+skip45:
 	VZEROUPPER
 	RET
 
-// func advanceDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64}, k int, slope float64) float64
+// func advanceDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+, SSE2
 TEXT ·advanceDenseAVX512F64(SB), NOSPLIT, $0-32
 	MOVQ   s+0(FP), AX
@@ -2406,19 +4002,214 @@ TEXT ·advanceDenseAVX512F64(SB), NOSPLIT, $0-32
 skip2:
 	MOVQ         312(AX), DX
 	VDIVSD       8(DX)(CX*8), X0, X0
-	VMOVSD       bitsbff0000000000000<>+0(SB), X1
+	VMOVSD       lanesbff0000000000000<>+0(SB), X1
 	VMULSD       X0, X1, X0
 	VMULSD       slope+16(FP), X0, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip4
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
+	VORPD        Z2, Z1, Z3
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip4
+	JLT          skip6
+	VBROADCASTSD X0, Z4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip7
+
+loop8:
+	VMOVUPS     (DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (DX)(R8*8)
+	VMOVUPS     64(DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     64(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 64(DX)(R8*8)
+	VMOVUPS     128(DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     128(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 128(DX)(R8*8)
+	VMOVUPS     192(DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     192(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 192(DX)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop8
+
+skip7:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip9
+
+loop10:
+	VMOVUPS     (DX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (DX)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop10
+
+skip9:
+	ADDQ        $+8, SI
+	JEQ         skip11
+	MOVQ        SI, R9
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        R9
+	VMOVUPD     (SI)(R9*8), Z5
+	VPMOVQ2M    Z5, K1
+	VMOVUPD.Z   (DX)(R8*8), K1, Z5
+	VMAXPD      Z3, Z5, Z3
+	VMINPD      Z1, Z3, Z3
+	VSUBPD      Z3, Z5, Z5
+	VMOVUPD.Z   (BX)(R8*8), K1, Z3
+	VFMADD231PD Z3, Z4, Z5
+	VANDPD      Z2, Z5, Z2
+	VORPD       Z1, Z2, Z2
+	VADDPD      Z2, Z5, Z5
+	VMOVUPD     Z5, K1, (DX)(R8*8)
+
+skip11:
+	JMP done5
+
+skip6:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip12
+
+loop13:
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	VMOVSD      16(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(DX)
+	VMOVSD      24(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(DX)
+	ADDQ        $+32, DX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop13
+
+skip12:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip14
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)
+	VMOVSD      8(DX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(DX)
+	ADDQ        $+16, DX
+	ADDQ        $+16, R8
+
+skip14:
+	TESTQ       $+1, SI
+	JEQ         skip15
+	VMOVSD      (DX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)
+	ADDQ        $+8, DX
+	ADDQ        $+8, R8
+
+skip15:
+done5:
+	JMP done3
+
+skip4:
+	MOVQ         168(AX), DX
+	CMPQ         DI, $+8
+	JLT          skip17
 	VBROADCASTSD X0, Z1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+32, SI
-	JLT          skip5
+	JLT          skip18
 
-loop6:
+loop19:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
@@ -2437,25 +4228,25 @@ loop6:
 	VMOVUPS     Z2, 192(DX)(R8*8)
 	ADDQ        $+32, R8
 	SUBQ        $+32, SI
-	JGE         loop6
+	JGE         loop19
 
-skip5:
+skip18:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip7
+	JLT  skip20
 
-loop8:
+loop21:
 	VMOVUPS     (DX)(R8*8), Z2
 	VMOVUPS     (BX)(R8*8), Z3
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPS     Z2, (DX)(R8*8)
 	ADDQ        $+8, R8
 	SUBQ        $+8, SI
-	JGE         loop8
+	JGE         loop21
 
-skip7:
+skip20:
 	ADDQ        $+8, SI
-	JEQ         skip9
+	JEQ         skip22
 	MOVQ        SI, R9
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R9
@@ -2466,16 +4257,16 @@ skip7:
 	VFMADD231PD Z3, Z1, Z2
 	VMOVUPD     Z2, K1, (DX)(R8*8)
 
-skip9:
-	JMP done3
+skip22:
+	JMP done16
 
-skip4:
+skip17:
 	MOVQ DI, SI
 	MOVQ BX, R8
 	SUBQ $+4, SI
-	JLT  skip10
+	JLT  skip23
 
-loop11:
+loop24:
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -2491,12 +4282,12 @@ loop11:
 	ADDQ        $+32, DX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
-	JGE         loop11
+	JGE         loop24
 
-skip10:
+skip23:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip12
+	JEQ         skip25
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
@@ -2506,20 +4297,21 @@ skip10:
 	ADDQ        $+16, DX
 	ADDQ        $+16, R8
 
-skip12:
+skip25:
 	TESTQ       $+1, SI
-	JEQ         skip13
+	JEQ         skip26
 	VMOVSD      (DX), X1
 	VFMADD231SD (R8), X0, X1
 	VMOVSD      X1, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, R8
 
-skip13:
+skip26:
+done16:
 done3:
 	VMOVSD       216(AX), X1
 	CMPQ         296(AX), $+0
-	JEQ          skip14
+	JEQ          skip27
 	VMOVSD       224(AX), X2
 	VSUBSD       X2, X1, X3
 	MOVQ         288(AX), DX
@@ -2527,19 +4319,19 @@ done3:
 	VFMADD231SD  (DX)(CX*8), X3, X2
 	VMOVSD       X2, 224(AX)
 	MOVQ         336(AX), DX
-	VMOVSD       bitsbff0000000000000<>+0(SB), X2
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
 	VMULSD       (DX)(CX*8), X2, X2
 	VMULSD       X2, X0, X2
 	MOVQ         192(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip16
+	JLT          skip29
 	VBROADCASTSD X2, Z2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip17
+	JLT          skip30
 
-loop18:
+loop31:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
@@ -2558,25 +4350,25 @@ loop18:
 	VMOVUPS     Z3, 192(DX)(DI*8)
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop18
+	JGE         loop31
 
-skip17:
+skip30:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip19
+	JLT  skip32
 
-loop20:
+loop33:
 	VMOVUPS     (DX)(DI*8), Z3
 	VMOVUPS     (BX)(DI*8), Z4
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPS     Z3, (DX)(DI*8)
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop20
+	JGE         loop33
 
-skip19:
+skip32:
 	ADDQ        $+8, SI
-	JEQ         skip21
+	JEQ         skip34
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -2587,16 +4379,16 @@ skip19:
 	VFMADD231PD Z4, Z2, Z3
 	VMOVUPD     Z3, K1, (DX)(DI*8)
 
-skip21:
-	JMP done15
+skip34:
+	JMP done28
 
-skip16:
+skip29:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip22
+	JLT  skip35
 
-loop23:
+loop36:
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -2612,12 +4404,12 @@ loop23:
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop23
+	JGE         loop36
 
-skip22:
+skip35:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip24
+	JEQ         skip37
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
@@ -2627,18 +4419,18 @@ skip22:
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip24:
+skip37:
 	TESTQ       $+1, SI
-	JEQ         skip25
+	JEQ         skip38
 	VMOVSD      (DX), X3
 	VFMADD231SD (BX), X2, X3
 	VMOVSD      X3, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip25:
-done15:
-skip14:
+skip38:
+done28:
+skip27:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -2650,8 +4442,8 @@ skip1:
 	INCQ   CX
 	VXORPS Z0, Z0, Z0
 	MOVSD  X0, ret+24(FP)
-	CMPQ   CX, 368(AX)
-	JGE    skip26
+	CMPQ   CX, 392(AX)
+	JGE    skip39
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -2663,66 +4455,227 @@ skip1:
 	VMOVSD (SI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip27
+	JEQ    skip40
 	MOVQ   136(AX), SI
 	VADDSD (SI)(DX*8), X1, X1
 
-skip27:
+skip40:
+	CMPQ         368(AX), $+0
+	JEQ          skip42
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z2
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z3
+	VORPD        Z3, Z2, Z3
+	MOVQ         168(AX), DX
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	CMPQ         DI, $+8
+	JLT          skip44
+	MOVQ         DI, SI
+	XORL         DI, DI
+	SUBQ         $+32, SI
+	JLT          skip45
+
+loop46:
+	VMOVUPS     (DX)(DI*8), Z8
+	VMAXPD      Z3, Z8, Z9
+	VMINPD      Z2, Z9, Z9
+	VSUBPD      Z9, Z8, Z8
+	VMOVUPS     (BX)(DI*8), Z9
+	VFMADD231PD Z9, Z8, Z4
+	VMOVUPS     64(DX)(DI*8), Z8
+	VMAXPD      Z3, Z8, Z9
+	VMINPD      Z2, Z9, Z9
+	VSUBPD      Z9, Z8, Z8
+	VMOVUPS     64(BX)(DI*8), Z9
+	VFMADD231PD Z9, Z8, Z5
+	VMOVUPS     128(DX)(DI*8), Z8
+	VMAXPD      Z3, Z8, Z9
+	VMINPD      Z2, Z9, Z9
+	VSUBPD      Z9, Z8, Z8
+	VMOVUPS     128(BX)(DI*8), Z9
+	VFMADD231PD Z9, Z8, Z6
+	VMOVUPS     192(DX)(DI*8), Z8
+	VMAXPD      Z3, Z8, Z9
+	VMINPD      Z2, Z9, Z9
+	VSUBPD      Z9, Z8, Z8
+	VMOVUPS     192(BX)(DI*8), Z9
+	VFMADD231PD Z9, Z8, Z7
+	ADDQ        $+32, DI
+	SUBQ        $+32, SI
+	JGE         loop46
+
+skip45:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip47
+
+loop48:
+	VMOVUPS     (DX)(DI*8), Z8
+	VMAXPD      Z3, Z8, Z9
+	VMINPD      Z2, Z9, Z9
+	VSUBPD      Z9, Z8, Z8
+	VMOVUPS     (BX)(DI*8), Z9
+	VFMADD231PD Z9, Z8, Z4
+	ADDQ        $+8, DI
+	SUBQ        $+8, SI
+	JGE         loop48
+
+skip47:
+	ADDQ        $+8, SI
+	JEQ         skip49
+	MOVQ        SI, R8
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        R8
+	VMOVUPD     (SI)(R8*8), Z8
+	VPMOVQ2M    Z8, K1
+	VMOVUPD.Z   (DX)(DI*8), K1, Z8
+	VMAXPD      Z3, Z8, Z3
+	VMINPD      Z2, Z3, Z3
+	VSUBPD      Z3, Z8, Z8
+	VMOVUPD.Z   (BX)(DI*8), K1, Z2
+	VFMADD231PD Z2, Z8, Z4
+
+skip49:
+	VADDPD        Z5, Z4, Z2
+	VADDPD        Z7, Z6, Z3
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y3
+	VADDPD        Y3, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X3
+	VADDPD        X3, X2, X2
+	VUNPCKHPD     X2, X2, X3
+	VADDPD        X3, X2, X2
+	VMOVAPD       X2, X2
+	JMP           done43
+
+skip44:
+	MOVQ DI, SI
+	MOVQ DX, DX
+	SUBQ $+4, SI
+	JLT  skip50
+
+loop51:
+	VMOVSD      (DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X4
+	VMOVSD      8(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X5
+	VMOVSD      16(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 16(BX), X8, X6
+	VMOVSD      24(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 24(BX), X8, X7
+	ADDQ        $+32, DX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop51
+
+skip50:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip52
+	VMOVSD      (DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X6
+	VMOVSD      8(DX), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X7
+	ADDQ        $+16, DX
+	ADDQ        $+16, BX
+
+skip52:
+	TESTQ       $+1, SI
+	JEQ         skip53
+	VMOVSD      (DX), X8
+	VMAXPD      X3, X8, X3
+	VMINPD      X2, X3, X3
+	VSUBPD      X3, X8, X8
+	VFMADD231SD (BX), X8, X5
+	ADDQ        $+8, DX
+	ADDQ        $+8, BX
+
+skip53:
+	VADDSD X4, X5, X2
+	VADDSD X6, X7, X3
+	VADDSD X2, X3, X2
+
+done43:
+	VMOVAPD X2, X2
+	JMP     done41
+
+skip42:
 	MOVQ   168(AX), DX
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	CMPQ   DI, $+8
-	JLT    skip29
+	JLT    skip55
 	MOVQ   DI, SI
 	XORL   DI, DI
 	SUBQ   $+32, SI
-	JLT    skip30
+	JLT    skip56
 
-loop31:
-	VMOVUPS     (BX)(DI*8), Z6
-	VMOVUPS     (DX)(DI*8), Z7
+loop57:
+	VMOVUPS     (DX)(DI*8), Z6
+	VMOVUPS     (BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z2
-	VMOVUPS     64(BX)(DI*8), Z6
-	VMOVUPS     64(DX)(DI*8), Z7
+	VMOVUPS     64(DX)(DI*8), Z6
+	VMOVUPS     64(BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z3
-	VMOVUPS     128(BX)(DI*8), Z6
-	VMOVUPS     128(DX)(DI*8), Z7
+	VMOVUPS     128(DX)(DI*8), Z6
+	VMOVUPS     128(BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z4
-	VMOVUPS     192(BX)(DI*8), Z6
-	VMOVUPS     192(DX)(DI*8), Z7
+	VMOVUPS     192(DX)(DI*8), Z6
+	VMOVUPS     192(BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z5
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop31
+	JGE         loop57
 
-skip30:
+skip56:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip32
+	JLT  skip58
 
-loop33:
-	VMOVUPS     (BX)(DI*8), Z6
-	VMOVUPS     (DX)(DI*8), Z7
+loop59:
+	VMOVUPS     (DX)(DI*8), Z6
+	VMOVUPS     (BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z2
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop33
+	JGE         loop59
 
-skip32:
+skip58:
 	ADDQ        $+8, SI
-	JEQ         skip34
+	JEQ         skip60
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
 	VMOVUPD     (SI)(R8*8), Z6
 	VPMOVQ2M    Z6, K1
-	VMOVUPD.Z   (BX)(DI*8), K1, Z6
-	VMOVUPD.Z   (DX)(DI*8), K1, Z7
+	VMOVUPD.Z   (DX)(DI*8), K1, Z6
+	VMOVUPD.Z   (BX)(DI*8), K1, Z7
 	VFMADD231PD Z7, Z6, Z2
 
-skip34:
+skip60:
 	VADDPD        Z3, Z2, Z2
 	VADDPD        Z5, Z4, Z3
 	VADDPD        Z3, Z2, Z2
@@ -2733,83 +4686,86 @@ skip34:
 	VUNPCKHPD     X2, X2, X3
 	VADDPD        X3, X2, X2
 	VMOVAPD       X2, X2
-	JMP           done28
+	JMP           done54
 
-skip29:
+skip55:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip35
+	JLT  skip61
 
-loop36:
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX), X6, X2
-	VMOVSD      8(BX), X6
-	VFMADD231SD 8(DX), X6, X3
-	VMOVSD      16(BX), X6
-	VFMADD231SD 16(DX), X6, X4
-	VMOVSD      24(BX), X6
-	VFMADD231SD 24(DX), X6, X5
+loop62:
+	VMOVSD      (DX), X6
+	VFMADD231SD (BX), X6, X2
+	VMOVSD      8(DX), X6
+	VFMADD231SD 8(BX), X6, X3
+	VMOVSD      16(DX), X6
+	VFMADD231SD 16(BX), X6, X4
+	VMOVSD      24(DX), X6
+	VFMADD231SD 24(BX), X6, X5
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop36
+	JGE         loop62
 
-skip35:
+skip61:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip37
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX), X6, X4
-	VMOVSD      8(BX), X6
-	VFMADD231SD 8(DX), X6, X5
+	JEQ         skip63
+	VMOVSD      (DX), X6
+	VFMADD231SD (BX), X6, X4
+	VMOVSD      8(DX), X6
+	VFMADD231SD 8(BX), X6, X5
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip37:
+skip63:
 	TESTQ       $+1, SI
-	JEQ         skip38
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX), X6, X3
+	JEQ         skip64
+	VMOVSD      (DX), X6
+	VFMADD231SD (BX), X6, X3
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip38:
+skip64:
 	VADDSD X2, X3, X2
 	VADDSD X4, X5, X3
 	VADDSD X2, X3, X2
 
-done28:
+done54:
+	VMOVAPD X2, X2
+
+done41:
 	VMOVAPD     X1, X1
 	VFMADD231SD X0, X2, X1
-	MOVQ        360(AX), DX
+	MOVQ        384(AX), DX
 	VMOVSD      X1, (DX)(CX*8)
 	MOVSD       X1, ret+24(FP)
 	CMPQ        8(AX), $+1048576
-	JLT         small39
+	JLT         small65
 	TESTQ       $+7, CX
-	JNE         located40
+	JNE         located66
 	LEAQ        32(CX), DX
 	CMPQ        DX, 248(AX)
-	JGE         skip41
+	JGE         skip67
 
-burst42:
+burst68:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip43
+	JEQ        skip69
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip43:
+skip69:
 	CMPQ       144(AX), $+0
-	JEQ        skip44
+	JEQ        skip70
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip44:
+skip70:
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       (AX), BX
@@ -2822,37 +4778,37 @@ skip44:
 	PREFETCHT0 -1(BX)(DI*8)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst42
+	JNE        burst68
 	SUBQ       $+8, CX
 
-skip41:
-	JMP located40
+skip67:
+	JMP located66
 
-small39:
+small65:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip45
+	JGE        skip71
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip46
+	JEQ        skip72
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip46:
+skip72:
 	CMPQ       144(AX), $+0
-	JEQ        skip47
+	JEQ        skip73
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip47:
-skip45:
-located40:
+skip73:
+skip71:
+located66:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip48
+	JGE        skip74
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), CX
 	MOVQ       (AX), DX
@@ -2866,18 +4822,18 @@ located40:
 	PREFETCHT0 -1(DX)(AX*8)
 	MOVQ       $+0, CX
 
-fetch49:
+fetch75:
 	PREFETCHT0 (DX)(CX*8)
 	ADDQ       $+8, CX
 	CMPQ       CX, AX
-	JLT        fetch49
+	JLT        fetch75
 
-skip48:
-skip26:
+skip74:
+skip39:
 	VZEROUPPER
 	RET
 
-// func advanceSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64}, k int, slope float64) float64
+// func advanceSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
 // Requires: AVX, CMOV, FMA3, MMX+, SSE2
 TEXT ·advanceSparseAVX2F64(SB), NOSPLIT, $0-32
 	MOVQ   s+0(FP), AX
@@ -2904,19 +4860,125 @@ TEXT ·advanceSparseAVX2F64(SB), NOSPLIT, $0-32
 	VMULSD X1, X0, X0
 
 skip2:
-	MOVQ   312(AX), DX
-	VDIVSD 8(DX)(CX*8), X0, X0
-	VMOVSD bitsbff0000000000000<>+0(SB), X1
-	VMULSD X0, X1, X0
-	VMULSD slope+16(FP), X0, X0
-	MOVQ   168(AX), DX
-	MOVQ   SI, DI
-	MOVQ   BX, R9
-	MOVQ   R8, R10
-	SUBQ   $+4, DI
-	JLT    skip3
+	MOVQ         312(AX), DX
+	VDIVSD       8(DX)(CX*8), X0, X0
+	VMOVSD       lanesbff0000000000000<>+0(SB), X1
+	VMULSD       X0, X1, X0
+	VMULSD       slope+16(FP), X0, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip4
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
+	VORPD        Y2, Y1, Y3
+	MOVQ         168(AX), DX
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip5
 
-loop4:
+loop6:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop6
+
+skip5:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip7
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip7:
+	TESTQ       $+1, DI
+	JEQ         skip8
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip8:
+	JMP done3
+
+skip4:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip9
+
+loop10:
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -2936,12 +4998,12 @@ loop4:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop4
+	JGE         loop10
 
-skip3:
+skip9:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip5
+	JEQ         skip11
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -2953,9 +5015,9 @@ skip3:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip5:
+skip11:
 	TESTQ       $+1, DI
-	JEQ         skip6
+	JEQ         skip12
 	MOVLQZX     (R10), DI
 	VMOVSD      (DX)(DI*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -2963,10 +5025,11 @@ skip5:
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip6:
+skip12:
+done3:
 	VMOVSD      216(AX), X1
 	CMPQ        296(AX), $+0
-	JEQ         skip7
+	JEQ         skip13
 	VMOVSD      224(AX), X2
 	VSUBSD      X2, X1, X3
 	MOVQ        288(AX), DX
@@ -2974,16 +5037,16 @@ skip6:
 	VFMADD231SD (DX)(CX*8), X3, X2
 	VMOVSD      X2, 224(AX)
 	MOVQ        336(AX), DX
-	VMOVSD      bitsbff0000000000000<>+0(SB), X2
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
 	VMULSD      (DX)(CX*8), X2, X2
 	VMULSD      X2, X0, X2
 	MOVQ        192(AX), DX
 	MOVQ        BX, BX
 	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JLT         skip8
+	JLT         skip14
 
-loop9:
+loop15:
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -3003,12 +5066,12 @@ loop9:
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop9
+	JGE         loop15
 
-skip8:
+skip14:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip10
+	JEQ         skip16
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -3020,9 +5083,9 @@ skip8:
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip10:
+skip16:
 	TESTQ       $+1, SI
-	JEQ         skip11
+	JEQ         skip17
 	MOVLQZX     (DI), SI
 	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -3030,8 +5093,8 @@ skip10:
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip11:
-skip7:
+skip17:
+skip13:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -3043,8 +5106,8 @@ skip1:
 	INCQ   CX
 	VXORPS Y0, Y0, Y0
 	MOVSD  X0, ret+24(FP)
-	CMPQ   CX, 368(AX)
-	JGE    skip12
+	CMPQ   CX, 392(AX)
+	JGE    skip18
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -3059,11 +5122,96 @@ skip1:
 	VMOVSD (DI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip13
+	JEQ    skip19
 	MOVQ   136(AX), DI
 	VADDSD (DI)(DX*8), X1, X1
 
-skip13:
+skip19:
+	CMPQ         368(AX), $+0
+	JEQ          skip21
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Y2
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y3
+	VORPD        Y3, Y2, Y3
+	MOVQ         168(AX), DX
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	MOVQ         BX, BX
+	MOVQ         R8, DI
+	SUBQ         $+4, SI
+	JLT          skip22
+
+loop23:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X4
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X5
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 16(BX), X8, X6
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 24(BX), X8, X7
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop23
+
+skip22:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip24
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X6
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X7
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip24:
+	TESTQ       $+1, SI
+	JEQ         skip25
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X8
+	VMAXPD      X3, X8, X3
+	VMINPD      X2, X3, X3
+	VSUBPD      X3, X8, X8
+	VFMADD231SD (BX), X8, X5
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip25:
+	VADDSD  X4, X5, X2
+	VADDSD  X6, X7, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+	JMP     done20
+
+skip21:
 	MOVQ   168(AX), DX
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
@@ -3072,82 +5220,85 @@ skip13:
 	MOVQ   BX, BX
 	MOVQ   R8, DI
 	SUBQ   $+4, SI
-	JLT    skip14
+	JLT    skip26
 
-loop15:
+loop27:
 	MOVLQZX     (DI), R8
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X2
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X2
 	MOVLQZX     4(DI), R8
-	VMOVSD      8(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X3
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X3
 	MOVLQZX     8(DI), R8
-	VMOVSD      16(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X4
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 16(BX), X6, X4
 	MOVLQZX     12(DI), R8
-	VMOVSD      24(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X5
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 24(BX), X6, X5
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop15
+	JGE         loop27
 
-skip14:
+skip26:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip16
+	JEQ         skip28
 	MOVLQZX     (DI), R8
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X4
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X4
 	MOVLQZX     4(DI), R8
-	VMOVSD      8(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X5
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X5
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip16:
+skip28:
 	TESTQ       $+1, SI
-	JEQ         skip17
+	JEQ         skip29
 	MOVLQZX     (DI), SI
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX)(SI*8), X6, X3
+	VMOVSD      (DX)(SI*8), X6
+	VFMADD231SD (BX), X6, X3
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip17:
-	VADDSD      X2, X3, X2
-	VADDSD      X4, X5, X3
-	VADDSD      X2, X3, X2
+skip29:
+	VADDSD  X2, X3, X2
+	VADDSD  X4, X5, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+
+done20:
 	VMOVAPD     X1, X1
 	VFMADD231SD X0, X2, X1
-	MOVQ        360(AX), DX
+	MOVQ        384(AX), DX
 	VMOVSD      X1, (DX)(CX*8)
 	MOVSD       X1, ret+24(FP)
 	CMPQ        8(AX), $+1048576
-	JLT         small18
+	JLT         small30
 	TESTQ       $+7, CX
-	JNE         located19
+	JNE         located31
 	LEAQ        32(CX), DX
 	CMPQ        DX, 248(AX)
-	JGE         skip20
+	JGE         skip32
 
-burst21:
+burst33:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip22
+	JEQ        skip34
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip22:
+skip34:
 	CMPQ       144(AX), $+0
-	JEQ        skip23
+	JEQ        skip35
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip23:
+skip35:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
@@ -3168,41 +5319,41 @@ skip23:
 	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst21
+	JNE        burst33
 	SUBQ       $+8, CX
 
-skip20:
-	JMP located19
+skip32:
+	JMP located31
 
-small18:
+small30:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip24
+	JGE        skip36
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip25
+	JEQ        skip37
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip25:
+skip37:
 	CMPQ       144(AX), $+0
-	JEQ        skip26
+	JEQ        skip38
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip26:
+skip38:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
 
-skip24:
-located19:
+skip36:
+located31:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip27
+	JGE        skip39
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), CX
 	MOVQ       (AX), DX
@@ -3220,21 +5371,21 @@ located19:
 	PREFETCHT0 -1(AX)(CX*4)
 	MOVQ       $+0, BX
 
-fetch28:
+fetch40:
 	PREFETCHT0 (DX)(BX*8)
 	PREFETCHT0 (AX)(BX*4)
 	PREFETCHT0 64(DX)(BX*8)
 	ADDQ       $+16, BX
 	CMPQ       BX, CX
-	JLT        fetch28
+	JLT        fetch40
 
-skip27:
-skip12:
+skip39:
+skip18:
 	VZEROUPPER
 	RET
 
-// func advanceSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Z []float64}, k int, slope float64) float64
-// Requires: AVX, AVX512DQ, CMOV, FMA3, MMX+, SSE2
+// func advanceSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, FMA3, MMX+, SSE2
 TEXT ·advanceSparseAVX512F64(SB), NOSPLIT, $0-32
 	MOVQ   s+0(FP), AX
 	MOVQ   k+8(FP), CX
@@ -3260,19 +5411,125 @@ TEXT ·advanceSparseAVX512F64(SB), NOSPLIT, $0-32
 	VMULSD X1, X0, X0
 
 skip2:
-	MOVQ   312(AX), DX
-	VDIVSD 8(DX)(CX*8), X0, X0
-	VMOVSD bitsbff0000000000000<>+0(SB), X1
-	VMULSD X0, X1, X0
-	VMULSD slope+16(FP), X0, X0
-	MOVQ   168(AX), DX
-	MOVQ   SI, DI
-	MOVQ   BX, R9
-	MOVQ   R8, R10
-	SUBQ   $+4, DI
-	JLT    skip3
+	MOVQ         312(AX), DX
+	VDIVSD       8(DX)(CX*8), X0, X0
+	VMOVSD       lanesbff0000000000000<>+0(SB), X1
+	VMULSD       X0, X1, X0
+	VMULSD       slope+16(FP), X0, X0
+	CMPQ         368(AX), $+0
+	JEQ          skip4
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
+	VORPD        Z2, Z1, Z3
+	MOVQ         168(AX), DX
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip5
 
-loop4:
+loop6:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop6
+
+skip5:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip7
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip7:
+	TESTQ       $+1, DI
+	JEQ         skip8
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip8:
+	JMP done3
+
+skip4:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip9
+
+loop10:
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -3292,12 +5549,12 @@ loop4:
 	ADDQ        $+16, R10
 	ADDQ        $+32, R9
 	SUBQ        $+4, DI
-	JGE         loop4
+	JGE         loop10
 
-skip3:
+skip9:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip5
+	JEQ         skip11
 	MOVLQZX     (R10), R11
 	VMOVSD      (DX)(R11*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -3309,9 +5566,9 @@ skip3:
 	ADDQ        $+8, R10
 	ADDQ        $+16, R9
 
-skip5:
+skip11:
 	TESTQ       $+1, DI
-	JEQ         skip6
+	JEQ         skip12
 	MOVLQZX     (R10), DI
 	VMOVSD      (DX)(DI*8), X1
 	VFMADD231SD (R9), X0, X1
@@ -3319,10 +5576,11 @@ skip5:
 	ADDQ        $+4, R10
 	ADDQ        $+8, R9
 
-skip6:
+skip12:
+done3:
 	VMOVSD      216(AX), X1
 	CMPQ        296(AX), $+0
-	JEQ         skip7
+	JEQ         skip13
 	VMOVSD      224(AX), X2
 	VSUBSD      X2, X1, X3
 	MOVQ        288(AX), DX
@@ -3330,16 +5588,16 @@ skip6:
 	VFMADD231SD (DX)(CX*8), X3, X2
 	VMOVSD      X2, 224(AX)
 	MOVQ        336(AX), DX
-	VMOVSD      bitsbff0000000000000<>+0(SB), X2
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
 	VMULSD      (DX)(CX*8), X2, X2
 	VMULSD      X2, X0, X2
 	MOVQ        192(AX), DX
 	MOVQ        BX, BX
 	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JLT         skip8
+	JLT         skip14
 
-loop9:
+loop15:
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -3359,12 +5617,12 @@ loop9:
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop9
+	JGE         loop15
 
-skip8:
+skip14:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip10
+	JEQ         skip16
 	MOVLQZX     (DI), R8
 	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -3376,9 +5634,9 @@ skip8:
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip10:
+skip16:
 	TESTQ       $+1, SI
-	JEQ         skip11
+	JEQ         skip17
 	MOVLQZX     (DI), SI
 	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
@@ -3386,8 +5644,8 @@ skip10:
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip11:
-skip7:
+skip17:
+skip13:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -3399,8 +5657,8 @@ skip1:
 	INCQ   CX
 	VXORPS Z0, Z0, Z0
 	MOVSD  X0, ret+24(FP)
-	CMPQ   CX, 368(AX)
-	JGE    skip12
+	CMPQ   CX, 392(AX)
+	JGE    skip18
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -3415,11 +5673,96 @@ skip1:
 	VMOVSD (DI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip13
+	JEQ    skip19
 	MOVQ   136(AX), DI
 	VADDSD (DI)(DX*8), X1, X1
 
-skip13:
+skip19:
+	CMPQ         368(AX), $+0
+	JEQ          skip21
+	MOVQ         360(AX), DX
+	VBROADCASTSD (DX)(CX*8), Z2
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z3
+	VORPD        Z3, Z2, Z3
+	MOVQ         168(AX), DX
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	MOVQ         BX, BX
+	MOVQ         R8, DI
+	SUBQ         $+4, SI
+	JLT          skip22
+
+loop23:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X4
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X5
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 16(BX), X8, X6
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 24(BX), X8, X7
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop23
+
+skip22:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip24
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X6
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X7
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip24:
+	TESTQ       $+1, SI
+	JEQ         skip25
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X8
+	VMAXPD      X3, X8, X3
+	VMINPD      X2, X3, X3
+	VSUBPD      X3, X8, X8
+	VFMADD231SD (BX), X8, X5
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip25:
+	VADDSD  X4, X5, X2
+	VADDSD  X6, X7, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+	JMP     done20
+
+skip21:
 	MOVQ   168(AX), DX
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
@@ -3428,82 +5771,85 @@ skip13:
 	MOVQ   BX, BX
 	MOVQ   R8, DI
 	SUBQ   $+4, SI
-	JLT    skip14
+	JLT    skip26
 
-loop15:
+loop27:
 	MOVLQZX     (DI), R8
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X2
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X2
 	MOVLQZX     4(DI), R8
-	VMOVSD      8(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X3
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X3
 	MOVLQZX     8(DI), R8
-	VMOVSD      16(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X4
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 16(BX), X6, X4
 	MOVLQZX     12(DI), R8
-	VMOVSD      24(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X5
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 24(BX), X6, X5
 	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop15
+	JGE         loop27
 
-skip14:
+skip26:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip16
+	JEQ         skip28
 	MOVLQZX     (DI), R8
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X4
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X4
 	MOVLQZX     4(DI), R8
-	VMOVSD      8(BX), X6
-	VFMADD231SD (DX)(R8*8), X6, X5
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X5
 	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip16:
+skip28:
 	TESTQ       $+1, SI
-	JEQ         skip17
+	JEQ         skip29
 	MOVLQZX     (DI), SI
-	VMOVSD      (BX), X6
-	VFMADD231SD (DX)(SI*8), X6, X3
+	VMOVSD      (DX)(SI*8), X6
+	VFMADD231SD (BX), X6, X3
 	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip17:
-	VADDSD      X2, X3, X2
-	VADDSD      X4, X5, X3
-	VADDSD      X2, X3, X2
+skip29:
+	VADDSD  X2, X3, X2
+	VADDSD  X4, X5, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+
+done20:
 	VMOVAPD     X1, X1
 	VFMADD231SD X0, X2, X1
-	MOVQ        360(AX), DX
+	MOVQ        384(AX), DX
 	VMOVSD      X1, (DX)(CX*8)
 	MOVSD       X1, ret+24(FP)
 	CMPQ        8(AX), $+1048576
-	JLT         small18
+	JLT         small30
 	TESTQ       $+7, CX
-	JNE         located19
+	JNE         located31
 	LEAQ        32(CX), DX
 	CMPQ        DX, 248(AX)
-	JGE         skip20
+	JGE         skip32
 
-burst21:
+burst33:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip22
+	JEQ        skip34
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip22:
+skip34:
 	CMPQ       144(AX), $+0
-	JEQ        skip23
+	JEQ        skip35
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip23:
+skip35:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
@@ -3524,41 +5870,41 @@ skip23:
 	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst21
+	JNE        burst33
 	SUBQ       $+8, CX
 
-skip20:
-	JMP located19
+skip32:
+	JMP located31
 
-small18:
+small30:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip24
+	JGE        skip36
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip25
+	JEQ        skip37
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip25:
+skip37:
 	CMPQ       144(AX), $+0
-	JEQ        skip26
+	JEQ        skip38
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip26:
+skip38:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
 
-skip24:
-located19:
+skip36:
+located31:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip27
+	JGE        skip39
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), CX
 	MOVQ       (AX), DX
@@ -3576,15 +5922,15 @@ located19:
 	PREFETCHT0 -1(AX)(CX*4)
 	MOVQ       $+0, BX
 
-fetch28:
+fetch40:
 	PREFETCHT0 (DX)(BX*8)
 	PREFETCHT0 (AX)(BX*4)
 	PREFETCHT0 64(DX)(BX*8)
 	ADDQ       $+16, BX
 	CMPQ       BX, CX
-	JLT        fetch28
+	JLT        fetch40
 
-skip27:
-skip12:
+skip39:
+skip18:
 	VZEROUPPER
 	RET

@@ -5,61 +5,61 @@
 package simd
 
 func logisticDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	logisticDenseGo(s)
 }
 
 func logisticSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }) {
 	logisticSparseGo(s)
 }
 
 func advanceDense(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64 {
 	return advanceDenseGo(s, k, slope)
 }
 
 func advanceSparse(s *struct {
-	Values                            []float64
-	Indices                           []int32
-	Starts                            []int
-	Cols, Stride                      int
-	Y, Weights, Offsets               []float64
-	WeightScale                       float64
-	W, Rest                           []float64
-	Intercept, Average, InterceptRate float64
-	Rows                              []int
-	Eta, Mix, Scales, Shares, Z       []float64
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 }, k int, slope float64) float64 {
 	return advanceSparseGo(s, k, slope)
 }

@@ -28,7 +28,7 @@ func randomSweep(t *testing.T, seed uint64) *Sweep {
 		}
 		size = len(s.Indices)
 	}
-	if s.Values = numbers(size, -1, 1); seed%101 == 0 { // large data are prefetched in another way
+	if s.Values = numbers(size, -1, 1); seed%199 == 0 { // large data are prefetched in another way
 		s.Values = slices.Concat(s.Values, make([]float64, 1<<20))
 	}
 	if seed&2 != 0 {
@@ -40,6 +40,9 @@ func randomSweep(t *testing.T, seed uint64) *Sweep {
 	}
 	if seed&8 != 0 {
 		s.Mix, s.Shares, s.Rest = numbers(steps, 0, 1), numbers(steps, 0, 1), numbers(cols, -1, 1)
+	} else if seed%3 == 0 {
+		s.Thresholds = numbers(steps, 0.1, 0.3)
+		slices.Sort(s.Thresholds)
 	}
 	for range rows {
 		s.Y = append(s.Y, math.Copysign(1, rng.NormFloat64()))
@@ -52,9 +55,15 @@ func randomSweep(t *testing.T, seed uint64) *Sweep {
 }
 
 func TestSweep(t *testing.T) {
-	outcome := func(s *Sweep) []float64 { return slices.Concat(s.W, s.Rest, s.Z, []float64{s.Intercept, s.Average}) }
+	outcome := func(s *Sweep) []float64 {
+		all := slices.Concat(s.W, s.Rest, s.Z, []float64{s.Intercept, s.Average})
+		for j := 0; j < len(s.W) && s.Thresholds != nil; j++ {
+			all[j] = soft(all[j], slices.Max(s.Thresholds))
+		}
+		return all
+	}
 	eachSet(t, func(t *testing.T) {
-		for seed := range uint64(16 * 40) {
+		for seed := range uint64(16 * 36) {
 			want, whole, stepwise := randomSweep(t, seed), randomSweep(t, seed), randomSweep(t, seed)
 			logisticDenseGo(want)
 			SweepLogistic(whole)

@@ -8,7 +8,6 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/rule"
 	"github.com/sgd/sgd/internal/simd"
-	"github.com/sgd/sgd/loss"
 )
 
 // fused takes the plain steps of a linear model without forming a gradient.
@@ -18,19 +17,27 @@ type fused struct {
 	intercept, average []float64 // average is the intercept's
 	batch              []float64 // the slopes of each row of a batch
 
-	scales, shares, scores [sweepLength + 1]float64
+	columns []int32 // all of them, for dense rows under an L1
+	sweeps  bool    // whether steps on one row can use a simd.Sweep
+
+	scales, shares, thresholds, scores [sweepLength + 1]float64
 }
 
 // NewLinear returns an engine for the rows that p has at each call, which must
-// stay dense or stay sparse, or nil if it has nothing to save for the rule.
+// stay dense or stay sparse, or nil if the general one would be as fast.
 func NewLinear(p *linear.Problem, spec rule.Spec, batch int, start []float64, average bool) loop.Engine {
-	first := p.First()
+	first, dense := p.First(), p.X.Sparse == nil
+	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || !average)
 	switch {
-	case batch >= smallBatch && (p.X.Sparse == nil || p.X.Cols <= 32*batch): // the rows cost more than the update
-	case spec.Kind == rule.Plain && (p.L1 == 0 || p.X.Sparse != nil):
-		return &fused{slopes: newSlopes(p), coef: lazy.New(start[first:], p.L1, p.L2, average),
+	case batch >= smallBatch && (dense || p.X.Cols <= 32*batch): // the rows cost more than the update
+	case spec.Kind == rule.Plain && (p.L1 == 0 || !dense || sweeps):
+		e := &fused{slopes: newSlopes(p), coef: lazy.New(start[first:], p.L1, p.L2, average), sweeps: sweeps,
 			intercept: slices.Clone(start[:first]), average: make([]float64, first)}
-	case p.X.Sparse != nil:
+		for j := 0; j < p.X.Cols && dense && p.L1 > 0; j++ {
+			e.columns = append(e.columns, int32(j))
+		}
+		return e
+	case !dense:
 		return NewSparse(LinearTerms(p), spec, start, average)
 	}
 	return nil
@@ -38,124 +45,106 @@ func NewLinear(p *linear.Problem, spec rule.Spec, batch int, start []float64, av
 
 func (e *fused) Steps(b *loop.Batches) (loss float64, err error) {
 	e.every, e.skips = lossEvery(b), 0
-	sweepable := b.Size == 1 && e.p.Outputs == 1 && e.p.L1 == 0
 	for k, end := 0, b.Len(); k < end; {
-		if sweepable {
-			if steps, sum := e.sweep(b, k); steps > 0 {
-				k, loss = k+steps, loss+sum
-				continue
-			}
+		steps, sum := 0, 0.0
+		if e.sweeps && b.Size == 1 {
+			steps, sum = e.sweep(b, k)
 		}
-		k, loss = k+1, loss+e.step(b, k)
+		if steps == 0 {
+			steps, sum = 1, e.step(b, k)
+		}
+		k, loss = k+steps, loss+sum
 	}
 	return loss / float64(len(b.Rows)), nil
 }
 
 // step takes step k, and returns the sum of its losses.
 func (e *fused) step(b *loop.Batches, k int) (loss float64) {
-	rows, outputs := b.Batch(k), e.p.Outputs
+	rows, outputs, offsets := b.Batch(k), e.p.Outputs, e.p.Offset
 	e.batch = slices.Grow(e.batch[:0], len(rows)*outputs)[:len(rows)*outputs]
+	e.product(b.Rows[k*b.Size:])
 	for r, i := range rows {
-		prefetch(e.p, b.Rows, k*b.Size+r)
 		z := e.batch[r*outputs:][:outputs]
-		e.predict(z, i)
+		for o, x := range e.intercept {
+			z[o] += x
+		}
+		z[0] += entry(offsets, i)
 		loss += e.differentiate(z, i)
 	}
+
 	mix := entry(b.Mix, k)
 	e.coef.Tick(b.Eta[k], mix)
+	multiply(e.batch, -b.Eta[k]/float64(len(rows)))
 	for o, x := range e.intercept {
 		e.average[o] += mix * (x - e.average[o])
+		for at := o; at < len(e.batch); at += outputs {
+			e.intercept[o] += e.batch[at]
+		}
 	}
-	for r, i := range rows {
-		e.add(-b.Eta[k]/float64(len(rows)), e.batch[r*outputs:][:outputs], i)
-	}
+	e.add(rows)
 	return loss
 }
 
-const sweepLength = 256
+// product sets batch to XW for the first of the rows, and prefetches those that follow.
+func (e *fused) product(rows []int) {
+	w, _, scale, _ := e.coef.Raw()
+	p, outputs := e.p, e.p.Outputs
+	if clear(e.batch); outputs == 1 && p.L1 == 0 {
+		s := e.over(rows, w, e.batch)
+		simd.Dots(&s)
+	}
+	for r := 0; r*outputs < len(e.batch) && (outputs > 1 || p.L1 > 0); r++ {
+		prefetch(p, rows, r)
+		if z := e.batch[r*outputs:][:outputs]; p.L1 > 0 {
+			index, x := e.row(rows[r])
+			e.coef.Product(z, index, x)
+		} else {
+			linear.AddRowProduct(z, &p.X, rows[r], w)
+		}
+	}
+	multiply(e.batch, scale)
+}
 
-// sweep takes single-row steps from step first on, for as long as the coefficients
-// need no settling. It returns their number, and an estimate of the sum of their losses.
-func (e *fused) sweep(b *loop.Batches, first int) (steps int, sum float64) {
-	p, end := e.p, min(first+sweepLength, len(b.Rows))
-	s := simd.Sweep{
-		Values: p.X.Data, Cols: p.X.Cols, Stride: p.X.Stride,
-		Y: p.Y, Weights: p.Weights, Offsets: p.Offset, WeightScale: p.WeightScale,
-		Rows: b.Rows[first:], Eta: b.Eta[first:end], Scales: e.scales[:], Shares: e.shares[:],
+// add adds Xᵀ·batch to the coefficients, and overwrites batch.
+func (e *fused) add(rows []int) {
+	w, rest, scale, share := e.coef.Raw()
+	p, outputs := e.p, e.p.Outputs
+	addTo := func(w []float64, factor float64) {
+		if multiply(e.batch, factor); outputs == 1 && p.L1 == 0 {
+			s := e.over(rows, w, e.batch)
+			simd.Axpys(&s)
+			return
+		}
+		for r, i := range rows {
+			if a := e.batch[r*outputs:][:outputs]; p.L1 > 0 {
+				index, x := e.row(i)
+				e.coef.Add(a, index, x)
+			} else {
+				linear.AddRowOuter(w, &p.X, i, a)
+			}
+		}
 	}
-	if b.Mix != nil {
-		s.Mix = b.Mix[first:end]
+	if addTo(w, 1/scale); rest != nil && p.L1 == 0 {
+		addTo(rest, -share)
 	}
-	if steps = e.coef.Ticks(s.Scales, s.Shares, s.Eta, s.Mix); steps == 0 {
-		return 0, 0
+}
+
+func (e *fused) row(i int) ([]int32, []float64) {
+	if e.p.X.Sparse == nil {
+		return e.columns, e.p.X.Row(i)
 	}
-	s.Z = e.scores[:steps]
-	s.W, s.Rest, _, _ = e.coef.Raw()
+	return e.p.X.Sparse.Row(i)
+}
+
+// over describes the rows, coefficients and a value for each row to a kernel.
+func (e *fused) over(rows []int, w, z []float64) simd.Sweep {
+	p := e.p
+	s := simd.Sweep{Values: p.X.Data, Cols: p.X.Cols, Stride: p.X.Stride, Rows: rows, W: w, Z: z,
+		Y: p.Y, Weights: p.Weights, Offsets: p.Offset, WeightScale: p.WeightScale}
 	if p.X.Sparse != nil {
 		s.Starts, s.Indices, s.Values = p.X.Sparse.Raw()
 	}
-	if p.Intercept {
-		s.Intercept, s.Average, s.InterceptRate = e.intercept[0], e.average[0], 1
-	}
-
-	if _, ok := p.Loss.(loss.Logistic); ok {
-		simd.SweepLogistic(&s)
-	} else {
-		z := simd.Advance(&s, 0, 0)
-		for k, i := range s.Rows[:steps] {
-			var slope float64
-			if p.Weight(i) > 0 {
-				slope = p.Loss.Slope(z, p.Y[i])
-			}
-			z = simd.Advance(&s, k+1, slope)
-		}
-	}
-
-	if p.Intercept {
-		e.intercept[0], e.average[0] = s.Intercept, s.Average
-	}
-	for k := 0; k < steps; k += e.every {
-		if i := s.Rows[k]; p.Weight(i) > 0 {
-			sum += float64(min(e.every, steps-k)) * p.Weight(i) * p.Loss.Value(s.Z[k], p.Y[i])
-		}
-	}
-	return steps, sum
-}
-
-// predict sets z to row i's linear predictors.
-func (e *fused) predict(z []float64, i int) {
-	if clear(z); e.p.L1 > 0 {
-		index, x := e.p.X.Sparse.Row(i)
-		e.coef.Product(z, index, x)
-	} else {
-		w, _, scale, _ := e.coef.Raw()
-		linear.AddRowProduct(z, &e.p.X, i, w)
-		multiply(z, scale)
-	}
-	for o, x := range e.intercept {
-		z[o] += x
-	}
-	z[0] += entry(e.p.Offset, i)
-}
-
-// add adds factor times row i's gradient to θ. It overwrites the slopes.
-func (e *fused) add(factor float64, slopes []float64, i int) {
-	multiply(slopes, factor)
-	for o := range e.intercept {
-		e.intercept[o] += slopes[o]
-	}
-	if e.p.L1 > 0 {
-		index, x := e.p.X.Sparse.Row(i)
-		e.coef.Add(slopes, index, x)
-		return
-	}
-	w, rest, scale, share := e.coef.Raw()
-	multiply(slopes, 1/scale)
-	linear.AddRowOuter(w, &e.p.X, i, slopes)
-	if rest != nil {
-		multiply(slopes, -share)
-		linear.AddRowOuter(rest, &e.p.X, i, slopes)
-	}
+	return s
 }
 
 // multiply scales a vector that is too short to repay a kernel.

@@ -29,13 +29,13 @@ func (s *sweep) eachRow(body func(r row, z operand.Mem)) {
 
 func (s *sweep) dots() {
 	s.eachRow(func(r row, z operand.Mem) {
-		s.VMOVSD(s.sd("VADDSD", z, s.dot(r)), z)
+		s.VMOVSD(s.sd("VADDSD", z, s.dot(r, verbatim)), z)
 		s.given("Y", s.prefetch)
 	})
 }
 
 func (s *sweep) axpys() {
-	s.eachRow(func(r row, z operand.Mem) { s.axpy(s.sd("VMOVSD", z), r, "W") })
+	s.eachRow(func(r row, z operand.Mem) { s.axpy(s.sd("VMOVSD", z), r, "W", verbatim) })
 }
 
 // logisticLoss works with e = exp(−|z|), which cannot overflow.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log"
 	"math"
 
@@ -13,7 +12,7 @@ import (
 // sweepType is simd.Sweep, as the compiler checks.
 const sweepType = `*struct{Values []float64; Indices []int32; Starts []int; Cols, Stride int;
 	Y, Weights, Offsets []float64; WeightScale float64; W, Rest []float64; Intercept, Average, InterceptRate float64;
-	Rows []int; Eta, Mix, Scales, Shares, Z []float64}`
+	Rows []int; Eta, Mix, Scales, Shares, Thresholds, Z []float64}`
 
 func init() {
 	const all, one = "func(s " + sweepType + ")", "func(s " + sweepType + ", k int, slope float64) float64"
@@ -75,11 +74,6 @@ func (s *sweep) sd(name string, operands ...operand.Op) scalar {
 	x := s.XMM()
 	s.op(name, append(operands, x)...)
 	return x
-}
-
-func (s *sweep) number(x float64) operand.Mem {
-	bits := math.Float64bits(x)
-	return s.table(fmt.Sprintf("bits%x", bits), bits)
 }
 
 // fma is a·b + c.
@@ -231,30 +225,82 @@ func (s *sweep) byWidth(r row, narrow, wide func()) {
 	s.mark(done)
 }
 
+// A coding is how W holds the coefficients. Both functions work in place, on a scalar or a vector.
+type coding struct{ decode, encode func(w reg.Register) }
+
+var verbatim = coding{func(reg.Register) {}, func(reg.Register) {}}
+
+// byCoding runs body with the coding of step k.
+func (s *sweep) byCoding(body func(c coding)) {
+	done := s.label("done")
+	s.given("Thresholds", func() {
+		high, sign := s.broadcast(s.item("Thresholds", s.k)), s.constant(math.Copysign(0, -1))
+		low := s.or(high, sign)
+		like := func(w reg.Register, v vector) reg.Register {
+			if w.Size() == 16 {
+				return v.AsX()
+			}
+			return v
+		}
+		combine := func(w reg.Register, first string, a vector, second string, b vector, last string) {
+			t := s.XMM()
+			if w.Size() > 16 {
+				t = s.vector()
+			}
+			s.op(first, like(w, a), w, t)
+			s.op(second, like(w, b), t, t)
+			s.op(last, t, w, w)
+		}
+		body(coding{
+			decode: func(w reg.Register) { combine(w, "VMAXPD", low, "VMINPD", high, "VSUBPD") },
+			encode: func(w reg.Register) { combine(w, "VANDPD", sign, "VORPD", high, "VADDPD") },
+		})
+		s.JMP(done)
+	})
+	body(verbatim)
+	s.mark(done)
+}
+
 // dot is x·W.
-func (s *sweep) dot(r row) scalar {
+func (s *sweep) dot(r row, c coding) scalar {
 	w, sums, dot := s.base("W"), []vector{s.zero(), s.zero(), s.zero(), s.zero()}, s.XMM()
 	s.byWidth(r, func() {
-		s.singly(r, w, func(slot int, x, w operand.Mem) { s.VFMADD231SD(w, s.sd("VMOVSD", x), sums[slot].AsX()) })
+		s.singly(r, w, func(slot int, x, w operand.Mem) {
+			v := s.sd("VMOVSD", w)
+			c.decode(v)
+			s.VFMADD231SD(x, v, sums[slot].AsX())
+		})
 		pair := func(k int) scalar { return s.sd("VADDSD", sums[k].AsX(), sums[k+1].AsX()) }
 		s.VADDSD(pair(0), pair(2), dot)
 	}, func() {
-		s.each(s.copy(r.count), len(sums), func(p span) { s.addProduct(sums[p.slot], p.load(r.values), p.load(w)) })
+		s.each(s.copy(r.count), len(sums), func(p span) {
+			v := p.load(w)
+			c.decode(v)
+			s.addProduct(sums[p.slot], v, p.load(r.values))
+		})
 		s.VMOVAPD(s.sum(s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3]))).AsX(), dot)
 	})
 	return dot
 }
 
 // axpy adds a·x to the named vector.
-func (s *sweep) axpy(a scalar, r row, name string) {
+func (s *sweep) axpy(a scalar, r row, name string, c coding) {
 	w := s.base(name)
 	s.byWidth(r, func() {
-		s.singly(r, w, func(_ int, x, w operand.Mem) { s.VMOVSD(s.fma(a, x, w), w) })
+		s.singly(r, w, func(_ int, x, w operand.Mem) {
+			v := s.sd("VMOVSD", w)
+			c.decode(v)
+			s.VFMADD231SD(x, a, v)
+			c.encode(v)
+			s.VMOVSD(v, w)
+		})
 	}, func() {
 		wide := s.value("VBROADCASTSD", a)
 		s.each(s.copy(r.count), 4, func(p span) {
 			v := p.load(w)
+			c.decode(v)
 			s.addProduct(v, wide, p.load(r.values))
+			c.encode(v)
 			p.store(w, v)
 		})
 	})
@@ -264,7 +310,8 @@ func (s *sweep) axpy(a scalar, r row, name string) {
 func (s *sweep) predict(r row) (z, dot, scale, shift scalar) {
 	scale, shift = s.sd("VMOVSD", s.item("Scales", s.k)), s.sd("VMOVSD", s.field("Intercept"))
 	s.given("Offsets", func() { s.VADDSD(s.item("Offsets", r.i), shift, shift) })
-	dot = s.dot(r)
+	dot = s.XMM()
+	s.byCoding(func(c coding) { s.VMOVAPD(s.dot(r, c), dot) })
 	z = s.fma(dot, scale, shift)
 	s.VMOVSD(z, s.item("Z", s.k))
 	return z, dot, scale, shift
@@ -281,19 +328,19 @@ func (s *sweep) gain(r row) scalar {
 
 // move adds a·x to W, and does as much for the intercept and the averages.
 func (s *sweep) move(a scalar, r row) {
-	s.axpy(a, r, "W")
+	s.byCoding(func(c coding) { s.axpy(a, r, "W", c) })
 	intercept := s.sd("VMOVSD", s.field("Intercept"))
 	s.given("Mix", func() {
 		average := s.sd("VMOVSD", s.field("Average"))
 		s.VMOVSD(s.fma(s.sd("VSUBSD", average, intercept), s.item("Mix", s.k), average), s.field("Average"))
-		s.axpy(s.sd("VMULSD", s.negative(s.item("Shares", s.k)), a), r, "Rest")
+		s.axpy(s.sd("VMULSD", s.negative(s.item("Shares", s.k)), a), r, "Rest", verbatim)
 	})
 	rate := s.sd("VMULSD", s.item("Scales", s.k).Offset(8), s.sd("VMOVSD", s.field("InterceptRate")))
 	s.VMOVSD(s.fma(a, rate, intercept), s.field("Intercept"))
 }
 
 func (s *sweep) negative(x operand.Op) scalar {
-	return s.sd("VMULSD", x, s.sd("VMOVSD", s.number(-1)))
+	return s.sd("VMULSD", x, s.sd("VMOVSD", s.literal(-1)))
 }
 
 // advance ends step k − 1 and begins step k, where there are such steps.
@@ -322,7 +369,7 @@ func (s *sweep) logistic() {
 	s.prefetch()
 	r := s.row(0)
 	y := s.sd("VMOVSD", s.item("Y", r.i))
-	gain, factor := s.sd("VMULSD", s.gain(r), y), s.sd("VMULSD", s.number(math.Log2E), y)
+	gain, factor := s.sd("VMULSD", s.gain(r), y), s.sd("VMULSD", s.literal(math.Log2E), y)
 	_, dot, scale, shift := s.predict(r)
 	s.move(s.sigmoid(gain, s.fma(dot, s.sd("VMULSD", factor, scale), s.sd("VMULSD", factor, shift))), r)
 	s.INCQ(s.k)
@@ -336,13 +383,13 @@ func (s *sweep) sigmoid(gain, u scalar) scalar {
 	const limit, l = 500, math.Ln2
 	n := s.sd("VROUNDSD", operand.U8(8), u, u)
 	x := s.sd("VSUBSD", n, u)
-	n = s.sd("VMINSD", s.number(limit), s.sd("VMAXSD", s.number(-limit), n))
-	power := s.sd("VPSLLQ", operand.U8(52), s.sd("VADDSD", s.number(0x1p52+1023), n))
+	n = s.sd("VMINSD", s.literal(limit), s.sd("VMAXSD", s.literal(-limit), n))
+	power := s.sd("VPSLLQ", operand.U8(52), s.sd("VADDSD", s.literal(0x1p52+1023), n))
 
 	square := s.sd("VMULSD", x, x)
 	fourth := s.sd("VMULSD", square, square)
 	quadratic := func(a, b, c float64) scalar {
-		return s.fma(fourth, s.number(c), s.fma(square, s.number(b), s.number(a)))
+		return s.fma(fourth, s.literal(c), s.fma(square, s.literal(b), s.literal(a)))
 	}
 	even := quadratic(1, l*l/9, l*l*l*l/1008)
 	oddOverX := quadratic(l/2, l*l*l/72, l*l*l*l*l/30240)
@@ -350,6 +397,6 @@ func (s *sweep) sigmoid(gain, u scalar) scalar {
 	combine := func(ofEven, ofOdd scalar) scalar {
 		return s.fma(oddOverX, s.sd("VMULSD", x, ofOdd), s.sd("VMULSD", even, ofEven))
 	}
-	below := combine(s.sd("VADDSD", s.number(1), power), s.sd("VSUBSD", s.number(1), power))
+	below := combine(s.sd("VADDSD", s.literal(1), power), s.sd("VSUBSD", s.literal(1), power))
 	return s.sd("VDIVSD", below, combine(gain, s.negative(gain)))
 }
