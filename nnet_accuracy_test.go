@@ -82,6 +82,9 @@ func TestNetworkClassifies(t *testing.T) {
 }
 
 func TestNetworkBeatsRidgeOnHousing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains many nets")
+	}
 	data, ratio := netOpen(t, fixture.Path(t, "linear/housing.csv.gz"), "median_house_value"), 0.0
 	for seed := range uint64(5) {
 		train, test := netSplit(t, data, seed)

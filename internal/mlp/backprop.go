@@ -1,8 +1,6 @@
 package mlp
 
 import (
-	"slices"
-
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/parallel"
 	"github.com/sgd/sgd/internal/simd"
@@ -31,30 +29,9 @@ type backprop[T simd.Float] struct {
 	runRows, addTile func(task, worker int) // bound once, so that a step does not allocate
 }
 
-// A tile is some rows of a layer's weights, few enough to stay in the cache.
-type tile struct {
-	layer, lo, hi int
-	start, end    int // in the padded θ
-}
-
-func (y *layout[T]) tile(l, lo, hi int) tile {
-	layer := &y.layers[l]
-	return tile{l, lo, hi, layer.offset + lo*layer.stride, layer.offset + hi*layer.stride}
-}
-
-const (
-	tileSize = 12 << 10 // elements
-	tileRows = 24       // tiles hold a multiple of this, which suits every register tile
-)
-
 func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
 	b := &backprop[T]{batch: batch[T]{layout: y, theta: make([]T, y.size)}, problem: p, pool: pool}
-	for l, layer := range y.layers {
-		step := roundUp(max(tileSize/layer.stride, 1), tileRows)
-		for lo := 0; lo <= layer.in; lo += step {
-			b.tiles = append(b.tiles, y.tile(l, lo, min(lo+step, layer.in+1)))
-		}
-	}
+	b.tiles = y.cut(pool.Size())
 	b.runRows = func(task, _ int) { b.propagate(task*b.count/b.parts, (task+1)*b.count/b.parts) }
 	b.addTile = func(task, _ int) {
 		if t := &b.tiles[task]; t.layer > 0 || !b.sparse {
@@ -192,67 +169,4 @@ func (b *backprop[T]) dropUnits(l, lo, hi int) {
 			bits >>= 16
 		}
 	}
-}
-
-// outputs returns the last layer's shape, its outputs and their deltas.
-func (b *backprop[T]) outputs() (*layer, []T, []T) {
-	last := len(b.layers) - 1
-	return &b.layers[last], b.values[last+1], b.deltas[last]
-}
-
-func (b *backprop[T]) squaredError(lo, hi int) {
-	layer, out, delta := b.outputs()
-	gain := 1 / b.TargetScale
-	for r := lo; r < hi; r++ {
-		i := b.queue[r]
-		residual := float64(out[r*layer.stride]) - (b.problem.y[i]-b.TargetCenter)*gain
-		weighted := b.problem.weight(i) * residual
-		delta[r*layer.stride], b.losses[r] = T(b.factor*weighted), T(weighted*residual/2)
-	}
-}
-
-func (b *backprop[T]) crossEntropy(lo, hi int) {
-	layer, out, delta := b.outputs()
-	for r := lo; r < hi; r++ {
-		logits := out[r*layer.stride:][:layer.out]
-		top := slices.Max(logits)
-		b.losses[r] = top - logits[b.class(b.problem.y[b.queue[r]])]
-		for k := range logits {
-			logits[k] = max(logits[k]-top, minLogit)
-		}
-	}
-	block := out[lo*layer.stride : hi*layer.stride]
-	simd.Exp(block, block)
-	for r := lo; r < hi; r++ {
-		i, odds, delta := b.queue[r], out[r*layer.stride:][:layer.out], delta[r*layer.stride:][:layer.out]
-		var total T
-		for _, v := range odds {
-			total += v
-		}
-		weight := T(b.factor * b.problem.weight(i))
-		share := weight / total
-		for k, v := range odds {
-			delta[k] = share * v
-		}
-		delta[b.class(b.problem.y[i])] -= weight
-		b.totals[r] = total
-	}
-	clear(block)
-	simd.Log(b.totals[lo:hi], b.totals[lo:hi])
-	for r := lo; r < hi; r++ {
-		b.losses[r] = (b.losses[r] + b.totals[r]) * T(b.problem.weight(b.queue[r]))
-	}
-}
-
-// minLogit keeps gradients clear of subnormal numbers, which are slow. The
-// probability that it stands for is lost in rounding even in float64.
-const minLogit = -40
-
-// class returns the output that stands for the label.
-func (n *Net) class(label float64) int {
-	if k := label - n.Classes[0]; k >= 0 && k < float64(len(n.Classes)) && n.Classes[int(k)] == label {
-		return int(k) // labels usually count up, and a search would mispredict its branches
-	}
-	k, _ := slices.BinarySearch(n.Classes, label)
-	return k
 }

@@ -5,13 +5,6 @@
 // their own precision, with padded rows.
 package mlp
 
-import (
-	"iter"
-	"unsafe"
-
-	"github.com/sgd/sgd/internal/simd"
-)
-
 // Activation is the function that hidden units apply.
 type Activation int
 
@@ -46,85 +39,4 @@ func (n *Net) Layer(theta []float64, l int) (weights, bias []float64) {
 	theta = theta[(&Net{Sizes: n.Sizes[:l+1]}).Dim():]
 	in, out := n.Sizes[l], n.Sizes[l+1]
 	return theta[: in*out : in*out], theta[in*out:][:out:out]
-}
-
-// A layer is a matrix of in+1 rows. The last holds the biases, and meets an
-// input that is always 1.
-type layer struct {
-	in, out  int
-	width    int // out, rounded up to whole vectors
-	stride   int // between rows of the weights, and of the layer's outputs
-	inStride int // between rows of its inputs
-	offset   int // of the weights in the padded θ
-}
-
-// isVector reports whether the layer is a single output, whose weights lie side by side.
-func (l *layer) isVector() bool { return l.stride == 1 }
-
-// A layout is a Net prepared for the kernels of one precision. It never changes.
-type layout[T simd.Float] struct {
-	*Net
-	layers  []layer
-	size    int       // the length of the padded θ
-	gain    []float64 // 1/Scale
-	centred []int32   // the columns whose Center is not zero
-}
-
-const cacheLine = 64
-
-func newLayout[T simd.Float](net *Net) *layout[T] {
-	line := cacheLine / int(unsafe.Sizeof(T(0)))
-	// Long rows span an odd number of cache lines, so that a column does not
-	// crowd into a few sets of the cache. Checkpoints depend on this padding.
-	stride := func(n int) int {
-		if n <= 4*line {
-			return roundUp(n, line/2)
-		}
-		return (roundUp(n, line)/line | 1) * line
-	}
-	y := &layout[T]{Net: net, gain: make([]float64, len(net.Scale))}
-	for l, out := range net.Sizes[1:] {
-		in := net.Sizes[l]
-		next := layer{in, out, roundUp(out, line/2), stride(out + 1), stride(in + 1), y.size}
-		if l > 0 && l == len(net.Sizes)-2 && out == 1 {
-			next.width, next.stride = 1, 1
-		}
-		y.layers = append(y.layers, next)
-		y.size += roundUp((in+1)*next.stride, line)
-	}
-	for j, scale := range net.Scale {
-		y.gain[j] = 1 / scale
-		if net.Center[j] != 0 {
-			y.centred = append(y.centred, int32(j))
-		}
-	}
-	return y
-}
-
-func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
-
-// pairs yields each row of weights in a plain θ, and in a padded one.
-func pairs[T simd.Float](layers []layer, plain []float64, padded []T) iter.Seq2[[]float64, []T] {
-	return func(yield func([]float64, []T) bool) {
-		for _, l := range layers {
-			for i := range l.in + 1 {
-				if !yield(plain[:l.out], padded[l.offset+i*l.stride:][:l.out]) {
-					return
-				}
-				plain = plain[l.out:]
-			}
-		}
-	}
-}
-
-func pack[T simd.Float](layers []layer, dst []T, theta []float64) {
-	for plain, padded := range pairs(layers, theta, dst) {
-		simd.Convert(padded, plain)
-	}
-}
-
-func unpack[T simd.Float](layers []layer, dst []float64, theta []T) {
-	for plain, padded := range pairs(layers, dst, theta) {
-		simd.Convert(plain, padded)
-	}
 }
