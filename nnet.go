@@ -126,7 +126,7 @@ func (o *NetworkObjective) build(ctx context.Context, m Network, group *cluster.
 	if err != nil {
 		return err
 	}
-	p := &mlp.Problem{HiddenL2: m.HiddenL2, OutputL2: m.OutputL2, Dropout: m.Dropout, MeanWeight: weight / float64(o.rows)}
+	p := &mlp.Problem{HiddenL2: m.HiddenL2, OutputL2: m.OutputL2, Dropout: m.Dropout, WeightScale: float64(o.rows) / weight}
 	p.SetRows(x, o.data.Y, o.data.Weights)
 	o.problem = p
 	if m.WarmStart != nil {

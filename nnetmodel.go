@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/mlp"
+	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/internal/table"
 )
 
@@ -50,14 +51,14 @@ const (
 	Sigmoid Activation = "sigmoid" // 1/(1 + e⁻ᶻ)
 )
 
-func (a Activation) kernel() (mlp.Activation, error) {
+func (a Activation) kernel() (simd.Activation, error) {
 	switch a {
 	case "", ReLU:
-		return mlp.ReLU, nil
+		return simd.ReLU, nil
 	case Tanh:
-		return mlp.Tanh, nil
+		return simd.Tanh, nil
 	case Sigmoid:
-		return mlp.Sigmoid, nil
+		return simd.Sigmoid, nil
 	}
 	return 0, fmt.Errorf("sgd: Activation is %q, but must be %q, %q or %q", a, ReLU, Tanh, Sigmoid)
 }

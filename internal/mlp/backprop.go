@@ -16,37 +16,45 @@ type backprop[T simd.Float] struct {
 	sum     []T       // the gradient that accumulate gathers, laid out as theta
 	wide    []float64 // room for it as a plain θ
 
-	deltas         [][]T // the derivative of the loss in each layer's outputs
-	masks, kept    [][]T // for dropout: each unit's factor, and its value before that
-	losses, totals []T   // of each row; totals are the softmax's divisors
+	deltas          [][]T // the derivative of the loss in each layer's outputs
+	masks, kept     [][]T // for dropout: each unit's factor, and its value before that
+	losses          []T   // of each row
+	weights, totals []T   // room for the loss's work on each row
 
 	key      uint64  // seeds dropout; 0 turns it off
 	factor   float64 // multiplies the gradient
 	lossOnly bool
 
-	queue            []int // the arguments of run
-	count, parts     int
-	runRows, addTile func(task, worker int) // bound once, so that a step does not allocate
+	queue        []int // the arguments of run
+	count, parts int
+
+	// These are bound once, so that a step does not allocate.
+	runRows, runTiles func(task, worker int)
+	onTile, addTile   func(t *tile, worker int)
 }
 
 func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
 	b := &backprop[T]{batch: batch[T]{layout: y, theta: make([]T, y.size)}, problem: p, pool: pool}
 	b.tiles = y.cut(pool.Size())
 	b.runRows = func(task, _ int) { b.propagate(task*b.count/b.parts, (task+1)*b.count/b.parts) }
-	b.addTile = func(task, _ int) {
-		if t := &b.tiles[task]; t.layer > 0 || !b.sparse {
+	b.runTiles = func(task, worker int) {
+		for k := task; k < len(b.tiles); k += b.parts {
+			b.onTile(&b.tiles[k], worker)
+		}
+	}
+	b.addTile = func(t *tile, _ int) {
+		if t.layer > 0 || !b.sparse {
 			b.gradient(simd.Add, b.sum[t.start:t.end], t)
 		}
 	}
 	return b
 }
 
-// workers returns the pool if that many rows are enough work to share.
-func (b *backprop[T]) workers(rows int) *parallel.Pool {
-	if rows*b.size < 2*taskWork {
-		return nil
-	}
-	return b.pool
+// eachTile calls f on every tile. A tile tends to stay with one worker from step
+// to step, and so in that core's cache.
+func (b *backprop[T]) eachTile(f func(t *tile, worker int)) {
+	b.onTile = f
+	b.pool.Run(b.parts, b.runTiles)
 }
 
 // run takes the first count rows of the queue, at most maxRows, forward and back,
@@ -62,9 +70,8 @@ func (b *backprop[T]) run(queue []int, count int) (loss float64) {
 	if b.reserve(&b.problem.x, b.count) {
 		b.grow()
 	}
-	pool := b.workers(b.count)
-	b.parts = max(1, min(pool.Size(), b.count/4, b.count*b.size/taskWork))
-	pool.Run(b.parts, b.runRows)
+	b.parts = max(1, min(b.pool.Size(), count, int(int64(count)*int64(b.size)/taskWork)))
+	b.pool.Run(b.parts, b.runRows)
 	for _, l := range b.losses[:b.count] {
 		loss += float64(l)
 	}
@@ -78,7 +85,7 @@ func (b *backprop[T]) grow() {
 		}
 		return all
 	}
-	b.deltas, b.losses, b.totals = perLayer(), make([]T, b.rows), make([]T, b.rows)
+	b.deltas, b.losses, b.weights, b.totals = perLayer(), make([]T, b.rows), make([]T, b.rows), make([]T, b.rows)
 	if b.problem.Dropout > 0 {
 		b.masks, b.kept = perLayer(), perLayer()
 	}
@@ -87,7 +94,7 @@ func (b *backprop[T]) grow() {
 // accumulate adds the gradient of the rows last run to sum.
 func (b *backprop[T]) accumulate() {
 	sized(&b.sum, b.size)
-	b.workers(b.count).Run(len(b.tiles), b.addTile)
+	b.eachTile(b.addTile)
 	if first := &b.layers[0]; b.sparse {
 		for r, entries := range b.entries[:b.count] {
 			for _, e := range entries {
@@ -102,7 +109,7 @@ func (b *backprop[T]) gradient(op simd.Op, dst []T, t *tile) {
 	layer := &b.layers[t.layer]
 	inputs, deltas := b.values[t.layer][t.lo:], b.deltas[t.layer]
 	if layer.isVector() {
-		simd.Gemm(op, 1, t.hi-t.lo, b.count, deltas, b.count, inputs, layer.inStride, dst, len(dst))
+		simd.Gemm(op, 1, len(dst), b.count, deltas, 0, inputs, layer.inStride, dst, 0)
 	} else {
 		simd.Gemm(simd.TransA|op, t.hi-t.lo, layer.width, b.count, inputs, layer.inStride, deltas, layer.stride, dst, layer.stride)
 	}
@@ -111,27 +118,26 @@ func (b *backprop[T]) gradient(op simd.Op, dst []T, t *tile) {
 // propagate finds the losses and the deltas of the rows in [lo, hi).
 func (b *backprop[T]) propagate(lo, hi int) {
 	b.load(&b.problem.x, b.queue, lo, hi)
-	last := len(b.layers) - 1
-	drop := b.key != 0 && b.problem.Dropout > 0
-	for l := range b.layers {
-		if b.forward(l, lo, hi); drop && l < last {
+	last, drop := len(b.layers)-1, b.key != 0 && b.problem.Dropout > 0
+	for l := range last {
+		if b.forward(l, lo, hi); drop {
 			b.dropUnits(l, lo, hi)
 		}
 	}
+	fused := b.layers[last].isVector() && !drop
 	if b.Classes == nil {
-		b.squaredError(lo, hi)
+		b.squaredError(lo, hi, fused)
 	} else {
 		b.crossEntropy(lo, hi)
+	}
+	if fused {
+		last--
 	}
 	for l := last; l > 0 && !b.lossOnly; l-- {
 		layer := &b.layers[l]
 		from, to := lo*layer.inStride, hi*layer.inStride
 		delta, units := b.deltas[l-1][from:to], b.values[l][from:to]
-		op := simd.TransB
-		if layer.isVector() {
-			op = 0 // it is its own transpose
-		}
-		simd.Gemm(op, hi-lo, layer.in, layer.out,
+		simd.Gemm(simd.TransB, hi-lo, layer.in, layer.out,
 			b.deltas[l][lo*layer.stride:], layer.stride, b.theta[layer.offset:], layer.stride, delta, layer.inStride)
 		if drop {
 			units = b.kept[l-1][from:to]
@@ -139,14 +145,7 @@ func (b *backprop[T]) propagate(lo, hi int) {
 				delta[i] *= factor
 			}
 		}
-		switch b.Activation {
-		case ReLU:
-			simd.ReLUSlope(delta, units)
-		case Tanh:
-			simd.TanhSlope(delta, units)
-		case Sigmoid:
-			simd.SigmoidSlope(delta, units)
-		}
+		simd.Slope(b.Activation, delta, units)
 	}
 }
 

@@ -43,7 +43,7 @@ func (b *batch[T]) reserve(x *table.Table, rows int) (grown bool) {
 	if b.sparse = b.isSparse(x); !b.sparse && b.values[0] == nil {
 		first := &b.layers[0]
 		b.values[0] = make([]T, b.rows*first.inStride)
-		setOnes(b.values[0], first.in, first.inStride)
+		setColumn(b.values[0], first.in, first.inStride, 1)
 	}
 	return grown
 }
@@ -64,9 +64,9 @@ func valuesPerRow(x *table.Table) int {
 	return len(values) / max(x.Rows, 1)
 }
 
-func setOnes[T simd.Float](matrix []T, column, stride int) {
+func setColumn[T simd.Float](matrix []T, column, stride int, value T) {
 	for i := column; i < len(matrix); i += stride {
-		matrix[i] = 1
+		matrix[i] = value
 	}
 }
 
@@ -120,24 +120,15 @@ func (b *batch[T]) forward(l, lo, hi int) []T {
 			}
 		}
 	case layer.isVector():
-		for r := range out {
-			out[r] = simd.Dot(weights[:layer.in+1], b.values[l][(lo+r)*layer.inStride:])
-		}
+		simd.RowDots(out, b.values[l][lo*layer.inStride:], layer.inStride, weights[:layer.in], weights[layer.in])
 	default:
 		simd.Gemm(0, hi-lo, layer.width, layer.in+1, b.values[l][lo*layer.inStride:], layer.inStride, weights, layer.stride, out, layer.stride)
 	}
 	if l == len(b.layers)-1 {
 		return out
 	}
-	switch b.Activation {
-	case ReLU:
-		simd.ReLU(out)
-	case Tanh:
-		simd.Tanh(out)
-	case Sigmoid:
-		simd.Sigmoid(out)
-	}
-	setOnes(out, layer.out, layer.stride)
+	simd.Activate(b.Activation, out)
+	setColumn(out, layer.out, layer.stride, 1)
 	return out
 }
 

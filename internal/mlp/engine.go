@@ -25,7 +25,7 @@ type engine[T simd.Float] struct {
 
 	summed     bool // the gradient is in sum, and not yet to be computed
 	scratch    []scratch[T]
-	updateTile func(task, worker int)
+	updateTile func(t *tile, worker int)
 }
 
 // scratch is one worker's room for a tile.
@@ -55,8 +55,8 @@ func newEngine[T simd.Float](p *Problem, env *loop.Env, spec rule.Spec, start []
 			e.live[i] = 1
 		}
 	}
-	e.updateTile = func(task, worker int) {
-		t, s := &e.tiles[task], &e.scratch[worker]
+	e.updateTile = func(t *tile, worker int) {
+		s := &e.scratch[worker]
 		if e.summed {
 			e.updateSum(t, s)
 			return
@@ -99,7 +99,7 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 			e.mix = b.Mix[k]
 		}
 		e.rule.Prepare(b.T+k, b.Eta[k])
-		e.workers(e.count).Run(len(e.tiles), e.updateTile)
+		e.eachTile(e.updateTile)
 	}
 	return loss / float64(max(len(b.Rows), 1)), nil
 }

@@ -24,6 +24,7 @@ func (l *layer) isVector() bool { return l.stride == 1 }
 type layout[T simd.Float] struct {
 	*Net
 	layers  []layer
+	vector  int       // elements in half a cache line
 	size    int       // the length of the padded θ
 	gain    []float64 // 1/Scale
 	centred []int32   // the columns whose Center is not zero
@@ -41,7 +42,7 @@ func newLayout[T simd.Float](net *Net) *layout[T] {
 		}
 		return (roundUp(n, line)/line | 1) * line
 	}
-	y := &layout[T]{Net: net, gain: make([]float64, len(net.Scale))}
+	y := &layout[T]{Net: net, vector: line / 2, gain: make([]float64, len(net.Scale))}
 	for l, out := range net.Sizes[1:] {
 		in := net.Sizes[l]
 		next := layer{in, out, roundUp(out, line/2), stride(out + 1), stride(in + 1), y.size}
@@ -49,7 +50,7 @@ func newLayout[T simd.Float](net *Net) *layout[T] {
 			next.width, next.stride = 1, 1
 		}
 		y.layers = append(y.layers, next)
-		y.size += roundUp((in+1)*next.stride, line)
+		y.size += roundUp(max((in+1)*next.stride, next.inStride), line)
 	}
 	for j, scale := range net.Scale {
 		y.gain[j] = 1 / scale
@@ -82,6 +83,10 @@ func (y *layout[T]) cut(workers int) (tiles []tile) {
 	)
 	for l, layer := range y.layers {
 		rows := layer.in + 1
+		if layer.isVector() {
+			tiles = append(tiles, y.tile(l, 0, roundUp(rows, y.vector))) // what lies past the bias reaches only padding
+			continue
+		}
 		count := 1 + (rows-1)/max(size/layer.stride, leastRows)
 		if count > 1 {
 			count = roundUp(count, workers)

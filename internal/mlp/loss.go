@@ -6,61 +6,49 @@ import (
 	"github.com/sgd/sgd/internal/simd"
 )
 
-// outputs returns the last layer's shape, its outputs and their deltas.
-func (b *backprop[T]) outputs() (*layer, []T, []T) {
-	last := len(b.layers) - 1
-	return &b.layers[last], b.values[last+1], b.deltas[last]
-}
-
-// squaredError sets the losses and the last deltas of a regression's rows in [lo, hi).
-func (b *backprop[T]) squaredError(lo, hi int) {
-	layer, out, delta := b.outputs()
-	gain := 1 / b.TargetScale
-	for r := lo; r < hi; r++ {
-		i := b.queue[r]
-		residual := float64(out[r*layer.stride]) - (b.problem.y[i]-b.TargetCenter)*gain
-		weighted := b.problem.weight(i) * residual
-		delta[r*layer.stride], b.losses[r] = T(b.factor*weighted), T(weighted*residual/2)
+// squaredError finishes a regression's rows in [lo, hi): it sets their losses and
+// the last layer's deltas. If fused is set, it does those of the layer before too.
+func (b *backprop[T]) squaredError(lo, hi int, fused bool) {
+	p, last, rows := b.problem, len(b.layers)-1, b.queue[lo:hi]
+	layer, gain := &b.layers[last], 1/p.TargetScale
+	residuals, delta := b.losses[lo:hi], b.deltas[last][lo*layer.stride:hi*layer.stride]
+	for r, i := range rows {
+		residuals[r], delta[r*layer.stride] = T((p.y[i]-p.TargetCenter)*gain), T(b.factor*p.weight(i))
+	}
+	if at := lo * layer.inStride; fused {
+		// Whole vectors take in the bias as a weight, but its delta lands in the padding.
+		simd.Head(p.Activation, b.deltas[last-1][at:], b.values[last][at:], layer.inStride,
+			b.layers[last-1].width, layer.in, b.theta[layer.offset:], residuals, delta)
+	} else {
+		out := b.forward(last, lo, hi)
+		for r := range rows {
+			residuals[r] = out[r*layer.stride] - residuals[r]
+			delta[r*layer.stride] *= residuals[r]
+		}
+	}
+	for r, i := range rows {
+		residuals[r] *= T(p.weight(i)/2) * residuals[r]
 	}
 }
 
-// crossEntropy is squaredError for classes. It uses up the outputs.
+// crossEntropy is squaredError for classes, never fused.
 func (b *backprop[T]) crossEntropy(lo, hi int) {
-	layer, out, delta := b.outputs()
-	for r := lo; r < hi; r++ {
-		logits := out[r*layer.stride:][:layer.out]
-		top := slices.Max(logits)
-		b.losses[r] = top - logits[b.class(b.problem.y[b.queue[r]])]
-		for k := range logits {
-			logits[k] = max(logits[k]-top, minLogit)
-		}
+	last := len(b.layers) - 1
+	layer := &b.layers[last]
+	p, rows, factor := b.problem, b.queue[lo:hi], T(b.factor)
+	weights, losses, totals := b.weights[lo:hi], b.losses[lo:hi], b.totals[lo:hi]
+	for r, i := range rows {
+		weights[r] = factor * T(p.weight(i))
 	}
-	block := out[lo*layer.stride : hi*layer.stride]
-	simd.Exp(block, block)
-	for r := lo; r < hi; r++ {
-		i, odds, delta := b.queue[r], out[r*layer.stride:][:layer.out], delta[r*layer.stride:][:layer.out]
-		var total T
-		for _, v := range odds {
-			total += v
-		}
-		weight := T(b.factor * b.problem.weight(i))
-		share := weight / total
-		for k, v := range odds {
-			delta[k] = share * v
-		}
-		delta[b.class(b.problem.y[i])] -= weight
-		b.totals[r] = total
-	}
-	clear(block) // or the padding would grow from step to step
-	simd.Log(b.totals[lo:hi], b.totals[lo:hi])
-	for r := lo; r < hi; r++ {
-		b.losses[r] = (b.losses[r] + b.totals[r]) * T(b.problem.weight(b.queue[r]))
+	out, delta := b.forward(last, lo, hi), b.deltas[last][lo*layer.stride:]
+	simd.Softmax(delta, out, layer.stride, layer.out, weights, losses, totals)
+	simd.Log(totals, totals)
+	for r, i := range rows {
+		label := r*layer.stride + p.class(p.y[i])
+		delta[label] -= weights[r]
+		losses[r] = T(p.weight(i)) * (losses[r] - out[label] + totals[r])
 	}
 }
-
-// minLogit keeps gradients clear of subnormal numbers, which are slow. The
-// probability that it stands for is lost in rounding even in float64.
-const minLogit = -40
 
 // class returns the output that stands for the label.
 func (n *Net) class(label float64) int {

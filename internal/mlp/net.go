@@ -5,19 +5,12 @@
 // their own precision, with padded rows.
 package mlp
 
-// Activation is the function that hidden units apply.
-type Activation int
-
-const (
-	ReLU Activation = iota
-	Tanh
-	Sigmoid
-)
+import "github.com/sgd/sgd/internal/simd"
 
 // A Net is all of a network but its parameters.
 type Net struct {
 	Sizes      []int // inputs, each hidden layer, outputs
-	Activation Activation
+	Activation simd.Activation
 	Classes    []float64 // the label of each output, or nil for regression
 	Float64    bool
 

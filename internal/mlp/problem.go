@@ -18,7 +18,7 @@ type Problem struct {
 	*Net
 	HiddenL2, OutputL2 float64
 	Dropout            float64
-	MeanWeight         float64 // divides the rows' weights
+	WeightScale        float64 // multiplies the rows' weights
 
 	x          table.Table
 	y, weights []float64
@@ -42,15 +42,15 @@ func (p *Problem) Size() int {
 
 func (p *Problem) weight(i int) float64 {
 	if p.weights == nil {
-		return 1 / p.MeanWeight
+		return p.WeightScale
 	}
-	return p.weights[i] / p.MeanWeight
+	return p.WeightScale * p.weights[i]
 }
 
 // Subset returns the problem on those of its rows, without a copy of the data.
 func (p *Problem) Subset(rows []int) *Problem {
 	return &Problem{
-		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, MeanWeight: p.MeanWeight,
+		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, WeightScale: p.WeightScale,
 		x: p.x, y: p.y, weights: p.weights, power: p.power, subset: rows,
 	}
 }

@@ -41,6 +41,10 @@ func Gemm[T Float](op Op, m, n, k int, a []T, lda int, b []T, ldb int, c []T, ld
 	if lda|ldb|ldc < 0 || (m-1)*aDown+(k-1)*aAcross >= len(a) || (k-1)*bDown+(n-1)*bAcross >= len(b) || (m-1)*ldc+n > len(c) {
 		panic("simd: matrix larger than its slice")
 	}
+	if op&^TransA == 0 && isStrip[T](m, n, k) {
+		strip(m, n, k, a, aDown, aAcross, b, ldb, c, ldc)
+		return
+	}
 
 	lanes, width := 32/sizeOf[T](), 64/sizeOf[T]()
 	switch active {

@@ -1,23 +1,28 @@
 package simd
 
-import "math"
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"unsafe"
+)
 
 // Gather sets row r of dst to (x[rows[r]] − center)·gain, for each r below count.
 // It rounds only the result, and prefetches the rows that are listed after those.
 func Gather[T Float](dst []T, ldd int, x []float64, ldx int, rows []int, count int, center, gain []float64) {
-	n := len(gain)
-	for r, i := range rows[:count] {
-		_, _, _ = dst[r*ldd:][n-1], x[i*ldx:][n-1], center[n-1]
+	n, last := len(gain), 0
+	for _, i := range rows[:count] {
+		last = int(max(uint(last), uint(i)))
 	}
-	ahead := 1
-	if n < 64 {
-		ahead = 8
+	if count == 0 {
+		return
 	}
-	switch dst := any(dst).(type) {
-	case []float32:
-		gatherNarrow(dst, ldd, x, ldx, rows, count, ahead, center, gain)
-	case []float64:
-		gatherWide(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+	_, _, _ = dst[(count-1)*ldd:][n-1], x[last*ldx:][n-1], center[n-1]
+	ahead := max(1, 8>>bits.Len(uint(n)/256)) // some 8 kB
+	if p := unsafe.Pointer(&dst[0]); sizeOf[T]() == 4 {
+		gatherNarrow(unsafe.Slice((*float32)(p), len(dst)), ldd, x, ldx, rows, count, ahead, center, gain)
+	} else {
+		gatherWide(unsafe.Slice((*float64)(p), len(dst)), ldd, x, ldx, rows, count, ahead, center, gain)
 	}
 }
 
@@ -27,23 +32,50 @@ func AddMoments(x, mean []float64, share float64, first, second, absolute []floa
 	addMoments(first[:n], second[:n], absolute[:n], x, mean[:n], share)
 }
 
-// ReLU replaces x with max(x, 0).
-func ReLU[T Float](x []T) { relu(x) }
+// Softmax sets a row of dst to its weight times the softmax of that row of z, for each
+// weight. The logarithm of a row's divisor is its top + log(total). No probability is
+// below e⁻⁴⁰ of the largest, so that what is made from them stays clear of subnormals.
+func Softmax[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+	if n := len(weights); n > 0 {
+		_, _, _, _ = dst[(n-1)*ld:][classes-1], z[(n-1)*ld:][classes-1], tops[n-1], totals[n-1]
+		softmax(dst, z, ld, classes, weights, tops, totals)
+	}
+}
 
-// Sigmoid replaces x with 1/(1 + e⁻ˣ), to within a few roundings of 1.
-func Sigmoid[T Float](x []T) { sigmoid(x) }
+// Activation names the function of a net's hidden units.
+type Activation int
 
-// Tanh replaces x with tanh x, to within a few roundings of 1.
-func Tanh[T Float](x []T) { tanh(x) }
+const (
+	ReLU Activation = iota
+	Tanh
+	Sigmoid
+)
 
-// ReLUSlope multiplies d by the slope of ReLU where its value is y.
-func ReLUSlope[T Float](d, y []T) { reluSlope(d, y[:len(d)]) }
+// Activate applies the function to x, with an error of a few roundings of 1.
+func Activate[T Float](a Activation, x []T) { activate(int(a), x) }
 
-// SigmoidSlope multiplies d by the slope of Sigmoid where its value is y.
-func SigmoidSlope[T Float](d, y []T) { sigmoidSlope(d, y[:len(d)]) }
+// Slope multiplies d by the slope of the function where its value is y.
+func Slope[T Float](a Activation, d, y []T) { slope(int(a), d, y[:len(d):len(y)]) }
 
-// TanhSlope multiplies d by the slope of Tanh where its value is y.
-func TanhSlope[T Float](d, y []T) { tanhSlope(d, y[:len(d)]) }
+// RowDots sets each element of dst to bias plus the dot product of x and a row of a.
+func RowDots[T Float](dst, a []T, lda int, x []T, bias T) {
+	if len(dst) > 0 {
+		_ = a[(len(dst)-1)*lda:][len(x)-1]
+		rowDots(dst, a, lda, x, bias)
+	}
+}
+
+// Head takes rows of hidden units y through a single output and back. A row's residual
+// holds its target on entry and RowDots less that on return, and its pull is multiplied by
+// that. The row of d becomes the Slope of pull·beta. Beta holds a weight for each of so many
+// units, then the bias, and is read up to the width of d: a multiple of a vector is fastest.
+func Head[T Float](a Activation, d, y []T, ld, width, units int, beta, residuals, pulls []T) {
+	if n := len(pulls); n > 0 {
+		last := (n-1)*ld + max(width, units) - 1
+		_, _, _, _ = d[last], y[last], beta[width-1], residuals[n-1]
+		head(int(a), d, y, ld, width, beta[:units], beta[units], residuals, pulls)
+	}
+}
 
 func gatherNarrowGo(dst []float32, ldd int, x []float64, ldx int, rows []int, count, _ int, center, gain []float64) {
 	gatherGo(dst, ldd, x, ldx, rows[:count], center, gain)
@@ -70,40 +102,57 @@ func addMomentsGo(first, second, absolute, x, mean []float64, share float64) {
 	}
 }
 
-func reluGo[T Float](x []T) {
-	for i, v := range x {
-		x[i] = max(v, 0)
+func softmaxGo[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+	for r, weight := range weights {
+		row, logits := dst[r*ld:][:classes], z[r*ld:][:classes]
+		tops[r], totals[r] = slices.Max(logits), 0
+		for k, v := range logits {
+			row[k] = T(math.Exp(float64(max(v-tops[r], -40))))
+			totals[r] += row[k]
+		}
+		scaleGo(weight/totals[r], row)
 	}
 }
 
-func sigmoidGo[T Float](x []T) {
+func activateGo[T Float](kind int, x []T) {
 	for i, v := range x {
-		x[i] = T(1 / (1 + math.Exp(min(-float64(v), 40))))
+		switch Activation(kind) {
+		case ReLU:
+			x[i] = max(v, 0)
+		case Tanh:
+			x[i] = T(math.Tanh(float64(v)))
+		case Sigmoid:
+			x[i] = T(1 / (1 + math.Exp(min(-float64(v), 40))))
+		}
 	}
 }
 
-func tanhGo[T Float](x []T) {
-	for i, v := range x {
-		x[i] = T(math.Tanh(float64(v)))
-	}
-}
-
-func reluSlopeGo[T Float](d, y []T) {
+func slopeGo[T Float](kind int, d, y []T) {
 	for i := range d {
-		if !(y[i] > 0) {
+		switch v := y[i]; {
+		case Activation(kind) == Tanh:
+			d[i] *= 1 - v*v
+		case Activation(kind) == Sigmoid:
+			d[i] *= v * (1 - v)
+		case !(v > 0):
 			d[i] = 0
 		}
 	}
 }
 
-func sigmoidSlopeGo[T Float](d, y []T) {
-	for i := range d {
-		d[i] *= y[i] * (1 - y[i])
+func rowDotsGo[T Float](dst, a []T, lda int, x []T, bias T) {
+	for r := range dst {
+		dst[r] = dotGo(x, a[r*lda:][:len(x)]) + bias
 	}
 }
 
-func tanhSlopeGo[T Float](d, y []T) {
-	for i := range d {
-		d[i] *= 1 - y[i]*y[i]
+func headGo[T Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+	for r := range pulls {
+		row, units := d[r*ld:][:width], y[r*ld:]
+		residuals[r] = dotGo(beta, units[:len(beta)]) + bias - residuals[r]
+		pulls[r] *= residuals[r]
+		copy(row, beta[:width])
+		scaleGo(pulls[r], row)
+		slopeGo(kind, row, units)
 	}
 }

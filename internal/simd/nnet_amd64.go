@@ -57,164 +57,137 @@ func addMomentsAVX2F64(first *float64, firstLen int, second *float64, secondLen 
 //go:noescape
 func addMomentsAVX512F64(first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int, x *float64, xLen int, mean *float64, meanLen int, share float64)
 
-func relu[T Float](x []T) {
+func softmax[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		reluAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		softmaxAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float32)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float32)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float32)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		reluAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		softmaxAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float64)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float64)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float64)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		reluAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		softmaxAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float32)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float32)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float32)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		reluAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		softmaxAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float64)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float64)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float64)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
 	default:
-		reluGo(x)
+		softmaxGo(dst, z, ld, classes, weights, tops, totals)
 	}
 }
 
 //go:noescape
-func reluAVX2F32(x *float32, xLen int)
+func softmaxAVX2F32(dst *float32, dstLen int, z *float32, zLen int, ld int, classes int, weights *float32, weightsLen int, tops *float32, topsLen int, totals *float32, totalsLen int)
 
 //go:noescape
-func reluAVX2F64(x *float64, xLen int)
+func softmaxAVX2F64(dst *float64, dstLen int, z *float64, zLen int, ld int, classes int, weights *float64, weightsLen int, tops *float64, topsLen int, totals *float64, totalsLen int)
 
 //go:noescape
-func reluAVX512F32(x *float32, xLen int)
+func softmaxAVX512F32(dst *float32, dstLen int, z *float32, zLen int, ld int, classes int, weights *float32, weightsLen int, tops *float32, topsLen int, totals *float32, totalsLen int)
 
 //go:noescape
-func reluAVX512F64(x *float64, xLen int)
+func softmaxAVX512F64(dst *float64, dstLen int, z *float64, zLen int, ld int, classes int, weights *float64, weightsLen int, tops *float64, topsLen int, totals *float64, totalsLen int)
 
-func sigmoid[T Float](x []T) {
+func activate[T Float](kind int, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		sigmoidAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		activateAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		sigmoidAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		activateAVX2F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		sigmoidAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		activateAVX512F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		sigmoidAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		activateAVX512F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
 	default:
-		sigmoidGo(x)
+		activateGo(kind, x)
 	}
 }
 
 //go:noescape
-func sigmoidAVX2F32(x *float32, xLen int)
+func activateAVX2F32(kind int, x *float32, xLen int)
 
 //go:noescape
-func sigmoidAVX2F64(x *float64, xLen int)
+func activateAVX2F64(kind int, x *float64, xLen int)
 
 //go:noescape
-func sigmoidAVX512F32(x *float32, xLen int)
+func activateAVX512F32(kind int, x *float32, xLen int)
 
 //go:noescape
-func sigmoidAVX512F64(x *float64, xLen int)
+func activateAVX512F64(kind int, x *float64, xLen int)
 
-func tanh[T Float](x []T) {
+func slope[T Float](kind int, d, y []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		tanhAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		slopeAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		tanhAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		slopeAVX2F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		tanhAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		slopeAVX512F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		tanhAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+		slopeAVX512F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
 	default:
-		tanhGo(x)
+		slopeGo(kind, d, y)
 	}
 }
 
 //go:noescape
-func tanhAVX2F32(x *float32, xLen int)
+func slopeAVX2F32(kind int, d *float32, dLen int, y *float32, yLen int)
 
 //go:noescape
-func tanhAVX2F64(x *float64, xLen int)
+func slopeAVX2F64(kind int, d *float64, dLen int, y *float64, yLen int)
 
 //go:noescape
-func tanhAVX512F32(x *float32, xLen int)
+func slopeAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int)
 
 //go:noescape
-func tanhAVX512F64(x *float64, xLen int)
+func slopeAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int)
 
-func reluSlope[T Float](d, y []T) {
+func rowDots[T Float](dst, a []T, lda int, x []T, bias T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		reluSlopeAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		rowDotsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(bias))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		reluSlopeAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		rowDotsAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float64(bias))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		reluSlopeAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		rowDotsAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(bias))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		reluSlopeAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		rowDotsAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float64(bias))
 	default:
-		reluSlopeGo(d, y)
+		rowDotsGo(dst, a, lda, x, bias)
 	}
 }
 
 //go:noescape
-func reluSlopeAVX2F32(d *float32, dLen int, y *float32, yLen int)
+func rowDotsAVX2F32(dst *float32, dstLen int, a *float32, aLen int, lda int, x *float32, xLen int, bias float32)
 
 //go:noescape
-func reluSlopeAVX2F64(d *float64, dLen int, y *float64, yLen int)
+func rowDotsAVX2F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x *float64, xLen int, bias float64)
 
 //go:noescape
-func reluSlopeAVX512F32(d *float32, dLen int, y *float32, yLen int)
+func rowDotsAVX512F32(dst *float32, dstLen int, a *float32, aLen int, lda int, x *float32, xLen int, bias float32)
 
 //go:noescape
-func reluSlopeAVX512F64(d *float64, dLen int, y *float64, yLen int)
+func rowDotsAVX512F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x *float64, xLen int, bias float64)
 
-func sigmoidSlope[T Float](d, y []T) {
+func head[T Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		sigmoidSlopeAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		headAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float32)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float32(bias), (*float32)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float32)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		sigmoidSlopeAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		headAVX2F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float64)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float64(bias), (*float64)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float64)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		sigmoidSlopeAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		headAVX512F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float32)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float32(bias), (*float32)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float32)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
 	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		sigmoidSlopeAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+		headAVX512F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float64)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float64(bias), (*float64)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float64)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
 	default:
-		sigmoidSlopeGo(d, y)
+		headGo(kind, d, y, ld, width, beta, bias, residuals, pulls)
 	}
 }
 
 //go:noescape
-func sigmoidSlopeAVX2F32(d *float32, dLen int, y *float32, yLen int)
+func headAVX2F32(kind int, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
 
 //go:noescape
-func sigmoidSlopeAVX2F64(d *float64, dLen int, y *float64, yLen int)
+func headAVX2F64(kind int, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)
 
 //go:noescape
-func sigmoidSlopeAVX512F32(d *float32, dLen int, y *float32, yLen int)
+func headAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
 
 //go:noescape
-func sigmoidSlopeAVX512F64(d *float64, dLen int, y *float64, yLen int)
-
-func tanhSlope[T Float](d, y []T) {
-	switch {
-	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		tanhSlopeAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
-	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		tanhSlopeAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
-	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		tanhSlopeAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
-	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		tanhSlopeAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
-	default:
-		tanhSlopeGo(d, y)
-	}
-}
-
-//go:noescape
-func tanhSlopeAVX2F32(d *float32, dLen int, y *float32, yLen int)
-
-//go:noescape
-func tanhSlopeAVX2F64(d *float64, dLen int, y *float64, yLen int)
-
-//go:noescape
-func tanhSlopeAVX512F32(d *float32, dLen int, y *float32, yLen int)
-
-//go:noescape
-func tanhSlopeAVX512F64(d *float64, dLen int, y *float64, yLen int)
+func headAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)

@@ -532,336 +532,279 @@ skip3:
 	VZEROUPPER
 	RET
 
-// func reluAVX2F32(x *float32, xLen int)
-// Requires: AVX
-TEXT ·reluAVX2F32(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+8, CX
-	JLT  skip1
-
-loop2:
-	VMOVUPS (AX)(DX*4), Y0
-	VXORPS  Y1, Y1, Y1
-	VMAXPS  Y0, Y1, Y0
-	VMOVUPS Y0, (AX)(DX*4)
-	ADDQ    $+8, DX
-	SUBQ    $+8, CX
-	JGE     loop2
-
-skip1:
-	ADDQ    $+8, CX
-	JEQ     skip3
-	TESTQ   $+4, CX
-	JEQ     skip4
-	VMOVUPS (AX)(DX*4), X0
-	VXORPS  Y1, Y1, Y1
-	VMAXPS  Y0, Y1, Y0
-	VMOVUPS X0, (AX)(DX*4)
-	ADDQ    $+4, DX
-
-skip4:
-	TESTQ  $+2, CX
-	JEQ    skip5
-	VMOVSD (AX)(DX*4), X0
-	VXORPS Y1, Y1, Y1
-	VMAXPS Y0, Y1, Y0
-	VMOVSD X0, (AX)(DX*4)
-	ADDQ   $+2, DX
-
-skip5:
-	TESTQ  $+1, CX
-	JEQ    skip6
-	VMOVSS (AX)(DX*4), X0
-	VXORPS Y1, Y1, Y1
-	VMAXPS Y0, Y1, Y0
-	VMOVSS X0, (AX)(DX*4)
-	ADDQ   $+1, DX
-
-skip6:
-skip3:
-	VZEROUPPER
-	RET
-
-// func reluAVX2F64(x *float64, xLen int)
-// Requires: AVX
-TEXT ·reluAVX2F64(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+4, CX
-	JLT  skip1
-
-loop2:
-	VMOVUPS (AX)(DX*8), Y0
-	VXORPS  Y1, Y1, Y1
-	VMAXPD  Y0, Y1, Y0
-	VMOVUPS Y0, (AX)(DX*8)
-	ADDQ    $+4, DX
-	SUBQ    $+4, CX
-	JGE     loop2
-
-skip1:
-	ADDQ    $+4, CX
-	JEQ     skip3
-	TESTQ   $+2, CX
-	JEQ     skip4
-	VMOVUPS (AX)(DX*8), X0
-	VXORPS  Y1, Y1, Y1
-	VMAXPD  Y0, Y1, Y0
-	VMOVUPS X0, (AX)(DX*8)
-	ADDQ    $+2, DX
-
-skip4:
-	TESTQ  $+1, CX
-	JEQ    skip5
-	VMOVSD (AX)(DX*8), X0
-	VXORPS Y1, Y1, Y1
-	VMAXPD Y0, Y1, Y0
-	VMOVSD X0, (AX)(DX*8)
-	ADDQ   $+1, DX
-
-skip5:
-skip3:
-	VZEROUPPER
-	RET
-
-// func reluAVX512F32(x *float32, xLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·reluAVX512F32(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+16, CX
-	JLT  skip1
-
-loop2:
-	VMOVUPS (AX)(DX*4), Z0
-	VXORPS  Z1, Z1, Z1
-	VMAXPS  Z0, Z1, Z0
-	VMOVUPS Z0, (AX)(DX*4)
-	ADDQ    $+16, DX
-	SUBQ    $+16, CX
-	JGE     loop2
-
-skip1:
-	ADDQ      $+16, CX
-	JEQ       skip3
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPS   (CX)(BX*4), Z0
-	VPMOVD2M  Z0, K1
-	VMOVUPS.Z (AX)(DX*4), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	VMAXPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(DX*4)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func reluAVX512F64(x *float64, xLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·reluAVX512F64(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+8, CX
-	JLT  skip1
-
-loop2:
-	VMOVUPS (AX)(DX*8), Z0
-	VXORPS  Z1, Z1, Z1
-	VMAXPD  Z0, Z1, Z0
-	VMOVUPS Z0, (AX)(DX*8)
-	ADDQ    $+8, DX
-	SUBQ    $+8, CX
-	JGE     loop2
-
-skip1:
-	ADDQ      $+8, CX
-	JEQ       skip3
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPD   (CX)(BX*8), Z0
-	VPMOVQ2M  Z0, K1
-	VMOVUPD.Z (AX)(DX*8), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	VMAXPD    Z0, Z1, Z0
-	VMOVUPD   Z0, K1, (AX)(DX*8)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func sigmoidAVX2F32(x *float32, xLen int)
+// func softmaxAVX2F32(dst *float32, dstLen int, z *float32, zLen int, ld int, classes int, weights *float32, weightsLen int, tops *float32, topsLen int, totals *float32, totalsLen int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·sigmoidAVX2F32(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+8, CX
+TEXT ·softmaxAVX2F32(SB), NOSPLIT, $0-96
+	MOVQ ld+32(FP), AX
+	SHLQ $0x02, AX
+	MOVQ dst+0(FP), CX
+	MOVQ z+16(FP), DX
+	MOVQ tops+64(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
 	JLT  skip1
 
 loop2:
-	VMOVUPS      (AX)(DX*4), Y0
-	VXORPS       Y1, Y1, Y1
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VBROADCASTSS bits42200000<>+0(SB), Y2
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Y2
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Y3
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS bits4b40007e<>+0(SB), Y2
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y3
-	VFMADD213PS  Y2, Y0, Y3
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS bits3f317000<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Y2
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VPSLLD       $0x17, Y3, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VADDPS       Y2, Y0, Y0
-	VDIVPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(DX*4)
-	ADDQ         $+8, DX
-	SUBQ         $+8, CX
-	JGE          loop2
+	VBROADCASTSS (DX), Y0
+	MOVQ         classes+40(FP), DI
 
-skip1:
-	ADDQ         $+8, CX
-	JEQ          skip3
-	TESTQ        $+4, CX
-	JEQ          skip4
-	VMOVUPS      (AX)(DX*4), X0
-	VXORPS       Y1, Y1, Y1
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VBROADCASTSS bits42200000<>+0(SB), Y2
-	VMINPS       Y0, Y2, Y0
+loop3:
+	VBROADCASTSS -4(DX)(DI*4), Y1
+	VMAXPS       Y1, Y0, Y0
+	DECQ         DI
+	JNE          loop3
+	VMOVSS       X0, (BX)
+	MOVQ         classes+40(FP), DI
+	XORL         R8, R8
+	SUBQ         $+8, DI
+	JLT          skip4
+
+loop5:
+	VBROADCASTSS bitsc2200000<>+0(SB), Y1
+	VMOVUPS      (DX)(R8*4), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMAXPS       Y2, Y1, Y1
 	VBROADCASTSS bits42b1cad1<>+0(SB), Y2
 	VBROADCASTSS bitsc2aeac50<>+0(SB), Y3
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS bits4b40007e<>+0(SB), Y2
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y3
-	VFMADD213PS  Y2, Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
 	VSUBPS       Y2, Y3, Y2
 	VBROADCASTSS bits3f317000<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y4, Y2, Y1
 	VBROADCASTSS bits3805fdf4<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y4, Y2, Y1
 	VBROADCASTSS bits3b36a18d<>+0(SB), Y2
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VPSLLD       $0x17, Y3, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VADDPS       Y2, Y0, Y0
-	VDIVPS       Y0, Y1, Y0
-	VMOVUPS      X0, (AX)(DX*4)
-	ADDQ         $+4, DX
+	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (CX)(R8*4)
+	ADDQ         $+8, R8
+	SUBQ         $+8, DI
+	JGE          loop5
 
 skip4:
-	TESTQ        $+2, CX
-	JEQ          skip5
-	VMOVSD       (AX)(DX*4), X0
-	VXORPS       Y1, Y1, Y1
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VBROADCASTSS bits42200000<>+0(SB), Y2
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Y2
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Y3
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS bits4b40007e<>+0(SB), Y2
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y3
-	VFMADD213PS  Y2, Y0, Y3
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS bits3f317000<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Y2
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VPSLLD       $0x17, Y3, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VADDPS       Y2, Y0, Y0
-	VDIVPS       Y0, Y1, Y0
-	VMOVSD       X0, (AX)(DX*4)
-	ADDQ         $+2, DX
-
-skip5:
-	TESTQ        $+1, CX
+	ADDQ         $+8, DI
 	JEQ          skip6
-	VMOVSS       (AX)(DX*4), X0
-	VXORPS       Y1, Y1, Y1
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VBROADCASTSS bits42200000<>+0(SB), Y2
-	VMINPS       Y0, Y2, Y0
+	TESTQ        $+4, DI
+	JEQ          skip7
+	VBROADCASTSS bitsc2200000<>+0(SB), Y1
+	VMOVUPS      (DX)(R8*4), X2
+	VSUBPS       Y0, Y2, Y2
+	VMAXPS       Y2, Y1, Y1
 	VBROADCASTSS bits42b1cad1<>+0(SB), Y2
 	VBROADCASTSS bitsc2aeac50<>+0(SB), Y3
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS bits4b40007e<>+0(SB), Y2
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y3
-	VFMADD213PS  Y2, Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
 	VSUBPS       Y2, Y3, Y2
 	VBROADCASTSS bits3f317000<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y4, Y2, Y1
 	VBROADCASTSS bits3805fdf4<>+0(SB), Y4
-	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y4, Y2, Y1
 	VBROADCASTSS bits3b36a18d<>+0(SB), Y2
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y2
-	VPSLLD       $0x17, Y3, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VADDPS       Y2, Y0, Y0
-	VDIVPS       Y0, Y1, Y0
-	VMOVSS       X0, (AX)(DX*4)
-	ADDQ         $+1, DX
+	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      X1, (CX)(R8*4)
+	ADDQ         $+4, R8
 
+skip7:
+	TESTQ        $+2, DI
+	JEQ          skip8
+	VBROADCASTSS bitsc2200000<>+0(SB), Y1
+	VMOVSD       (DX)(R8*4), X2
+	VSUBPS       Y0, Y2, Y2
+	VMAXPS       Y2, Y1, Y1
+	VBROADCASTSS bits42b1cad1<>+0(SB), Y2
+	VBROADCASTSS bitsc2aeac50<>+0(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS bits4b40007e<>+0(SB), Y2
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS bits3f317000<>+0(SB), Y4
+	VFNMADD231PS Y4, Y2, Y1
+	VBROADCASTSS bits3805fdf4<>+0(SB), Y4
+	VFNMADD231PS Y4, Y2, Y1
+	VBROADCASTSS bits3b36a18d<>+0(SB), Y2
+	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y1, Y2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVSD       X1, (CX)(R8*4)
+	ADDQ         $+2, R8
+
+skip8:
+	TESTQ        $+1, DI
+	JEQ          skip9
+	VBROADCASTSS bitsc2200000<>+0(SB), Y1
+	VMOVSS       (DX)(R8*4), X2
+	VSUBPS       Y0, Y2, Y0
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS bits42b1cad1<>+0(SB), Y1
+	VBROADCASTSS bitsc2aeac50<>+0(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS bits4b40007e<>+0(SB), Y1
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS bits3f317000<>+0(SB), Y3
+	VFNMADD231PS Y3, Y1, Y0
+	VBROADCASTSS bits3805fdf4<>+0(SB), Y3
+	VFNMADD231PS Y3, Y1, Y0
+	VBROADCASTSS bits3b36a18d<>+0(SB), Y1
+	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y1
+	VPSLLD       $0x17, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (CX)(R8*4)
+	ADDQ         $+1, R8
+
+skip9:
 skip6:
-skip3:
+	ADDQ AX, DX
+	ADDQ AX, CX
+	ADDQ $+4, BX
+	SUBQ $+1, SI
+	JGE  loop2
+
+skip1:
+	ADDQ $+1, SI
+	MOVQ dst+0(FP), CX
+	MOVQ weights+48(FP), DX
+	MOVQ totals+80(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
+	JLT  skip10
+
+loop11:
+	VXORPS Y0, Y0, Y0
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+8, DI
+	JLT    skip12
+
+loop13:
+	VMOVUPS (CX)(R8*4), Y1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+8, R8
+	SUBQ    $+8, DI
+	JGE     loop13
+
+skip12:
+	ADDQ    $+8, DI
+	JEQ     skip14
+	TESTQ   $+4, DI
+	JEQ     skip15
+	VMOVUPS (CX)(R8*4), X1
+	VADDPS  Y1, Y0, Y0
+	ADDQ    $+4, R8
+
+skip15:
+	TESTQ  $+2, DI
+	JEQ    skip16
+	VMOVSD (CX)(R8*4), X1
+	VADDPS Y1, Y0, Y0
+	ADDQ   $+2, R8
+
+skip16:
+	TESTQ  $+1, DI
+	JEQ    skip17
+	VMOVSS (CX)(R8*4), X1
+	VADDPS Y1, Y0, Y0
+	ADDQ   $+1, R8
+
+skip17:
+skip14:
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VADDPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VADDPS       X1, X0, X0
+	VMOVSS       X0, (BX)
+	VBROADCASTSS (DX), Y1
+	VBROADCASTSS X0, Y0
+	VDIVPS       Y0, Y1, Y0
+	MOVQ         classes+40(FP), DI
+	XORL         R8, R8
+	SUBQ         $+8, DI
+	JLT          skip18
+
+loop19:
+	VMOVUPS (CX)(R8*4), Y1
+	VMULPS  Y1, Y0, Y1
+	VMOVUPS Y1, (CX)(R8*4)
+	ADDQ    $+8, R8
+	SUBQ    $+8, DI
+	JGE     loop19
+
+skip18:
+	ADDQ    $+8, DI
+	JEQ     skip20
+	TESTQ   $+4, DI
+	JEQ     skip21
+	VMOVUPS (CX)(R8*4), X1
+	VMULPS  Y1, Y0, Y1
+	VMOVUPS X1, (CX)(R8*4)
+	ADDQ    $+4, R8
+
+skip21:
+	TESTQ  $+2, DI
+	JEQ    skip22
+	VMOVSD (CX)(R8*4), X1
+	VMULPS Y1, Y0, Y1
+	VMOVSD X1, (CX)(R8*4)
+	ADDQ   $+2, R8
+
+skip22:
+	TESTQ  $+1, DI
+	JEQ    skip23
+	VMOVSS (CX)(R8*4), X1
+	VMULPS Y1, Y0, Y0
+	VMOVSS X0, (CX)(R8*4)
+	ADDQ   $+1, R8
+
+skip23:
+skip20:
+	ADDQ AX, CX
+	ADDQ $+4, DX
+	ADDQ $+4, BX
+	SUBQ $+1, SI
+	JGE  loop11
+
+skip10:
+	ADDQ $+1, SI
 	VZEROUPPER
 	RET
 
-DATA bits3f800000<>+0(SB)/8, $0x000000003f800000
-GLOBL bits3f800000<>(SB), RODATA|NOPTR, $8
-
-DATA bits42200000<>+0(SB)/8, $0x0000000042200000
-GLOBL bits42200000<>(SB), RODATA|NOPTR, $8
+DATA bitsc2200000<>+0(SB)/8, $0x00000000c2200000
+GLOBL bitsc2200000<>(SB), RODATA|NOPTR, $8
 
 DATA bits42b1cad1<>+0(SB)/8, $0x0000000042b1cad1
 GLOBL bits42b1cad1<>(SB), RODATA|NOPTR, $8
@@ -934,150 +877,246 @@ DATA lanes4000000040000000<>+48(SB)/8, $0x4000000040000000
 DATA lanes4000000040000000<>+56(SB)/8, $0x4000000040000000
 GLOBL lanes4000000040000000<>(SB), RODATA|NOPTR, $64
 
-// func sigmoidAVX2F64(x *float64, xLen int)
+// func softmaxAVX2F64(dst *float64, dstLen int, z *float64, zLen int, ld int, classes int, weights *float64, weightsLen int, tops *float64, topsLen int, totals *float64, totalsLen int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·sigmoidAVX2F64(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+4, CX
+TEXT ·softmaxAVX2F64(SB), NOSPLIT, $0-96
+	MOVQ ld+32(FP), AX
+	SHLQ $0x03, AX
+	MOVQ dst+0(FP), CX
+	MOVQ z+16(FP), DX
+	MOVQ tops+64(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
 	JLT  skip1
 
 loop2:
-	VMOVUPS      (AX)(DX*8), Y0
-	VXORPS       Y1, Y1, Y1
-	VSUBPD       Y0, Y1, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	VBROADCASTSD bits4044000000000000<>+0(SB), Y2
-	VMINPD       Y0, Y2, Y0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y2
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y3
-	VMAXPD       Y0, Y3, Y0
-	VMINPD       Y0, Y2, Y0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Y2
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y3
-	VFMADD213PD  Y2, Y0, Y3
-	VSUBPD       Y2, Y3, Y2
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y4
-	VFNMADD231PD Y4, Y2, Y0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y4
-	VFNMADD231PD Y4, Y2, Y0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y2
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y2
-	VPSLLQ       $0x34, Y3, Y0
-	VMULPD       Y0, Y2, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VADDPD       Y2, Y0, Y0
-	VDIVPD       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(DX*8)
-	ADDQ         $+4, DX
-	SUBQ         $+4, CX
-	JGE          loop2
+	VBROADCASTSD (DX), Y0
+	MOVQ         classes+40(FP), DI
 
-skip1:
-	ADDQ         $+4, CX
-	JEQ          skip3
-	TESTQ        $+2, CX
-	JEQ          skip4
-	VMOVUPS      (AX)(DX*8), X0
-	VXORPS       Y1, Y1, Y1
-	VSUBPD       Y0, Y1, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	VBROADCASTSD bits4044000000000000<>+0(SB), Y2
-	VMINPD       Y0, Y2, Y0
+loop3:
+	VBROADCASTSD -8(DX)(DI*8), Y1
+	VMAXPD       Y1, Y0, Y0
+	DECQ         DI
+	JNE          loop3
+	VMOVSD       X0, (BX)
+	MOVQ         classes+40(FP), DI
+	XORL         R8, R8
+	SUBQ         $+4, DI
+	JLT          skip4
+
+loop5:
+	VBROADCASTSD bitsc044000000000000<>+0(SB), Y1
+	VMOVUPS      (DX)(R8*8), Y2
+	VSUBPD       Y0, Y2, Y2
+	VMAXPD       Y2, Y1, Y1
 	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y2
 	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y3
-	VMAXPD       Y0, Y3, Y0
-	VMINPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMINPD       Y1, Y2, Y1
 	VBROADCASTSD bits43380000000003fe<>+0(SB), Y2
 	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y3
-	VFMADD213PD  Y2, Y0, Y3
+	VFMADD213PD  Y2, Y1, Y3
 	VSUBPD       Y2, Y3, Y2
 	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y4
-	VFNMADD231PD Y4, Y2, Y0
+	VFNMADD231PD Y4, Y2, Y1
 	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y4
-	VFNMADD231PD Y4, Y2, Y0
+	VFNMADD231PD Y4, Y2, Y1
 	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y2
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y2
-	VPSLLQ       $0x34, Y3, Y0
-	VMULPD       Y0, Y2, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VADDPD       Y2, Y0, Y0
-	VDIVPD       Y0, Y1, Y0
-	VMOVUPS      X0, (AX)(DX*8)
-	ADDQ         $+2, DX
+	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Y1, Y2
+	VPSLLQ       $0x34, Y3, Y1
+	VMULPD       Y1, Y2, Y1
+	VMOVUPS      Y1, (CX)(R8*8)
+	ADDQ         $+4, R8
+	SUBQ         $+4, DI
+	JGE          loop5
 
 skip4:
-	TESTQ        $+1, CX
-	JEQ          skip5
-	VMOVSD       (AX)(DX*8), X0
-	VXORPS       Y1, Y1, Y1
-	VSUBPD       Y0, Y1, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	VBROADCASTSD bits4044000000000000<>+0(SB), Y2
-	VMINPD       Y0, Y2, Y0
+	ADDQ         $+4, DI
+	JEQ          skip6
+	TESTQ        $+2, DI
+	JEQ          skip7
+	VBROADCASTSD bitsc044000000000000<>+0(SB), Y1
+	VMOVUPS      (DX)(R8*8), X2
+	VSUBPD       Y0, Y2, Y2
+	VMAXPD       Y2, Y1, Y1
 	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y2
 	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y3
-	VMAXPD       Y0, Y3, Y0
-	VMINPD       Y0, Y2, Y0
+	VMAXPD       Y1, Y3, Y1
+	VMINPD       Y1, Y2, Y1
 	VBROADCASTSD bits43380000000003fe<>+0(SB), Y2
 	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y3
-	VFMADD213PD  Y2, Y0, Y3
+	VFMADD213PD  Y2, Y1, Y3
 	VSUBPD       Y2, Y3, Y2
 	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y4
-	VFNMADD231PD Y4, Y2, Y0
+	VFNMADD231PD Y4, Y2, Y1
 	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y4
-	VFNMADD231PD Y4, Y2, Y0
+	VFNMADD231PD Y4, Y2, Y1
 	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y2
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y2
-	VPSLLQ       $0x34, Y3, Y0
-	VMULPD       Y0, Y2, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VADDPD       Y2, Y0, Y0
-	VDIVPD       Y0, Y1, Y0
-	VMOVSD       X0, (AX)(DX*8)
-	ADDQ         $+1, DX
+	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Y1, Y2
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Y1, Y2
+	VPSLLQ       $0x34, Y3, Y1
+	VMULPD       Y1, Y2, Y1
+	VMOVUPS      X1, (CX)(R8*8)
+	ADDQ         $+2, R8
 
-skip5:
-skip3:
+skip7:
+	TESTQ        $+1, DI
+	JEQ          skip8
+	VBROADCASTSD bitsc044000000000000<>+0(SB), Y1
+	VMOVSD       (DX)(R8*8), X2
+	VSUBPD       Y0, Y2, Y0
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y1
+	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y2
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VBROADCASTSD bits43380000000003fe<>+0(SB), Y1
+	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y2
+	VFMADD213PD  Y1, Y0, Y2
+	VSUBPD       Y1, Y2, Y1
+	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y3
+	VFNMADD231PD Y3, Y1, Y0
+	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y3
+	VFNMADD231PD Y3, Y1, Y0
+	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y1
+	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y1
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y1
+	VPSLLQ       $0x34, Y2, Y0
+	VMULPD       Y0, Y1, Y0
+	VMOVSD       X0, (CX)(R8*8)
+	ADDQ         $+1, R8
+
+skip8:
+skip6:
+	ADDQ AX, DX
+	ADDQ AX, CX
+	ADDQ $+8, BX
+	SUBQ $+1, SI
+	JGE  loop2
+
+skip1:
+	ADDQ $+1, SI
+	MOVQ dst+0(FP), CX
+	MOVQ weights+48(FP), DX
+	MOVQ totals+80(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
+	JLT  skip9
+
+loop10:
+	VXORPS Y0, Y0, Y0
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+4, DI
+	JLT    skip11
+
+loop12:
+	VMOVUPS (CX)(R8*8), Y1
+	VADDPD  Y1, Y0, Y0
+	ADDQ    $+4, R8
+	SUBQ    $+4, DI
+	JGE     loop12
+
+skip11:
+	ADDQ    $+4, DI
+	JEQ     skip13
+	TESTQ   $+2, DI
+	JEQ     skip14
+	VMOVUPS (CX)(R8*8), X1
+	VADDPD  Y1, Y0, Y0
+	ADDQ    $+2, R8
+
+skip14:
+	TESTQ  $+1, DI
+	JEQ    skip15
+	VMOVSD (CX)(R8*8), X1
+	VADDPD Y1, Y0, Y0
+	ADDQ   $+1, R8
+
+skip15:
+skip13:
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VADDPD       X1, X0, X0
+	VMOVSD       X0, (BX)
+	VBROADCASTSD (DX), Y1
+	VBROADCASTSD X0, Y0
+	VDIVPD       Y0, Y1, Y0
+	MOVQ         classes+40(FP), DI
+	XORL         R8, R8
+	SUBQ         $+4, DI
+	JLT          skip16
+
+loop17:
+	VMOVUPS (CX)(R8*8), Y1
+	VMULPD  Y1, Y0, Y1
+	VMOVUPS Y1, (CX)(R8*8)
+	ADDQ    $+4, R8
+	SUBQ    $+4, DI
+	JGE     loop17
+
+skip16:
+	ADDQ    $+4, DI
+	JEQ     skip18
+	TESTQ   $+2, DI
+	JEQ     skip19
+	VMOVUPS (CX)(R8*8), X1
+	VMULPD  Y1, Y0, Y1
+	VMOVUPS X1, (CX)(R8*8)
+	ADDQ    $+2, R8
+
+skip19:
+	TESTQ  $+1, DI
+	JEQ    skip20
+	VMOVSD (CX)(R8*8), X1
+	VMULPD Y1, Y0, Y0
+	VMOVSD X0, (CX)(R8*8)
+	ADDQ   $+1, R8
+
+skip20:
+skip18:
+	ADDQ AX, CX
+	ADDQ $+8, DX
+	ADDQ $+8, BX
+	SUBQ $+1, SI
+	JGE  loop10
+
+skip9:
+	ADDQ $+1, SI
 	VZEROUPPER
 	RET
 
-DATA bits3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
-GLOBL bits3ff0000000000000<>(SB), RODATA|NOPTR, $8
-
-DATA bits4044000000000000<>+0(SB)/8, $0x4044000000000000
-GLOBL bits4044000000000000<>(SB), RODATA|NOPTR, $8
+DATA bitsc044000000000000<>+0(SB)/8, $0xc044000000000000
+GLOBL bitsc044000000000000<>(SB), RODATA|NOPTR, $8
 
 DATA bits40862fa5e32a2993<>+0(SB)/8, $0x40862fa5e32a2993
 GLOBL bits40862fa5e32a2993<>(SB), RODATA|NOPTR, $8
@@ -1200,709 +1239,2163 @@ DATA lanes4000000000000000<>+48(SB)/8, $0x4000000000000000
 DATA lanes4000000000000000<>+56(SB)/8, $0x4000000000000000
 GLOBL lanes4000000000000000<>(SB), RODATA|NOPTR, $64
 
-// func sigmoidAVX512F32(x *float32, xLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·sigmoidAVX512F32(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+16, CX
+// func softmaxAVX512F32(dst *float32, dstLen int, z *float32, zLen int, ld int, classes int, weights *float32, weightsLen int, tops *float32, topsLen int, totals *float32, totalsLen int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·softmaxAVX512F32(SB), NOSPLIT, $0-96
+	MOVQ ld+32(FP), AX
+	SHLQ $0x02, AX
+	MOVQ dst+0(FP), CX
+	MOVQ z+16(FP), DX
+	MOVQ tops+64(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
 	JLT  skip1
 
 loop2:
-	VMOVUPS      (AX)(DX*4), Z0
-	VXORPS       Z1, Z1, Z1
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z1
-	VBROADCASTSS bits42200000<>+0(SB), Z2
-	VMINPS       Z0, Z2, Z0
+	VBROADCASTSS (DX), Z0
+	MOVQ         classes+40(FP), DI
+
+loop3:
+	VBROADCASTSS -4(DX)(DI*4), Z1
+	VMAXPS       Z1, Z0, Z0
+	DECQ         DI
+	JNE          loop3
+	VMOVSS       X0, (BX)
+	MOVQ         classes+40(FP), DI
+	XORL         R8, R8
+	SUBQ         $+16, DI
+	JLT          skip4
+
+loop5:
+	VBROADCASTSS bitsc2200000<>+0(SB), Z1
+	VMOVUPS      (DX)(R8*4), Z2
+	VSUBPS       Z0, Z2, Z2
+	VMAXPS       Z2, Z1, Z1
 	VBROADCASTSS bits42b1cad1<>+0(SB), Z2
 	VBROADCASTSS bitsc2aeac50<>+0(SB), Z3
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS bits4b40007e<>+0(SB), Z2
 	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z3
-	VFMADD213PS  Z2, Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
 	VSUBPS       Z2, Z3, Z2
 	VBROADCASTSS bits3f317000<>+0(SB), Z4
-	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z4, Z2, Z1
 	VBROADCASTSS bits3805fdf4<>+0(SB), Z4
-	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z4, Z2, Z1
 	VBROADCASTSS bits3b36a18d<>+0(SB), Z2
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z2
-	VPSLLD       $0x17, Z3, Z0
-	VMULPS       Z0, Z2, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VADDPS       Z2, Z0, Z0
-	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(DX*4)
-	ADDQ         $+16, DX
-	SUBQ         $+16, CX
-	JGE          loop2
+	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Z1, Z2
+	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Z1, Z2
+	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Z1, Z2
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z1, Z2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Z1, Z2
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Z1, Z2
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, (CX)(R8*4)
+	ADDQ         $+16, R8
+	SUBQ         $+16, DI
+	JGE          loop5
+
+skip4:
+	ADDQ         $+16, DI
+	JEQ          skip6
+	MOVQ         DI, R9
+	LEAQ         edge<>+64(SB), DI
+	NEGQ         R9
+	VMOVUPS      (DI)(R9*4), Z1
+	VPMOVD2M     Z1, K1
+	VBROADCASTSS bitsc2200000<>+0(SB), Z1
+	VMOVUPS.Z    (DX)(R8*4), K1, Z2
+	VSUBPS       Z0, Z2, Z0
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS bits42b1cad1<>+0(SB), Z1
+	VBROADCASTSS bitsc2aeac50<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS bits4b40007e<>+0(SB), Z1
+	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS bits3f317000<>+0(SB), Z3
+	VFNMADD231PS Z3, Z1, Z0
+	VBROADCASTSS bits3805fdf4<>+0(SB), Z3
+	VFNMADD231PS Z3, Z1, Z0
+	VBROADCASTSS bits3b36a18d<>+0(SB), Z1
+	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z1
+	VPSLLD       $0x17, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (CX)(R8*4)
+
+skip6:
+	ADDQ AX, DX
+	ADDQ AX, CX
+	ADDQ $+4, BX
+	SUBQ $+1, SI
+	JGE  loop2
 
 skip1:
-	ADDQ         $+16, CX
-	JEQ          skip3
-	MOVQ         CX, BX
-	LEAQ         edge<>+64(SB), CX
-	NEGQ         BX
-	VMOVUPS      (CX)(BX*4), Z0
-	VPMOVD2M     Z0, K1
-	VMOVUPS.Z    (AX)(DX*4), K1, Z0
-	VXORPS       Z1, Z1, Z1
-	VSUBPS       Z0, Z1, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z1
-	VBROADCASTSS bits42200000<>+0(SB), Z2
-	VMINPS       Z0, Z2, Z0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Z2
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Z3
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z2, Z0
-	VBROADCASTSS bits4b40007e<>+0(SB), Z2
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z3
-	VFMADD213PS  Z2, Z0, Z3
-	VSUBPS       Z2, Z3, Z2
-	VBROADCASTSS bits3f317000<>+0(SB), Z4
-	VFNMADD231PS Z4, Z2, Z0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Z4
-	VFNMADD231PS Z4, Z2, Z0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Z2
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z2
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z2
-	VPSLLD       $0x17, Z3, Z0
-	VMULPS       Z0, Z2, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VADDPS       Z2, Z0, Z0
-	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (AX)(DX*4)
+	ADDQ $+1, SI
+	MOVQ dst+0(FP), CX
+	MOVQ weights+48(FP), DX
+	MOVQ totals+80(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
+	JLT  skip7
 
-skip3:
+loop8:
+	VXORPS Z0, Z0, Z0
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+16, DI
+	JLT    skip9
+
+loop10:
+	VMOVUPS (CX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+	ADDQ    $+16, R8
+	SUBQ    $+16, DI
+	JGE     loop10
+
+skip9:
+	ADDQ      $+16, DI
+	JEQ       skip11
+	MOVQ      DI, R9
+	LEAQ      edge<>+64(SB), DI
+	NEGQ      R9
+	VMOVUPS   (DI)(R9*4), Z1
+	VPMOVD2M  Z1, K1
+	VMOVUPS.Z (CX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip11:
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X1
+	VADDPS        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VADDPS        X1, X0, X0
+	VMOVSHDUP     X0, X1
+	VADDPS        X1, X0, X0
+	VMOVSS        X0, (BX)
+	VBROADCASTSS  (DX), Z1
+	VBROADCASTSS  X0, Z0
+	VDIVPS        Z0, Z1, Z0
+	MOVQ          classes+40(FP), DI
+	XORL          R8, R8
+	SUBQ          $+16, DI
+	JLT           skip12
+
+loop13:
+	VMOVUPS (CX)(R8*4), Z1
+	VMULPS  Z1, Z0, Z1
+	VMOVUPS Z1, (CX)(R8*4)
+	ADDQ    $+16, R8
+	SUBQ    $+16, DI
+	JGE     loop13
+
+skip12:
+	ADDQ      $+16, DI
+	JEQ       skip14
+	MOVQ      DI, R9
+	LEAQ      edge<>+64(SB), DI
+	NEGQ      R9
+	VMOVUPS   (DI)(R9*4), Z1
+	VPMOVD2M  Z1, K1
+	VMOVUPS.Z (CX)(R8*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (CX)(R8*4)
+
+skip14:
+	ADDQ AX, CX
+	ADDQ $+4, DX
+	ADDQ $+4, BX
+	SUBQ $+1, SI
+	JGE  loop8
+
+skip7:
+	ADDQ $+1, SI
 	VZEROUPPER
 	RET
 
-// func sigmoidAVX512F64(x *float64, xLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·sigmoidAVX512F64(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
-	XORL DX, DX
-	SUBQ $+8, CX
+// func softmaxAVX512F64(dst *float64, dstLen int, z *float64, zLen int, ld int, classes int, weights *float64, weightsLen int, tops *float64, topsLen int, totals *float64, totalsLen int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·softmaxAVX512F64(SB), NOSPLIT, $0-96
+	MOVQ ld+32(FP), AX
+	SHLQ $0x03, AX
+	MOVQ dst+0(FP), CX
+	MOVQ z+16(FP), DX
+	MOVQ tops+64(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
 	JLT  skip1
 
 loop2:
-	VMOVUPS      (AX)(DX*8), Z0
-	VXORPS       Z1, Z1, Z1
-	VSUBPD       Z0, Z1, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z1
-	VBROADCASTSD bits4044000000000000<>+0(SB), Z2
-	VMINPD       Z0, Z2, Z0
+	VBROADCASTSD (DX), Z0
+	MOVQ         classes+40(FP), DI
+
+loop3:
+	VBROADCASTSD -8(DX)(DI*8), Z1
+	VMAXPD       Z1, Z0, Z0
+	DECQ         DI
+	JNE          loop3
+	VMOVSD       X0, (BX)
+	MOVQ         classes+40(FP), DI
+	XORL         R8, R8
+	SUBQ         $+8, DI
+	JLT          skip4
+
+loop5:
+	VBROADCASTSD bitsc044000000000000<>+0(SB), Z1
+	VMOVUPS      (DX)(R8*8), Z2
+	VSUBPD       Z0, Z2, Z2
+	VMAXPD       Z2, Z1, Z1
 	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Z2
 	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Z3
-	VMAXPD       Z0, Z3, Z0
-	VMINPD       Z0, Z2, Z0
+	VMAXPD       Z1, Z3, Z1
+	VMINPD       Z1, Z2, Z1
 	VBROADCASTSD bits43380000000003fe<>+0(SB), Z2
 	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Z3
-	VFMADD213PD  Z2, Z0, Z3
+	VFMADD213PD  Z2, Z1, Z3
 	VSUBPD       Z2, Z3, Z2
 	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Z4
-	VFNMADD231PD Z4, Z2, Z0
+	VFNMADD231PD Z4, Z2, Z1
 	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Z4
-	VFNMADD231PD Z4, Z2, Z0
+	VFNMADD231PD Z4, Z2, Z1
 	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Z2
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z2
-	VPSLLQ       $0x34, Z3, Z0
-	VMULPD       Z0, Z2, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
-	VADDPD       Z2, Z0, Z0
-	VDIVPD       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(DX*8)
-	ADDQ         $+8, DX
-	SUBQ         $+8, CX
-	JGE          loop2
+	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3f911111111100df<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Z1, Z2
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Z1, Z2
+	VPSLLQ       $0x34, Z3, Z1
+	VMULPD       Z1, Z2, Z1
+	VMOVUPS      Z1, (CX)(R8*8)
+	ADDQ         $+8, R8
+	SUBQ         $+8, DI
+	JGE          loop5
+
+skip4:
+	ADDQ         $+8, DI
+	JEQ          skip6
+	MOVQ         DI, R9
+	LEAQ         edge<>+64(SB), DI
+	NEGQ         R9
+	VMOVUPD      (DI)(R9*8), Z1
+	VPMOVQ2M     Z1, K1
+	VBROADCASTSD bitsc044000000000000<>+0(SB), Z1
+	VMOVUPD.Z    (DX)(R8*8), K1, Z2
+	VSUBPD       Z0, Z2, Z0
+	VMAXPD       Z0, Z1, Z0
+	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Z1
+	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Z2
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z1, Z0
+	VBROADCASTSD bits43380000000003fe<>+0(SB), Z1
+	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Z2
+	VFMADD213PD  Z1, Z0, Z2
+	VSUBPD       Z1, Z2, Z1
+	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Z3
+	VFNMADD231PD Z3, Z1, Z0
+	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Z3
+	VFNMADD231PD Z3, Z1, Z0
+	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Z1
+	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3f911111111100df<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z1
+	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z1
+	VPSLLQ       $0x34, Z2, Z0
+	VMULPD       Z0, Z1, Z0
+	VMOVUPD      Z0, K1, (CX)(R8*8)
+
+skip6:
+	ADDQ AX, DX
+	ADDQ AX, CX
+	ADDQ $+8, BX
+	SUBQ $+1, SI
+	JGE  loop2
 
 skip1:
-	ADDQ         $+8, CX
-	JEQ          skip3
-	MOVQ         CX, BX
-	LEAQ         edge<>+64(SB), CX
-	NEGQ         BX
-	VMOVUPD      (CX)(BX*8), Z0
-	VPMOVQ2M     Z0, K1
-	VMOVUPD.Z    (AX)(DX*8), K1, Z0
-	VXORPS       Z1, Z1, Z1
-	VSUBPD       Z0, Z1, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z1
-	VBROADCASTSD bits4044000000000000<>+0(SB), Z2
-	VMINPD       Z0, Z2, Z0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Z2
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Z3
-	VMAXPD       Z0, Z3, Z0
-	VMINPD       Z0, Z2, Z0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Z2
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Z3
-	VFMADD213PD  Z2, Z0, Z3
-	VSUBPD       Z2, Z3, Z2
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Z4
-	VFNMADD231PD Z4, Z2, Z0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Z4
-	VFNMADD231PD Z4, Z2, Z0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Z2
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z2
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z2
-	VPSLLQ       $0x34, Z3, Z0
-	VMULPD       Z0, Z2, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
-	VADDPD       Z2, Z0, Z0
-	VDIVPD       Z0, Z1, Z0
-	VMOVUPD      Z0, K1, (AX)(DX*8)
+	ADDQ $+1, SI
+	MOVQ dst+0(FP), CX
+	MOVQ weights+48(FP), DX
+	MOVQ totals+80(FP), BX
+	MOVQ weightsLen+56(FP), SI
+	SUBQ $+1, SI
+	JLT  skip7
 
-skip3:
+loop8:
+	VXORPS Z0, Z0, Z0
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+8, DI
+	JLT    skip9
+
+loop10:
+	VMOVUPS (CX)(R8*8), Z1
+	VADDPD  Z1, Z0, Z0
+	ADDQ    $+8, R8
+	SUBQ    $+8, DI
+	JGE     loop10
+
+skip9:
+	ADDQ      $+8, DI
+	JEQ       skip11
+	MOVQ      DI, R9
+	LEAQ      edge<>+64(SB), DI
+	NEGQ      R9
+	VMOVUPD   (DI)(R9*8), Z1
+	VPMOVQ2M  Z1, K1
+	VMOVUPD.Z (CX)(R8*8), K1, Z1
+	VADDPD    Z1, Z0, Z0
+
+skip11:
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VADDPD        X1, X0, X0
+	VMOVSD        X0, (BX)
+	VBROADCASTSD  (DX), Z1
+	VBROADCASTSD  X0, Z0
+	VDIVPD        Z0, Z1, Z0
+	MOVQ          classes+40(FP), DI
+	XORL          R8, R8
+	SUBQ          $+8, DI
+	JLT           skip12
+
+loop13:
+	VMOVUPS (CX)(R8*8), Z1
+	VMULPD  Z1, Z0, Z1
+	VMOVUPS Z1, (CX)(R8*8)
+	ADDQ    $+8, R8
+	SUBQ    $+8, DI
+	JGE     loop13
+
+skip12:
+	ADDQ      $+8, DI
+	JEQ       skip14
+	MOVQ      DI, R9
+	LEAQ      edge<>+64(SB), DI
+	NEGQ      R9
+	VMOVUPD   (DI)(R9*8), Z1
+	VPMOVQ2M  Z1, K1
+	VMOVUPD.Z (CX)(R8*8), K1, Z1
+	VMULPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (CX)(R8*8)
+
+skip14:
+	ADDQ AX, CX
+	ADDQ $+8, DX
+	ADDQ $+8, BX
+	SUBQ $+1, SI
+	JGE  loop8
+
+skip7:
+	ADDQ $+1, SI
 	VZEROUPPER
 	RET
 
-// func tanhAVX2F32(x *float32, xLen int)
+// func activateAVX2F32(kind int, x *float32, xLen int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·tanhAVX2F32(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
+TEXT ·activateAVX2F32(SB), NOSPLIT, $0-24
+	MOVQ x+8(FP), AX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ xLen+16(FP), CX
 	XORL DX, DX
-	SUBQ $+8, CX
-	JLT  skip1
+	SUBQ $+24, CX
+	JLT  skip2
 
-loop2:
+loop3:
+	VMOVUPS (AX)(DX*4), Y0
+	VMOVUPS 32(AX)(DX*4), Y2
+	VMOVUPS 64(AX)(DX*4), Y4
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y5, Y5, Y5
+	VMAXPS  Y0, Y1, Y0
+	VMAXPS  Y2, Y3, Y1
+	VMAXPS  Y4, Y5, Y2
+	VMOVUPS Y0, (AX)(DX*4)
+	VMOVUPS Y1, 32(AX)(DX*4)
+	VMOVUPS Y2, 64(AX)(DX*4)
+	ADDQ    $+24, DX
+	SUBQ    $+24, CX
+	JGE     loop3
+
+skip2:
+	ADDQ $+24, CX
+	SUBQ $+8, CX
+	JLT  skip4
+
+loop5:
+	VMOVUPS (AX)(DX*4), Y0
+	VXORPS  Y1, Y1, Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(DX*4)
+	ADDQ    $+8, DX
+	SUBQ    $+8, CX
+	JGE     loop5
+
+skip4:
+	ADDQ    $+8, CX
+	JEQ     skip6
+	TESTQ   $+4, CX
+	JEQ     skip7
+	VMOVUPS (AX)(DX*4), X0
+	VXORPS  Y1, Y1, Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS X0, (AX)(DX*4)
+	ADDQ    $+4, DX
+
+skip7:
+	TESTQ  $+2, CX
+	JEQ    skip8
+	VMOVSD (AX)(DX*4), X0
+	VXORPS Y1, Y1, Y1
+	VMAXPS Y0, Y1, Y0
+	VMOVSD X0, (AX)(DX*4)
+	ADDQ   $+2, DX
+
+skip8:
+	TESTQ  $+1, CX
+	JEQ    skip9
+	VMOVSS (AX)(DX*4), X0
+	VXORPS Y1, Y1, Y1
+	VMAXPS Y0, Y1, Y0
+	VMOVSS X0, (AX)(DX*4)
+	ADDQ   $+1, DX
+
+skip9:
+skip6:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip10
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+24, CX
+	JLT  skip11
+
+loop12:
 	VMOVUPS      (AX)(DX*4), Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VADDPS       Y0, Y0, Y0
-	VBROADCASTSS bits40000000<>+0(SB), Y2
-	VBROADCASTSS bits42200000<>+0(SB), Y3
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Y3
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Y4
-	VMAXPS       Y0, Y4, Y0
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits4b40007e<>+0(SB), Y3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VSUBPS       Y3, Y4, Y3
-	VBROADCASTSS bits3f317000<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Y3
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VPSLLD       $0x17, Y4, Y0
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VMOVUPS      32(AX)(DX*4), Y3
+	VMOVUPS      64(AX)(DX*4), Y6
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bits42680000<>+0(SB), Y4
+	VBROADCASTSS bits42680000<>+0(SB), Y7
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VBROADCASTSS bitsc2680000<>+0(SB), Y5
+	VBROADCASTSS bitsc2680000<>+0(SB), Y8
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y0, Y0
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y3, Y3
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y6, Y6
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y3, Y5, Y2
+	VMAXPS       Y6, Y8, Y3
+	VMINPS       Y0, Y1, Y0
+	VMINPS       Y2, Y4, Y1
+	VMINPS       Y3, Y7, Y6
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y2
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y6, Y7
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y2, Y3
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y4, Y5
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y7, Y8
+	VSUBPS       Y3, Y0, Y0
+	VSUBPS       Y5, Y1, Y1
+	VSUBPS       Y8, Y6, Y9
+	VMULPS       Y0, Y0, Y3
+	VMULPS       Y1, Y1, Y6
+	VMULPS       Y9, Y9, Y10
+	VBROADCASTSS bits3b35e039<>+0(SB), Y5
+	VBROADCASTSS bits3b35e039<>+0(SB), Y8
+	VBROADCASTSS bits3b35e039<>+0(SB), Y11
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y3, Y5
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y6, Y8
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y10, Y11
+	VMULPS       Y5, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y11, Y9, Y9
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y5
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y8
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y11
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y3, Y5
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y6, Y8
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y10, Y11
+	VSUBPS       Y0, Y5, Y3
+	VSUBPS       Y1, Y8, Y6
+	VSUBPS       Y9, Y11, Y10
+	VADDPS       Y0, Y5, Y0
+	VADDPS       Y1, Y8, Y1
+	VADDPS       Y9, Y11, Y5
+	VPSLLD       $0x17, Y2, Y2
+	VPSLLD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y7, Y5, Y5
+	VSUBPS       Y3, Y0, Y2
+	VSUBPS       Y6, Y1, Y4
+	VSUBPS       Y10, Y5, Y7
 	VADDPS       Y3, Y0, Y0
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y10, Y5, Y3
 	VDIVPS       Y0, Y2, Y0
-	VSUBPS       Y0, Y1, Y0
+	VDIVPS       Y1, Y4, Y1
+	VDIVPS       Y3, Y7, Y2
+	VMOVUPS      Y0, (AX)(DX*4)
+	VMOVUPS      Y1, 32(AX)(DX*4)
+	VMOVUPS      Y2, 64(AX)(DX*4)
+	ADDQ         $+24, DX
+	SUBQ         $+24, CX
+	JGE          loop12
+
+skip11:
+	ADDQ $+24, CX
+	SUBQ $+8, CX
+	JLT  skip13
+
+loop14:
+	VMOVUPS      (AX)(DX*4), Y0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VSUBPS       Y2, Y0, Y1
+	VADDPS       Y2, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(DX*4)
 	ADDQ         $+8, DX
 	SUBQ         $+8, CX
-	JGE          loop2
+	JGE          loop14
 
-skip1:
+skip13:
 	ADDQ         $+8, CX
-	JEQ          skip3
+	JEQ          skip15
 	TESTQ        $+4, CX
-	JEQ          skip4
+	JEQ          skip16
 	VMOVUPS      (AX)(DX*4), X0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VADDPS       Y0, Y0, Y0
-	VBROADCASTSS bits40000000<>+0(SB), Y2
-	VBROADCASTSS bits42200000<>+0(SB), Y3
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Y3
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Y4
-	VMAXPS       Y0, Y4, Y0
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits4b40007e<>+0(SB), Y3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VSUBPS       Y3, Y4, Y3
-	VBROADCASTSS bits3f317000<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Y3
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VPSLLD       $0x17, Y4, Y0
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y3
-	VADDPS       Y3, Y0, Y0
-	VDIVPS       Y0, Y2, Y0
-	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VSUBPS       Y2, Y0, Y1
+	VADDPS       Y2, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
 	VMOVUPS      X0, (AX)(DX*4)
 	ADDQ         $+4, DX
 
-skip4:
+skip16:
 	TESTQ        $+2, CX
-	JEQ          skip5
+	JEQ          skip17
 	VMOVSD       (AX)(DX*4), X0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VADDPS       Y0, Y0, Y0
-	VBROADCASTSS bits40000000<>+0(SB), Y2
-	VBROADCASTSS bits42200000<>+0(SB), Y3
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Y3
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Y4
-	VMAXPS       Y0, Y4, Y0
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits4b40007e<>+0(SB), Y3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VSUBPS       Y3, Y4, Y3
-	VBROADCASTSS bits3f317000<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Y3
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VPSLLD       $0x17, Y4, Y0
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y3
-	VADDPS       Y3, Y0, Y0
-	VDIVPS       Y0, Y2, Y0
-	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VSUBPS       Y2, Y0, Y1
+	VADDPS       Y2, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
 	VMOVSD       X0, (AX)(DX*4)
 	ADDQ         $+2, DX
 
-skip5:
+skip17:
 	TESTQ        $+1, CX
-	JEQ          skip6
+	JEQ          skip18
 	VMOVSS       (AX)(DX*4), X0
-	VBROADCASTSS bits3f800000<>+0(SB), Y1
-	VADDPS       Y0, Y0, Y0
-	VBROADCASTSS bits40000000<>+0(SB), Y2
-	VBROADCASTSS bits42200000<>+0(SB), Y3
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Y3
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Y4
-	VMAXPS       Y0, Y4, Y0
-	VMINPS       Y0, Y3, Y0
-	VBROADCASTSS bits4b40007e<>+0(SB), Y3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Y4
-	VFMADD213PS  Y3, Y0, Y4
-	VSUBPS       Y3, Y4, Y3
-	VBROADCASTSS bits3f317000<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Y5
-	VFNMADD231PS Y5, Y3, Y0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Y3
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Y0, Y3
-	VPSLLD       $0x17, Y4, Y0
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS bits3f800000<>+0(SB), Y3
-	VADDPS       Y3, Y0, Y0
-	VDIVPS       Y0, Y2, Y0
-	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VSUBPS       Y2, Y0, Y1
+	VADDPS       Y2, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
 	VMOVSS       X0, (AX)(DX*4)
 	ADDQ         $+1, DX
 
-skip6:
-skip3:
+skip18:
+skip15:
+skip10:
+	CMPQ kind+0(FP), $+2
+	JNE  skip19
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+24, CX
+	JLT  skip20
+
+loop21:
+	VMOVUPS      (AX)(DX*4), Y0
+	VMOVUPS      32(AX)(DX*4), Y3
+	VMOVUPS      64(AX)(DX*4), Y6
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bits42680000<>+0(SB), Y4
+	VBROADCASTSS bits42680000<>+0(SB), Y7
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VBROADCASTSS bitsc2680000<>+0(SB), Y5
+	VBROADCASTSS bitsc2680000<>+0(SB), Y8
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y0
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y3, Y3
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y6, Y6
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y3, Y5, Y2
+	VMAXPS       Y6, Y8, Y3
+	VMINPS       Y0, Y1, Y0
+	VMINPS       Y2, Y4, Y1
+	VMINPS       Y3, Y7, Y6
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y2
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y4
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y6, Y7
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y2, Y3
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y4, Y5
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y7, Y8
+	VSUBPS       Y3, Y0, Y0
+	VSUBPS       Y5, Y1, Y1
+	VSUBPS       Y8, Y6, Y9
+	VMULPS       Y0, Y0, Y3
+	VMULPS       Y1, Y1, Y6
+	VMULPS       Y9, Y9, Y10
+	VBROADCASTSS bits3b35e039<>+0(SB), Y5
+	VBROADCASTSS bits3b35e039<>+0(SB), Y8
+	VBROADCASTSS bits3b35e039<>+0(SB), Y11
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y3, Y5
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y6, Y8
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y10, Y11
+	VMULPS       Y5, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y11, Y9, Y9
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y5
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y8
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y11
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y3, Y5
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y6, Y8
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y10, Y11
+	VSUBPS       Y0, Y5, Y3
+	VSUBPS       Y1, Y8, Y6
+	VSUBPS       Y9, Y11, Y10
+	VADDPS       Y0, Y5, Y0
+	VADDPS       Y1, Y8, Y1
+	VADDPS       Y9, Y11, Y5
+	VPSLLD       $0x17, Y2, Y2
+	VPSLLD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y7, Y5, Y2
+	VADDPS       Y3, Y0, Y3
+	VADDPS       Y6, Y1, Y4
+	VADDPS       Y10, Y2, Y5
+	VDIVPS       Y3, Y0, Y0
+	VDIVPS       Y4, Y1, Y1
+	VDIVPS       Y5, Y2, Y2
+	VMOVUPS      Y0, (AX)(DX*4)
+	VMOVUPS      Y1, 32(AX)(DX*4)
+	VMOVUPS      Y2, 64(AX)(DX*4)
+	ADDQ         $+24, DX
+	SUBQ         $+24, CX
+	JGE          loop21
+
+skip20:
+	ADDQ $+24, CX
+	SUBQ $+8, CX
+	JLT  skip22
+
+loop23:
+	VMOVUPS      (AX)(DX*4), Y0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y2, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(DX*4)
+	ADDQ         $+8, DX
+	SUBQ         $+8, CX
+	JGE          loop23
+
+skip22:
+	ADDQ         $+8, CX
+	JEQ          skip24
+	TESTQ        $+4, CX
+	JEQ          skip25
+	VMOVUPS      (AX)(DX*4), X0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y2, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      X0, (AX)(DX*4)
+	ADDQ         $+4, DX
+
+skip25:
+	TESTQ        $+2, CX
+	JEQ          skip26
+	VMOVSD       (AX)(DX*4), X0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y2, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(DX*4)
+	ADDQ         $+2, DX
+
+skip26:
+	TESTQ        $+1, CX
+	JEQ          skip27
+	VMOVSS       (AX)(DX*4), X0
+	VBROADCASTSS bits42680000<>+0(SB), Y1
+	VBROADCASTSS bitsc2680000<>+0(SB), Y2
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Y0, Y0
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Y0, Y1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS bits3b35e039<>+0(SB), Y3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Y2, Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Y3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Y2, Y3
+	VSUBPS       Y0, Y3, Y2
+	VADDPS       Y0, Y3, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y2, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)(DX*4)
+	ADDQ         $+1, DX
+
+skip27:
+skip24:
+skip19:
 	VZEROUPPER
 	RET
 
-DATA bits40000000<>+0(SB)/8, $0x0000000040000000
-GLOBL bits40000000<>(SB), RODATA|NOPTR, $8
+DATA bits42680000<>+0(SB)/8, $0x0000000042680000
+GLOBL bits42680000<>(SB), RODATA|NOPTR, $8
 
-// func tanhAVX2F64(x *float64, xLen int)
+DATA bitsc2680000<>+0(SB)/8, $0x00000000c2680000
+GLOBL bitsc2680000<>(SB), RODATA|NOPTR, $8
+
+DATA lanes4038aa3b4038aa3b<>+0(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+8(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+16(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+24(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+32(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+40(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+48(SB)/8, $0x4038aa3b4038aa3b
+DATA lanes4038aa3b4038aa3b<>+56(SB)/8, $0x4038aa3b4038aa3b
+GLOBL lanes4038aa3b4038aa3b<>(SB), RODATA|NOPTR, $64
+
+DATA lanes4b40007f4b40007f<>+0(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+8(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+16(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+24(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+32(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+40(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+48(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f4b40007f<>+56(SB)/8, $0x4b40007f4b40007f
+GLOBL lanes4b40007f4b40007f<>(SB), RODATA|NOPTR, $64
+
+DATA bits3b35e039<>+0(SB)/8, $0x000000003b35e039
+GLOBL bits3b35e039<>(SB), RODATA|NOPTR, $8
+
+DATA lanes3eb172183eb17218<>+0(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+8(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+16(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+24(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+32(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+40(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+48(SB)/8, $0x3eb172183eb17218
+DATA lanes3eb172183eb17218<>+56(SB)/8, $0x3eb172183eb17218
+GLOBL lanes3eb172183eb17218<>(SB), RODATA|NOPTR, $64
+
+DATA bits3d44cb26<>+0(SB)/8, $0x000000003d44cb26
+GLOBL bits3d44cb26<>(SB), RODATA|NOPTR, $8
+
+DATA lanes3fb8aa3b3fb8aa3b<>+0(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+8(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+16(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+24(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+32(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+40(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+48(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b3fb8aa3b<>+56(SB)/8, $0x3fb8aa3b3fb8aa3b
+GLOBL lanes3fb8aa3b3fb8aa3b<>(SB), RODATA|NOPTR, $64
+
+// func activateAVX2F64(kind int, x *float64, xLen int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·tanhAVX2F64(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
+TEXT ·activateAVX2F64(SB), NOSPLIT, $0-24
+	MOVQ x+8(FP), AX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ xLen+16(FP), CX
 	XORL DX, DX
-	SUBQ $+4, CX
-	JLT  skip1
+	SUBQ $+12, CX
+	JLT  skip2
 
-loop2:
+loop3:
+	VMOVUPS (AX)(DX*8), Y0
+	VMOVUPS 32(AX)(DX*8), Y2
+	VMOVUPS 64(AX)(DX*8), Y4
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y5, Y5, Y5
+	VMAXPD  Y0, Y1, Y0
+	VMAXPD  Y2, Y3, Y1
+	VMAXPD  Y4, Y5, Y2
+	VMOVUPS Y0, (AX)(DX*8)
+	VMOVUPS Y1, 32(AX)(DX*8)
+	VMOVUPS Y2, 64(AX)(DX*8)
+	ADDQ    $+12, DX
+	SUBQ    $+12, CX
+	JGE     loop3
+
+skip2:
+	ADDQ $+12, CX
+	SUBQ $+4, CX
+	JLT  skip4
+
+loop5:
+	VMOVUPS (AX)(DX*8), Y0
+	VXORPS  Y1, Y1, Y1
+	VMAXPD  Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(DX*8)
+	ADDQ    $+4, DX
+	SUBQ    $+4, CX
+	JGE     loop5
+
+skip4:
+	ADDQ    $+4, CX
+	JEQ     skip6
+	TESTQ   $+2, CX
+	JEQ     skip7
+	VMOVUPS (AX)(DX*8), X0
+	VXORPS  Y1, Y1, Y1
+	VMAXPD  Y0, Y1, Y0
+	VMOVUPS X0, (AX)(DX*8)
+	ADDQ    $+2, DX
+
+skip7:
+	TESTQ  $+1, CX
+	JEQ    skip8
+	VMOVSD (AX)(DX*8), X0
+	VXORPS Y1, Y1, Y1
+	VMAXPD Y0, Y1, Y0
+	VMOVSD X0, (AX)(DX*8)
+	ADDQ   $+1, DX
+
+skip8:
+skip6:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip9
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+12, CX
+	JLT  skip10
+
+loop11:
 	VMOVUPS      (AX)(DX*8), Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	VADDPD       Y0, Y0, Y0
-	VBROADCASTSD bits4000000000000000<>+0(SB), Y2
-	VBROADCASTSD bits4044000000000000<>+0(SB), Y3
-	VMINPD       Y0, Y3, Y0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y3
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y4
-	VMAXPD       Y0, Y4, Y0
-	VMINPD       Y0, Y3, Y0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Y3
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y4
-	VFMADD213PD  Y3, Y0, Y4
-	VSUBPD       Y3, Y4, Y3
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y5
-	VFNMADD231PD Y5, Y3, Y0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y5
-	VFNMADD231PD Y5, Y3, Y0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y3
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y3
-	VPSLLQ       $0x34, Y4, Y0
-	VMULPD       Y0, Y3, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
+	VMOVUPS      32(AX)(DX*8), Y3
+	VMOVUPS      64(AX)(DX*8), Y6
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y4
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y7
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y5
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y8
+	VMULPD       lanes40071547652b82fe<>+0(SB), Y0, Y0
+	VMULPD       lanes40071547652b82fe<>+0(SB), Y3, Y3
+	VMULPD       lanes40071547652b82fe<>+0(SB), Y6, Y6
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y3, Y5, Y2
+	VMAXPD       Y6, Y8, Y3
+	VMINPD       Y0, Y1, Y0
+	VMINPD       Y2, Y4, Y1
+	VMINPD       Y3, Y7, Y6
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y2
+	VADDPD       lanes43380000000003ff<>+0(SB), Y1, Y4
+	VADDPD       lanes43380000000003ff<>+0(SB), Y6, Y7
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y2, Y3
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y4, Y5
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y7, Y8
+	VSUBPD       Y3, Y0, Y0
+	VSUBPD       Y5, Y1, Y1
+	VSUBPD       Y8, Y6, Y9
+	VMULPD       Y0, Y0, Y3
+	VMULPD       Y1, Y1, Y6
+	VMULPD       Y9, Y9, Y10
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y5
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y8
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y11
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y10, Y11
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y10, Y11
+	VMULPD       Y5, Y0, Y0
+	VMULPD       Y8, Y1, Y1
+	VMULPD       Y11, Y9, Y9
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y5
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y8
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y11
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y10, Y11
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y10, Y11
+	VSUBPD       Y0, Y5, Y3
+	VSUBPD       Y1, Y8, Y6
+	VSUBPD       Y9, Y11, Y10
+	VADDPD       Y0, Y5, Y0
+	VADDPD       Y1, Y8, Y1
+	VADDPD       Y9, Y11, Y5
+	VPSLLQ       $0x34, Y2, Y2
+	VPSLLQ       $0x34, Y4, Y4
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y2, Y0, Y0
+	VMULPD       Y4, Y1, Y1
+	VMULPD       Y7, Y5, Y5
+	VSUBPD       Y3, Y0, Y2
+	VSUBPD       Y6, Y1, Y4
+	VSUBPD       Y10, Y5, Y7
 	VADDPD       Y3, Y0, Y0
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y10, Y5, Y3
 	VDIVPD       Y0, Y2, Y0
-	VSUBPD       Y0, Y1, Y0
+	VDIVPD       Y1, Y4, Y1
+	VDIVPD       Y3, Y7, Y2
+	VMOVUPS      Y0, (AX)(DX*8)
+	VMOVUPS      Y1, 32(AX)(DX*8)
+	VMOVUPS      Y2, 64(AX)(DX*8)
+	ADDQ         $+12, DX
+	SUBQ         $+12, CX
+	JGE          loop11
+
+skip10:
+	ADDQ $+12, CX
+	SUBQ $+4, CX
+	JLT  skip12
+
+loop13:
+	VMOVUPS      (AX)(DX*8), Y0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VMULPD       lanes40071547652b82fe<>+0(SB), Y0, Y0
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y1, Y2
+	VSUBPD       Y2, Y0, Y0
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y2, Y3
+	VMULPD       Y3, Y0, Y0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD       Y0, Y3, Y2
+	VADDPD       Y0, Y3, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VSUBPD       Y2, Y0, Y1
+	VADDPD       Y2, Y0, Y0
+	VDIVPD       Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(DX*8)
 	ADDQ         $+4, DX
 	SUBQ         $+4, CX
-	JGE          loop2
+	JGE          loop13
 
-skip1:
+skip12:
 	ADDQ         $+4, CX
-	JEQ          skip3
+	JEQ          skip14
 	TESTQ        $+2, CX
-	JEQ          skip4
+	JEQ          skip15
 	VMOVUPS      (AX)(DX*8), X0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	VADDPD       Y0, Y0, Y0
-	VBROADCASTSD bits4000000000000000<>+0(SB), Y2
-	VBROADCASTSD bits4044000000000000<>+0(SB), Y3
-	VMINPD       Y0, Y3, Y0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y3
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y4
-	VMAXPD       Y0, Y4, Y0
-	VMINPD       Y0, Y3, Y0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Y3
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y4
-	VFMADD213PD  Y3, Y0, Y4
-	VSUBPD       Y3, Y4, Y3
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y5
-	VFNMADD231PD Y5, Y3, Y0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y5
-	VFNMADD231PD Y5, Y3, Y0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y3
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y3
-	VPSLLQ       $0x34, Y4, Y0
-	VMULPD       Y0, Y3, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
-	VADDPD       Y3, Y0, Y0
-	VDIVPD       Y0, Y2, Y0
-	VSUBPD       Y0, Y1, Y0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VMULPD       lanes40071547652b82fe<>+0(SB), Y0, Y0
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y1, Y2
+	VSUBPD       Y2, Y0, Y0
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y2, Y3
+	VMULPD       Y3, Y0, Y0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD       Y0, Y3, Y2
+	VADDPD       Y0, Y3, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VSUBPD       Y2, Y0, Y1
+	VADDPD       Y2, Y0, Y0
+	VDIVPD       Y0, Y1, Y0
 	VMOVUPS      X0, (AX)(DX*8)
 	ADDQ         $+2, DX
 
-skip4:
+skip15:
 	TESTQ        $+1, CX
-	JEQ          skip5
+	JEQ          skip16
 	VMOVSD       (AX)(DX*8), X0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	VADDPD       Y0, Y0, Y0
-	VBROADCASTSD bits4000000000000000<>+0(SB), Y2
-	VBROADCASTSD bits4044000000000000<>+0(SB), Y3
-	VMINPD       Y0, Y3, Y0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Y3
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Y4
-	VMAXPD       Y0, Y4, Y0
-	VMINPD       Y0, Y3, Y0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Y3
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Y4
-	VFMADD213PD  Y3, Y0, Y4
-	VSUBPD       Y3, Y4, Y3
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Y5
-	VFNMADD231PD Y5, Y3, Y0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Y5
-	VFNMADD231PD Y5, Y3, Y0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Y3
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Y0, Y3
-	VPSLLQ       $0x34, Y4, Y0
-	VMULPD       Y0, Y3, Y0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
-	VADDPD       Y3, Y0, Y0
-	VDIVPD       Y0, Y2, Y0
-	VSUBPD       Y0, Y1, Y0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VMULPD       lanes40071547652b82fe<>+0(SB), Y0, Y0
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y1, Y2
+	VSUBPD       Y2, Y0, Y0
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y2, Y3
+	VMULPD       Y3, Y0, Y0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD       Y0, Y3, Y2
+	VADDPD       Y0, Y3, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VSUBPD       Y2, Y0, Y1
+	VADDPD       Y2, Y0, Y0
+	VDIVPD       Y0, Y1, Y0
 	VMOVSD       X0, (AX)(DX*8)
 	ADDQ         $+1, DX
 
-skip5:
-skip3:
+skip16:
+skip14:
+skip9:
+	CMPQ kind+0(FP), $+2
+	JNE  skip17
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+12, CX
+	JLT  skip18
+
+loop19:
+	VMOVUPS      (AX)(DX*8), Y0
+	VMOVUPS      32(AX)(DX*8), Y3
+	VMOVUPS      64(AX)(DX*8), Y6
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y4
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y7
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y5
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y8
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Y0, Y0
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Y3, Y3
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Y6, Y6
+	VMAXPD       Y0, Y2, Y0
+	VMAXPD       Y3, Y5, Y2
+	VMAXPD       Y6, Y8, Y3
+	VMINPD       Y0, Y1, Y0
+	VMINPD       Y2, Y4, Y1
+	VMINPD       Y3, Y7, Y6
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y2
+	VADDPD       lanes43380000000003ff<>+0(SB), Y1, Y4
+	VADDPD       lanes43380000000003ff<>+0(SB), Y6, Y7
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y2, Y3
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y4, Y5
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y7, Y8
+	VSUBPD       Y3, Y0, Y0
+	VSUBPD       Y5, Y1, Y1
+	VSUBPD       Y8, Y6, Y9
+	VMULPD       Y0, Y0, Y3
+	VMULPD       Y1, Y1, Y6
+	VMULPD       Y9, Y9, Y10
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y5
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y8
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y11
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y10, Y11
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y10, Y11
+	VMULPD       Y5, Y0, Y0
+	VMULPD       Y8, Y1, Y1
+	VMULPD       Y11, Y9, Y9
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y5
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y8
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y11
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y10, Y11
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y3, Y5
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y6, Y8
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y10, Y11
+	VSUBPD       Y0, Y5, Y3
+	VSUBPD       Y1, Y8, Y6
+	VSUBPD       Y9, Y11, Y10
+	VADDPD       Y0, Y5, Y0
+	VADDPD       Y1, Y8, Y1
+	VADDPD       Y9, Y11, Y5
+	VPSLLQ       $0x34, Y2, Y2
+	VPSLLQ       $0x34, Y4, Y4
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y2, Y0, Y0
+	VMULPD       Y4, Y1, Y1
+	VMULPD       Y7, Y5, Y2
+	VADDPD       Y3, Y0, Y3
+	VADDPD       Y6, Y1, Y4
+	VADDPD       Y10, Y2, Y5
+	VDIVPD       Y3, Y0, Y0
+	VDIVPD       Y4, Y1, Y1
+	VDIVPD       Y5, Y2, Y2
+	VMOVUPS      Y0, (AX)(DX*8)
+	VMOVUPS      Y1, 32(AX)(DX*8)
+	VMOVUPS      Y2, 64(AX)(DX*8)
+	ADDQ         $+12, DX
+	SUBQ         $+12, CX
+	JGE          loop19
+
+skip18:
+	ADDQ $+12, CX
+	SUBQ $+4, CX
+	JLT  skip20
+
+loop21:
+	VMOVUPS      (AX)(DX*8), Y0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Y0, Y0
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y1, Y2
+	VSUBPD       Y2, Y0, Y0
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y2, Y3
+	VMULPD       Y3, Y0, Y0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD       Y0, Y3, Y2
+	VADDPD       Y0, Y3, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VADDPD       Y2, Y0, Y1
+	VDIVPD       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(DX*8)
+	ADDQ         $+4, DX
+	SUBQ         $+4, CX
+	JGE          loop21
+
+skip20:
+	ADDQ         $+4, CX
+	JEQ          skip22
+	TESTQ        $+2, CX
+	JEQ          skip23
+	VMOVUPS      (AX)(DX*8), X0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Y0, Y0
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y1, Y2
+	VSUBPD       Y2, Y0, Y0
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y2, Y3
+	VMULPD       Y3, Y0, Y0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD       Y0, Y3, Y2
+	VADDPD       Y0, Y3, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VADDPD       Y2, Y0, Y1
+	VDIVPD       Y1, Y0, Y0
+	VMOVUPS      X0, (AX)(DX*8)
+	ADDQ         $+2, DX
+
+skip23:
+	TESTQ        $+1, CX
+	JEQ          skip24
+	VMOVSD       (AX)(DX*8), X0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Y1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Y2
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Y0, Y0
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y1, Y0
+	VADDPD       lanes43380000000003ff<>+0(SB), Y0, Y1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Y1, Y2
+	VSUBPD       Y2, Y0, Y0
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Y3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Y2, Y3
+	VMULPD       Y3, Y0, Y0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Y3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Y2, Y3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Y2, Y3
+	VSUBPD       Y0, Y3, Y2
+	VADDPD       Y0, Y3, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VADDPD       Y2, Y0, Y1
+	VDIVPD       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(DX*8)
+	ADDQ         $+1, DX
+
+skip24:
+skip22:
+skip17:
 	VZEROUPPER
 	RET
 
-DATA bits4000000000000000<>+0(SB)/8, $0x4000000000000000
-GLOBL bits4000000000000000<>(SB), RODATA|NOPTR, $8
+DATA bits404d000000000000<>+0(SB)/8, $0x404d000000000000
+GLOBL bits404d000000000000<>(SB), RODATA|NOPTR, $8
 
-// func tanhAVX512F32(x *float32, xLen int)
+DATA bitsc04d000000000000<>+0(SB)/8, $0xc04d000000000000
+GLOBL bitsc04d000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA lanes40071547652b82fe<>+0(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+8(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+16(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+24(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+32(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+40(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+48(SB)/8, $0x40071547652b82fe
+DATA lanes40071547652b82fe<>+56(SB)/8, $0x40071547652b82fe
+GLOBL lanes40071547652b82fe<>(SB), RODATA|NOPTR, $64
+
+DATA lanes43380000000003ff<>+0(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+8(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+16(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+24(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+32(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+40(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+48(SB)/8, $0x43380000000003ff
+DATA lanes43380000000003ff<>+56(SB)/8, $0x43380000000003ff
+GLOBL lanes43380000000003ff<>(SB), RODATA|NOPTR, $64
+
+DATA bits3ed63144fb784851<>+0(SB)/8, $0x3ed63144fb784851
+GLOBL bits3ed63144fb784851<>(SB), RODATA|NOPTR, $8
+
+DATA lanes3f72f205e4adc07f<>+0(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+8(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+16(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+24(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+32(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+40(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+48(SB)/8, $0x3f72f205e4adc07f
+DATA lanes3f72f205e4adc07f<>+56(SB)/8, $0x3f72f205e4adc07f
+GLOBL lanes3f72f205e4adc07f<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3fd62e42fefa39ef<>+0(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+8(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+16(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+24(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+32(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+40(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+48(SB)/8, $0x3fd62e42fefa39ef
+DATA lanes3fd62e42fefa39ef<>+56(SB)/8, $0x3fd62e42fefa39ef
+GLOBL lanes3fd62e42fefa39ef<>(SB), RODATA|NOPTR, $64
+
+DATA bits3f2e04116d4ca852<>+0(SB)/8, $0x3f2e04116d4ca852
+GLOBL bits3f2e04116d4ca852<>(SB), RODATA|NOPTR, $8
+
+DATA lanes3fab551aaa3b5a45<>+0(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+8(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+16(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+24(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+32(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+40(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+48(SB)/8, $0x3fab551aaa3b5a45
+DATA lanes3fab551aaa3b5a45<>+56(SB)/8, $0x3fab551aaa3b5a45
+GLOBL lanes3fab551aaa3b5a45<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+8(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+16(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+24(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+32(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+40(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+48(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+56(SB)/8, $0x3ff0000000000000
+GLOBL lanes3ff0000000000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3ff71547652b82fe<>+0(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+8(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+16(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+24(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+32(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+40(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+48(SB)/8, $0x3ff71547652b82fe
+DATA lanes3ff71547652b82fe<>+56(SB)/8, $0x3ff71547652b82fe
+GLOBL lanes3ff71547652b82fe<>(SB), RODATA|NOPTR, $64
+
+// func activateAVX512F32(kind int, x *float32, xLen int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tanhAVX512F32(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
+TEXT ·activateAVX512F32(SB), NOSPLIT, $0-24
+	MOVQ x+8(FP), AX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ xLen+16(FP), CX
 	XORL DX, DX
-	SUBQ $+16, CX
-	JLT  skip1
+	SUBQ $+48, CX
+	JLT  skip2
 
-loop2:
+loop3:
+	VMOVUPS (AX)(DX*4), Z0
+	VMOVUPS 64(AX)(DX*4), Z2
+	VMOVUPS 128(AX)(DX*4), Z4
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z5, Z5, Z5
+	VMAXPS  Z0, Z1, Z0
+	VMAXPS  Z2, Z3, Z1
+	VMAXPS  Z4, Z5, Z2
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z1, 64(AX)(DX*4)
+	VMOVUPS Z2, 128(AX)(DX*4)
+	ADDQ    $+48, DX
+	SUBQ    $+48, CX
+	JGE     loop3
+
+skip2:
+	ADDQ $+48, CX
+	SUBQ $+16, CX
+	JLT  skip4
+
+loop5:
+	VMOVUPS (AX)(DX*4), Z0
+	VXORPS  Z1, Z1, Z1
+	VMAXPS  Z0, Z1, Z0
+	VMOVUPS Z0, (AX)(DX*4)
+	ADDQ    $+16, DX
+	SUBQ    $+16, CX
+	JGE     loop5
+
+skip4:
+	ADDQ      $+16, CX
+	JEQ       skip6
+	MOVQ      CX, BX
+	LEAQ      edge<>+64(SB), CX
+	NEGQ      BX
+	VMOVUPS   (CX)(BX*4), Z0
+	VPMOVD2M  Z0, K1
+	VMOVUPS.Z (AX)(DX*4), K1, Z0
+	VXORPS    Z1, Z1, Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(DX*4)
+
+skip6:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip7
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+48, CX
+	JLT  skip8
+
+loop9:
 	VMOVUPS      (AX)(DX*4), Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z1
-	VADDPS       Z0, Z0, Z0
-	VBROADCASTSS bits40000000<>+0(SB), Z2
-	VBROADCASTSS bits42200000<>+0(SB), Z3
-	VMINPS       Z0, Z3, Z0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Z3
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Z4
-	VMAXPS       Z0, Z4, Z0
-	VMINPS       Z0, Z3, Z0
-	VBROADCASTSS bits4b40007e<>+0(SB), Z3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z4
-	VFMADD213PS  Z3, Z0, Z4
-	VSUBPS       Z3, Z4, Z3
-	VBROADCASTSS bits3f317000<>+0(SB), Z5
-	VFNMADD231PS Z5, Z3, Z0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Z5
-	VFNMADD231PS Z5, Z3, Z0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Z3
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z3
-	VPSLLD       $0x17, Z4, Z0
-	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VMOVUPS      64(AX)(DX*4), Z3
+	VMOVUPS      128(AX)(DX*4), Z6
+	VBROADCASTSS bits42680000<>+0(SB), Z1
+	VBROADCASTSS bits42680000<>+0(SB), Z4
+	VBROADCASTSS bits42680000<>+0(SB), Z7
+	VBROADCASTSS bitsc2680000<>+0(SB), Z2
+	VBROADCASTSS bitsc2680000<>+0(SB), Z5
+	VBROADCASTSS bitsc2680000<>+0(SB), Z8
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Z0, Z0
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Z3, Z3
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Z6, Z6
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z3, Z5, Z2
+	VMAXPS       Z6, Z8, Z3
+	VMINPS       Z0, Z1, Z0
+	VMINPS       Z2, Z4, Z1
+	VMINPS       Z3, Z7, Z6
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z0, Z2
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z1, Z4
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z6, Z7
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z2, Z3
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z4, Z5
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z7, Z8
+	VSUBPS       Z3, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VSUBPS       Z8, Z6, Z9
+	VMULPS       Z0, Z0, Z3
+	VMULPS       Z1, Z1, Z6
+	VMULPS       Z9, Z9, Z10
+	VBROADCASTSS bits3b35e039<>+0(SB), Z5
+	VBROADCASTSS bits3b35e039<>+0(SB), Z8
+	VBROADCASTSS bits3b35e039<>+0(SB), Z11
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z3, Z5
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z6, Z8
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z10, Z11
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMULPS       Z11, Z9, Z9
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z5
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z8
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z11
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z3, Z5
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z6, Z8
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z10, Z11
+	VSUBPS       Z0, Z5, Z3
+	VSUBPS       Z1, Z8, Z6
+	VSUBPS       Z9, Z11, Z10
+	VADDPS       Z0, Z5, Z0
+	VADDPS       Z1, Z8, Z1
+	VADDPS       Z9, Z11, Z5
+	VPSLLD       $0x17, Z2, Z2
+	VPSLLD       $0x17, Z4, Z4
+	VPSLLD       $0x17, Z7, Z7
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z7, Z5, Z5
+	VSUBPS       Z3, Z0, Z2
+	VSUBPS       Z6, Z1, Z4
+	VSUBPS       Z10, Z5, Z7
 	VADDPS       Z3, Z0, Z0
+	VADDPS       Z6, Z1, Z1
+	VADDPS       Z10, Z5, Z3
 	VDIVPS       Z0, Z2, Z0
-	VSUBPS       Z0, Z1, Z0
+	VDIVPS       Z1, Z4, Z1
+	VDIVPS       Z3, Z7, Z2
+	VMOVUPS      Z0, (AX)(DX*4)
+	VMOVUPS      Z1, 64(AX)(DX*4)
+	VMOVUPS      Z2, 128(AX)(DX*4)
+	ADDQ         $+48, DX
+	SUBQ         $+48, CX
+	JGE          loop9
+
+skip8:
+	ADDQ $+48, CX
+	SUBQ $+16, CX
+	JLT  skip10
+
+loop11:
+	VMOVUPS      (AX)(DX*4), Z0
+	VBROADCASTSS bits42680000<>+0(SB), Z1
+	VBROADCASTSS bitsc2680000<>+0(SB), Z2
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Z0, Z0
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z1, Z0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z0, Z1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bits3b35e039<>+0(SB), Z3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z2, Z3
+	VSUBPS       Z0, Z3, Z2
+	VADDPS       Z0, Z3, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VSUBPS       Z2, Z0, Z1
+	VADDPS       Z2, Z0, Z0
+	VDIVPS       Z0, Z1, Z0
 	VMOVUPS      Z0, (AX)(DX*4)
 	ADDQ         $+16, DX
 	SUBQ         $+16, CX
-	JGE          loop2
+	JGE          loop11
 
-skip1:
+skip10:
 	ADDQ         $+16, CX
-	JEQ          skip3
+	JEQ          skip12
 	MOVQ         CX, BX
 	LEAQ         edge<>+64(SB), CX
 	NEGQ         BX
 	VMOVUPS      (CX)(BX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (AX)(DX*4), K1, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z1
-	VADDPS       Z0, Z0, Z0
-	VBROADCASTSS bits40000000<>+0(SB), Z2
-	VBROADCASTSS bits42200000<>+0(SB), Z3
-	VMINPS       Z0, Z3, Z0
-	VBROADCASTSS bits42b1cad1<>+0(SB), Z3
-	VBROADCASTSS bitsc2aeac50<>+0(SB), Z4
-	VMAXPS       Z0, Z4, Z0
-	VMINPS       Z0, Z3, Z0
-	VBROADCASTSS bits4b40007e<>+0(SB), Z3
-	VBROADCASTSS bits3fb8aa3b<>+0(SB), Z4
-	VFMADD213PS  Z3, Z0, Z4
-	VSUBPS       Z3, Z4, Z3
-	VBROADCASTSS bits3f317000<>+0(SB), Z5
-	VFNMADD231PS Z5, Z3, Z0
-	VBROADCASTSS bits3805fdf4<>+0(SB), Z5
-	VFNMADD231PS Z5, Z3, Z0
-	VBROADCASTSS bits3b36a18d<>+0(SB), Z3
-	VFMADD213PS  lanes3c8905b33c8905b3<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes3daaaa753daaaa75<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes3eaaaa6e3eaaaa6e<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z3
-	VFMADD213PS  lanes4000000040000000<>+0(SB), Z0, Z3
-	VPSLLD       $0x17, Z4, Z0
-	VMULPS       Z0, Z3, Z0
-	VBROADCASTSS bits3f800000<>+0(SB), Z3
-	VADDPS       Z3, Z0, Z0
-	VDIVPS       Z0, Z2, Z0
-	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS bits42680000<>+0(SB), Z1
+	VBROADCASTSS bitsc2680000<>+0(SB), Z2
+	VMULPS       lanes4038aa3b4038aa3b<>+0(SB), Z0, Z0
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z1, Z0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z0, Z1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bits3b35e039<>+0(SB), Z3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z2, Z3
+	VSUBPS       Z0, Z3, Z2
+	VADDPS       Z0, Z3, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VSUBPS       Z2, Z0, Z1
+	VADDPS       Z2, Z0, Z0
+	VDIVPS       Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (AX)(DX*4)
 
-skip3:
+skip12:
+skip7:
+	CMPQ kind+0(FP), $+2
+	JNE  skip13
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+48, CX
+	JLT  skip14
+
+loop15:
+	VMOVUPS      (AX)(DX*4), Z0
+	VMOVUPS      64(AX)(DX*4), Z3
+	VMOVUPS      128(AX)(DX*4), Z6
+	VBROADCASTSS bits42680000<>+0(SB), Z1
+	VBROADCASTSS bits42680000<>+0(SB), Z4
+	VBROADCASTSS bits42680000<>+0(SB), Z7
+	VBROADCASTSS bitsc2680000<>+0(SB), Z2
+	VBROADCASTSS bitsc2680000<>+0(SB), Z5
+	VBROADCASTSS bitsc2680000<>+0(SB), Z8
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Z0, Z0
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Z3, Z3
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Z6, Z6
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z3, Z5, Z2
+	VMAXPS       Z6, Z8, Z3
+	VMINPS       Z0, Z1, Z0
+	VMINPS       Z2, Z4, Z1
+	VMINPS       Z3, Z7, Z6
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z0, Z2
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z1, Z4
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z6, Z7
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z2, Z3
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z4, Z5
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z7, Z8
+	VSUBPS       Z3, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VSUBPS       Z8, Z6, Z9
+	VMULPS       Z0, Z0, Z3
+	VMULPS       Z1, Z1, Z6
+	VMULPS       Z9, Z9, Z10
+	VBROADCASTSS bits3b35e039<>+0(SB), Z5
+	VBROADCASTSS bits3b35e039<>+0(SB), Z8
+	VBROADCASTSS bits3b35e039<>+0(SB), Z11
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z3, Z5
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z6, Z8
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z10, Z11
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMULPS       Z11, Z9, Z9
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z5
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z8
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z11
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z3, Z5
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z6, Z8
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z10, Z11
+	VSUBPS       Z0, Z5, Z3
+	VSUBPS       Z1, Z8, Z6
+	VSUBPS       Z9, Z11, Z10
+	VADDPS       Z0, Z5, Z0
+	VADDPS       Z1, Z8, Z1
+	VADDPS       Z9, Z11, Z5
+	VPSLLD       $0x17, Z2, Z2
+	VPSLLD       $0x17, Z4, Z4
+	VPSLLD       $0x17, Z7, Z7
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z7, Z5, Z2
+	VADDPS       Z3, Z0, Z3
+	VADDPS       Z6, Z1, Z4
+	VADDPS       Z10, Z2, Z5
+	VDIVPS       Z3, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VDIVPS       Z5, Z2, Z2
+	VMOVUPS      Z0, (AX)(DX*4)
+	VMOVUPS      Z1, 64(AX)(DX*4)
+	VMOVUPS      Z2, 128(AX)(DX*4)
+	ADDQ         $+48, DX
+	SUBQ         $+48, CX
+	JGE          loop15
+
+skip14:
+	ADDQ $+48, CX
+	SUBQ $+16, CX
+	JLT  skip16
+
+loop17:
+	VMOVUPS      (AX)(DX*4), Z0
+	VBROADCASTSS bits42680000<>+0(SB), Z1
+	VBROADCASTSS bitsc2680000<>+0(SB), Z2
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Z0, Z0
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z1, Z0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z0, Z1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bits3b35e039<>+0(SB), Z3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z2, Z3
+	VSUBPS       Z0, Z3, Z2
+	VADDPS       Z0, Z3, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VADDPS       Z2, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(DX*4)
+	ADDQ         $+16, DX
+	SUBQ         $+16, CX
+	JGE          loop17
+
+skip16:
+	ADDQ         $+16, CX
+	JEQ          skip18
+	MOVQ         CX, BX
+	LEAQ         edge<>+64(SB), CX
+	NEGQ         BX
+	VMOVUPS      (CX)(BX*4), Z0
+	VPMOVD2M     Z0, K1
+	VMOVUPS.Z    (AX)(DX*4), K1, Z0
+	VBROADCASTSS bits42680000<>+0(SB), Z1
+	VBROADCASTSS bitsc2680000<>+0(SB), Z2
+	VMULPS       lanes3fb8aa3b3fb8aa3b<>+0(SB), Z0, Z0
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z1, Z0
+	VADDPS       lanes4b40007f4b40007f<>+0(SB), Z0, Z1
+	VSUBPS       lanes4b40007f4b40007f<>+0(SB), Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS bits3b35e039<>+0(SB), Z3
+	VFMADD213PS  lanes3eb172183eb17218<>+0(SB), Z2, Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS bits3d44cb26<>+0(SB), Z3
+	VFMADD213PS  lanes3f8000003f800000<>+0(SB), Z2, Z3
+	VSUBPS       Z0, Z3, Z2
+	VADDPS       Z0, Z3, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VADDPS       Z2, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(DX*4)
+
+skip18:
+skip13:
 	VZEROUPPER
 	RET
 
-// func tanhAVX512F64(x *float64, xLen int)
+// func activateAVX512F64(kind int, x *float64, xLen int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tanhAVX512F64(SB), NOSPLIT, $0-16
-	MOVQ x+0(FP), AX
-	MOVQ xLen+8(FP), CX
+TEXT ·activateAVX512F64(SB), NOSPLIT, $0-24
+	MOVQ x+8(FP), AX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ xLen+16(FP), CX
 	XORL DX, DX
-	SUBQ $+8, CX
-	JLT  skip1
+	SUBQ $+24, CX
+	JLT  skip2
 
-loop2:
+loop3:
+	VMOVUPS (AX)(DX*8), Z0
+	VMOVUPS 64(AX)(DX*8), Z2
+	VMOVUPS 128(AX)(DX*8), Z4
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z5, Z5, Z5
+	VMAXPD  Z0, Z1, Z0
+	VMAXPD  Z2, Z3, Z1
+	VMAXPD  Z4, Z5, Z2
+	VMOVUPS Z0, (AX)(DX*8)
+	VMOVUPS Z1, 64(AX)(DX*8)
+	VMOVUPS Z2, 128(AX)(DX*8)
+	ADDQ    $+24, DX
+	SUBQ    $+24, CX
+	JGE     loop3
+
+skip2:
+	ADDQ $+24, CX
+	SUBQ $+8, CX
+	JLT  skip4
+
+loop5:
+	VMOVUPS (AX)(DX*8), Z0
+	VXORPS  Z1, Z1, Z1
+	VMAXPD  Z0, Z1, Z0
+	VMOVUPS Z0, (AX)(DX*8)
+	ADDQ    $+8, DX
+	SUBQ    $+8, CX
+	JGE     loop5
+
+skip4:
+	ADDQ      $+8, CX
+	JEQ       skip6
+	MOVQ      CX, BX
+	LEAQ      edge<>+64(SB), CX
+	NEGQ      BX
+	VMOVUPD   (CX)(BX*8), Z0
+	VPMOVQ2M  Z0, K1
+	VMOVUPD.Z (AX)(DX*8), K1, Z0
+	VXORPS    Z1, Z1, Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (AX)(DX*8)
+
+skip6:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip7
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+24, CX
+	JLT  skip8
+
+loop9:
 	VMOVUPS      (AX)(DX*8), Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z0, Z0, Z0
-	VBROADCASTSD bits4000000000000000<>+0(SB), Z2
-	VBROADCASTSD bits4044000000000000<>+0(SB), Z3
-	VMINPD       Z0, Z3, Z0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Z3
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Z4
-	VMAXPD       Z0, Z4, Z0
-	VMINPD       Z0, Z3, Z0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Z3
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Z4
-	VFMADD213PD  Z3, Z0, Z4
-	VSUBPD       Z3, Z4, Z3
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Z5
-	VFNMADD231PD Z5, Z3, Z0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Z5
-	VFNMADD231PD Z5, Z3, Z0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Z3
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z3
-	VPSLLQ       $0x34, Z4, Z0
-	VMULPD       Z0, Z3, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z3
+	VMOVUPS      64(AX)(DX*8), Z3
+	VMOVUPS      128(AX)(DX*8), Z6
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z4
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z7
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z2
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z5
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z8
+	VMULPD       lanes40071547652b82fe<>+0(SB), Z0, Z0
+	VMULPD       lanes40071547652b82fe<>+0(SB), Z3, Z3
+	VMULPD       lanes40071547652b82fe<>+0(SB), Z6, Z6
+	VMAXPD       Z0, Z2, Z0
+	VMAXPD       Z3, Z5, Z2
+	VMAXPD       Z6, Z8, Z3
+	VMINPD       Z0, Z1, Z0
+	VMINPD       Z2, Z4, Z1
+	VMINPD       Z3, Z7, Z6
+	VADDPD       lanes43380000000003ff<>+0(SB), Z0, Z2
+	VADDPD       lanes43380000000003ff<>+0(SB), Z1, Z4
+	VADDPD       lanes43380000000003ff<>+0(SB), Z6, Z7
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z2, Z3
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z4, Z5
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z7, Z8
+	VSUBPD       Z3, Z0, Z0
+	VSUBPD       Z5, Z1, Z1
+	VSUBPD       Z8, Z6, Z9
+	VMULPD       Z0, Z0, Z3
+	VMULPD       Z1, Z1, Z6
+	VMULPD       Z9, Z9, Z10
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z5
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z8
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z11
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z10, Z11
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z10, Z11
+	VMULPD       Z5, Z0, Z0
+	VMULPD       Z8, Z1, Z1
+	VMULPD       Z11, Z9, Z9
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z5
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z8
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z11
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z10, Z11
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z10, Z11
+	VSUBPD       Z0, Z5, Z3
+	VSUBPD       Z1, Z8, Z6
+	VSUBPD       Z9, Z11, Z10
+	VADDPD       Z0, Z5, Z0
+	VADDPD       Z1, Z8, Z1
+	VADDPD       Z9, Z11, Z5
+	VPSLLQ       $0x34, Z2, Z2
+	VPSLLQ       $0x34, Z4, Z4
+	VPSLLQ       $0x34, Z7, Z7
+	VMULPD       Z2, Z0, Z0
+	VMULPD       Z4, Z1, Z1
+	VMULPD       Z7, Z5, Z5
+	VSUBPD       Z3, Z0, Z2
+	VSUBPD       Z6, Z1, Z4
+	VSUBPD       Z10, Z5, Z7
 	VADDPD       Z3, Z0, Z0
+	VADDPD       Z6, Z1, Z1
+	VADDPD       Z10, Z5, Z3
 	VDIVPD       Z0, Z2, Z0
-	VSUBPD       Z0, Z1, Z0
+	VDIVPD       Z1, Z4, Z1
+	VDIVPD       Z3, Z7, Z2
+	VMOVUPS      Z0, (AX)(DX*8)
+	VMOVUPS      Z1, 64(AX)(DX*8)
+	VMOVUPS      Z2, 128(AX)(DX*8)
+	ADDQ         $+24, DX
+	SUBQ         $+24, CX
+	JGE          loop9
+
+skip8:
+	ADDQ $+24, CX
+	SUBQ $+8, CX
+	JLT  skip10
+
+loop11:
+	VMOVUPS      (AX)(DX*8), Z0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z2
+	VMULPD       lanes40071547652b82fe<>+0(SB), Z0, Z0
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z1, Z0
+	VADDPD       lanes43380000000003ff<>+0(SB), Z0, Z1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z1, Z2
+	VSUBPD       Z2, Z0, Z0
+	VMULPD       Z0, Z0, Z2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z2, Z3
+	VMULPD       Z3, Z0, Z0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z2, Z3
+	VSUBPD       Z0, Z3, Z2
+	VADDPD       Z0, Z3, Z0
+	VPSLLQ       $0x34, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VSUBPD       Z2, Z0, Z1
+	VADDPD       Z2, Z0, Z0
+	VDIVPD       Z0, Z1, Z0
 	VMOVUPS      Z0, (AX)(DX*8)
 	ADDQ         $+8, DX
 	SUBQ         $+8, CX
-	JGE          loop2
+	JGE          loop11
 
-skip1:
+skip10:
 	ADDQ         $+8, CX
-	JEQ          skip3
+	JEQ          skip12
 	MOVQ         CX, BX
 	LEAQ         edge<>+64(SB), CX
 	NEGQ         BX
 	VMOVUPD      (CX)(BX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (AX)(DX*8), K1, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z1
-	VADDPD       Z0, Z0, Z0
-	VBROADCASTSD bits4000000000000000<>+0(SB), Z2
-	VBROADCASTSD bits4044000000000000<>+0(SB), Z3
-	VMINPD       Z0, Z3, Z0
-	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Z3
-	VBROADCASTSD bitsc086232bdd7abcd2<>+0(SB), Z4
-	VMAXPD       Z0, Z4, Z0
-	VMINPD       Z0, Z3, Z0
-	VBROADCASTSD bits43380000000003fe<>+0(SB), Z3
-	VBROADCASTSD bits3ff71547652b82fe<>+0(SB), Z4
-	VFMADD213PD  Z3, Z0, Z4
-	VSUBPD       Z3, Z4, Z3
-	VBROADCASTSD bits3fe62e42fee00000<>+0(SB), Z5
-	VFNMADD231PD Z5, Z3, Z0
-	VBROADCASTSD bits3dea39ef35793c76<>+0(SB), Z5
-	VFNMADD231PD Z5, Z3, Z0
-	VBROADCASTSD bits3e6af4dde419f00a<>+0(SB), Z3
-	VFMADD213PD  lanes3ea28917d3bcdd99<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3ed71de0236ee561<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f0a019b913ec421<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f3a01a01abe653a<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f66c16c1788a23e<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3f911111111100df<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3fb5555555553d66<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3fd5555555555557<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes3ff0000000000001<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z3
-	VFMADD213PD  lanes4000000000000000<>+0(SB), Z0, Z3
-	VPSLLQ       $0x34, Z4, Z0
-	VMULPD       Z0, Z3, Z0
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z3
-	VADDPD       Z3, Z0, Z0
-	VDIVPD       Z0, Z2, Z0
-	VSUBPD       Z0, Z1, Z0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z2
+	VMULPD       lanes40071547652b82fe<>+0(SB), Z0, Z0
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z1, Z0
+	VADDPD       lanes43380000000003ff<>+0(SB), Z0, Z1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z1, Z2
+	VSUBPD       Z2, Z0, Z0
+	VMULPD       Z0, Z0, Z2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z2, Z3
+	VMULPD       Z3, Z0, Z0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z2, Z3
+	VSUBPD       Z0, Z3, Z2
+	VADDPD       Z0, Z3, Z0
+	VPSLLQ       $0x34, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VSUBPD       Z2, Z0, Z1
+	VADDPD       Z2, Z0, Z0
+	VDIVPD       Z0, Z1, Z0
 	VMOVUPD      Z0, K1, (AX)(DX*8)
 
-skip3:
+skip12:
+skip7:
+	CMPQ kind+0(FP), $+2
+	JNE  skip13
+	MOVQ xLen+16(FP), CX
+	XORL DX, DX
+	SUBQ $+24, CX
+	JLT  skip14
+
+loop15:
+	VMOVUPS      (AX)(DX*8), Z0
+	VMOVUPS      64(AX)(DX*8), Z3
+	VMOVUPS      128(AX)(DX*8), Z6
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z4
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z7
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z2
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z5
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z8
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Z0, Z0
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Z3, Z3
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Z6, Z6
+	VMAXPD       Z0, Z2, Z0
+	VMAXPD       Z3, Z5, Z2
+	VMAXPD       Z6, Z8, Z3
+	VMINPD       Z0, Z1, Z0
+	VMINPD       Z2, Z4, Z1
+	VMINPD       Z3, Z7, Z6
+	VADDPD       lanes43380000000003ff<>+0(SB), Z0, Z2
+	VADDPD       lanes43380000000003ff<>+0(SB), Z1, Z4
+	VADDPD       lanes43380000000003ff<>+0(SB), Z6, Z7
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z2, Z3
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z4, Z5
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z7, Z8
+	VSUBPD       Z3, Z0, Z0
+	VSUBPD       Z5, Z1, Z1
+	VSUBPD       Z8, Z6, Z9
+	VMULPD       Z0, Z0, Z3
+	VMULPD       Z1, Z1, Z6
+	VMULPD       Z9, Z9, Z10
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z5
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z8
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z11
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z10, Z11
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z10, Z11
+	VMULPD       Z5, Z0, Z0
+	VMULPD       Z8, Z1, Z1
+	VMULPD       Z11, Z9, Z9
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z5
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z8
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z11
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z10, Z11
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z3, Z5
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z6, Z8
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z10, Z11
+	VSUBPD       Z0, Z5, Z3
+	VSUBPD       Z1, Z8, Z6
+	VSUBPD       Z9, Z11, Z10
+	VADDPD       Z0, Z5, Z0
+	VADDPD       Z1, Z8, Z1
+	VADDPD       Z9, Z11, Z5
+	VPSLLQ       $0x34, Z2, Z2
+	VPSLLQ       $0x34, Z4, Z4
+	VPSLLQ       $0x34, Z7, Z7
+	VMULPD       Z2, Z0, Z0
+	VMULPD       Z4, Z1, Z1
+	VMULPD       Z7, Z5, Z2
+	VADDPD       Z3, Z0, Z3
+	VADDPD       Z6, Z1, Z4
+	VADDPD       Z10, Z2, Z5
+	VDIVPD       Z3, Z0, Z0
+	VDIVPD       Z4, Z1, Z1
+	VDIVPD       Z5, Z2, Z2
+	VMOVUPS      Z0, (AX)(DX*8)
+	VMOVUPS      Z1, 64(AX)(DX*8)
+	VMOVUPS      Z2, 128(AX)(DX*8)
+	ADDQ         $+24, DX
+	SUBQ         $+24, CX
+	JGE          loop15
+
+skip14:
+	ADDQ $+24, CX
+	SUBQ $+8, CX
+	JLT  skip16
+
+loop17:
+	VMOVUPS      (AX)(DX*8), Z0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z2
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Z0, Z0
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z1, Z0
+	VADDPD       lanes43380000000003ff<>+0(SB), Z0, Z1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z1, Z2
+	VSUBPD       Z2, Z0, Z0
+	VMULPD       Z0, Z0, Z2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z2, Z3
+	VMULPD       Z3, Z0, Z0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z2, Z3
+	VSUBPD       Z0, Z3, Z2
+	VADDPD       Z0, Z3, Z0
+	VPSLLQ       $0x34, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VADDPD       Z2, Z0, Z1
+	VDIVPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(DX*8)
+	ADDQ         $+8, DX
+	SUBQ         $+8, CX
+	JGE          loop17
+
+skip16:
+	ADDQ         $+8, CX
+	JEQ          skip18
+	MOVQ         CX, BX
+	LEAQ         edge<>+64(SB), CX
+	NEGQ         BX
+	VMOVUPD      (CX)(BX*8), Z0
+	VPMOVQ2M     Z0, K1
+	VMOVUPD.Z    (AX)(DX*8), K1, Z0
+	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
+	VBROADCASTSD bitsc04d000000000000<>+0(SB), Z2
+	VMULPD       lanes3ff71547652b82fe<>+0(SB), Z0, Z0
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z1, Z0
+	VADDPD       lanes43380000000003ff<>+0(SB), Z0, Z1
+	VSUBPD       lanes43380000000003ff<>+0(SB), Z1, Z2
+	VSUBPD       Z2, Z0, Z0
+	VMULPD       Z0, Z0, Z2
+	VBROADCASTSD bits3ed63144fb784851<>+0(SB), Z3
+	VFMADD213PD  lanes3f72f205e4adc07f<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3fd62e42fefa39ef<>+0(SB), Z2, Z3
+	VMULPD       Z3, Z0, Z0
+	VBROADCASTSD bits3f2e04116d4ca852<>+0(SB), Z3
+	VFMADD213PD  lanes3fab551aaa3b5a45<>+0(SB), Z2, Z3
+	VFMADD213PD  lanes3ff0000000000000<>+0(SB), Z2, Z3
+	VSUBPD       Z0, Z3, Z2
+	VADDPD       Z0, Z3, Z0
+	VPSLLQ       $0x34, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VADDPD       Z2, Z0, Z1
+	VDIVPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (AX)(DX*8)
+
+skip18:
+skip13:
 	VZEROUPPER
 	RET
 
-// func reluSlopeAVX2F32(d *float32, dLen int, y *float32, yLen int)
+// func slopeAVX2F32(kind int, d *float32, dLen int, y *float32, yLen int)
 // Requires: AVX
-TEXT ·reluSlopeAVX2F32(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
+TEXT ·slopeAVX2F32(SB), NOSPLIT, $0-40
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), CX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ dLen+16(FP), DX
 	XORL BX, BX
 	SUBQ $+8, DX
-	JLT  skip1
+	JLT  skip2
 
-loop2:
+loop3:
 	VMOVUPS (AX)(BX*4), Y0
 	VMOVUPS (CX)(BX*4), Y1
 	VXORPS  Y2, Y2, Y2
@@ -1911,13 +3404,13 @@ loop2:
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $+8, BX
 	SUBQ    $+8, DX
-	JGE     loop2
+	JGE     loop3
 
-skip1:
+skip2:
 	ADDQ    $+8, DX
-	JEQ     skip3
-	TESTQ   $+4, DX
 	JEQ     skip4
+	TESTQ   $+4, DX
+	JEQ     skip5
 	VMOVUPS (AX)(BX*4), X0
 	VMOVUPS (CX)(BX*4), X1
 	VXORPS  Y2, Y2, Y2
@@ -1926,9 +3419,9 @@ skip1:
 	VMOVUPS X0, (AX)(BX*4)
 	ADDQ    $+4, BX
 
-skip4:
+skip5:
 	TESTQ  $+2, DX
-	JEQ    skip5
+	JEQ    skip6
 	VMOVSD (AX)(BX*4), X0
 	VMOVSD (CX)(BX*4), X1
 	VXORPS Y2, Y2, Y2
@@ -1937,9 +3430,9 @@ skip4:
 	VMOVSD X0, (AX)(BX*4)
 	ADDQ   $+2, BX
 
-skip5:
+skip6:
 	TESTQ  $+1, DX
-	JEQ    skip6
+	JEQ    skip7
 	VMOVSS (AX)(BX*4), X0
 	VMOVSS (CX)(BX*4), X1
 	VXORPS Y2, Y2, Y2
@@ -1948,22 +3441,148 @@ skip5:
 	VMOVSS X0, (AX)(BX*4)
 	ADDQ   $+1, BX
 
-skip6:
-skip3:
+skip7:
+skip4:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip8
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+8, DX
+	JLT  skip9
+
+loop10:
+	VMOVUPS      (AX)(BX*4), Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VMULPS       Y1, Y1, Y1
+	VSUBPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	ADDQ         $+8, BX
+	SUBQ         $+8, DX
+	JGE          loop10
+
+skip9:
+	ADDQ         $+8, DX
+	JEQ          skip11
+	TESTQ        $+4, DX
+	JEQ          skip12
+	VMOVUPS      (AX)(BX*4), X0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VMULPS       Y1, Y1, Y1
+	VSUBPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      X0, (AX)(BX*4)
+	ADDQ         $+4, BX
+
+skip12:
+	TESTQ        $+2, DX
+	JEQ          skip13
+	VMOVSD       (AX)(BX*4), X0
+	VMOVSD       (CX)(BX*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VMULPS       Y1, Y1, Y1
+	VSUBPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(BX*4)
+	ADDQ         $+2, BX
+
+skip13:
+	TESTQ        $+1, DX
+	JEQ          skip14
+	VMOVSS       (AX)(BX*4), X0
+	VMOVSS       (CX)(BX*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VMULPS       Y1, Y1, Y1
+	VSUBPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)(BX*4)
+	ADDQ         $+1, BX
+
+skip14:
+skip11:
+skip8:
+	CMPQ kind+0(FP), $+2
+	JNE  skip15
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+8, DX
+	JLT  skip16
+
+loop17:
+	VMOVUPS      (AX)(BX*4), Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	ADDQ         $+8, BX
+	SUBQ         $+8, DX
+	JGE          loop17
+
+skip16:
+	ADDQ         $+8, DX
+	JEQ          skip18
+	TESTQ        $+4, DX
+	JEQ          skip19
+	VMOVUPS      (AX)(BX*4), X0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      X0, (AX)(BX*4)
+	ADDQ         $+4, BX
+
+skip19:
+	TESTQ        $+2, DX
+	JEQ          skip20
+	VMOVSD       (AX)(BX*4), X0
+	VMOVSD       (CX)(BX*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(BX*4)
+	ADDQ         $+2, BX
+
+skip20:
+	TESTQ        $+1, DX
+	JEQ          skip21
+	VMOVSS       (AX)(BX*4), X0
+	VMOVSS       (CX)(BX*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)(BX*4)
+	ADDQ         $+1, BX
+
+skip21:
+skip18:
+skip15:
 	VZEROUPPER
 	RET
 
-// func reluSlopeAVX2F64(d *float64, dLen int, y *float64, yLen int)
+DATA bits3f800000<>+0(SB)/8, $0x000000003f800000
+GLOBL bits3f800000<>(SB), RODATA|NOPTR, $8
+
+// func slopeAVX2F64(kind int, d *float64, dLen int, y *float64, yLen int)
 // Requires: AVX
-TEXT ·reluSlopeAVX2F64(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
+TEXT ·slopeAVX2F64(SB), NOSPLIT, $0-40
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), CX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ dLen+16(FP), DX
 	XORL BX, BX
 	SUBQ $+4, DX
-	JLT  skip1
+	JLT  skip2
 
-loop2:
+loop3:
 	VMOVUPS (AX)(BX*8), Y0
 	VMOVUPS (CX)(BX*8), Y1
 	VXORPS  Y2, Y2, Y2
@@ -1972,13 +3591,13 @@ loop2:
 	VMOVUPS Y0, (AX)(BX*8)
 	ADDQ    $+4, BX
 	SUBQ    $+4, DX
-	JGE     loop2
+	JGE     loop3
 
-skip1:
+skip2:
 	ADDQ    $+4, DX
-	JEQ     skip3
-	TESTQ   $+2, DX
 	JEQ     skip4
+	TESTQ   $+2, DX
+	JEQ     skip5
 	VMOVUPS (AX)(BX*8), X0
 	VMOVUPS (CX)(BX*8), X1
 	VXORPS  Y2, Y2, Y2
@@ -1987,9 +3606,9 @@ skip1:
 	VMOVUPS X0, (AX)(BX*8)
 	ADDQ    $+2, BX
 
-skip4:
+skip5:
 	TESTQ  $+1, DX
-	JEQ    skip5
+	JEQ    skip6
 	VMOVSD (AX)(BX*8), X0
 	VMOVSD (CX)(BX*8), X1
 	VXORPS Y2, Y2, Y2
@@ -1998,22 +3617,124 @@ skip4:
 	VMOVSD X0, (AX)(BX*8)
 	ADDQ   $+1, BX
 
-skip5:
-skip3:
+skip6:
+skip4:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip7
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+4, DX
+	JLT  skip8
+
+loop9:
+	VMOVUPS      (AX)(BX*8), Y0
+	VMOVUPS      (CX)(BX*8), Y1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VMULPD       Y1, Y1, Y1
+	VSUBPD       Y1, Y2, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*8)
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JGE          loop9
+
+skip8:
+	ADDQ         $+4, DX
+	JEQ          skip10
+	TESTQ        $+2, DX
+	JEQ          skip11
+	VMOVUPS      (AX)(BX*8), X0
+	VMOVUPS      (CX)(BX*8), X1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VMULPD       Y1, Y1, Y1
+	VSUBPD       Y1, Y2, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVUPS      X0, (AX)(BX*8)
+	ADDQ         $+2, BX
+
+skip11:
+	TESTQ        $+1, DX
+	JEQ          skip12
+	VMOVSD       (AX)(BX*8), X0
+	VMOVSD       (CX)(BX*8), X1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VMULPD       Y1, Y1, Y1
+	VSUBPD       Y1, Y2, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(BX*8)
+	ADDQ         $+1, BX
+
+skip12:
+skip10:
+skip7:
+	CMPQ kind+0(FP), $+2
+	JNE  skip13
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+4, DX
+	JLT  skip14
+
+loop15:
+	VMOVUPS      (AX)(BX*8), Y0
+	VMOVUPS      (CX)(BX*8), Y1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VSUBPD       Y1, Y2, Y2
+	VMULPD       Y2, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*8)
+	ADDQ         $+4, BX
+	SUBQ         $+4, DX
+	JGE          loop15
+
+skip14:
+	ADDQ         $+4, DX
+	JEQ          skip16
+	TESTQ        $+2, DX
+	JEQ          skip17
+	VMOVUPS      (AX)(BX*8), X0
+	VMOVUPS      (CX)(BX*8), X1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VSUBPD       Y1, Y2, Y2
+	VMULPD       Y2, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVUPS      X0, (AX)(BX*8)
+	ADDQ         $+2, BX
+
+skip17:
+	TESTQ        $+1, DX
+	JEQ          skip18
+	VMOVSD       (AX)(BX*8), X0
+	VMOVSD       (CX)(BX*8), X1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VSUBPD       Y1, Y2, Y2
+	VMULPD       Y2, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(BX*8)
+	ADDQ         $+1, BX
+
+skip18:
+skip16:
+skip13:
 	VZEROUPPER
 	RET
 
-// func reluSlopeAVX512F32(d *float32, dLen int, y *float32, yLen int)
+DATA bits3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+GLOBL bits3ff0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func slopeAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·reluSlopeAVX512F32(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
+TEXT ·slopeAVX512F32(SB), NOSPLIT, $0-40
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), CX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ dLen+16(FP), DX
 	XORL BX, BX
 	SUBQ $+16, DX
-	JLT  skip1
+	JLT  skip2
 
-loop2:
+loop3:
 	VMOVUPS   (AX)(BX*4), Z0
 	VMOVUPS   (CX)(BX*4), Z1
 	VXORPS    Z2, Z2, Z2
@@ -2022,11 +3743,11 @@ loop2:
 	VMOVUPS   Z0, (AX)(BX*4)
 	ADDQ      $+16, BX
 	SUBQ      $+16, DX
-	JGE       loop2
+	JGE       loop3
 
-skip1:
+skip2:
 	ADDQ      $+16, DX
-	JEQ       skip3
+	JEQ       skip4
 	MOVQ      DX, SI
 	LEAQ      edge<>+64(SB), DX
 	NEGQ      SI
@@ -2039,21 +3760,98 @@ skip1:
 	VMOVAPS.Z Z0, K2, Z0
 	VMOVUPS   Z0, K1, (AX)(BX*4)
 
-skip3:
+skip4:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip5
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+16, DX
+	JLT  skip6
+
+loop7:
+	VMOVUPS      (AX)(BX*4), Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VMULPS       Z1, Z1, Z1
+	VSUBPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	ADDQ         $+16, BX
+	SUBQ         $+16, DX
+	JGE          loop7
+
+skip6:
+	ADDQ         $+16, DX
+	JEQ          skip8
+	MOVQ         DX, SI
+	LEAQ         edge<>+64(SB), DX
+	NEGQ         SI
+	VMOVUPS      (DX)(SI*4), Z0
+	VPMOVD2M     Z0, K1
+	VMOVUPS.Z    (AX)(BX*4), K1, Z0
+	VMOVUPS.Z    (CX)(BX*4), K1, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VMULPS       Z1, Z1, Z1
+	VSUBPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(BX*4)
+
+skip8:
+skip5:
+	CMPQ kind+0(FP), $+2
+	JNE  skip9
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+16, DX
+	JLT  skip10
+
+loop11:
+	VMOVUPS      (AX)(BX*4), Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z1, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	ADDQ         $+16, BX
+	SUBQ         $+16, DX
+	JGE          loop11
+
+skip10:
+	ADDQ         $+16, DX
+	JEQ          skip12
+	MOVQ         DX, SI
+	LEAQ         edge<>+64(SB), DX
+	NEGQ         SI
+	VMOVUPS      (DX)(SI*4), Z0
+	VPMOVD2M     Z0, K1
+	VMOVUPS.Z    (AX)(BX*4), K1, Z0
+	VMOVUPS.Z    (CX)(BX*4), K1, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z1, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(BX*4)
+
+skip12:
+skip9:
 	VZEROUPPER
 	RET
 
-// func reluSlopeAVX512F64(d *float64, dLen int, y *float64, yLen int)
+// func slopeAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·reluSlopeAVX512F64(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
+TEXT ·slopeAVX512F64(SB), NOSPLIT, $0-40
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), CX
+	CMPQ kind+0(FP), $+0
+	JNE  skip1
+	MOVQ dLen+16(FP), DX
 	XORL BX, BX
 	SUBQ $+8, DX
-	JLT  skip1
+	JLT  skip2
 
-loop2:
+loop3:
 	VMOVUPS   (AX)(BX*8), Z0
 	VMOVUPS   (CX)(BX*8), Z1
 	VXORPS    Z2, Z2, Z2
@@ -2062,11 +3860,11 @@ loop2:
 	VMOVUPS   Z0, (AX)(BX*8)
 	ADDQ      $+8, BX
 	SUBQ      $+8, DX
-	JGE       loop2
+	JGE       loop3
 
-skip1:
+skip2:
 	ADDQ      $+8, DX
-	JEQ       skip3
+	JEQ       skip4
 	MOVQ      DX, SI
 	LEAQ      edge<>+64(SB), DX
 	NEGQ      SI
@@ -2079,383 +3877,16 @@ skip1:
 	VMOVAPD.Z Z0, K2, Z0
 	VMOVUPD   Z0, K1, (AX)(BX*8)
 
-skip3:
-	VZEROUPPER
-	RET
-
-// func sigmoidSlopeAVX2F32(d *float32, dLen int, y *float32, yLen int)
-// Requires: AVX
-TEXT ·sigmoidSlopeAVX2F32(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
+skip4:
+skip1:
+	CMPQ kind+0(FP), $+1
+	JNE  skip5
+	MOVQ dLen+16(FP), DX
 	XORL BX, BX
 	SUBQ $+8, DX
-	JLT  skip1
+	JLT  skip6
 
-loop2:
-	VMOVUPS      (AX)(BX*4), Y0
-	VMOVUPS      (CX)(BX*4), Y1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VSUBPS       Y1, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(BX*4)
-	ADDQ         $+8, BX
-	SUBQ         $+8, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+8, DX
-	JEQ          skip3
-	TESTQ        $+4, DX
-	JEQ          skip4
-	VMOVUPS      (AX)(BX*4), X0
-	VMOVUPS      (CX)(BX*4), X1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VSUBPS       Y1, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      X0, (AX)(BX*4)
-	ADDQ         $+4, BX
-
-skip4:
-	TESTQ        $+2, DX
-	JEQ          skip5
-	VMOVSD       (AX)(BX*4), X0
-	VMOVSD       (CX)(BX*4), X1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VSUBPS       Y1, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVSD       X0, (AX)(BX*4)
-	ADDQ         $+2, BX
-
-skip5:
-	TESTQ        $+1, DX
-	JEQ          skip6
-	VMOVSS       (AX)(BX*4), X0
-	VMOVSS       (CX)(BX*4), X1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VSUBPS       Y1, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVSS       X0, (AX)(BX*4)
-	ADDQ         $+1, BX
-
-skip6:
-skip3:
-	VZEROUPPER
-	RET
-
-// func sigmoidSlopeAVX2F64(d *float64, dLen int, y *float64, yLen int)
-// Requires: AVX
-TEXT ·sigmoidSlopeAVX2F64(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+4, DX
-	JLT  skip1
-
-loop2:
-	VMOVUPS      (AX)(BX*8), Y0
-	VMOVUPS      (CX)(BX*8), Y1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VSUBPD       Y1, Y2, Y2
-	VMULPD       Y2, Y1, Y1
-	VMULPD       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(BX*8)
-	ADDQ         $+4, BX
-	SUBQ         $+4, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+4, DX
-	JEQ          skip3
-	TESTQ        $+2, DX
-	JEQ          skip4
-	VMOVUPS      (AX)(BX*8), X0
-	VMOVUPS      (CX)(BX*8), X1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VSUBPD       Y1, Y2, Y2
-	VMULPD       Y2, Y1, Y1
-	VMULPD       Y1, Y0, Y0
-	VMOVUPS      X0, (AX)(BX*8)
-	ADDQ         $+2, BX
-
-skip4:
-	TESTQ        $+1, DX
-	JEQ          skip5
-	VMOVSD       (AX)(BX*8), X0
-	VMOVSD       (CX)(BX*8), X1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VSUBPD       Y1, Y2, Y2
-	VMULPD       Y2, Y1, Y1
-	VMULPD       Y1, Y0, Y0
-	VMOVSD       X0, (AX)(BX*8)
-	ADDQ         $+1, BX
-
-skip5:
-skip3:
-	VZEROUPPER
-	RET
-
-// func sigmoidSlopeAVX512F32(d *float32, dLen int, y *float32, yLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·sigmoidSlopeAVX512F32(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+16, DX
-	JLT  skip1
-
-loop2:
-	VMOVUPS      (AX)(BX*4), Z0
-	VMOVUPS      (CX)(BX*4), Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VSUBPS       Z1, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $+16, BX
-	SUBQ         $+16, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+16, DX
-	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPS      (DX)(SI*4), Z0
-	VPMOVD2M     Z0, K1
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
-	VMOVUPS.Z    (CX)(BX*4), K1, Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VSUBPS       Z1, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func sigmoidSlopeAVX512F64(d *float64, dLen int, y *float64, yLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·sigmoidSlopeAVX512F64(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+8, DX
-	JLT  skip1
-
-loop2:
-	VMOVUPS      (AX)(BX*8), Z0
-	VMOVUPS      (CX)(BX*8), Z1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z1, Z2, Z2
-	VMULPD       Z2, Z1, Z1
-	VMULPD       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(BX*8)
-	ADDQ         $+8, BX
-	SUBQ         $+8, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+8, DX
-	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPD      (DX)(SI*8), Z0
-	VPMOVQ2M     Z0, K1
-	VMOVUPD.Z    (AX)(BX*8), K1, Z0
-	VMOVUPD.Z    (CX)(BX*8), K1, Z1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
-	VSUBPD       Z1, Z2, Z2
-	VMULPD       Z2, Z1, Z1
-	VMULPD       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (AX)(BX*8)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func tanhSlopeAVX2F32(d *float32, dLen int, y *float32, yLen int)
-// Requires: AVX
-TEXT ·tanhSlopeAVX2F32(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+8, DX
-	JLT  skip1
-
-loop2:
-	VMOVUPS      (AX)(BX*4), Y0
-	VMOVUPS      (CX)(BX*4), Y1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VMULPS       Y1, Y1, Y1
-	VSUBPS       Y1, Y2, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(BX*4)
-	ADDQ         $+8, BX
-	SUBQ         $+8, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+8, DX
-	JEQ          skip3
-	TESTQ        $+4, DX
-	JEQ          skip4
-	VMOVUPS      (AX)(BX*4), X0
-	VMOVUPS      (CX)(BX*4), X1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VMULPS       Y1, Y1, Y1
-	VSUBPS       Y1, Y2, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      X0, (AX)(BX*4)
-	ADDQ         $+4, BX
-
-skip4:
-	TESTQ        $+2, DX
-	JEQ          skip5
-	VMOVSD       (AX)(BX*4), X0
-	VMOVSD       (CX)(BX*4), X1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VMULPS       Y1, Y1, Y1
-	VSUBPS       Y1, Y2, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVSD       X0, (AX)(BX*4)
-	ADDQ         $+2, BX
-
-skip5:
-	TESTQ        $+1, DX
-	JEQ          skip6
-	VMOVSS       (AX)(BX*4), X0
-	VMOVSS       (CX)(BX*4), X1
-	VBROADCASTSS bits3f800000<>+0(SB), Y2
-	VMULPS       Y1, Y1, Y1
-	VSUBPS       Y1, Y2, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVSS       X0, (AX)(BX*4)
-	ADDQ         $+1, BX
-
-skip6:
-skip3:
-	VZEROUPPER
-	RET
-
-// func tanhSlopeAVX2F64(d *float64, dLen int, y *float64, yLen int)
-// Requires: AVX
-TEXT ·tanhSlopeAVX2F64(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+4, DX
-	JLT  skip1
-
-loop2:
-	VMOVUPS      (AX)(BX*8), Y0
-	VMOVUPS      (CX)(BX*8), Y1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VMULPD       Y1, Y1, Y1
-	VSUBPD       Y1, Y2, Y1
-	VMULPD       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(BX*8)
-	ADDQ         $+4, BX
-	SUBQ         $+4, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+4, DX
-	JEQ          skip3
-	TESTQ        $+2, DX
-	JEQ          skip4
-	VMOVUPS      (AX)(BX*8), X0
-	VMOVUPS      (CX)(BX*8), X1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VMULPD       Y1, Y1, Y1
-	VSUBPD       Y1, Y2, Y1
-	VMULPD       Y1, Y0, Y0
-	VMOVUPS      X0, (AX)(BX*8)
-	ADDQ         $+2, BX
-
-skip4:
-	TESTQ        $+1, DX
-	JEQ          skip5
-	VMOVSD       (AX)(BX*8), X0
-	VMOVSD       (CX)(BX*8), X1
-	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
-	VMULPD       Y1, Y1, Y1
-	VSUBPD       Y1, Y2, Y1
-	VMULPD       Y1, Y0, Y0
-	VMOVSD       X0, (AX)(BX*8)
-	ADDQ         $+1, BX
-
-skip5:
-skip3:
-	VZEROUPPER
-	RET
-
-// func tanhSlopeAVX512F32(d *float32, dLen int, y *float32, yLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tanhSlopeAVX512F32(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+16, DX
-	JLT  skip1
-
-loop2:
-	VMOVUPS      (AX)(BX*4), Z0
-	VMOVUPS      (CX)(BX*4), Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VMULPS       Z1, Z1, Z1
-	VSUBPS       Z1, Z2, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $+16, BX
-	SUBQ         $+16, DX
-	JGE          loop2
-
-skip1:
-	ADDQ         $+16, DX
-	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPS      (DX)(SI*4), Z0
-	VPMOVD2M     Z0, K1
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
-	VMOVUPS.Z    (CX)(BX*4), K1, Z1
-	VBROADCASTSS bits3f800000<>+0(SB), Z2
-	VMULPS       Z1, Z1, Z1
-	VSUBPS       Z1, Z2, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func tanhSlopeAVX512F64(d *float64, dLen int, y *float64, yLen int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tanhSlopeAVX512F64(SB), NOSPLIT, $0-32
-	MOVQ d+0(FP), AX
-	MOVQ y+16(FP), CX
-	MOVQ dLen+8(FP), DX
-	XORL BX, BX
-	SUBQ $+8, DX
-	JLT  skip1
-
-loop2:
+loop7:
 	VMOVUPS      (AX)(BX*8), Z0
 	VMOVUPS      (CX)(BX*8), Z1
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
@@ -2465,11 +3896,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*8)
 	ADDQ         $+8, BX
 	SUBQ         $+8, DX
-	JGE          loop2
+	JGE          loop7
 
-skip1:
+skip6:
 	ADDQ         $+8, DX
-	JEQ          skip3
+	JEQ          skip8
 	MOVQ         DX, SI
 	LEAQ         edge<>+64(SB), DX
 	NEGQ         SI
@@ -2483,6 +3914,1352 @@ skip1:
 	VMULPD       Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (AX)(BX*8)
 
+skip8:
+skip5:
+	CMPQ kind+0(FP), $+2
+	JNE  skip9
+	MOVQ dLen+16(FP), DX
+	XORL BX, BX
+	SUBQ $+8, DX
+	JLT  skip10
+
+loop11:
+	VMOVUPS      (AX)(BX*8), Z0
+	VMOVUPS      (CX)(BX*8), Z1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
+	VSUBPD       Z1, Z2, Z2
+	VMULPD       Z2, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(BX*8)
+	ADDQ         $+8, BX
+	SUBQ         $+8, DX
+	JGE          loop11
+
+skip10:
+	ADDQ         $+8, DX
+	JEQ          skip12
+	MOVQ         DX, SI
+	LEAQ         edge<>+64(SB), DX
+	NEGQ         SI
+	VMOVUPD      (DX)(SI*8), Z0
+	VPMOVQ2M     Z0, K1
+	VMOVUPD.Z    (AX)(BX*8), K1, Z0
+	VMOVUPD.Z    (CX)(BX*8), K1, Z1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
+	VSUBPD       Z1, Z2, Z2
+	VMULPD       Z2, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (AX)(BX*8)
+
+skip12:
+skip9:
+	VZEROUPPER
+	RET
+
+// func rowDotsAVX2F32(dst *float32, dstLen int, a *float32, aLen int, lda int, x *float32, xLen int, bias float32)
+// Requires: AVX, FMA3
+TEXT ·rowDotsAVX2F32(SB), NOSPLIT, $0-60
+	MOVQ         dst+0(FP), AX
+	MOVQ         dstLen+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         lda+32(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         x+40(FP), SI
+	VBROADCASTSS bias+56(FP), Y0
+	XORQ         DI, DI
+	SUBQ         $+1, CX
+	JLT          skip1
+
+loop2:
+	VXORPS Y1, Y1, Y1
+	MOVQ   xLen+48(FP), R8
+	XORL   R9, R9
+	SUBQ   $+8, R8
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (DX)(R9*4), Y2
+	VMOVUPS     (SI)(R9*4), Y3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+8, R9
+	SUBQ        $+8, R8
+	JGE         loop4
+
 skip3:
+	ADDQ        $+8, R8
+	JEQ         skip5
+	TESTQ       $+4, R8
+	JEQ         skip6
+	VMOVUPS     (DX)(R9*4), X2
+	VMOVUPS     (SI)(R9*4), X3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+4, R9
+
+skip6:
+	TESTQ       $+2, R8
+	JEQ         skip7
+	VMOVSD      (DX)(R9*4), X2
+	VMOVSD      (SI)(R9*4), X3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+2, R9
+
+skip7:
+	TESTQ       $+1, R8
+	JEQ         skip8
+	VMOVSS      (DX)(R9*4), X2
+	VMOVSS      (SI)(R9*4), X3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+1, R9
+
+skip8:
+skip5:
+	VEXTRACTF128 $0x01, Y1, X2
+	VADDPS       X2, X1, X1
+	VUNPCKHPD    X1, X1, X2
+	VADDPS       X2, X1, X1
+	VMOVSHDUP    X1, X2
+	VADDPS       X2, X1, X1
+	VADDPS       Y0, Y1, Y1
+	VMOVSS       X1, (AX)(DI*4)
+	ADDQ         BX, DX
+	INCQ         DI
+	SUBQ         $+1, CX
+	JGE          loop2
+
+skip1:
+	ADDQ $+1, CX
+	VZEROUPPER
+	RET
+
+// func rowDotsAVX2F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x *float64, xLen int, bias float64)
+// Requires: AVX, FMA3
+TEXT ·rowDotsAVX2F64(SB), NOSPLIT, $0-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         dstLen+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         lda+32(FP), BX
+	SHLQ         $0x03, BX
+	MOVQ         x+40(FP), SI
+	VBROADCASTSD bias+56(FP), Y0
+	XORQ         DI, DI
+	SUBQ         $+1, CX
+	JLT          skip1
+
+loop2:
+	VXORPS Y1, Y1, Y1
+	MOVQ   xLen+48(FP), R8
+	XORL   R9, R9
+	SUBQ   $+4, R8
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (DX)(R9*8), Y2
+	VMOVUPS     (SI)(R9*8), Y3
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $+4, R9
+	SUBQ        $+4, R8
+	JGE         loop4
+
+skip3:
+	ADDQ        $+4, R8
+	JEQ         skip5
+	TESTQ       $+2, R8
+	JEQ         skip6
+	VMOVUPS     (DX)(R9*8), X2
+	VMOVUPS     (SI)(R9*8), X3
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $+2, R9
+
+skip6:
+	TESTQ       $+1, R8
+	JEQ         skip7
+	VMOVSD      (DX)(R9*8), X2
+	VMOVSD      (SI)(R9*8), X3
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $+1, R9
+
+skip7:
+skip5:
+	VEXTRACTF128 $0x01, Y1, X2
+	VADDPD       X2, X1, X1
+	VUNPCKHPD    X1, X1, X2
+	VADDPD       X2, X1, X1
+	VADDPD       Y0, Y1, Y1
+	VMOVSD       X1, (AX)(DI*8)
+	ADDQ         BX, DX
+	INCQ         DI
+	SUBQ         $+1, CX
+	JGE          loop2
+
+skip1:
+	ADDQ $+1, CX
+	VZEROUPPER
+	RET
+
+// func rowDotsAVX512F32(dst *float32, dstLen int, a *float32, aLen int, lda int, x *float32, xLen int, bias float32)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·rowDotsAVX512F32(SB), NOSPLIT, $0-60
+	MOVQ         dst+0(FP), AX
+	MOVQ         dstLen+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         lda+32(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         x+40(FP), SI
+	VBROADCASTSS bias+56(FP), Z0
+	XORQ         DI, DI
+	SUBQ         $+1, CX
+	JLT          skip1
+
+loop2:
+	VXORPS Z1, Z1, Z1
+	MOVQ   xLen+48(FP), R8
+	XORL   R9, R9
+	SUBQ   $+16, R8
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (DX)(R9*4), Z2
+	VMOVUPS     (SI)(R9*4), Z3
+	VFMADD231PS Z3, Z2, Z1
+	ADDQ        $+16, R9
+	SUBQ        $+16, R8
+	JGE         loop4
+
+skip3:
+	ADDQ        $+16, R8
+	JEQ         skip5
+	MOVQ        R8, R10
+	LEAQ        edge<>+64(SB), R8
+	NEGQ        R10
+	VMOVUPS     (R8)(R10*4), Z2
+	VPMOVD2M    Z2, K1
+	VMOVUPS.Z   (DX)(R9*4), K1, Z2
+	VMOVUPS.Z   (SI)(R9*4), K1, Z3
+	VFMADD231PS Z3, Z2, Z1
+
+skip5:
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPS        Y2, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X2
+	VADDPS        X2, X1, X1
+	VUNPCKHPD     X1, X1, X2
+	VADDPS        X2, X1, X1
+	VMOVSHDUP     X1, X2
+	VADDPS        X2, X1, X1
+	VADDPS        Z0, Z1, Z1
+	VMOVSS        X1, (AX)(DI*4)
+	ADDQ          BX, DX
+	INCQ          DI
+	SUBQ          $+1, CX
+	JGE           loop2
+
+skip1:
+	ADDQ $+1, CX
+	VZEROUPPER
+	RET
+
+// func rowDotsAVX512F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x *float64, xLen int, bias float64)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·rowDotsAVX512F64(SB), NOSPLIT, $0-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         dstLen+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         lda+32(FP), BX
+	SHLQ         $0x03, BX
+	MOVQ         x+40(FP), SI
+	VBROADCASTSD bias+56(FP), Z0
+	XORQ         DI, DI
+	SUBQ         $+1, CX
+	JLT          skip1
+
+loop2:
+	VXORPS Z1, Z1, Z1
+	MOVQ   xLen+48(FP), R8
+	XORL   R9, R9
+	SUBQ   $+8, R8
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (DX)(R9*8), Z2
+	VMOVUPS     (SI)(R9*8), Z3
+	VFMADD231PD Z3, Z2, Z1
+	ADDQ        $+8, R9
+	SUBQ        $+8, R8
+	JGE         loop4
+
+skip3:
+	ADDQ        $+8, R8
+	JEQ         skip5
+	MOVQ        R8, R10
+	LEAQ        edge<>+64(SB), R8
+	NEGQ        R10
+	VMOVUPD     (R8)(R10*8), Z2
+	VPMOVQ2M    Z2, K1
+	VMOVUPD.Z   (DX)(R9*8), K1, Z2
+	VMOVUPD.Z   (SI)(R9*8), K1, Z3
+	VFMADD231PD Z3, Z2, Z1
+
+skip5:
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPD        Y2, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X2
+	VADDPD        X2, X1, X1
+	VUNPCKHPD     X1, X1, X2
+	VADDPD        X2, X1, X1
+	VADDPD        Z0, Z1, Z1
+	VMOVSD        X1, (AX)(DI*8)
+	ADDQ          BX, DX
+	INCQ          DI
+	SUBQ          $+1, CX
+	JGE           loop2
+
+skip1:
+	ADDQ $+1, CX
+	VZEROUPPER
+	RET
+
+// func headAVX2F32(kind int, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
+// Requires: AVX, FMA3
+TEXT ·headAVX2F32(SB), NOSPLIT, $0-112
+	MOVQ         residuals+80(FP), AX
+	MOVQ         pulls+96(FP), CX
+	MOVQ         pullsLen+104(FP), DX
+	MOVQ         y+24(FP), BX
+	MOVQ         ld+40(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         beta+56(FP), DI
+	VBROADCASTSS bias+72(FP), Y0
+	XORQ         R8, R8
+	SUBQ         $+1, DX
+	JLT          skip1
+
+loop2:
+	VXORPS Y1, Y1, Y1
+	MOVQ   betaLen+64(FP), R9
+	XORL   R10, R10
+	SUBQ   $+8, R9
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (BX)(R10*4), Y2
+	VMOVUPS     (DI)(R10*4), Y3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+8, R10
+	SUBQ        $+8, R9
+	JGE         loop4
+
+skip3:
+	ADDQ        $+8, R9
+	JEQ         skip5
+	TESTQ       $+4, R9
+	JEQ         skip6
+	VMOVUPS     (BX)(R10*4), X2
+	VMOVUPS     (DI)(R10*4), X3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+4, R10
+
+skip6:
+	TESTQ       $+2, R9
+	JEQ         skip7
+	VMOVSD      (BX)(R10*4), X2
+	VMOVSD      (DI)(R10*4), X3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+2, R10
+
+skip7:
+	TESTQ       $+1, R9
+	JEQ         skip8
+	VMOVSS      (BX)(R10*4), X2
+	VMOVSS      (DI)(R10*4), X3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $+1, R10
+
+skip8:
+skip5:
+	VEXTRACTF128 $0x01, Y1, X2
+	VADDPS       X2, X1, X1
+	VUNPCKHPD    X1, X1, X2
+	VADDPS       X2, X1, X1
+	VMOVSHDUP    X1, X2
+	VADDPS       X2, X1, X1
+	VADDPS       Y0, Y1, Y1
+	VSUBSS       (AX)(R8*4), X1, X1
+	VMOVSS       X1, (AX)(R8*4)
+	VMULSS       (CX)(R8*4), X1, X1
+	VMOVSS       X1, (CX)(R8*4)
+	ADDQ         SI, BX
+	INCQ         R8
+	SUBQ         $+1, DX
+	JGE          loop2
+
+skip1:
+	ADDQ $+1, DX
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), DX
+	MOVQ ld+40(FP), BX
+	SHLQ $0x02, BX
+	MOVQ beta+56(FP), SI
+	CMPQ kind+0(FP), $+0
+	JNE  skip9
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip10
+
+loop11:
+	VBROADCASTSS (CX), Y0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+8, R8
+	JLT          skip12
+
+loop13:
+	VMOVUPS (SI)(R9*4), Y1
+	VMULPS  Y1, Y0, Y1
+	VMOVUPS (DX)(R9*4), Y2
+	VXORPS  Y3, Y3, Y3
+	VCMPPS  $0x11, Y2, Y3, Y2
+	VANDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (AX)(R9*4)
+	ADDQ    $+8, R9
+	SUBQ    $+8, R8
+	JGE     loop13
+
+skip12:
+	ADDQ    $+8, R8
+	JEQ     skip14
+	TESTQ   $+4, R8
+	JEQ     skip15
+	VMOVUPS (SI)(R9*4), X1
+	VMULPS  Y1, Y0, Y1
+	VMOVUPS (DX)(R9*4), X2
+	VXORPS  Y3, Y3, Y3
+	VCMPPS  $0x11, Y2, Y3, Y2
+	VANDPS  Y2, Y1, Y1
+	VMOVUPS X1, (AX)(R9*4)
+	ADDQ    $+4, R9
+
+skip15:
+	TESTQ  $+2, R8
+	JEQ    skip16
+	VMOVSD (SI)(R9*4), X1
+	VMULPS Y1, Y0, Y1
+	VMOVSD (DX)(R9*4), X2
+	VXORPS Y3, Y3, Y3
+	VCMPPS $0x11, Y2, Y3, Y2
+	VANDPS Y2, Y1, Y1
+	VMOVSD X1, (AX)(R9*4)
+	ADDQ   $+2, R9
+
+skip16:
+	TESTQ  $+1, R8
+	JEQ    skip17
+	VMOVSS (SI)(R9*4), X1
+	VMULPS Y1, Y0, Y0
+	VMOVSS (DX)(R9*4), X1
+	VXORPS Y2, Y2, Y2
+	VCMPPS $0x11, Y1, Y2, Y1
+	VANDPS Y1, Y0, Y0
+	VMOVSS X0, (AX)(R9*4)
+	ADDQ   $+1, R9
+
+skip17:
+skip14:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+4, CX
+	SUBQ $+1, DI
+	JGE  loop11
+
+skip10:
+	ADDQ $+1, DI
+
+skip9:
+	CMPQ kind+0(FP), $+1
+	JNE  skip18
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip19
+
+loop20:
+	VBROADCASTSS (CX), Y0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+8, R8
+	JLT          skip21
+
+loop22:
+	VMOVUPS      (SI)(R9*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*4), Y2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VMULPS       Y2, Y2, Y2
+	VSUBPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (AX)(R9*4)
+	ADDQ         $+8, R9
+	SUBQ         $+8, R8
+	JGE          loop22
+
+skip21:
+	ADDQ         $+8, R8
+	JEQ          skip23
+	TESTQ        $+4, R8
+	JEQ          skip24
+	VMOVUPS      (SI)(R9*4), X1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*4), X2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VMULPS       Y2, Y2, Y2
+	VSUBPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      X1, (AX)(R9*4)
+	ADDQ         $+4, R9
+
+skip24:
+	TESTQ        $+2, R8
+	JEQ          skip25
+	VMOVSD       (SI)(R9*4), X1
+	VMULPS       Y1, Y0, Y1
+	VMOVSD       (DX)(R9*4), X2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VMULPS       Y2, Y2, Y2
+	VSUBPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVSD       X1, (AX)(R9*4)
+	ADDQ         $+2, R9
+
+skip25:
+	TESTQ        $+1, R8
+	JEQ          skip26
+	VMOVSS       (SI)(R9*4), X1
+	VMULPS       Y1, Y0, Y0
+	VMOVSS       (DX)(R9*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VMULPS       Y1, Y1, Y1
+	VSUBPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)(R9*4)
+	ADDQ         $+1, R9
+
+skip26:
+skip23:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+4, CX
+	SUBQ $+1, DI
+	JGE  loop20
+
+skip19:
+	ADDQ $+1, DI
+
+skip18:
+	CMPQ kind+0(FP), $+2
+	JNE  skip27
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip28
+
+loop29:
+	VBROADCASTSS (CX), Y0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+8, R8
+	JLT          skip30
+
+loop31:
+	VMOVUPS      (SI)(R9*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*4), Y2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (AX)(R9*4)
+	ADDQ         $+8, R9
+	SUBQ         $+8, R8
+	JGE          loop31
+
+skip30:
+	ADDQ         $+8, R8
+	JEQ          skip32
+	TESTQ        $+4, R8
+	JEQ          skip33
+	VMOVUPS      (SI)(R9*4), X1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*4), X2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      X1, (AX)(R9*4)
+	ADDQ         $+4, R9
+
+skip33:
+	TESTQ        $+2, R8
+	JEQ          skip34
+	VMOVSD       (SI)(R9*4), X1
+	VMULPS       Y1, Y0, Y1
+	VMOVSD       (DX)(R9*4), X2
+	VBROADCASTSS bits3f800000<>+0(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVSD       X1, (AX)(R9*4)
+	ADDQ         $+2, R9
+
+skip34:
+	TESTQ        $+1, R8
+	JEQ          skip35
+	VMOVSS       (SI)(R9*4), X1
+	VMULPS       Y1, Y0, Y0
+	VMOVSS       (DX)(R9*4), X1
+	VBROADCASTSS bits3f800000<>+0(SB), Y2
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)(R9*4)
+	ADDQ         $+1, R9
+
+skip35:
+skip32:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+4, CX
+	SUBQ $+1, DI
+	JGE  loop29
+
+skip28:
+	ADDQ $+1, DI
+
+skip27:
+	VZEROUPPER
+	RET
+
+// func headAVX2F64(kind int, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)
+// Requires: AVX, FMA3
+TEXT ·headAVX2F64(SB), NOSPLIT, $0-112
+	MOVQ         residuals+80(FP), AX
+	MOVQ         pulls+96(FP), CX
+	MOVQ         pullsLen+104(FP), DX
+	MOVQ         y+24(FP), BX
+	MOVQ         ld+40(FP), SI
+	SHLQ         $0x03, SI
+	MOVQ         beta+56(FP), DI
+	VBROADCASTSD bias+72(FP), Y0
+	XORQ         R8, R8
+	SUBQ         $+1, DX
+	JLT          skip1
+
+loop2:
+	VXORPS Y1, Y1, Y1
+	MOVQ   betaLen+64(FP), R9
+	XORL   R10, R10
+	SUBQ   $+4, R9
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (BX)(R10*8), Y2
+	VMOVUPS     (DI)(R10*8), Y3
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $+4, R10
+	SUBQ        $+4, R9
+	JGE         loop4
+
+skip3:
+	ADDQ        $+4, R9
+	JEQ         skip5
+	TESTQ       $+2, R9
+	JEQ         skip6
+	VMOVUPS     (BX)(R10*8), X2
+	VMOVUPS     (DI)(R10*8), X3
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $+2, R10
+
+skip6:
+	TESTQ       $+1, R9
+	JEQ         skip7
+	VMOVSD      (BX)(R10*8), X2
+	VMOVSD      (DI)(R10*8), X3
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $+1, R10
+
+skip7:
+skip5:
+	VEXTRACTF128 $0x01, Y1, X2
+	VADDPD       X2, X1, X1
+	VUNPCKHPD    X1, X1, X2
+	VADDPD       X2, X1, X1
+	VADDPD       Y0, Y1, Y1
+	VSUBSD       (AX)(R8*8), X1, X1
+	VMOVSD       X1, (AX)(R8*8)
+	VMULSD       (CX)(R8*8), X1, X1
+	VMOVSD       X1, (CX)(R8*8)
+	ADDQ         SI, BX
+	INCQ         R8
+	SUBQ         $+1, DX
+	JGE          loop2
+
+skip1:
+	ADDQ $+1, DX
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), DX
+	MOVQ ld+40(FP), BX
+	SHLQ $0x03, BX
+	MOVQ beta+56(FP), SI
+	CMPQ kind+0(FP), $+0
+	JNE  skip8
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip9
+
+loop10:
+	VBROADCASTSD (CX), Y0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+4, R8
+	JLT          skip11
+
+loop12:
+	VMOVUPS (SI)(R9*8), Y1
+	VMULPD  Y1, Y0, Y1
+	VMOVUPS (DX)(R9*8), Y2
+	VXORPS  Y3, Y3, Y3
+	VCMPPD  $0x11, Y2, Y3, Y2
+	VANDPD  Y2, Y1, Y1
+	VMOVUPS Y1, (AX)(R9*8)
+	ADDQ    $+4, R9
+	SUBQ    $+4, R8
+	JGE     loop12
+
+skip11:
+	ADDQ    $+4, R8
+	JEQ     skip13
+	TESTQ   $+2, R8
+	JEQ     skip14
+	VMOVUPS (SI)(R9*8), X1
+	VMULPD  Y1, Y0, Y1
+	VMOVUPS (DX)(R9*8), X2
+	VXORPS  Y3, Y3, Y3
+	VCMPPD  $0x11, Y2, Y3, Y2
+	VANDPD  Y2, Y1, Y1
+	VMOVUPS X1, (AX)(R9*8)
+	ADDQ    $+2, R9
+
+skip14:
+	TESTQ  $+1, R8
+	JEQ    skip15
+	VMOVSD (SI)(R9*8), X1
+	VMULPD Y1, Y0, Y0
+	VMOVSD (DX)(R9*8), X1
+	VXORPS Y2, Y2, Y2
+	VCMPPD $0x11, Y1, Y2, Y1
+	VANDPD Y1, Y0, Y0
+	VMOVSD X0, (AX)(R9*8)
+	ADDQ   $+1, R9
+
+skip15:
+skip13:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+8, CX
+	SUBQ $+1, DI
+	JGE  loop10
+
+skip9:
+	ADDQ $+1, DI
+
+skip8:
+	CMPQ kind+0(FP), $+1
+	JNE  skip16
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip17
+
+loop18:
+	VBROADCASTSD (CX), Y0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+4, R8
+	JLT          skip19
+
+loop20:
+	VMOVUPS      (SI)(R9*8), Y1
+	VMULPD       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*8), Y2
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
+	VMULPD       Y2, Y2, Y2
+	VSUBPD       Y2, Y3, Y2
+	VMULPD       Y2, Y1, Y1
+	VMOVUPS      Y1, (AX)(R9*8)
+	ADDQ         $+4, R9
+	SUBQ         $+4, R8
+	JGE          loop20
+
+skip19:
+	ADDQ         $+4, R8
+	JEQ          skip21
+	TESTQ        $+2, R8
+	JEQ          skip22
+	VMOVUPS      (SI)(R9*8), X1
+	VMULPD       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*8), X2
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
+	VMULPD       Y2, Y2, Y2
+	VSUBPD       Y2, Y3, Y2
+	VMULPD       Y2, Y1, Y1
+	VMOVUPS      X1, (AX)(R9*8)
+	ADDQ         $+2, R9
+
+skip22:
+	TESTQ        $+1, R8
+	JEQ          skip23
+	VMOVSD       (SI)(R9*8), X1
+	VMULPD       Y1, Y0, Y0
+	VMOVSD       (DX)(R9*8), X1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VMULPD       Y1, Y1, Y1
+	VSUBPD       Y1, Y2, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(R9*8)
+	ADDQ         $+1, R9
+
+skip23:
+skip21:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+8, CX
+	SUBQ $+1, DI
+	JGE  loop18
+
+skip17:
+	ADDQ $+1, DI
+
+skip16:
+	CMPQ kind+0(FP), $+2
+	JNE  skip24
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip25
+
+loop26:
+	VBROADCASTSD (CX), Y0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+4, R8
+	JLT          skip27
+
+loop28:
+	VMOVUPS      (SI)(R9*8), Y1
+	VMULPD       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*8), Y2
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
+	VSUBPD       Y2, Y3, Y3
+	VMULPD       Y3, Y2, Y2
+	VMULPD       Y2, Y1, Y1
+	VMOVUPS      Y1, (AX)(R9*8)
+	ADDQ         $+4, R9
+	SUBQ         $+4, R8
+	JGE          loop28
+
+skip27:
+	ADDQ         $+4, R8
+	JEQ          skip29
+	TESTQ        $+2, R8
+	JEQ          skip30
+	VMOVUPS      (SI)(R9*8), X1
+	VMULPD       Y1, Y0, Y1
+	VMOVUPS      (DX)(R9*8), X2
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y3
+	VSUBPD       Y2, Y3, Y3
+	VMULPD       Y3, Y2, Y2
+	VMULPD       Y2, Y1, Y1
+	VMOVUPS      X1, (AX)(R9*8)
+	ADDQ         $+2, R9
+
+skip30:
+	TESTQ        $+1, R8
+	JEQ          skip31
+	VMOVSD       (SI)(R9*8), X1
+	VMULPD       Y1, Y0, Y0
+	VMOVSD       (DX)(R9*8), X1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y2
+	VSUBPD       Y1, Y2, Y2
+	VMULPD       Y2, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVSD       X0, (AX)(R9*8)
+	ADDQ         $+1, R9
+
+skip31:
+skip29:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+8, CX
+	SUBQ $+1, DI
+	JGE  loop26
+
+skip25:
+	ADDQ $+1, DI
+
+skip24:
+	VZEROUPPER
+	RET
+
+// func headAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·headAVX512F32(SB), NOSPLIT, $0-112
+	MOVQ         residuals+80(FP), AX
+	MOVQ         pulls+96(FP), CX
+	MOVQ         pullsLen+104(FP), DX
+	MOVQ         y+24(FP), BX
+	MOVQ         ld+40(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         beta+56(FP), DI
+	VBROADCASTSS bias+72(FP), Z0
+	XORQ         R8, R8
+	SUBQ         $+1, DX
+	JLT          skip1
+
+loop2:
+	VXORPS Z1, Z1, Z1
+	MOVQ   betaLen+64(FP), R9
+	XORL   R10, R10
+	SUBQ   $+16, R9
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (BX)(R10*4), Z2
+	VMOVUPS     (DI)(R10*4), Z3
+	VFMADD231PS Z3, Z2, Z1
+	ADDQ        $+16, R10
+	SUBQ        $+16, R9
+	JGE         loop4
+
+skip3:
+	ADDQ        $+16, R9
+	JEQ         skip5
+	MOVQ        R9, R11
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        R11
+	VMOVUPS     (R9)(R11*4), Z2
+	VPMOVD2M    Z2, K1
+	VMOVUPS.Z   (BX)(R10*4), K1, Z2
+	VMOVUPS.Z   (DI)(R10*4), K1, Z3
+	VFMADD231PS Z3, Z2, Z1
+
+skip5:
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPS        Y2, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X2
+	VADDPS        X2, X1, X1
+	VUNPCKHPD     X1, X1, X2
+	VADDPS        X2, X1, X1
+	VMOVSHDUP     X1, X2
+	VADDPS        X2, X1, X1
+	VADDPS        Z0, Z1, Z1
+	VSUBSS        (AX)(R8*4), X1, X1
+	VMOVSS        X1, (AX)(R8*4)
+	VMULSS        (CX)(R8*4), X1, X1
+	VMOVSS        X1, (CX)(R8*4)
+	ADDQ          SI, BX
+	INCQ          R8
+	SUBQ          $+1, DX
+	JGE           loop2
+
+skip1:
+	ADDQ $+1, DX
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), DX
+	MOVQ ld+40(FP), BX
+	SHLQ $0x02, BX
+	MOVQ beta+56(FP), SI
+	CMPQ kind+0(FP), $+0
+	JNE  skip6
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip7
+
+loop8:
+	VBROADCASTSS (CX), Z0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+16, R8
+	JLT          skip9
+
+loop10:
+	VMOVUPS   (SI)(R9*4), Z1
+	VMULPS    Z1, Z0, Z1
+	VMOVUPS   (DX)(R9*4), Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPS    $0x11, Z2, Z3, K1
+	VMOVAPS.Z Z1, K1, Z1
+	VMOVUPS   Z1, (AX)(R9*4)
+	ADDQ      $+16, R9
+	SUBQ      $+16, R8
+	JGE       loop10
+
+skip9:
+	ADDQ      $+16, R8
+	JEQ       skip11
+	MOVQ      R8, R10
+	LEAQ      edge<>+64(SB), R8
+	NEGQ      R10
+	VMOVUPS   (R8)(R10*4), Z1
+	VPMOVD2M  Z1, K1
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS.Z (DX)(R9*4), K1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x11, Z1, Z2, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VMOVUPS   Z0, K1, (AX)(R9*4)
+
+skip11:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+4, CX
+	SUBQ $+1, DI
+	JGE  loop8
+
+skip7:
+	ADDQ $+1, DI
+
+skip6:
+	CMPQ kind+0(FP), $+1
+	JNE  skip12
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip13
+
+loop14:
+	VBROADCASTSS (CX), Z0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+16, R8
+	JLT          skip15
+
+loop16:
+	VMOVUPS      (SI)(R9*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VMOVUPS      (DX)(R9*4), Z2
+	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VMULPS       Z2, Z2, Z2
+	VSUBPS       Z2, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS      Z1, (AX)(R9*4)
+	ADDQ         $+16, R9
+	SUBQ         $+16, R8
+	JGE          loop16
+
+skip15:
+	ADDQ         $+16, R8
+	JEQ          skip17
+	MOVQ         R8, R10
+	LEAQ         edge<>+64(SB), R8
+	NEGQ         R10
+	VMOVUPS      (R8)(R10*4), Z1
+	VPMOVD2M     Z1, K1
+	VMOVUPS.Z    (SI)(R9*4), K1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS.Z    (DX)(R9*4), K1, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VMULPS       Z1, Z1, Z1
+	VSUBPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(R9*4)
+
+skip17:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+4, CX
+	SUBQ $+1, DI
+	JGE  loop14
+
+skip13:
+	ADDQ $+1, DI
+
+skip12:
+	CMPQ kind+0(FP), $+2
+	JNE  skip18
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip19
+
+loop20:
+	VBROADCASTSS (CX), Z0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+16, R8
+	JLT          skip21
+
+loop22:
+	VMOVUPS      (SI)(R9*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VMOVUPS      (DX)(R9*4), Z2
+	VBROADCASTSS bits3f800000<>+0(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS      Z1, (AX)(R9*4)
+	ADDQ         $+16, R9
+	SUBQ         $+16, R8
+	JGE          loop22
+
+skip21:
+	ADDQ         $+16, R8
+	JEQ          skip23
+	MOVQ         R8, R10
+	LEAQ         edge<>+64(SB), R8
+	NEGQ         R10
+	VMOVUPS      (R8)(R10*4), Z1
+	VPMOVD2M     Z1, K1
+	VMOVUPS.Z    (SI)(R9*4), K1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS.Z    (DX)(R9*4), K1, Z1
+	VBROADCASTSS bits3f800000<>+0(SB), Z2
+	VSUBPS       Z1, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(R9*4)
+
+skip23:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+4, CX
+	SUBQ $+1, DI
+	JGE  loop20
+
+skip19:
+	ADDQ $+1, DI
+
+skip18:
+	VZEROUPPER
+	RET
+
+// func headAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·headAVX512F64(SB), NOSPLIT, $0-112
+	MOVQ         residuals+80(FP), AX
+	MOVQ         pulls+96(FP), CX
+	MOVQ         pullsLen+104(FP), DX
+	MOVQ         y+24(FP), BX
+	MOVQ         ld+40(FP), SI
+	SHLQ         $0x03, SI
+	MOVQ         beta+56(FP), DI
+	VBROADCASTSD bias+72(FP), Z0
+	XORQ         R8, R8
+	SUBQ         $+1, DX
+	JLT          skip1
+
+loop2:
+	VXORPS Z1, Z1, Z1
+	MOVQ   betaLen+64(FP), R9
+	XORL   R10, R10
+	SUBQ   $+8, R9
+	JLT    skip3
+
+loop4:
+	VMOVUPS     (BX)(R10*8), Z2
+	VMOVUPS     (DI)(R10*8), Z3
+	VFMADD231PD Z3, Z2, Z1
+	ADDQ        $+8, R10
+	SUBQ        $+8, R9
+	JGE         loop4
+
+skip3:
+	ADDQ        $+8, R9
+	JEQ         skip5
+	MOVQ        R9, R11
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        R11
+	VMOVUPD     (R9)(R11*8), Z2
+	VPMOVQ2M    Z2, K1
+	VMOVUPD.Z   (BX)(R10*8), K1, Z2
+	VMOVUPD.Z   (DI)(R10*8), K1, Z3
+	VFMADD231PD Z3, Z2, Z1
+
+skip5:
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPD        Y2, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X2
+	VADDPD        X2, X1, X1
+	VUNPCKHPD     X1, X1, X2
+	VADDPD        X2, X1, X1
+	VADDPD        Z0, Z1, Z1
+	VSUBSD        (AX)(R8*8), X1, X1
+	VMOVSD        X1, (AX)(R8*8)
+	VMULSD        (CX)(R8*8), X1, X1
+	VMOVSD        X1, (CX)(R8*8)
+	ADDQ          SI, BX
+	INCQ          R8
+	SUBQ          $+1, DX
+	JGE           loop2
+
+skip1:
+	ADDQ $+1, DX
+	MOVQ d+8(FP), AX
+	MOVQ y+24(FP), DX
+	MOVQ ld+40(FP), BX
+	SHLQ $0x03, BX
+	MOVQ beta+56(FP), SI
+	CMPQ kind+0(FP), $+0
+	JNE  skip6
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip7
+
+loop8:
+	VBROADCASTSD (CX), Z0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+8, R8
+	JLT          skip9
+
+loop10:
+	VMOVUPS   (SI)(R9*8), Z1
+	VMULPD    Z1, Z0, Z1
+	VMOVUPS   (DX)(R9*8), Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPD    $0x11, Z2, Z3, K1
+	VMOVAPD.Z Z1, K1, Z1
+	VMOVUPS   Z1, (AX)(R9*8)
+	ADDQ      $+8, R9
+	SUBQ      $+8, R8
+	JGE       loop10
+
+skip9:
+	ADDQ      $+8, R8
+	JEQ       skip11
+	MOVQ      R8, R10
+	LEAQ      edge<>+64(SB), R8
+	NEGQ      R10
+	VMOVUPD   (R8)(R10*8), Z1
+	VPMOVQ2M  Z1, K1
+	VMOVUPD.Z (SI)(R9*8), K1, Z1
+	VMULPD    Z1, Z0, Z0
+	VMOVUPD.Z (DX)(R9*8), K1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPD    $0x11, Z1, Z2, K2
+	VMOVAPD.Z Z0, K2, Z0
+	VMOVUPD   Z0, K1, (AX)(R9*8)
+
+skip11:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+8, CX
+	SUBQ $+1, DI
+	JGE  loop8
+
+skip7:
+	ADDQ $+1, DI
+
+skip6:
+	CMPQ kind+0(FP), $+1
+	JNE  skip12
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip13
+
+loop14:
+	VBROADCASTSD (CX), Z0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+8, R8
+	JLT          skip15
+
+loop16:
+	VMOVUPS      (SI)(R9*8), Z1
+	VMULPD       Z1, Z0, Z1
+	VMOVUPS      (DX)(R9*8), Z2
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z3
+	VMULPD       Z2, Z2, Z2
+	VSUBPD       Z2, Z3, Z2
+	VMULPD       Z2, Z1, Z1
+	VMOVUPS      Z1, (AX)(R9*8)
+	ADDQ         $+8, R9
+	SUBQ         $+8, R8
+	JGE          loop16
+
+skip15:
+	ADDQ         $+8, R8
+	JEQ          skip17
+	MOVQ         R8, R10
+	LEAQ         edge<>+64(SB), R8
+	NEGQ         R10
+	VMOVUPD      (R8)(R10*8), Z1
+	VPMOVQ2M     Z1, K1
+	VMOVUPD.Z    (SI)(R9*8), K1, Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPD.Z    (DX)(R9*8), K1, Z1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
+	VMULPD       Z1, Z1, Z1
+	VSUBPD       Z1, Z2, Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (AX)(R9*8)
+
+skip17:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+8, CX
+	SUBQ $+1, DI
+	JGE  loop14
+
+skip13:
+	ADDQ $+1, DI
+
+skip12:
+	CMPQ kind+0(FP), $+2
+	JNE  skip18
+	MOVQ pullsLen+104(FP), DI
+	SUBQ $+1, DI
+	JLT  skip19
+
+loop20:
+	VBROADCASTSD (CX), Z0
+	MOVQ         width+48(FP), R8
+	XORL         R9, R9
+	SUBQ         $+8, R8
+	JLT          skip21
+
+loop22:
+	VMOVUPS      (SI)(R9*8), Z1
+	VMULPD       Z1, Z0, Z1
+	VMOVUPS      (DX)(R9*8), Z2
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z3
+	VSUBPD       Z2, Z3, Z3
+	VMULPD       Z3, Z2, Z2
+	VMULPD       Z2, Z1, Z1
+	VMOVUPS      Z1, (AX)(R9*8)
+	ADDQ         $+8, R9
+	SUBQ         $+8, R8
+	JGE          loop22
+
+skip21:
+	ADDQ         $+8, R8
+	JEQ          skip23
+	MOVQ         R8, R10
+	LEAQ         edge<>+64(SB), R8
+	NEGQ         R10
+	VMOVUPD      (R8)(R10*8), Z1
+	VPMOVQ2M     Z1, K1
+	VMOVUPD.Z    (SI)(R9*8), K1, Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPD.Z    (DX)(R9*8), K1, Z1
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z2
+	VSUBPD       Z1, Z2, Z2
+	VMULPD       Z2, Z1, Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPD      Z0, K1, (AX)(R9*8)
+
+skip23:
+	ADDQ BX, AX
+	ADDQ BX, DX
+	ADDQ $+8, CX
+	SUBQ $+1, DI
+	JGE  loop20
+
+skip19:
+	ADDQ $+1, DI
+
+skip18:
 	VZEROUPPER
 	RET

@@ -16,26 +16,22 @@ func addMoments(first, second, absolute, x, mean []float64, share float64) {
 	addMomentsGo(first, second, absolute, x, mean, share)
 }
 
-func relu[T Float](x []T) {
-	reluGo(x)
+func softmax[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+	softmaxGo(dst, z, ld, classes, weights, tops, totals)
 }
 
-func sigmoid[T Float](x []T) {
-	sigmoidGo(x)
+func activate[T Float](kind int, x []T) {
+	activateGo(kind, x)
 }
 
-func tanh[T Float](x []T) {
-	tanhGo(x)
+func slope[T Float](kind int, d, y []T) {
+	slopeGo(kind, d, y)
 }
 
-func reluSlope[T Float](d, y []T) {
-	reluSlopeGo(d, y)
+func rowDots[T Float](dst, a []T, lda int, x []T, bias T) {
+	rowDotsGo(dst, a, lda, x, bias)
 }
 
-func sigmoidSlope[T Float](d, y []T) {
-	sigmoidSlopeGo(d, y)
-}
-
-func tanhSlope[T Float](d, y []T) {
-	tanhSlopeGo(d, y)
+func head[T Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+	headGo(kind, d, y, ld, width, beta, bias, residuals, pulls)
 }

@@ -12,26 +12,52 @@ func TestActivations(t *testing.T) {
 }
 
 func testActivations[T Float](t *testing.T) {
-	for _, c := range []struct {
-		apply  func(x []T)
-		slope  func(d, y []T)
-		limits [2]T
-	}{
-		{ReLU[T], ReLUSlope[T], [2]T{0, 1e30}},
-		{Sigmoid[T], SigmoidSlope[T], [2]T{0, 1}},
-		{Tanh[T], TanhSlope[T], [2]T{-1, 1}},
-	} {
-		checkElementwise(t, 2, func(v [][]T) {
+	for a, limits := range map[Activation][2]T{ReLU: {0, 1e30}, Sigmoid: {0, 1}, Tanh: {-1, 1}} {
+		checkElementwise(t, 3, func(v [][]T) {
 			for i := range v[1] {
-				v[1][i] -= 1.25
+				v[1][i], v[2][i] = v[1][i]-1.25, 30*(v[2][i]-1.25)
 			}
-			c.apply(v[1])
-			c.slope(v[0], v[1])
+			Activate(a, v[1])
+			Activate(a, v[2])
+			Slope(a, v[0], v[1])
 		})
 		x := []T{-1e30, 1e30, T(math.NaN())}
-		if c.apply(x); !near(x[0], c.limits[0], 1e-17) || !near(x[1], c.limits[1], 1e-17) || x[2] == x[2] {
-			t.Errorf("got %v, want %v and NaN", x, c.limits)
+		if Activate(a, x); !near(x[0], limits[0], 1e-17) || !near(x[1], limits[1], 1e-17) || x[2] == x[2] {
+			t.Errorf("got %v, want %v and NaN", x, limits)
 		}
+	}
+}
+
+func TestRowKernels(t *testing.T) { eachVariant(t, testRowKernels[float32], testRowKernels[float64]) }
+
+// The first two slices end in matrices of three rows, and the others begin with a number for each row.
+func testRowKernels[T Float](t *testing.T) {
+	check := func(run func(a, b []T, ld int, v [][]T)) {
+		t.Helper()
+		checkTwin(t, 5, func(v [][]T) {
+			if n := len(v[0]); n >= 6 {
+				run(v[0][n%3:], v[1][n%3:], n/3, v[2:])
+			}
+		})
+	}
+	check(func(a, b []T, ld int, v [][]T) { RowDots(v[0][:3], a, ld, b[:ld], 0.5) })
+	check(func(dst, z []T, ld int, v [][]T) {
+		for i := range z {
+			z[i] = 64 * (z[i] - 9)
+		}
+		Softmax(dst, z, ld, ld, v[0][:3], v[1], v[2])
+	})
+	for _, a := range []Activation{ReLU, Tanh, Sigmoid} {
+		check(func(d, y []T, ld int, v [][]T) {
+			beta := v[0][len(v[0])-ld:]
+			for j := range beta {
+				beta[j] /= T(8 * ld)
+			}
+			for i := range y {
+				y[i] -= 1
+			}
+			Head(a, d, y, ld, ld, ld-1, beta, v[1], v[2][:3])
+		})
 	}
 }
 

@@ -1,6 +1,12 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
+import (
+	"math"
+	"slices"
+
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+)
 
 func init() {
 	const gathering = "ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64)"
@@ -8,40 +14,147 @@ func init() {
 		kernel{"gatherNarrow", "func(dst []float32, " + gathering, gather(4)},
 		kernel{"gatherWide", "func(dst []float64, " + gathering, gather(8)},
 		kernel{"addMoments", "func(first, second, absolute, x, mean []float64, share float64)", addMoments},
-		kernel{"relu", "func(x []T)", activation(func(m *machine, x vector) vector { return m.max(m.zero(), x) })},
-		kernel{"sigmoid", "func(x []T)", activation(func(m *machine, x vector) vector { return m.logistic(1, m.sub(m.zero(), x)) })},
-		kernel{"tanh", "func(x []T)", activation(func(m *machine, x vector) vector {
-			return m.sub(m.constant(1), m.logistic(2, m.add(x, x)))
-		})},
-		kernel{"reluSlope", "func(d, y []T)", slope(func(m *machine, d, y vector) vector {
-			return m.keep(m.compare(m.zero(), less, y), d)
-		})},
-		kernel{"sigmoidSlope", "func(d, y []T)", slope(func(m *machine, d, y vector) vector {
-			return m.mul(d, m.mul(y, m.sub(m.constant(1), y)))
-		})},
-		kernel{"tanhSlope", "func(d, y []T)", slope(func(m *machine, d, y vector) vector {
-			return m.mul(d, m.sub(m.constant(1), m.mul(y, y)))
-		})},
+		kernel{"softmax", "func(dst, z []T, ld, classes int, weights, tops, totals []T)", softmax},
+		kernel{"activate", "func(kind int, x []T)", activate},
+		kernel{"slope", "func(kind int, d, y []T)", slope},
+		kernel{"rowDots", "func(dst, a []T, lda int, x []T, bias T)", rowDots},
+		kernel{"head", "func(kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T)", head},
 	)
 }
 
-// logistic is top/(1 + eˣ), which never becomes subnormal.
-func (m *machine) logistic(top float64, x vector) vector {
-	return m.div(m.constant(top), m.add(m.exp(m.min(m.constant(40), x)), m.constant(1)))
+// An activation is a function and, in terms of its value, its slope times d.
+type activation struct {
+	value func(m *machine, x vector) vector
+	slope func(m *machine, d, y vector) vector
 }
 
-func activation(f func(m *machine, x vector) vector) func(*machine) {
-	return func(m *machine) {
-		x := m.integer("x")
-		m.each(m.length("x"), 1, func(s span) { s.store(x, f(m, s.load(x))) })
+// These are in the order of the constants in package simd: ReLU, tanh, sigmoid.
+var activations = []activation{
+	{
+		func(m *machine, x vector) vector { return m.max(m.zero(), x) },
+		func(m *machine, d, y vector) vector { return m.keep(m.compare(m.zero(), less, y), d) },
+	},
+	{
+		func(m *machine, x vector) vector {
+			above, below := m.expRatio(2, x)
+			return m.div(m.sub(above, below), m.add(above, below))
+		},
+		func(m *machine, d, y vector) vector { return m.mul(d, m.sub(m.constant(1), m.mul(y, y))) },
+	},
+	{
+		func(m *machine, x vector) vector {
+			above, below := m.expRatio(1, x)
+			return m.div(above, m.add(above, below))
+		},
+		func(m *machine, d, y vector) vector { return m.mul(d, m.mul(y, m.sub(m.constant(1), y))) },
+	},
+}
+
+// withActivation runs body for the activation that the parameter kind names.
+func (m *machine) withActivation(body func(activation)) {
+	for kind, a := range activations {
+		m.CMPQ(m.address("kind"), imm(kind))
+		m.unless(m.JNE, func() { body(a) })
 	}
 }
 
-func slope(f func(m *machine, d, y vector) vector) func(*machine) {
-	return func(m *machine) {
-		d, y := m.integer("d"), m.integer("y")
-		m.each(m.length("d"), 1, func(s span) { s.store(d, f(m, s.load(d), s.load(y))) })
+// expRatio returns exp(rate·x) as a fraction, by Padé's approximation, so that
+// it shares its division with the caller's. It is kept within e^±40.
+func (m *machine) expRatio(rate float64, x vector) (above, below vector) {
+	const limit = 58
+	fraction, bias := m.layout()
+	u := m.min(m.constant(limit), m.max(m.constant(-limit), m.mul(x, m.literal(rate*math.Log2E))))
+
+	// Adding the shifter rounds to an integer k, and leaves 2ᵏ's exponent in the low bits.
+	shifter := m.literal(math.Ldexp(1.5, fraction) + bias)
+	shifted := m.add(u, shifter)
+	r := m.sub(u, m.sub(shifted, shifter))
+
+	// 2ʳ ≈ p(r)/p(−r).
+	var terms [2][]float64
+	for i, degree, c := 0, pick(m, 3, 5), 1.0; i <= degree; i++ {
+		terms[i%2] = append(terms[i%2], c)
+		c = c * math.Ln2 * float64(degree-i) / float64((i+1)*(2*degree-i))
 	}
+	square := m.mul(r, r)
+	odd, even := m.mul(r, m.polynomial(square, terms[1])), m.polynomial(square, terms[0])
+	below = m.sub(even, odd)
+	return m.mul(m.add(even, odd), m.value("VPSLL#", operand.U8(fraction), shifted)), below
+}
+
+func activate(m *machine) {
+	const copies = 3
+	x := m.integer("x")
+	m.withActivation(func(a activation) {
+		var starts []int
+		m.each(m.length("x"), copies, func(s span) {
+			starts = append(starts[:s.slot], len(m.function().Nodes))
+			if s.store(x, a.value(m, s.load(x))); s.slot == copies-1 {
+				m.interleave(starts)
+			}
+		})
+	})
+}
+
+func (m *machine) function() *ir.Function {
+	f, _ := m.Result() // errors are reported once the file is complete
+	return f.Functions()[len(f.Functions())-1]
+}
+
+// interleave shuffles together the last runs of instructions, which begin at starts and are
+// alike and independent. A long chain then fills the CPU's window with work that can proceed.
+func (m *machine) interleave(starts []int) {
+	nodes := m.function().Nodes[starts[0]:]
+	runs, length := slices.Clone(nodes), len(nodes)/len(starts)
+	for i := range nodes {
+		nodes[i] = runs[i%len(starts)*length+i/len(starts)]
+	}
+}
+
+func slope(m *machine) {
+	d, y := m.integer("d"), m.integer("y")
+	m.withActivation(func(a activation) {
+		m.each(m.length("d"), 1, func(s span) { s.store(d, a.slope(m, s.load(d), s.load(y))) })
+	})
+}
+
+// eachDot runs body on the dot product of x with each of n rows of a, plus the parameter bias.
+func (m *machine) eachDot(n integer, a, lda, x string, body func(r integer, dot vector)) {
+	row, stride, factors, bias, r := m.integer(a), m.stride(lda), m.integer(x), m.scalar("bias"), m.GP64()
+	m.XORQ(r, r)
+	m.countDown(n, 1, func() {
+		sum := m.zero()
+		m.each(m.length(x), 1, func(s span) { m.addProduct(sum, s.load(row), s.load(factors)) })
+		body(r, m.add(m.sum(sum), bias))
+		m.ADDQ(stride, row)
+		m.INCQ(r)
+	})
+}
+
+func rowDots(m *machine) {
+	dst := m.integer("dst")
+	m.eachDot(m.length("dst"), "a", "lda", "x", func(r integer, dot vector) { m.op("VMOVS?", dot.AsX(), m.element(dst, r)) })
+}
+
+func head(m *machine) {
+	residuals, pulls := m.integer("residuals"), m.integer("pulls")
+	m.eachDot(m.length("pulls"), "y", "ld", "beta", func(r integer, dot vector) {
+		v := dot.AsX()
+		m.op("VSUBS?", m.element(residuals, r), v, v)
+		m.op("VMOVS?", v, m.element(residuals, r))
+		m.op("VMULS?", m.element(pulls, r), v, v)
+		m.op("VMOVS?", v, m.element(pulls, r))
+	})
+	d, y, ld, beta := m.integer("d"), m.integer("y"), m.stride("ld"), m.integer("beta")
+	m.withActivation(func(a activation) {
+		m.countDown(m.length("pulls"), 1, func() {
+			pull := m.broadcast(at(pulls, 0))
+			m.each(m.integer("width"), 1, func(s span) { s.store(d, a.slope(m, m.mul(pull, s.load(beta)), s.load(y))) })
+			m.ADDQ(ld, d)
+			m.ADDQ(ld, y)
+			m.ADDQ(imm(m.size), pulls)
+		})
+	})
 }
 
 // gather scales rows into elements of the given size, and prefetches a later row as it goes.
@@ -80,6 +193,32 @@ func gather(size int) func(*machine) {
 			m.INCQ(r)
 		})
 	}
+}
+
+// softmax goes over the rows twice, since two short chains overlap better than one long one.
+func softmax(m *machine) {
+	ld := m.stride("ld")
+	dst, z, tops := m.integer("dst"), m.integer("z"), m.integer("tops")
+	m.countDown(m.length("weights"), 1, func() {
+		top, k := m.broadcast(at(z, 0)), m.integer("classes")
+		m.repeat(k, func() { m.op("VMAXP?", m.broadcast(m.element(z, k).Offset(-m.size)), top, top) })
+		m.op("VMOVS?", top.AsX(), at(tops, 0))
+		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.exp(m.max(m.constant(-40), m.sub(s.load(z), top)))) })
+		m.ADDQ(ld, z)
+		m.ADDQ(ld, dst)
+		m.ADDQ(imm(m.size), tops)
+	})
+	dst, weights, totals := m.integer("dst"), m.integer("weights"), m.integer("totals")
+	m.countDown(m.length("weights"), 1, func() {
+		total := m.zero()
+		m.each(m.integer("classes"), 1, func(s span) { m.op("VADDP?", s.load(dst), total, total) })
+		m.op("VMOVS?", m.sum(total).AsX(), at(totals, 0))
+		share := m.div(m.broadcast(at(weights, 0)), m.value("VBROADCASTS?", total.AsX()))
+		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.mul(share, s.load(dst))) })
+		m.ADDQ(ld, dst)
+		m.ADDQ(imm(m.size), weights)
+		m.ADDQ(imm(m.size), totals)
+	})
 }
 
 func addMoments(m *machine) {
