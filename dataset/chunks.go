@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"sync"
 
@@ -48,6 +50,9 @@ func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {
 		case o.Cluster != nil:
 			return errors.New("dataset: Options.Cluster is for Open and Read, not for chunks")
 		case o.Schema == nil:
+			if info, err := os.Stat(s.path); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
+				return fmt.Errorf("dataset: %s can be read only once, so its chunks need Options.Schema", s.path)
+			}
 			err = s.with(&o, func(r *reader) (err error) {
 				classes, err = survey(r)
 				o = o.following(r)

@@ -45,8 +45,7 @@ type Options struct {
 	// together, on the same file, and get the same schema or the same error.
 	Cluster sgd.Cluster
 
-	// The rest is found from the file's first lines unless it is set.
-
+	// The layout is found from the file's first lines, unless it is set here.
 	Format    Format
 	Separator rune // between a table's fields; ' ' is any run of spaces and tabs
 	Decimal   rune // '.' or ','

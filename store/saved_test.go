@@ -7,6 +7,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -104,14 +105,59 @@ func TestSavedFiles(t *testing.T) {
 				t.Errorf("the saved model predicts %v, want %v", got, want)
 			}
 
-			copied, first := filepath.Join(t.TempDir(), "run"), -1
-			must(0, os.WriteFile(copied, must(os.ReadFile(checkpointPath)), 0o666))
-			if model, err = fit(sgd.Settings{Checkpoint: &store.Checkpoint{Path: copied}, Observer: firstStep(&first)}); err != nil {
+			first := -1
+			if model, err = fit(sgd.Settings{Checkpoint: &store.Checkpoint{Path: copyOf(t, checkpointPath)}, Observer: firstStep(&first)}); err != nil {
 				t.Fatal(err)
 			}
 			if got := must(predict(model)); first < 1 || !floats.EqualApprox(got, want, 1e-2) {
 				t.Errorf("resumed at step %d, the run predicts %v, want %v", first, got, want)
 			}
 		})
+	}
+}
+
+func TestSavedFilesOfAStream(t *testing.T) {
+	const saved = "../testdata/saved/stream-checkpoint.safetensors"
+	data := tumours()
+	open := func(path string) *sgd.Stream[sgd.Data, *sgd.LinearModel] {
+		layout := sgd.Layout{Schema: data.Schema, Classes: []float64{0, 1}}
+		return must(sgd.Logistic{L2: 1e-6}.Stream(layout, nil, &sgd.Settings{Checkpoint: &store.Checkpoint{Path: path}}))
+	}
+	feed := func(s *sgd.Stream[sgd.Data, *sgd.LinearModel]) *sgd.Stream[sgd.Data, *sgd.LinearModel] {
+		return must(s, s.Feed(t.Context(), data))
+	}
+	if *remake {
+		os.Remove(saved)
+		must(0, feed(open(saved)).Checkpoint("one pass"))
+	}
+	resumed, alone := feed(open(copyOf(t, saved))), feed(feed(open(filepath.Join(t.TempDir(), "new"))))
+	got, want := must(predict(resumed.Average())), must(predict(alone.Average()))
+	if resumed.Position() != "one pass" || resumed.Rows() != alone.Rows() || !floats.EqualApprox(got, want, 1e-2) {
+		t.Errorf("resumed at %q, the stream has %d rows and predicts %v; want %d and %v", resumed.Position(), resumed.Rows(), got, alone.Rows(), want)
+	}
+}
+
+func copyOf(t *testing.T, path string) string {
+	copied := filepath.Join(t.TempDir(), "copy")
+	return must(copied, os.WriteFile(copied, must(os.ReadFile(path)), 0o666))
+}
+
+// A file may be whole and yet hold a model whose parts do not fit together.
+func TestInconsistentModelsDoNotPanic(t *testing.T) {
+	for kind := range fits {
+		load := func() reflect.Value {
+			return reflect.ValueOf(must(store.Load[any]("../testdata/saved/" + kind + ".safetensors")))
+		}
+		for field := range load().Elem().Fields() {
+			for _, change := range []func(reflect.Value){reflect.Value.SetZero, func(v reflect.Value) { fill(v, new(0)) }} {
+				if model := load(); field.IsExported() {
+					change(model.Elem().FieldByIndex(field.Index))
+					got, err := predict(must(store.Read[any](bytes.NewReader(encoded(model.Interface())))))
+					if err == nil && floats.HasNaN(got) {
+						t.Errorf("%s with another %s predicts %v", kind, field.Name, got)
+					}
+				}
+			}
+		}
 	}
 }
