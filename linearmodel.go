@@ -1,6 +1,7 @@
 package sgd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -55,19 +56,22 @@ func (m *LinearModel) Predict(x mat.Matrix) ([]float64, error) {
 
 // PredictRow is Predict for one row. It does not allocate.
 func (m *LinearModel) PredictRow(x []float64) (float64, error) {
-	if err := m.checkRow(x); err != nil {
+	if err := m.check(len(x)); err != nil {
 		return 0, err
 	}
 	best, top := 0, m.score(x, 0)
-	if len(m.Intercept) == 1 {
-		return m.response([]float64{top}), nil
+	if err := checkScore(top, x); err != nil {
+		return 0, err
 	}
 	for k := 1; k < len(m.Intercept); k++ {
 		if z := m.score(x, k); z > top {
 			best, top = k, z
 		}
 	}
-	return m.Classes[best], nil
+	if len(m.Intercept) > 1 {
+		return m.Classes[best], nil
+	}
+	return m.response([]float64{top}), nil
 }
 
 // Probabilities returns a row for each row of x, and a column for each of Classes.
@@ -96,7 +100,7 @@ func (m *LinearModel) ProbabilitiesRow(dst, x []float64) error {
 	if m.Link != LogitLink {
 		return errNoProbabilities
 	}
-	if err := m.checkRow(x); err != nil {
+	if err := m.check(len(x)); err != nil {
 		return err
 	}
 	if len(dst) != len(m.Classes) {
@@ -106,8 +110,9 @@ func (m *LinearModel) ProbabilitiesRow(dst, x []float64) error {
 	for k := range m.Intercept {
 		dst[len(dst)-len(m.Intercept)+k] = m.score(x, k)
 	}
+	err := checkScore(dst[1], x)
 	linear.Softmax(dst)
-	return nil
+	return err
 }
 
 var errNoProbabilities = errors.New("sgd: only a logistic model gives probabilities; use Scores to rank rows")
@@ -132,9 +137,7 @@ func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) {
 		}
 	}
 	if table.FirstNonFinite(scores) >= 0 { // as it must be if x has a NaN or an infinity
-		if err := t.CheckFinite("x"); err != nil {
-			return nil, err
-		}
+		return nil, cmp.Or(t.CheckFinite("x"), errScore)
 	}
 	return mat.NewDense(t.Rows, outputs, scores), nil
 }
@@ -176,9 +179,15 @@ func (m *LinearModel) check(columns int) error {
 	return nil
 }
 
-func (m *LinearModel) checkRow(x []float64) error {
+// checkScore names any NaN or infinity in the row x, which would show in its score z.
+func checkScore(z float64, x []float64) error {
+	if finite(z) {
+		return nil
+	}
 	if j := table.FirstNonFinite(x); j >= 0 {
 		return fmt.Errorf("sgd: x has %v in column %d (counted from 0)", x[j], j)
 	}
-	return m.check(len(x))
+	return errScore
 }
+
+var errScore = errors.New("sgd: the linear predictor is not finite; x or the model has huge values")

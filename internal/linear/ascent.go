@@ -29,7 +29,7 @@ type coordinate struct{ theta, force, give, centre, anchor float64 }
 func (s *Solver) ascending() bool {
 	cost, limit := s.directCost(s.X.Cols), 2000.0
 	if s.L2 == 0 { // then it is slow to meet the dual's constraints
-		limit = Knob[15]
+		limit = 50
 	}
 	return s.env.Group == nil && s.X.Cols > 0 && cost > cheapPasses && float64(s.steps) < min(2*cost, limit)
 }

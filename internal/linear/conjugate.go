@@ -18,12 +18,19 @@ type jacobi struct {
 	worst   []float64 // the inverse of a lower bound on the Hessian
 }
 
-func (s *Solver) findJacobi() error {
-	outputs, dim := s.Outputs, s.dim()
-	s.moments = resize(s.moments, 2*dim)
-	err := s.pass(s.moments, func(sum []float64, b block) {
-		curvature := b.of(s.at.curvature, outputs)
-		for r, i := range s.rowsOf(b) {
+// findMoments sums, for each parameter, the curvature times its centred column and
+// times the square of that, side by side.
+func (s *Solver) findMoments() error {
+	outputs, plain := s.Outputs, s.X.Sparse != nil && s.Outputs == 1 && largest(s.centre) == 0
+	s.moments = resize(s.moments, 2*s.dim())
+	return s.pass(s.moments, func(sum []float64, b block) {
+		rows, curvature := s.rowsOf(b), b.of(s.at.curvature, outputs)
+		if plain {
+			sum[0] += simd.Sum(curvature)
+			simd.SparseMoments(b.over(&s.X, rows, curvature, sum[2:]))
+			return
+		}
+		for r, i := range rows {
 			h := curvature[r*outputs:][:outputs]
 			if weight := simd.Sum(h); weight == 0 {
 				continue
@@ -39,25 +46,38 @@ func (s *Solver) findJacobi() error {
 			addMoments(sum[2*outputs:], &s.X, i, s.centre, h)
 		}
 	})
+}
+
+// findJacobi makes the preconditioner, from the last moments if the curvature is much as it was.
+func (s *Solver) findJacobi() (err error) {
+	if len(s.moments) == 0 || s.damping > 0 || s.gain > 0.03*s.scale() || s.gain < 0.01*s.scale() && !s.settled {
+		err = s.findMoments()
+	}
+	outputs, dim := s.Outputs, s.dim()
 	m := &s.jacobi
 	m.mean, m.inverse, m.worst = resize(m.mean, dim), resize(m.inverse, dim), resize(m.worst, dim)
-	invert := func(h float64) float64 { return 1 / max(h, 1e-200) }
 	for k := range outputs {
-		mass := s.moments[2*k]
-		m.inverse[k], m.worst[k] = invert(mass), invert(mass)
-		share := 0.0
-		if s.Intercept {
-			share = invert(mass)
+		mass := atLeast(s.moments[2*k], 1e-200)
+		share := 1 / mass
+		if m.inverse[k] = share; !s.Intercept {
+			share = 0
 		}
 		for j, centre := range s.centre {
 			at := (1+j)*outputs + k
 			first, second := s.moments[2*at], s.moments[2*at+1]
-			diagonal := max(second-first*first*share, singular*second, 1e-20*centre*centre*mass)
-			m.mean[at] = centre + first*share
-			m.inverse[at], m.worst[at] = invert(s.L2+diagonal), invert(s.L2+diagonal/worstCondition)
+			diagonal := atLeast(second-first*first*share, singular*second+1e-20*centre*centre*mass+1e-200)
+			m.mean[at], m.inverse[at], m.worst[at] = centre+first*share, 1/(s.L2+diagonal), 1/(s.L2+diagonal*(1/worstCondition))
 		}
 	}
 	return err
+}
+
+// atLeast is max without its care for NaNs and signed zeros, which takes time.
+func atLeast(x, least float64) float64 {
+	if x < least {
+		return least
+	}
+	return x
 }
 
 // precondition sets dst to M⁻¹r in the free parameters, which are those whose
@@ -69,13 +89,14 @@ func (s *Solver) precondition(dst, r []float64) (norm, slack float64) {
 		own := r[k]
 		shift := own * m.inverse[k]
 		norm, slack = norm+own*shift, slack+own*shift
+		mean, inverse, worst, dst := m.mean[:len(r)], m.inverse[:len(r)], m.worst[:len(r)], dst[:len(r)]
 		for at := outputs + k; at < len(r); at += outputs {
-			centred := r[at] - m.mean[at]*own
-			if m.inverse[at] == 0 {
+			centred := r[at] - mean[at]*own
+			if inverse[at] == 0 {
 				centred = shrink(centred, s.L1)
 			}
-			dst[at] = centred * m.inverse[at]
-			norm, slack, shift = norm+centred*dst[at], slack+centred*centred*m.worst[at], shift-m.mean[at]*dst[at]
+			scaled := centred * inverse[at]
+			dst[at], norm, slack, shift = scaled, norm+centred*scaled, slack+centred*centred*worst[at], shift-mean[at]*scaled
 		}
 		dst[k] = shift
 	}
@@ -139,14 +160,20 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 	// With an L1 the Hessian is often singular, so a ridge that fades with the gradient keeps the step short.
 	ridge := 0.0
 	if p.gap = slack; s.L1 > 0 {
-		ridge = Knob[7] * math.Sqrt(norm/s.scale())
+		ridge = math.Sqrt(norm / s.scale())
 	}
+	rate, length := 1.0, 0.0
 	first, limit := norm, max(20, 2*s.iterations)
 	for s.iterations = 0; s.iterations < limit && slack > target/2 && norm > 0; s.iterations++ {
 		// Far from the optimum the model is not worth solving well.
 		forcing := min(0.1, math.Sqrt(p.gain/s.scale()))
 		if s.kinks != nil || s.L1 > 0 {
-			forcing = Knob[8]
+			forcing = 0.01
+		}
+		// While the residual falls fast, the next length will be much like the last, and needs no pass.
+		if signs == nil && rate < 0.5 && norm*rate < 3*forcing*first && p.gain > target/2 {
+			simd.Axpy(-length, direction, step)
+			break
 		}
 		if norm < forcing*first && (p.gain > target/2 || ridge > 0) {
 			break
@@ -160,7 +187,7 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 			}
 		}
 		// A direction with too little curvature gets a step that the line search can mend.
-		length := norm / max(simd.Dot(direction, product), norm*norm/(4*s.scale()))
+		length = norm / max(simd.Dot(direction, product), norm*norm/(4*s.scale()))
 		simd.Axpy(-length, direction, step)
 		simd.Axpy(-length, product, residual)
 		if p.gain += length * norm / 2; p.gain > s.scale() {
@@ -169,7 +196,8 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 		}
 		previous := norm
 		norm, slack = s.precondition(product, residual)
-		simd.Scale(norm/previous, direction)
+		rate = norm / previous
+		simd.Scale(rate, direction)
 		simd.Axpy(1, product, direction)
 	}
 	if signs == nil {

@@ -92,13 +92,10 @@ func (s *shard) scoreProducts(at *point) coupling {
 	for i := range s.Y {
 		s.Slopes(slopes[i*outputs:][:outputs], i)
 	}
-	return func(i, k, l int) float64 {
-		product := slopes[i*outputs+k] * slopes[i*outputs+l] / s.Weight(i)
-		if k != l {
-			return -product
-		}
-		return product
+	if s.Softmax() {
+		return s.products(slopes, -1)
 	}
+	return s.products(slopes, 1)
 }
 
 // estimateDensity replaces the curvature with an estimate of the residuals' density

@@ -30,7 +30,7 @@ func (p *Problem) Diagnose(env *loop.Env, theta []float64) (flaws Flaws, err err
 	if err != nil {
 		return flaws, err
 	}
-	all := func(_, _, _ int) float64 { return 1 }
+	all := func(dst []float64, _ []int, _, _ int) { fill(dst, 1) }
 	open, err := s.unsaturated(at, all)
 	if err != nil {
 		return flaws, err
@@ -111,11 +111,11 @@ func (s *shard) unsaturated(at *point, all coupling) (coupling, error) {
 	traces, curvature := s.traces(at.curvature), s.hessian(at.curvature)
 	typical, err := s.mean(func(i int) float64 { return traces[i] })
 	faded := 1e-13 * s.n * max(typical, math.Abs(at.value))
-	return func(i, k, l int) float64 {
-		if curvature(i, k, l) > min(faded, 1e-6*s.Weight(i)) {
-			return 1
+	return func(dst []float64, rows []int, k, l int) {
+		curvature(dst, rows, k, l)
+		for r, i := range rows {
+			dst[r] = max(sign(dst[r]-min(faded, 1e-6*s.Weight(i))), 0)
 		}
-		return 0
 	}, err
 }
 

@@ -33,10 +33,14 @@ func (s *Solver) directCost(columns int) float64 {
 // Hessian of rows drawn in proportion to their curvature.
 func (s *Solver) direct(columns []int) (proposal, error) {
 	outputs, rows := s.Outputs, s.hessianRows(len(columns))
-	if err := s.draw(&s.drawn, rows, uint64(s.steps), s.traces(s.at.curvature)); err != nil {
-		return proposal{}, err
+	var drawn *draw
+	if rows < s.size {
+		drawn = &s.drawn
+		if err := s.draw(drawn, rows, uint64(s.steps), s.traces(s.at.curvature)); err != nil {
+			return proposal{}, err
+		}
 	}
-	h, err := s.gram(columns, &s.drawn, s.hessian(s.at.curvature))
+	h, err := s.gram(columns, drawn, s.hessian(s.at.curvature))
 	if err != nil {
 		return proposal{}, err
 	}
@@ -83,13 +87,18 @@ func (s *shard) traces(curvature []float64) []float64 {
 	if s.Outputs == 1 {
 		return curvature
 	}
-	traces, weight, pairs := make([]float64, len(s.Y)), s.hessian(curvature), s.pairs()
+	traces := make([]float64, len(s.Y))
 	for i := range traces {
-		for _, pair := range pairs {
-			if s.Weight(i) > 0 {
-				traces[i] += weight(i, pair[0], pair[1])
-			}
+		h := curvature[i*s.Outputs:][:s.Outputs]
+		if !s.Softmax() {
+			traces[i] = simd.Sum(h)
+			continue
 		}
+		before := 0.0
+		for _, p := range h { // Σ pₖ·pₗ over the pairs, which does not cancel as Σ p − p² would
+			traces[i], before = traces[i]+2*p*before, before+p
+		}
+		traces[i] /= max(before, 1e-300)
 	}
 	return traces
 }
@@ -230,7 +239,7 @@ func (q *quadratic) followSigns(ctx context.Context) (reached bool, err error) {
 }
 
 // shrink moves x towards zero by the threshold, and stops there.
-func shrink(x, threshold float64) float64 { return x - min(max(x, -threshold), threshold) }
+func shrink(x, threshold float64) float64 { return math.Copysign(atLeast(math.Abs(x)-threshold, 0), x) }
 
 func sign(x float64) float64 {
 	if x == 0 {

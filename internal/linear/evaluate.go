@@ -89,14 +89,6 @@ func (p *Problem) weigh(b block, x []float64) []float64 {
 	return x
 }
 
-// predict sets z to the block's linear predictors at theta.
-func (s *shard) predict(b block, z []float64, rows []int, theta []float64) {
-	b.multiply(z, &s.X, rows, theta[:s.Outputs], theta[s.Outputs:])
-	if s.Offset != nil {
-		simd.Axpy(1, s.Offset[b.lo:b.hi], z)
-	}
-}
-
 // penalty returns J(θ).
 func (s *shard) penalty(theta []float64) float64 {
 	w, j := theta[s.Outputs:], 0.0
@@ -132,10 +124,16 @@ func (s *Solver) newPoint() *point {
 // evaluate fills in the point from its θ.
 func (s *Solver) evaluate(at *point) error {
 	outputs, dim := s.Outputs, s.dim()
-	sums := at.grad[:dim+3]
+	sums, coef := at.grad[:dim+3], at.theta[outputs:]
+	if !slices.ContainsFunc(coef, func(w float64) bool { return w != 0 }) {
+		coef = nil
+	}
 	err := s.pass(sums, func(sum []float64, b block) {
 		rows, z, curvature := s.rowsOf(b), b.of(at.z, outputs), b.of(at.curvature, outputs)
-		s.predict(b, z, rows, at.theta)
+		b.multiply(z, &s.X, rows, at.theta[:outputs], coef)
+		if s.Offset != nil {
+			simd.Axpy(1, s.Offset[b.lo:b.hi], z)
+		}
 		exact, excess := s.smoothLosses(b, curvature, z)
 		s.damp(b, curvature)
 		s.weigh(b, curvature)

@@ -14,18 +14,30 @@ type matrix struct {
 
 func (m matrix) row(i int) []float64 { return m.data[i*m.n:][:m.n] }
 
-// A coupling gives the weight with which row i joins the outputs k and l. With
-// the softmax k > l, and the row's matrix is Σ weight·(eₖ − eₗ)(eₖ − eₗ)ᵀ.
+// A coupling sets dst to the weights with which the rows join the outputs k and l.
+// With the softmax k > l, and a row's matrix is Σ weight·(eₖ − eₗ)(eₖ − eₗ)ᵀ.
 // Otherwise k = l, and it is diagonal.
-type coupling func(i, k, l int) float64
+type coupling func(dst []float64, rows []int, k, l int)
 
 // hessian returns the coupling whose Gram matrix is the Hessian of the losses.
 func (s *shard) hessian(curvature []float64) coupling {
-	outputs := s.Outputs
 	if s.Softmax() {
-		return func(i, k, l int) float64 { return curvature[i*outputs+k] * curvature[i*outputs+l] / s.Weight(i) }
+		return s.products(curvature, 1)
 	}
-	return func(i, k, _ int) float64 { return curvature[i*outputs+k] }
+	return func(dst []float64, rows []int, k, _ int) {
+		for r, i := range rows {
+			dst[r] = curvature[i*s.Outputs+k]
+		}
+	}
+}
+
+// products returns the coupling sign·xₖ·xₗ, for an x that has the rows' weights in it already.
+func (s *shard) products(x []float64, sign float64) coupling {
+	return func(dst []float64, rows []int, k, l int) {
+		for r, i := range rows {
+			dst[r] = sign * x[i*s.Outputs+k] * x[i*s.Outputs+l] / atLeast(s.Weight(i), 1e-300)
+		}
+	}
 }
 
 // pairs returns the outputs that a coupling joins.
@@ -64,25 +76,40 @@ func (s *shard) passCost() float64 {
 	return 20 + 2*s.stored + float64(s.Outputs)*(s.stored/2+10)
 }
 
-// gram returns the mean over the rows drawn of x̃x̃ᵀ ⊗ the row's matrix, where x̃ is
+// gram returns the mean over the rows drawn, or all if d is nil, of x̃x̃ᵀ ⊗ the row's matrix, where x̃ is
 // 1 followed by the centred values of the columns, which must ascend.
 func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
 	pairs, width := s.pairs(), len(columns)+1
 	stride := (width + 7) &^ 7
-	add := s.denseGram(columns, stride)
-	if s.X.Sparse != nil {
+	var add gramKernel
+	switch {
+	case s.X.Sparse != nil:
 		add = s.sparseGram(columns, stride)
+	case len(columns) <= thin || s.X.Rows == 0:
+		add = s.thinGram(columns, stride)
+	default:
+		add = s.denseGram(columns, stride)
 	}
 	sums := make([]float64, len(pairs)*width*stride+1)
-	err := s.sweep(sums, len(d.rows), 4*s.gramCost(len(columns)), func(sum []float64, b block) {
-		rows := b.rows[:b.hi-b.lo]
+	count := len(s.Y)
+	if d != nil {
+		count = len(d.rows)
+	}
+	err := s.sweep(sums, count, 4*s.gramCost(len(columns)), func(sum []float64, b block) {
+		rows := b.span()
+		if d != nil {
+			rows = d.rows[b.lo:b.hi]
+		}
 		b.z = resize(b.z, max(len(pairs), s.Outputs)*blockRows)
 		weights := b.z[:len(pairs)*len(rows)]
-		for r, i := range d.rows[b.lo:b.hi] {
-			rows[r] = s.row(i)
-			for at, pair := range pairs {
-				weights[at*len(rows)+r] = d.inverse[b.lo+r] * weight(i, pair[0], pair[1])
+		for at, pair := range pairs {
+			weights := weights[at*len(rows):][:len(rows)]
+			if weight(weights, rows, pair[0], pair[1]); d != nil {
+				simd.Multiply(weights, d.inverse[b.lo:])
 			}
+		}
+		if s.index != nil {
+			rows = pickInto(b.rows, s.index, rows)
 		}
 		add(sum, b.scratch, rows, weights)
 		sum[len(sum)-1] += float64(len(rows))
@@ -129,25 +156,54 @@ type gramKernel func(sum []float64, w *scratch, rows []int, weights []float64)
 const panel = 24
 
 func (s *shard) denseGram(columns []int, stride int) gramKernel {
-	width, centre := len(columns)+1, pick(s.centre, columns)
+	width, centre, ones := len(columns)+1, pick(s.centre, columns), slices.Repeat([]float64{1}, len(columns))
 	return func(sum []float64, w *scratch, rows []int, weights []float64) {
 		w.left, w.right = resize(w.left, len(rows)*stride), resize(w.right, len(rows)*stride)
+		if len(columns) == s.X.Cols {
+			simd.Gather(w.left[1:], stride, s.X.Data, s.X.Stride, rows, len(rows), centre, ones)
+		}
 		for r, i := range rows {
-			row, x := s.X.Row(i), w.left[r*stride:][:stride]
+			x := w.left[r*stride:][:stride]
 			x[0] = 1
-			for a, j := range columns {
-				x[1+a] = row[j] - centre[a]
+			for a := 0; a < len(columns) && len(columns) < s.X.Cols; a++ {
+				x[1+a] = s.X.Data[i*s.X.Stride+columns[a]] - centre[a]
 			}
-			clear(x[width:])
 		}
 		for weights := range slices.Chunk(weights, len(rows)) {
 			clear(w.right)
 			for r, weight := range weights {
-				simd.Axpy(weight, w.left[r*stride:][:stride], w.right[r*stride:])
+				simd.Axpy(weight, w.left[r*stride:][:width], w.right[r*stride:])
 			}
 			for a := 0; a < width; a += panel {
 				simd.Gemm(simd.TransA|simd.Add, min(panel, width-a), min(a+panel, stride), len(rows),
 					w.left[a:], stride, w.right, stride, sum[a*stride:], stride)
+			}
+			sum = sum[width*stride:]
+		}
+	}
+}
+
+// thinGram is denseGram for so few columns that it pays to work down each.
+func (s *shard) thinGram(columns []int, stride int) gramKernel {
+	width := len(columns) + 1
+	return func(sum []float64, w *scratch, rows []int, weights []float64) {
+		n := len(rows)
+		w.left, w.right = resize(w.left, n*len(columns)), resize(w.right, n)
+		for a, j := range columns {
+			x, data, stride, centre := w.left[a*n:][:n], s.X.Data[j:], s.X.Stride, s.centre[j]
+			for r, i := range rows {
+				x[r] = data[i*stride] - centre
+			}
+		}
+		for weights := range slices.Chunk(weights, n) {
+			for a := range width {
+				if copy(w.right, weights); a > 0 {
+					simd.Multiply(w.right, w.left[(a-1)*n:])
+				}
+				sum[a*stride] += simd.Sum(w.right)
+				for b := range a {
+					sum[a*stride+1+b] += simd.Dot(w.right, w.left[b*n:])
+				}
 			}
 			sum = sum[width*stride:]
 		}
@@ -169,13 +225,7 @@ func (s *shard) sparseGram(columns []int, stride int) gramKernel {
 				}
 			}
 			for at := 0; at*len(rows) < len(weights); at++ {
-				weight, sum := weights[at*len(rows)+r], sum[at*width*stride:]
-				for a, row := range slots {
-					scale, sum := weight*x[a], sum[int(row)*stride:]
-					for b, column := range slots[:a+1] {
-						sum[column] += scale * x[b]
-					}
-				}
+				simd.AddOuterLower(sum[at*width*stride:], stride, weights[at*len(rows)+r], x, slots)
 			}
 			w.slots, w.left = slots, x
 		}

@@ -136,7 +136,7 @@ func (s *Solver) dualBound() (float64, error) {
 // largest returns the greatest absolute value in x.
 func largest(x []float64) (top float64) {
 	for _, v := range x {
-		top = max(top, math.Abs(v))
+		top = atLeast(math.Abs(v), top)
 	}
 	return top
 }

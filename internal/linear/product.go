@@ -103,7 +103,7 @@ func newScratch(outputs int) *scratch {
 const thin = 4
 
 // multiply sets z, which has a value for each of the rows and each output, to XW + b.
-// An empty b stands for zeros.
+// An empty b or W stands for zeros.
 func (w *scratch) multiply(z []float64, x *table.Table, rows []int, b, coef []float64) {
 	outputs := len(z) / len(rows)
 	clear(z)
@@ -119,7 +119,7 @@ func (w *scratch) multiply(z []float64, x *table.Table, rows []int, b, coef []fl
 				z[r] += c * x.Data[i*x.Stride+j]
 			}
 		}
-	case x.Cols == 0:
+	case len(coef) == 0:
 	case outputs == 1:
 		simd.Dots(w.over(x, rows, z, coef))
 	case x.Sparse == nil:
@@ -172,13 +172,11 @@ func (w *scratch) over(x *table.Table, rows []int, z, coef []float64) *simd.Swee
 	if x.Sparse != nil {
 		s.Starts, s.Indices, s.Values = x.Sparse.Raw()
 	}
-	if rows[len(rows)-1]-rows[0] != len(rows)-1 || Prefetch { // the CPU foresees consecutive rows itself
+	if rows[len(rows)-1]-rows[0] != len(rows)-1 { // the CPU foresees consecutive rows itself
 		s.Y = s.Values
 	}
 	return s
 }
-
-var Prefetch bool
 
 // together returns the rows of a dense table as one matrix: a copy, unless they are consecutive.
 func (w *scratch) together(x *table.Table, rows []int) (data []float64, stride int) {

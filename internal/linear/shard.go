@@ -2,7 +2,6 @@ package linear
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
@@ -72,6 +71,11 @@ func (s *shard) rowsOf(b block) []int {
 	if s.index != nil {
 		return s.index[b.lo:b.hi]
 	}
+	return b.span()
+}
+
+// span returns lo, lo+1, …, hi−1.
+func (b block) span() []int {
 	rows := b.rows[:b.hi-b.lo]
 	for r := range rows {
 		rows[r] = b.lo + r
@@ -103,18 +107,15 @@ func (s *shard) sweep(sum []float64, count int, cost float64, add func(sum []flo
 		return s.partial[(part-1)*len(sum):][:len(sum)]
 	}
 	s.env.Pool.Run(parts, func(part, worker int) {
-		if s.scratch[worker] == nil {
-			s.scratch[worker] = newScratch(s.Outputs)
-		}
-		sum := partial(part)
-		if len(sum) <= len(s.scratch[worker].short) { // neighbouring parts would share a cache line
-			defer copy(sum, s.scratch[worker].short[:])
-			sum = s.scratch[worker].short[:len(sum)]
+		w, sum := s.worker(worker), partial(part)
+		if len(sum) <= len(w.short) { // neighbouring parts would share a cache line
+			defer copy(sum, w.short[:])
+			sum = w.short[:len(sum)]
 		}
 		clear(sum)
 		lo, end := int(int64(count)*int64(part)/int64(parts)), int(int64(count)*int64(part+1)/int64(parts))
 		for ; lo < end && s.env.Ctx.Err() == nil; lo += blockRows {
-			add(sum, block{lo, min(lo+blockRows, end), s.scratch[worker]})
+			add(sum, block{lo, min(lo+blockRows, end), w})
 		}
 	})
 	if err := s.env.Ctx.Err(); err != nil {
@@ -126,6 +127,14 @@ func (s *shard) sweep(sum []float64, count int, cost float64, add func(sum []flo
 	err := s.env.Group.Sum(sum)
 	simd.Scale(1/s.n, sum)
 	return err
+}
+
+// worker returns the scratch of that worker.
+func (s *shard) worker(k int) *scratch {
+	if s.scratch[k] == nil {
+		s.scratch[k] = newScratch(s.Outputs)
+	}
+	return s.scratch[k]
 }
 
 // pass is a sweep that reads all of the shard's rows of X.
@@ -220,7 +229,7 @@ func (s *shard) fullColumns() (columns []int) {
 // sample does not miss the few rows that a rare or heavy-tailed column rests on.
 func (s *shard) findLeverage() error {
 	precision, probes := make([]float64, s.X.Cols), 0.0
-	for i := 0; i < s.X.Rows; i += min(1+s.X.Rows/1024, 31) {
+	for i := 0; i < s.X.Rows; i += 1 + s.X.Rows/2048 {
 		for j, v := range entries(&s.X, i) {
 			precision[j] += (v - s.centre[j]) * (v - s.centre[j])
 		}
@@ -246,32 +255,49 @@ type draw struct {
 // draw picks about size rows over all ranks, with chances in proportion to
 // importance, which may be nil, times leverage. Rows of no importance are never picked.
 func (s *shard) draw(d *draw, size float64, key uint64, importance []float64) error {
-	score := func(i int) float64 {
-		score := 1.0
+	scores := func(b block) []float64 {
+		scores := b.value[:b.hi-b.lo]
 		if importance != nil {
-			score = importance[i]
+			copy(scores, importance[b.lo:])
+		} else {
+			fill(scores, 1)
 		}
 		if s.leverage != nil {
-			score *= float64(s.leverage[i])
+			simd.Convert(b.slope[:len(scores)], s.leverage[b.lo:b.hi])
+			simd.Multiply(scores, b.slope)
 		}
-		return score
+		return scores
 	}
-	unit := 0.0 // the score that is sure to be picked
+	unit := []float64{0} // the score that is sure to be picked
 	if size < s.size {
-		mean, err := s.mean(score)
-		if err != nil {
+		if err := s.sweep(unit, len(s.Y), 0, func(sum []float64, b block) { sum[0] += simd.Sum(scores(b)) }); err != nil {
 			return err
 		}
-		unit = mean * s.n / size
+		unit[0] *= s.n / size
 	}
-	room := min(len(s.Y), int(1.1*size)+64)
-	d.rows, d.inverse = slices.Grow(d.rows[:0], room), slices.Grow(d.inverse[:0], room)
-	random := rand.NewPCG(loop.Key(s.env.Seed, s.env.Group.Rank()), key)
-	for i := range s.Y {
-		if score := score(i); score > 0 && (score >= unit || score > unit*0x1p-53*float64(int64(random.Uint64()>>11))) {
-			d.rows, d.inverse = append(d.rows, i), append(d.inverse, max(1, unit/score))
+	rows, inverse := d.rows[:0], d.inverse[:0]
+	room := min(len(s.Y), int(1.1*size)) + blockRows
+	rows, inverse = slices.Grow(rows, room), slices.Grow(inverse, room)
+	random, step := loop.Hash(loop.Key(s.env.Seed, s.env.Group.Rank())+key), unit[0]*0x1p-53
+	for b := (block{scratch: s.worker(0)}); b.hi < len(s.Y); {
+		b.lo, b.hi = b.hi, min(b.hi+blockRows, len(s.Y))
+		n := len(rows)
+		rows, inverse = slices.Grow(rows, blockRows)[:n+blockRows], slices.Grow(inverse, blockRows)[:n+blockRows]
+		for r, score := range scores(b) { // written so that it needs no branch on chance
+			random = random*6364136223846793005 + 1442695040888963407 // Knuth's linear congruence
+			rows[n], inverse[n] = b.lo+r, score
+			if score > step*float64(int64(random>>11)) {
+				n++
+			}
+		}
+		rows, inverse = rows[:n], inverse[:n]
+	}
+	for r, score := range inverse {
+		if inverse[r] = 1; score < unit[0] {
+			inverse[r] = unit[0] / score
 		}
 	}
+	d.rows, d.inverse = rows, inverse
 	return nil
 }
 
@@ -318,4 +344,11 @@ func resize[T any](x []T, n int) []T {
 		return make([]T, n)
 	}
 	return x[:n]
+}
+
+// fill sets all of x to v.
+func fill(x []float64, v float64) {
+	for i := range x {
+		x[i] = v
+	}
 }

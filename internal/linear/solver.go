@@ -107,7 +107,7 @@ func (s *Solver) State() loop.State {
 	state := loop.State{
 		"theta": s.at.theta, "steps": &s.steps, "floor": &s.floor, "bound": &s.bound,
 		"damping": &s.damping, "effort": &s.effort, "iterations": &s.iterations, "gain": &s.gain,
-		"idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
+		"moments": &s.moments, "idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
 	}
 	if s.kinks != nil {
 		k := s.kinks
@@ -203,16 +203,13 @@ func (s *Solver) iterateKinked() error {
 	if err != nil {
 		return err
 	}
-	if Trace != nil && s.kinks.sharpness == 0 {
-		Trace("ascent %d F %.10g excess %.2g gap %.2g", s.steps, s.at.exact, s.at.excess/s.scale(), s.gap())
-	}
 	target := s.tolerance * s.scale()
 	if s.converged {
 		target = s.gap() * s.scale() / 4
 	}
 	switch {
-	case s.at.excess > target/2 && p.gain <= s.at.excess/Knob[0] && s.kinks.sharpness > 0:
-		return s.sharpen(Knob[1])
+	case s.at.excess > target/2 && p.gain <= s.at.excess/4 && s.kinks.sharpness > 0:
+		return s.sharpen(3)
 	case s.at.excess <= target && p.gain <= target:
 		bound, err := s.dualBound()
 		s.bound = max(s.bound, bound)
@@ -222,22 +219,16 @@ func (s *Solver) iterateKinked() error {
 	return nil
 }
 
-var Knob = [16]float64{4, 3, 5, 3, 1, 0, 0.3, 1, 0.01, 0, 1, 0.01, 3, 2, 0.1, 50}
-var Trace func(string, ...any)
-
 // advance takes the step proposed, and learns from how it went.
 func (s *Solver) advance(p proposal) error {
 	s.recentre(s.step)
 	if s.damping > 0 {
-		s.damping = max(s.damping/Knob[2], leastDamping)
+		s.damping = max(s.damping/5, leastDamping)
 	}
 	before := s.at.value
 	length, err := s.move()
 	if err != nil {
 		return err
-	}
-	if Trace != nil {
-		Trace("size %v step %d F %.12g gain %.2g gap %.2g excess %.2g len %.3g damp %.1g cg %d eff %v passes %.1f", s.size, s.steps, s.at.exact, p.gain/s.scale(), p.gap/s.scale(), s.at.excess/s.scale(), length, s.damping, s.iterations, s.effort, *s.passes)
 	}
 	if s.idle++; s.at.value < before-resolution*s.scale() || p.gain < s.gain/2 {
 		s.idle = 0
@@ -251,11 +242,11 @@ func (s *Solver) advance(p proposal) error {
 		s.effort = min(2*s.effort, s.size)
 	}
 	s.gain = p.gain
-	if s.damping == 0 || length > Knob[6] {
+	if s.damping == 0 || length > 0.3 {
 		return nil
 	}
 	if p.gain > 1e-12*s.scale() {
-		s.damping = min(max(s.damping*Knob[2]*Knob[3], 1e-6), 1)
+		s.damping = min(max(s.damping*15, 1e-6), 1)
 	}
 	return s.evaluate(s.at)
 }

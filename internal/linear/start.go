@@ -36,14 +36,11 @@ func (s *Solver) begin() error {
 var errNotFinite = errors.New("sgd: the loss or its gradient overflows at the start; look for huge values in the data")
 
 // class returns row i's class or, for a number, whether it is positive.
-func (s *shard) class(i int) int {
-	switch {
-	case s.Outputs > 1:
+func (s *shard) class(i int) (class int) {
+	if s.Outputs > 1 {
 		return int(s.Y[i])
-	case s.Y[i] > 0:
-		return 1
 	}
-	return 0
+	return int(math.Float64bits(0-s.Y[i]) >> 63) // a branch here would be a coin toss
 }
 
 // classShares returns each class's share of the weight.
@@ -113,8 +110,12 @@ func (p *point) finite() bool {
 // unusual rows have more than their share.
 func (s *Solver) fitSample(size float64, shares []float64) (null *Solver, err error) {
 	importance := s.at.curvature[:len(s.Y)] // not yet in use
+	rarity := make([]float64, len(shares))
+	for k, share := range shares {
+		rarity[k] = 1 / max(share, 1e-300)
+	}
 	for i := range importance {
-		importance[i] = s.Weight(i) / max(shares[s.class(i)], 1e-300)
+		importance[i] = s.Weight(i) * rarity[s.class(i)]
 	}
 	var d draw
 	if err := s.draw(&d, size, math.MaxUint64-uint64(size), importance); err != nil {

@@ -21,6 +21,19 @@ func Axpys(s *Sweep) {
 	}
 }
 
+// SparseMoments adds Z[k]·x to W[2j] and Z[k]·x² to W[2j+1], for each value x
+// in a column j of the sparse row Rows[k].
+func SparseMoments(s *Sweep) { sparseMoments(s) }
+
+// AddOuterLower adds weight·x[a]·x[b] to the element (slots[a], slots[b]) of a
+// square matrix, for all b ≤ a. The slots must ascend from 0 or more.
+func AddOuterLower(sum []float64, stride int, weight float64, x []float64, slots []int32) {
+	if n := len(x); n > 0 {
+		_ = sum[int(slots[n-1])*(stride+1)]
+		addOuterLower(sum, stride, weight, x, slots)
+	}
+}
+
 // LogisticLoss gives log(1 + exp(−y·z)) and its two derivatives in z, for y = ±1.
 func LogisticLoss(value, slope, curvature, z, y []float64) {
 	n := len(value)
@@ -51,6 +64,25 @@ func axpysSparseGo(s *Sweep) { axpysDenseGo(s) }
 func axpysDenseGo(s *Sweep) {
 	for k, a := range s.Z {
 		addRow(s, s.Rows[k], a, s.W)
+	}
+}
+
+func sparseMomentsGo(s *Sweep) {
+	for k, weight := range s.Z {
+		for at := s.Starts[s.Rows[k]]; at < s.Starts[s.Rows[k]+1]; at++ {
+			x, j := s.Values[at], int(s.Indices[at])
+			s.W[2*j] += weight * x
+			s.W[2*j+1] += weight * x * x
+		}
+	}
+}
+
+func addOuterLowerGo(sum []float64, stride int, weight float64, x []float64, slots []int32) {
+	for a := range x {
+		scale, sum := weight*x[a], sum[int(slots[a])*stride:]
+		for b, column := range slots[:a+1] {
+			sum[column] += scale * x[b]
+		}
 	}
 }
 

@@ -206,6 +206,73 @@ func axpysSparseAVX512F64(s *struct {
 	Eta, Mix, Scales, Shares, Thresholds, Z []float64
 })
 
+func sparseMoments(s *struct {
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
+}) {
+	switch {
+	case active == avx2:
+		sparseMomentsAVX2F64(s)
+	case active == avx512:
+		sparseMomentsAVX512F64(s)
+	default:
+		sparseMomentsGo(s)
+	}
+}
+
+//go:noescape
+func sparseMomentsAVX2F64(s *struct {
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
+})
+
+//go:noescape
+func sparseMomentsAVX512F64(s *struct {
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
+})
+
+func addOuterLower(sum []float64, stride int, weight float64, x []float64, slots []int32) {
+	switch {
+	case active == avx2:
+		addOuterLowerAVX2F64(unsafe.SliceData(sum), len(sum), stride, weight, unsafe.SliceData(x), len(x), unsafe.SliceData(slots), len(slots))
+	case active == avx512:
+		addOuterLowerAVX512F64(unsafe.SliceData(sum), len(sum), stride, weight, unsafe.SliceData(x), len(x), unsafe.SliceData(slots), len(slots))
+	default:
+		addOuterLowerGo(sum, stride, weight, x, slots)
+	}
+}
+
+//go:noescape
+func addOuterLowerAVX2F64(sum *float64, sumLen int, stride int, weight float64, x *float64, xLen int, slots *int32, slotsLen int)
+
+//go:noescape
+func addOuterLowerAVX512F64(sum *float64, sumLen int, stride int, weight float64, x *float64, xLen int, slots *int32, slotsLen int)
+
 func logisticLoss(value, slope, curvature, z, y []float64) {
 	switch {
 	case active == avx2:

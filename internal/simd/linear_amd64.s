@@ -9,8 +9,9 @@
 TEXT ·dotsDenseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -25,12 +26,12 @@ row1:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	CMPQ   DI, $+8
-	JLT    skip3
+	JLT    skip4
 	XORL   R8, R8
 	SUBQ   $+16, DI
-	JLT    skip4
+	JLT    skip5
 
-loop5:
+loop6:
 	VMOVUPS     (SI)(R8*8), Y4
 	VMOVUPS     (BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -45,41 +46,41 @@ loop5:
 	VFMADD231PD Y5, Y4, Y3
 	ADDQ        $+16, R8
 	SUBQ        $+16, DI
-	JGE         loop5
+	JGE         loop6
 
-skip4:
+skip5:
 	ADDQ $+16, DI
 	SUBQ $+4, DI
-	JLT  skip6
+	JLT  skip7
 
-loop7:
+loop8:
 	VMOVUPS     (SI)(R8*8), Y4
 	VMOVUPS     (BX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+4, R8
 	SUBQ        $+4, DI
-	JGE         loop7
+	JGE         loop8
 
-skip6:
+skip7:
 	ADDQ        $+4, DI
-	JEQ         skip8
-	TESTQ       $+2, DI
 	JEQ         skip9
+	TESTQ       $+2, DI
+	JEQ         skip10
 	VMOVUPS     (SI)(R8*8), X4
 	VMOVUPS     (BX)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+2, R8
 
-skip9:
+skip10:
 	TESTQ       $+1, DI
-	JEQ         skip10
+	JEQ         skip11
 	VMOVSD      (SI)(R8*8), X4
 	VMOVSD      (BX)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+1, R8
 
-skip10:
-skip8:
+skip11:
+skip9:
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y1
 	VADDPD       Y1, Y0, Y0
@@ -88,238 +89,14 @@ skip8:
 	VUNPCKHPD    X0, X0, X1
 	VADDPD       X1, X0, X0
 	VMOVAPD      X0, X0
-	JMP          done2
-
-skip3:
-	MOVQ BX, BX
-	SUBQ $+4, DI
-	JLT  skip11
-
-loop12:
-	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X0
-	VMOVSD      8(SI), X4
-	VFMADD231SD 8(BX), X4, X1
-	VMOVSD      16(SI), X4
-	VFMADD231SD 16(BX), X4, X2
-	VMOVSD      24(SI), X4
-	VFMADD231SD 24(BX), X4, X3
-	ADDQ        $+32, SI
-	ADDQ        $+32, BX
-	SUBQ        $+4, DI
-	JGE         loop12
-
-skip11:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip13
-	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X2
-	VMOVSD      8(SI), X4
-	VFMADD231SD 8(BX), X4, X3
-	ADDQ        $+16, SI
-	ADDQ        $+16, BX
-
-skip13:
-	TESTQ       $+1, DI
-	JEQ         skip14
-	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X1
-	ADDQ        $+8, SI
-	ADDQ        $+8, BX
-
-skip14:
-	VADDSD X0, X1, X0
-	VADDSD X2, X3, X1
-	VADDSD X0, X1, X0
-
-done2:
-	VADDSD (DX)(CX*8), X0, X0
-	VMOVSD X0, (DX)(CX*8)
-	CMPQ   96(AX), $+0
-	JEQ    skip15
-	CMPQ   8(AX), $+1048576
-	JLT    small16
-	TESTQ  $+7, CX
-	JNE    located17
-	LEAQ   32(CX), DX
-	CMPQ   DX, 248(AX)
-	JGE    skip18
-
-burst19:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip20
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip20:
-	CMPQ       144(AX), $+0
-	JEQ        skip21
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip21:
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 -1(BX)(DI*8)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst19
-	SUBQ       $+8, CX
-
-skip18:
-	JMP located17
-
-small16:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip22
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip23
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip23:
-	CMPQ       144(AX), $+0
-	JEQ        skip24
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip24:
-skip22:
-located17:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip25
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
-	MOVQ       $+0, DX
-
-fetch26:
-	PREFETCHT0 (BX)(DX*8)
-	ADDQ       $+8, DX
-	CMPQ       DX, DI
-	JLT        fetch26
-
-skip25:
-skip15:
-	INCQ CX
-	CMPQ CX, 392(AX)
-	JLT  row1
-	VZEROUPPER
-	RET
-
-// func dotsDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
-TEXT ·dotsDenseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-
-row1:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   384(AX), DX
-	MOVQ   168(AX), SI
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	CMPQ   DI, $+8
-	JLT    skip3
-	XORL   R8, R8
-	SUBQ   $+32, DI
-	JLT    skip4
-
-loop5:
-	VMOVUPS     (SI)(R8*8), Z4
-	VMOVUPS     (BX)(R8*8), Z5
-	VFMADD231PD Z5, Z4, Z0
-	VMOVUPS     64(SI)(R8*8), Z4
-	VMOVUPS     64(BX)(R8*8), Z5
-	VFMADD231PD Z5, Z4, Z1
-	VMOVUPS     128(SI)(R8*8), Z4
-	VMOVUPS     128(BX)(R8*8), Z5
-	VFMADD231PD Z5, Z4, Z2
-	VMOVUPS     192(SI)(R8*8), Z4
-	VMOVUPS     192(BX)(R8*8), Z5
-	VFMADD231PD Z5, Z4, Z3
-	ADDQ        $+32, R8
-	SUBQ        $+32, DI
-	JGE         loop5
+	JMP          done3
 
 skip4:
-	ADDQ $+32, DI
-	SUBQ $+8, DI
-	JLT  skip6
-
-loop7:
-	VMOVUPS     (SI)(R8*8), Z4
-	VMOVUPS     (BX)(R8*8), Z5
-	VFMADD231PD Z5, Z4, Z0
-	ADDQ        $+8, R8
-	SUBQ        $+8, DI
-	JGE         loop7
-
-skip6:
-	ADDQ        $+8, DI
-	JEQ         skip8
-	MOVQ        DI, R9
-	LEAQ        edge<>+64(SB), DI
-	NEGQ        R9
-	VMOVUPD     (DI)(R9*8), Z4
-	VPMOVQ2M    Z4, K1
-	VMOVUPD.Z   (SI)(R8*8), K1, Z4
-	VMOVUPD.Z   (BX)(R8*8), K1, Z5
-	VFMADD231PD Z5, Z4, Z0
-
-skip8:
-	VADDPD        Z1, Z0, Z0
-	VADDPD        Z3, Z2, Z1
-	VADDPD        Z1, Z0, Z0
-	VEXTRACTF64X4 $0x01, Z0, Y1
-	VADDPD        Y1, Y0, Y0
-	VEXTRACTF32X4 $0x01, Y0, X1
-	VADDPD        X1, X0, X0
-	VUNPCKHPD     X0, X0, X1
-	VADDPD        X1, X0, X0
-	VMOVAPD       X0, X0
-	JMP           done2
-
-skip3:
 	MOVQ BX, BX
 	SUBQ $+4, DI
-	JLT  skip9
+	JLT  skip12
 
-loop10:
+loop13:
 	VMOVSD      (SI), X4
 	VFMADD231SD (BX), X4, X0
 	VMOVSD      8(SI), X4
@@ -331,12 +108,12 @@ loop10:
 	ADDQ        $+32, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DI
-	JGE         loop10
+	JGE         loop13
 
-skip9:
+skip12:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip11
+	JEQ         skip14
 	VMOVSD      (SI), X4
 	VFMADD231SD (BX), X4, X2
 	VMOVSD      8(SI), X4
@@ -344,73 +121,35 @@ skip9:
 	ADDQ        $+16, SI
 	ADDQ        $+16, BX
 
-skip11:
+skip14:
 	TESTQ       $+1, DI
-	JEQ         skip12
+	JEQ         skip15
 	VMOVSD      (SI), X4
 	VFMADD231SD (BX), X4, X1
 	ADDQ        $+8, SI
 	ADDQ        $+8, BX
 
-skip12:
+skip15:
 	VADDSD X0, X1, X0
 	VADDSD X2, X3, X1
 	VADDSD X0, X1, X0
 
-done2:
+done3:
 	VADDSD (DX)(CX*8), X0, X0
 	VMOVSD X0, (DX)(CX*8)
 	CMPQ   96(AX), $+0
-	JEQ    skip13
+	JEQ    skip16
 	CMPQ   8(AX), $+1048576
-	JLT    small14
+	JLT    small17
 	TESTQ  $+7, CX
-	JNE    located15
+	JNE    located18
 	LEAQ   32(CX), DX
 	CMPQ   DX, 248(AX)
-	JGE    skip16
+	JGE    skip19
 
-burst17:
+burst20:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip18
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip18:
-	CMPQ       144(AX), $+0
-	JEQ        skip19
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip19:
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 -1(BX)(DI*8)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst17
-	SUBQ       $+8, CX
-
-skip16:
-	JMP located15
-
-small14:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip20
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
@@ -425,11 +164,49 @@ skip21:
 	PREFETCHT0 (BX)(DX*8)
 
 skip22:
-skip20:
-located15:
-	LEAQ       4(CX), DX
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst20
+	SUBQ       $+8, CX
+
+skip19:
+	JMP located18
+
+small17:
+	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
 	JGE        skip23
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip24
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip24:
+	CMPQ       144(AX), $+0
+	JEQ        skip25
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip25:
+skip23:
+located18:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip26
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), DX
 	MOVQ       (AX), BX
@@ -443,17 +220,246 @@ located15:
 	PREFETCHT0 -1(BX)(DI*8)
 	MOVQ       $+0, DX
 
-fetch24:
+fetch27:
 	PREFETCHT0 (BX)(DX*8)
 	ADDQ       $+8, DX
 	CMPQ       DX, DI
-	JLT        fetch24
+	JLT        fetch27
+
+skip26:
+skip16:
+	INCQ CX
+
+test1:
+	CMPQ CX, 392(AX)
+	JLT  row2
+	VZEROUPPER
+	RET
+
+// func dotsDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dotsDenseAVX512F64(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	XORL CX, CX
+	JMP  test1
+
+row2:
+	MOVQ   240(AX), DX
+	MOVQ   (DX)(CX*8), DX
+	MOVQ   (AX), BX
+	MOVQ   80(AX), SI
+	MOVQ   72(AX), DI
+	IMULQ  DX, SI
+	LEAQ   (BX)(SI*8), BX
+	MOVQ   384(AX), DX
+	MOVQ   168(AX), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	CMPQ   DI, $+8
+	JLT    skip4
+	XORL   R8, R8
+	SUBQ   $+32, DI
+	JLT    skip5
+
+loop6:
+	VMOVUPS     (SI)(R8*8), Z4
+	VMOVUPS     (BX)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     64(SI)(R8*8), Z4
+	VMOVUPS     64(BX)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS     128(SI)(R8*8), Z4
+	VMOVUPS     128(BX)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS     192(SI)(R8*8), Z4
+	VMOVUPS     192(BX)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z3
+	ADDQ        $+32, R8
+	SUBQ        $+32, DI
+	JGE         loop6
+
+skip5:
+	ADDQ $+32, DI
+	SUBQ $+8, DI
+	JLT  skip7
+
+loop8:
+	VMOVUPS     (SI)(R8*8), Z4
+	VMOVUPS     (BX)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z0
+	ADDQ        $+8, R8
+	SUBQ        $+8, DI
+	JGE         loop8
+
+skip7:
+	ADDQ        $+8, DI
+	JEQ         skip9
+	MOVQ        DI, R9
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        R9
+	VMOVUPD     (DI)(R9*8), Z4
+	VPMOVQ2M    Z4, K1
+	VMOVUPD.Z   (SI)(R8*8), K1, Z4
+	VMOVUPD.Z   (BX)(R8*8), K1, Z5
+	VFMADD231PD Z5, Z4, Z0
+
+skip9:
+	VADDPD        Z1, Z0, Z0
+	VADDPD        Z3, Z2, Z1
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VADDPD        X1, X0, X0
+	VMOVAPD       X0, X0
+	JMP           done3
+
+skip4:
+	MOVQ BX, BX
+	SUBQ $+4, DI
+	JLT  skip10
+
+loop11:
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X0
+	VMOVSD      8(SI), X4
+	VFMADD231SD 8(BX), X4, X1
+	VMOVSD      16(SI), X4
+	VFMADD231SD 16(BX), X4, X2
+	VMOVSD      24(SI), X4
+	VFMADD231SD 24(BX), X4, X3
+	ADDQ        $+32, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DI
+	JGE         loop11
+
+skip10:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip12
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X2
+	VMOVSD      8(SI), X4
+	VFMADD231SD 8(BX), X4, X3
+	ADDQ        $+16, SI
+	ADDQ        $+16, BX
+
+skip12:
+	TESTQ       $+1, DI
+	JEQ         skip13
+	VMOVSD      (SI), X4
+	VFMADD231SD (BX), X4, X1
+	ADDQ        $+8, SI
+	ADDQ        $+8, BX
+
+skip13:
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+
+done3:
+	VADDSD (DX)(CX*8), X0, X0
+	VMOVSD X0, (DX)(CX*8)
+	CMPQ   96(AX), $+0
+	JEQ    skip14
+	CMPQ   8(AX), $+1048576
+	JLT    small15
+	TESTQ  $+7, CX
+	JNE    located16
+	LEAQ   32(CX), DX
+	CMPQ   DX, 248(AX)
+	JGE    skip17
+
+burst18:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip19
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip19:
+	CMPQ       144(AX), $+0
+	JEQ        skip20
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip20:
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+0, DX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 -1(BX)(DI*8)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst18
+	SUBQ       $+8, CX
+
+skip17:
+	JMP located16
+
+small15:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip21
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip22
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip22:
+	CMPQ       144(AX), $+0
+	JEQ        skip23
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
 
 skip23:
-skip13:
+skip21:
+located16:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip24
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       80(AX), SI
+	MOVQ       72(AX), DI
+	IMULQ      DX, SI
+	LEAQ       (BX)(SI*8), BX
+	MOVQ       $+1024, DX
+	CMPQ       DI, DX
+	CMOVQGT    DX, DI
+	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       $+0, DX
+
+fetch25:
+	PREFETCHT0 (BX)(DX*8)
+	ADDQ       $+8, DX
+	CMPQ       DX, DI
+	JLT        fetch25
+
+skip24:
+skip14:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
 	VZEROUPPER
 	RET
 
@@ -480,8 +486,9 @@ GLOBL edge<>(SB), RODATA|NOPTR, $128
 TEXT ·dotsSparseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -500,9 +507,9 @@ row1:
 	VXORPS Y3, Y3, Y3
 	MOVQ   BX, BX
 	SUBQ   $+4, DX
-	JLT    skip2
+	JLT    skip3
 
-loop3:
+loop4:
 	MOVLQZX     (SI), R9
 	VMOVSD      (R8)(R9*8), X4
 	VFMADD231SD (BX), X4, X0
@@ -518,12 +525,12 @@ loop3:
 	ADDQ        $+16, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DX
-	JGE         loop3
+	JGE         loop4
 
-skip2:
+skip3:
 	ADDQ        $+4, DX
 	TESTQ       $+2, DX
-	JEQ         skip4
+	JEQ         skip5
 	MOVLQZX     (SI), R9
 	VMOVSD      (R8)(R9*8), X4
 	VFMADD231SD (BX), X4, X2
@@ -533,48 +540,48 @@ skip2:
 	ADDQ        $+8, SI
 	ADDQ        $+16, BX
 
-skip4:
+skip5:
 	TESTQ       $+1, DX
-	JEQ         skip5
+	JEQ         skip6
 	MOVLQZX     (SI), DX
 	VMOVSD      (R8)(DX*8), X4
 	VFMADD231SD (BX), X4, X1
 	ADDQ        $+4, SI
 	ADDQ        $+8, BX
 
-skip5:
+skip6:
 	VADDSD X0, X1, X0
 	VADDSD X2, X3, X1
 	VADDSD X0, X1, X0
 	VADDSD (DI)(CX*8), X0, X0
 	VMOVSD X0, (DI)(CX*8)
 	CMPQ   96(AX), $+0
-	JEQ    skip6
+	JEQ    skip7
 	CMPQ   8(AX), $+1048576
-	JLT    small7
+	JLT    small8
 	TESTQ  $+7, CX
-	JNE    located8
+	JNE    located9
 	LEAQ   32(CX), DX
 	CMPQ   DX, 248(AX)
-	JGE    skip9
+	JGE    skip10
 
-burst10:
+burst11:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip11
+	JEQ        skip12
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip11:
+skip12:
 	CMPQ       144(AX), $+0
-	JEQ        skip12
+	JEQ        skip13
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip12:
+skip13:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
@@ -595,41 +602,41 @@ skip12:
 	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst10
+	JNE        burst11
 	SUBQ       $+8, CX
 
-skip9:
-	JMP located8
+skip10:
+	JMP located9
 
-small7:
+small8:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip13
+	JGE        skip14
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip14
+	JEQ        skip15
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip14:
+skip15:
 	CMPQ       144(AX), $+0
-	JEQ        skip15
+	JEQ        skip16
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip15:
+skip16:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
 
-skip13:
-located8:
+skip14:
+located9:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip16
+	JGE        skip17
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), DX
 	MOVQ       (AX), BX
@@ -647,19 +654,21 @@ located8:
 	PREFETCHT0 -1(SI)(DX*4)
 	MOVQ       $+0, DI
 
-fetch17:
+fetch18:
 	PREFETCHT0 (BX)(DI*8)
 	PREFETCHT0 (SI)(DI*4)
 	PREFETCHT0 64(BX)(DI*8)
 	ADDQ       $+16, DI
 	CMPQ       DI, DX
-	JLT        fetch17
+	JLT        fetch18
 
-skip16:
-skip6:
+skip17:
+skip7:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
 	VZEROUPPER
 	RET
 
@@ -668,8 +677,9 @@ skip6:
 TEXT ·dotsSparseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -688,9 +698,9 @@ row1:
 	VXORPS Z3, Z3, Z3
 	MOVQ   BX, BX
 	SUBQ   $+4, DX
-	JLT    skip2
+	JLT    skip3
 
-loop3:
+loop4:
 	MOVLQZX     (SI), R9
 	VMOVSD      (R8)(R9*8), X4
 	VFMADD231SD (BX), X4, X0
@@ -706,12 +716,12 @@ loop3:
 	ADDQ        $+16, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DX
-	JGE         loop3
+	JGE         loop4
 
-skip2:
+skip3:
 	ADDQ        $+4, DX
 	TESTQ       $+2, DX
-	JEQ         skip4
+	JEQ         skip5
 	MOVLQZX     (SI), R9
 	VMOVSD      (R8)(R9*8), X4
 	VFMADD231SD (BX), X4, X2
@@ -721,48 +731,48 @@ skip2:
 	ADDQ        $+8, SI
 	ADDQ        $+16, BX
 
-skip4:
+skip5:
 	TESTQ       $+1, DX
-	JEQ         skip5
+	JEQ         skip6
 	MOVLQZX     (SI), DX
 	VMOVSD      (R8)(DX*8), X4
 	VFMADD231SD (BX), X4, X1
 	ADDQ        $+4, SI
 	ADDQ        $+8, BX
 
-skip5:
+skip6:
 	VADDSD X0, X1, X0
 	VADDSD X2, X3, X1
 	VADDSD X0, X1, X0
 	VADDSD (DI)(CX*8), X0, X0
 	VMOVSD X0, (DI)(CX*8)
 	CMPQ   96(AX), $+0
-	JEQ    skip6
+	JEQ    skip7
 	CMPQ   8(AX), $+1048576
-	JLT    small7
+	JLT    small8
 	TESTQ  $+7, CX
-	JNE    located8
+	JNE    located9
 	LEAQ   32(CX), DX
 	CMPQ   DX, 248(AX)
-	JGE    skip9
+	JGE    skip10
 
-burst10:
+burst11:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip11
+	JEQ        skip12
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip11:
+skip12:
 	CMPQ       144(AX), $+0
-	JEQ        skip12
+	JEQ        skip13
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip12:
+skip13:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
@@ -783,41 +793,41 @@ skip12:
 	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst10
+	JNE        burst11
 	SUBQ       $+8, CX
 
-skip9:
-	JMP located8
+skip10:
+	JMP located9
 
-small7:
+small8:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip13
+	JGE        skip14
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip14
+	JEQ        skip15
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip14:
+skip15:
 	CMPQ       144(AX), $+0
-	JEQ        skip15
+	JEQ        skip16
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip15:
+skip16:
 	MOVQ       48(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	PREFETCHT0 8(BX)(DX*8)
 
-skip13:
-located8:
+skip14:
+located9:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip16
+	JGE        skip17
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), DX
 	MOVQ       (AX), BX
@@ -835,19 +845,21 @@ located8:
 	PREFETCHT0 -1(SI)(DX*4)
 	MOVQ       $+0, DI
 
-fetch17:
+fetch18:
 	PREFETCHT0 (BX)(DI*8)
 	PREFETCHT0 (SI)(DI*4)
 	PREFETCHT0 64(BX)(DI*8)
 	ADDQ       $+16, DI
 	CMPQ       DI, DX
-	JLT        fetch17
+	JLT        fetch18
 
-skip16:
-skip6:
+skip17:
+skip7:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
 	VZEROUPPER
 	RET
 
@@ -856,8 +868,9 @@ skip6:
 TEXT ·axpysDenseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ         240(AX), DX
 	MOVQ         (DX)(CX*8), DX
 	MOVQ         (AX), BX
@@ -869,14 +882,14 @@ row1:
 	VMOVSD       (DX)(CX*8), X0
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip3
+	JLT          skip4
 	VBROADCASTSD X0, Y0
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip4
+	JLT          skip5
 
-loop5:
+loop6:
 	VMOVUPS     (DX)(DI*8), Y1
 	VMOVUPS     (BX)(DI*8), Y2
 	VFMADD231PD Y2, Y0, Y1
@@ -895,53 +908,53 @@ loop5:
 	VMOVUPS     Y1, 96(DX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop5
+	JGE         loop6
 
-skip4:
+skip5:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip6
+	JLT  skip7
 
-loop7:
+loop8:
 	VMOVUPS     (DX)(DI*8), Y1
 	VMOVUPS     (BX)(DI*8), Y2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVUPS     Y1, (DX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop7
+	JGE         loop8
 
-skip6:
+skip7:
 	ADDQ        $+4, SI
-	JEQ         skip8
-	TESTQ       $+2, SI
 	JEQ         skip9
+	TESTQ       $+2, SI
+	JEQ         skip10
 	VMOVUPS     (DX)(DI*8), X1
 	VMOVUPS     (BX)(DI*8), X2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVUPS     X1, (DX)(DI*8)
 	ADDQ        $+2, DI
 
-skip9:
+skip10:
 	TESTQ       $+1, SI
-	JEQ         skip10
+	JEQ         skip11
 	VMOVSD      (DX)(DI*8), X1
 	VMOVSD      (BX)(DI*8), X2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVSD      X1, (DX)(DI*8)
 	ADDQ        $+1, DI
 
-skip10:
-skip8:
-	JMP done2
+skip11:
+skip9:
+	JMP done3
 
-skip3:
+skip4:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip11
+	JLT  skip12
 
-loop12:
+loop13:
 	VMOVSD      (DX), X1
 	VFMADD231SD (BX), X0, X1
 	VMOVSD      X1, (DX)
@@ -957,12 +970,12 @@ loop12:
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop12
+	JGE         loop13
 
-skip11:
+skip12:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip13
+	JEQ         skip14
 	VMOVSD      (DX), X1
 	VFMADD231SD (BX), X0, X1
 	VMOVSD      X1, (DX)
@@ -972,20 +985,22 @@ skip11:
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip13:
+skip14:
 	TESTQ       $+1, SI
-	JEQ         skip14
+	JEQ         skip15
 	VMOVSD      (DX), X1
 	VFMADD231SD (BX), X0, X1
 	VMOVSD      X1, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip14:
-done2:
+skip15:
+done3:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
 	VZEROUPPER
 	RET
 
@@ -994,8 +1009,9 @@ done2:
 TEXT ·axpysDenseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ         240(AX), DX
 	MOVQ         (DX)(CX*8), DX
 	MOVQ         (AX), BX
@@ -1007,14 +1023,14 @@ row1:
 	VMOVSD       (DX)(CX*8), X0
 	MOVQ         168(AX), DX
 	CMPQ         DI, $+8
-	JLT          skip3
+	JLT          skip4
 	VBROADCASTSD X0, Z0
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip4
+	JLT          skip5
 
-loop5:
+loop6:
 	VMOVUPS     (DX)(DI*8), Z1
 	VMOVUPS     (BX)(DI*8), Z2
 	VFMADD231PD Z2, Z0, Z1
@@ -1033,25 +1049,25 @@ loop5:
 	VMOVUPS     Z1, 192(DX)(DI*8)
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop5
+	JGE         loop6
 
-skip4:
+skip5:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip6
+	JLT  skip7
 
-loop7:
+loop8:
 	VMOVUPS     (DX)(DI*8), Z1
 	VMOVUPS     (BX)(DI*8), Z2
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPS     Z1, (DX)(DI*8)
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop7
+	JGE         loop8
 
-skip6:
+skip7:
 	ADDQ        $+8, SI
-	JEQ         skip8
+	JEQ         skip9
 	MOVQ        SI, R8
 	LEAQ        edge<>+64(SB), SI
 	NEGQ        R8
@@ -1062,16 +1078,16 @@ skip6:
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPD     Z1, K1, (DX)(DI*8)
 
-skip8:
-	JMP done2
+skip9:
+	JMP done3
 
-skip3:
+skip4:
 	MOVQ DI, SI
 	MOVQ DX, DX
 	SUBQ $+4, SI
-	JLT  skip9
+	JLT  skip10
 
-loop10:
+loop11:
 	VMOVSD      (DX), X1
 	VFMADD231SD (BX), X0, X1
 	VMOVSD      X1, (DX)
@@ -1087,12 +1103,12 @@ loop10:
 	ADDQ        $+32, DX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop10
+	JGE         loop11
 
-skip9:
+skip10:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip11
+	JEQ         skip12
 	VMOVSD      (DX), X1
 	VFMADD231SD (BX), X0, X1
 	VMOVSD      X1, (DX)
@@ -1102,20 +1118,22 @@ skip9:
 	ADDQ        $+16, DX
 	ADDQ        $+16, BX
 
-skip11:
+skip12:
 	TESTQ       $+1, SI
-	JEQ         skip12
+	JEQ         skip13
 	VMOVSD      (DX), X1
 	VFMADD231SD (BX), X0, X1
 	VMOVSD      X1, (DX)
 	ADDQ        $+8, DX
 	ADDQ        $+8, BX
 
-skip12:
-done2:
+skip13:
+done3:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
 	VZEROUPPER
 	RET
 
@@ -1124,8 +1142,9 @@ done2:
 TEXT ·axpysSparseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -1141,9 +1160,9 @@ row1:
 	MOVQ   168(AX), DI
 	MOVQ   BX, BX
 	SUBQ   $+4, DX
-	JLT    skip2
+	JLT    skip3
 
-loop3:
+loop4:
 	MOVLQZX     (SI), R8
 	VMOVSD      (DI)(R8*8), X1
 	VFMADD231SD (BX), X0, X1
@@ -1163,12 +1182,12 @@ loop3:
 	ADDQ        $+16, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DX
-	JGE         loop3
+	JGE         loop4
 
-skip2:
+skip3:
 	ADDQ        $+4, DX
 	TESTQ       $+2, DX
-	JEQ         skip4
+	JEQ         skip5
 	MOVLQZX     (SI), R8
 	VMOVSD      (DI)(R8*8), X1
 	VFMADD231SD (BX), X0, X1
@@ -1180,9 +1199,9 @@ skip2:
 	ADDQ        $+8, SI
 	ADDQ        $+16, BX
 
-skip4:
+skip5:
 	TESTQ       $+1, DX
-	JEQ         skip5
+	JEQ         skip6
 	MOVLQZX     (SI), DX
 	VMOVSD      (DI)(DX*8), X1
 	VFMADD231SD (BX), X0, X1
@@ -1190,10 +1209,12 @@ skip4:
 	ADDQ        $+4, SI
 	ADDQ        $+8, BX
 
-skip5:
+skip6:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
 	VZEROUPPER
 	RET
 
@@ -1202,8 +1223,9 @@ skip5:
 TEXT ·axpysSparseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	JMP  test1
 
-row1:
+row2:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
@@ -1219,9 +1241,9 @@ row1:
 	MOVQ   168(AX), DI
 	MOVQ   BX, BX
 	SUBQ   $+4, DX
-	JLT    skip2
+	JLT    skip3
 
-loop3:
+loop4:
 	MOVLQZX     (SI), R8
 	VMOVSD      (DI)(R8*8), X1
 	VFMADD231SD (BX), X0, X1
@@ -1241,12 +1263,12 @@ loop3:
 	ADDQ        $+16, SI
 	ADDQ        $+32, BX
 	SUBQ        $+4, DX
-	JGE         loop3
+	JGE         loop4
 
-skip2:
+skip3:
 	ADDQ        $+4, DX
 	TESTQ       $+2, DX
-	JEQ         skip4
+	JEQ         skip5
 	MOVLQZX     (SI), R8
 	VMOVSD      (DI)(R8*8), X1
 	VFMADD231SD (BX), X0, X1
@@ -1258,9 +1280,9 @@ skip2:
 	ADDQ        $+8, SI
 	ADDQ        $+16, BX
 
-skip4:
+skip5:
 	TESTQ       $+1, DX
-	JEQ         skip5
+	JEQ         skip6
 	MOVLQZX     (SI), DX
 	VMOVSD      (DI)(DX*8), X1
 	VFMADD231SD (BX), X0, X1
@@ -1268,10 +1290,372 @@ skip4:
 	ADDQ        $+4, SI
 	ADDQ        $+8, BX
 
-skip5:
+skip6:
 	INCQ CX
+
+test1:
 	CMPQ CX, 392(AX)
-	JLT  row1
+	JLT  row2
+	VZEROUPPER
+	RET
+
+// func sparseMomentsAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// Requires: AVX, FMA3
+TEXT ·sparseMomentsAVX2F64(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	XORL CX, CX
+	JMP  test1
+
+row2:
+	MOVQ     240(AX), DX
+	MOVQ     (DX)(CX*8), DX
+	MOVQ     (AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     (SI)(DX*8), DI
+	MOVQ     8(SI)(DX*8), DX
+	MOVQ     24(AX), SI
+	SUBQ     DI, DX
+	LEAQ     (SI)(DI*4), SI
+	LEAQ     (BX)(DI*8), BX
+	MOVQ     384(AX), DI
+	VMOVDDUP (DI)(CX*8), X0
+	VMOVSD   lanes3ff0000000000000<>+0(SB), X1
+	MOVQ     168(AX), DI
+	MOVQ     BX, BX
+	SUBQ     $+4, DX
+	JLT      skip3
+
+loop4:
+	MOVLQZX     (SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    (BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     4(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    8(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     8(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    16(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     12(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    24(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	ADDQ        $+16, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DX
+	JGE         loop4
+
+skip3:
+	ADDQ        $+4, DX
+	TESTQ       $+2, DX
+	JEQ         skip5
+	MOVLQZX     (SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    (BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     4(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    8(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	ADDQ        $+8, SI
+	ADDQ        $+16, BX
+
+skip5:
+	TESTQ       $+1, DX
+	JEQ         skip6
+	MOVLQZX     (SI), DX
+	ADDQ        DX, DX
+	VMOVDDUP    (BX), X2
+	VMOVUPD     (DI)(DX*8), X3
+	VMULPD      X2, X0, X0
+	VBLENDPD    $0x01, X1, X2, X1
+	VFMADD231PD X0, X1, X3
+	VMOVUPD     X3, (DI)(DX*8)
+	ADDQ        $+4, SI
+	ADDQ        $+8, BX
+
+skip6:
+	INCQ CX
+
+test1:
+	CMPQ CX, 392(AX)
+	JLT  row2
+	VZEROUPPER
+	RET
+
+DATA lanes3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+8(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+16(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+24(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+32(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+40(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+48(SB)/8, $0x3ff0000000000000
+DATA lanes3ff0000000000000<>+56(SB)/8, $0x3ff0000000000000
+GLOBL lanes3ff0000000000000<>(SB), RODATA|NOPTR, $64
+
+// func sparseMomentsAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// Requires: AVX, FMA3
+TEXT ·sparseMomentsAVX512F64(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	XORL CX, CX
+	JMP  test1
+
+row2:
+	MOVQ     240(AX), DX
+	MOVQ     (DX)(CX*8), DX
+	MOVQ     (AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     (SI)(DX*8), DI
+	MOVQ     8(SI)(DX*8), DX
+	MOVQ     24(AX), SI
+	SUBQ     DI, DX
+	LEAQ     (SI)(DI*4), SI
+	LEAQ     (BX)(DI*8), BX
+	MOVQ     384(AX), DI
+	VMOVDDUP (DI)(CX*8), X0
+	VMOVSD   lanes3ff0000000000000<>+0(SB), X1
+	MOVQ     168(AX), DI
+	MOVQ     BX, BX
+	SUBQ     $+4, DX
+	JLT      skip3
+
+loop4:
+	MOVLQZX     (SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    (BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     4(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    8(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     8(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    16(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     12(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    24(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	ADDQ        $+16, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DX
+	JGE         loop4
+
+skip3:
+	ADDQ        $+4, DX
+	TESTQ       $+2, DX
+	JEQ         skip5
+	MOVLQZX     (SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    (BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	MOVLQZX     4(SI), R8
+	ADDQ        R8, R8
+	VMOVDDUP    8(BX), X2
+	VMOVUPD     (DI)(R8*8), X3
+	VMULPD      X2, X0, X4
+	VBLENDPD    $0x01, X1, X2, X2
+	VFMADD231PD X4, X2, X3
+	VMOVUPD     X3, (DI)(R8*8)
+	ADDQ        $+8, SI
+	ADDQ        $+16, BX
+
+skip5:
+	TESTQ       $+1, DX
+	JEQ         skip6
+	MOVLQZX     (SI), DX
+	ADDQ        DX, DX
+	VMOVDDUP    (BX), X2
+	VMOVUPD     (DI)(DX*8), X3
+	VMULPD      X2, X0, X0
+	VBLENDPD    $0x01, X1, X2, X1
+	VFMADD231PD X0, X1, X3
+	VMOVUPD     X3, (DI)(DX*8)
+	ADDQ        $+4, SI
+	ADDQ        $+8, BX
+
+skip6:
+	INCQ CX
+
+test1:
+	CMPQ CX, 392(AX)
+	JLT  row2
+	VZEROUPPER
+	RET
+
+// func addOuterLowerAVX2F64(sum *float64, sumLen int, stride int, weight float64, x *float64, xLen int, slots *int32, slotsLen int)
+// Requires: AVX, FMA3
+TEXT ·addOuterLowerAVX2F64(SB), NOSPLIT, $0-64
+	MOVQ x+32(FP), AX
+	MOVQ slots+48(FP), CX
+	MOVQ xLen+40(FP), DX
+	SUBQ $+2, DX
+	JLT  skip1
+
+loop2:
+	MOVLQZX     (CX)(DX*4), BX
+	IMULQ       stride+16(FP), BX
+	MOVQ        sum+0(FP), SI
+	LEAQ        (SI)(BX*8), BX
+	VMOVSD      (AX)(DX*8), X0
+	VMULSD      weight+24(FP), X0, X0
+	MOVLQZX     4(CX)(DX*4), SI
+	IMULQ       stride+16(FP), SI
+	MOVQ        sum+0(FP), DI
+	LEAQ        (DI)(SI*8), SI
+	VMOVSD      8(AX)(DX*8), X1
+	VMULSD      weight+24(FP), X1, X1
+	MOVQ        DX, DI
+	INCQ        DI
+	VMOVSD      (AX)(DI*8), X2
+	MOVLQZX     (CX)(DI*4), R8
+	VMOVSD      (SI)(R8*8), X3
+	VFMADD231SD X1, X2, X3
+	VMOVSD      X3, (SI)(R8*8)
+	DECQ        DI
+
+column3:
+	VMOVSD      (AX)(DI*8), X2
+	MOVLQZX     (CX)(DI*4), R8
+	VMOVSD      (BX)(R8*8), X3
+	VFMADD231SD X0, X2, X3
+	VMOVSD      X3, (BX)(R8*8)
+	VMOVSD      (SI)(R8*8), X3
+	VFMADD231SD X1, X2, X3
+	VMOVSD      X3, (SI)(R8*8)
+	DECQ        DI
+	JGE         column3
+	SUBQ        $+2, DX
+	JGE         loop2
+
+skip1:
+	ADDQ        $+2, DX
+	JEQ         skip4
+	DECQ        DX
+	MOVLQZX     (CX)(DX*4), BX
+	IMULQ       stride+16(FP), BX
+	MOVQ        sum+0(FP), SI
+	LEAQ        (SI)(BX*8), BX
+	VMOVSD      (AX)(DX*8), X0
+	VMULSD      weight+24(FP), X0, X0
+	VMOVSD      (AX)(DX*8), X1
+	MOVLQZX     (CX)(DX*4), AX
+	VMOVSD      (BX)(AX*8), X2
+	VFMADD231SD X0, X1, X2
+	VMOVSD      X2, (BX)(AX*8)
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func addOuterLowerAVX512F64(sum *float64, sumLen int, stride int, weight float64, x *float64, xLen int, slots *int32, slotsLen int)
+// Requires: AVX, FMA3
+TEXT ·addOuterLowerAVX512F64(SB), NOSPLIT, $0-64
+	MOVQ x+32(FP), AX
+	MOVQ slots+48(FP), CX
+	MOVQ xLen+40(FP), DX
+	SUBQ $+2, DX
+	JLT  skip1
+
+loop2:
+	MOVLQZX     (CX)(DX*4), BX
+	IMULQ       stride+16(FP), BX
+	MOVQ        sum+0(FP), SI
+	LEAQ        (SI)(BX*8), BX
+	VMOVSD      (AX)(DX*8), X0
+	VMULSD      weight+24(FP), X0, X0
+	MOVLQZX     4(CX)(DX*4), SI
+	IMULQ       stride+16(FP), SI
+	MOVQ        sum+0(FP), DI
+	LEAQ        (DI)(SI*8), SI
+	VMOVSD      8(AX)(DX*8), X1
+	VMULSD      weight+24(FP), X1, X1
+	MOVQ        DX, DI
+	INCQ        DI
+	VMOVSD      (AX)(DI*8), X2
+	MOVLQZX     (CX)(DI*4), R8
+	VMOVSD      (SI)(R8*8), X3
+	VFMADD231SD X1, X2, X3
+	VMOVSD      X3, (SI)(R8*8)
+	DECQ        DI
+
+column3:
+	VMOVSD      (AX)(DI*8), X2
+	MOVLQZX     (CX)(DI*4), R8
+	VMOVSD      (BX)(R8*8), X3
+	VFMADD231SD X0, X2, X3
+	VMOVSD      X3, (BX)(R8*8)
+	VMOVSD      (SI)(R8*8), X3
+	VFMADD231SD X1, X2, X3
+	VMOVSD      X3, (SI)(R8*8)
+	DECQ        DI
+	JGE         column3
+	SUBQ        $+2, DX
+	JGE         loop2
+
+skip1:
+	ADDQ        $+2, DX
+	JEQ         skip4
+	DECQ        DX
+	MOVLQZX     (CX)(DX*4), BX
+	IMULQ       stride+16(FP), BX
+	MOVQ        sum+0(FP), SI
+	LEAQ        (SI)(BX*8), BX
+	VMOVSD      (AX)(DX*8), X0
+	VMULSD      weight+24(FP), X0, X0
+	VMOVSD      (AX)(DX*8), X1
+	MOVLQZX     (CX)(DX*4), AX
+	VMOVSD      (BX)(AX*8), X2
+	VFMADD231SD X0, X1, X2
+	VMOVSD      X2, (BX)(AX*8)
+
+skip4:
 	VZEROUPPER
 	RET
 

@@ -64,6 +64,25 @@ func axpysSparse(s *struct {
 	axpysSparseGo(s)
 }
 
+func sparseMoments(s *struct {
+	Values                                  []float64
+	Indices                                 []int32
+	Starts                                  []int
+	Cols, Stride                            int
+	Y, Weights, Offsets                     []float64
+	WeightScale                             float64
+	W, Rest                                 []float64
+	Intercept, Average, InterceptRate       float64
+	Rows                                    []int
+	Eta, Mix, Scales, Shares, Thresholds, Z []float64
+}) {
+	sparseMomentsGo(s)
+}
+
+func addOuterLower(sum []float64, stride int, weight float64, x []float64, slots []int32) {
+	addOuterLowerGo(sum, stride, weight, x, slots)
+}
+
 func logisticLoss(value, slope, curvature, z, y []float64) {
 	logisticLossGo(value, slope, curvature, z, y)
 }

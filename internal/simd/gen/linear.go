@@ -9,6 +9,8 @@ func init() {
 		kernel{"dotsSparse", rows, func(m *machine) { newSweep(m, true).dots() }},
 		kernel{"axpysDense", rows, func(m *machine) { newSweep(m, false).axpys() }},
 		kernel{"axpysSparse", rows, func(m *machine) { newSweep(m, true).axpys() }},
+		kernel{"sparseMoments", rows, func(m *machine) { newSweep(m, true).moments() }},
+		kernel{"addOuterLower", "func(sum []float64, stride int, weight float64, x []float64, slots []int32)", addOuterLower},
 		kernel{"logisticLoss", "func(value, slope, curvature, z, y []float64)", logisticLoss},
 		kernel{"total", "func(x []float64) float64", total},
 		kernel{"multiply", "func(x, y []float64)", multiply},
@@ -19,10 +21,13 @@ func init() {
 // eachRow runs body for each element of Z.
 func (s *sweep) eachRow(body func(r row, z operand.Mem)) {
 	s.XORL(s.k.As32(), s.k.As32())
+	test := s.label("test")
+	s.JMP(test)
 	top := s.label("row")
 	s.mark(top)
 	body(s.row(0), s.item("Z", s.k))
 	s.INCQ(s.k)
+	s.mark(test)
 	s.CMPQ(s.k, s.length("Z"))
 	s.JLT(top)
 }
@@ -36,6 +41,55 @@ func (s *sweep) dots() {
 
 func (s *sweep) axpys() {
 	s.eachRow(func(r row, z operand.Mem) { s.axpy(s.sd("VMOVSD", z), r, "W", verbatim) })
+}
+
+func (s *sweep) moments() {
+	s.eachRow(func(r row, z operand.Mem) {
+		weight, one := s.sd("VMOVDDUP", z), s.sd("VMOVSD", s.literal(1))
+		s.singly(r, s.base("W"), func(_ int, x, w operand.Mem) {
+			s.ADDQ(w.Index, w.Index) // two sums for each column
+			both, sum := s.sd("VMOVDDUP", x), s.sd("VMOVUPD", w)
+			s.VFMADD231PD(s.sd("VMULPD", both, weight), s.sd("VBLENDPD", operand.U8(1), one, both), sum)
+			s.VMOVUPD(sum, w)
+		})
+	})
+}
+
+// addOuterLower does the columns two at a time, which halves the loops and their loads.
+func addOuterLower(m *machine) {
+	s := &sweep{machine: m}
+	x, slots, n := m.integer("x"), m.integer("slots"), m.length("x")
+	line := func(k int) (scale scalar, sum integer) {
+		sum = m.GP64()
+		m.MOVLQZX(operand.Mem{Base: slots, Index: n, Scale: 4, Disp: 4 * k}, sum)
+		m.IMULQ(m.address("stride"), sum)
+		m.LEAQ(m.element(m.integer("sum"), sum), sum)
+		return s.sd("VMULSD", m.address("weight"), s.sd("VMOVSD", m.element(x, n).Offset(8*k))), sum
+	}
+	add := func(k integer, scales []scalar, sums []integer) {
+		j, value := m.GP64(), s.sd("VMOVSD", m.element(x, k))
+		m.MOVLQZX(operand.Mem{Base: slots, Index: k, Scale: 4}, j)
+		for r, sum := range sums {
+			m.VMOVSD(s.fma(value, scales[r], m.element(sum, j)), m.element(sum, j))
+		}
+	}
+	m.countDown(n, 2, func() { // n is now the first of the last two lines
+		scale0, sum0 := line(0)
+		scale1, sum1 := line(1)
+		k, top := m.copy(n), m.label("column")
+		m.INCQ(k)
+		add(k, []scalar{scale1}, []integer{sum1})
+		m.DECQ(k)
+		m.mark(top)
+		add(k, []scalar{scale0, scale1}, []integer{sum0, sum1})
+		m.DECQ(k)
+		m.JGE(top)
+	})
+	m.unless(m.JEQ, func() {
+		m.DECQ(n)
+		scale, sum := line(0)
+		add(n, []scalar{scale}, []integer{sum})
+	})
 }
 
 // logisticLoss works with e = exp(−|z|), which cannot overflow.
