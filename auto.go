@@ -10,6 +10,8 @@ import (
 	"github.com/sgd/sgd/internal/quasi"
 )
 
+var errOwnPreconditioner = errors.New("sgd: a nil schedule does its own preconditioning; name a schedule, or leave out Settings.Preconditioner")
+
 // defaultSchedule returns what a nil schedule stands for, which is nil again for a
 // solver. It may fill in settings that are zero.
 func (p *problem) defaultSchedule(s *Settings) (StepSchedule, error) {
@@ -21,7 +23,7 @@ func (p *problem) defaultSchedule(s *Settings) (StepSchedule, error) {
 	}
 	_, solved := p.fast.(solvedObjective)
 	if s.Preconditioner != nil {
-		return nil, errors.New("sgd: a nil schedule does its own preconditioning; name a schedule, or leave out Settings.Preconditioner")
+		return nil, errOwnPreconditioner
 	}
 	// Curvature takes many passes to repay its cost, and exact steps many rounds.
 	short := s.Epochs > 0 && float64(s.Epochs) < quasi.Passes(p.Problem)

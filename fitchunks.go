@@ -90,7 +90,7 @@ func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error
 	if err := f.stream.Flush(ctx); err != nil {
 		return err
 	}
-	if err := f.checkOrder(sample); err != nil {
+	if err := f.checkOrder(ctx, sample); err != nil {
 		return err
 	}
 	f.epoch, f.row = epoch+1, 0
@@ -125,11 +125,11 @@ func (f *chunkFit[Model]) save() error {
 
 // checkOrder finds a model that has followed the latest rows and forgotten the rest.
 // Any other does at least as well on a sample of them all as it did while learning.
-func (f *chunkFit[Model]) checkOrder(sample rowSample) error {
+func (f *chunkFit[Model]) checkOrder(ctx context.Context, sample rowSample) error {
 	if sample.seen <= int64(f.settings.ShuffleBuffer) || len(sample.rows) < 2 {
 		return nil
 	}
-	losses, err := f.stream.losses(sample.rows)
+	losses, err := f.stream.losses(ctx, sample.rows)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ type Stream[Chunk, Model any] struct {
 type source[Chunk, Model any] interface {
 	// offer checks a chunk and returns its number of rows. It changes nothing
 	// but the chunk that hold reads.
-	offer(chunk Chunk) (rows int, err error)
+	offer(ctx context.Context, chunk Chunk) (rows int, err error)
 	// hold adds some of those rows to the objective's.
 	hold(from, to int)
 	// sizes returns the least and the most rows to hold, given the least that are wanted.
@@ -78,6 +78,8 @@ func newStream[Chunk, Model any](source source[Chunk, Model], schedule StepSched
 		return nil, fmt.Errorf("sgd: the schedule %T needs all the rows at once, so a stream cannot use it", schedule)
 	} else if !isNil(schedule) {
 		s.schedule = schedule
+	} else if s.settings.Preconditioner != nil {
+		return nil, errOwnPreconditioner
 	}
 	if s.settings.BatchSize = max(s.settings.BatchSize, 1); isNil(s.settings.Averaging) {
 		s.settings.Averaging = PolynomialAverage{Power: 3}
@@ -98,6 +100,7 @@ func (s *Settings) checkStream() error {
 	const unset = "left out for a stream"
 	tail, isTail := byValue(s.Averaging).(TailAverage)
 	return cmp.Or(s.check(),
+		require(max(s.BatchSize, s.ShuffleBuffer) <= 1<<29, "Settings.BatchSize or ShuffleBuffer", max(s.BatchSize, s.ShuffleBuffer), "at most 2²⁹"),
 		require(s.Iterations == 0, "Settings.Iterations", s.Iterations, unset),
 		require(s.Epochs == 0, "Settings.Epochs", s.Epochs, unset),
 		require(s.Tolerance == 0, "Settings.Tolerance", s.Tolerance, unset),
@@ -155,8 +158,11 @@ func (s *Stream[Chunk, Model]) Feed(ctx context.Context, chunk Chunk) error {
 
 func (s *Stream[Chunk, Model]) feed(ctx context.Context, chunk Chunk, at int) error {
 	defer s.take()()
-	n, err := s.source.offer(chunk)
-	if err = cmp.Or(s.err, err); err == nil {
+	if err := s.ready(ctx); err != nil {
+		return err
+	}
+	n, err := s.source.offer(ctx, chunk)
+	if err == nil {
 		err = s.learn(ctx)
 	}
 	batch := s.settings.BatchSize
@@ -179,11 +185,18 @@ func (s *Stream[Chunk, Model]) feed(ctx context.Context, chunk Chunk, at int) er
 // Flush learns from any rows that are waiting, with a short last batch.
 func (s *Stream[Chunk, Model]) Flush(ctx context.Context) error {
 	defer s.take()()
-	if s.err != nil {
-		return s.err
+	if err := s.ready(ctx); err != nil {
+		return err
 	}
 	s.seal()
 	return s.learn(ctx)
+}
+
+func (s *Stream[Chunk, Model]) ready(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	return s.err
 }
 
 // take waits for its turn to feed. The function that it returns ends the turn,
@@ -208,9 +221,6 @@ func (s *Stream[Chunk, Model]) seal() {
 
 // learn takes the steps of a sealed window.
 func (s *Stream[Chunk, Model]) learn(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
-	}
 	for bound := false; ctx.Err() == nil && s.window.Sealed(); bound = true {
 		if err := s.stretch(bound); err != nil {
 			return err

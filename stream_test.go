@@ -332,6 +332,7 @@ func TestRejectedChunkChangesNothing(t *testing.T) {
 	clean, tried, x := open(), open(), mat.NewDense(2, 2, []float64{1, 2, 3, 4})
 	for want, bad := range map[string]sgd.Data{
 		"row 1, column 0": {X: mat.NewDense(2, 2, []float64{1, 2, math.NaN(), 4}), Y: []float64{0, 1}},
+		"1e+200":          {X: mat.NewDense(2, 2, []float64{1, 2, 1e200, 4}), Y: []float64{0, 1}},
 		"3 columns":       {X: mat.NewDense(1, 3, nil), Y: []float64{0}},
 		"label 2":         {X: x, Y: []float64{0, 2}},
 		"Data.Y":          {X: x, Y: []float64{0}},
@@ -437,7 +438,7 @@ func TestStreamCanBeReadAndCancelledWhileItIsFed(t *testing.T) {
 	})
 	cancelled := 0
 	for ; busy.Rows() < n; cancelled++ {
-		if err := busy.Feed(streamCancelAfter{ctx, new(4)}, streamRows(data, int(busy.Rows()), n)); err != nil && !errors.Is(err, context.Canceled) {
+		if err := busy.Feed(streamCancelAfter{ctx, new(6)}, streamRows(data, int(busy.Rows()), n)); err != nil && !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
 	}

@@ -2,8 +2,10 @@ package sgd
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/stream"
@@ -69,7 +71,7 @@ func (s *dataSource) declare(layout, saved Layout, classify bool) (Data, error) 
 	return data, err
 }
 
-func (s *dataSource) offer(chunk Data) (int, error) {
+func (s *dataSource) offer(ctx context.Context, chunk Data) (int, error) {
 	chunk.Cluster = anyShard // it may have no rows, or no weight
 	x, err := chunk.check(true)
 	switch {
@@ -81,13 +83,26 @@ func (s *dataSource) offer(chunk Data) (int, error) {
 		return 0, errors.New("sgd: the chunk's columns, levels or labels are not the stream's; read it with the stream's Schema")
 	}
 	for i, y := range chunk.Y {
+		if i%1024 == 1023 && ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
 		if _, known := slices.BinarySearch(s.layout.Classes, y); !known && s.layout.Classes != nil {
 			return 0, fmt.Errorf("sgd: row %d has the label %v, which is not among the stream's classes", i, y)
+		} else if !known && math.Abs(y) > largestValue {
+			return 0, fmt.Errorf("sgd: Data.Y has %v in row %d (counted from 0); a stream takes sizes up to %v", y, i, largestValue)
+		}
+		for j, v := range x.NonZeros(i) {
+			if !(math.Abs(v) <= largestValue) {
+				return 0, fmt.Errorf("sgd: Data.X has %v in row %d, column %d (counted from 0); a stream takes sizes up to %v", v, i, j, largestValue)
+			}
 		}
 	}
 	s.offered, s.x = chunk, x
-	return x.Rows, x.CheckFinite("Data.X")
+	return x.Rows, nil
 }
+
+// largestValue keeps the square of a gradient finite.
+const largestValue = 1e60
 
 // anyShard makes Data.check lenient. It is never called.
 var anyShard struct{ Cluster }

@@ -25,7 +25,7 @@ import (
 
 // The test starts itself again, so that the peak memory is that of the fits alone.
 func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
-	const memoryCap, variable = 80 << 20, "SGD_TEST_LARGE_FILE"
+	const memoryCap, variable = 64 << 20, "SGD_TEST_LARGE_FILE"
 	if path := os.Getenv(variable); path != "" {
 		streamFitFile(t, path)
 		status := stepsMust[[]byte](t)(os.ReadFile("/proc/self/status"))
@@ -36,7 +36,7 @@ func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
 		return
 	}
 	if fixture.Dir(t, "SGD_DATA"); testing.Short() {
-		t.Skip("it writes 800 MB")
+		t.Skip("it writes 640 MB")
 	}
 	var rows bytes.Buffer
 	rng := rand.New(rand.NewPCG(1, 18))
@@ -56,7 +56,7 @@ func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
 		stepsMust[int](t)(file.Write(rows.Bytes()))
 	}
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
-	child.Env = append(os.Environ(), variable+"="+path)
+	child.Env = append(os.Environ(), variable+"="+path, "GOMEMLIMIT=40MiB") // the rest is for the program itself
 	output, err := child.CombinedOutput()
 	if t.Logf("%s", output); err != nil {
 		t.Error(err)

@@ -1,6 +1,7 @@
 package sgd
 
 import (
+	"context"
 	"fmt"
 	"math"
 )
@@ -40,11 +41,11 @@ func (s *Stream[Chunk, Model]) checkDivergence(loss float64, rows []int) error {
 }
 
 // losses returns the averaged model's loss on chunks of one row each. No rows may be waiting.
-func (s *Stream[Chunk, Model]) losses(rows []Chunk) (losses []float64, err error) {
+func (s *Stream[Chunk, Model]) losses(ctx context.Context, rows []Chunk) (losses []float64, err error) {
 	defer s.take()()
 	defer s.source.release()
 	for _, row := range rows {
-		if _, err := s.source.offer(row); err != nil {
+		if _, err := s.source.offer(ctx, row); err != nil {
 			return nil, err
 		}
 		s.source.hold(0, 1)

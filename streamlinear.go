@@ -1,6 +1,7 @@
 package sgd
 
 import (
+	"context"
 	"slices"
 )
 
@@ -60,8 +61,8 @@ type linearSource struct {
 	start []float64
 }
 
-func (s *linearSource) offer(chunk Data) (int, error) {
-	n, err := s.dataSource.offer(chunk)
+func (s *linearSource) offer(ctx context.Context, chunk Data) (int, error) {
+	n, err := s.dataSource.offer(ctx, chunk)
 	if err == nil {
 		s.offered.Y, err = s.obj.targets(chunk)
 	}

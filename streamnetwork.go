@@ -2,6 +2,7 @@ package sgd
 
 import (
 	"cmp"
+	"context"
 	"math"
 )
 
@@ -48,11 +49,11 @@ func (s *networkSource) measure(data Data) error {
 	return err
 }
 
-func (s *networkSource) offer(chunk Data) (int, error) {
+func (s *networkSource) offer(ctx context.Context, chunk Data) (int, error) {
 	if err := s.spec.check(chunk); err != nil {
 		return 0, err
 	}
-	return s.dataSource.offer(chunk)
+	return s.dataSource.offer(ctx, chunk)
 }
 
 // sizes allows one batch at a time, as dropout depends on a row's place.

@@ -1,6 +1,7 @@
 package sgd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -71,7 +72,7 @@ func (s *termSource) checkKind(obj Objective, penalties []Penalty) error {
 	return nil
 }
 
-func (s *termSource) offer(chunk Objective) (int, error) {
+func (s *termSource) offer(ctx context.Context, chunk Objective) (int, error) {
 	obj, penalties := unwrap(chunk)
 	if err := s.checkKind(obj, penalties); err != nil {
 		return 0, err
@@ -82,6 +83,9 @@ func (s *termSource) offer(chunk Objective) (int, error) {
 		}
 	}
 	for i := range obj.Size() {
+		if i%16 == 15 && ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
 		if loss := s.loss(term{obj, i}); !finite(loss) {
 			return 0, fmt.Errorf("sgd: row %d of the chunk (counted from 0) has the loss %v", i, loss)
 		}

@@ -2,70 +2,14 @@ package steps
 
 import (
 	"math"
-	"slices"
 
 	"github.com/sgd/sgd/internal/lazy"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/objective"
 )
-
-// adaptive is what the rules that need no tuning share: AdaGrad (Duchi, Hazan
-// and Singer, 2011), with a rate for each coordinate in that coordinate's own
-// units, and a fading memory of the large gradients at the start.
-//
-// Coordinates rest between visits. Each visit applies the penalty of the mean
-// wait between visits, by a proximal step.
-type adaptive struct {
-	objective.Penalty
-	start  []float64
-	memory []float64 // for each coordinate, side by side: its visits, and its Σ g²
-	steps  float64
-}
-
-func newAdaptive(penalty objective.Penalty, start []float64) adaptive {
-	return adaptive{Penalty: penalty, start: slices.Clone(start), memory: make([]float64, 2*len(start))}
-}
-
-// step returns where coordinate j goes from x, given its gradient. The rate is
-// raised to half the distance from the start, so a low one is soon outgrown,
-// and then multiplied by eta.
-func (a *adaptive) step(j int, x, g, rate, eta float64) float64 {
-	const fading = 2 // the square of visit k has a weight in proportion to about k²
-	memory := a.memory[2*j:][:2]
-	visits, squares := memory[0]+1, memory[1]
-	each := 1 / visits
-	wait := a.steps * each
-	l2 := wait * entry(a.L2, j)
-	whole := g + l2*x
-	squares = squares*(1-fading*each) + (1+fading)*whole*whole
-	if memory[0], memory[1] = visits, squares; squares == 0 {
-		return x
-	}
-	// The step is rate/√squares, and one division serves it and the L2.
-	rate, norm := eta*larger(rate, math.Abs(x-a.start[j])/2), math.Sqrt(squares)
-	x = x*norm - rate*g
-	if a.L1 != nil {
-		x = objective.Shrink(x, rate*wait*a.L1[j])
-	}
-	return clip(&a.Penalty, j, x/(norm+rate*l2))
-}
-
-// larger and smaller are max and min for numbers that are not negative, and quicker.
-func larger(a, b float64) float64 {
-	return math.Float64frombits(max(math.Float64bits(a), math.Float64bits(b)))
-}
-
-func smaller(a, b float64) float64 {
-	return math.Float64frombits(min(math.Float64bits(a), math.Float64bits(b)))
-}
-
-func (a *adaptive) state() loop.State {
-	return loop.State{"start": a.start, "memory": a.memory, "steps": &a.steps}
-}
 
 // free is the rule for any objective. A coordinate's rate is the distance over
 // which its typical gradient would use up the typical loss, as in Polyak's step.
-// Rescaling a parameter or the loss thus changes nothing.
+// From a start of zeros, rescaling a parameter or the loss thus changes nothing.
 type free struct {
 	adaptive
 	sums   []float64 // for each coordinate, side by side: Σ f and Σ |g| over its visits

@@ -60,7 +60,8 @@ func (m *online) adjust(theta []float64, rows []int) {
 			change := (w.ratio - 1) * (theta[j] - m.start[j])
 			theta[j] += change
 			theta[k] -= change * w.centre
-			if m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]); m.average {
+			m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]) // before this step is averaged
+			if m.average {
 				change = (w.ratio - 1) * (m.vector.Average(j) - m.start[j])
 				m.vector.ShiftAverage(j, change)
 				m.vector.ShiftAverage(k, -change*w.centre)
