@@ -15,7 +15,7 @@ func sparseRows(values, w, z []float64, spacing int) *Sweep {
 	return s
 }
 
-func TestRowKernels(t *testing.T) {
+func TestDotsAndAxpys(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		for _, kernel := range []func(*Sweep){Dots, Axpys} {
 			checkTwin(t, 3, func(v [][]float64) { kernel(sparseRows(v[0], v[1], v[2], 1)) })
