@@ -62,7 +62,7 @@ func stepsRun(t testing.TB, obj sgd.Objective, start []float64, schedule sgd.Ste
 
 // stepsCompare checks a fast path against the plain one, and that looking at it
 // along the way changes no bit.
-func stepsCompare(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, start []float64) {
+func stepsCompare(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, start []float64) *sgd.Result {
 	t.Helper()
 	schedule := stepsPick[sgd.StepSchedule](rng, sgd.Constant(0.02), sgd.RobbinsMonro{Scale: 0.2, Offset: 20, Power: 0.6}, sgd.AdaGrad{Rate: sgd.Constant(0.05)})
 	settings := sgd.Settings{Epochs: 6, BatchSize: stepsPick(rng, 1, 1, 1, 7), Seed: rng.Uint64(), Sampling: stepsPick(rng, sgd.Shuffled, sgd.Independent),
@@ -76,6 +76,7 @@ func stepsCompare(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, start
 	if seen := stepsRun(t, fast, start, schedule, settings); !slices.Equal(seen.Final, got.Final) || !slices.Equal(seen.Average, got.Average) {
 		t.Fatalf("%#v, %+v: an observer changed the bits", schedule, settings)
 	}
+	return got
 }
 
 func TestFusedStepsEqualPlainOnes(t *testing.T) {
@@ -148,7 +149,10 @@ func TestSparseStepsEqualPlainOnes(t *testing.T) {
 				penalty.Lower = append(penalty.Lower, lower)
 			}
 		}
-		stepsCompare(t, rng, sgd.Penalize(pairs, penalty), sgd.Penalize(struct{ sgd.Objective }{pairs}, penalty), start)
+		got := stepsCompare(t, rng, sgd.Penalize(pairs, penalty), sgd.Penalize(struct{ sgd.Objective }{pairs}, penalty), start)
+		if least := slices.Min(slices.Concat(got.Final, got.Average)); least < lower {
+			t.Fatalf("%v is below the bound %v", least, lower)
+		}
 	}
 }
 

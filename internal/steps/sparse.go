@@ -73,6 +73,9 @@ func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 		}
 		support, share := e.support.list, 1/float64(len(rows))
 		e.vector.Gather(e.theta, support)
+		for at := 0; at < len(support) && e.terms.Penalty.Lower != nil; at++ { // rounding may have crossed a bound
+			e.theta[support[at]] = clip(&e.terms.Penalty, support[at], e.theta[support[at]])
+		}
 		sum := e.terms.AddGradient(e.grad, e.theta, rows, loop.Key(e.terms.Seed, b.T+k))
 		if loss += sum; len(rows) > 1 {
 			for _, j := range support {
@@ -104,7 +107,14 @@ func (e *sparse) clearGradient() error {
 	return nil
 }
 
-func (e *sparse) Read(theta, average []float64) { e.vector.Read(theta, average) }
+func (e *sparse) Read(theta, average []float64) {
+	e.vector.Read(theta, average)
+	for j := range e.terms.Penalty.Lower {
+		if theta[j] = clip(&e.terms.Penalty, j, theta[j]); average != nil {
+			average[j] = clip(&e.terms.Penalty, j, average[j])
+		}
+	}
+}
 
 func (e *sparse) State() loop.State {
 	return loop.State{"vector": e.vector.State(), "rule": e.mover.state()}

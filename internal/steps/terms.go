@@ -63,12 +63,13 @@ func appendParameters[I int | int32](dst []int, p *linear.Problem, columns []I) 
 
 // A support lists the parameters that some rows read, once each.
 type support struct {
-	list []int
-	seen []bool // false between calls
+	list, named []int
+	seen        []uint32 // for each parameter, the last call that listed it
+	calls       uint32
 }
 
 func newSupport(terms *Terms, dim int) support {
-	s := support{seen: make([]bool, dim)}
+	s := support{seen: make([]uint32, dim)}
 	if terms.Support == nil {
 		for j := range dim {
 			s.list = append(s.list, j)
@@ -85,23 +86,24 @@ func (s *support) find(terms *Terms, rows []int) error {
 		s.list = terms.Support(s.list[:0], rows[0])
 		return nil
 	}
-	list, seen := s.list[:0], s.seen
+	if s.calls++; s.calls == 0 {
+		clear(s.seen)
+		s.calls++
+	}
+	list, seen, call := s.list[:0], s.seen, s.calls
 	for _, i := range rows {
-		known := len(list)
-		list = append(list, terms.Support(list[known:], i)...)
-		for _, j := range list[known:] {
-			if j < 0 || j >= len(seen) {
+		named := terms.Support(s.named[:0], i)
+		if len(named) > cap(s.named) {
+			s.named = make([]int, 0, 2*len(named)) // not named itself, which may be the objective's own
+		}
+		for _, j := range named {
+			if uint(j) >= uint(len(seen)) {
 				return fmt.Errorf("sgd: the Support of term %d has parameter %d, but there are only %d", i, j, len(seen))
 			}
-			if !seen[j] {
-				seen[j], list[known] = true, j
-				known++
+			if seen[j] != call {
+				seen[j], list = call, append(list, j)
 			}
 		}
-		list = list[:known]
-	}
-	for _, j := range list {
-		seen[j] = false
 	}
 	s.list = list
 	return nil
