@@ -547,19 +547,24 @@ TEXT ·softmaxAVX2F32(SB), NOSPLIT, $0-96
 loop2:
 	VBROADCASTSS (DX), Y0
 	MOVQ         classes+40(FP), DI
+	SUBQ         $+1, DI
+	JLT          skip3
 
-loop3:
-	VBROADCASTSS -4(DX)(DI*4), Y1
+loop4:
+	VBROADCASTSS (DX)(DI*4), Y1
 	VMAXPS       Y1, Y0, Y0
-	DECQ         DI
-	JNE          loop3
-	VMOVSS       X0, (BX)
-	MOVQ         classes+40(FP), DI
-	XORL         R8, R8
-	SUBQ         $+8, DI
-	JLT          skip4
+	SUBQ         $+1, DI
+	JGE          loop4
 
-loop5:
+skip3:
+	ADDQ   $+1, DI
+	VMOVSS X0, (BX)
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+8, DI
+	JLT    skip5
+
+loop6:
 	VBROADCASTSS bitsc2200000<>+0(SB), Y1
 	VMOVUPS      (DX)(R8*4), Y2
 	VSUBPS       Y0, Y2, Y2
@@ -588,13 +593,13 @@ loop5:
 	VMOVUPS      Y1, (CX)(R8*4)
 	ADDQ         $+8, R8
 	SUBQ         $+8, DI
-	JGE          loop5
+	JGE          loop6
 
-skip4:
+skip5:
 	ADDQ         $+8, DI
-	JEQ          skip6
-	TESTQ        $+4, DI
 	JEQ          skip7
+	TESTQ        $+4, DI
+	JEQ          skip8
 	VBROADCASTSS bitsc2200000<>+0(SB), Y1
 	VMOVUPS      (DX)(R8*4), X2
 	VSUBPS       Y0, Y2, Y2
@@ -623,9 +628,9 @@ skip4:
 	VMOVUPS      X1, (CX)(R8*4)
 	ADDQ         $+4, R8
 
-skip7:
+skip8:
 	TESTQ        $+2, DI
-	JEQ          skip8
+	JEQ          skip9
 	VBROADCASTSS bitsc2200000<>+0(SB), Y1
 	VMOVSD       (DX)(R8*4), X2
 	VSUBPS       Y0, Y2, Y2
@@ -654,9 +659,9 @@ skip7:
 	VMOVSD       X1, (CX)(R8*4)
 	ADDQ         $+2, R8
 
-skip8:
+skip9:
 	TESTQ        $+1, DI
-	JEQ          skip9
+	JEQ          skip10
 	VBROADCASTSS bitsc2200000<>+0(SB), Y1
 	VMOVSS       (DX)(R8*4), X2
 	VSUBPS       Y0, Y2, Y0
@@ -685,8 +690,8 @@ skip8:
 	VMOVSS       X0, (CX)(R8*4)
 	ADDQ         $+1, R8
 
-skip9:
-skip6:
+skip10:
+skip7:
 	ADDQ AX, DX
 	ADDQ AX, CX
 	ADDQ $+4, BX
@@ -700,47 +705,47 @@ skip1:
 	MOVQ totals+80(FP), BX
 	MOVQ weightsLen+56(FP), SI
 	SUBQ $+1, SI
-	JLT  skip10
+	JLT  skip11
 
-loop11:
+loop12:
 	VXORPS Y0, Y0, Y0
 	MOVQ   classes+40(FP), DI
 	XORL   R8, R8
 	SUBQ   $+8, DI
-	JLT    skip12
+	JLT    skip13
 
-loop13:
+loop14:
 	VMOVUPS (CX)(R8*4), Y1
 	VADDPS  Y1, Y0, Y0
 	ADDQ    $+8, R8
 	SUBQ    $+8, DI
-	JGE     loop13
+	JGE     loop14
 
-skip12:
+skip13:
 	ADDQ    $+8, DI
-	JEQ     skip14
-	TESTQ   $+4, DI
 	JEQ     skip15
+	TESTQ   $+4, DI
+	JEQ     skip16
 	VMOVUPS (CX)(R8*4), X1
 	VADDPS  Y1, Y0, Y0
 	ADDQ    $+4, R8
 
-skip15:
+skip16:
 	TESTQ  $+2, DI
-	JEQ    skip16
+	JEQ    skip17
 	VMOVSD (CX)(R8*4), X1
 	VADDPS Y1, Y0, Y0
 	ADDQ   $+2, R8
 
-skip16:
+skip17:
 	TESTQ  $+1, DI
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS (CX)(R8*4), X1
 	VADDPS Y1, Y0, Y0
 	ADDQ   $+1, R8
 
-skip17:
-skip14:
+skip18:
+skip15:
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VUNPCKHPD    X0, X0, X1
@@ -754,51 +759,51 @@ skip14:
 	MOVQ         classes+40(FP), DI
 	XORL         R8, R8
 	SUBQ         $+8, DI
-	JLT          skip18
+	JLT          skip19
 
-loop19:
+loop20:
 	VMOVUPS (CX)(R8*4), Y1
 	VMULPS  Y1, Y0, Y1
 	VMOVUPS Y1, (CX)(R8*4)
 	ADDQ    $+8, R8
 	SUBQ    $+8, DI
-	JGE     loop19
+	JGE     loop20
 
-skip18:
+skip19:
 	ADDQ    $+8, DI
-	JEQ     skip20
-	TESTQ   $+4, DI
 	JEQ     skip21
+	TESTQ   $+4, DI
+	JEQ     skip22
 	VMOVUPS (CX)(R8*4), X1
 	VMULPS  Y1, Y0, Y1
 	VMOVUPS X1, (CX)(R8*4)
 	ADDQ    $+4, R8
 
-skip21:
+skip22:
 	TESTQ  $+2, DI
-	JEQ    skip22
+	JEQ    skip23
 	VMOVSD (CX)(R8*4), X1
 	VMULPS Y1, Y0, Y1
 	VMOVSD X1, (CX)(R8*4)
 	ADDQ   $+2, R8
 
-skip22:
+skip23:
 	TESTQ  $+1, DI
-	JEQ    skip23
+	JEQ    skip24
 	VMOVSS (CX)(R8*4), X1
 	VMULPS Y1, Y0, Y0
 	VMOVSS X0, (CX)(R8*4)
 	ADDQ   $+1, R8
 
-skip23:
-skip20:
+skip24:
+skip21:
 	ADDQ AX, CX
 	ADDQ $+4, DX
 	ADDQ $+4, BX
 	SUBQ $+1, SI
-	JGE  loop11
+	JGE  loop12
 
-skip10:
+skip11:
 	ADDQ $+1, SI
 	VZEROUPPER
 	RET
@@ -892,19 +897,24 @@ TEXT ·softmaxAVX2F64(SB), NOSPLIT, $0-96
 loop2:
 	VBROADCASTSD (DX), Y0
 	MOVQ         classes+40(FP), DI
+	SUBQ         $+1, DI
+	JLT          skip3
 
-loop3:
-	VBROADCASTSD -8(DX)(DI*8), Y1
+loop4:
+	VBROADCASTSD (DX)(DI*8), Y1
 	VMAXPD       Y1, Y0, Y0
-	DECQ         DI
-	JNE          loop3
-	VMOVSD       X0, (BX)
-	MOVQ         classes+40(FP), DI
-	XORL         R8, R8
-	SUBQ         $+4, DI
-	JLT          skip4
+	SUBQ         $+1, DI
+	JGE          loop4
 
-loop5:
+skip3:
+	ADDQ   $+1, DI
+	VMOVSD X0, (BX)
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+4, DI
+	JLT    skip5
+
+loop6:
 	VBROADCASTSD bitsc044000000000000<>+0(SB), Y1
 	VMOVUPS      (DX)(R8*8), Y2
 	VSUBPD       Y0, Y2, Y2
@@ -938,13 +948,13 @@ loop5:
 	VMOVUPS      Y1, (CX)(R8*8)
 	ADDQ         $+4, R8
 	SUBQ         $+4, DI
-	JGE          loop5
+	JGE          loop6
 
-skip4:
+skip5:
 	ADDQ         $+4, DI
-	JEQ          skip6
-	TESTQ        $+2, DI
 	JEQ          skip7
+	TESTQ        $+2, DI
+	JEQ          skip8
 	VBROADCASTSD bitsc044000000000000<>+0(SB), Y1
 	VMOVUPS      (DX)(R8*8), X2
 	VSUBPD       Y0, Y2, Y2
@@ -978,9 +988,9 @@ skip4:
 	VMOVUPS      X1, (CX)(R8*8)
 	ADDQ         $+2, R8
 
-skip7:
+skip8:
 	TESTQ        $+1, DI
-	JEQ          skip8
+	JEQ          skip9
 	VBROADCASTSD bitsc044000000000000<>+0(SB), Y1
 	VMOVSD       (DX)(R8*8), X2
 	VSUBPD       Y0, Y2, Y0
@@ -1014,8 +1024,8 @@ skip7:
 	VMOVSD       X0, (CX)(R8*8)
 	ADDQ         $+1, R8
 
-skip8:
-skip6:
+skip9:
+skip7:
 	ADDQ AX, DX
 	ADDQ AX, CX
 	ADDQ $+8, BX
@@ -1029,40 +1039,40 @@ skip1:
 	MOVQ totals+80(FP), BX
 	MOVQ weightsLen+56(FP), SI
 	SUBQ $+1, SI
-	JLT  skip9
+	JLT  skip10
 
-loop10:
+loop11:
 	VXORPS Y0, Y0, Y0
 	MOVQ   classes+40(FP), DI
 	XORL   R8, R8
 	SUBQ   $+4, DI
-	JLT    skip11
+	JLT    skip12
 
-loop12:
+loop13:
 	VMOVUPS (CX)(R8*8), Y1
 	VADDPD  Y1, Y0, Y0
 	ADDQ    $+4, R8
 	SUBQ    $+4, DI
-	JGE     loop12
+	JGE     loop13
 
-skip11:
+skip12:
 	ADDQ    $+4, DI
-	JEQ     skip13
-	TESTQ   $+2, DI
 	JEQ     skip14
+	TESTQ   $+2, DI
+	JEQ     skip15
 	VMOVUPS (CX)(R8*8), X1
 	VADDPD  Y1, Y0, Y0
 	ADDQ    $+2, R8
 
-skip14:
+skip15:
 	TESTQ  $+1, DI
-	JEQ    skip15
+	JEQ    skip16
 	VMOVSD (CX)(R8*8), X1
 	VADDPD Y1, Y0, Y0
 	ADDQ   $+1, R8
 
-skip15:
-skip13:
+skip16:
+skip14:
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
 	VUNPCKHPD    X0, X0, X1
@@ -1074,43 +1084,43 @@ skip13:
 	MOVQ         classes+40(FP), DI
 	XORL         R8, R8
 	SUBQ         $+4, DI
-	JLT          skip16
+	JLT          skip17
 
-loop17:
+loop18:
 	VMOVUPS (CX)(R8*8), Y1
 	VMULPD  Y1, Y0, Y1
 	VMOVUPS Y1, (CX)(R8*8)
 	ADDQ    $+4, R8
 	SUBQ    $+4, DI
-	JGE     loop17
+	JGE     loop18
 
-skip16:
+skip17:
 	ADDQ    $+4, DI
-	JEQ     skip18
-	TESTQ   $+2, DI
 	JEQ     skip19
+	TESTQ   $+2, DI
+	JEQ     skip20
 	VMOVUPS (CX)(R8*8), X1
 	VMULPD  Y1, Y0, Y1
 	VMOVUPS X1, (CX)(R8*8)
 	ADDQ    $+2, R8
 
-skip19:
+skip20:
 	TESTQ  $+1, DI
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSD (CX)(R8*8), X1
 	VMULPD Y1, Y0, Y0
 	VMOVSD X0, (CX)(R8*8)
 	ADDQ   $+1, R8
 
-skip20:
-skip18:
+skip21:
+skip19:
 	ADDQ AX, CX
 	ADDQ $+8, DX
 	ADDQ $+8, BX
 	SUBQ $+1, SI
-	JGE  loop10
+	JGE  loop11
 
-skip9:
+skip10:
 	ADDQ $+1, SI
 	VZEROUPPER
 	RET
@@ -1254,19 +1264,24 @@ TEXT ·softmaxAVX512F32(SB), NOSPLIT, $0-96
 loop2:
 	VBROADCASTSS (DX), Z0
 	MOVQ         classes+40(FP), DI
+	SUBQ         $+1, DI
+	JLT          skip3
 
-loop3:
-	VBROADCASTSS -4(DX)(DI*4), Z1
+loop4:
+	VBROADCASTSS (DX)(DI*4), Z1
 	VMAXPS       Z1, Z0, Z0
-	DECQ         DI
-	JNE          loop3
-	VMOVSS       X0, (BX)
-	MOVQ         classes+40(FP), DI
-	XORL         R8, R8
-	SUBQ         $+16, DI
-	JLT          skip4
+	SUBQ         $+1, DI
+	JGE          loop4
 
-loop5:
+skip3:
+	ADDQ   $+1, DI
+	VMOVSS X0, (BX)
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+16, DI
+	JLT    skip5
+
+loop6:
 	VBROADCASTSS bitsc2200000<>+0(SB), Z1
 	VMOVUPS      (DX)(R8*4), Z2
 	VSUBPS       Z0, Z2, Z2
@@ -1295,11 +1310,11 @@ loop5:
 	VMOVUPS      Z1, (CX)(R8*4)
 	ADDQ         $+16, R8
 	SUBQ         $+16, DI
-	JGE          loop5
+	JGE          loop6
 
-skip4:
+skip5:
 	ADDQ         $+16, DI
-	JEQ          skip6
+	JEQ          skip7
 	MOVQ         DI, R9
 	LEAQ         edge<>+64(SB), DI
 	NEGQ         R9
@@ -1332,7 +1347,7 @@ skip4:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (CX)(R8*4)
 
-skip6:
+skip7:
 	ADDQ AX, DX
 	ADDQ AX, CX
 	ADDQ $+4, BX
@@ -1346,25 +1361,25 @@ skip1:
 	MOVQ totals+80(FP), BX
 	MOVQ weightsLen+56(FP), SI
 	SUBQ $+1, SI
-	JLT  skip7
+	JLT  skip8
 
-loop8:
+loop9:
 	VXORPS Z0, Z0, Z0
 	MOVQ   classes+40(FP), DI
 	XORL   R8, R8
 	SUBQ   $+16, DI
-	JLT    skip9
+	JLT    skip10
 
-loop10:
+loop11:
 	VMOVUPS (CX)(R8*4), Z1
 	VADDPS  Z1, Z0, Z0
 	ADDQ    $+16, R8
 	SUBQ    $+16, DI
-	JGE     loop10
+	JGE     loop11
 
-skip9:
+skip10:
 	ADDQ      $+16, DI
-	JEQ       skip11
+	JEQ       skip12
 	MOVQ      DI, R9
 	LEAQ      edge<>+64(SB), DI
 	NEGQ      R9
@@ -1373,7 +1388,7 @@ skip9:
 	VMOVUPS.Z (CX)(R8*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip11:
+skip12:
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
 	VEXTRACTF32X4 $0x01, Y0, X1
@@ -1389,19 +1404,19 @@ skip11:
 	MOVQ          classes+40(FP), DI
 	XORL          R8, R8
 	SUBQ          $+16, DI
-	JLT           skip12
+	JLT           skip13
 
-loop13:
+loop14:
 	VMOVUPS (CX)(R8*4), Z1
 	VMULPS  Z1, Z0, Z1
 	VMOVUPS Z1, (CX)(R8*4)
 	ADDQ    $+16, R8
 	SUBQ    $+16, DI
-	JGE     loop13
+	JGE     loop14
 
-skip12:
+skip13:
 	ADDQ      $+16, DI
-	JEQ       skip14
+	JEQ       skip15
 	MOVQ      DI, R9
 	LEAQ      edge<>+64(SB), DI
 	NEGQ      R9
@@ -1411,14 +1426,14 @@ skip12:
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (CX)(R8*4)
 
-skip14:
+skip15:
 	ADDQ AX, CX
 	ADDQ $+4, DX
 	ADDQ $+4, BX
 	SUBQ $+1, SI
-	JGE  loop8
+	JGE  loop9
 
-skip7:
+skip8:
 	ADDQ $+1, SI
 	VZEROUPPER
 	RET
@@ -1438,19 +1453,24 @@ TEXT ·softmaxAVX512F64(SB), NOSPLIT, $0-96
 loop2:
 	VBROADCASTSD (DX), Z0
 	MOVQ         classes+40(FP), DI
+	SUBQ         $+1, DI
+	JLT          skip3
 
-loop3:
-	VBROADCASTSD -8(DX)(DI*8), Z1
+loop4:
+	VBROADCASTSD (DX)(DI*8), Z1
 	VMAXPD       Z1, Z0, Z0
-	DECQ         DI
-	JNE          loop3
-	VMOVSD       X0, (BX)
-	MOVQ         classes+40(FP), DI
-	XORL         R8, R8
-	SUBQ         $+8, DI
-	JLT          skip4
+	SUBQ         $+1, DI
+	JGE          loop4
 
-loop5:
+skip3:
+	ADDQ   $+1, DI
+	VMOVSD X0, (BX)
+	MOVQ   classes+40(FP), DI
+	XORL   R8, R8
+	SUBQ   $+8, DI
+	JLT    skip5
+
+loop6:
 	VBROADCASTSD bitsc044000000000000<>+0(SB), Z1
 	VMOVUPS      (DX)(R8*8), Z2
 	VSUBPD       Z0, Z2, Z2
@@ -1484,11 +1504,11 @@ loop5:
 	VMOVUPS      Z1, (CX)(R8*8)
 	ADDQ         $+8, R8
 	SUBQ         $+8, DI
-	JGE          loop5
+	JGE          loop6
 
-skip4:
+skip5:
 	ADDQ         $+8, DI
-	JEQ          skip6
+	JEQ          skip7
 	MOVQ         DI, R9
 	LEAQ         edge<>+64(SB), DI
 	NEGQ         R9
@@ -1526,7 +1546,7 @@ skip4:
 	VMULPD       Z0, Z1, Z0
 	VMOVUPD      Z0, K1, (CX)(R8*8)
 
-skip6:
+skip7:
 	ADDQ AX, DX
 	ADDQ AX, CX
 	ADDQ $+8, BX
@@ -1540,25 +1560,25 @@ skip1:
 	MOVQ totals+80(FP), BX
 	MOVQ weightsLen+56(FP), SI
 	SUBQ $+1, SI
-	JLT  skip7
+	JLT  skip8
 
-loop8:
+loop9:
 	VXORPS Z0, Z0, Z0
 	MOVQ   classes+40(FP), DI
 	XORL   R8, R8
 	SUBQ   $+8, DI
-	JLT    skip9
+	JLT    skip10
 
-loop10:
+loop11:
 	VMOVUPS (CX)(R8*8), Z1
 	VADDPD  Z1, Z0, Z0
 	ADDQ    $+8, R8
 	SUBQ    $+8, DI
-	JGE     loop10
+	JGE     loop11
 
-skip9:
+skip10:
 	ADDQ      $+8, DI
-	JEQ       skip11
+	JEQ       skip12
 	MOVQ      DI, R9
 	LEAQ      edge<>+64(SB), DI
 	NEGQ      R9
@@ -1567,7 +1587,7 @@ skip9:
 	VMOVUPD.Z (CX)(R8*8), K1, Z1
 	VADDPD    Z1, Z0, Z0
 
-skip11:
+skip12:
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
 	VEXTRACTF32X4 $0x01, Y0, X1
@@ -1581,19 +1601,19 @@ skip11:
 	MOVQ          classes+40(FP), DI
 	XORL          R8, R8
 	SUBQ          $+8, DI
-	JLT           skip12
+	JLT           skip13
 
-loop13:
+loop14:
 	VMOVUPS (CX)(R8*8), Z1
 	VMULPD  Z1, Z0, Z1
 	VMOVUPS Z1, (CX)(R8*8)
 	ADDQ    $+8, R8
 	SUBQ    $+8, DI
-	JGE     loop13
+	JGE     loop14
 
-skip12:
+skip13:
 	ADDQ      $+8, DI
-	JEQ       skip14
+	JEQ       skip15
 	MOVQ      DI, R9
 	LEAQ      edge<>+64(SB), DI
 	NEGQ      R9
@@ -1603,14 +1623,14 @@ skip12:
 	VMULPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (CX)(R8*8)
 
-skip14:
+skip15:
 	ADDQ AX, CX
 	ADDQ $+8, DX
 	ADDQ $+8, BX
 	SUBQ $+1, SI
-	JGE  loop8
+	JGE  loop9
 
-skip7:
+skip8:
 	ADDQ $+1, SI
 	VZEROUPPER
 	RET

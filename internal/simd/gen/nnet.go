@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 )
 
@@ -83,32 +82,29 @@ func (m *machine) expRatio(rate float64, x vector) (above, below vector) {
 }
 
 func activate(m *machine) {
-	const copies = 3
 	x := m.integer("x")
 	m.withActivation(func(a activation) {
-		var starts []int
-		m.each(m.length("x"), copies, func(s span) {
-			starts = append(starts[:s.slot], len(m.function().Nodes))
-			if s.store(x, a.value(m, s.load(x))); s.slot == copies-1 {
-				m.interleave(starts)
-			}
-		})
+		m.interleave(m.length("x"), 3, func(s span) { s.store(x, a.value(m, s.load(x))) })
 	})
 }
 
-func (m *machine) function() *ir.Function {
-	f, _ := m.Result() // errors are reported once the file is complete
-	return f.Functions()[len(f.Functions())-1]
-}
-
-// interleave shuffles together the last runs of instructions, which begin at starts and are
-// alike and independent. A long chain then fills the CPU's window with work that can proceed.
-func (m *machine) interleave(starts []int) {
-	nodes := m.function().Nodes[starts[0]:]
-	runs, length := slices.Clone(nodes), len(nodes)/len(starts)
-	for i := range nodes {
-		nodes[i] = runs[i%len(starts)*length+i/len(starts)]
-	}
+// interleave is each for a body that is one long chain. The copies' instructions
+// alternate, which fills the CPU's window with work that can proceed.
+func (m *machine) interleave(n integer, copies int, body func(s span)) {
+	file, _ := m.Result() // errors are reported once the file is complete
+	function, start := file.Functions()[len(file.Functions())-1], 0
+	m.each(n, copies, func(s span) {
+		if s.slot == 0 {
+			start = len(function.Nodes)
+		}
+		if body(s); s.slot == copies-1 {
+			nodes := function.Nodes[start:]
+			for i, node := range slices.Clone(nodes) {
+				length := len(nodes) / copies
+				nodes[i%length*copies+i/length] = node
+			}
+		}
+	})
 }
 
 func slope(m *machine) {
@@ -201,7 +197,7 @@ func softmax(m *machine) {
 	dst, z, tops := m.integer("dst"), m.integer("z"), m.integer("tops")
 	m.countDown(m.length("weights"), 1, func() {
 		top, k := m.broadcast(at(z, 0)), m.integer("classes")
-		m.repeat(k, func() { m.op("VMAXP?", m.broadcast(m.element(z, k).Offset(-m.size)), top, top) })
+		m.countDown(k, 1, func() { m.op("VMAXP?", m.broadcast(m.element(z, k)), top, top) })
 		m.op("VMOVS?", top.AsX(), at(tops, 0))
 		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.exp(m.max(m.constant(-40), m.sub(s.load(z), top)))) })
 		m.ADDQ(ld, z)
