@@ -33,7 +33,7 @@ type netPlan struct {
 }
 
 // plan returns the rules of thumb. Their constants were chosen on validation rows
-// of some twenty tables and sets of images.
+// of tables, images and simulated data.
 func (o *NetworkObjective) plan(s *Settings) netPlan {
 	p, n := o.problem, float64(o.rows)
 	used, inputs := p.Inputs()
