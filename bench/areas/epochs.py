@@ -15,5 +15,6 @@ def rows() -> Iterator[Row]:
         ):
             peer("linear", "linear.py", *workload, "--write-only")
         ours = go(f"^BenchmarkEpoch$/^{name}$", benchtime="4x", count=1)[f"Epoch/{name}"]
-        (theirs,) = peer("linear", "linear.py", *workload, "--peers", "sgd", "--budget", 8)
+        budget = 5 if name in ("dense", "sparse") else 1  # seconds
+        (theirs,) = peer("linear", "linear.py", *workload, "--peers", "sgd", "--budget", budget)
         yield Row(name, ours["s/epoch"], theirs["seconds_per_epoch"], "s", "SGDClassifier", target)
