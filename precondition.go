@@ -54,6 +54,8 @@ func newMetric(preconditioner Preconditioner, dim int) (metric descent.Metric, e
 		return metric, nil
 	case densePreconditioner:
 		size = m.N
+	case interface{ Dim() int }:
+		size = m.Dim()
 	case DiagonalPreconditioner:
 		size, metric.Diagonal = len(m), m
 		for j, v := range m {
