@@ -528,6 +528,23 @@ func TestVariogram(t *testing.T) {
 	}
 }
 
+func TestVariogramOfManySites(t *testing.T) {
+	geoSkipIfShort(t)
+	sites, y := geoLattice(200*200), mat.Col(nil, 0, geoSites(200*200, 1, 1))
+	sampled, err := sgd.Geostat{}.Variogram(t.Context(), sites, sgd.Data{Y: y}, 0, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, v := range sampled.Semivariance {
+		geoNear(t, "the semivariance of uniform noise", v, 1.0/12, 0.004)
+	}
+	// A short cutoff leaves room for every pair.
+	whole, err := sgd.Geostat{}.Variogram(t.Context(), sites, sgd.Data{Y: y}, 1.2/200, 1)
+	if err != nil || whole.Pairs[0] != 2*200*199 {
+		t.Errorf("got %+v and the error %v, want all pairs of adjacent sites", whole, err)
+	}
+}
+
 // geoLoneRank is a cluster of one process.
 type geoLoneRank struct{}
 
