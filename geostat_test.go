@@ -353,7 +353,7 @@ func TestGeostatFromStartsFarOff(t *testing.T) {
 func TestGeostatGivesTheSameBitsOnAnyWorkersAndAfterAResume(t *testing.T) {
 	sites := geoSites(1100, 2, 1)
 	data := geoDraw(t, geoTruth(), sites, nil, 1)
-	g := sgd.Geostat{Covariance: covariance.Matern{}, SubsetSize: 8}
+	g := sgd.Geostat{Covariance: covariance.Matern{Smoothness: 1}, SubsetSize: 8}
 	one, three := geoFit(t, g, sites, data, &sgd.Settings{Workers: 1}), geoFit(t, g, sites, data, &sgd.Settings{Workers: 3})
 	if !slices.Equal(one.Result.Solution, three.Result.Solution) || !reflect.DeepEqual(one.StdErr, three.StdErr) {
 		t.Errorf("one worker gives %v, and three %v", one.Result.Solution, three.Result.Solution)
@@ -423,6 +423,7 @@ func TestGeostatIgnoresUnitsAndOrigins(t *testing.T) {
 
 // Whatever the sites, the fit is at least as likely as the truth, and krigs sanely.
 func TestGeostatOnAwkwardSites(t *testing.T) {
+	geoSkipIfShort(t)
 	geoBothSizes(t, func(t *testing.T, n int) {
 		uniform := geoSites(n, 2, 1)
 		noise, noNugget := geoTruth(), geoTruth()
@@ -458,6 +459,7 @@ func TestGeostatOnAwkwardSites(t *testing.T) {
 }
 
 func TestGeostatAtObservedAndFarSites(t *testing.T) {
+	geoSkipIfShort(t)
 	geoBothSizes(t, func(t *testing.T, n int) {
 		sites := geoSites(n, 2, 1)
 		// A deterministic surface drives the smoothness up and the nugget down.

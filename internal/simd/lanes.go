@@ -34,23 +34,20 @@ func PanelDistances(a []Quad, n int, x []Quad, dims, stride int) (least float64)
 }
 
 func panelDistancesGo(panel, x []Quad, dims, stride int) float64 {
-	n, least := len(panel)/4, math.Inf(1)
-	clear(panel)
-	for d := range dims {
-		x := x[d*stride:][:n]
-		for i := range panel {
-			a, b, sum := &x[n-4+i&3], &x[i>>2], &panel[i]
-			for l := range sum {
-				sum[l] += (a[l] - b[l]) * (a[l] - b[l])
-			}
+	n, least := len(panel)/4, uint64(math.MaxUint64)
+	for i := range panel {
+		var s0, s1, s2, s3 float64
+		for d := range dims {
+			a, b := &x[d*stride+n-4+i&3], &x[d*stride+i>>2]
+			d0, d1, d2, d3 := a[0]-b[0], a[1]-b[1], a[2]-b[2], a[3]-b[3]
+			s0, s1, s2, s3 = s0+d0*d0, s1+d1*d1, s2+d2*d2, s3+d3*d3
 		}
+		sum := &panel[i]
+		sum[0], sum[1], sum[2], sum[3] = s0, s1, s2, s3
+		// Less one, the bits of zero are the greatest.
+		least = min(least, math.Float64bits(s0)-1, math.Float64bits(s1)-1, math.Float64bits(s2)-1, math.Float64bits(s3)-1)
 	}
-	for _, v := range Flat(panel) {
-		if v > 0 && v < least {
-			least = v
-		}
-	}
-	return least
+	return math.Float64frombits(min(least, math.Float64bits(math.Inf(1))))
 }
 
 // PanelFactor does the Cholesky factorisation of the panel that ends at row n
@@ -61,29 +58,30 @@ func PanelFactor(a []Quad, n int) { panelFactor(a[:PanelLen(n)], n) }
 func panelFactorGo(a []Quad, n int) {
 	panel := a[PanelLen(n-4):]
 	for j := range n {
-		row := a[PanelIndex(j, 0):]
-		for r := max(j-(n-4), 0); r < 4; r++ {
-			sum := subtractProducts(panel[4*j+r], panel[r:], 4, row, j)
-			for l := range sum {
-				if j == n-4+r {
-					sum[l] = 1 / math.Sqrt(sum[l])
-				} else {
-					sum[l] *= row[4*j][l]
-				}
+		row, first := a[PanelIndex(j, 0):], 0
+		if r := j - (n - 4); r >= 0 { // the row is in this panel
+			pivot := &row[4*j]
+			*pivot = eliminate(panel[r:], 4, row, j, &Quad{1, 1, 1, 1})
+			for l, v := range pivot {
+				pivot[l] = 1 / math.Sqrt(v)
 			}
-			panel[4*j+r] = sum
+			first = r + 1
+		}
+		for r := first; r < 4; r++ {
+			panel[4*j+r] = eliminate(panel[r:], 4, row, j, &row[4*j])
 		}
 	}
 }
 
-// subtractProducts returns sum − Σ x[k·stride]·row[4k] over k < n.
-func subtractProducts(sum Quad, x []Quad, stride int, row []Quad, n int) Quad {
-	s0, s1, s2, s3 := sum[0], sum[1], sum[2], sum[3]
-	for k := range n {
+// eliminate returns (x[j·stride] − Σ x[k·stride]·row[4k] over k < j)·c.
+func eliminate(x []Quad, stride int, row []Quad, j int, c *Quad) Quad {
+	own := &x[j*stride]
+	s0, s1, s2, s3 := own[0], own[1], own[2], own[3]
+	for k := range j {
 		a, b := &x[k*stride], &row[4*k]
 		s0, s1, s2, s3 = s0-a[0]*b[0], s1-a[1]*b[1], s2-a[2]*b[2], s3-a[3]*b[3]
 	}
-	return Quad{s0, s1, s2, s3}
+	return Quad{s0 * c[0], s1 * c[1], s2 * c[2], s3 * c[3]}
 }
 
 // PanelSolve replaces each of four vectors x[r·stride:][:n] with L⁻¹x,
@@ -96,10 +94,7 @@ func panelSolveGo(x []Quad, stride int, factor []Quad, n int) {
 	for j := range n {
 		row := factor[PanelIndex(j, 0):]
 		for r := range 4 {
-			x := x[r*stride:]
-			for l, sum := range subtractProducts(x[j], x, 1, row, j) {
-				x[j][l] = sum * row[4*j][l]
-			}
+			x[r*stride+j] = eliminate(x[r*stride:], 1, row, j, &row[4*j])
 		}
 	}
 }
