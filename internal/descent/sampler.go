@@ -2,6 +2,7 @@ package descent
 
 import (
 	"math/bits"
+	"runtime"
 
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -58,6 +59,9 @@ func (s *sampler) draw(rows []int, position int64) {
 
 func (s *sampler) shuffle(rows []int) {
 	moved, i, next := s.moved, s.slot, s.next
+	if len(moved) > 1<<18 {
+		s.touch(rows[:min(len(rows), len(moved)-i, mostRows)])
+	}
 	for k := range rows {
 		j := i + s.below(len(moved)-i, next+int64(k))
 		rows[k] = j + int(moved[j])
@@ -68,6 +72,19 @@ func (s *sampler) shuffle(rows []int) {
 		}
 	}
 	s.slot, s.next = i, next+int64(len(rows))
+}
+
+// touch loads the slots that the next draws will swap, using rows as scratch. In a
+// loop that does nothing else, the cache misses overlap.
+func (s *sampler) touch(rows []int) {
+	for k := range rows {
+		rows[k] = s.slot + k + s.below(len(s.moved)-s.slot-k, s.next+int64(k))
+	}
+	var sum int32
+	for _, j := range rows {
+		sum += s.moved[j]
+	}
+	runtime.KeepAlive(sum)
 }
 
 // below returns the random number in [0, n) that belongs to a position.
