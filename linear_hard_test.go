@@ -28,6 +28,8 @@ func linearEachFamily(t *testing.T, test func(t *testing.T, family linearFamily)
 	families := linearFamilies
 	if testing.Short() {
 		families = []linearFamily{families[1], families[5]}
+	} else if linearSeeds() == 1 {
+		families = slices.Delete(slices.Clone(families), 5, 7) // one quantile
 	}
 	for _, family := range families {
 		t.Run(family.name, func(t *testing.T) {
@@ -117,6 +119,20 @@ func TestLinearWideData(t *testing.T) {
 	})
 }
 
+// With many rows for each column, the steps are secant ones.
+func TestLinearWideAndTall(t *testing.T) {
+	if linearSeeds() == 1 {
+		t.Skip("runs with the tests on SGD_DATA")
+	}
+	for _, family := range linearFamilies[:4] {
+		m, data := family.model, linearSparse(family.simulate(1, 6000, 2100, 0.03))
+		m.L2 = 1e-3
+		optimum := linearOptimum(t, m, data)
+		linearResume(t, m, data, linearReach(t, m, data, nil, optimum).Result)
+		linearOnRanks(t, m, data, slices.Collect(slices.Chunk(linearByLabel(data), 4000)), optimum)
+	}
+}
+
 func TestLinearWideAndBadlyScaled(t *testing.T) {
 	family := linearFamilies[2]
 	tame := family.simulate(1, 3000, 2050, 0.02)
@@ -127,6 +143,17 @@ func TestLinearWideAndBadlyScaled(t *testing.T) {
 		return row[j] * math.Pow10(j%16-6)
 	})
 	linearReach(t, family.model, linearSparse(scaled), nil, linearOptimum(t, family.model, linearSparse(tame)))
+}
+
+// Sorted rows give the gradient of a constant column its largest rounding error,
+// and a quantile has the least curvature to resist it.
+func TestLinearConstantColumnDrawsNoStep(t *testing.T) {
+	family := linearFamilies[7]
+	tame := family.simulate(1, 10_000, 6, 1)
+	data := linearAppend(linearRows(tame, linearByLabel(tame)), func(int, []float64) float64 { return 0.1 })
+	if model := linearReach(t, family.model, data, nil, linearOptimum(t, family.model, tame)); !slices.Equal(model.Aliased, []int{6}) {
+		t.Errorf("aliased: %v", model.Aliased)
+	}
 }
 
 func TestLinearOnePositiveInAThousand(t *testing.T) {

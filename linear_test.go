@@ -201,22 +201,25 @@ func TestLinearSameBits(t *testing.T) {
 			if got := linearFit(t, m, data, &sgd.Settings{Workers: 3}).Result; !slices.Equal(got.Solution, want.Solution) {
 				t.Error("three workers differ from one")
 			}
-
-			// This run is cancelled after every step, and resumed from its checkpoint.
-			saved := &store.Checkpoint{Path: t.TempDir() + "/run"}
-			for step := 1; ; step++ {
-				ctx, cancel := context.WithCancel(t.Context())
-				model, err := m.Fit(ctx, data, &sgd.Settings{Checkpoint: saved, Observer: linearCancelAt{step, cancel}})
-				if cancel(); errors.Is(err, context.Canceled) && model != nil {
-					continue
-				}
-				if err != nil || !slices.Equal(model.Result.Solution, want.Solution) {
-					t.Errorf("after %d resumptions the run differs (%v)", step, err)
-				}
-				break
-			}
+			linearResume(t, m, data, want)
 		}
 	})
+}
+
+// linearResume checks a run that is cancelled after every step, and resumed from its checkpoint.
+func linearResume(t *testing.T, m sgd.Linear, data sgd.Data, want *sgd.Result) {
+	saved := &store.Checkpoint{Path: t.TempDir() + "/run"}
+	for step := 1; ; step++ {
+		ctx, cancel := context.WithCancel(t.Context())
+		model, err := m.Fit(ctx, data, &sgd.Settings{Checkpoint: saved, Observer: linearCancelAt{step, cancel}})
+		if cancel(); errors.Is(err, context.Canceled) && model != nil {
+			continue
+		}
+		if err != nil || !slices.Equal(model.Result.Solution, want.Solution) {
+			t.Errorf("after %d resumptions the run differs (%v)", step, err)
+		}
+		return
+	}
 }
 
 type linearCancelAt struct {

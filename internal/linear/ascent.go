@@ -73,11 +73,11 @@ func (s *Solver) ascend() error {
 
 // findSpread finds each column's mean square about its centre, once.
 func (s *Solver) findSpread() error {
-	if s.spread != nil {
+	if s.kinks.spread != nil {
 		return nil
 	}
-	s.spread = make([]float64, s.X.Cols)
-	return s.sweep(s.spread, len(s.Y), s.stored, func(sum []float64, b block) {
+	s.kinks.spread = make([]float64, s.X.Cols)
+	return s.sweep(s.kinks.spread, len(s.Y), s.stored, func(sum []float64, b block) {
 		for i := b.lo; i < b.hi; i++ {
 			for j, v := range entries(&s.X, i) {
 				sum[j] += s.Weight(i) * (v - s.centre[j]) * (v - s.centre[j])
@@ -94,9 +94,9 @@ func (s *Solver) newAscent(output int) *ascent {
 	intercept, slope := s.at.theta[output], s.at.grad[output]
 	for j, centre := range s.centre {
 		at := (1+j)*s.Outputs + output
-		theta, stiff := s.at.theta[at], max(s.L2, stiffness*s.spread[j], 1e-300)
+		theta, stiff := s.at.theta[at], max(s.L2, stiffness*s.kinks.spread[j], 1e-300)
 		a.coordinates[1+j] = coordinate{theta, stiff*theta - s.at.grad[at] + centre*slope, 1 / stiff, centre, theta}
-		intercept, a.give = intercept+centre*theta, a.give+s.spread[j]/stiff
+		intercept, a.give = intercept+centre*theta, a.give+s.kinks.spread[j]/stiff
 	}
 	if stiff := 20 / max(a.give, 1e-100); s.Intercept {
 		a.coordinates[0] = coordinate{intercept, stiff*intercept - slope, 1 / stiff, 0, intercept}

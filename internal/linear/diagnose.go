@@ -1,6 +1,7 @@
 package linear
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -168,4 +169,35 @@ func (s *shard) dropAliases(at *point, aliases []null) (exact bool, err error) {
 		at.theta = theta
 	}
 	return exact, err
+}
+
+// ErrSeparated means that a logistic model has no optimum.
+var ErrSeparated = errors.New("sgd: the classes are completely separated, so no finite coefficients are best; set an L2, such as 1e-4")
+
+// checkSeparation returns an error if θ proves that a logistic model has no optimum.
+func (s *Solver) checkSeparation() error {
+	if _, logistic := s.Loss.(loss.Logistic); !logistic || s.L1 > 0 || s.L2 > 0 || s.at.exact > 1e5*s.floor {
+		return nil
+	}
+	wrong, err := s.mean(func(i int) float64 {
+		z, margin := s.at.z[i*s.Outputs:][:s.Outputs], math.Inf(1)
+		if s.Outputs == 1 {
+			if margin = s.Y[i] * z[0]; s.Offset != nil {
+				margin -= s.Y[i] * s.Offset[i]
+			}
+		}
+		for k := range z {
+			if own := s.class(i); s.Outputs > 1 && k != own {
+				margin = min(margin, z[own]-z[k])
+			}
+		}
+		if margin > 1e-6 {
+			return 0
+		}
+		return s.Weight(i)
+	})
+	if err == nil && wrong == 0 {
+		return ErrSeparated
+	}
+	return err
 }

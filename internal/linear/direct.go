@@ -1,7 +1,6 @@
 package linear
 
 import (
-	"context"
 	"math"
 	"slices"
 
@@ -52,21 +51,21 @@ func (s *Solver) direct(columns []int) (proposal, error) {
 		q.x = append(q.x, s.at.theta[(1+j)*outputs:][:outputs]...)
 	}
 	for a := range h.n {
-		uncentred := h.row(a)[a]
-		if k := a % outputs; a >= outputs {
-			c := s.centre[columns[a/outputs-1]]
-			uncentred += c * c * h.row(k)[k]
+		k := a % outputs
+		size := math.Sqrt(h.row(a)[a] / atLeast(h.row(k)[k], 1e-300)) // of the column's values
+		if a >= outputs {
+			size += math.Abs(s.centre[columns[a/outputs-1]])
 			h.row(a)[a] += s.L2
 		}
-		q.noise[a] = 1e-14 * math.Sqrt(uncentred*q.scale)
+		q.noise[a] = 1e-11 * size * s.at.slope
 	}
 	start := slices.Clone(q.x)
 	step, solved, err := q.minimise(s.env.Ctx)
 	if err != nil {
 		return proposal{}, err
 	}
-	p := proposal{gain: q.gain, gap: 2 * q.gain} // twice, which is exact on an exponential tail
-	if rows < s.size {
+	p := proposal{gain: q.gain, gap: 2 * q.gain, sampled: drawn != nil} // twice, which is exact on an exponential tail
+	if p.sampled {
 		p.gap *= 2
 	}
 	if !solved {
@@ -103,147 +102,24 @@ func (s *shard) traces(curvature []float64) []float64 {
 	return traces
 }
 
-// A quadratic is a model of F around x, plus an L1 penalty.
-type quadratic struct {
-	h         matrix
-	x, grad   []float64 // both follow the moves
-	noise     []float64 // the rounding error of grad
-	first     int       // parameters before this one are fixed
-	penalised int       // and those before this one have no L1
-	l1        float64
-	scale     float64 // the size of F
-	gain      float64 // what the moves have won
+// gramCost returns the time that a row of that many values adds to a Gram matrix,
+// in the units of passCost.
+func (s *shard) gramCost(columns int) float64 {
+	pairs, width := float64(s.Outputs), float64(columns+1)
+	if s.Softmax() {
+		pairs *= (pairs - 1) / 2
+	}
+	if s.stored < float64(s.X.Cols) {
+		width = 1 + min(s.stored, width)
+		return pairs * (width*width + 4*width)
+	}
+	return pairs * (width*width/12 + 2*width)
 }
 
-// minimise returns the step to the model's minimum, and whether it was reached.
-func (q *quadratic) minimise(ctx context.Context) (step []float64, solved bool, err error) {
-	if q.l1 == 0 {
-		if step, err = q.newton(ctx, q.grad, sequence(q.h.n)[q.first:]); err == nil {
-			q.gain = -simd.Dot(step, q.grad) / 2
-		}
-		return step, true, err
+// passCost returns the time that a row adds to a gradient, roughly in cycles.
+func (s *shard) passCost() float64 {
+	if s.stored < float64(s.X.Cols) {
+		return 20 + float64(s.Outputs)*(4*s.stored+10)
 	}
-	// Coordinate descent finds the signs; Newton's method, which correlated
-	// columns do not slow, finds the values for those signs.
-	step = slices.Clone(q.x)
-	for round := 0; round < 30 && !solved; round++ {
-		for sweep := 0; sweep < 4+q.h.n/8 && q.descend(); sweep++ {
-		}
-		for reached := false; !reached; {
-			if reached, err = q.followSigns(ctx); err != nil {
-				return nil, false, err
-			}
-		}
-		gain := q.gain
-		solved = !q.descend() || q.gain-gain <= resolution*q.scale
-	}
-	for a, x := range q.x {
-		step[a] = x - step[a]
-	}
-	return step, solved, nil
-}
-
-// newton returns −H⁻¹g in the free parameters. Where H has no curvature but g
-// is more than noise, it adds a step that the line search can lengthen.
-func (q *quadratic) newton(ctx context.Context, g []float64, free []int) ([]float64, error) {
-	c, err := factorize(ctx, q.h, free)
-	if err != nil {
-		return nil, err
-	}
-	step := c.solve(g)
-	decrement := simd.Dot(step, g)
-	for _, null := range c.nulls {
-		slope, noise := simd.Dot(null.vector, g), math.Sqrt(1e-4*null.floor*math.Abs(decrement))
-		for a, v := range null.vector {
-			noise += math.Abs(v) * q.noise[a]
-		}
-		if math.Abs(slope) > noise {
-			simd.Axpy(slope/max(null.floor, slope*slope/q.scale), null.vector, step)
-		}
-	}
-	simd.Scale(-1, step)
-	return step, nil
-}
-
-// weight returns the L1 penalty of parameter a.
-func (q *quadratic) weight(a int) float64 {
-	if a < q.penalised {
-		return 0
-	}
-	return q.l1
-}
-
-// set moves parameter a to x.
-func (q *quadratic) set(a int, x float64) {
-	if change := x - q.x[a]; change != 0 {
-		q.gain -= change*(q.grad[a]+q.h.row(a)[a]*change/2) + q.weight(a)*(math.Abs(x)-math.Abs(q.x[a]))
-		q.x[a] = x
-		simd.Axpy(change, q.h.row(a), q.grad)
-	}
-}
-
-// descend minimises over each parameter in turn, and reports whether a sign changed.
-func (q *quadratic) descend() (changed bool) {
-	for a := q.first; a < q.h.n; a++ {
-		h := max(q.h.row(a)[a], singular*q.grad[a]*q.grad[a]/q.scale)
-		x := 0.0
-		if pull := shrink(h*q.x[a]-q.grad[a], q.weight(a)); pull != 0 {
-			x = pull / h
-		}
-		changed = changed || a >= q.penalised && sign(x) != sign(q.x[a])
-		q.set(a, x)
-	}
-	return changed
-}
-
-// followSigns moves towards the minimum among the points with the signs of x.
-// It reports whether it got there; if not, another parameter is now zero.
-func (q *quadratic) followSigns(ctx context.Context) (reached bool, err error) {
-	var free []int
-	g := make([]float64, q.h.n)
-	for a := q.first; a < q.h.n; a++ {
-		if a < q.penalised || q.x[a] != 0 {
-			free, g[a] = append(free, a), q.grad[a]+q.weight(a)*sign(q.x[a])
-		}
-	}
-	step, err := q.newton(ctx, g, free)
-	if err != nil {
-		return false, err
-	}
-	crossing := func(a int) float64 {
-		if a < q.penalised || step[a]*q.x[a] >= 0 {
-			return math.Inf(1)
-		}
-		return -q.x[a] / step[a]
-	}
-	nearest := 1.0
-	for _, a := range free {
-		nearest = min(nearest, crossing(a))
-	}
-	// A long step zeroes many parameters at once; the step to the nearest zero cannot fail.
-	for length := 1.0; ; length = max(length/4, nearest) {
-		trial := *q
-		trial.x, trial.grad = slices.Clone(q.x), slices.Clone(q.grad)
-		for _, a := range free {
-			if crossing(a) <= length {
-				trial.set(a, 0)
-			} else {
-				trial.set(a, q.x[a]+length*step[a])
-			}
-		}
-		if trial.gain > q.gain || length <= nearest || math.IsNaN(nearest) {
-			*q = trial
-			return !(nearest < 1), nil
-		}
-	}
-}
-
-// shrink moves x towards zero by the threshold, and stops there.
-func shrink(x, threshold float64) float64 { return math.Copysign(atLeast(math.Abs(x)-threshold, 0), x) }
-
-func sign(x float64) float64 {
-	if x == 0 {
-		return 0
-	}
-	return math.Copysign(1, x)
+	return 20 + 2*s.stored + float64(s.Outputs)*(s.stored/2+10)
 }

@@ -111,12 +111,13 @@ type point struct {
 	grad      []float64 // of all but the L1 penalty
 	value     float64   // with the penalties
 	exact     float64   // F: the value without smoothing
+	slope     float64   // the typical size of the rows' slopes
 	excess    float64   // the part of the duality gap that smoothing causes
 }
 
 func (s *Solver) newPoint() *point {
 	return &point{
-		theta: make([]float64, s.dim()), grad: make([]float64, s.dim(), s.dim()+3),
+		theta: make([]float64, s.dim()), grad: make([]float64, s.dim(), s.dim()+4),
 		z: make([]float64, len(s.Y)*s.Outputs), curvature: make([]float64, len(s.Y)*s.Outputs),
 	}
 }
@@ -124,7 +125,7 @@ func (s *Solver) newPoint() *point {
 // evaluate fills in the point from its θ.
 func (s *Solver) evaluate(at *point) error {
 	outputs, dim := s.Outputs, s.dim()
-	sums, coef := at.grad[:dim+3], at.theta[outputs:]
+	sums, coef := at.grad[:dim+4], at.theta[outputs:]
 	if !slices.ContainsFunc(coef, func(w float64) bool { return w != 0 }) {
 		coef = nil
 	}
@@ -137,13 +138,15 @@ func (s *Solver) evaluate(at *point) error {
 		exact, excess := s.smoothLosses(b, curvature, z)
 		s.damp(b, curvature)
 		s.weigh(b, curvature)
-		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, s.weigh(b, b.slope))
+		slope := s.weigh(b, b.slope)
+		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, slope)
 		sum[dim] += simd.Sum(s.weigh(b, b.value))
 		sum[dim+1] += exact
 		sum[dim+2] += excess
+		sum[dim+3] += simd.Dot(slope, slope)
 	})
 	penalty := s.penalty(at.theta)
-	at.value, at.exact, at.excess = sums[dim]+penalty, sums[dim+1]+penalty, sums[dim+2]
+	at.value, at.exact, at.excess, at.slope = sums[dim]+penalty, sums[dim+1]+penalty, sums[dim+2], math.Sqrt(sums[dim+3]*s.size/s.n)
 	if s.kinks == nil {
 		at.exact = at.value
 	}

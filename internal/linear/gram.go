@@ -54,28 +54,6 @@ func (s *shard) pairs() (pairs [][2]int) {
 	return pairs
 }
 
-// gramCost returns the time that a row of that many values adds to a Gram matrix,
-// in the units of passCost.
-func (s *shard) gramCost(columns int) float64 {
-	pairs, width := float64(s.Outputs), float64(columns+1)
-	if s.Softmax() {
-		pairs *= (pairs - 1) / 2
-	}
-	if s.stored < float64(s.X.Cols) {
-		width = 1 + min(s.stored, width)
-		return pairs * (width*width + 4*width)
-	}
-	return pairs * (width*width/12 + 2*width)
-}
-
-// passCost returns the time that a row adds to a gradient, roughly in cycles.
-func (s *shard) passCost() float64 {
-	if s.stored < float64(s.X.Cols) {
-		return 20 + float64(s.Outputs)*(4*s.stored+10)
-	}
-	return 20 + 2*s.stored + float64(s.Outputs)*(s.stored/2+10)
-}
-
 // gram returns the mean over the rows drawn, or all if d is nil, of x̃x̃ᵀ ⊗ the row's matrix, where x̃ is
 // 1 followed by the centred values of the columns, which must ascend.
 func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
@@ -228,32 +206,6 @@ func (s *shard) sparseGram(columns []int, stride int) gramKernel {
 				simd.AddOuterLower(sum[at*width*stride:], stride, weights[at*len(rows)+r], x, slots)
 			}
 			w.slots, w.left = slots, x
-		}
-	}
-}
-
-// centred returns the gradient g with respect to the intercepts and those
-// columns' coefficients, when the columns are centred.
-func (s *shard) centred(g []float64, columns []int) []float64 {
-	outputs := s.Outputs
-	c := append(make([]float64, 0, (len(columns)+1)*outputs), g[:outputs]...)
-	for _, j := range columns {
-		for k := range outputs {
-			c = append(c, g[(1+j)*outputs+k]-s.centre[j]*g[k])
-		}
-	}
-	return c
-}
-
-// uncentred sets step to the change in θ that c is when those columns are centred.
-func (s *shard) uncentred(step, c []float64, columns []int) {
-	outputs := s.Outputs
-	clear(step)
-	copy(step, c[:outputs])
-	for a, j := range columns {
-		for k, v := range c[(1+a)*outputs:][:outputs] {
-			step[(1+j)*outputs+k] = v
-			step[k] -= s.centre[j] * v
 		}
 	}
 }

@@ -3,7 +3,6 @@ package linear
 import (
 	"math"
 
-	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -18,6 +17,7 @@ type kinks struct {
 	scale      float64   // of the residuals
 	sharpness  float64   // 1/μ; at zero the slopes are the multipliers
 	stiffness  float64   // see ascent
+	spread     []float64 // each column's mean square about its centre
 	multiplier []float64 // for each row and output
 }
 
@@ -64,79 +64,48 @@ func (s *Solver) sharpen(factor float64) error {
 	if err != nil {
 		return err
 	}
-	s.kinks.sharpness *= factor
+	s.kinks.sharpness, s.lowest = s.kinks.sharpness*factor, math.Inf(1)
+	if s.kinks.sharpness*s.kinks.scale > 1e14 { // the kink is now as sharp as rounding allows
+		s.idle = maxIdle
+	}
 	return s.evaluate(s.at)
 }
 
-// feasible is how far Xᵀα may miss the dual's constraints, as a share of the size
-// of its terms, and still be taken to meet them.
-const feasible = 1e-8
-
-// dualBound returns a lower bound on F*: the dual objective at the slopes α of the
-// current point, after they have been shrunk to meet the dual's constraints.
-func (s *Solver) dualBound() (float64, error) {
-	outputs, dim, theta := s.Outputs, s.dim(), s.at.theta
-	// A free intercept needs Σα = 0, so the heavier sign is scaled down.
-	sides := make([]float64, 2*outputs)
-	side := func(at int, slope float64) int { return at%outputs*2 + int(math.Float64bits(slope)>>63) }
-	err := s.sweep(sides, len(s.Y), 0, func(sum []float64, b block) {
-		s.smoothLosses(b, b.curvature, b.of(s.at.z, outputs))
-		for at, slope := range s.weigh(b, b.slope) {
-			sum[side(at, slope)] += math.Abs(slope)
+// iterateKinked takes a step on the smooth loss. Once smoothing is most of the gap it
+// sharpens the loss, and once the gap may have closed it checks.
+func (s *Solver) iterateKinked() error {
+	if s.converged = s.gap() <= s.tolerance; s.at.exact == 0 {
+		s.idle = maxIdle
+		return nil
+	}
+	var p proposal
+	var err error
+	switch {
+	case s.ascending():
+		err = s.ascend()
+	case s.kinks.sharpness == 0:
+		s.kinks.sharpness = 1 / s.kinks.scale
+		return s.evaluate(s.at)
+	default:
+		if p, err = s.propose(0); err == nil {
+			err = s.advance(p)
 		}
-	})
+	}
 	if err != nil {
-		return 0, err
+		return err
 	}
-	shrink := make([]float64, len(sides))
-	for k, mass := range sides {
-		if shrink[k] = 1; s.Intercept && mass > sides[k^1] {
-			shrink[k] = sides[k^1] / mass
-		}
+	target := s.tolerance * s.scale()
+	if s.converged {
+		target = s.gap() * s.scale() / 4
 	}
-
-	sums := make([]float64, dim+s.X.Cols+1)
-	err = s.pass(sums, func(sum []float64, b block) {
-		rows, z, y := s.rowsOf(b), b.of(s.at.z, outputs), s.targets(b)
-		for at, multiplier := range b.of(s.kinks.multiplier, outputs) {
-			slope, conjugate := smoothSlope(s.kinks.loss.Shape(y[at]), z[at], multiplier, s.kinks.sharpness)
-			b.slope[at], b.value[at] = slope*shrink[side(at, slope)], (slope*z[at]-conjugate)*shrink[side(at, slope)]
-		}
-		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, s.weigh(b, b.slope))
-		sum[len(sum)-1] += simd.Sum(s.weigh(b, b.value))
-		for r, i := range rows {
-			size := largest(b.slope[r*outputs:][:outputs])
-			for j, v := range entries(&s.X, i) {
-				sum[dim+j] += size * (math.Abs(v-s.centre[j]) + 1e-3*math.Abs(v))
-			}
-		}
-	})
-	if err != nil {
-		return 0, err
+	switch {
+	case s.at.excess > target/2 && p.gain <= s.at.excess/4 && s.kinks.sharpness > 0:
+		return s.sharpen(3)
+	case s.at.excess <= target && p.gain <= target:
+		bound, err := s.dualBound()
+		s.bound = max(s.bound, bound)
+		s.converged = s.gap() <= s.tolerance
+		return err
 	}
-	g, sizes := sums[outputs:dim], sums[dim:]
-	linear := sums[len(sums)-1] - simd.Dot(g, theta[outputs:]) - simd.Dot(sums[:outputs], theta) // −Σℓ*(α), and the offsets
-	squares, scale := 0.0, 1.0
-	rounding := min(1e-15*largest(theta[:outputs])*s.kinks.sharpness, 100*feasible) // of α, from that of z
-	for at, g := range g {
-		beyond := max(math.Abs(g)-s.L1, 0)
-		forgiven := min(beyond, (feasible+rounding)*sizes[at/outputs])
-		linear -= forgiven * math.Abs(theta[outputs+at])
-		if beyond -= forgiven; beyond > 0 {
-			squares, scale = squares+beyond*beyond, min(scale, s.L1/(s.L1+beyond))
-		}
-	}
-	// Either α is scaled until the L1 alone covers Xᵀα, or the L2 pays for the rest.
-	if s.L2 > 0 {
-		return max(scale*linear, linear-squares/(2*s.L2)), nil
-	}
-	return scale * linear, nil
-}
-
-// largest returns the greatest absolute value in x.
-func largest(x []float64) (top float64) {
-	for _, v := range x {
-		top = atLeast(math.Abs(v), top)
-	}
-	return top
+	return nil
 }

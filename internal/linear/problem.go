@@ -155,6 +155,6 @@ func (p *Problem) AddBatchGradient(grad, theta []float64, rows []int) (value flo
 			w.accumulate(grad[:first], grad[first:], &p.X, rows, batch.weigh(b, w.slope))
 		}
 	}
-	w.sweep = simd.Sweep{} // which would keep the data alive
+	w.sweep = simd.Sweep{} // or the pool would keep the data alive
 	return value
 }

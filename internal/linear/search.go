@@ -24,12 +24,12 @@ func (s *Solver) move() (length float64, err error) {
 	}
 	start := simd.Dot(from.grad, s.step) + s.l1Slope(0)
 	end := simd.Dot(to.grad, s.step) + s.l1Slope(1)
-	lower := to.value <= from.value+resolution*s.scale()
+	risen := func() bool { return !(to.value <= from.value+1e-9*s.scale()) } // by more than rounding in z explains
 	length = 1
 	switch {
 	case !(start < 0):
 		return 0, nil
-	case lower && math.Abs(end) <= -start/3:
+	case !risen() && math.Abs(end) <= -start/3:
 	case s.L1 > 0 && (end <= 0 || to.value < from.value+start/10): // only the whole step gives exact zeros
 	default:
 		if length, err = s.search(start, end); err != nil || length == 0 {
@@ -39,7 +39,7 @@ func (s *Solver) move() (length float64, err error) {
 			return 0, err
 		}
 	}
-	if math.IsNaN(to.value) || math.IsInf(to.value, 0) {
+	if risen() || !to.finite() {
 		return 0, nil
 	}
 	s.at, s.trial = to, from
@@ -73,7 +73,7 @@ func (s *Solver) search(start, end float64) (float64, error) {
 		if slope = along; err != nil || math.Abs(slope) <= -start/20 && (slope <= 0 || value <= s.at.value) {
 			return length, err
 		}
-		if hi-lo < 1e-3*lo {
+		if hi-lo < 1e-3*lo || lo > 1000 {
 			break
 		}
 	}

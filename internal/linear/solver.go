@@ -3,10 +3,8 @@ package linear
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -16,39 +14,39 @@ import (
 // it is not. A kinked loss is smoothed less and less, until a duality gap closes.
 type Solver struct {
 	*shard
+	places    []int // in the caller's θ, if empty columns were left out
 	tolerance float64
 	kinks     *kinks // nil for a smooth loss
 	at, trial *point
-	places    []int // in the caller's θ, if empty columns were left out
+	begun     bool // at holds more than θ
 
-	steps      int
-	floor      float64 // the least divisor of the relative gap
-	bound      float64 // a lower bound on F*, or for a smooth loss an estimate of one
-	damping    float64 // see damp
-	effort     float64 // scales the rows that a Hessian is taken from
-	iterations int     // of conjugate gradients, in their last run
-	gain       float64 // what the last step promised
-	idle       int     // steps since F last fell
-	settled    bool    // the last step changed no row's curvature much
-	converged  bool
-	evaluated  bool // at holds more than θ
+	// How the run stands.
+	steps     int
+	floor     float64 // the least divisor of the relative gap
+	bound     float64 // a lower bound on F*, or for a smooth loss an estimate of one
+	lowest    float64 // the least value so far
+	idle      int     // steps since it fell
+	gain      float64 // what the last step promised
+	settled   bool    // the last step cost no row much of its curvature
+	converged bool
 
-	step                    []float64
-	drawn                   draw
-	jacobi                  jacobi
-	moments, krylov, spread []float64
-}
+	// What the steps have learned.
+	damping    float64   // see damp
+	effort     float64   // scales the rows that a Hessian is taken from
+	iterations int       // of conjugate gradients, in their last run
+	moments    []float64 // see findMoments
+	brisk      bool      // secant steps are doing well
+	history    []float64 // see remember
 
-// A proposal is what the quadratic model of F says of the step that it suggests.
-type proposal struct {
-	gain   float64 // the step's
-	gap    float64 // F − F*, with a margin
-	prunes bool    // the step zeroes a coefficient
+	// Memory that is used again.
+	step, krylov []float64
+	drawn        draw
+	jacobi       jacobi
 }
 
 const (
 	resolution   = 1e-15 // a change in F, relative to F, that rounding hides
-	leastDamping = 1e-12
+	leastDamping = 1e-8
 	cheapPasses  = 12 // what a step by conjugate gradients is first expected to cost
 	maxIdle      = 12
 )
@@ -77,10 +75,11 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (_ *Solver, err error
 }
 
 func newSolver(shard *shard, tolerance float64) *Solver {
-	s := &Solver{shard: shard, tolerance: tolerance, effort: 1, bound: math.Inf(-1), step: make([]float64, shard.dim())}
+	s := &Solver{shard: shard, tolerance: tolerance, effort: 1, lowest: math.Inf(1), bound: math.Inf(-1), step: make([]float64, shard.dim())}
 	s.at = s.newPoint()
 	switch l := s.Loss.(type) {
 	case loss.Logistic, loss.Poisson, loss.Squared: // these are curved everywhere
+		s.brisk = s.L1 == 0 && s.size*s.stored > 100*float64(s.X.Cols)
 	case loss.Kinked:
 		s.kinks, s.damping = &kinks{loss: l, stiffness: 0.01, multiplier: make([]float64, len(s.at.z))}, 1
 	default:
@@ -107,7 +106,7 @@ func (s *Solver) State() loop.State {
 	state := loop.State{
 		"theta": s.at.theta, "steps": &s.steps, "floor": &s.floor, "bound": &s.bound,
 		"damping": &s.damping, "effort": &s.effort, "iterations": &s.iterations, "gain": &s.gain,
-		"moments": &s.moments, "idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
+		"moments": &s.moments, "lowest": &s.lowest, "brisk": &s.brisk, "history": &s.history, "idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
 	}
 	if s.kinks != nil {
 		k := s.kinks
@@ -119,7 +118,7 @@ func (s *Solver) State() loop.State {
 // Step implements loop.Solver.
 func (s *Solver) Step() (loop.Report, error) {
 	*s.passes = 0
-	if !s.evaluated {
+	if !s.begun {
 		if err := s.begin(); err != nil {
 			return loop.Report{}, err
 		}
@@ -166,7 +165,7 @@ func (s *Solver) iterate() error {
 	// tail it does not: one far row can hide a wide gap until it has faded out.
 	exhausted := p.gap <= resolution*s.scale()
 	s.bound = math.Inf(-1)
-	if s.damping <= leastDamping && (exhausted || s.settled && !p.prunes) {
+	if s.damping <= leastDamping && (exhausted || s.idle > 3 || s.settled && !p.prunes) {
 		s.bound = s.at.exact - p.gap
 	}
 	if closed := s.gap() <= s.tolerance; closed && (!s.converged || exhausted) {
@@ -180,144 +179,4 @@ func (s *Solver) iterate() error {
 		return s.evaluate(s.at)
 	}
 	return s.advance(p)
-}
-
-func (s *Solver) iterateKinked() error {
-	if s.converged = s.gap() <= s.tolerance; s.at.exact == 0 {
-		s.idle = maxIdle
-		return nil
-	}
-	var p proposal
-	var err error
-	switch {
-	case s.ascending():
-		err = s.ascend()
-	case s.kinks.sharpness == 0:
-		s.kinks.sharpness = 1 / s.kinks.scale
-		return s.evaluate(s.at)
-	default:
-		if p, err = s.propose(0); err == nil {
-			err = s.advance(p)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	target := s.tolerance * s.scale()
-	if s.converged {
-		target = s.gap() * s.scale() / 4
-	}
-	switch {
-	case s.at.excess > target/2 && p.gain <= s.at.excess/4 && s.kinks.sharpness > 0:
-		return s.sharpen(3)
-	case s.at.excess <= target && p.gain <= target:
-		bound, err := s.dualBound()
-		s.bound = max(s.bound, bound)
-		s.converged = s.gap() <= s.tolerance
-		return err
-	}
-	return nil
-}
-
-// advance takes the step proposed, and learns from how it went.
-func (s *Solver) advance(p proposal) error {
-	s.recentre(s.step)
-	if s.damping > 0 {
-		s.damping = max(s.damping/5, leastDamping)
-	}
-	before := s.at.value
-	length, err := s.move()
-	if err != nil {
-		return err
-	}
-	if s.idle++; s.at.value < before-resolution*s.scale() || p.gain < s.gain/2 {
-		s.idle = 0
-	}
-	if s.settled = length == 0; length > 0.5 && s.kinks == nil && p.gain < 0.01*s.scale() {
-		if s.settled, err = s.curvatureHeld(); err != nil {
-			return err
-		}
-	}
-	if s.settled && s.gain > 0 && p.gain > s.gain/10 || length < 0.5 {
-		s.effort = min(2*s.effort, s.size)
-	}
-	s.gain = p.gain
-	if s.damping == 0 || length > 0.3 {
-		return nil
-	}
-	if p.gain > 1e-12*s.scale() {
-		s.damping = min(max(s.damping*15, 1e-6), 1)
-	}
-	return s.evaluate(s.at)
-}
-
-// curvatureHeld reports whether no row lost half of its curvature in the last
-// move and still has some to lose.
-func (s *Solver) curvatureHeld() (bool, error) {
-	fading := make([]float64, 1)
-	err := s.sweep(fading, len(s.Y), 0, func(sum []float64, b block) {
-		before := b.of(s.trial.curvature, s.Outputs)
-		for at, h := range b.of(s.at.curvature, s.Outputs) {
-			if h < before[at]/2 && h > 0 {
-				sum[0]++
-			}
-		}
-	})
-	return fading[0] == 0, err
-}
-
-// propose sets the step, in whichever way has lately been the cheaper.
-func (s *Solver) propose(target float64) (proposal, error) {
-	columns, complete := s.workingSet()
-	if s.directCost(len(columns)) > max(cheapPasses, float64(s.iterations)) {
-		return s.conjugate(target)
-	}
-	p, err := s.direct(columns)
-	if !complete {
-		p.gap = math.Inf(1)
-	}
-	return p, err
-}
-
-// workingSet returns the columns worth a place in a Hessian, and whether no other
-// wants to move. With an L1 penalty they are those in use and as many again of
-// those that pull hardest.
-func (s *Solver) workingSet() (columns []int, complete bool) {
-	if s.L1 == 0 {
-		return sequence(min(s.X.Cols, maxDirect)), true // too many, if it is cut short
-	}
-	outputs, pull := s.Outputs, make([]float64, s.X.Cols)
-	var idle []int
-	for j, centre := range s.centre {
-		for k, g := range s.at.grad[(1+j)*outputs:][:outputs] {
-			pull[j] = max(pull[j], math.Abs(g-centre*s.at.grad[k]))
-		}
-		if largest(s.at.theta[(1+j)*outputs:][:outputs]) > 0 {
-			columns = append(columns, j)
-		} else if pull[j] > s.L1/2 {
-			idle = append(idle, j)
-		}
-	}
-	slices.SortFunc(idle, func(a, b int) int { return cmp.Compare(pull[b], pull[a]) })
-	room := min(len(idle), max(len(columns)/2, 100))
-	columns = append(columns, idle[:room]...)
-	slices.Sort(columns)
-	return columns, room == len(idle) || pull[idle[room]] <= s.L1
-}
-
-// recentre takes out of a step what the softmax cannot see: a change that all
-// classes share. An L1 penalty has its own view of the coefficients' share.
-func (s *shard) recentre(step []float64) {
-	if !s.Softmax() {
-		return
-	}
-	if s.L1 > 0 {
-		step = step[:s.Outputs]
-	}
-	for row := range slices.Chunk(step, s.Outputs) {
-		mean := simd.Sum(row) / float64(len(row))
-		for k := range row {
-			row[k] -= mean
-		}
-	}
 }

@@ -2,8 +2,9 @@ package simd
 
 import "math"
 
-// Dots adds xᵢ·W to Z[k], for i = Rows[k] and each k. Beside those it reads only the
-// matrix and, to prefetch them and the rows ahead, Y, which may be nil.
+// Dots adds xᵢ·W to Z[k], for i = Rows[k] and each k. It reads no other fields but the
+// matrix and Y. Scattered rows need a Y with a value for each, which is only
+// prefetched with them; for consecutive rows it should be nil.
 func Dots(s *Sweep) {
 	if s.Starts == nil {
 		dotsDense(s)

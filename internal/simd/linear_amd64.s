@@ -864,438 +864,471 @@ test1:
 	RET
 
 // func axpysDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·axpysDenseAVX2F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-	JMP  test1
+	MOVQ  s+0(FP), AX
+	MOVQ  $+0, DX
+	CMPQ  96(AX), $+0
+	JNE   skip1
+	CMPQ  392(AX), $+0
+	JEQ   skip2
+	MOVQ  392(AX), CX
+	MOVQ  240(AX), DX
+	MOVQ  -8(DX)(CX*8), CX
+	MOVQ  (AX), DX
+	MOVQ  80(AX), BX
+	MOVQ  72(AX), SI
+	IMULQ CX, BX
+	LEAQ  (DX)(BX*8), DX
+	XORL  CX, CX
+	MOVQ  240(AX), BX
+	MOVQ  (BX)(CX*8), CX
+	MOVQ  (AX), BX
+	MOVQ  80(AX), SI
+	MOVQ  72(AX), DI
+	IMULQ CX, SI
+	LEAQ  (BX)(SI*8), BX
+	SUBQ  BX, DX
 
-row2:
-	MOVQ         240(AX), DX
-	MOVQ         (DX)(CX*8), DX
-	MOVQ         (AX), BX
-	MOVQ         80(AX), SI
-	MOVQ         72(AX), DI
-	IMULQ        DX, SI
-	LEAQ         (BX)(SI*8), BX
-	MOVQ         384(AX), DX
-	VMOVSD       (DX)(CX*8), X0
-	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip4
-	VBROADCASTSD X0, Y0
-	MOVQ         DI, SI
-	XORL         DI, DI
-	SUBQ         $+16, SI
+skip2:
+skip1:
+	XORL CX, CX
+	JMP  test3
+
+row4:
+	MOVQ         240(AX), BX
+	MOVQ         (BX)(CX*8), BX
+	MOVQ         (AX), SI
+	MOVQ         80(AX), DI
+	MOVQ         72(AX), R8
+	IMULQ        BX, DI
+	LEAQ         (SI)(DI*8), SI
+	MOVQ         384(AX), BX
+	MOVQ         168(AX), DI
+	MOVQ         DX, R9
+	VBROADCASTSD (BX)(CX*8), Y0
+	ADDQ         SI, R9
+	MOVQ         R8, BX
+	XORL         R8, R8
+	SUBQ         $+16, BX
 	JLT          skip5
 
 loop6:
-	VMOVUPS     (DX)(DI*8), Y1
-	VMOVUPS     (BX)(DI*8), Y2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVUPS     (DI)(R8*8), Y1
+	VMOVUPS     (SI)(R8*8), Y2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, (DX)(DI*8)
-	VMOVUPS     32(DX)(DI*8), Y1
-	VMOVUPS     32(BX)(DI*8), Y2
+	VMOVUPS     Y1, (DI)(R8*8)
+	VMOVUPS     32(DI)(R8*8), Y1
+	VMOVUPS     32(SI)(R8*8), Y2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, 32(DX)(DI*8)
-	VMOVUPS     64(DX)(DI*8), Y1
-	VMOVUPS     64(BX)(DI*8), Y2
+	VMOVUPS     Y1, 32(DI)(R8*8)
+	PREFETCHT1  64(R9)(R8*8)
+	VMOVUPS     64(DI)(R8*8), Y1
+	VMOVUPS     64(SI)(R8*8), Y2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, 64(DX)(DI*8)
-	VMOVUPS     96(DX)(DI*8), Y1
-	VMOVUPS     96(BX)(DI*8), Y2
+	VMOVUPS     Y1, 64(DI)(R8*8)
+	VMOVUPS     96(DI)(R8*8), Y1
+	VMOVUPS     96(SI)(R8*8), Y2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, 96(DX)(DI*8)
-	ADDQ        $+16, DI
-	SUBQ        $+16, SI
+	VMOVUPS     Y1, 96(DI)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, BX
 	JGE         loop6
 
 skip5:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
+	ADDQ $+16, BX
+	SUBQ $+4, BX
 	JLT  skip7
 
 loop8:
-	VMOVUPS     (DX)(DI*8), Y1
-	VMOVUPS     (BX)(DI*8), Y2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVUPS     (DI)(R8*8), Y1
+	VMOVUPS     (SI)(R8*8), Y2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     Y1, (DX)(DI*8)
-	ADDQ        $+4, DI
-	SUBQ        $+4, SI
+	VMOVUPS     Y1, (DI)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, BX
 	JGE         loop8
 
 skip7:
-	ADDQ        $+4, SI
+	ADDQ        $+4, BX
 	JEQ         skip9
-	TESTQ       $+2, SI
+	TESTQ       $+2, BX
 	JEQ         skip10
-	VMOVUPS     (DX)(DI*8), X1
-	VMOVUPS     (BX)(DI*8), X2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVUPS     (DI)(R8*8), X1
+	VMOVUPS     (SI)(R8*8), X2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVUPS     X1, (DX)(DI*8)
-	ADDQ        $+2, DI
+	VMOVUPS     X1, (DI)(R8*8)
+	ADDQ        $+2, R8
 
 skip10:
-	TESTQ       $+1, SI
+	TESTQ       $+1, BX
 	JEQ         skip11
-	VMOVSD      (DX)(DI*8), X1
-	VMOVSD      (BX)(DI*8), X2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVSD      (DI)(R8*8), X1
+	VMOVSD      (SI)(R8*8), X2
 	VFMADD231PD Y2, Y0, Y1
-	VMOVSD      X1, (DX)(DI*8)
-	ADDQ        $+1, DI
+	VMOVSD      X1, (DI)(R8*8)
+	ADDQ        $+1, R8
 
 skip11:
 skip9:
-	JMP done3
-
-skip4:
-	MOVQ DI, SI
-	MOVQ DX, DX
-	SUBQ $+4, SI
-	JLT  skip12
-
-loop13:
-	VMOVSD      (DX), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, 8(DX)
-	VMOVSD      16(DX), X1
-	VFMADD231SD 16(BX), X0, X1
-	VMOVSD      X1, 16(DX)
-	VMOVSD      24(DX), X1
-	VFMADD231SD 24(BX), X0, X1
-	VMOVSD      X1, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop13
-
-skip12:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip14
-	VMOVSD      (DX), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, BX
-
-skip14:
-	TESTQ       $+1, SI
-	JEQ         skip15
-	VMOVSD      (DX), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, BX
-
-skip15:
-done3:
 	INCQ CX
 
-test1:
+test3:
 	CMPQ CX, 392(AX)
-	JLT  row2
+	JLT  row4
 	VZEROUPPER
 	RET
 
 // func axpysDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·axpysDenseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-	JMP  test1
+	MOVQ  s+0(FP), AX
+	MOVQ  $+0, DX
+	CMPQ  96(AX), $+0
+	JNE   skip1
+	CMPQ  392(AX), $+0
+	JEQ   skip2
+	MOVQ  392(AX), CX
+	MOVQ  240(AX), DX
+	MOVQ  -8(DX)(CX*8), CX
+	MOVQ  (AX), DX
+	MOVQ  80(AX), BX
+	MOVQ  72(AX), SI
+	IMULQ CX, BX
+	LEAQ  (DX)(BX*8), DX
+	XORL  CX, CX
+	MOVQ  240(AX), BX
+	MOVQ  (BX)(CX*8), CX
+	MOVQ  (AX), BX
+	MOVQ  80(AX), SI
+	MOVQ  72(AX), DI
+	IMULQ CX, SI
+	LEAQ  (BX)(SI*8), BX
+	SUBQ  BX, DX
 
-row2:
-	MOVQ         240(AX), DX
-	MOVQ         (DX)(CX*8), DX
-	MOVQ         (AX), BX
-	MOVQ         80(AX), SI
-	MOVQ         72(AX), DI
-	IMULQ        DX, SI
-	LEAQ         (BX)(SI*8), BX
-	MOVQ         384(AX), DX
-	VMOVSD       (DX)(CX*8), X0
-	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip4
-	VBROADCASTSD X0, Z0
-	MOVQ         DI, SI
-	XORL         DI, DI
-	SUBQ         $+32, SI
+skip2:
+skip1:
+	XORL CX, CX
+	JMP  test3
+
+row4:
+	MOVQ         240(AX), BX
+	MOVQ         (BX)(CX*8), BX
+	MOVQ         (AX), SI
+	MOVQ         80(AX), DI
+	MOVQ         72(AX), R8
+	IMULQ        BX, DI
+	LEAQ         (SI)(DI*8), SI
+	MOVQ         384(AX), BX
+	MOVQ         168(AX), DI
+	MOVQ         DX, R9
+	VBROADCASTSD (BX)(CX*8), Z0
+	ADDQ         SI, R9
+	MOVQ         R8, BX
+	XORL         R8, R8
+	SUBQ         $+32, BX
 	JLT          skip5
 
 loop6:
-	VMOVUPS     (DX)(DI*8), Z1
-	VMOVUPS     (BX)(DI*8), Z2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVUPS     (DI)(R8*8), Z1
+	VMOVUPS     (SI)(R8*8), Z2
 	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, (DX)(DI*8)
-	VMOVUPS     64(DX)(DI*8), Z1
-	VMOVUPS     64(BX)(DI*8), Z2
+	VMOVUPS     Z1, (DI)(R8*8)
+	PREFETCHT1  64(R9)(R8*8)
+	VMOVUPS     64(DI)(R8*8), Z1
+	VMOVUPS     64(SI)(R8*8), Z2
 	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, 64(DX)(DI*8)
-	VMOVUPS     128(DX)(DI*8), Z1
-	VMOVUPS     128(BX)(DI*8), Z2
+	VMOVUPS     Z1, 64(DI)(R8*8)
+	PREFETCHT1  128(R9)(R8*8)
+	VMOVUPS     128(DI)(R8*8), Z1
+	VMOVUPS     128(SI)(R8*8), Z2
 	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, 128(DX)(DI*8)
-	VMOVUPS     192(DX)(DI*8), Z1
-	VMOVUPS     192(BX)(DI*8), Z2
+	VMOVUPS     Z1, 128(DI)(R8*8)
+	PREFETCHT1  192(R9)(R8*8)
+	VMOVUPS     192(DI)(R8*8), Z1
+	VMOVUPS     192(SI)(R8*8), Z2
 	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, 192(DX)(DI*8)
-	ADDQ        $+32, DI
-	SUBQ        $+32, SI
+	VMOVUPS     Z1, 192(DI)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, BX
 	JGE         loop6
 
 skip5:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
+	ADDQ $+32, BX
+	SUBQ $+8, BX
 	JLT  skip7
 
 loop8:
-	VMOVUPS     (DX)(DI*8), Z1
-	VMOVUPS     (BX)(DI*8), Z2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVUPS     (DI)(R8*8), Z1
+	VMOVUPS     (SI)(R8*8), Z2
 	VFMADD231PD Z2, Z0, Z1
-	VMOVUPS     Z1, (DX)(DI*8)
-	ADDQ        $+8, DI
-	SUBQ        $+8, SI
+	VMOVUPS     Z1, (DI)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, BX
 	JGE         loop8
 
 skip7:
-	ADDQ        $+8, SI
+	ADDQ        $+8, BX
 	JEQ         skip9
-	MOVQ        SI, R8
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R8
-	VMOVUPD     (SI)(R8*8), Z1
+	MOVQ        BX, R10
+	LEAQ        edge<>+64(SB), BX
+	NEGQ        R10
+	VMOVUPD     (BX)(R10*8), Z1
 	VPMOVQ2M    Z1, K1
-	VMOVUPD.Z   (DX)(DI*8), K1, Z1
-	VMOVUPD.Z   (BX)(DI*8), K1, Z2
+	PREFETCHT1  (R9)(R8*8)
+	VMOVUPD.Z   (DI)(R8*8), K1, Z1
+	VMOVUPD.Z   (SI)(R8*8), K1, Z2
 	VFMADD231PD Z2, Z0, Z1
-	VMOVUPD     Z1, K1, (DX)(DI*8)
+	VMOVUPD     Z1, K1, (DI)(R8*8)
 
 skip9:
-	JMP done3
-
-skip4:
-	MOVQ DI, SI
-	MOVQ DX, DX
-	SUBQ $+4, SI
-	JLT  skip10
-
-loop11:
-	VMOVSD      (DX), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, 8(DX)
-	VMOVSD      16(DX), X1
-	VFMADD231SD 16(BX), X0, X1
-	VMOVSD      X1, 16(DX)
-	VMOVSD      24(DX), X1
-	VFMADD231SD 24(BX), X0, X1
-	VMOVSD      X1, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop11
-
-skip10:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip12
-	VMOVSD      (DX), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, BX
-
-skip12:
-	TESTQ       $+1, SI
-	JEQ         skip13
-	VMOVSD      (DX), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, BX
-
-skip13:
-done3:
 	INCQ CX
 
-test1:
+test3:
 	CMPQ CX, 392(AX)
-	JLT  row2
+	JLT  row4
 	VZEROUPPER
 	RET
 
 // func axpysSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·axpysSparseAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
+	MOVQ $+0, DX
+	CMPQ 96(AX), $+0
+	JNE  skip1
+	CMPQ 392(AX), $+0
+	JEQ  skip2
+	MOVQ 392(AX), CX
+	MOVQ 240(AX), DX
+	MOVQ -8(DX)(CX*8), CX
+	MOVQ (AX), DX
+	MOVQ 48(AX), BX
+	MOVQ (BX)(CX*8), SI
+	MOVQ 8(BX)(CX*8), CX
+	MOVQ 24(AX), BX
+	SUBQ SI, CX
+	LEAQ (BX)(SI*4), BX
+	LEAQ (DX)(SI*8), DX
 	XORL CX, CX
-	JMP  test1
+	MOVQ 240(AX), BX
+	MOVQ (BX)(CX*8), CX
+	MOVQ (AX), BX
+	MOVQ 48(AX), SI
+	MOVQ (SI)(CX*8), DI
+	MOVQ 8(SI)(CX*8), CX
+	MOVQ 24(AX), SI
+	SUBQ DI, CX
+	LEAQ (SI)(DI*4), SI
+	LEAQ (BX)(DI*8), BX
+	SUBQ BX, DX
 
-row2:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), DX
-	MOVQ   24(AX), SI
-	SUBQ   DI, DX
-	LEAQ   (SI)(DI*4), SI
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   384(AX), DI
-	VMOVSD (DI)(CX*8), X0
-	MOVQ   168(AX), DI
-	MOVQ   BX, BX
-	SUBQ   $+4, DX
-	JLT    skip3
+skip2:
+skip1:
+	XORL CX, CX
+	JMP  test3
 
-loop4:
-	MOVLQZX     (SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     4(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     8(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 16(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     12(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 24(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	ADDQ        $+16, SI
-	ADDQ        $+32, BX
-	SUBQ        $+4, DX
-	JGE         loop4
+row4:
+	MOVQ   240(AX), BX
+	MOVQ   (BX)(CX*8), BX
+	MOVQ   (AX), SI
+	MOVQ   48(AX), DI
+	MOVQ   (DI)(BX*8), R8
+	MOVQ   8(DI)(BX*8), BX
+	MOVQ   24(AX), DI
+	SUBQ   R8, BX
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R8*8), SI
+	MOVQ   384(AX), R8
+	MOVQ   168(AX), R9
+	MOVQ   DX, R10
+	VMOVSD (R8)(CX*8), X0
+	SARQ   $0x01, R10
+	ADDQ   DI, R10
+	MOVQ   SI, SI
+	SUBQ   $+4, BX
+	JLT    skip5
 
-skip3:
-	ADDQ        $+4, DX
-	TESTQ       $+2, DX
-	JEQ         skip5
-	MOVLQZX     (SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     4(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	ADDQ        $+8, SI
-	ADDQ        $+16, BX
+loop6:
+	MOVLQZX     (DI), R8
+	PREFETCHT1  (SI)(DX*1)
+	PREFETCHT1  (R10)
+	ADDQ        $+16, R10
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 16(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 24(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+16, DI
+	ADDQ        $+32, SI
+	SUBQ        $+4, BX
+	JGE         loop6
 
 skip5:
-	TESTQ       $+1, DX
-	JEQ         skip6
-	MOVLQZX     (SI), DX
-	VMOVSD      (DI)(DX*8), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DI)(DX*8)
-	ADDQ        $+4, SI
-	ADDQ        $+8, BX
+	ADDQ        $+4, BX
+	TESTQ       $+2, BX
+	JEQ         skip7
+	MOVLQZX     (DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+8, DI
+	ADDQ        $+16, SI
 
-skip6:
+skip7:
+	TESTQ       $+1, BX
+	JEQ         skip8
+	MOVLQZX     (DI), BX
+	VMOVSD      (R9)(BX*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(BX*8)
+	ADDQ        $+4, DI
+	ADDQ        $+8, SI
+
+skip8:
 	INCQ CX
 
-test1:
+test3:
 	CMPQ CX, 392(AX)
-	JLT  row2
+	JLT  row4
 	VZEROUPPER
 	RET
 
 // func axpysSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·axpysSparseAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
+	MOVQ $+0, DX
+	CMPQ 96(AX), $+0
+	JNE  skip1
+	CMPQ 392(AX), $+0
+	JEQ  skip2
+	MOVQ 392(AX), CX
+	MOVQ 240(AX), DX
+	MOVQ -8(DX)(CX*8), CX
+	MOVQ (AX), DX
+	MOVQ 48(AX), BX
+	MOVQ (BX)(CX*8), SI
+	MOVQ 8(BX)(CX*8), CX
+	MOVQ 24(AX), BX
+	SUBQ SI, CX
+	LEAQ (BX)(SI*4), BX
+	LEAQ (DX)(SI*8), DX
 	XORL CX, CX
-	JMP  test1
+	MOVQ 240(AX), BX
+	MOVQ (BX)(CX*8), CX
+	MOVQ (AX), BX
+	MOVQ 48(AX), SI
+	MOVQ (SI)(CX*8), DI
+	MOVQ 8(SI)(CX*8), CX
+	MOVQ 24(AX), SI
+	SUBQ DI, CX
+	LEAQ (SI)(DI*4), SI
+	LEAQ (BX)(DI*8), BX
+	SUBQ BX, DX
 
-row2:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), DX
-	MOVQ   24(AX), SI
-	SUBQ   DI, DX
-	LEAQ   (SI)(DI*4), SI
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   384(AX), DI
-	VMOVSD (DI)(CX*8), X0
-	MOVQ   168(AX), DI
-	MOVQ   BX, BX
-	SUBQ   $+4, DX
-	JLT    skip3
+skip2:
+skip1:
+	XORL CX, CX
+	JMP  test3
 
-loop4:
-	MOVLQZX     (SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     4(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     8(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 16(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     12(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 24(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	ADDQ        $+16, SI
-	ADDQ        $+32, BX
-	SUBQ        $+4, DX
-	JGE         loop4
+row4:
+	MOVQ   240(AX), BX
+	MOVQ   (BX)(CX*8), BX
+	MOVQ   (AX), SI
+	MOVQ   48(AX), DI
+	MOVQ   (DI)(BX*8), R8
+	MOVQ   8(DI)(BX*8), BX
+	MOVQ   24(AX), DI
+	SUBQ   R8, BX
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R8*8), SI
+	MOVQ   384(AX), R8
+	MOVQ   168(AX), R9
+	MOVQ   DX, R10
+	VMOVSD (R8)(CX*8), X0
+	SARQ   $0x01, R10
+	ADDQ   DI, R10
+	MOVQ   SI, SI
+	SUBQ   $+4, BX
+	JLT    skip5
 
-skip3:
-	ADDQ        $+4, DX
-	TESTQ       $+2, DX
-	JEQ         skip5
-	MOVLQZX     (SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	MOVLQZX     4(SI), R8
-	VMOVSD      (DI)(R8*8), X1
-	VFMADD231SD 8(BX), X0, X1
-	VMOVSD      X1, (DI)(R8*8)
-	ADDQ        $+8, SI
-	ADDQ        $+16, BX
+loop6:
+	MOVLQZX     (DI), R8
+	PREFETCHT1  (SI)(DX*1)
+	PREFETCHT1  (R10)
+	ADDQ        $+16, R10
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 16(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 24(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+16, DI
+	ADDQ        $+32, SI
+	SUBQ        $+4, BX
+	JGE         loop6
 
 skip5:
-	TESTQ       $+1, DX
-	JEQ         skip6
-	MOVLQZX     (SI), DX
-	VMOVSD      (DI)(DX*8), X1
-	VFMADD231SD (BX), X0, X1
-	VMOVSD      X1, (DI)(DX*8)
-	ADDQ        $+4, SI
-	ADDQ        $+8, BX
+	ADDQ        $+4, BX
+	TESTQ       $+2, BX
+	JEQ         skip7
+	MOVLQZX     (DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+8, DI
+	ADDQ        $+16, SI
 
-skip6:
+skip7:
+	TESTQ       $+1, BX
+	JEQ         skip8
+	MOVLQZX     (DI), BX
+	VMOVSD      (R9)(BX*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(BX*8)
+	ADDQ        $+4, DI
+	ADDQ        $+8, SI
+
+skip8:
 	INCQ CX
 
-test1:
+test3:
 	CMPQ CX, 392(AX)
-	JLT  row2
+	JLT  row4
 	VZEROUPPER
 	RET
 

@@ -39,8 +39,46 @@ func (s *sweep) dots() {
 	})
 }
 
+// axpys finds its rows in the cache, where dots left them, so memory would stand idle.
+// If they are consecutive, it fetches as many again meanwhile.
 func (s *sweep) axpys() {
-	s.eachRow(func(r row, z operand.Mem) { s.axpy(s.sd("VMOVSD", z), r, "W", verbatim) })
+	ahead := s.word(imm(0)) // in bytes of Values
+	s.CMPQ(s.length("Y"), imm(0))
+	s.unless(s.JNE, func() {
+		s.given("Z", func() {
+			s.MOVQ(s.length("Z"), s.k)
+			s.MOVQ(s.row(-1).values, ahead)
+			s.XORL(s.k.As32(), s.k.As32())
+			s.SUBQ(s.row(0).values, ahead)
+		})
+	})
+	s.eachRow(func(r row, z operand.Mem) {
+		w, next := s.base("W"), s.copy(ahead)
+		if !s.sparse {
+			a := s.broadcast(z)
+			s.ADDQ(r.values, next)
+			s.each(s.copy(r.count), 4, func(p span) {
+				if p.offset%8 == 0 {
+					s.PREFETCHT1(p.memory(next, 8))
+				}
+				v := p.load(w)
+				s.addProduct(v, a, p.load(r.values))
+				p.store(w, v)
+			})
+			return
+		}
+		a := s.sd("VMOVSD", z)
+		s.SARQ(operand.U8(1), next)
+		s.ADDQ(r.indices, next)
+		s.singly(r, w, func(slot int, x, w operand.Mem) {
+			if slot == 0 {
+				s.PREFETCHT1(x.Idx(ahead, 1))
+				s.PREFETCHT1(at(next, 0))
+				s.ADDQ(imm(16), next)
+			}
+			s.VMOVSD(s.fma(a, x, w), w)
+		})
+	})
 }
 
 func (s *sweep) moments() {
