@@ -375,6 +375,9 @@ func TestNetworkPredictions(t *testing.T) {
 }
 
 func TestNetworkStepsDoNotAllocate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("under the race detector, which runs with -short, a sync.Pool drops what it is given")
+	}
 	obj := netObjective(t, sgd.Network{Hidden: []int{9, 9}, Classify: true, Dropout: 0.1}, netData(4000, 3, 3))
 	allocations := func(steps int) float64 {
 		return testing.AllocsPerRun(1, func() {
