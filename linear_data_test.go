@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/fixture"
@@ -136,6 +138,9 @@ func TestLinearNamesTheBanksSeparatedLevels(t *testing.T) {
 		}
 		if !slices.Equal(got, want) || len(fit.Model.Aliased) != 11 {
 			t.Errorf("seed %d: separated %v, aliased %v", seed, got, fit.Model.Aliased)
+		}
+		if largest := mat.Norm(fit.Model.Coef, 1); largest > 1000 {
+			t.Errorf("seed %d: a coefficient ran off to %.3g", seed, largest)
 		}
 		if !regexp.MustCompile(`education=illiterate .* separated`).MatchString(fit.String()) {
 			t.Errorf("the summary does not name the level:\n%v", fit)

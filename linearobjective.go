@@ -196,7 +196,7 @@ func (o *LinearObjective) with(ctx context.Context, settings *Settings, f func(*
 	return env.Group.Finish(f(env))
 }
 
-// Model returns the model with the parameters theta.
+// Model returns the model with the parameters theta, which must number Dim.
 func (o *LinearObjective) Model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),

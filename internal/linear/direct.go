@@ -35,7 +35,7 @@ func (s *Solver) direct(columns []int) (proposal, error) {
 	var drawn *draw
 	if rows < s.size {
 		drawn = &s.drawn
-		if err := s.draw(drawn, rows, uint64(s.steps), s.traces(s.at.curvature)); err != nil {
+		if err := s.drawCurved(drawn, rows); err != nil {
 			return proposal{}, err
 		}
 	}
@@ -79,6 +79,16 @@ func (s *Solver) direct(columns []int) (proposal, error) {
 	}
 	s.uncentred(s.step, step, columns)
 	return p, nil
+}
+
+// drawCurved draws rows by their curvature. Every row keeps some chance, since one
+// whose curvature has nearly faded may be all that a rare column has.
+func (s *Solver) drawCurved(d *draw, rows float64) error {
+	traces, mean := s.traces(s.at.curvature), make([]float64, 1)
+	if err := s.sweep(mean, len(traces), 0, func(sum []float64, b block) { sum[0] += simd.Sum(b.of(traces, 1)) }); err != nil {
+		return err
+	}
+	return s.draw(d, rows, uint64(s.steps), traces, 0.1*mean[0]*s.n/s.size)
 }
 
 // traces returns the sum over the outputs of each row's curvature.

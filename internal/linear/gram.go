@@ -120,7 +120,11 @@ func (s *shard) wholeGram(weight coupling) (matrix, error) { return s.sampleGram
 // sampleGram returns gram for all columns, and about that many rows.
 func (s *shard) sampleGram(weight coupling, rows float64) (matrix, error) {
 	var d draw
-	if err := s.draw(&d, rows, 0, s.Weights); err != nil {
+	base := 0.0
+	if s.Weights == nil {
+		base = 1
+	}
+	if err := s.draw(&d, rows, 0, s.Weights, base); err != nil {
 		return matrix{}, err
 	}
 	return s.gram(sequence(s.X.Cols), &d, weight)

@@ -32,7 +32,7 @@ func (q *quadratic) minimise(ctx context.Context) (step []float64, solved bool, 
 	// columns do not slow, finds the values for those signs.
 	step = slices.Clone(q.x)
 	for round := 0; round < 30 && !solved; round++ {
-		for sweep := 0; sweep < 4+q.h.n/8 && q.descend(); sweep++ {
+		for sweep := 0; sweep < 4+q.h.n/8 && ctx.Err() == nil && q.descend(); sweep++ {
 		}
 		for reached := false; !reached; {
 			if reached, err = q.followSigns(ctx); err != nil {

@@ -36,14 +36,12 @@ type draw struct {
 }
 
 // draw picks about size rows over all ranks, with chances in proportion to
-// importance, which may be nil, times leverage. Rows of no importance are never picked.
-func (s *shard) draw(d *draw, size float64, key uint64, importance []float64) error {
+// (importance + base)·leverage. A nil importance stands for zeros.
+func (s *shard) draw(d *draw, size float64, key uint64, importance []float64, base float64) error {
 	scores := func(b block) []float64 {
 		scores := b.value[:b.hi-b.lo]
-		if importance != nil {
-			copy(scores, importance[b.lo:])
-		} else {
-			fill(scores, 1)
+		if fill(scores, base); importance != nil {
+			simd.Axpy(1, importance[b.lo:b.hi], scores)
 		}
 		if s.leverage != nil {
 			simd.Convert(b.slope[:len(scores)], s.leverage[b.lo:b.hi])

@@ -118,7 +118,7 @@ func (s *Solver) fitSample(size float64, shares []float64) (null *Solver, err er
 		importance[i] = s.Weight(i) * rarity[s.class(i)]
 	}
 	var d draw
-	if err := s.draw(&d, size, math.MaxUint64-uint64(size), importance); err != nil {
+	if err := s.draw(&d, size, math.MaxUint64-uint64(size), importance, 0); err != nil {
 		return nil, err
 	}
 	// Sampling alone leaves a relative gap of about dim/size, so there is no point in going far below that.
