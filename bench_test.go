@@ -32,6 +32,12 @@ func BenchmarkLoop(b *testing.B) {
 	for _, n := range []int{1, 1000, 1_000_000} {
 		b.Run(fmt.Sprint("rows=", n), func(b *testing.B) { benchSteps(b, bowl(n), 2, sgd.RobbinsMonro{Scale: 1}, sgd.Settings{}) })
 	}
+	b.Run("objective-alone", func(b *testing.B) { // what to subtract for the loop's own cost
+		obj, theta, grad := []sgd.Objective{bowl(1000)}, make([]float64, 2), make([]float64, 2)
+		for i := range b.N {
+			obj[0].AddGradient(grad, theta, i)
+		}
+	})
 	b.Run("own-schedule", func(b *testing.B) { benchSteps(b, bowl(1000), 2, ownSchedule{sgd.Constant(0.1)}, sgd.Settings{}) })
 }
 

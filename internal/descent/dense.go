@@ -130,21 +130,10 @@ func (e *Dense) update(b *loop.Batches, k int, loss, count float64) {
 	if e.metric.Apply != nil {
 		e.metric.Apply(e.grad, e.theta, t)
 	}
-	if e.rule != nil {
-		if e.average != nil {
-			simd.Lerp(e.average, e.theta, b.Mix[k])
-		}
-		e.rule.Prepare(t, b.Eta[k])
-		e.rule.Apply(e.theta, e.grad, 0)
-	} else {
-		if e.watcher != nil {
-			e.watcher.ObserveLoss(loss/count + penalty.Value(e.theta))
-		}
-		copy(e.before, e.theta)
-		if eta := e.stepper.Step(e.theta, e.grad, t); e.average != nil {
-			simd.Lerp(e.average, e.before, e.averager.Share(t, eta))
-		}
+	if e.watcher != nil {
+		e.watcher.ObserveLoss(loss/count + penalty.Value(e.theta))
 	}
+	e.move(b, k)
 	if e.proximal != nil {
 		step, scales := e.proximal.EffectiveStep()
 		e.prox(e.theta, step, scales)
@@ -170,40 +159,50 @@ func (e *Dense) scalarSteps(b *loop.Batches) (loss float64) {
 	clear(e.grad)
 	for k, i := range b.Rows {
 		loss += e.problem.Terms.AddGradient(e.grad, e.theta, i)
-		theta := e.theta
-		grad := e.grad[:len(theta)]
 		for j, l2 := range e.problem.Penalty.L2 {
-			grad[j] += l2 * theta[j]
+			e.grad[j] += l2 * e.theta[j]
 		}
-		if e.rule == nil {
-			copy(e.before, theta)
-			if eta := e.stepper.Step(theta, grad, b.T+k); e.average != nil {
-				scalarLerp(e.average, e.before, e.averager.Share(b.T+k, eta))
-			}
-			clear(grad)
-			continue
-		}
-		if e.average != nil {
-			scalarLerp(e.average, theta, b.Mix[k])
-		}
-		eta := b.Eta[k]
 		if !e.plain {
-			e.rule.Prepare(b.T+k, eta)
-			e.rule.Apply(theta, grad, 0)
-			clear(grad)
+			e.move(b, k)
+			clear(e.grad)
 			continue
 		}
-		for j, g := range grad {
-			theta[j] -= eta * g
-			grad[j] = 0
+		theta, average, eta := e.theta, e.average, b.Eta[k]
+		grad := e.grad[:len(theta)]
+		for j, x := range theta {
+			theta[j], grad[j] = x-eta*grad[j], 0
+			if j < len(average) {
+				average[j] += b.Mix[k] * (x - average[j])
+			}
 		}
 	}
 	return loss / float64(len(b.Rows))
 }
 
-func scalarLerp(average, theta []float64, share float64) {
-	for j, x := range theta[:len(average)] {
-		average[j] += share * (x - average[j])
+// move averages θ and hands the gradient to the stepper.
+func (e *Dense) move(b *loop.Batches, k int) {
+	t := b.T + k
+	if e.rule != nil {
+		if e.average != nil {
+			e.mix(e.theta, b.Mix[k])
+		}
+		e.rule.Prepare(t, b.Eta[k])
+		e.rule.Apply(e.theta, e.grad, 0)
+		return
+	}
+	copy(e.before, e.theta)
+	if eta := e.stepper.Step(e.theta, e.grad, t); e.average != nil {
+		e.mix(e.before, e.averager.Share(t, eta))
+	}
+}
+
+func (e *Dense) mix(theta []float64, share float64) {
+	if !e.scalar {
+		simd.Lerp(e.average, theta, share)
+		return
+	}
+	for j, x := range theta {
+		e.average[j] += share * (x - e.average[j])
 	}
 }
 

@@ -44,7 +44,7 @@ func (s *sampler) draw(rows []int, position int64) {
 		}
 	case s.order == Independent:
 		for k := range rows {
-			rows[k] = s.below(s.n, position+int64(k))
+			rows[k] = below(s.n, s.counter(position+int64(k)))
 		}
 	default:
 		if s.moved == nil || position != s.next {
@@ -58,12 +58,13 @@ func (s *sampler) draw(rows []int, position int64) {
 }
 
 func (s *sampler) shuffle(rows []int) {
-	moved, i, next := s.moved, s.slot, s.next
+	moved, i, counter := s.moved, s.slot, s.counter(s.next)
 	if len(moved) > 1<<18 {
 		s.touch(rows[:min(len(rows), len(moved)-i, mostRows)])
 	}
 	for k := range rows {
-		j := i + s.below(len(moved)-i, next+int64(k))
+		j := i + below(len(moved)-i, counter)
+		counter += stride
 		rows[k] = j + int(moved[j])
 		moved[j] = int32(i-j) + moved[i]
 		moved[i] = 0
@@ -71,14 +72,14 @@ func (s *sampler) shuffle(rows []int) {
 			i = 0
 		}
 	}
-	s.slot, s.next = i, next+int64(len(rows))
+	s.slot, s.next = i, s.next+int64(len(rows))
 }
 
 // touch loads the slots that the next draws will swap, using rows as scratch. In a
 // loop that does nothing else, the cache misses overlap.
 func (s *sampler) touch(rows []int) {
 	for k := range rows {
-		rows[k] = s.slot + k + s.below(len(s.moved)-s.slot-k, s.next+int64(k))
+		rows[k] = s.slot + k + below(len(s.moved)-s.slot-k, s.counter(s.next+int64(k)))
 	}
 	var sum int32
 	for _, j := range rows {
@@ -87,8 +88,13 @@ func (s *sampler) touch(rows []int) {
 	runtime.KeepAlive(sum)
 }
 
-// below returns the random number in [0, n) that belongs to a position.
-func (s *sampler) below(n int, position int64) int {
-	high, _ := bits.Mul64(loop.Hash(s.seed+uint64(position)*0x9e3779b97f4a7c15), uint64(n))
+// stride is how far SplitMix64's counter moves from one position to the next.
+const stride = 0x9e3779b97f4a7c15
+
+func (s *sampler) counter(position int64) uint64 { return s.seed + uint64(position)*stride }
+
+// below returns the random number in [0, n) that belongs to a counter.
+func below(n int, counter uint64) int {
+	high, _ := bits.Mul64(loop.Hash(counter), uint64(n))
 	return int(high)
 }
