@@ -91,7 +91,7 @@ func TestLinearAwkwardData(t *testing.T) {
 		check("dummy that is 1 in five rows", m, linearAppend(tall, func(i int, _ []float64) float64 { return max(0, 1-float64(i%1000)) }))
 		check("rows with no features", m, family.simulate(3, 600, 5, 0.2))
 		check("more columns than rows", ridge, family.simulate(4, 40, 100, 1))
-		check("more columns than rows, with an L1", lasso, family.simulate(4, 40, 100, 1))
+		check("more columns than rows, with an L1", lasso, linearAppend(family.simulate(4, 40, 100, 1), func(int, []float64) float64 { return 0.1 }))
 		scaled := linearMap(family.simulate(5, 600, 4, 1), 4, func(_, j int, row []float64) float64 { return row[j] * math.Pow10(5*j-6) })
 		check("scales from 1e-6 to 1e9, with an L2", ridge, scaled)
 		check("scales from 1e-6 to 1e9, with an L1", lasso, scaled)

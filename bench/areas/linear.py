@@ -10,7 +10,7 @@ CASES = {
     "sms": (2.0, "newton-cg,liblinear,liblinear-dual,sag", 1),
     "a9a": (4.0, "newton-cg,newton-cholesky,liblinear", 2),
     "dense": (5.0, "newton-cholesky", 20),
-    "sparse": (3.0, "liblinear-dual", 35),
+    "sparse": (3.0, "liblinear-dual", 60),
 }
 
 

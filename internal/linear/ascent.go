@@ -56,7 +56,9 @@ func (s *Solver) ascend() error {
 		for j, c := range a.coordinates[1:] {
 			at := (1+j)*s.Outputs + output
 			s.step[at], s.step[output] = c.theta, s.step[output]-c.centre*c.theta
-			primal += (c.theta - s.at.theta[at]) * (c.theta - s.at.theta[at]) / c.give
+			if change := c.theta - s.at.theta[at]; c.give > 0 {
+				primal += change * change / c.give
+			}
 		}
 		for i := range s.Y {
 			change := s.Weight(i) / s.n * (s.kinks.multiplier[i*s.Outputs+output] - before[i*s.Outputs+output])
@@ -94,9 +96,13 @@ func (s *Solver) newAscent(output int) *ascent {
 	intercept, slope := s.at.theta[output], s.at.grad[output]
 	for j, centre := range s.centre {
 		at := (1+j)*s.Outputs + output
-		theta, stiff := s.at.theta[at], max(s.L2, stiffness*s.kinks.spread[j], 1e-300)
+		theta, stiff := s.at.theta[at], max(s.L2, stiffness*s.kinks.spread[j])
+		if intercept += centre * theta; s.kinks.spread[j] == 0 { // a constant column is left to the intercept
+			a.coordinates[1+j].centre = centre
+			continue
+		}
 		a.coordinates[1+j] = coordinate{theta, stiff*theta - s.at.grad[at] + centre*slope, 1 / stiff, centre, theta}
-		intercept, a.give = intercept+centre*theta, a.give+s.kinks.spread[j]/stiff
+		a.give += s.kinks.spread[j] / stiff
 	}
 	if stiff := 20 / max(a.give, 1e-100); s.Intercept {
 		a.coordinates[0] = coordinate{intercept, stiff*intercept - slope, 1 / stiff, 0, intercept}

@@ -50,7 +50,7 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 	if err := s.findJacobi(); err != nil {
 		return p, err
 	}
-	dim, theta, step := s.dim(), s.at.theta, s.step
+	dim, step := s.dim(), s.step
 	s.krylov = resize(s.krylov, 3*dim)
 	residual, direction, product := s.krylov[:dim], s.krylov[dim:2*dim], s.krylov[2*dim:]
 	copy(residual, s.at.grad)
@@ -107,12 +107,19 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 		p.gap = min(p.gap, 2*p.gain+slack)
 		return p, nil
 	}
-	// Parameters stop at zero. That can spoil a long step, but not a short one.
-	copy(direction, step)
+	return p, s.project(signs)
+}
+
+// project stops the step's parameters at zero. That can spoil a long step but not a
+// short one, so it halves the step until the model gains enough.
+func (s *Solver) project(signs []float64) error {
+	theta, step, dim := s.at.theta, s.step, s.dim()
+	whole, product := s.krylov[:dim], s.krylov[dim:2*dim]
+	copy(whole, step)
 	for length := 1.0; length > 1e-12; length /= 2 {
 		change := 0.0
 		for at, sign := range signs {
-			if step[at] = length * direction[at]; (theta[at]+step[at])*sign < 0 {
+			if step[at] = length * whole[at]; (theta[at]+step[at])*sign < 0 {
 				step[at] = -theta[at]
 			}
 			change += step[at] * (s.at.grad[at] + s.L1*sign)
@@ -121,10 +128,10 @@ func (s *Solver) conjugate(target float64) (p proposal, err error) {
 			continue
 		}
 		if err := s.multiplyHessian(product, step); err != nil || change+simd.Dot(step, product)/2 < change/4 {
-			return p, err
+			return err
 		}
 	}
-	return p, nil
+	return nil
 }
 
 // orthant returns the sign that each coefficient has or is pulled towards, and adds

@@ -104,12 +104,12 @@ func (s *Solver) Read(theta []float64) {
 // State implements loop.Solver.
 func (s *Solver) State() loop.State {
 	state := loop.State{
-		"theta": s.at.theta, "steps": &s.steps, "floor": &s.floor, "bound": &s.bound,
-		"damping": &s.damping, "effort": &s.effort, "iterations": &s.iterations, "gain": &s.gain,
-		"moments": &s.moments, "lowest": &s.lowest, "brisk": &s.brisk, "history": &s.history, "idle": &s.idle, "settled": &s.settled, "converged": &s.converged,
+		"theta": s.at.theta, "steps": &s.steps, "floor": &s.floor, "bound": &s.bound, "lowest": &s.lowest,
+		"idle": &s.idle, "gain": &s.gain, "settled": &s.settled, "converged": &s.converged,
+		"damping": &s.damping, "effort": &s.effort, "iterations": &s.iterations,
+		"moments": &s.moments, "brisk": &s.brisk, "history": &s.history,
 	}
-	if s.kinks != nil {
-		k := s.kinks
+	if k := s.kinks; k != nil {
 		state["kinks"] = loop.State{"scale": &k.scale, "sharpness": &k.sharpness, "stiffness": &k.stiffness, "multipliers": k.multiplier}
 	}
 	return state

@@ -147,13 +147,11 @@ func (s *shard) fitNull(tolerance float64) (*Solver, error) {
 	bare.X, bare.stored, bare.centre, bare.leverage, bare.L1 = table.Table{Rows: s.X.Rows}, 0, nil, nil, 0
 	null := newSolver(&bare, tolerance)
 	if s.Intercept && s.Outputs == 1 { // start by cancelling any offset
-		shift, err := s.mean(func(i int) float64 {
-			if s.Offset == nil {
-				return 0
-			}
-			return s.Weight(i) * s.Offset[i]
+		shift := make([]float64, 1)
+		err := s.sweep(shift, len(s.Offset), 0, func(sum []float64, b block) {
+			sum[0] -= simd.Sum(s.weigh(b, b.z[:copy(b.z, b.of(s.Offset, 1))]))
 		})
-		if null.at.theta[0] = -shift; err != nil {
+		if null.at.theta[0] = shift[0]; err != nil {
 			return nil, err
 		}
 	}
