@@ -13,7 +13,7 @@
 //
 //	obj, err := sgd.Logistic{L2: 1e-3}.Objective(data)
 //	result, err := sgd.Optimize(ctx, obj, obj.Start(seed), schedule, settings)
-//	model := obj.Model(result.Solution)
+//	model, err := obj.Model(result.Solution)
 //
 // # Your own objective
 //

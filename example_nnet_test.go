@@ -46,7 +46,11 @@ func ExampleNetwork_Objective() {
 		log.Fatal(err)
 	}
 	stopping := &sgd.EarlyStopping{Loss: func(theta []float64) (float64, error) {
-		predicted, err := obj.Model(theta).Predict(held.X)
+		model, err := obj.Model(theta)
+		if err != nil {
+			return 0, err
+		}
+		predicted, err := model.Predict(held.X)
 		if err != nil {
 			return 0, err
 		}

@@ -107,7 +107,7 @@ func (g Geostat) objective(ctx context.Context, workers int, sites mat.Matrix, d
 func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec gp.Spec, observed gp.Data, err error) {
 	switch {
 	case ctx == nil:
-		return spec, observed, errors.New("sgd: the context is nil; pass context.Background()")
+		return spec, observed, errNilContext
 	case data.Cluster != nil:
 		return spec, observed, errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; use Settings.Workers")
 	case data.Weights != nil:
@@ -217,8 +217,8 @@ func (o *GeostatObjective) Model(theta []float64) (*GeostatModel, error) {
 }
 
 func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*GeostatModel, error) {
-	if len(theta) != o.Dim() {
-		return nil, fmt.Errorf("sgd: θ has %d values, but the objective has %d parameters", len(theta), o.Dim())
+	if err := checkTheta(o, theta); err != nil {
+		return nil, err
 	}
 	pool := parallel.New(o.workers)
 	defer pool.Close()

@@ -42,7 +42,7 @@ func TestLinearGradients(t *testing.T) {
 				for a := range theta {
 					theta[a] = r.NormFloat64() / 2
 				}
-				linearNear(t, family.name+": F", sgd.Value(obj, theta), linearValue(m, data, obj.Model(theta)), 1e-12)
+				linearNear(t, family.name+": F", sgd.Value(obj, theta), linearValue(m, data, modelOf(t, obj, theta)), 1e-12)
 				if err := sgd.CheckGradient(obj, theta); err != nil {
 					t.Errorf("%s: %v", family.name, err)
 				}

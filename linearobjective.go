@@ -183,7 +183,7 @@ func (o *LinearObjective) fit(ctx context.Context, settings *Settings) (_ *Linea
 			return err
 		})
 	}
-	model := o.Model(result.Solution)
+	model := o.model(result.Solution)
 	model.Aliased, model.Separated, model.Result = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated), result
 	return model, flaws, err
 }
@@ -196,8 +196,15 @@ func (o *LinearObjective) with(ctx context.Context, settings *Settings, f func(*
 	return env.Group.Finish(f(env))
 }
 
-// Model returns the model with the parameters theta, which must number Dim.
-func (o *LinearObjective) Model(theta []float64) *LinearModel {
+// Model returns the model with the parameters theta.
+func (o *LinearObjective) Model(theta []float64) (*LinearModel, error) {
+	if err := checkTheta(o, theta); err != nil {
+		return nil, err
+	}
+	return o.model(theta), nil
+}
+
+func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
 		Classes: slices.Clone(o.classes), Schema: o.schema,

@@ -69,7 +69,7 @@ func (m Network) Fit(ctx context.Context, data Data, settings *Settings) (*Netwo
 		theta = slices.Clone(theta)
 		err = obj.SolveOutput(ctx, theta)
 	}
-	model := obj.Model(theta)
+	model := obj.model(theta)
 	model.Result = result
 	return model, err
 }
@@ -80,6 +80,9 @@ func (m Network) Objective(data Data) (*NetworkObjective, error) {
 }
 
 func (m Network) objective(ctx context.Context, data Data) (*NetworkObjective, error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
 	group, obj := data.group(), &NetworkObjective{activation: m.Activation, data: data, offer: func([]float64) {}}
 	if err := group.Finish(obj.build(ctx, m, group)); err != nil {
 		return nil, err
@@ -287,15 +290,22 @@ func (o *NetworkObjective) SolveOutput(ctx context.Context, theta []float64) err
 	case !o.problem.HasRidge():
 		return errNoRidge
 	case len(theta) != o.Dim():
-		return group.Finish(fmt.Errorf("sgd: theta has %d parameters, but the network has %d", len(theta), o.Dim()))
+		return group.Finish(checkDim(o, len(theta)))
 	}
 	return group.Finish(o.problem.SolveOutput(ctx, group, theta))
 }
 
 var errNoRidge = errors.New("sgd: only a regression with a hidden layer has an exact output layer")
 
-// Model returns the model with the parameters theta, which must be Dim long.
-func (o *NetworkObjective) Model(theta []float64) *NetworkModel {
+// Model returns the model with the parameters theta.
+func (o *NetworkObjective) Model(theta []float64) (*NetworkModel, error) {
+	if err := checkTheta(o, theta); err != nil {
+		return nil, err
+	}
+	return o.model(theta), nil
+}
+
+func (o *NetworkObjective) model(theta []float64) *NetworkModel {
 	p, theta := o.problem, slices.Clone(theta)
 	m := &NetworkModel{
 		Center: slices.Clone(p.Center), Scale: slices.Clone(p.Scale), TargetCenter: p.TargetCenter, TargetScale: p.TargetScale,

@@ -165,7 +165,7 @@ func TestNetworkByDefinition(t *testing.T) {
 			obj := netObjective(t, sgd.Network{Hidden: []int{70, 6}, Classify: classes > 0, Activation: activation, HiddenL2: 0.1, OutputL2: 0.3, Float64: true}, data)
 			theta := obj.Start(1)
 			floats.AddConst(0.01, theta)
-			model, value := obj.Model(theta), 0.0
+			model, value := modelOf(t, obj, theta), 0.0
 			var z mat.Dense
 			z.Apply(func(_, j int, v float64) float64 { return (v - model.Center[j]) / model.Scale[j] }, data.X)
 			for l, layer := range model.Layers {
@@ -339,7 +339,7 @@ func TestNetworkWarmStart(t *testing.T) {
 	first, more := netData(200, 3, 3), netData(1, 3, 3)
 	model := netFit(t, sgd.Network{Hidden: []int{7}, Classify: true, Activation: sgd.Tanh}, first, &sgd.Settings{Epochs: 3})
 	obj := netObjective(t, sgd.Network{Classify: true, WarmStart: model}, more)
-	if got := netPredict(t, obj.Model(obj.Start(0)), first.X); !slices.Equal(got, netPredict(t, model, first.X)) {
+	if got := netPredict(t, modelOf(t, obj, obj.Start(0)), first.X); !slices.Equal(got, netPredict(t, model, first.X)) {
 		t.Error("the warm start predicts other labels than its model")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/internal/parallel"
+	"github.com/sgd/sgd/internal/table"
 )
 
 // Value returns F(θ): the mean of the fᵢ, plus the penalty. It ignores constraints.
@@ -45,8 +46,10 @@ func newProblem(ctx context.Context, given Objective, dim int, settings *Setting
 	if n < 0 || n == 0 && settings.Cluster == nil {
 		return nil, fmt.Errorf("sgd: the objective has no rows: its Size is %d", n)
 	}
-	if sized, ok := obj.(SizedObjective); ok && sized.Dim() != dim {
-		return nil, fmt.Errorf("sgd: θ has %d values, but the objective has %d parameters", dim, sized.Dim())
+	if sized, ok := obj.(SizedObjective); ok {
+		if err := checkDim(sized, dim); err != nil {
+			return nil, err
+		}
 	}
 	if dim == 0 {
 		return nil, errors.New("sgd: θ is empty; it needs a value for each parameter")
@@ -72,6 +75,21 @@ func newProblem(ctx context.Context, given Objective, dim int, settings *Setting
 	}
 	p.Env = &loop.Env{Ctx: ctx, Pool: parallel.New(workers), Seed: settings.Seed, BatchSize: settings.BatchSize, Tolerance: settings.Tolerance}
 	return p, nil
+}
+
+func checkDim(obj SizedObjective, dim int) error {
+	if dim != obj.Dim() {
+		return fmt.Errorf("sgd: θ has %d values, but the objective has %d parameters", dim, obj.Dim())
+	}
+	return nil
+}
+
+// checkTheta returns an error unless theta can be made into a model of obj.
+func checkTheta(obj SizedObjective, theta []float64) error {
+	if j := table.FirstNonFinite(theta); j >= 0 {
+		return fmt.Errorf("sgd: θ has %v in parameter %d", theta[j], j)
+	}
+	return checkDim(obj, len(theta))
 }
 
 // isNil also sees a nil pointer or function inside an interface.

@@ -520,3 +520,27 @@ func TestBadInput(t *testing.T) {
 		t.Error("a nil objective was accepted")
 	}
 }
+
+func modelOf[Model any](t testing.TB, obj interface {
+	Model(theta []float64) (Model, error)
+}, theta []float64) Model {
+	t.Helper()
+	model, err := obj.Model(theta)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return model
+}
+
+func TestModelOfABadTheta(t *testing.T) {
+	data := sgd.Data{X: mat.NewDense(3, 1, []float64{1, 2, 4}), Y: []float64{1, 2, 3}}
+	line, _ := sgd.LeastSquares{}.Objective(data)
+	net, _ := sgd.Network{Hidden: []int{}}.Objective(data)
+	for want, theta := range map[string][]float64{"θ has 1 values": {1}, "NaN in parameter 1": {0, math.NaN()}} {
+		_, lineErr := line.Model(theta)
+		_, netErr := net.Model(theta)
+		if !strings.Contains(fmt.Sprint(lineErr), want) || !strings.Contains(fmt.Sprint(netErr), want) {
+			t.Errorf("got %v and %v, want errors with %q", lineErr, netErr, want)
+		}
+	}
+}

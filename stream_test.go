@@ -109,7 +109,7 @@ func TestLinearStreamIsOptimizeHoweverChunked(t *testing.T) {
 			obj := stepsMust[*sgd.LinearObjective](t)(model.Objective(data))
 			settings.Epochs, settings.Sampling = 1, sgd.InOrder
 			result := stepsRun(t, obj, obj.Start(0), schedule, settings)
-			if !reflect.DeepEqual(whole.Current(), obj.Model(result.Final)) || !reflect.DeepEqual(whole.Average(), obj.Model(result.Average)) {
+			if !reflect.DeepEqual(whole.Current(), modelOf(t, obj, result.Final)) || !reflect.DeepEqual(whole.Average(), modelOf(t, obj, result.Average)) {
 				t.Fatalf("seed %d, %#v, %+v: the stream differs from Optimize", seed, schedule, settings)
 			}
 		}
@@ -547,12 +547,12 @@ func TestNetworkStreamHoweverChunked(t *testing.T) {
 func TestNetworkStreamIsOptimize(t *testing.T) {
 	data, model := stepsData(rand.New(rand.NewPCG(1, 16)), 500, 6, 2), sgd.Network{Hidden: []int{5}, Classify: true, HiddenL2: 0.01}
 	obj := stepsMust[*sgd.NetworkObjective](t)(model.Objective(data))
-	model.WarmStart = obj.Model(obj.Start(0))
+	model.WarmStart = modelOf(t, obj, obj.Start(0))
 	adam, settings := sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{BatchSize: 7, Sampling: sgd.InOrder}
 	s := streamAll(t, rand.New(rand.NewPCG(1, 1)), func(s *sgd.Settings) (*networkStream, error) { return model.Stream(sgd.Layout{}, adam, s) },
 		settings, true, 500, func(from, to int) sgd.Data { return streamRows(data, from, to) })
 	settings.Epochs = 1
-	if !reflect.DeepEqual(s.Current(), obj.Model(stepsRun(t, obj, obj.Start(0), adam, settings).Final)) {
+	if !reflect.DeepEqual(s.Current(), modelOf(t, obj, stepsRun(t, obj, obj.Start(0), adam, settings).Final)) {
 		t.Error("the stream differs from Optimize")
 	}
 }

@@ -86,7 +86,7 @@ func (s *linearSource) objective() (Objective, []float64, StepSchedule, error) {
 	return s.obj, slices.Clone(s.start), onePass, err
 }
 
-func (s *linearSource) model(theta []float64) *LinearModel { return s.obj.Model(theta) }
+func (s *linearSource) model(theta []float64) *LinearModel { return s.obj.model(theta) }
 func (s *linearSource) state() State                       { return State{"rows": s.rows.State()} }
 
 func (s *linearSource) identity() []float64 {

@@ -44,7 +44,7 @@ type networkSource struct {
 func (s *networkSource) measure(data Data) error {
 	obj, err := s.spec.Objective(data)
 	if err == nil {
-		s.frame, s.rate = obj.Model(obj.Start(s.settings.Seed)), obj.plan(&s.settings).rate
+		s.frame, s.rate = obj.model(obj.Start(s.settings.Seed)), obj.plan(&s.settings).rate
 	}
 	return err
 }
@@ -107,7 +107,7 @@ func (s *networkSource) objective() (obj Objective, start []float64, schedule St
 	})}, nil
 }
 
-func (s *networkSource) model(theta []float64) *NetworkModel { return s.obj.Model(theta) }
+func (s *networkSource) model(theta []float64) *NetworkModel { return s.obj.model(theta) }
 
 func (s *networkSource) state() State {
 	f := s.frame

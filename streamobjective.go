@@ -65,7 +65,7 @@ func (s *termSource) checkKind(obj Objective, penalties []Penalty) error {
 	case reflect.TypeOf(obj) != reflect.TypeOf(s.like):
 		return fmt.Errorf("sgd: the chunk is a %T, but the stream is of %T", obj, s.like)
 	case ok && sized.Dim() != len(s.start):
-		return fmt.Errorf("sgd: θ has %d values, but the objective has %d parameters", len(s.start), sized.Dim())
+		return checkDim(sized, len(s.start))
 	case len(penalties) > len(s.penalties) || !slices.EqualFunc(penalties, s.penalties[:len(penalties)], alike):
 		return errors.New("sgd: the chunk's penalty is not the stream's")
 	}

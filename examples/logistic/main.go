@@ -54,7 +54,11 @@ func run(ctx context.Context) error {
 		return err
 	}
 	report := func(name string, theta []float64, passes float64) error {
-		predicted, err := obj.Model(theta).Predict(test.X)
+		model, err := obj.Model(theta)
+		if err != nil {
+			return err
+		}
+		predicted, err := model.Predict(test.X)
 		if err == nil {
 			fmt.Printf("%-16s %6.1f %10.6f %10.2f%%\n", name, passes, sgd.Value(obj, theta), 100*(1-score.Accuracy(test.Y, predicted)))
 		}
