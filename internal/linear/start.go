@@ -114,8 +114,12 @@ func (s *Solver) fitSample(size float64, shares []float64) (null *Solver, err er
 	for k, share := range shares {
 		rarity[k] = 1 / max(share, 1e-300)
 	}
-	for i := range importance {
-		importance[i] = s.Weight(i) * rarity[s.class(i)]
+	if err := s.sweep(nil, len(s.Y), 0, func(_ []float64, b block) {
+		for i := b.lo; i < b.hi; i++ {
+			importance[i] = s.Weight(i) * rarity[s.class(i)]
+		}
+	}); err != nil {
+		return nil, err
 	}
 	var d draw
 	if err := s.draw(&d, size, math.MaxUint64-uint64(size), importance, 0); err != nil {

@@ -62,7 +62,7 @@ func resize[T any](x []T, n int) []T {
 
 // fill sets all of x to v.
 func fill(x []float64, v float64) {
-	for i := range x {
-		x[i] = v
+	for done := copy(x, []float64{v}); done < len(x); done *= 2 {
+		copy(x[done:], x[:done])
 	}
 }
