@@ -11,5 +11,5 @@ def rows() -> Iterator[Row]:
     for name, target in {"dense": 1.7, "fashion-local": 1.5}.items():
         one, two = (fits[f"Fit/{name}/ranks={ranks}"] for ranks in (1, 2))
         measure = "F" if name == "dense" else "test error"
-        case = f"{name}, {measure} {two['quality']:.7g}"
-        yield Row(case, two["s"], one["s"], "s", f"one rank, {one['quality']:.7g}", target)
+        case = f"{name}, {measure} {two['quality']:.4g}"
+        yield Row(case, two["s"], one["s"], "s", f"one rank, {one['quality']:.4g}", target)

@@ -66,7 +66,7 @@ func run() error {
 	}
 	fmt.Printf("trained on %d rows for %.0f epochs\n", len(train.Y), model.Result.Passes)
 	fmt.Printf("test error: %.2f%% of %d rows\n\n", 100*(1-score.Accuracy(test.Y, predicted)), len(test.Y))
-	fmt.Print(score.NewConfusion(test.Y, predicted, train.Schema.Label))
+	fmt.Println(score.NewConfusion(test.Y, predicted, train.Schema.Label))
 	return nil
 }
 
