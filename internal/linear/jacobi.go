@@ -23,7 +23,9 @@ func (s *Solver) findMoments() error {
 		rows, curvature := s.rowsOf(b), b.of(s.at.curvature, outputs)
 		if plain {
 			sum[0] += simd.Sum(curvature)
-			simd.SparseMoments(b.over(&s.X, rows, curvature, sum[2:]))
+			sweep := b.over(&s.X, rows, curvature, sum)
+			sweep.W = sum[2:] // two numbers for each column
+			simd.SparseMoments(sweep)
 			return
 		}
 		for r, i := range rows {
