@@ -154,6 +154,18 @@ func TestNetworkGradient(t *testing.T) {
 	}
 }
 
+// Dense rows of many inputs are multiplied in two halves, and sparse ones are not.
+func TestNetworkHalvesAddUp(t *testing.T) {
+	data := netData(40, 131, 3)
+	gradient := func(x mat.Matrix) []float64 {
+		obj := netObjective(t, sgd.Network{Hidden: []int{70, 5}, Classify: true, Float64: true}, sgd.Data{X: x, Y: data.Y})
+		grad := make([]float64, obj.Dim())
+		loss := obj.AddBatchGradient(grad, obj.Start(1), netAllRows(obj), 0)
+		return append(grad, loss)
+	}
+	netClose(t, "gradient and loss", gradient(data.X), gradient(sparse.From(data.X)), 1e-10)
+}
+
 // The loss and the model are checked against a network written out by hand.
 func TestNetworkByDefinition(t *testing.T) {
 	for activation, h := range map[sgd.Activation]func(float64) float64{
@@ -234,8 +246,8 @@ func TestNetworkFusedStepsEqualPlainOnes(t *testing.T) {
 }
 
 func TestNetworkWorkersGiveTheSameBits(t *testing.T) {
-	obj := netObjective(t, sgd.Network{Hidden: []int{200, 30}, Classify: true, Dropout: 0.1}, netData(400, 120, 4))
-	for _, size := range []int{50, 300} {
+	for size, inputs := range map[int]int{50: 120, 300: 120, 51: 150, 301: 150} { // 150 are multiplied in halves
+		obj := netObjective(t, sgd.Network{Hidden: []int{200, 30}, Classify: true, Dropout: 0.1}, netData(400, inputs, 4))
 		run := func(workers int) []float64 {
 			return netRun(t, obj, obj.Start(1), sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{Iterations: 3, BatchSize: size, Workers: workers}).Final
 		}

@@ -29,13 +29,14 @@ type backprop[T simd.Float] struct {
 	count, parts int
 
 	// These are bound once, so that a step does not allocate.
-	runRows, runTiles func(task, worker int)
-	onTile, addTile   func(t *tile, worker int)
+	runHalves, runRows, runTiles func(task, worker int)
+	onTile, addTile              func(t *tile, worker int)
 }
 
 func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
 	b := &backprop[T]{batch: batch[T]{layout: y, theta: make([]T, y.size)}, problem: p, pool: pool}
 	b.tiles = y.cut(pool.Size())
+	b.runHalves = func(task, _ int) { b.multiplyHalves(task) }
 	b.runRows = func(task, _ int) { b.propagate(task*b.count/b.parts, (task+1)*b.count/b.parts) }
 	b.runTiles = func(task, worker int) {
 		for k := task; k < len(b.tiles); k += b.parts {
@@ -71,6 +72,9 @@ func (b *backprop[T]) run(queue []int, count int) (loss float64) {
 		b.grow()
 	}
 	b.parts = max(1, min(b.pool.Size(), count, int(int64(count)*int64(b.size)/taskWork)))
+	if b.halved() {
+		b.pool.Run(b.parts, b.runHalves)
+	}
 	b.pool.Run(b.parts, b.runRows)
 	for _, l := range b.losses[:b.count] {
 		loss += float64(l)
@@ -115,12 +119,45 @@ func (b *backprop[T]) gradient(op simd.Op, dst []T, t *tile) {
 	}
 }
 
+// halved reports whether the first layer is the sum of two products, one for each
+// half of the inputs. A worker then reads only the inputs that it gathered and the
+// weights that it updates, so that neither moves between the cores' caches.
+func (b *backprop[T]) halved() bool { return b.middle > 0 && b.problem.x.Sparse == nil }
+
+// multiplyHalves does one task's share of those products. The first goes to the
+// layer's outputs, and the second to its deltas, which are not yet in use.
+func (b *backprop[T]) multiplyHalves(task int) {
+	x, layer, half := &b.problem.x, &b.layers[0], task%2
+	sharing := (b.parts + 1 - half) / 2
+	lo, hi := task/2*b.count/sharing, (task/2+1)*b.count/sharing
+	halves, edges := [2]int{half, half + 1}, [3]int{0, b.middle, layer.in + 1}
+	if b.parts == 1 {
+		halves[1] = 2
+	}
+	inputs := b.values[0][lo*layer.inStride:]
+	from, to := edges[halves[0]], min(edges[halves[1]], layer.in)
+	simd.Gather(inputs[from:], layer.inStride, x.Data[from:], x.Stride, b.queue[lo:], hi-lo, b.Center[from:to], b.gain[from:to])
+	for h := halves[0]; h < halves[1]; h++ {
+		out := [2][]T{b.values[1], b.deltas[0]}[h][lo*layer.stride:]
+		simd.Gemm(0, hi-lo, layer.width, edges[h+1]-edges[h], inputs[edges[h]:], layer.inStride, b.theta[edges[h]*layer.stride:], layer.stride, out, layer.stride)
+	}
+}
+
 // propagate finds the losses and the deltas of the rows in [lo, hi).
 func (b *backprop[T]) propagate(lo, hi int) {
-	b.load(&b.problem.x, b.queue, lo, hi)
+	if !b.halved() {
+		b.load(&b.problem.x, b.queue, lo, hi)
+	}
 	last, drop := len(b.layers)-1, b.key != 0 && b.problem.Dropout > 0
 	for l := range last {
-		if b.forward(l, lo, hi); drop {
+		if layer := &b.layers[l]; l == 0 && b.halved() {
+			out := b.values[1][lo*layer.stride : hi*layer.stride]
+			simd.Axpy(1, b.deltas[0][lo*layer.stride:hi*layer.stride], out)
+			b.activate(layer, out)
+		} else {
+			b.forward(l, lo, hi)
+		}
+		if drop {
 			b.dropUnits(l, lo, hi)
 		}
 	}

@@ -124,12 +124,15 @@ func (b *batch[T]) forward(l, lo, hi int) []T {
 	default:
 		simd.Gemm(0, hi-lo, layer.width, layer.in+1, b.values[l][lo*layer.inStride:], layer.inStride, weights, layer.stride, out, layer.stride)
 	}
-	if l == len(b.layers)-1 {
-		return out
+	if l < len(b.layers)-1 {
+		b.activate(layer, out)
 	}
+	return out
+}
+
+func (b *batch[T]) activate(layer *layer, out []T) {
 	simd.Activate(b.Activation, out)
 	setColumn(out, layer.out, layer.stride, 1)
-	return out
 }
 
 // sized returns n elements of the buffer, which grows if it must.

@@ -2,6 +2,7 @@ package mlp
 
 import (
 	"iter"
+	"slices"
 	"unsafe"
 
 	"github.com/sgd/sgd/internal/simd"
@@ -26,6 +27,7 @@ type layout[T simd.Float] struct {
 	layers  []layer
 	vector  int       // elements in half a cache line
 	size    int       // the length of the padded θ
+	middle  int       // where the second half of the first layer's inputs starts; 0 if it is not halved
 	gain    []float64 // 1/Scale
 	centred []int32   // the columns whose Center is not zero
 }
@@ -52,6 +54,9 @@ func newLayout[T simd.Float](net *Net) *layout[T] {
 		y.layers = append(y.layers, next)
 		y.size += roundUp(max((in+1)*next.stride, next.inStride), line)
 	}
+	if first := y.layers[0]; len(y.layers) > 1 && first.in >= 128 && first.out >= 64 {
+		y.middle = roundUp(first.in/2, line)
+	}
 	for j, scale := range net.Scale {
 		y.gain[j] = 1 / scale
 		if net.Center[j] != 0 {
@@ -75,26 +80,38 @@ func (y *layout[T]) tile(l, lo, hi int) tile {
 }
 
 // cut returns tiles that cover θ, and that so many workers can share evenly.
+// Those of a halved layer come from each half in turn.
 func (y *layout[T]) cut(workers int) (tiles []tile) {
+	for l, layer := range y.layers {
+		switch rows := layer.in + 1; {
+		case layer.isVector():
+			tiles = append(tiles, y.tile(l, 0, roundUp(rows, y.vector))) // what lies past the bias reaches only padding
+		case l == 0 && y.middle > 0 && workers > 1:
+			first, second := y.cutRows(l, 0, y.middle, (workers+1)/2), y.cutRows(l, y.middle, rows, (workers+1)/2)
+			for len(first) > 0 && len(second) > 0 {
+				tiles, first, second = append(tiles, first[0], second[0]), first[1:], second[1:]
+			}
+			tiles = slices.Concat(tiles, first, second)
+		default:
+			tiles = append(tiles, y.cutRows(l, 0, rows, workers)...)
+		}
+	}
+	return tiles
+}
+
+func (y *layout[T]) cutRows(l, from, to, workers int) (tiles []tile) {
 	const (
 		size      = 12 << 10 // elements
 		leastRows = 24       // fewer would not repay reading the deltas
 		unit      = 6        // rows in a register tile
 	)
-	for l, layer := range y.layers {
-		rows := layer.in + 1
-		if layer.isVector() {
-			tiles = append(tiles, y.tile(l, 0, roundUp(rows, y.vector))) // what lies past the bias reaches only padding
-			continue
-		}
-		count := 1 + (rows-1)/max(size/layer.stride, leastRows)
-		if count > 1 {
-			count = roundUp(count, workers)
-		}
-		step := max(roundUp(1+(rows-1)/count, unit), leastRows)
-		for lo := 0; lo < rows; lo += step {
-			tiles = append(tiles, y.tile(l, lo, min(lo+step, rows)))
-		}
+	count := 1 + (to-from-1)/max(size/y.layers[l].stride, leastRows)
+	if count > 1 {
+		count = roundUp(count, workers)
+	}
+	step := max(roundUp(1+(to-from-1)/count, unit), leastRows)
+	for lo := from; lo < to; lo += step {
+		tiles = append(tiles, y.tile(l, lo, min(lo+step, to)))
 	}
 	return tiles
 }
