@@ -110,7 +110,11 @@ func (o *optimizer) stretch() int {
 	if o.method.solver {
 		return 1
 	}
-	return min(o.pace, o.method.budget-o.t, o.guard.next-o.t, o.monitor.next-o.t, o.watch.every-o.t%o.watch.every)
+	pace := o.pace
+	if round := o.settings.LocalSteps; round > 0 { // the ranks meet only between rounds
+		pace = max(pace/round, 1)*round - o.t%round
+	}
+	return min(pace, o.method.budget-o.t, o.guard.next-o.t, o.monitor.next-o.t, o.watch.every-o.t%o.watch.every)
 }
 
 func (o *optimizer) record(steps int, report loop.Report) {

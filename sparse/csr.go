@@ -49,6 +49,11 @@ func NewCSR(rows, cols int, indptr []int, indices []int32, values []float64) (*C
 
 // From returns the non-zeros of m, or m itself if it is a CSR.
 func From(m mat.Matrix) *CSR {
+	if t, ok := m.(mat.Transpose); ok {
+		if c, ok := t.Matrix.(*CSR); ok {
+			return c.transposed()
+		}
+	}
 	if c, ok := m.(*CSR); ok {
 		return c
 	}
@@ -63,6 +68,27 @@ func From(m mat.Matrix) *CSR {
 		c.indptr[i+1] = len(c.values)
 	}
 	return c
+}
+
+// transposed sorts the values by column, in time in proportion to their number.
+func (c *CSR) transposed() *CSR {
+	rows, _ := c.Dims()
+	t := &CSR{rows, make([]int, c.cols+1), make([]int32, len(c.values)), make([]float64, len(c.values))}
+	for _, j := range c.indices {
+		t.indptr[j+1]++
+	}
+	for j := range c.cols {
+		t.indptr[j+1] += t.indptr[j]
+	}
+	next := slices.Clone(t.indptr)
+	for i := range rows {
+		indices, values := c.Row(i)
+		for k, j := range indices {
+			t.indices[next[j]], t.values[next[j]] = int32(i), values[k]
+			next[j]++
+		}
+	}
+	return t
 }
 
 // Dims returns the number of rows and columns.

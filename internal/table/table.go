@@ -20,10 +20,15 @@ type Table struct {
 }
 
 // Of returns m as a Table; nil gives an empty one. Matrices that are stored by
-// rows are shared, and others are copied.
+// rows are shared, and others are copied. Sparse ones stay sparse.
 func Of(m mat.Matrix) Table {
 	if v := reflect.ValueOf(m); m == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Table{}
+	}
+	if t, ok := m.(mat.Transpose); ok {
+		if _, ok := t.Matrix.(*sparse.CSR); ok {
+			m = sparse.From(m)
+		}
 	}
 	var t Table
 	t.Rows, t.Cols = m.Dims()
