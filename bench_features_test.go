@@ -80,10 +80,12 @@ func BenchmarkFeature(b *testing.B) {
 		train, data := newFeatureData(1000, d).label, newFeatureData(n, d).label
 		linear := stepsMust[*sgd.LinearModel](b)(sgd.Logistic{L2: 0.01}.Fit(ctx, train, nil))
 		net := stepsMust[*sgd.NetworkModel](b)(sgd.Network{Hidden: []int{128}, Classify: true}.Fit(ctx, train, &sgd.Settings{Epochs: 1}))
-		stream := stepsMust[*linearStream](b)(sgd.Logistic{L2: 0.01}.Stream(sgd.Layout{Columns: d, Classes: []float64{0, 1}}, nil, nil))
 		run("predict-linear", n, d, func() (any, error) { return linear.Predict(data.X) })
 		run("predict-net", n, d, func() (any, error) { return net.Predict(data.X) })
-		run("stream", n, d, func() (any, error) { return nil, stream.Feed(ctx, data) })
+		for name, schedule := range map[string]sgd.StepSchedule{"stream-nil": nil, "stream-plain": sgd.Constant(0.01)} {
+			stream := stepsMust[*linearStream](b)(sgd.Logistic{L2: 0.01}.Stream(sgd.Layout{Columns: d, Classes: []float64{0, 1}}, schedule, nil))
+			run(name, n, d, func() (any, error) { return nil, stream.Feed(ctx, data) })
+		}
 	}
 
 	for _, d := range []int{10_000, 1_000_000} {

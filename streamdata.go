@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/internal/stream"
 	"github.com/sgd/sgd/internal/table"
 	"github.com/sgd/sgd/sparse"
@@ -90,6 +91,9 @@ func (s *dataSource) offer(ctx context.Context, chunk Data) (int, error) {
 			return 0, fmt.Errorf("sgd: row %d has the label %v, which is not among the stream's classes", i, y)
 		} else if !known && math.Abs(y) > largestValue {
 			return 0, fmt.Errorf("sgd: Data.Y has %v in row %d (counted from 0); a stream takes sizes up to %v", y, i, largestValue)
+		}
+		if x.Sparse == nil && simd.Dot(x.Row(i), x.Row(i)) <= largestValue*largestValue {
+			continue // much the quickest way to clear a row
 		}
 		for j, v := range x.NonZeros(i) {
 			if !(math.Abs(v) <= largestValue) {

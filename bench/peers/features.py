@@ -67,7 +67,7 @@ def statistics(feature: str, x: np.ndarray, y: np.ndarray) -> Job:
 
 def serving(feature: str, x: np.ndarray, label: np.ndarray) -> Job:
     train, y = simulate(1000, x.shape[1])
-    if feature == "stream":
+    if feature.startswith("stream"):
         return "SGDClassifier", partial(lm.SGDClassifier("log_loss").fit(train, y > 0).partial_fit, x, label)
     model = lm.LogisticRegression() if feature == "predict-linear" else MLPClassifier((128,), max_iter=1)
     return type(model).__name__, partial(model.fit(train, y > 0).predict, x)

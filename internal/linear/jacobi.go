@@ -28,6 +28,19 @@ func (s *Solver) findMoments() error {
 			simd.SparseMoments(sweep)
 			return
 		}
+		if cols := s.X.Cols; s.X.Sparse == nil && outputs == 1 {
+			b.left = resize(b.left, 3*cols)
+			clear(b.left)
+			for r, i := range rows {
+				simd.AddMoments(s.X.Row(i), s.centre, curvature[r], b.left, b.left[cols:], b.left[2*cols:])
+			}
+			sum[0] += simd.Sum(curvature)
+			for j := range cols {
+				sum[2+2*j] += b.left[j]
+				sum[3+2*j] += b.left[cols+j]
+			}
+			return
+		}
 		for r, i := range rows {
 			h := curvature[r*outputs:][:outputs]
 			if weight := simd.Sum(h); weight == 0 {

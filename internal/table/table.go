@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/simd"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -40,10 +41,30 @@ func Of(m mat.Matrix) Table {
 	default:
 		t.Data, t.Stride = make([]float64, t.Rows*t.Cols), t.Cols
 		if len(t.Data) > 0 {
-			mat.NewDense(t.Rows, t.Cols, t.Data).Copy(m)
+			copyInto(mat.NewDense(t.Rows, t.Cols, t.Data), m)
 		}
 	}
 	return t
+}
+
+// copyInto copies a transposed matrix in bands, whose rows stay in the cache while
+// their columns are filled.
+func copyInto(dst *mat.Dense, m mat.Matrix) {
+	const band = 64
+	transpose, _ := m.(mat.Transpose)
+	byColumns, ok := transpose.Matrix.(*mat.Dense)
+	if !ok {
+		dst.Copy(m)
+		return
+	}
+	from, to := byColumns.RawMatrix(), dst.RawMatrix()
+	for lo := 0; lo < to.Rows; lo += band {
+		for j := range to.Cols {
+			for i, v := range from.Data[j*from.Stride:][lo:min(lo+band, to.Rows)] {
+				to.Data[(lo+i)*to.Stride+j] = v
+			}
+		}
+	}
 }
 
 // Row returns row i of a dense Table.
@@ -72,6 +93,9 @@ func (t *Table) CheckFinite(name string) error {
 
 // FirstNonFinite returns the index of the first NaN or infinity in x, or -1.
 func FirstNonFinite(x []float64) int {
+	if len(x) >= 16 && simd.Sum(x)*0 == 0 { // a finite sum has finite terms
+		return -1
+	}
 	for i, v := range x {
 		if !(math.Abs(v) <= math.MaxFloat64) {
 			return i

@@ -14,3 +14,12 @@ func TestATransposedSparseMatrixStaysSparse(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestATransposedSliceIsCopied(t *testing.T) {
+	whole := mat.NewDense(5, 200, nil)
+	whole.Apply(func(i, j int, _ float64) float64 { return float64(1000*i + j) }, whole)
+	want := whole.Slice(1, 4, 7, 140).T()
+	if got := Of(want); !mat.Equal(mat.NewDense(got.Rows, got.Cols, got.Data), want) {
+		t.Errorf("got %+v", got)
+	}
+}
