@@ -323,6 +323,15 @@ func TestDivergence(t *testing.T) {
 	}
 	wantClose(t, "the solution before a late blow-up", result.Solution, obj.mean(), 0.2)
 
+	// One step throws a variance so far that its gradient vanishes, while F rises like its logarithm.
+	variance := sgd.Func(1, func(g, v []float64, _ int) float64 {
+		g[0] += 1/v[0] - 2/(v[0]*v[0])
+		return math.Log(v[0]) + 2/v[0]
+	})
+	if result, err := sgd.Optimize(t.Context(), variance, []float64{1}, sgd.Constant(1e6), &sgd.Settings{Iterations: 100}); !errors.Is(err, sgd.ErrDiverged) {
+		t.Errorf("a variance that ran off gave %+v, %v", result, err)
+	}
+
 	// Wandering away from an exact optimum is no blow-up.
 	mustOptimize(t, points{{3}}, []float64{3 + 1e-12}, sgd.Adam{Rate: sgd.Constant(0.1), Epsilon: 1e-20}, &sgd.Settings{Iterations: 3})
 }

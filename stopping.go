@@ -79,11 +79,14 @@ func (o *optimizer) checkFinal(last float64, rows []int) error {
 }
 
 // blownUp reports whether a rise of F is a blow-up. F is near zero at a warm start
-// on noiseless data, so a rise that is large only as a ratio needs θ to have run off too.
+// on noiseless data, so a rise that is large only as a ratio needs θ to have run off
+// too. A log-likelihood rises slowly, so a small rise counts if θ has run very far.
 func (o *optimizer) blownUp(first, last float64) bool {
 	rise, scale := last-first, max(math.Abs(first), -o.guard.lowest)
-	ranOff := floats.Distance(o.final, o.start, math.Inf(1)) > 10*floats.Norm(o.start, math.Inf(1))
-	return rise > 100*max(scale, 1) || rise > 1e4*scale && scale > 0 && ranOff
+	moved, size := floats.Distance(o.final, o.start, math.Inf(1)), floats.Norm(o.start, math.Inf(1))
+	return rise > 100*max(scale, 1) ||
+		rise > 1e4*scale && scale > 0 && moved > 10*size ||
+		rise > 2*max(scale, 1) && size > 0 && moved > 1e4*size
 }
 
 // diverged falls back to the last good iterates, and names the cause.
