@@ -3,7 +3,7 @@ package sgd
 import (
 	"cmp"
 
-	"github.com/sgd/sgd/internal/rule"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // AdaGrad gives each coordinate a step that falls with the gradients it has seen

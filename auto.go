@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sgd/sgd/internal/descent"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/quasi"
+	descent "github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/method/quasi"
 )
 
 var errOwnPreconditioner = errors.New("sgd: a nil schedule does its own preconditioning; name a schedule, or leave out Settings.Preconditioner")

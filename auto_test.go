@@ -12,7 +12,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 // penalizeSlopes leaves the intercept free.
@@ -26,7 +26,7 @@ func TestNilScheduleOnRawTablesByHand(t *testing.T) {
 	var reference struct {
 		Penalised map[string]struct{ L1, L2, Optimum float64 }
 	}
-	fixture.JSON(t, fixture.Path(t, "linear/reference.json"), &reference)
+	sgdtest.JSON(t, sgdtest.Path(t, "linear/reference.json"), &reference)
 	poisson := func(z, y float64) (float64, float64) { return math.Exp(z) - y*z, math.Exp(z) - y }
 	signed := func(z, y float64) (float64, float64) { return logisticByHand(z, (y+1)/2) }
 	for name, test := range map[string]struct {
@@ -40,7 +40,7 @@ func TestNilScheduleOnRawTablesByHand(t *testing.T) {
 		"wine_ridge":      {"winequality-white.csv.gz", "quality", squaredByHand},
 		"randhie_poisson": {"randhie.csv.gz", "mdvis", poisson},
 	} {
-		data, err := dataset.Open(fixture.Path(t, "linear/"+test.file), &dataset.Options{Target: test.target, Missing: dataset.DropMissing})
+		data, err := dataset.Open(sgdtest.Path(t, "linear/"+test.file), &dataset.Options{Target: test.target, Missing: dataset.DropMissing})
 		if err != nil {
 			t.Fatal(err)
 		}

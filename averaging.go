@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/sgd/sgd/internal/descent"
+	descent "github.com/sgd/sgd/internal/method/engine"
 )
 
 // An Averaging weighs the points θₜ at which the gradients were taken:

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 )
 
@@ -25,7 +25,7 @@ func geoBenchFit(b *testing.B, g sgd.Geostat, sites mat.Matrix, data sgd.Data) {
 }
 
 func geoHeaton(b *testing.B) (*mat.Dense, sgd.Data) {
-	sites, y := geoRead(b, fixture.Path(b, "geo/heaton_train.csv.gz"), "temp")
+	sites, y := geoRead(b, sgdtest.Path(b, "geo/heaton_train.csv.gz"), "temp")
 	return sites, sgd.Data{X: sites, Y: y}
 }
 
@@ -54,7 +54,7 @@ func BenchmarkGeostatFit(b *testing.B) {
 func BenchmarkGeostatKrige(b *testing.B) {
 	b.Run("heaton", func(b *testing.B) {
 		sites, data := geoHeaton(b)
-		holes, _ := geoRead(b, fixture.Path(b, "geo/heaton_test.csv.gz"), "temp")
+		holes, _ := geoRead(b, sgdtest.Path(b, "geo/heaton_test.csv.gz"), "temp")
 		m := geoFit(b, sgd.Geostat{}, sites, data, nil)
 		for b.Loop() {
 			// A fresh model, so that the time includes indexing its sites.
@@ -83,7 +83,7 @@ func BenchmarkGeostatKrige(b *testing.B) {
 // likelihood, and scores that one alone on the test sites.
 func BenchmarkGeostatChoose(b *testing.B) {
 	sites, data := geoHeaton(b)
-	holes, truth := geoRead(b, fixture.Path(b, "geo/heaton_test.csv.gz"), "temp")
+	holes, truth := geoRead(b, sgdtest.Path(b, "geo/heaton_test.csv.gz"), "temp")
 	exponential, matern := covariance.Exponential{Anisotropy: &covariance.Anisotropy{}}, covariance.Matern{Anisotropy: &covariance.Anisotropy{}}
 	for b.Loop() {
 		var best *sgd.GeostatModel

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -29,7 +29,7 @@ func BenchmarkLinearFit(b *testing.B) {
 	for name, stem := range map[string]string{"toy": "toy-0", "sms": "sms", "a9a": "a9a", "dense": "dense-0", "sparse": "sparse-0"} {
 		b.Run(name, func(b *testing.B) {
 			var facts struct{ Optimum float64 }
-			fixture.JSON(b, filepath.Join(fixture.Dir(b, "SGD_BENCH_DIR"), stem+".json"), &facts)
+			sgdtest.JSON(b, filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), stem+".json"), &facts)
 			data := epochWorkload(b, name)
 			m := sgd.Linear{Loss: loss.Logistic{}, Classify: true, L2: 1 / float64(len(data.Y))}
 			if gap := linearValue(m, data, benchFit(b, m, data, 1e-6))/facts.Optimum - 1; gap > 1e-6 {

@@ -11,14 +11,14 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 )
 
 // epochWorkload reads a workload that bench/peers/linear.py has written.
 func epochWorkload(b *testing.B, name string) sgd.Data {
 	open := func(file string) sgd.Data {
-		return stepsMust[sgd.Data](b)(dataset.Open(filepath.Join(fixture.Dir(b, "SGD_BENCH_DIR"), file), nil))
+		return stepsMust[sgd.Data](b)(dataset.Open(filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), file), nil))
 	}
 	switch name {
 	case "sms", "a9a":

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 // unevenShards are of 0, 170, 3 and 127 rows, from data sorted by label.
@@ -34,7 +34,7 @@ func unevenShards() (all byHand, shards []byHand) {
 func onShards(t *testing.T, shards []byHand, schedule sgd.StepSchedule, settings sgd.Settings) *sgd.Result {
 	t.Helper()
 	results, errs := make([]*sgd.Result, len(shards)), make([]error, len(shards))
-	fixture.Ranks(len(shards), func(rank *fixture.Rank) {
+	sgdtest.Ranks(len(shards), func(rank *sgdtest.Rank) {
 		r, own := rank.Rank(), settings
 		own.Cluster = rank
 		results[r], errs[r] = sgd.Optimize(t.Context(), sgd.Penalize(shards[r], sgd.Penalty{L2: 0.01}), []float64{0, 0}, schedule, &own)
@@ -84,7 +84,7 @@ func TestFailureOnOneRankEndsAll(t *testing.T) {
 			"settings": "Settings.Workers is -1", "seed": "differ in Seed", "observer": "own fault (on rank 2)",
 			"cancel": "context canceled", "diverge": "diverged", "NaN": "row 1 has NaN", "panic": "panicked (on rank 2)",
 		} {
-			fixture.Ranks(3, func(rank *fixture.Rank) {
+			sgdtest.Ranks(3, func(rank *sgdtest.Rank) {
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
 				shard := randomPoints(1, 10, 1)
@@ -145,7 +145,7 @@ func TestClusterResumesWhenOnlySomeRanksSaved(t *testing.T) {
 }
 
 func TestObserverOnOneRankSpeaksForAll(t *testing.T) {
-	fixture.Ranks(2, func(rank *fixture.Rank) {
+	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
 		settings := sgd.Settings{Iterations: 99, Cluster: rank}
 		if rank.Rank() == 1 {
 			settings.Observer = &sgd.EarlyStopping{Patience: 2, Loss: func(theta []float64) (float64, error) { return math.Abs(theta[0] - 6), nil }}

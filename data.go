@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/cluster"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // Data are the rows that a model is fitted to. They are never changed.

@@ -10,9 +10,9 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
-	"github.com/sgd/sgd/internal/gp"
-	"github.com/sgd/sgd/internal/parallel"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/model/gp"
 )
 
 // A GeostatModel is a Gaussian field, with the observations that it predicts from.

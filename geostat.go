@@ -10,10 +10,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
-	"github.com/sgd/sgd/internal/gp"
+	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/parallel"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/model/gp"
 )
 
 // Geostat fits a Gaussian field to measurements at sites, by maximum likelihood:

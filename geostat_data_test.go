@@ -12,7 +12,7 @@ import (
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 )
 
@@ -72,9 +72,9 @@ func TestGeostatMatchesTheMeuseReference(t *testing.T) {
 			}
 		}
 	}
-	fixture.JSON(t, fixture.Path(t, "geo/reference.json"), &reference)
-	sites, zinc := geoRead(t, fixture.Path(t, "geo/meuse.csv.gz"), "zinc")
-	_, distances := geoRead(t, fixture.Path(t, "geo/meuse.csv.gz"), "dist")
+	sgdtest.JSON(t, sgdtest.Path(t, "geo/reference.json"), &reference)
+	sites, zinc := geoRead(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "zinc")
+	_, distances := geoRead(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "dist")
 	data := func(c geoCase) sgd.Data { return sgd.Data{X: c.covariates(distances), Y: geoMap(zinc, math.Log)} }
 
 	for _, c := range reference.Meuse.Loglik {
@@ -135,7 +135,7 @@ func TestGeostatMatchesTheMeuseReference(t *testing.T) {
 const geoPrecipitationMaximum = -1439.184284474808
 
 func TestGeostatReachesTheExactMaximumOnPrecipitation(t *testing.T) {
-	fixture.Dir(t, "SGD_DATA") // the data are shipped, but each exact likelihood takes seconds
+	sgdtest.Dir(t, "SGD_DATA") // the data are shipped, but each exact likelihood takes seconds
 	sites, y := geoRead(t, "testdata/precipitation.csv", "anomaly")
 	for seed := range uint64(5) {
 		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
@@ -174,8 +174,8 @@ func TestGeostatOnPrecipitation(t *testing.T) {
 }
 
 func TestGeostatOnHeaton(t *testing.T) {
-	sites, y := geoRead(t, fixture.Path(t, "geo/heaton_train.csv.gz"), "temp")
-	holes, truth := geoRead(t, fixture.Path(t, "geo/heaton_test.csv.gz"), "temp")
+	sites, y := geoRead(t, sgdtest.Path(t, "geo/heaton_train.csv.gz"), "temp")
+	holes, truth := geoRead(t, sgdtest.Path(t, "geo/heaton_test.csv.gz"), "temp")
 	for seed := range uint64(5) {
 		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{X: sites, Y: y}, &sgd.Settings{Seed: seed})
 		mean, variance := geoPredict(t, m, holes, holes)
@@ -191,7 +191,7 @@ func TestGeostatOnHeaton(t *testing.T) {
 
 func TestGeostatOnTheGlobe(t *testing.T) {
 	for file, target := range map[string]string{"argo2016": "temp100", "jason3": "windspeed"} {
-		sites, y := geoRead(t, fixture.Path(t, "geo/"+file+".csv.gz"), target)
+		sites, y := geoRead(t, sgdtest.Path(t, "geo/"+file+".csv.gz"), target)
 		var moved mat.Dense // with the seam at 180°
 		moved.Apply(func(_, j int, v float64) float64 { return math.Remainder(v, 360) }, sites)
 		seam := mat.NewDense(3, 2, []float64{-180, -20, 180, -20, 540, -20})

@@ -14,8 +14,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"github.com/sgd/sgd/internal/linear"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
 

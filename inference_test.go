@@ -12,7 +12,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -101,7 +101,7 @@ func TestInferWithWeightsSparseRowsAndRanks(t *testing.T) {
 		for i := range data.Y {
 			data.Weights = append(data.Weights, float64(i%4))
 		}
-		fixture.Ranks(3, func(rank *fixture.Rank) {
+		sgdtest.Ranks(3, func(rank *sgdtest.Rank) {
 			order := linearByLabel(data)
 			shard := linearRows(linearSparse(data), [][]int{order[:50], nil, order[50:]}[rank.Rank()])
 			got, err := family.model.Infer(t.Context(), shard, &sgd.Settings{Cluster: rank})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
 )
@@ -35,7 +35,7 @@ type linearCase struct {
 }
 
 func linearReferences(tb testing.TB) (r linearReference) {
-	fixture.JSON(tb, fixture.Path(tb, "linear/reference.json"), &r)
+	sgdtest.JSON(tb, sgdtest.Path(tb, "linear/reference.json"), &r)
 	return r
 }
 
@@ -54,7 +54,7 @@ func linearOpen(tb testing.TB, file string, columns ...string) sgd.Data {
 		"housing.csv.gz": "median_house_value", "bank-additional.csv.gz": "y",
 		"winequality-white.csv.gz": "quality", "randhie.csv.gz": "mdvis",
 	}[file]
-	data, err := dataset.Open(fixture.Path(tb, "linear/"+file), &dataset.Options{Target: target, Columns: columns, Missing: dataset.DropMissing})
+	data, err := dataset.Open(sgdtest.Path(tb, "linear/"+file), &dataset.Options{Target: target, Columns: columns, Missing: dataset.DropMissing})
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -159,7 +159,7 @@ func TestLinearA9aOnFourRanks(t *testing.T) {
 
 func TestLinearA9aTestError(t *testing.T) {
 	train := linearOpen(t, "a9a.gz")
-	test, err := dataset.Open(fixture.Path(t, "linear/a9a.t.gz"), &dataset.Options{Schema: train.Schema})
+	test, err := dataset.Open(sgdtest.Path(t, "linear/a9a.t.gz"), &dataset.Options{Schema: train.Schema})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/sparse"
 )
@@ -248,7 +248,7 @@ func linearSparse(data sgd.Data) sgd.Data {
 func linearOnRanks(t *testing.T, m sgd.Linear, data sgd.Data, shards [][]int, optimum float64) {
 	t.Helper()
 	models, errs := make([]*sgd.LinearModel, len(shards)), make([]error, len(shards))
-	fixture.Ranks(len(shards), func(rank *fixture.Rank) {
+	sgdtest.Ranks(len(shards), func(rank *sgdtest.Rank) {
 		r := rank.Rank()
 		models[r], errs[r] = m.Fit(t.Context(), linearRows(data, shards[r]), &sgd.Settings{Cluster: rank, Workers: 1})
 	})

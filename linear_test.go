@@ -13,7 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/store"
 )
@@ -257,7 +257,7 @@ func TestLinearOnACluster(t *testing.T) {
 		}
 	})
 
-	fixture.Ranks(2, func(rank *fixture.Rank) {
+	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
 		data := linearFamilies[2].simulate(1, 50, 3, 1)
 		if rank.Rank() == 1 {
 			data.X.(*mat.Dense).Set(7, 2, math.NaN())

@@ -9,9 +9,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/linear"
-	"github.com/sgd/sgd/internal/simd"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/model/linear"
 )
 
 // LinearModel is a fitted linear model. It is safe for concurrent use.

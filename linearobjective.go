@@ -11,10 +11,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/cluster"
-	"github.com/sgd/sgd/internal/linear"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/parallel"
+	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
 

@@ -8,11 +8,11 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sgd/sgd/internal/descent"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/steps"
-	"github.com/sgd/sgd/internal/table"
+	descent "github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/method/steps"
 )
 
 // A method is a schedule made ready for one problem.

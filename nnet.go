@@ -10,11 +10,11 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/mlp"
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/model/mlp"
 )
 
 // Network is a neural network with fully connected layers. It minimises

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 )
 
@@ -32,12 +32,12 @@ func netSplit(tb testing.TB, data sgd.Data, seed uint64) (train, test sgd.Data) 
 }
 
 func netZIP(tb testing.TB) (train, test sgd.Data) {
-	return netOpen(tb, fixture.Path(tb, "zip/zip.train.gz"), "1"), netOpen(tb, fixture.Path(tb, "zip/zip.test.gz"), "1")
+	return netOpen(tb, sgdtest.Path(tb, "zip/zip.train.gz"), "1"), netOpen(tb, sgdtest.Path(tb, "zip/zip.test.gz"), "1")
 }
 
 func netFashion(tb testing.TB) (train, test sgd.Data) {
-	train.X, train.Y = fixture.Fashion(tb, "train")
-	test.X, test.Y = fixture.Fashion(tb, "t10k")
+	train.X, train.Y = sgdtest.Fashion(tb, "train")
+	test.X, test.Y = sgdtest.Fashion(tb, "t10k")
 	return train, test
 }
 
@@ -85,7 +85,7 @@ func TestNetworkBeatsRidgeOnHousing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("trains many nets")
 	}
-	data, ratio := netOpen(t, fixture.Path(t, "linear/housing.csv.gz"), "median_house_value"), 0.0
+	data, ratio := netOpen(t, sgdtest.Path(t, "linear/housing.csv.gz"), "median_house_value"), 0.0
 	for seed := range uint64(5) {
 		train, test := netSplit(t, data, seed)
 		ridge, err := sgd.LeastSquares{L2: 1e-4}.Fit(t.Context(), train, nil)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/sparse"
 	"github.com/sgd/sgd/store"
@@ -546,7 +546,7 @@ func TestNetworkOnCluster(t *testing.T) {
 		one := settings
 		one.LocalSteps = 0
 		alone, models := netFit(t, net, data, &one), make([]*sgd.NetworkModel, len(shards))
-		fixture.Ranks(len(shards), func(rank *fixture.Rank) {
+		sgdtest.Ranks(len(shards), func(rank *sgdtest.Rank) {
 			var shard sgd.Data
 			var err error
 			if rows := shards[rank.Rank()]; rows != nil {

@@ -9,9 +9,9 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/mlp"
-	"github.com/sgd/sgd/internal/simd"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/model/mlp"
 )
 
 // NetworkModel is a fitted neural network. It is safe for concurrent use. Its

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/sgd/sgd/internal/parallel"
+	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
 // netTrials compare plans for a network by cross-validation.

@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/descent"
+	descent "github.com/sgd/sgd/internal/method/engine"
 )
 
 // A Preconditioner is the positive definite Mₜ in θ ← θ − ηₜ·Mₜ⁻¹·g. The closer it

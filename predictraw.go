@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/sgd/sgd/internal/linear"
+	"github.com/sgd/sgd/internal/model/linear"
 )
 
 // A Prediction is a model's answer for one row of raw values.

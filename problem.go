@@ -7,10 +7,10 @@ import (
 	"math"
 	"reflect"
 
+	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
-	"github.com/sgd/sgd/internal/parallel"
-	"github.com/sgd/sgd/internal/table"
 )
 
 // Value returns F(θ): the mean of the fᵢ, plus the penalty. It ignores constraints.

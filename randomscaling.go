@@ -11,7 +11,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/integrate/quad"
 
-	"github.com/sgd/sgd/internal/quasi"
+	"github.com/sgd/sgd/internal/method/quasi"
 )
 
 // Intervals are confidence intervals for the parameters, one for each.

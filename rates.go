@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // A Rate is a step size ηₜ, for t counted from 1. Alone it is plain SGD,

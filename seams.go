@@ -2,7 +2,7 @@ package sgd
 
 import (
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/rule"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // A solvedObjective answers a nil schedule with a solver of its own.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/loop"
 )
 

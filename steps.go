@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/steps"
+	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/method/steps"
 )
 
 // terms returns the problem as package steps takes it.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // A StepSchedule turns gradients into steps. It is an immutable value; the state

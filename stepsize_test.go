@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 // everySchedule has each rule, set so that it settles on a problem of unit scale.
@@ -42,7 +42,7 @@ func TestTrajectoriesMatchPyTorchAndOptax(t *testing.T) {
 		}
 		Schedules []struct{ Values []float64 }
 	}
-	fixture.JSON(t, "testdata/trajectories.json", &reference)
+	sgdtest.JSON(t, "testdata/trajectories.json", &reference)
 	obj := sgd.Func(1, func(grad, x []float64, _ int) (loss float64) {
 		for j, weight := range reference.Objective.Weight {
 			loss += weight * math.Log(math.Cosh(x[j]-reference.Objective.Center[j]))

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sgd/sgd/internal/descent"
+	"github.com/sgd/sgd/internal/data/stream"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/stream"
+	descent "github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // A Stream learns from rows as they arrive, for as long as they do, in constant

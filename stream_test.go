@@ -20,7 +20,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/sparse"
@@ -241,7 +241,7 @@ func TestLinearStreamOnRealTables(t *testing.T) {
 		{"bank-additional.csv.gz", "y", sgd.Linear{Loss: loss.Logistic{}, Classify: true}, 0.1944860879779, 0.04},
 		{"winequality-white.csv.gz", "quality", sgd.Linear{Loss: loss.Logistic{}, Classify: true}, 1.098046218842, 0.01},
 	} {
-		path, options := fixture.Path(t, "linear/"+c.file), &dataset.Options{Target: c.target, Missing: dataset.DropMissing}
+		path, options := sgdtest.Path(t, "linear/"+c.file), &dataset.Options{Target: c.target, Missing: dataset.DropMissing}
 		c.model.L2 = 1e-4
 		fitted := stepsMust[*sgd.LinearModel](t)(sgd.FitChunks(context.Background(), c.model, dataset.Chunks(path, 1000, options), nil))
 		gap := streamGap(t, c.model, stepsMust[sgd.Data](t)(dataset.Open(path, options)), fitted, c.optimum)

@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sgd/sgd/internal/simd"
-	"github.com/sgd/sgd/internal/stream"
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/stream"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/sparse"
 )
 

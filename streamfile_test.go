@@ -19,7 +19,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 )
 
@@ -35,7 +35,7 @@ func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
 		}
 		return
 	}
-	if fixture.Dir(t, "SGD_DATA"); testing.Short() {
+	if sgdtest.Dir(t, "SGD_DATA"); testing.Short() {
 		t.Skip("it writes 640 MB")
 	}
 	var rows bytes.Buffer

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/sgd/sgd/internal/table"
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // NewStream returns a stream that minimises the expected value of an objective's

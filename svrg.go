@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/steps"
+	"github.com/sgd/sgd/internal/method/steps"
 	"github.com/sgd/sgd/loss"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/sgd/sgd/internal/rule"
-	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // DoG, distance over gradients, needs no step size (Ivgi, Hinder and Carmon, 2023):

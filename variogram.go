@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/gp"
+	"github.com/sgd/sgd/internal/model/gp"
 )
 
 // A Variogram is the empirical semivariance by distance. It has an entry for

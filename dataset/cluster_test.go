@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 func TestRanksShareAFile(t *testing.T) {
@@ -20,7 +20,7 @@ func TestRanksShareAFile(t *testing.T) {
 		whole := read(t, text, o)
 		rows := rowsOf(whole)
 		for _, size := range []int{1, 2, 5} {
-			fixture.Ranks(size, func(rank *fixture.Rank) {
+			sgdtest.Ranks(size, func(rank *sgdtest.Rank) {
 				o := o
 				o.Cluster = rank
 				shard, err := dataset.Read(strings.NewReader(text), &o)
@@ -51,7 +51,7 @@ func TestOneRanksErrorEndsAll(t *testing.T) {
 		"absent":             {good, good + "absent", good},
 		"different files":    {good, write(t, "x,c\n1,p\n2,q\n"), good},
 	} {
-		fixture.Ranks(len(paths), func(rank *fixture.Rank) {
+		sgdtest.Ranks(len(paths), func(rank *sgdtest.Rank) {
 			if _, err := dataset.Open(paths[rank.Rank()], &options{Cluster: rank}); !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("rank %d got %v, want an error with %q", rank.Rank(), err, want)
 			}

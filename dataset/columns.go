@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // A field is a column of the file that is used.

@@ -14,7 +14,7 @@ import (
 	"os"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
 )
 
 // Open reads the file at path. X is a *sparse.CSR for LIBSVM, for Text columns

@@ -5,7 +5,7 @@ import (
 	"math"
 	"regexp"
 
-	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // kinds counts a column's cells in the sample.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // A layout is what the head of a table shows.

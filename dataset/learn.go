@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cell"
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {

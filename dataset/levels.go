@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cell"
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // A column of text is taken for categories unless it has over maxLevels values,

@@ -9,8 +9,8 @@ import (
 	"sort"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cell"
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // A libsvm decodes lines of a label and index:value pairs.

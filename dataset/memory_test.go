@@ -13,7 +13,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -73,7 +73,7 @@ func TestChunksTakeConstantMemory(t *testing.T) {
 
 // BenchmarkOpen reads the files that bench/peers/readers.py writes.
 func BenchmarkOpen(b *testing.B) {
-	dir := filepath.Join(fixture.Dir(b, "SGD_BENCH_DIR"), "readers")
+	dir := filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), "readers")
 	files, _ := os.ReadDir(dir)
 	for _, file := range files {
 		b.Run(file.Name(), func(b *testing.B) {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 func TestPublicFiles(t *testing.T) {
@@ -34,7 +34,7 @@ func TestPublicFiles(t *testing.T) {
 		{"geo/argo2016.csv.gz", options{Target: "temp100"}, 32436, 5, 13.05633},
 		{"geo/jason3.csv.gz", options{Target: "windspeed"}, 18973, 3, 15.846},
 	} {
-		data, err := dataset.Open(fixture.Path(t, c.name), &c.options)
+		data, err := dataset.Open(sgdtest.Path(t, c.name), &c.options)
 		if err != nil {
 			t.Error(err)
 			continue

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cluster"
+	"github.com/sgd/sgd/internal/compute/cluster"
 )
 
 // A decoder gathers the rows of one format, and learns their schema unless it

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // records reads the rows of a text table. Quotes follow RFC 4180, but a quote

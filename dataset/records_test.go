@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 func newRecords(text string, separator byte) *records {

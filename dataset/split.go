@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd"
-	matrix "github.com/sgd/sgd/internal/table"
+	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
 // Split holds out a share of the rows, such as 0.2, at random. If Y has at most

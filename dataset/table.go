@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/cell"
+	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // rows are the raw rows of a table.

@@ -3,7 +3,7 @@ package loss
 import (
 	"math"
 
-	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/compute/simd"
 )
 
 // Logistic is log(1 + exp(−y·z)), for y = ±1.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 )
 
@@ -74,7 +74,7 @@ func denseJob(cluster sgd.Cluster, args []string) error {
 }
 
 func fashionJob(cluster sgd.Cluster, args []string) error {
-	x, y := fixture.Fashion(new(testing.B), "train")
+	x, y := sgdtest.Fashion(new(testing.B), "train")
 	data, err := shard(cluster, sgd.Data{X: x, Y: y})
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func fashionJob(cluster sgd.Cluster, args []string) error {
 	return timeFit(cluster, settings, func() (func() float64, error) {
 		model, err := sgd.Network{Hidden: []int{256}, Classify: true}.Fit(context.Background(), data, settings)
 		return func() float64 {
-			x, y := fixture.Fashion(new(testing.B), "t10k")
+			x, y := sgdtest.Fashion(new(testing.B), "t10k")
 			predicted, _ := model.Predict(x)
 			return 1 - score.Accuracy(y, predicted)
 		}, err
@@ -110,13 +110,13 @@ func BenchmarkFit(b *testing.B) {
 	}
 	fashion := func(local string) func(*testing.B, string) []string {
 		return func(b *testing.B, seed string) []string {
-			fixture.Dir(b, "SGD_FASHION")
+			sgdtest.Dir(b, "SGD_FASHION")
 			return []string{"fashion", local, seed}
 		}
 	}
 	for ranks := 1; ranks <= 2; ranks++ {
 		run("dense", ranks, func(b *testing.B, _ string) []string {
-			return []string{"dense", filepath.Join(fixture.Dir(b, "SGD_BENCH_DIR"), "dense-0")}
+			return []string{"dense", filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), "dense-0")}
 		})
 		run("fashion-local", ranks, fashion("50"))
 	}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/store"
 )
 
@@ -82,7 +82,7 @@ func TestShardsOfOneClassReachThePooledOptimum(t *testing.T) {
 
 func TestA9aSplitByLabel(t *testing.T) {
 	const optimum = 0.3244130441119617
-	path := fixture.Path(t, "linear/a9a.gz")
+	path := sgdtest.Path(t, "linear/a9a.gz")
 	if got := numbers(t, 4, "fit", path, "")[0]; math.Abs(got/optimum-1) > 1e-8 {
 		t.Errorf("F = %v, want %v", got, optimum)
 	}

@@ -15,7 +15,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/sparse"
 	"github.com/sgd/sgd/store"
 )
@@ -226,7 +226,7 @@ func (r savedRun) run(t *testing.T, checkpoint func() sgd.Checkpointer) (first s
 	if r.ranks == 0 {
 		optimize(nil)
 	} else {
-		fixture.Ranks(r.ranks, func(rank *fixture.Rank) { optimize(rank) })
+		sgdtest.Ranks(r.ranks, func(rank *sgdtest.Rank) { optimize(rank) })
 	}
 	return first
 }
@@ -279,7 +279,7 @@ func eachSaved[Case any](t *testing.T, kind string, cases map[string]Case,
 			}
 			must(0, os.WriteFile(index, append(must(json.Marshal(states)), '\n'), 0o666))
 		}
-		fixture.JSON(t, index, &states)
+		sgdtest.JSON(t, index, &states)
 		for name, c := range cases {
 			t.Run(format+"/"+name, func(t *testing.T) { test(t, c, path(name), states[name]) })
 		}

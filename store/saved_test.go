@@ -16,7 +16,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
-	"github.com/sgd/sgd/internal/fixture"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/store"
 )
 
@@ -95,7 +95,7 @@ func TestSavedFiles(t *testing.T) {
 				must(0, os.WriteFile(name+".json", append(must(json.Marshal(must(predict(model)))), '\n'), 0o666))
 			}
 			var want []float64
-			fixture.JSON(t, name+".json", &want)
+			sgdtest.JSON(t, name+".json", &want)
 
 			model, err := store.Load[any](modelPath)
 			if err != nil {

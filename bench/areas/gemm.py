@@ -7,7 +7,7 @@ from ..harness import Row, go, peer
 
 def rows() -> Iterator[Row]:
     for dtype in ("float32", "float64"):
-        ours = go(f"^BenchmarkGemmLayers$/{dtype}", "./internal/simd", benchtime="100ms")
+        ours = go(f"^BenchmarkGemmLayers$/{dtype}", "./internal/compute/simd", benchtime="100ms")
         shapes = {name.rpartition("/")[2]: metrics["GFLOP/s"] for name, metrics in ours.items()}
         for line in peer("linear", "gemm.py", dtype, *shapes):
             shape = line["shape"]

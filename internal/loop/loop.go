@@ -6,8 +6,8 @@ package loop
 import (
 	"context"
 
-	"github.com/sgd/sgd/internal/cluster"
-	"github.com/sgd/sgd/internal/parallel"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
 // Env is what one run lends to its Engine or Solver.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sgd/sgd/internal/simd"
+	"github.com/sgd/sgd/internal/compute/simd"
 )
 
 // Penalty is J(θ) = Σ L1ⱼ·|θⱼ| + L2ⱼ/2·θⱼ², with the constraints on θ.

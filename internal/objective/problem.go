@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/simd"
-	"github.com/sgd/sgd/internal/table"
 )
 
 // Terms are the fᵢ: sgd.Objective.

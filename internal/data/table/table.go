@@ -1,0 +1,105 @@
+// Package table gives row-wise access to any mat.Matrix.
+package table
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/sparse"
+)
+
+// A Table is a matrix stored by rows, either dense or sparse.
+type Table struct {
+	Rows, Cols int
+	Sparse     *sparse.CSR // nil if dense
+	Data       []float64   // row i starts at i·Stride
+	Stride     int
+}
+
+// Of returns m as a Table; nil gives an empty one. Matrices that are stored by
+// rows are shared, and others are copied. Sparse ones stay sparse.
+func Of(m mat.Matrix) Table {
+	if v := reflect.ValueOf(m); m == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		return Table{}
+	}
+	if t, ok := m.(mat.Transpose); ok {
+		if _, ok := t.Matrix.(*sparse.CSR); ok {
+			m = sparse.From(m)
+		}
+	}
+	var t Table
+	t.Rows, t.Cols = m.Dims()
+	switch m := m.(type) {
+	case *sparse.CSR:
+		t.Sparse = m
+	case mat.RawMatrixer:
+		t.Data, t.Stride = m.RawMatrix().Data, m.RawMatrix().Stride
+	default:
+		t.Data, t.Stride = make([]float64, t.Rows*t.Cols), t.Cols
+		if len(t.Data) > 0 {
+			copyInto(mat.NewDense(t.Rows, t.Cols, t.Data), m)
+		}
+	}
+	return t
+}
+
+// copyInto copies a transposed matrix in bands, whose rows stay in the cache while
+// their columns are filled.
+func copyInto(dst *mat.Dense, m mat.Matrix) {
+	const band = 64
+	transpose, _ := m.(mat.Transpose)
+	byColumns, ok := transpose.Matrix.(*mat.Dense)
+	if !ok {
+		dst.Copy(m)
+		return
+	}
+	from, to := byColumns.RawMatrix(), dst.RawMatrix()
+	for lo := 0; lo < to.Rows; lo += band {
+		for j := range to.Cols {
+			for i, v := range from.Data[j*from.Stride:][lo:min(lo+band, to.Rows)] {
+				to.Data[(lo+i)*to.Stride+j] = v
+			}
+		}
+	}
+}
+
+// Row returns row i of a dense Table.
+func (t *Table) Row(i int) []float64 { return t.Data[i*t.Stride:][:t.Cols:t.Cols] }
+
+// CheckFinite names the first NaN or infinity in the matrix called name.
+func (t *Table) CheckFinite(name string) error {
+	for i := range t.Rows {
+		var indices []int32
+		var values []float64
+		if t.Sparse != nil {
+			indices, values = t.Sparse.Row(i)
+		} else {
+			values = t.Row(i)
+		}
+		if j := FirstNonFinite(values); j >= 0 {
+			v := values[j]
+			if indices != nil {
+				j = int(indices[j])
+			}
+			return fmt.Errorf("sgd: %s has %v in row %d, column %d (counted from 0)", name, v, i, j)
+		}
+	}
+	return nil
+}
+
+// FirstNonFinite returns the index of the first NaN or infinity in x, or -1.
+func FirstNonFinite(x []float64) int {
+	if len(x) >= 16 && simd.Sum(x)*0 == 0 { // a finite sum has finite terms
+		return -1
+	}
+	for i, v := range x {
+		if !(math.Abs(v) <= math.MaxFloat64) {
+			return i
+		}
+	}
+	return -1
+}

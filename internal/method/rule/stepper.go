@@ -1,0 +1,61 @@
+package rule
+
+import (
+	"math"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// A Stepper is a Spec as an sgd.Stepper. It allocates its state on first use, as
+// an engine may want only the Spec.
+type Stepper struct {
+	Spec
+	Dim    int
+	rule   *Rule[float64]
+	scales []float64
+}
+
+// Rule returns the stepper's rule.
+func (s *Stepper) Rule() *Rule[float64] {
+	if s.rule == nil {
+		s.rule = New[float64](s.Spec, s.Dim)
+	}
+	return s.rule
+}
+
+// Step takes step t and returns its rate.
+func (s *Stepper) Step(theta, grad []float64, t int) float64 {
+	r := s.Rule()
+	r.Prepare(t, s.Rate.At(t))
+	r.Apply(theta, grad, 0)
+	return r.eta
+}
+
+// EffectiveStep returns how far a steady unit gradient moves each coordinate.
+func (s *Stepper) EffectiveStep() (step float64, scales []float64) {
+	r := s.Rule()
+	v, epsilon := r.v, s.Epsilon
+	switch step = r.eta; s.Kind {
+	case Plain, Momentum:
+		return step / (1 - s.Beta1), nil
+	case Adam:
+		step, epsilon = step*math.Sqrt(1-r.powers.of[1]), r.adam.Epsilon
+		if s.AMSGrad {
+			v = r.vmax
+		}
+	}
+	s.scales = InverseRoots(s.scales, v, epsilon)
+	return step, s.scales
+}
+
+// State names what a checkpoint saves.
+func (s *Stepper) State() map[string]any { return s.Rule().State() }
+
+// InverseRoots returns 1/(√v + epsilon), in dst unless that is nil.
+func InverseRoots(dst, v []float64, epsilon float64) []float64 {
+	if dst == nil {
+		dst = make([]float64, len(v))
+	}
+	simd.InverseRoots(dst, v, epsilon)
+	return dst
+}

@@ -1,0 +1,63 @@
+package steps
+
+import (
+	"math"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/lazy"
+)
+
+// free is the rule for any objective. A coordinate's rate is the distance over
+// which its typical gradient would use up the typical loss, as in Polyak's step.
+// From a start of zeros, rescaling a parameter or the loss thus changes nothing.
+type free struct {
+	adaptive
+	sums   []float64 // for each coordinate, side by side: Σ f and Σ |g| over its visits
+	lowest float64   // the least loss so far
+	size   float64   // the root mean square of the start
+}
+
+// NewFree returns an engine that needs no tuning, and whose steps cost time in
+// proportion to the support.
+func NewFree(terms Terms, start []float64, average bool) loop.Engine {
+	m := &free{adaptive: newAdaptive(terms.Penalty, start), lowest: math.MaxFloat64, sums: make([]float64, 2*len(start))}
+	for _, x := range start {
+		m.size += x * x
+	}
+	m.size = math.Sqrt(m.size / float64(len(start)))
+	return newSparse(terms, m, lazy.New(start, 0, 0, average), len(start))
+}
+
+func (m *free) move(theta, grad []float64, support []int, eta, loss float64) []float64 {
+	const warmUp = 10 // visits
+	m.steps++
+	// The loss may hold a large constant, which no step can use up.
+	m.lowest = min(m.lowest, loss)
+	excess := min(math.Abs(loss), loss-m.lowest) + 1e-4*math.Abs(loss) + 1e-30
+
+	// A random start lies near a saddle, where gradients are small for another
+	// reason than that the optimum is far. So its size limits the rate.
+	limit, share := math.MaxFloat64, 1/math.Sqrt(float64(len(support)))
+	if m.size > 0 {
+		var squares float64
+		for _, j := range support {
+			squares += theta[j] * theta[j]
+		}
+		limit = 2 * max(m.size, math.Sqrt(squares)*share)
+	}
+	for _, j := range support {
+		sums, rate := m.sums[2*j:][:2], 0.0
+		if grad[j] != 0 {
+			sums[0], sums[1] = sums[0]+excess, sums[1]+math.Abs(grad[j])
+		}
+		if sums[1] > 0 {
+			rate = smaller(limit, share*sums[0]/sums[1]*smaller(1, (m.memory[2*j]+1)*(1.0/warmUp)))
+		}
+		theta[j] = m.step(j, theta[j], grad[j], rate, eta)
+	}
+	return nil
+}
+
+func (m *free) state() loop.State {
+	return loop.State{"adaptive": m.adaptive.state(), "sums": m.sums, "lowest": &m.lowest, "size": &m.size}
+}

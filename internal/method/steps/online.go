@@ -1,0 +1,138 @@
+package steps
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/lazy"
+	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/loss"
+)
+
+// online is the one-pass rule for linear models. Like the normalised gradient of
+// Ross, Mineiro and Langford (2013), it steps as if the columns were standardised,
+// while θ stays in the data's units. It also centres them, and follows the
+// location and scale of a regression's target.
+type online struct {
+	adaptive
+	columns
+	p          *linear.Problem
+	vector     *lazy.Vector // the engine's
+	average    bool
+	regression bool
+	warm       bool    // the start is a fitted model, which early steps must not spoil
+	entries    float64 // Σ over the rows of the columns visited
+
+	early []float64 // the intercepts that suit the first few rows
+	// The target's scale is the geometric mean of its changes from row to row.
+	lastY, logs, changes float64
+}
+
+// NewOnline returns an engine that needs no tuning and one pass, for the rows
+// that p has at each call.
+func NewOnline(p *linear.Problem, classify bool, start []float64, average bool) loop.Engine {
+	terms := LinearTerms(p)
+	m := &online{adaptive: newAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
+		vector: lazy.New(start, 0, 0, average), average: average,
+		regression: !classify, warm: slices.ContainsFunc(start, func(x float64) bool { return x != 0 })}
+	addGradient := terms.AddGradient
+	terms.Support, terms.AddGradient = m.support, func(grad, theta []float64, rows []int, key uint64) float64 {
+		m.adjust(theta, rows)
+		return addGradient(grad, theta, rows, key)
+	}
+	return newSparse(terms, m, m.vector, len(start))
+}
+
+func (m *online) support(dst []int, i int) []int {
+	m.addRow(&m.p.X, i)
+	m.entries += float64(len(m.visited) + 1)
+	return appendParameters(dst, m.p, m.visited)
+}
+
+// adjust fits θ to what the rows have shown of the data's scales. What was learned
+// of a column whose spread has leapt shrinks as much, or it would swamp the rest.
+func (m *online) adjust(theta []float64, rows []int) {
+	first, outputs := m.p.First(), m.p.Outputs
+	for _, w := range m.widened {
+		for k := range outputs {
+			j := first + w.column*outputs + k
+			change := (w.ratio - 1) * (theta[j] - m.start[j])
+			theta[j] += change
+			theta[k] -= change * w.centre
+			m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]) // before this step is averaged
+			if m.average {
+				change = (w.ratio - 1) * (m.vector.Average(j) - m.start[j])
+				m.vector.ShiftAverage(j, change)
+				m.vector.ShiftAverage(k, -change*w.centre)
+			}
+		}
+	}
+	m.widened = m.widened[:0]
+	for _, i := range rows {
+		if m.regression && m.p.Weight(i) > 0 {
+			m.followTarget(theta, m.p.Y[i], entry(m.p.Offset, i))
+		}
+	}
+}
+
+const earlyRows = 15
+
+// followTarget notes the scale of y and, over the first rows, puts the intercept
+// at the median of those that would fit them.
+func (m *online) followTarget(theta []float64, y, offset float64) {
+	var best float64
+	if _, counts := m.p.Loss.(loss.Poisson); counts {
+		best = math.Log(y+0.5) - offset
+	} else if m.p.Loss.Value(y, y) == 0 {
+		if best = y - offset; len(m.early) > 0 && best != m.lastY {
+			m.logs += math.Log(math.Abs(best - m.lastY))
+			m.changes++
+		}
+		m.lastY = best
+	}
+	if len(m.early) < earlyRows {
+		m.early = append(m.early, best)
+		if m.p.Intercept && !m.warm {
+			slices.Sort(m.early)
+			median := m.early[len(m.early)/2]
+			theta[0], m.start[0] = theta[0]+median-m.start[0], median
+		}
+	}
+}
+
+func (m *online) move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+	m.steps++
+	warmUp := 50.0
+	if m.warm {
+		warmUp = 2000
+	}
+	// The rate is in the units of the linear predictor, shared among a row's entries.
+	rate := 1.25 * m.steps / (m.steps + warmUp) * math.Sqrt(m.rows/m.entries)
+	if m.regression && len(m.early) < earlyRows/2 {
+		rate = 0 // one outlier could still set the scale
+	} else if m.changes > 0 {
+		rate *= math.Exp(m.logs / m.changes)
+	}
+	first, outputs := m.p.First(), m.p.Outputs
+	for k := range first {
+		theta[k] += m.step(k, m.start[k], grad[k], rate, eta) - m.start[k]
+	}
+	for _, j := range support[first:] {
+		column, k := j-first, 0
+		if outputs > 1 {
+			column, k = column/outputs, column%outputs
+		}
+		if centre, spread := m.centre[column], m.spread[column]; spread > 0 {
+			old := theta[j]
+			theta[j] = m.step(j, old, grad[j]-centre*grad[k], rate/spread, eta)
+			theta[k] -= centre * (theta[j] - old)
+		}
+	}
+	return nil
+}
+
+func (m *online) state() loop.State {
+	return loop.State{"adaptive": m.adaptive.state(), "columns": m.columns.state(), "warm": &m.warm, "entries": &m.entries,
+		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes}
+}

@@ -1,0 +1,89 @@
+package steps
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/lazy"
+	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/internal/objective"
+	"github.com/sgd/sgd/loss"
+)
+
+// saga notes each row's slopes whenever it is in a batch.
+type saga struct {
+	reduced
+	slopes
+	bound func(z, y float64) float64
+	noted []float64 // each row's slopes
+
+	// Of the latest batch: its size, its largest curvature, and Σ (slope − noted)².
+	batch              int
+	curvature, changes float64
+}
+
+// NewSAGA is NewSVRG for a problem whose terms are those of a linear model.
+func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, automatic, average bool) (loop.Engine, error) {
+	terms := LinearTerms(model)
+	terms.Penalty = p.Penalty
+	step, start, err := newReduced(p, &terms, start, automatic)
+	if err != nil {
+		return nil, err
+	}
+	m := &saga{reduced: step, slopes: newSlopes(model), bound: curvatureBound(model), noted: make([]float64, p.Rows*model.Outputs)}
+	terms.AddGradient, terms.prepare = m.addChange, func(b *loop.Batches, k int) error {
+		return cmp.Or(m.slopes.prepare(b, k), m.reduced.prepare(b, k))
+	}
+	return newSparse(terms, m, lazy.New(start, 0, 0, average), p.Dim), nil
+}
+
+func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float64) {
+	m.batch, m.curvature, m.changes = len(rows), 0, 0
+	for _, i := range rows {
+		if m.predict(theta, i); m.automatic && m.p.Weight(i) > 0 {
+			m.curvature = larger(m.curvature, m.p.Weight(i)*m.bound(m.z[0], m.p.Y[i]))
+		}
+		sum += m.differentiate(m.z, i)
+		noted := m.noted[i*len(m.z):]
+		for k, slope := range m.z {
+			m.z[k], noted[k] = slope-noted[k], slope
+			m.changes += m.z[k] * m.z[k]
+		}
+		m.addTo(grad, i)
+	}
+	return sum
+}
+
+// curvatureBound returns a bound on the loss's curvature between a prediction z and a good one.
+func curvatureBound(p *linear.Problem) func(z, y float64) float64 {
+	switch p.Loss.(type) {
+	case loss.Logistic:
+		bound := 0.25 * float64(min(p.Outputs, 2))
+		return func(_, _ float64) float64 { return bound }
+	case loss.Poisson:
+		return func(z, y float64) float64 { return max(math.Exp(z), y) }
+	}
+	return func(z, y float64) float64 {
+		return max(p.Loss.Curvature(z, y), p.Loss.Curvature(y, y), p.Loss.Curvature(0, 1))
+	}
+}
+
+// move measures L by how much the rows stretch the changes in their slopes.
+func (m *saga) move(theta, grad []float64, support []int, eta, loss float64) []float64 {
+	if m.changes > 1e-200 {
+		var squares float64
+		for _, j := range support {
+			squares += grad[j] * grad[j]
+		}
+		m.adapt(m.curvature*squares*float64(m.batch)/m.changes, 1.0/3, m.batch)
+	}
+	m.reduced.move(theta, grad, support, eta, loss)
+	mean, share := m.mean, float64(m.batch)/m.rows
+	for _, j := range support {
+		mean[j] += share * grad[j]
+	}
+	return nil
+}
+
+func (m *saga) state() loop.State { return loop.State{"step": m.reduced.state(), "noted": m.noted} }

@@ -1,0 +1,97 @@
+package steps
+
+import (
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/model/linear"
+)
+
+// lossEvery returns how many rows share one loss. A loss takes longer than the rest
+// of a row's step, and is only reported, so a sample serves for a long stretch.
+func lossEvery(b *loop.Batches) int { return min(len(b.Rows)/32, 128) | 1 }
+
+// slopes finds ∂fᵢ/∂z for single rows of a linear problem.
+type slopes struct {
+	p            *linear.Problem
+	z            []float64
+	every, skips int
+	latest       float64
+}
+
+func newSlopes(p *linear.Problem) slopes { return slopes{p: p, z: make([]float64, p.Outputs)} }
+
+// prepare is Terms.prepare.
+func (s *slopes) prepare(b *loop.Batches, k int) error {
+	if k == 0 {
+		s.every, s.skips = lossEvery(b), 0
+	}
+	prefetch(s.p, b.Rows, k*b.Size)
+	return nil
+}
+
+// predict sets z to row i's linear predictors.
+func (s *slopes) predict(theta []float64, i int) {
+	first := s.p.First()
+	for k := range s.z {
+		if s.z[k] = entry(s.p.Offset, i); first > 0 {
+			s.z[k] += theta[k]
+		}
+	}
+	linear.AddRowProduct(s.z, &s.p.X, i, theta[first:])
+}
+
+// differentiate replaces row i's linear predictors with its slopes, and returns the loss of a recent row.
+func (s *slopes) differentiate(z []float64, i int) (loss float64) {
+	if s.skips--; s.skips < 0 || len(z) > 1 {
+		s.skips, s.latest = s.every-1, s.p.Slopes(z, i)
+	} else if weight := s.p.Weight(i); weight > 0 {
+		z[0] = weight * s.p.Loss.Slope(z[0], s.p.Y[i])
+	} else {
+		z[0] = 0
+	}
+	return s.latest
+}
+
+// addTo adds the gradient of row i whose slopes are in z.
+func (s *slopes) addTo(grad []float64, i int) {
+	first := s.p.First()
+	for k := range first {
+		grad[k] += s.z[k]
+	}
+	linear.AddRowOuter(grad[first:], &s.p.X, i, s.z)
+}
+
+// addGradient is Terms.AddGradient, with an estimate of the loss.
+func (s *slopes) addGradient(grad, theta []float64, rows []int, _ uint64) (loss float64) {
+	if len(rows) >= smallBatch {
+		return s.p.AddBatchGradient(grad, theta, rows)
+	}
+	for _, i := range rows {
+		s.predict(theta, i)
+		loss += s.differentiate(s.z, i)
+		s.addTo(grad, i)
+	}
+	return loss
+}
+
+// smallBatch is the fewest rows that repay doing them all at once.
+const smallBatch = 8
+
+// prefetch starts loading a row that comes a little after rows[k].
+func prefetch(p *linear.Problem, rows []int, k int) {
+	const ahead, cachedRows = 5, 2000
+	if k+2*ahead >= len(rows) || p.X.Rows < cachedRows {
+		return
+	}
+	i := rows[k+ahead]
+	simd.Prefetch(p.Y[i : i+1])
+	if p.X.Sparse == nil {
+		simd.Prefetch(p.X.Row(i))
+		return
+	}
+	starts, _, _ := p.X.Sparse.Raw()
+	simd.Prefetch(starts[rows[k+2*ahead]:][:2])
+	index, x := p.X.Sparse.Row(i)
+	simd.Prefetch(index)
+	simd.Prefetch(x)
+}

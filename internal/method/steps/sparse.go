@@ -1,0 +1,162 @@
+package steps
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/lazy"
+	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/objective"
+)
+
+// A mover is the part of a sparse step that changes the batch's own coordinates.
+type mover interface {
+	// move steps theta on the support, given the batch's mean gradient and loss.
+	// It may return new factors on L1, as lazy.Vector.Scatter takes them.
+	move(theta, grad []float64, support []int, eta, loss float64) (weight []float64)
+	state() loop.State
+}
+
+// sparse is an engine whose steps cost time in proportion to the batch's support.
+type sparse struct {
+	terms  Terms
+	mover  mover
+	vector *lazy.Vector
+
+	theta, grad []float64 // up to date on the support alone; grad is zero elsewhere
+	support     support
+	credit      int // coordinates to visit before grad is next searched for strays
+}
+
+// NewSparse returns an engine that equals the dense one to rounding, or nil if
+// coordinates outside the support would not move in a way that it can sum up.
+func NewSparse(terms Terms, spec rule.Spec, start []float64, average bool) loop.Engine {
+	penalty := terms.Penalty
+	for j := range penalty.Lower {
+		if terms.penalises(j) && clip(&penalty, j, 0) != 0 {
+			return nil // shrinking would leave the box
+		}
+	}
+	switch {
+	case penalty.Project != nil:
+	case spec.Kind == rule.Plain:
+		if vector := lazy.NewWeighted(start, penalty.L1, penalty.L2, average); vector != nil {
+			return newSparse(terms, &plain{penalty}, vector, len(start))
+		}
+	case spec.Kind == rule.Adaptive && spec.Beta2 == 1 && penalty.L2 == nil:
+		m := &adaGrad{penalty, spec, make([]float64, len(start)), slices.Clone(penalty.L1)}
+		for j := range m.weight {
+			m.weight[j] /= spec.Epsilon
+		}
+		return newSparse(terms, m, lazy.NewWeighted(start, m.weight, nil, average), len(start))
+	}
+	return nil
+}
+
+func newSparse(terms Terms, m mover, vector *lazy.Vector, dim int) *sparse {
+	return &sparse{terms: terms, mover: m, vector: vector,
+		theta: make([]float64, dim), grad: make([]float64, dim), support: newSupport(&terms, dim)}
+}
+
+func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
+	for k := range b.Len() {
+		if e.terms.prepare != nil {
+			if err := e.terms.prepare(b, k); err != nil {
+				return 0, err
+			}
+		}
+		rows := b.Batch(k)
+		if err := e.support.find(&e.terms, rows); err != nil {
+			return 0, err
+		}
+		support, share := e.support.list, 1/float64(len(rows))
+		e.vector.Gather(e.theta, support)
+		for at := 0; at < len(support) && e.terms.Penalty.Lower != nil; at++ { // rounding may have crossed a bound
+			e.theta[support[at]] = clip(&e.terms.Penalty, support[at], e.theta[support[at]])
+		}
+		sum := e.terms.AddGradient(e.grad, e.theta, rows, loop.Key(e.terms.Seed, b.T+k))
+		if loss += sum; len(rows) > 1 {
+			for _, j := range support {
+				e.grad[j] *= share
+			}
+		}
+		weight := e.mover.move(e.theta, e.grad, support, b.Eta[k], sum*share)
+		e.vector.Tick(b.Eta[k], entry(b.Mix, k))
+		e.vector.Scatter(e.theta, weight, support)
+		if err := e.clearGradient(); err != nil {
+			return 0, err
+		}
+	}
+	return loss / float64(len(b.Rows)), nil
+}
+
+// clearGradient also checks that the objective kept to its support: after the
+// first step, and then whenever that adds little to the work done.
+func (e *sparse) clearGradient() error {
+	for _, j := range e.support.list {
+		e.grad[j] = 0
+	}
+	if e.credit -= len(e.support.list) + 1; e.credit < 0 {
+		e.credit = 8 * len(e.grad)
+		if j := slices.IndexFunc(e.grad, func(g float64) bool { return g != 0 }); j >= 0 {
+			return fmt.Errorf("sgd: the gradient of a term has parameter %d, which its Support leaves out", j)
+		}
+	}
+	return nil
+}
+
+func (e *sparse) Read(theta, average []float64) {
+	e.vector.Read(theta, average)
+	for j := range e.terms.Penalty.Lower {
+		if theta[j] = clip(&e.terms.Penalty, j, theta[j]); average != nil {
+			average[j] = clip(&e.terms.Penalty, j, average[j])
+		}
+	}
+}
+
+func (e *sparse) State() loop.State {
+	return loop.State{"vector": e.vector.State(), "rule": e.mover.state()}
+}
+
+// plain is θ ← soft(θ − η·(g + L2·θ), η·L1).
+type plain struct{ objective.Penalty }
+
+func (m *plain) move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+	for _, j := range support {
+		x := theta[j] - eta*(grad[j]+entry(m.L2, j)*theta[j])
+		if m.L1 != nil {
+			x = objective.Shrink(x, eta*m.L1[j])
+		}
+		theta[j] = clip(&m.Penalty, j, x)
+	}
+	return nil
+}
+
+func (*plain) state() loop.State { return loop.State{} }
+
+// adaGrad is the same with the step η/(√Σg² + ε), and no L2. Outside the support
+// that step is a fixed multiple of η.
+type adaGrad struct {
+	objective.Penalty
+	spec            rule.Spec
+	squares, weight []float64
+}
+
+func (m *adaGrad) move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+	for _, j := range support {
+		g := grad[j]
+		m.squares[j] += m.spec.Gain * g * g
+		factor := 1 / (math.Sqrt(m.squares[j]) + m.spec.Epsilon)
+		x := theta[j] - eta*factor*g
+		if m.L1 != nil {
+			m.weight[j] = factor * m.L1[j]
+			x = objective.Shrink(x, eta*m.weight[j])
+		}
+		theta[j] = clip(&m.Penalty, j, x)
+	}
+	return m.weight
+}
+
+func (m *adaGrad) state() loop.State { return loop.State{"squares": m.squares} }

@@ -1,0 +1,133 @@
+package gp
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/parallel"
+)
+
+// An Estimate is the field at some θ. The rest is zero unless the design is Vecchia
+// or Exact: a sum over subsets is no likelihood of the data.
+type Estimate struct {
+	Field
+	LogLikelihood  float64
+	BetaCovariance *mat.SymDense
+	StdErr         map[string]float64
+}
+
+// Estimate returns the field at θ. If ctx ends first, it returns no more than that.
+func (p *Problem) Estimate(ctx context.Context, pool *parallel.Pool, theta []float64) (Estimate, error) {
+	theta = p.canonical(theta)
+	k := p.kernel(theta)
+	if k == nil {
+		return Estimate{}, fmt.Errorf("sgd: θ = %.3g is no covariance", theta)
+	}
+	est := Estimate{Field: k.Field}
+	est.Beta = p.mean.beta(theta)
+	held := make([]bool, len(theta))
+	for a, q := range p.free {
+		i := p.mean.columns + a
+		low, high := q.limits()
+		held[i] = theta[i] < low+1e-9 || theta[i] > high-1e-9
+		switch {
+		case q.kind == nugget && q.value(theta[i]) < leastNugget*k.variance()/1e6:
+			est.Nugget, held[i] = 0, true
+		case q.kind == smoothness && held[i]:
+			*q.in(&est.Field) = min(*q.in(&est.Field), kinds[smoothness].high)
+		}
+	}
+	if p.Design != Vecchia && p.Design != Exact {
+		return est, nil
+	}
+	e, err := p.evaluate(ctx, pool, theta, nil, p.Dim() > 0)
+	if err != nil || !e.finite() {
+		return est, nil
+	}
+	est.LogLikelihood = -e.loss * p.sitesPerTerm()
+	if p.Dim() == 0 {
+		return est, nil
+	}
+	toField, _ := p.jacobians(theta)
+	spread := congruent(toField, invert(mat.NewSymDense(p.Dim(), e.information), held), 1/p.sitesPerTerm())
+	est.StdErr = make(map[string]float64)
+	for i, name := range p.names() {
+		if !held[i] {
+			est.StdErr[name] = math.Sqrt(spread.At(i, i))
+		}
+	}
+	if c := p.mean.columns; c > 0 {
+		est.BetaCovariance = mat.NewSymDense(c, nil)
+		est.BetaCovariance.CopySym(spread)
+	}
+	return est, nil
+}
+
+// Gradient returns the names of a field's parameters, and the exact log-likelihood's
+// gradient and Fisher information in them.
+func Gradient(ctx context.Context, f Field, data Data) ([]string, []float64, *mat.SymDense, error) {
+	spec := Spec{Terms: make([]covariance.Matern, len(f.Terms)), Design: Exact, start: &f}
+	for t, term := range f.Terms {
+		if term.Ratio != 1 {
+			spec.Terms[t].Anisotropy = new(covariance.Anisotropy)
+		}
+	}
+	p, err := NewProblem(ctx, nil, spec, data)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	theta := p.start
+	e, err := p.evaluate(ctx, nil, theta, nil, true)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if !e.finite() {
+		return nil, nil, nil, errOverflow
+	}
+	_, toTheta := p.jacobians(theta)
+	gradient := multiply(toTheta.T(), e.grad)
+	for i := range gradient {
+		gradient[i] *= -p.sitesPerTerm()
+	}
+	return p.names(), gradient, congruent(toTheta.T(), mat.NewSymDense(p.Dim(), e.information), p.sitesPerTerm()), nil
+}
+
+func (p *Problem) names() (names []string) {
+	for j := range p.mean.columns {
+		names = append(names, fmt.Sprintf("Beta[%d]", j))
+	}
+	for _, q := range p.free {
+		names = append(names, q.name())
+	}
+	return names
+}
+
+// jacobians returns the derivative of the field's parameters in an evaluation's, and its inverse.
+func (p *Problem) jacobians(theta []float64) (toField, toTheta *mat.Dense) {
+	toField, toTheta = mat.NewDense(p.Dim(), p.Dim(), nil), mat.NewDense(p.Dim(), p.Dim(), nil)
+	if p.mean.columns > 0 {
+		toField.Copy(p.mean.toBeta)
+		toTheta.Copy(p.mean.toTheta)
+	}
+	for a, q := range p.free {
+		i, slope := p.mean.columns+a, q.unit
+		if q.kind != angle && q.kind != nugget {
+			slope = q.value(theta[i])
+		}
+		toField.Set(i, i, slope)
+		toTheta.Set(i, i, 1/slope)
+	}
+	return toField, toTheta
+}
+
+// congruent returns c·A·M·Aᵀ.
+func congruent(a mat.Matrix, m *mat.SymDense, c float64) *mat.SymDense {
+	var product mat.Dense
+	product.Product(a, m, a.T())
+	product.Scale(c, &product)
+	return mat.NewSymDense(m.SymmetricDim(), product.RawMatrix().Data)
+}

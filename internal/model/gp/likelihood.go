@@ -1,0 +1,128 @@
+package gp
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/parallel"
+)
+
+// An evaluation is a weighted sum of terms, with its gradient and its Fisher information
+// if they are not nil. The derivatives are in θ, except that the nugget has no
+// logarithm: it may be zero.
+type evaluation struct {
+	theta       []float64
+	loss        float64
+	grad        []float64
+	information []float64 // by rows
+}
+
+func (p *Problem) newEvaluation(theta []float64, derivatives bool) *evaluation {
+	e := &evaluation{theta: theta}
+	if derivatives {
+		e.grad, e.information = make([]float64, p.Dim()), make([]float64, p.Dim()*p.Dim())
+	}
+	return e
+}
+
+// A sample is a list of terms, and a weight for each four. Nil means all terms.
+type sample struct {
+	terms   []int
+	weights []float64
+}
+
+// sample draws about size terms, whose weighted sum estimates the sum of all.
+// Vecchia's first terms are few, but tell the most about the range and the mean,
+// so each doubling of the rank gets a share of its own.
+func (p *Problem) sample(size int, key uint64) *sample {
+	n := p.Size()
+	if 2*size > n {
+		return nil
+	}
+	random, s := rand.New(rand.NewPCG(key, 0)), new(sample)
+	for start, stride := 0, 0; start+4 <= n; start += 4 * stride {
+		stride = n / size
+		if p.Design == Vecchia {
+			stride = min(stride, 1+8*start/size)
+		}
+		stride = min(stride, (n-start)/4)
+		for lane := range 4 {
+			s.terms = append(s.terms, start+lane*stride+random.IntN(stride))
+		}
+		s.weights = append(s.weights, float64(stride))
+	}
+	return s
+}
+
+// evaluate sums a sample's terms, to the same bits for any pool.
+func (p *Problem) evaluate(ctx context.Context, pool *parallel.Pool, theta []float64, s *sample, derivatives bool) (*evaluation, error) {
+	if last := p.last.Load(); s == nil && last != nil && slices.Equal(last.theta, theta) {
+		return last, nil
+	}
+	total, k := p.newEvaluation(slices.Clone(theta), derivatives), p.kernel(theta)
+	if k == nil {
+		total.loss = math.NaN()
+		return total, nil
+	}
+	n := p.Size()
+	if s != nil {
+		n = len(s.terms)
+	}
+	var parts [maxChunks]*evaluation
+	inChunks(pool, n, func(chunk, start, end int) {
+		scorer := p.scorer()
+		defer p.scorers.Put(scorer)
+		parts[chunk] = p.newEvaluation(nil, derivatives)
+		for i := start; i < end && ctx.Err() == nil; i += 4 {
+			terms, weight := []int{i, i + 1, i + 2, i + 3}[:min(4, end-i)], 1.0
+			if s != nil {
+				terms, weight = s.terms[i:i+4], s.weights[i/4]
+			}
+			scorer.add(ctx, parts[chunk], k, terms, weight, 0)
+		}
+	})
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		if part != nil {
+			total.loss += part.loss
+			floats.Add(total.grad, part.grad)
+			floats.Add(total.information, part.information)
+		}
+	}
+	if s == nil && derivatives {
+		p.last.Store(total)
+	}
+	return total, nil
+}
+
+// AddGradient adds the gradients of some terms to grad, unless it is nil, and returns
+// the sum of their losses. The key draws random subsets.
+func (p *Problem) AddGradient(grad, theta []float64, terms []int, key uint64) float64 {
+	k := p.kernel(theta)
+	if k == nil {
+		return math.NaN()
+	}
+	s := p.scorer()
+	defer p.scorers.Put(s)
+	var sum evaluation
+	if grad != nil {
+		sum.grad = s.grad
+		clear(sum.grad)
+	}
+	for four := range slices.Chunk(terms, 4) {
+		s.add(context.Background(), &sum, k, four, 1, key)
+	}
+	if grad != nil {
+		if i := p.find(nugget, 0); i >= 0 {
+			sum.grad[i] *= math.Exp(theta[i])
+		}
+		floats.Add(grad, sum.grad)
+	}
+	return sum.loss
+}

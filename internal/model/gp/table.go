@@ -1,0 +1,85 @@
+package gp
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// A table holds a Matérn correlation r as piecewise polynomials in h², to about
+// 1e-14, so that every smoothness costs the same: less than a root and an exp.
+// It is filled from the top down, as far as it is used.
+type table struct {
+	common     simd.Pieces // r and ∂r/∂log φ
+	rare       simd.Pieces // ∂r/∂log ν and (∂r/∂log φ)/h²
+	smoothness float64
+	filled     atomic.Int32 // the first piece that is ready, besides piece 0
+	filling    sync.Mutex
+}
+
+var exponential = sync.OnceValue(func() *table { return newTable(0.5) })
+
+// tableFor returns the table of a term.
+func tableFor(term covariance.Function) *table {
+	if term.Smoothness == 0.5 {
+		return exponential()
+	}
+	return newTable(term.Smoothness)
+}
+
+func newTable(smoothness float64) *table {
+	t := &table{smoothness: smoothness}
+	t.common.Set(0, [8]float64{1}, [8]float64{})
+	t.filled.Store(int32(len(t.common) - 1))
+	return t
+}
+
+// cover makes the table ready for 0 and for every h² from least up.
+func (t *table) cover(least float64) {
+	first := int32(max(simd.PieceOf(least), 1))
+	if first >= t.filled.Load() {
+		return
+	}
+	t.filling.Lock()
+	defer t.filling.Unlock()
+	for i := t.filled.Load() - 1; i >= first; i-- {
+		t.fill(int(i))
+		t.filled.Store(i)
+	}
+}
+
+// fill interpolates the functions on piece i at Chebyshev's nodes.
+func (t *table) fill(i int) {
+	const negligible = 1e-20 // zeros in its place keep subnormal numbers out of the factors
+	var nodes, r, byRange, bySmoothness, overSquare [8]float64
+	for j := range nodes {
+		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(nodes))) / 16
+		square := simd.PiecePoint(i, nodes[j])
+		if r[j], byRange[j], bySmoothness[j] = covariance.Correlation(t.smoothness, math.Sqrt(square)); r[0] < negligible {
+			return
+		}
+		bySmoothness[j] *= t.smoothness
+		overSquare[j] = byRange[j] / square
+	}
+	t.common.Set(i, interpolate(nodes, r), interpolate(nodes, byRange))
+	t.rare.Set(i, interpolate(nodes, bySmoothness), interpolate(nodes, overSquare))
+}
+
+// interpolate returns the coefficients of the polynomial with the values c at the nodes:
+// divided differences, and then Newton's form multiplied out (Björck and Pereyra, 1970).
+func interpolate(nodes, c [8]float64) [8]float64 {
+	for k := 1; k < len(c); k++ {
+		for j := len(c) - 1; j >= k; j-- {
+			c[j] = (c[j] - c[j-1]) / (nodes[j] - nodes[j-k])
+		}
+	}
+	for k := len(c) - 2; k >= 0; k-- {
+		for j := k; j < len(c)-1; j++ {
+			c[j] -= nodes[k] * c[j+1]
+		}
+	}
+	return c
+}

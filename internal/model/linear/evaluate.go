@@ -1,0 +1,171 @@
+package linear
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/loss"
+)
+
+// evaluate fills value, slope and curvature for the predictors z and the targets y.
+func evaluate(l loss.Loss, value, slope, curvature, z, y []float64) {
+	if l, ok := l.(loss.Vectorized); ok {
+		l.Evaluate(value, slope, curvature, z, y)
+		return
+	}
+	for i, z := range z {
+		value[i], slope[i], curvature[i] = l.Value(z, y[i]), l.Slope(z, y[i]), l.Curvature(z, y[i])
+	}
+}
+
+// evaluateSoftmax is evaluate for rows of several outputs and their classes. In
+// place of the curvature it gives the probabilities p, as the Hessian is diag(p) − ppᵀ.
+func evaluateSoftmax(value, slope, p, z, classes []float64) {
+	outputs := len(z) / len(classes)
+	for r := range classes {
+		z := z[r*outputs:][:outputs]
+		top := slices.Max(z)
+		for k, z := range z {
+			slope[r*outputs+k] = z - top
+		}
+	}
+	simd.Exp(p, slope)
+	clear(value)
+	for r, class := range classes {
+		p, slope := p[r*outputs:][:outputs], slope[r*outputs:][:outputs]
+		own, rest := p[int(class)], 0.0
+		p[int(class)] = 0
+		for _, e := range p {
+			rest += e
+		}
+		value[r*outputs] = math.Log(own+rest) - slope[int(class)]
+		scale := 1 / (own + rest)
+		for k := range p {
+			p[k] *= scale
+			slope[k] = p[k]
+		}
+		p[int(class)], slope[int(class)] = own*scale, -rest*scale // p − 1 would cancel
+	}
+}
+
+// targets returns what each output of the rows lo ≤ i < hi is compared with.
+func (p *Problem) targets(b block) []float64 {
+	if p.Outputs == 1 || p.Softmax() {
+		return p.Y[b.lo:b.hi]
+	}
+	y := b.y[:0]
+	for i := b.lo; i < b.hi; i++ {
+		for k := range p.Outputs {
+			y = append(y, p.target(i, k))
+		}
+	}
+	return y
+}
+
+// losses fills b.value, b.slope and curvature for the block's predictors z, without the weights.
+func (p *Problem) losses(b block, curvature, z []float64) {
+	if p.Softmax() {
+		evaluateSoftmax(b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
+	} else {
+		evaluate(p.Loss, b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
+	}
+}
+
+// weigh multiplies the block's values in x by their rows' weights. A row of
+// no weight counts for nothing, even if its loss is infinite.
+func (p *Problem) weigh(b block, x []float64) []float64 {
+	x = x[:(b.hi-b.lo)*p.Outputs]
+	if p.Weights == nil {
+		return x
+	}
+	for k := range p.Outputs {
+		for r, w := range p.Weights[b.lo:b.hi] {
+			if x[r*p.Outputs+k] *= w * p.WeightScale; w == 0 {
+				x[r*p.Outputs+k] = 0
+			}
+		}
+	}
+	return x
+}
+
+// penalty returns J(θ).
+func (s *shard) penalty(theta []float64) float64 {
+	w, j := theta[s.Outputs:], 0.0
+	if s.L2 > 0 {
+		j = s.L2 / 2 * simd.Dot(w, w)
+	}
+	if s.L1 > 0 {
+		for _, w := range w {
+			j += s.L1 * math.Abs(w)
+		}
+	}
+	return j
+}
+
+// A point is θ with all that one pass learns about it. A kinked loss is smoothed.
+type point struct {
+	theta     []float64
+	z         []float64 // for each row and output
+	curvature []float64 // likewise, with the weights
+	grad      []float64 // of all but the L1 penalty
+	value     float64   // with the penalties
+	exact     float64   // F: the value without smoothing
+	slope     float64   // the typical size of the rows' slopes
+	excess    float64   // the part of the duality gap that smoothing causes
+}
+
+func (s *Solver) newPoint() *point {
+	return &point{
+		theta: make([]float64, s.dim()), grad: make([]float64, s.dim(), s.dim()+4),
+		z: make([]float64, len(s.Y)*s.Outputs), curvature: make([]float64, len(s.Y)*s.Outputs),
+	}
+}
+
+// evaluate fills in the point from its θ.
+func (s *Solver) evaluate(at *point) error {
+	outputs, dim := s.Outputs, s.dim()
+	sums, coef := at.grad[:dim+4], at.theta[outputs:]
+	if !slices.ContainsFunc(coef, func(w float64) bool { return w != 0 }) {
+		coef = nil
+	}
+	err := s.pass(sums, func(sum []float64, b block) {
+		rows, z, curvature := s.rowsOf(b), b.of(at.z, outputs), b.of(at.curvature, outputs)
+		b.multiply(z, &s.X, rows, at.theta[:outputs], coef)
+		if s.Offset != nil {
+			simd.Axpy(1, s.Offset[b.lo:b.hi], z)
+		}
+		exact, excess := s.smoothLosses(b, curvature, z)
+		s.damp(b, curvature)
+		s.weigh(b, curvature)
+		slope := s.weigh(b, b.slope)
+		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, slope)
+		sum[dim] += simd.Sum(s.weigh(b, b.value))
+		sum[dim+1] += exact
+		sum[dim+2] += excess
+		sum[dim+3] += simd.Dot(slope, slope)
+	})
+	penalty := s.penalty(at.theta)
+	at.value, at.exact, at.excess, at.slope = sums[dim]+penalty, sums[dim+1]+penalty, sums[dim+2], math.Sqrt(sums[dim+3]*s.size/s.n)
+	if s.kinks == nil {
+		at.exact = at.value
+	}
+	if !s.Intercept {
+		clear(at.grad[:outputs])
+	}
+	simd.Axpy(s.L2, at.theta[outputs:], at.grad[outputs:])
+	return err
+}
+
+// damp gives rows on a straight stretch of the loss some of the curvature that
+// reweighted least squares would, so that Newton's step exists.
+func (s *Solver) damp(b block, curvature []float64) {
+	if s.damping == 0 {
+		return
+	}
+	for at, h := range curvature {
+		if secant := s.damping * b.slope[at] * b.slope[at] / 2; secant > h*b.value[at] && b.value[at] > 0 {
+			curvature[at] = secant / b.value[at]
+		}
+	}
+}

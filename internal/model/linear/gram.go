@@ -1,0 +1,215 @@
+package linear
+
+import (
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// A matrix is square and symmetric, and stored whole by rows.
+type matrix struct {
+	n    int
+	data []float64
+}
+
+func (m matrix) row(i int) []float64 { return m.data[i*m.n:][:m.n] }
+
+// A coupling sets dst to the weights with which the rows join the outputs k and l.
+// With the softmax k > l, and a row's matrix is Σ weight·(eₖ − eₗ)(eₖ − eₗ)ᵀ.
+// Otherwise k = l, and it is diagonal.
+type coupling func(dst []float64, rows []int, k, l int)
+
+// hessian returns the coupling whose Gram matrix is the Hessian of the losses.
+func (s *shard) hessian(curvature []float64) coupling {
+	if s.Softmax() {
+		return s.products(curvature, 1)
+	}
+	return func(dst []float64, rows []int, k, _ int) {
+		for r, i := range rows {
+			dst[r] = curvature[i*s.Outputs+k]
+		}
+	}
+}
+
+// products returns the coupling sign·xₖ·xₗ, for an x that has the rows' weights in it already.
+func (s *shard) products(x []float64, sign float64) coupling {
+	return func(dst []float64, rows []int, k, l int) {
+		for r, i := range rows {
+			dst[r] = sign * x[i*s.Outputs+k] * x[i*s.Outputs+l] / atLeast(s.Weight(i), 1e-300)
+		}
+	}
+}
+
+// pairs returns the outputs that a coupling joins.
+func (s *shard) pairs() (pairs [][2]int) {
+	for k := range s.Outputs {
+		if !s.Softmax() {
+			pairs = append(pairs, [2]int{k, k})
+			continue
+		}
+		for l := range k {
+			pairs = append(pairs, [2]int{k, l})
+		}
+	}
+	return pairs
+}
+
+// gram returns the mean over the rows drawn, or all if d is nil, of x̃x̃ᵀ ⊗ the row's matrix, where x̃ is
+// 1 followed by the centred values of the columns, which must ascend.
+func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
+	pairs, width := s.pairs(), len(columns)+1
+	stride := (width + 7) &^ 7
+	var add gramKernel
+	switch {
+	case s.X.Sparse != nil:
+		add = s.sparseGram(columns, stride)
+	case len(columns) <= thin || s.X.Rows == 0:
+		add = s.thinGram(columns, stride)
+	default:
+		add = s.denseGram(columns, stride)
+	}
+	sums := make([]float64, len(pairs)*width*stride+1)
+	count := len(s.Y)
+	if d != nil {
+		count = len(d.rows)
+	}
+	err := s.sweep(sums, count, 4*s.gramCost(len(columns)), func(sum []float64, b block) {
+		rows := b.span()
+		if d != nil {
+			rows = d.rows[b.lo:b.hi]
+		}
+		b.z = resize(b.z, max(len(pairs), s.Outputs)*blockRows)
+		weights := b.z[:len(pairs)*len(rows)]
+		for at, pair := range pairs {
+			weights := weights[at*len(rows):][:len(rows)]
+			if weight(weights, rows, pair[0], pair[1]); d != nil {
+				simd.Multiply(weights, d.inverse[b.lo:])
+			}
+		}
+		if s.index != nil {
+			rows = pickInto(b.rows, s.index, rows)
+		}
+		add(sum, b.scratch, rows, weights)
+		sum[len(sum)-1] += float64(len(rows))
+	})
+	if len(columns) > 0 {
+		*s.passes += sums[len(sums)-1]
+	}
+	outputs := s.Outputs
+	m := matrix{width * outputs, make([]float64, width*outputs*width*outputs)}
+	for at, pair := range pairs {
+		k, l := pair[0], pair[1]
+		for a := range width {
+			for b := range width {
+				v := sums[(at*width+max(a, b))*stride+min(a, b)]
+				m.row(a*outputs + k)[b*outputs+k] += v
+				if k != l {
+					m.row(a*outputs + l)[b*outputs+l] += v
+					m.row(a*outputs + k)[b*outputs+l] = -v
+					m.row(a*outputs + l)[b*outputs+k] = -v
+				}
+			}
+		}
+	}
+	return m, err
+}
+
+// wholeGram returns gram for all columns, and all rows that have a weight.
+func (s *shard) wholeGram(weight coupling) (matrix, error) { return s.sampleGram(weight, s.size) }
+
+// sampleGram returns gram for all columns, and about that many rows.
+func (s *shard) sampleGram(weight coupling, rows float64) (matrix, error) {
+	var d draw
+	base := 0.0
+	if s.Weights == nil {
+		base = 1
+	}
+	if err := s.draw(&d, rows, 0, s.Weights, base); err != nil {
+		return matrix{}, err
+	}
+	return s.gram(sequence(s.X.Cols), &d, weight)
+}
+
+// A gramKernel adds Σ weight·x̃x̃ᵀ over the rows to the lower triangle of each of a
+// series of matrices. The weights are in a series too, one for each row in each.
+type gramKernel func(sum []float64, w *scratch, rows []int, weights []float64)
+
+// panel is the number of rows of a matrix product that are done in one call.
+const panel = 24
+
+func (s *shard) denseGram(columns []int, stride int) gramKernel {
+	width, centre, ones := len(columns)+1, pick(s.centre, columns), slices.Repeat([]float64{1}, len(columns))
+	return func(sum []float64, w *scratch, rows []int, weights []float64) {
+		w.left, w.right = resize(w.left, len(rows)*stride), resize(w.right, len(rows)*stride)
+		if len(columns) == s.X.Cols {
+			simd.Gather(w.left[1:], stride, s.X.Data, s.X.Stride, rows, len(rows), centre, ones)
+		}
+		for r, i := range rows {
+			x := w.left[r*stride:][:stride]
+			x[0] = 1
+			for a := 0; a < len(columns) && len(columns) < s.X.Cols; a++ {
+				x[1+a] = s.X.Data[i*s.X.Stride+columns[a]] - centre[a]
+			}
+		}
+		for weights := range slices.Chunk(weights, len(rows)) {
+			clear(w.right)
+			for r, weight := range weights {
+				simd.Axpy(weight, w.left[r*stride:][:width], w.right[r*stride:])
+			}
+			for a := 0; a < width; a += panel {
+				simd.Gemm(simd.TransA|simd.Add, min(panel, width-a), min(a+panel, stride), len(rows),
+					w.left[a:], stride, w.right, stride, sum[a*stride:], stride)
+			}
+			sum = sum[width*stride:]
+		}
+	}
+}
+
+// thinGram is denseGram for so few columns that it pays to work down each.
+func (s *shard) thinGram(columns []int, stride int) gramKernel {
+	width := len(columns) + 1
+	return func(sum []float64, w *scratch, rows []int, weights []float64) {
+		n := len(rows)
+		w.left, w.right = resize(w.left, n*len(columns)), resize(w.right, n)
+		for a, j := range columns {
+			x, data, stride, centre := w.left[a*n:][:n], s.X.Data[j:], s.X.Stride, s.centre[j]
+			for r, i := range rows {
+				x[r] = data[i*stride] - centre
+			}
+		}
+		for weights := range slices.Chunk(weights, n) {
+			for a := range width {
+				if copy(w.right, weights); a > 0 {
+					simd.Multiply(w.right, w.left[(a-1)*n:])
+				}
+				sum[a*stride] += simd.Sum(w.right)
+				for b := range a {
+					sum[a*stride+1+b] += simd.Dot(w.right, w.left[b*n:])
+				}
+			}
+			sum = sum[width*stride:]
+		}
+	}
+}
+
+func (s *shard) sparseGram(columns []int, stride int) gramKernel {
+	width, slot := len(columns)+1, make([]int32, s.X.Cols)
+	for a, j := range columns {
+		slot[j] = int32(1 + a)
+	}
+	return func(sum []float64, w *scratch, rows []int, weights []float64) {
+		for r, i := range rows {
+			slots, x := append(w.slots[:0], 0), append(w.left[:0], 1)
+			indices, values := s.X.Sparse.Row(i)
+			for at, j := range indices {
+				if slot[j] > 0 {
+					slots, x = append(slots, slot[j]), append(x, values[at]-s.centre[j])
+				}
+			}
+			for at := 0; at*len(rows) < len(weights); at++ {
+				simd.AddOuterLower(sum[at*width*stride:], stride, weights[at*len(rows)+r], x, slots)
+			}
+			w.slots, w.left = slots, x
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package mlp
+
+import (
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/rule"
+)
+
+// An engine steps with θ and the rule's state in the kernels' own layout. It
+// updates each tile of weights while that tile's gradient is in the cache.
+type engine[T simd.Float] struct {
+	*backprop[T]
+	env     *loop.Env
+	rule    *rule.Rule[T]
+	average []float64 // in float32, the small shares of a long run would be lost
+	mix     float64
+
+	correction, drained []T // for a cluster's local steps
+
+	// live marks the inputs whose weights may have left zero. No rule moves the
+	// rest, which are most of a hashed text's. It is empty if all are live.
+	live []byte
+
+	summed     bool // the gradient is in sum, and not yet to be computed
+	scratch    []scratch[T]
+	updateTile func(t *tile, worker int)
+}
+
+// scratch is one worker's room for a tile.
+type scratch[T simd.Float] struct {
+	grad  [][]T // for each layer, so that the padding stays zero
+	theta []float64
+}
+
+// Engine returns the fused steps of the rule, from start.
+func (p *Problem) Engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.LocalEngine {
+	if p.Float64 {
+		return newEngine[float64](p, env, spec, start, average)
+	}
+	return newEngine[float32](p, env, spec, start, average)
+}
+
+func newEngine[T simd.Float](p *Problem, env *loop.Env, spec rule.Spec, start []float64, average bool) *engine[T] {
+	e := &engine[T]{backprop: newBackprop(p, newLayout[T](p.Net), env.Pool), env: env}
+	pack(e.layers, e.theta, start)
+	e.rule, e.scratch = rule.New[T](spec, e.size), make([]scratch[T], env.Pool.Size())
+	if average {
+		e.average = make([]float64, e.size)
+	}
+	e.live = make([]byte, p.Sizes[0]+1)
+	for i := range e.live {
+		if slices.ContainsFunc(start[i*p.Sizes[1]:][:p.Sizes[1]], func(w float64) bool { return w != 0 }) {
+			e.live[i] = 1
+		}
+	}
+	e.updateTile = func(t *tile, worker int) {
+		s := &e.scratch[worker]
+		if e.summed {
+			e.updateSum(t, s)
+			return
+		}
+		grad := sized(&sized(&s.grad, len(e.layers))[t.layer], t.end-t.start)
+		e.gradient(0, grad, t)
+		e.update(t, grad, s)
+	}
+	return e
+}
+
+// pollWork is how many multiply-adds pass between looks at the context: some 25 ms.
+const pollWork = 1 << 30
+
+func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
+	sparse, work := e.isSparse(&e.problem.x), 0.0
+	if !sparse || e.drained != nil {
+		e.live = nil
+	}
+	for k := range b.Len() {
+		rows := len(b.Batch(k))
+		e.factor, e.summed = 1/float64(rows), sparse || rows > maxRows
+		if e.problem.Dropout > 0 {
+			e.key = loop.Key(e.env.Seed, b.T+k)
+		}
+		for done := 0; done < rows; done += e.count {
+			if work > pollWork {
+				if work, err = 0, e.env.Ctx.Err(); err != nil {
+					clear(e.sum)
+					return 0, err
+				}
+			}
+			if loss += e.run(b.Rows[k*b.Size+done:], min(rows-done, maxRows)); e.summed {
+				e.accumulate()
+				e.markLive()
+			}
+			work += float64(2*e.count+updateWork) * float64(e.size)
+		}
+		if b.Mix != nil {
+			e.mix = b.Mix[k]
+		}
+		e.rule.Prepare(b.T+k, b.Eta[k])
+		e.eachTile(e.updateTile)
+	}
+	return loss / float64(max(len(b.Rows), 1)), nil
+}
+
+func (e *engine[T]) markLive() {
+	if len(e.live) == 0 {
+		return
+	}
+	for _, entries := range e.entries[:e.count] {
+		for _, entry := range entries {
+			e.live[entry.column] = 1
+		}
+	}
+}
+
+// updateSum moves one tile of θ by the gradient in sum, which it clears.
+func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
+	if t.layer > 0 || len(e.live) == 0 {
+		e.update(t, e.sum[t.start:t.end], s)
+		clear(e.sum[t.start:t.end])
+		return
+	}
+	for lo, hi := t.lo, 0; lo < t.hi; lo = hi + 1 {
+		for hi = lo; hi < t.hi && e.live[hi] != 0; {
+			hi++
+		}
+		if hi > lo {
+			part := e.tile(0, lo, hi)
+			e.update(&part, e.sum[part.start:part.end], s)
+			clear(e.sum[part.start:part.end])
+		}
+	}
+}
+
+// update moves one tile of θ by its gradient, which it changes.
+func (e *engine[T]) update(t *tile, grad []T, s *scratch[T]) {
+	theta, layer := e.theta[t.start:t.end], &e.layers[t.layer]
+	if e.drained != nil {
+		simd.Axpy(1, grad, e.drained[t.start:])
+		simd.Axpy(1, e.correction[t.start:t.end], grad)
+	}
+	if l2 := e.problem.L2(t.layer); l2 > 0 {
+		simd.Axpy(T(l2), theta[:(min(t.hi, layer.in)-t.lo)*layer.stride], grad)
+	}
+	if e.average != nil && e.mix > 0 {
+		wide := sized(&s.theta, len(theta))
+		simd.Convert(wide, theta)
+		simd.Lerp(e.average[t.start:t.end], wide, e.mix)
+	}
+	e.rule.Apply(theta, grad, t.start)
+}
+
+func (e *engine[T]) Read(theta, average []float64) {
+	unpack(e.layers, theta, e.theta)
+	if average != nil {
+		unpack(e.layers, average, e.average)
+	}
+}
+
+func (e *engine[T]) Write(theta, correction []float64) {
+	pack(e.layers, e.theta, theta)
+	pack(e.layers, sized(&e.correction, e.size), correction)
+	clear(sized(&e.drained, e.size))
+}
+
+func (e *engine[T]) Drain(sum []float64) { unpack(e.layers, sum, e.drained) }
+
+func (e *engine[T]) State() loop.State {
+	return loop.State{
+		"theta": e.theta, "average": e.average, "rule": e.rule.State(),
+		"live": &e.live, "correction": e.correction, "drained": e.drained,
+	}
+}

@@ -1,0 +1,143 @@
+package mlp
+
+import (
+	"iter"
+	"slices"
+	"unsafe"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// A layer is a matrix of in+1 rows. The last holds the biases, and meets an
+// input that is always 1.
+type layer struct {
+	in, out  int
+	width    int // out, rounded up to whole vectors
+	stride   int // between rows of the weights, and of the layer's outputs
+	inStride int // between rows of its inputs
+	offset   int // of the weights in the padded θ
+}
+
+// isVector reports whether the layer is a single output, whose weights lie side by side.
+func (l *layer) isVector() bool { return l.stride == 1 }
+
+// A layout is a Net prepared for the kernels of one precision. It never changes.
+type layout[T simd.Float] struct {
+	*Net
+	layers  []layer
+	vector  int       // elements in half a cache line
+	size    int       // the length of the padded θ
+	middle  int       // where the second half of the first layer's inputs starts; 0 if it is not halved
+	gain    []float64 // 1/Scale
+	centred []int32   // the columns whose Center is not zero
+}
+
+const cacheLine = 64
+
+func newLayout[T simd.Float](net *Net) *layout[T] {
+	line := cacheLine / int(unsafe.Sizeof(T(0)))
+	// Long rows span an odd number of cache lines, so that a column does not
+	// crowd into a few sets of the cache. Checkpoints depend on this padding.
+	stride := func(n int) int {
+		if n <= 4*line {
+			return roundUp(n, line/2)
+		}
+		return (roundUp(n, line)/line | 1) * line
+	}
+	y := &layout[T]{Net: net, vector: line / 2, gain: make([]float64, len(net.Scale))}
+	for l, out := range net.Sizes[1:] {
+		in := net.Sizes[l]
+		next := layer{in, out, roundUp(out, line/2), stride(out + 1), stride(in + 1), y.size}
+		if l > 0 && l == len(net.Sizes)-2 && out == 1 {
+			next.width, next.stride = 1, 1
+		}
+		y.layers = append(y.layers, next)
+		y.size += roundUp(max((in+1)*next.stride, next.inStride), line)
+	}
+	if first := y.layers[0]; len(y.layers) > 1 && first.in >= 128 && first.out >= 64 {
+		y.middle = roundUp(first.in/2, line)
+	}
+	for j, scale := range net.Scale {
+		y.gain[j] = 1 / scale
+		if net.Center[j] != 0 {
+			y.centred = append(y.centred, int32(j))
+		}
+	}
+	return y
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+// A tile is some rows of a layer's weights, few enough to stay in the cache.
+type tile struct {
+	layer, lo, hi int
+	start, end    int // in the padded θ
+}
+
+func (y *layout[T]) tile(l, lo, hi int) tile {
+	layer := &y.layers[l]
+	return tile{l, lo, hi, layer.offset + lo*layer.stride, layer.offset + hi*layer.stride}
+}
+
+// cut returns tiles that cover θ, and that so many workers can share evenly.
+// Those of a halved layer come from each half in turn.
+func (y *layout[T]) cut(workers int) (tiles []tile) {
+	for l, layer := range y.layers {
+		switch rows := layer.in + 1; {
+		case layer.isVector():
+			tiles = append(tiles, y.tile(l, 0, roundUp(rows, y.vector))) // what lies past the bias reaches only padding
+		case l == 0 && y.middle > 0 && workers > 1:
+			first, second := y.cutRows(l, 0, y.middle, (workers+1)/2), y.cutRows(l, y.middle, rows, (workers+1)/2)
+			for len(first) > 0 && len(second) > 0 {
+				tiles, first, second = append(tiles, first[0], second[0]), first[1:], second[1:]
+			}
+			tiles = slices.Concat(tiles, first, second)
+		default:
+			tiles = append(tiles, y.cutRows(l, 0, rows, workers)...)
+		}
+	}
+	return tiles
+}
+
+func (y *layout[T]) cutRows(l, from, to, workers int) (tiles []tile) {
+	const (
+		size      = 12 << 10 // elements
+		leastRows = 24       // fewer would not repay reading the deltas
+		unit      = 6        // rows in a register tile
+	)
+	count := 1 + (to-from-1)/max(size/y.layers[l].stride, leastRows)
+	if count > 1 {
+		count = roundUp(count, workers)
+	}
+	step := max(roundUp(1+(to-from-1)/count, unit), leastRows)
+	for lo := from; lo < to; lo += step {
+		tiles = append(tiles, y.tile(l, lo, min(lo+step, to)))
+	}
+	return tiles
+}
+
+// pairs yields each row of weights in a plain θ, and in a padded one.
+func pairs[T simd.Float](layers []layer, plain []float64, padded []T) iter.Seq2[[]float64, []T] {
+	return func(yield func([]float64, []T) bool) {
+		for _, l := range layers {
+			for i := range l.in + 1 {
+				if !yield(plain[:l.out], padded[l.offset+i*l.stride:][:l.out]) {
+					return
+				}
+				plain = plain[l.out:]
+			}
+		}
+	}
+}
+
+func pack[T simd.Float](layers []layer, dst []T, theta []float64) {
+	for plain, padded := range pairs(layers, theta, dst) {
+		simd.Convert(padded, plain)
+	}
+}
+
+func unpack[T simd.Float](layers []layer, dst []float64, theta []T) {
+	for plain, padded := range pairs(layers, dst, theta) {
+		simd.Convert(plain, padded)
+	}
+}

@@ -1,0 +1,150 @@
+package mlp
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
+)
+
+// A Problem is a Net with the rows that it learns from. Once its fields are set
+// it is safe for concurrent use.
+type Problem struct {
+	*Net
+	HiddenL2, OutputL2 float64
+	Dropout            float64
+	WeightScale        float64 // multiplies the rows' weights
+
+	x          table.Table
+	y, weights []float64
+	power      []float64 // the mean square of each scaled input, if Measure was called
+	subset     []int     // if set, the rows that count
+
+	idle32, idle64 sync.Pool // of backprops
+}
+
+// SetRows replaces the rows, which may be done between the steps of an engine.
+// The values must be finite, and the labels among the Net's classes.
+func (p *Problem) SetRows(x table.Table, y, weights []float64) { p.x, p.y, p.weights = x, y, weights }
+
+// Size returns the number of rows.
+func (p *Problem) Size() int {
+	if p.subset != nil {
+		return len(p.subset)
+	}
+	return len(p.y)
+}
+
+func (p *Problem) weight(i int) float64 {
+	if p.weights == nil {
+		return p.WeightScale
+	}
+	return p.WeightScale * p.weights[i]
+}
+
+// Subset returns the problem on those of its rows, without a copy of the data.
+func (p *Problem) Subset(rows []int) *Problem {
+	return &Problem{
+		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, WeightScale: p.WeightScale,
+		x: p.x, y: p.y, weights: p.weights, power: p.power, subset: rows,
+	}
+}
+
+// Inputs returns the number of columns that vary, and their total power: about how many inputs a row has.
+func (p *Problem) Inputs() (used int, power float64) {
+	if p.power == nil {
+		return p.Sizes[0], float64(p.Sizes[0])
+	}
+	return floats.Count(func(v float64) bool { return v > 0 }, p.power), floats.Sum(p.power)
+}
+
+// RowCost returns roughly how many multiply-adds take as long as training on one row.
+func (p *Problem) RowCost(batch int) float64 {
+	const perWeight, perUnit, perRow, perStep = 2.5, 40, 500, 20_000
+	read, updated := p.Dim(), p.Dim()
+	if used, _ := p.Inputs(); newLayout[float32](p.Net).isSparse(&p.x) {
+		read -= (p.Sizes[0] - sparseWork*valuesPerRow(&p.x)) * p.Sizes[1]
+		updated -= (p.Sizes[0] - used) * p.Sizes[1]
+	}
+	row := perWeight*float64(read) + perRow
+	for _, units := range p.Sizes[1:] {
+		row += perUnit * float64(units)
+	}
+	return row + (updateWork*float64(updated)+perStep)/float64(batch)
+}
+
+// updateWork is how many multiply-adds take as long as the update of one weight.
+const updateWork = 24
+
+// L2 returns the penalty on the weights of layer l.
+func (p *Problem) L2(l int) float64 {
+	if l == len(p.Sizes)-2 {
+		return p.OutputL2
+	}
+	return p.HiddenL2
+}
+
+// AddGradient adds the gradients of the rows to grad, unless it is nil, and
+// returns the sum of their losses. A key of 0 turns dropout off.
+func (p *Problem) AddGradient(grad, theta []float64, rows []int, key uint64, exact bool) float64 {
+	if exact || p.Float64 {
+		return addGradient[float64](p, &p.idle64, grad, theta, rows, key)
+	}
+	return addGradient[float32](p, &p.idle32, grad, theta, rows, key)
+}
+
+func addGradient[T simd.Float](p *Problem, idle *sync.Pool, grad, theta []float64, rows []int, key uint64) float64 {
+	b, ok := idle.Get().(*backprop[T])
+	if !ok {
+		b = newBackprop(p, newLayout[T](p.Net), nil)
+	}
+	pack(b.layers, b.theta, theta)
+	b.key, b.factor, b.lossOnly = key, 1, grad == nil
+	loss := 0.0
+	for piece := range slices.Chunk(rows, maxRows) {
+		if loss += b.run(piece, len(piece)); grad != nil {
+			b.accumulate()
+		}
+	}
+	if grad != nil && len(rows) > 0 {
+		unpack(b.layers, sized(&b.wide, p.Dim()), b.sum)
+		simd.Axpy(1, b.wide, grad)
+		clear(b.sum)
+	}
+	idle.Put(b)
+	return loss
+}
+
+// Start returns random weights under which each layer passes on about as much
+// variance as it gets. The weights of an input that never varies are zero.
+// It must follow Measure.
+func (p *Problem) Start(seed uint64) []float64 {
+	random, theta := rand.New(rand.NewPCG(seed, 0x6d6c70)), make([]float64, p.Dim())
+	for l, out := range p.Sizes[1:] {
+		fanIn := float64(p.Sizes[l])
+		if l == 0 {
+			fanIn = floats.Sum(p.power)
+		}
+		draw := func(w []float64) {
+			limit := math.Sqrt(3 / max(fanIn, 1))
+			for k := range w {
+				w[k] = limit * (2*random.Float64() - 1)
+			}
+		}
+		weights, bias := p.Layer(theta, l)
+		for i := range p.Sizes[l] {
+			if l > 0 || p.power[i] > 0 {
+				draw(weights[i*out:][:out])
+			}
+		}
+		if l == 0 {
+			draw(bias) // spreads the units' bends over the data, which matters with few inputs
+		}
+	}
+	return theta
+}

@@ -1,0 +1,64 @@
+package mlp
+
+import (
+	"context"
+	"errors"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// HasRidge reports whether the net is a regression on hidden units.
+func (n *Net) HasRidge() bool { return n.Classes == nil && len(n.Sizes) > 2 }
+
+// SolveOutput replaces the last layer of a regression's theta with the best one
+// for the hidden layers before it: a ridge regression on their units, over all ranks.
+func (p *Problem) SolveOutput(ctx context.Context, group *cluster.Group, theta []float64) error {
+	b := batch[float64]{layout: newLayout[float64](p.Net)}
+	b.theta = make([]float64, b.size)
+	pack(b.layers, b.theta, theta)
+	last := len(b.layers) - 1
+	m, stride := b.layers[last].in+1, b.layers[last].inStride
+
+	// The step from the present layer is Newton's, so that a little damping leaves
+	// the weights of dead or repeated units alone and changes nothing else.
+	sums := make([]float64, m*m+m+1)
+	hessian, descent := sums[:m*m], sums[m*m:][:m]
+	weighted := make([]float64, predictRows*stride)
+	for first := 0; first < p.Size(); first += predictRows {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		rows := min(predictRows, p.Size()-first)
+		b.evaluate(&p.x, first, rows)
+		copy(weighted, b.values[last])
+		for r := range rows {
+			units := weighted[r*stride:][:m]
+			simd.Scale(p.weight(first+r), units)
+			simd.Axpy((p.y[first+r]-b.prediction(r))/p.TargetScale, units, descent)
+		}
+		simd.Gemm(simd.TransA|simd.Add, m, m, rows, weighted, stride, b.values[last], stride, hessian, m)
+	}
+	sums[len(sums)-1] = float64(p.Size())
+	if err := group.Sum(sums); err != nil {
+		return err
+	}
+	beta, l2 := theta[len(theta)-m:], p.OutputL2*sums[len(sums)-1]
+	for j := range m - 1 {
+		hessian[j*m+j] += l2
+		descent[j] -= l2 * beta[j]
+	}
+	damping := 1e-12 * mat.Trace(mat.NewSymDense(m, hessian))
+	for j := range m {
+		hessian[j*m+j] += damping
+	}
+	var factor mat.Cholesky
+	var step mat.VecDense
+	if !factor.Factorize(mat.NewSymDense(m, hessian)) || factor.SolveVecTo(&step, mat.NewVecDense(m, descent)) != nil {
+		return errors.New("sgd: the output layer cannot be solved, because the hidden units are not finite")
+	}
+	simd.Axpy(1, step.RawVector().Data, beta)
+	return nil
+}
