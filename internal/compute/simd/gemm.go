@@ -1,5 +1,7 @@
 package simd
 
+import "golang.org/x/exp/constraints"
+
 // Op is a set of options for [Gemm]. Zero means C = A·B.
 type Op uint8
 
@@ -25,7 +27,7 @@ const (
 //
 // Each element of C takes its k terms one by one, in order. So its bits stay the same when callers
 // split m or n among threads, or k among calls that add.
-func Gemm[T Float](op Op, m, n, k int, a []T, lda int, b []T, ldb int, c []T, ldc int) {
+func Gemm[T constraints.Float](op Op, m, n, k int, a []T, lda int, b []T, ldb int, c []T, ldc int) {
 	add, negate, transpose := op&(Add|Subtract) != 0, op&Subtract != 0, op&TransB != 0
 	if m <= 0 || n <= 0 {
 		return
@@ -95,7 +97,7 @@ func evenly(n, limit, unit int) int {
 	return (n + pieces*unit - 1) / (pieces * unit) * unit
 }
 
-func panelGo[T Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, _ bool) {
+func panelGo[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, _ bool) {
 	const band = 16 // rows of C that share one reading of B
 	var gathered [portableWidth]T
 	sign := T(1)

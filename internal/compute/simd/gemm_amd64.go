@@ -6,7 +6,9 @@ package simd
 
 import "unsafe"
 
-func panel[T Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool) {
+import "golang.org/x/exp/constraints"
+
+func panel[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		panelAVX2F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc, add, negate, transpose, pack)

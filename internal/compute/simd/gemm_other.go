@@ -4,6 +4,8 @@
 
 package simd
 
-func panel[T Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool) {
+import "golang.org/x/exp/constraints"
+
+func panel[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool) {
 	panelGo(rows, cols, depth, a, down, across, b, ldb, c, ldc, add, negate, transpose, pack)
 }

@@ -5,10 +5,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"golang.org/x/exp/constraints"
 )
 
 // A product is the arguments of a call to Gemm.
-type product[T Float] struct {
+type product[T constraints.Float] struct {
 	op            Op
 	m, n, k       int
 	a, b, c       []T
@@ -16,7 +18,7 @@ type product[T Float] struct {
 }
 
 // newProduct draws matrices with so many spare elements between rows, and none after the last.
-func newProduct[T Float](rng *rand.Rand, op Op, m, n, k, spare int) product[T] {
+func newProduct[T constraints.Float](rng *rand.Rand, op Op, m, n, k, spare int) product[T] {
 	matrix := func(rows, cols int, transposed bool) ([]T, int) {
 		if transposed {
 			rows, cols = cols, rows
@@ -61,7 +63,7 @@ const allOps = Add | Subtract
 
 func TestGemm(t *testing.T) { eachVariant(t, testGemm[float32], testGemm[float64]) }
 
-func testGemm[T Float](t *testing.T) {
+func testGemm[T constraints.Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	check := func(op Op, m, n, k int) {
 		p, atEnd := newProduct[T](rng, op, m, n, k, 3*rng.IntN(2)), rng.IntN(4) > 0
@@ -89,7 +91,7 @@ func testGemm[T Float](t *testing.T) {
 
 func TestGemmSplits(t *testing.T) { eachVariant(t, testGemmSplits[float32], testGemmSplits[float64]) }
 
-func testGemmSplits[T Float](t *testing.T) {
+func testGemmSplits[T constraints.Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for op := range allOps {
 		p := newProduct[T](rng, op, 15, 140, maxDepth+9, 1)
@@ -153,7 +155,7 @@ func benchmarkLayers(b *testing.B, layers [][3]int) {
 }
 
 // benchmarkGemm's name, such as float32/TN-784x256x128, gives the transposes, m, n and k.
-func benchmarkGemm[T Float](b *testing.B, op Op, m, n, k int) {
+func benchmarkGemm[T constraints.Float](b *testing.B, op Op, m, n, k int) {
 	transposes := [...]string{0: "NN", TransA: "TN", TransB: "NT"}[op]
 	b.Run(fmt.Sprintf("%T/%s-%dx%dx%d", T(0), transposes, m, n, k), func(b *testing.B) {
 		p := newProduct[T](rand.New(rand.NewPCG(1, 2)), op, m, n, k, 0)

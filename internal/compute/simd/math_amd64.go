@@ -6,7 +6,9 @@ package simd
 
 import "unsafe"
 
-func exp[T Float](dst, x []T) {
+import "golang.org/x/exp/constraints"
+
+func exp[T constraints.Float](dst, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		expAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
@@ -33,7 +35,7 @@ func expAVX512F32(dst *float32, dstLen int, x *float32, xLen int)
 //go:noescape
 func expAVX512F64(dst *float64, dstLen int, x *float64, xLen int)
 
-func log[T Float](dst, x []T) {
+func log[T constraints.Float](dst, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		logAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))

@@ -4,10 +4,12 @@
 
 package simd
 
-func exp[T Float](dst, x []T) {
+import "golang.org/x/exp/constraints"
+
+func exp[T constraints.Float](dst, x []T) {
 	expGo(dst, x)
 }
 
-func log[T Float](dst, x []T) {
+func log[T constraints.Float](dst, x []T) {
 	logGo(dst, x)
 }

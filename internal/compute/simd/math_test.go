@@ -4,11 +4,13 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"golang.org/x/exp/constraints"
 )
 
 func TestExp(t *testing.T) { eachVariant(t, testExp[float32], testExp[float64]) }
 
-func testExp[T Float](t *testing.T) {
+func testExp[T constraints.Float](t *testing.T) {
 	rng, limit := rand.New(rand.NewPCG(1, 2)), 707.0
 	if sizeOf[T]() == 4 {
 		limit = 86
@@ -22,7 +24,7 @@ func testExp[T Float](t *testing.T) {
 
 func TestLog(t *testing.T) { eachVariant(t, testLog[float32], testLog[float64]) }
 
-func testLog[T Float](t *testing.T) {
+func testLog[T constraints.Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	x := append(uniform[T](rng, 5000, 0.5, 2), uniform[T](rng, 500, 0.999, 1.001)...)
 	for exponent := -1074; exponent < 1024; exponent++ {
@@ -38,7 +40,7 @@ func testLog[T Float](t *testing.T) {
 	checkExact(t, Log[T], [][2]float64{{1, 0}, {0, -inf}, {math.Copysign(0, -1), -inf}, {inf, inf}, {-1, nan}, {-inf, nan}, {nan, nan}})
 }
 
-func checkAccuracy[T Float](t *testing.T, kernel func(dst, x []T), f func(float64) float64, x []T) {
+func checkAccuracy[T constraints.Float](t *testing.T, kernel func(dst, x []T), f func(float64) float64, x []T) {
 	got := make([]T, len(x))
 	kernel(got, x)
 	for i := range x {
@@ -48,7 +50,7 @@ func checkAccuracy[T Float](t *testing.T, kernel func(dst, x []T), f func(float6
 	}
 }
 
-func checkExact[T Float](t *testing.T, kernel func(dst, x []T), cases [][2]float64) {
+func checkExact[T constraints.Float](t *testing.T, kernel func(dst, x []T), cases [][2]float64) {
 	for _, c := range cases {
 		x := []T{T(c[0])}
 		if kernel(x, x); !near(x[0], T(c[1]), 0) {

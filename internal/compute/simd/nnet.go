@@ -5,11 +5,13 @@ import (
 	"math/bits"
 	"slices"
 	"unsafe"
+
+	"golang.org/x/exp/constraints"
 )
 
 // Gather sets row r of dst to (x[rows[r]] − center)·gain, for each r below count.
 // It rounds only the result, and prefetches the rows that are listed after those.
-func Gather[T Float](dst []T, ldd int, x []float64, ldx int, rows []int, count int, center, gain []float64) {
+func Gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count int, center, gain []float64) {
 	n, last := len(gain), 0
 	for _, i := range rows[:count] {
 		last = int(max(uint(last), uint(i)))
@@ -35,7 +37,7 @@ func AddMoments(x, mean []float64, share float64, first, second, absolute []floa
 // Softmax sets a row of dst to its weight times the softmax of that row of z, for each
 // weight. The logarithm of a row's divisor is its top + log(total). No probability is
 // below e⁻⁴⁰ of the largest, so that what is made from them stays clear of subnormals.
-func Softmax[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+func Softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	if n := len(weights); n > 0 {
 		_, _, _, _ = dst[(n-1)*ld:][classes-1], z[(n-1)*ld:][classes-1], tops[n-1], totals[n-1]
 		softmax(dst, z, ld, classes, weights, tops, totals)
@@ -52,13 +54,13 @@ const (
 )
 
 // Activate applies the function to x, with an error of a few roundings of 1.
-func Activate[T Float](a Activation, x []T) { activate(int(a), x) }
+func Activate[T constraints.Float](a Activation, x []T) { activate(int(a), x) }
 
 // Slope multiplies d by the slope of the function where its value is y.
-func Slope[T Float](a Activation, d, y []T) { slope(int(a), d, y[:len(d):len(y)]) }
+func Slope[T constraints.Float](a Activation, d, y []T) { slope(int(a), d, y[:len(d):len(y)]) }
 
 // RowDots sets each element of dst to bias plus the dot product of x and a row of a.
-func RowDots[T Float](dst, a []T, lda int, x []T, bias T) {
+func RowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	if len(dst) > 0 {
 		_ = a[(len(dst)-1)*lda:][len(x)-1]
 		rowDots(dst, a, lda, x, bias)
@@ -69,7 +71,7 @@ func RowDots[T Float](dst, a []T, lda int, x []T, bias T) {
 // holds its target on entry and RowDots less that on return, and its pull is multiplied by
 // that. The row of d becomes the Slope of pull·beta. Beta holds a weight for each of so many
 // units, then the bias, and is read up to the width of d: a multiple of a vector is fastest.
-func Head[T Float](a Activation, d, y []T, ld, width, units int, beta, residuals, pulls []T) {
+func Head[T constraints.Float](a Activation, d, y []T, ld, width, units int, beta, residuals, pulls []T) {
 	if n := len(pulls); n > 0 {
 		last := (n-1)*ld + max(width, units) - 1
 		_, _, _, _ = d[last], y[last], beta[width-1], residuals[n-1]
@@ -85,7 +87,7 @@ func gatherWideGo(dst []float64, ldd int, x []float64, ldx int, rows []int, coun
 	gatherGo(dst, ldd, x, ldx, rows[:count], center, gain)
 }
 
-func gatherGo[T Float](dst []T, ldd int, x []float64, ldx int, rows []int, center, gain []float64) {
+func gatherGo[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, center, gain []float64) {
 	for r, i := range rows {
 		for j, g := range gain {
 			dst[r*ldd+j] = T((x[i*ldx+j] - center[j]) * g)
@@ -102,7 +104,7 @@ func addMomentsGo(first, second, absolute, x, mean []float64, share float64) {
 	}
 }
 
-func softmaxGo[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+func softmaxGo[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	for r, weight := range weights {
 		row, logits := dst[r*ld:][:classes], z[r*ld:][:classes]
 		tops[r], totals[r] = slices.Max(logits), 0
@@ -114,7 +116,7 @@ func softmaxGo[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) 
 	}
 }
 
-func activateGo[T Float](kind int, x []T) {
+func activateGo[T constraints.Float](kind int, x []T) {
 	for i, v := range x {
 		switch Activation(kind) {
 		case ReLU:
@@ -127,7 +129,7 @@ func activateGo[T Float](kind int, x []T) {
 	}
 }
 
-func slopeGo[T Float](kind int, d, y []T) {
+func slopeGo[T constraints.Float](kind int, d, y []T) {
 	for i := range d {
 		switch v := y[i]; {
 		case Activation(kind) == Tanh:
@@ -140,13 +142,13 @@ func slopeGo[T Float](kind int, d, y []T) {
 	}
 }
 
-func rowDotsGo[T Float](dst, a []T, lda int, x []T, bias T) {
+func rowDotsGo[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	for r := range dst {
 		dst[r] = dotGo(x, a[r*lda:][:len(x)]) + bias
 	}
 }
 
-func headGo[T Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+func headGo[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	for r := range pulls {
 		row, units := d[r*ld:][:width], y[r*ld:]
 		residuals[r] = dotGo(beta, units[:len(beta)]) + bias - residuals[r]

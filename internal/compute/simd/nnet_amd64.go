@@ -6,6 +6,8 @@ package simd
 
 import "unsafe"
 
+import "golang.org/x/exp/constraints"
+
 func gatherNarrow(dst []float32, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
 	switch {
 	case active == avx2:
@@ -57,7 +59,7 @@ func addMomentsAVX2F64(first *float64, firstLen int, second *float64, secondLen 
 //go:noescape
 func addMomentsAVX512F64(first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int, x *float64, xLen int, mean *float64, meanLen int, share float64)
 
-func softmax[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+func softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		softmaxAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float32)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float32)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float32)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
@@ -84,7 +86,7 @@ func softmaxAVX512F32(dst *float32, dstLen int, z *float32, zLen int, ld int, cl
 //go:noescape
 func softmaxAVX512F64(dst *float64, dstLen int, z *float64, zLen int, ld int, classes int, weights *float64, weightsLen int, tops *float64, topsLen int, totals *float64, totalsLen int)
 
-func activate[T Float](kind int, x []T) {
+func activate[T constraints.Float](kind int, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		activateAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
@@ -111,7 +113,7 @@ func activateAVX512F32(kind int, x *float32, xLen int)
 //go:noescape
 func activateAVX512F64(kind int, x *float64, xLen int)
 
-func slope[T Float](kind int, d, y []T) {
+func slope[T constraints.Float](kind int, d, y []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		slopeAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
@@ -138,7 +140,7 @@ func slopeAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int)
 //go:noescape
 func slopeAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int)
 
-func rowDots[T Float](dst, a []T, lda int, x []T, bias T) {
+func rowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		rowDotsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(bias))
@@ -165,7 +167,7 @@ func rowDotsAVX512F32(dst *float32, dstLen int, a *float32, aLen int, lda int, x
 //go:noescape
 func rowDotsAVX512F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x *float64, xLen int, bias float64)
 
-func head[T Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+func head[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		headAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float32)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float32(bias), (*float32)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float32)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))

@@ -4,6 +4,8 @@
 
 package simd
 
+import "golang.org/x/exp/constraints"
+
 func gatherNarrow(dst []float32, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
 	gatherNarrowGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
 }
@@ -16,22 +18,22 @@ func addMoments(first, second, absolute, x, mean []float64, share float64) {
 	addMomentsGo(first, second, absolute, x, mean, share)
 }
 
-func softmax[T Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
+func softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	softmaxGo(dst, z, ld, classes, weights, tops, totals)
 }
 
-func activate[T Float](kind int, x []T) {
+func activate[T constraints.Float](kind int, x []T) {
 	activateGo(kind, x)
 }
 
-func slope[T Float](kind int, d, y []T) {
+func slope[T constraints.Float](kind int, d, y []T) {
 	slopeGo(kind, d, y)
 }
 
-func rowDots[T Float](dst, a []T, lda int, x []T, bias T) {
+func rowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	rowDotsGo(dst, a, lda, x, bias)
 }
 
-func head[T Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+func head[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	headGo(kind, d, y, ld, width, beta, bias, residuals, pulls)
 }

@@ -5,13 +5,15 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"golang.org/x/exp/constraints"
 )
 
 func TestActivations(t *testing.T) {
 	eachVariant(t, testActivations[float32], testActivations[float64])
 }
 
-func testActivations[T Float](t *testing.T) {
+func testActivations[T constraints.Float](t *testing.T) {
 	for a, limits := range map[Activation][2]T{ReLU: {0, 1e30}, Sigmoid: {0, 1}, Tanh: {-1, 1}} {
 		checkElementwise(t, 3, func(v [][]T) {
 			for i := range v[1] {
@@ -31,7 +33,7 @@ func testActivations[T Float](t *testing.T) {
 func TestRowKernels(t *testing.T) { eachVariant(t, testRowKernels[float32], testRowKernels[float64]) }
 
 // The first two slices end in matrices of three rows, and the others begin with a number for each row.
-func testRowKernels[T Float](t *testing.T) {
+func testRowKernels[T constraints.Float](t *testing.T) {
 	check := func(run func(a, b []T, ld int, v [][]T)) {
 		t.Helper()
 		checkTwin(t, 5, func(v [][]T) {
@@ -69,7 +71,7 @@ func TestAddMoments(t *testing.T) {
 
 func TestGather(t *testing.T) { eachVariant(t, testGather[float32], testGather[float64]) }
 
-func testGather[T Float](t *testing.T) {
+func testGather[T constraints.Float](t *testing.T) {
 	rng, rows := rand.New(rand.NewPCG(1, 2)), []int{4, 0, 4, 2}
 	for n := 1; n < 80; n++ {
 		for _, atEnd := range []bool{false, true} {

@@ -6,7 +6,9 @@ package simd
 
 import "unsafe"
 
-func addProducts[T Float](dst, x, y []T) {
+import "golang.org/x/exp/constraints"
+
+func addProducts[T constraints.Float](dst, x, y []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		addProductsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
@@ -33,7 +35,7 @@ func addProductsAVX512F32(dst *float32, dstLen int, x *float32, xLen int, y *flo
 //go:noescape
 func addProductsAVX512F64(dst *float64, dstLen int, x *float64, xLen int, y *float64, yLen int)
 
-func shrink[T Float](x, by []T, step T) {
+func shrink[T constraints.Float](x, by []T, step T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		shrinkAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(by))), len(by), float32(step))
@@ -60,7 +62,7 @@ func shrinkAVX512F32(x *float32, xLen int, by *float32, byLen int, step float32)
 //go:noescape
 func shrinkAVX512F64(x *float64, xLen int, by *float64, byLen int, step float64)
 
-func clamp[T Float](x, lower, upper []T) {
+func clamp[T constraints.Float](x, lower, upper []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		clampAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(lower))), len(lower), (*float32)(unsafe.Pointer(unsafe.SliceData(upper))), len(upper))
@@ -87,7 +89,7 @@ func clampAVX512F32(x *float32, xLen int, lower *float32, lowerLen int, upper *f
 //go:noescape
 func clampAVX512F64(x *float64, xLen int, lower *float64, lowerLen int, upper *float64, upperLen int)
 
-func inverseRoots[T Float](dst, v []T, eps T) {
+func inverseRoots[T constraints.Float](dst, v []T, eps T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		inverseRootsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(eps))

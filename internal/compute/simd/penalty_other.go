@@ -4,18 +4,20 @@
 
 package simd
 
-func addProducts[T Float](dst, x, y []T) {
+import "golang.org/x/exp/constraints"
+
+func addProducts[T constraints.Float](dst, x, y []T) {
 	addProductsGo(dst, x, y)
 }
 
-func shrink[T Float](x, by []T, step T) {
+func shrink[T constraints.Float](x, by []T, step T) {
 	shrinkGo(x, by, step)
 }
 
-func clamp[T Float](x, lower, upper []T) {
+func clamp[T constraints.Float](x, lower, upper []T) {
 	clampGo(x, lower, upper)
 }
 
-func inverseRoots[T Float](dst, v []T, eps T) {
+func inverseRoots[T constraints.Float](dst, v []T, eps T) {
 	inverseRootsGo(dst, v, eps)
 }

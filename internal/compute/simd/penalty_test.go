@@ -3,13 +3,15 @@ package simd
 import (
 	"math"
 	"testing"
+
+	"golang.org/x/exp/constraints"
 )
 
 func TestPenaltyKernels(t *testing.T) {
 	eachVariant(t, testPenaltyKernels[float32], testPenaltyKernels[float64])
 }
 
-func testPenaltyKernels[T Float](t *testing.T) {
+func testPenaltyKernels[T constraints.Float](t *testing.T) {
 	checkElementwise(t, 3, func(v [][]T) { AddProducts(v[0], v[1], v[2]) })
 	checkElementwise(t, 2, func(v [][]T) { Shrink(v[0], v[1], 0.9) })
 	checkElementwise(t, 3, func(v [][]T) { Clamp(v[0], v[1], v[2]) })

@@ -1,10 +1,14 @@
 package simd
 
-import "math"
+import (
+	"math"
+
+	"golang.org/x/exp/constraints"
+)
 
 // flush zeroes a subnormal number. Left alone, state that decays would come to rest
 // among the subnormals, on which arithmetic is many times slower.
-func flush[T Float](x T) T {
+func flush[T constraints.Float](x T) T {
 	smallest := 0x1p-1022
 	if sizeOf[T]() == 4 {
 		smallest = 0x1p-126
@@ -15,12 +19,12 @@ func flush[T Float](x T) T {
 	return x
 }
 
-func sqrt[T Float](x T) T { return T(math.Sqrt(float64(x))) }
+func sqrt[T constraints.Float](x T) T { return T(math.Sqrt(float64(x))) }
 
 // Lerp adds c·(x − avg) to avg.
-func Lerp[T Float](avg, x []T, c T) { lerp(avg, x[:len(avg):len(x)], c) }
+func Lerp[T constraints.Float](avg, x []T, c T) { lerp(avg, x[:len(avg):len(x)], c) }
 
-func lerpGo[T Float](avg, x []T, c T) {
+func lerpGo[T constraints.Float](avg, x []T, c T) {
 	for i := range avg {
 		avg[i] = flush(avg[i] + c*(x[i]-avg[i]))
 	}
@@ -28,12 +32,12 @@ func lerpGo[T Float](avg, x []T, c T) {
 
 // Momentum sets v = gamma·v + eta·grad. It then subtracts v from theta or, for Nesterov's rule,
 // gamma·v + eta·grad.
-func Momentum[T Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+func Momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
 	n := len(theta)
 	momentum(theta, grad[:n:len(grad)], v[:n:len(v)], eta, gamma, nesterov)
 }
 
-func momentumGo[T Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+func momentumGo[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
 	for i := range theta {
 		v[i] = flush(gamma*v[i] + eta*grad[i])
 		if nesterov {
@@ -45,12 +49,12 @@ func momentumGo[T Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
 }
 
 // Adaptive sets v = decay·v + gain·grad², then subtracts step·grad/(√v + eps) from theta.
-func Adaptive[T Float](theta, grad, v []T, decay, gain, step, eps T) {
+func Adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
 	n := len(theta)
 	adaptive(theta, grad[:n:len(grad)], v[:n:len(v)], decay, gain, step, eps)
 }
 
-func adaptiveGo[T Float](theta, grad, v []T, decay, gain, step, eps T) {
+func adaptiveGo[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
 	for i, g := range grad {
 		v[i] = flush(decay*v[i] + gain*g*g)
 		theta[i] -= step * (g / (sqrt(v[i]) + eps))
@@ -58,7 +62,7 @@ func adaptiveGo[T Float](theta, grad, v []T, decay, gain, step, eps T) {
 }
 
 // AdamStep holds the coefficients of one step of [Adam].
-type AdamStep[T Float] struct{ Beta1, Gain1, Beta2, Gain2, Shrink, Step, Epsilon T }
+type AdamStep[T constraints.Float] struct{ Beta1, Gain1, Beta2, Gain2, Shrink, Step, Epsilon T }
 
 // Adam sets
 //
@@ -67,7 +71,7 @@ type AdamStep[T Float] struct{ Beta1, Gain1, Beta2, Gain2, Shrink, Step, Epsilon
 //	θ = Shrink·θ − Step·m/(√v + Epsilon)
 //
 // Unless vmax is nil it keeps the running maximum of v, and takes the place of v in the last line.
-func Adam[T Float](theta, grad, m, v, vmax []T, c *AdamStep[T]) {
+func Adam[T constraints.Float](theta, grad, m, v, vmax []T, c *AdamStep[T]) {
 	n := len(theta)
 	if vmax != nil {
 		vmax = vmax[:n:len(vmax)]
@@ -76,7 +80,7 @@ func Adam[T Float](theta, grad, m, v, vmax []T, c *AdamStep[T]) {
 		c.Beta1, c.Gain1, c.Beta2, c.Gain2, c.Shrink, c.Step, c.Epsilon)
 }
 
-func adamGo[T Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
+func adamGo[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
 	for i, g := range grad {
 		m[i] = flush(beta1*m[i] + gain1*g)
 		v[i] = flush(beta2*v[i] + gain2*g*g)

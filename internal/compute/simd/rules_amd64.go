@@ -6,7 +6,9 @@ package simd
 
 import "unsafe"
 
-func lerp[T Float](avg, x []T, c T) {
+import "golang.org/x/exp/constraints"
+
+func lerp[T constraints.Float](avg, x []T, c T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		lerpAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(avg))), len(avg), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(c))
@@ -33,7 +35,7 @@ func lerpAVX512F32(avg *float32, avgLen int, x *float32, xLen int, c float32)
 //go:noescape
 func lerpAVX512F64(avg *float64, avgLen int, x *float64, xLen int, c float64)
 
-func momentum[T Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+func momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		momentumAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(grad))), len(grad), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(eta), float32(gamma), nesterov)
@@ -60,7 +62,7 @@ func momentumAVX512F32(theta *float32, thetaLen int, grad *float32, gradLen int,
 //go:noescape
 func momentumAVX512F64(theta *float64, thetaLen int, grad *float64, gradLen int, v *float64, vLen int, eta float64, gamma float64, nesterov bool)
 
-func adaptive[T Float](theta, grad, v []T, decay, gain, step, eps T) {
+func adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		adaptiveAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(grad))), len(grad), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(decay), float32(gain), float32(step), float32(eps))
@@ -87,7 +89,7 @@ func adaptiveAVX512F32(theta *float32, thetaLen int, grad *float32, gradLen int,
 //go:noescape
 func adaptiveAVX512F64(theta *float64, thetaLen int, grad *float64, gradLen int, v *float64, vLen int, decay float64, gain float64, step float64, eps float64)
 
-func adam[T Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
+func adam[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		adamAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(grad))), len(grad), (*float32)(unsafe.Pointer(unsafe.SliceData(m))), len(m), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), (*float32)(unsafe.Pointer(unsafe.SliceData(vmax))), len(vmax), amsgrad, float32(beta1), float32(gain1), float32(beta2), float32(gain2), float32(shrink), float32(step), float32(eps))

@@ -4,18 +4,20 @@
 
 package simd
 
-func lerp[T Float](avg, x []T, c T) {
+import "golang.org/x/exp/constraints"
+
+func lerp[T constraints.Float](avg, x []T, c T) {
 	lerpGo(avg, x, c)
 }
 
-func momentum[T Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+func momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
 	momentumGo(theta, grad, v, eta, gamma, nesterov)
 }
 
-func adaptive[T Float](theta, grad, v []T, decay, gain, step, eps T) {
+func adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
 	adaptiveGo(theta, grad, v, decay, gain, step, eps)
 }
 
-func adam[T Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
+func adam[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
 	adamGo(theta, grad, m, v, vmax, amsgrad, beta1, gain1, beta2, gain2, shrink, step, eps)
 }

@@ -11,9 +11,6 @@ import "unsafe"
 
 //go:generate go run -C gen .
 
-// Float is either precision.
-type Float interface{ float32 | float64 }
-
 // An instructionSet names the variants of the kernels. Each implies those before it.
 type instructionSet uint8
 

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"golang.org/x/exp/constraints"
 )
 
 // eachSet runs a test under every instruction set that this CPU has.
@@ -26,7 +28,7 @@ func eachVariant(t *testing.T, single, double func(t *testing.T)) {
 }
 
 // uniform returns n numbers between low and high.
-func uniform[T Float](rng *rand.Rand, n int, low, high float64) []T {
+func uniform[T constraints.Float](rng *rand.Rand, n int, low, high float64) []T {
 	x := make([]T, n)
 	for i := range x {
 		x[i] = T(low + (high-low)*rng.Float64())
@@ -34,7 +36,7 @@ func uniform[T Float](rng *rand.Rand, n int, low, high float64) []T {
 	return x
 }
 
-func epsilon[T Float]() float64 {
+func epsilon[T constraints.Float]() float64 {
 	if sizeOf[T]() == 4 {
 		return 0x1p-23
 	}
@@ -42,14 +44,14 @@ func epsilon[T Float]() float64 {
 }
 
 // near reports whether two numbers are within a tolerance, the same infinity, or both NaN.
-func near[T Float](got, want T, tolerance float64) bool {
+func near[T constraints.Float](got, want T, tolerance float64) bool {
 	return got == want || got != got && want != want ||
 		!math.IsInf(float64(want), 0) && math.Abs(float64(got-want)) <= tolerance
 }
 
 // checkTwin calls run on so many slices of numbers in [0.5, 2), at every small length and against guard
 // pages on either side. The slices must end up as they do under the portable twins, within rounding.
-func checkTwin[T Float](t *testing.T, count int, run func(v [][]T)) {
+func checkTwin[T constraints.Float](t *testing.T, count int, run func(v [][]T)) {
 	t.Helper()
 	rng, set := rand.New(rand.NewPCG(1, 2)), active
 	for n := range 100 {
@@ -75,7 +77,7 @@ func checkTwin[T Float](t *testing.T, count int, run func(v [][]T)) {
 }
 
 // checkElementwise is checkTwin for a kernel that also gives the same bits wherever an element lies.
-func checkElementwise[T Float](t *testing.T, count int, run func(v [][]T)) {
+func checkElementwise[T constraints.Float](t *testing.T, count int, run func(v [][]T)) {
 	t.Helper()
 	checkTwin(t, count, run)
 	const n = 127

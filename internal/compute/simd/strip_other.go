@@ -4,6 +4,8 @@
 
 package simd
 
-func strip[T Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int) {
+import "golang.org/x/exp/constraints"
+
+func strip[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int) {
 	stripGo(rows, cols, depth, a, down, across, b, ldb, c, ldc)
 }

@@ -1,11 +1,14 @@
 package simd
 
-import "gonum.org/v1/gonum/blas/gonum"
+import (
+	"golang.org/x/exp/constraints"
+	"gonum.org/v1/gonum/blas/gonum"
+)
 
 // Dot returns Σ xᵢ·yᵢ.
-func Dot[T Float](x, y []T) T { return dot(x, y[:len(x):len(y)]) }
+func Dot[T constraints.Float](x, y []T) T { return dot(x, y[:len(x):len(y)]) }
 
-func dotGo[T Float](x, y []T) T {
+func dotGo[T constraints.Float](x, y []T) T {
 	if x, ok := any(x).([]float32); ok {
 		return T(gonum.Implementation{}.Sdot(len(x), x, 1, any(y).([]float32), 1))
 	}
@@ -13,9 +16,9 @@ func dotGo[T Float](x, y []T) T {
 }
 
 // Axpy adds a·x to y.
-func Axpy[T Float](a T, x, y []T) { axpy(a, x, y[:len(x):len(y)]) }
+func Axpy[T constraints.Float](a T, x, y []T) { axpy(a, x, y[:len(x):len(y)]) }
 
-func axpyGo[T Float](a T, x, y []T) {
+func axpyGo[T constraints.Float](a T, x, y []T) {
 	if a == 0 { // BLAS would return at once, and hide a NaN in x
 		for i := range x {
 			y[i] += a * x[i]
@@ -28,16 +31,16 @@ func axpyGo[T Float](a T, x, y []T) {
 }
 
 // Scale multiplies x by a.
-func Scale[T Float](a T, x []T) { scale(a, x) }
+func Scale[T constraints.Float](a T, x []T) { scale(a, x) }
 
-func scaleGo[T Float](a T, x []T) {
+func scaleGo[T constraints.Float](a T, x []T) {
 	for i := range x {
 		x[i] *= a
 	}
 }
 
 // Convert copies x to dst, rounding to nearest.
-func Convert[D, S Float](dst []D, x []S) {
+func Convert[D, S constraints.Float](dst []D, x []S) {
 	x = x[:len(dst):len(x)]
 	switch {
 	case sizeOf[D]() < sizeOf[S]():

@@ -6,7 +6,9 @@ package simd
 
 import "unsafe"
 
-func dot[T Float](x, y []T) T {
+import "golang.org/x/exp/constraints"
+
+func dot[T constraints.Float](x, y []T) T {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		return T(dotAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y)))
@@ -33,7 +35,7 @@ func dotAVX512F32(x *float32, xLen int, y *float32, yLen int) float32
 //go:noescape
 func dotAVX512F64(x *float64, xLen int, y *float64, yLen int) float64
 
-func axpy[T Float](a T, x, y []T) {
+func axpy[T constraints.Float](a T, x, y []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		axpyAVX2F32(float32(a), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
@@ -60,7 +62,7 @@ func axpyAVX512F32(a float32, x *float32, xLen int, y *float32, yLen int)
 //go:noescape
 func axpyAVX512F64(a float64, x *float64, xLen int, y *float64, yLen int)
 
-func scale[T Float](a T, x []T) {
+func scale[T constraints.Float](a T, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		scaleAVX2F32(float32(a), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))

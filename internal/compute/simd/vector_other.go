@@ -4,15 +4,17 @@
 
 package simd
 
-func dot[T Float](x, y []T) T {
+import "golang.org/x/exp/constraints"
+
+func dot[T constraints.Float](x, y []T) T {
 	return T(dotGo(x, y))
 }
 
-func axpy[T Float](a T, x, y []T) {
+func axpy[T constraints.Float](a T, x, y []T) {
 	axpyGo(a, x, y)
 }
 
-func scale[T Float](a T, x []T) {
+func scale[T constraints.Float](a T, x []T) {
 	scaleGo(a, x)
 }
 

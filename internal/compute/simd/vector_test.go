@@ -5,16 +5,18 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"golang.org/x/exp/constraints"
 )
 
 // A vectorCase calls a kernel on the first of five slices.
-type vectorCase[T Float] struct {
+type vectorCase[T constraints.Float] struct {
 	name   string
 	slices int
 	run    func(v [][]T)
 }
 
-func vectorCases[T Float]() []vectorCase[T] {
+func vectorCases[T constraints.Float]() []vectorCase[T] {
 	step := &AdamStep[T]{Beta1: 0.9, Gain1: 0.1, Beta2: 0.8, Gain2: 0.2, Shrink: 0.99, Step: 0.3, Epsilon: 0.01}
 	return []vectorCase[T]{
 		{"Axpy", 2, func(v [][]T) { Axpy(0.3, v[0], v[1]) }},
@@ -34,7 +36,7 @@ func TestElementwise(t *testing.T) {
 	eachVariant(t, testElementwise[float32], testElementwise[float64])
 }
 
-func testElementwise[T Float](t *testing.T) {
+func testElementwise[T constraints.Float](t *testing.T) {
 	for _, c := range vectorCases[T]() {
 		t.Run(c.name, func(t *testing.T) {
 			checkElementwise(t, c.slices, c.run)
@@ -56,7 +58,7 @@ func testElementwise[T Float](t *testing.T) {
 	}
 }
 
-func filled[T Float](count, n int, value T) [][]T {
+func filled[T constraints.Float](count, n int, value T) [][]T {
 	v := make([][]T, count)
 	for j := range v {
 		for range n {
@@ -74,7 +76,7 @@ func panics(f func()) (did bool) {
 
 func TestDot(t *testing.T) { eachVariant(t, testDot[float32], testDot[float64]) }
 
-func testDot[T Float](t *testing.T) {
+func testDot[T constraints.Float](t *testing.T) {
 	checkTwin(t, 2, func(v [][]T) {
 		if sum := Dot(v[0], v[1]); len(v[0]) > 0 {
 			v[0][0] = sum
@@ -92,7 +94,7 @@ func TestConvert(t *testing.T) {
 	})
 }
 
-func checkConvert[D, S Float](t *testing.T) {
+func checkConvert[D, S constraints.Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for n := range 70 {
 		dst, x := guarded(t, make([]D, n), true), guarded(t, uniform[S](rng, n, -9, 9), true)
@@ -116,7 +118,7 @@ func TestPrefetchNeverFaults(t *testing.T) {
 
 func TestStateDecaysToZero(t *testing.T) { eachVariant(t, testDecay[float32], testDecay[float64]) }
 
-func testDecay[T Float](t *testing.T) {
+func testDecay[T constraints.Float](t *testing.T) {
 	v, zero, theta := filled[T](6, 3, 1), make([]T, 3), make([]T, 3)
 	step := &AdamStep[T]{Beta1: 0.75, Beta2: 0.75, Shrink: 0.75, Epsilon: 1}
 	for range 3000 {
@@ -137,7 +139,7 @@ func BenchmarkVector(b *testing.B) {
 	b.Run("float64", benchmarkVector[float64])
 }
 
-func benchmarkVector[T Float](b *testing.B) {
+func benchmarkVector[T constraints.Float](b *testing.B) {
 	dot := vectorCase[T]{"Dot", 2, func(v [][]T) { Dot(v[0], v[1]) }}
 	for _, c := range append(vectorCases[T](), dot) {
 		for _, n := range []int{2, 15, 100, 1000} {

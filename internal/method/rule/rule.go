@@ -3,11 +3,13 @@ package rule
 import (
 	"math"
 
+	"golang.org/x/exp/constraints"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
 // A Rule is a Spec with the state of one run.
-type Rule[T simd.Float] struct {
+type Rule[T constraints.Float] struct {
 	spec       Spec
 	m, v, vmax []T
 	powers     Powers
@@ -16,7 +18,7 @@ type Rule[T simd.Float] struct {
 }
 
 // New returns the rule at the start of a run on dim parameters.
-func New[T simd.Float](spec Spec, dim int) *Rule[T] {
+func New[T constraints.Float](spec Spec, dim int) *Rule[T] {
 	r := &Rule[T]{spec: spec}
 	if spec.Kind == Momentum || spec.Kind == Adam {
 		r.m = make([]T, dim)

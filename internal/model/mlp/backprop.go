@@ -1,6 +1,8 @@
 package mlp
 
 import (
+	"golang.org/x/exp/constraints"
+
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
@@ -8,7 +10,7 @@ import (
 
 // A backprop finds the gradient of a Problem's rows. Each element of it is summed
 // in one order, however the rows and the tiles are shared among workers.
-type backprop[T simd.Float] struct {
+type backprop[T constraints.Float] struct {
 	batch[T]
 	problem *Problem
 	pool    *parallel.Pool
@@ -33,7 +35,7 @@ type backprop[T simd.Float] struct {
 	onTile, addTile              func(t *tile, worker int)
 }
 
-func newBackprop[T simd.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
+func newBackprop[T constraints.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
 	b := &backprop[T]{batch: batch[T]{layout: y, theta: make([]T, y.size)}, problem: p, pool: pool}
 	b.tiles = y.cut(pool.Size())
 	b.runHalves = func(task, _ int) { b.multiplyHalves(task) }

@@ -1,6 +1,8 @@
 package mlp
 
 import (
+	"golang.org/x/exp/constraints"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 )
@@ -13,7 +15,7 @@ const taskWork = 150 << 10
 
 // A batch carries some rows forward through the net. Its methods work on the
 // rows in [lo, hi), and goroutines may share it if their ranges do not overlap.
-type batch[T simd.Float] struct {
+type batch[T constraints.Float] struct {
 	*layout[T]
 	theta  []T
 	rows   int   // the capacity
@@ -26,7 +28,7 @@ type batch[T simd.Float] struct {
 	entries [][]entry[T]
 }
 
-type entry[T simd.Float] struct {
+type entry[T constraints.Float] struct {
 	column int32
 	value  T
 }
@@ -64,7 +66,7 @@ func valuesPerRow(x *table.Table) int {
 	return len(values) / max(x.Rows, 1)
 }
 
-func setColumn[T simd.Float](matrix []T, column, stride int, value T) {
+func setColumn[T constraints.Float](matrix []T, column, stride int, value T) {
 	for i := column; i < len(matrix); i += stride {
 		matrix[i] = value
 	}

@@ -3,6 +3,8 @@ package mlp
 import (
 	"slices"
 
+	"golang.org/x/exp/constraints"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/rule"
@@ -10,7 +12,7 @@ import (
 
 // An engine steps with θ and the rule's state in the kernels' own layout. It
 // updates each tile of weights while that tile's gradient is in the cache.
-type engine[T simd.Float] struct {
+type engine[T constraints.Float] struct {
 	*backprop[T]
 	env     *loop.Env
 	rule    *rule.Rule[T]
@@ -29,7 +31,7 @@ type engine[T simd.Float] struct {
 }
 
 // scratch is one worker's room for a tile.
-type scratch[T simd.Float] struct {
+type scratch[T constraints.Float] struct {
 	grad  [][]T // for each layer, so that the padding stays zero
 	theta []float64
 }
@@ -42,7 +44,7 @@ func (p *Problem) Engine(env *loop.Env, spec rule.Spec, start []float64, average
 	return newEngine[float32](p, env, spec, start, average)
 }
 
-func newEngine[T simd.Float](p *Problem, env *loop.Env, spec rule.Spec, start []float64, average bool) *engine[T] {
+func newEngine[T constraints.Float](p *Problem, env *loop.Env, spec rule.Spec, start []float64, average bool) *engine[T] {
 	e := &engine[T]{backprop: newBackprop(p, newLayout[T](p.Net), env.Pool), env: env}
 	pack(e.layers, e.theta, start)
 	e.rule, e.scratch = rule.New[T](spec, e.size), make([]scratch[T], env.Pool.Size())

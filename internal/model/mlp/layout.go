@@ -5,6 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"golang.org/x/exp/constraints"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -22,7 +24,7 @@ type layer struct {
 func (l *layer) isVector() bool { return l.stride == 1 }
 
 // A layout is a Net prepared for the kernels of one precision. It never changes.
-type layout[T simd.Float] struct {
+type layout[T constraints.Float] struct {
 	*Net
 	layers  []layer
 	vector  int       // elements in half a cache line
@@ -34,7 +36,7 @@ type layout[T simd.Float] struct {
 
 const cacheLine = 64
 
-func newLayout[T simd.Float](net *Net) *layout[T] {
+func newLayout[T constraints.Float](net *Net) *layout[T] {
 	line := cacheLine / int(unsafe.Sizeof(T(0)))
 	// Long rows span an odd number of cache lines, so that a column does not
 	// crowd into a few sets of the cache. Checkpoints depend on this padding.
@@ -117,7 +119,7 @@ func (y *layout[T]) cutRows(l, from, to, workers int) (tiles []tile) {
 }
 
 // pairs yields each row of weights in a plain θ, and in a padded one.
-func pairs[T simd.Float](layers []layer, plain []float64, padded []T) iter.Seq2[[]float64, []T] {
+func pairs[T constraints.Float](layers []layer, plain []float64, padded []T) iter.Seq2[[]float64, []T] {
 	return func(yield func([]float64, []T) bool) {
 		for _, l := range layers {
 			for i := range l.in + 1 {
@@ -130,13 +132,13 @@ func pairs[T simd.Float](layers []layer, plain []float64, padded []T) iter.Seq2[
 	}
 }
 
-func pack[T simd.Float](layers []layer, dst []T, theta []float64) {
+func pack[T constraints.Float](layers []layer, dst []T, theta []float64) {
 	for plain, padded := range pairs(layers, theta, dst) {
 		simd.Convert(padded, plain)
 	}
 }
 
-func unpack[T simd.Float](layers []layer, dst []float64, theta []T) {
+func unpack[T constraints.Float](layers []layer, dst []float64, theta []T) {
 	for plain, padded := range pairs(layers, dst, theta) {
 		simd.Convert(plain, padded)
 	}

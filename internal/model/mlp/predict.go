@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/exp/constraints"
+
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
@@ -29,12 +31,12 @@ func (n *Net) Predictor(theta []float64) Predictor {
 	return newPredictor[float32](n, theta)
 }
 
-type predictor[T simd.Float] struct {
+type predictor[T constraints.Float] struct {
 	*layout[T]
 	idle sync.Pool // of batches
 }
 
-func newPredictor[T simd.Float](net *Net, theta []float64) *predictor[T] {
+func newPredictor[T constraints.Float](net *Net, theta []float64) *predictor[T] {
 	p := &predictor[T]{layout: newLayout[T](net)}
 	packed := make([]T, p.size)
 	pack(p.layers, packed, theta)

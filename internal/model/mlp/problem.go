@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/exp/constraints"
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -98,7 +99,7 @@ func (p *Problem) AddGradient(grad, theta []float64, rows []int, key uint64, exa
 	return addGradient[float32](p, &p.idle32, grad, theta, rows, key)
 }
 
-func addGradient[T simd.Float](p *Problem, idle *sync.Pool, grad, theta []float64, rows []int, key uint64) float64 {
+func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta []float64, rows []int, key uint64) float64 {
 	b, ok := idle.Get().(*backprop[T])
 	if !ok {
 		b = newBackprop(p, newLayout[T](p.Net), nil)

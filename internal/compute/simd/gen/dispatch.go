@@ -116,7 +116,7 @@ func dispatchers(kernels []kernel) (native, portable []byte, err error) {
 	for _, k := range kernels {
 		head := "func " + k.name
 		if k.generic() {
-			head += "[T Float]"
+			head += "[T constraints.Float]"
 		}
 		head += strings.TrimPrefix(k.signature, "func")
 		twin := k.call(k.name+"Go", func(p parameter) string { return p.name })
@@ -142,6 +142,9 @@ func dispatchers(kernels []kernel) (native, portable []byte, err error) {
 }
 
 func source(constraint, declarations string) ([]byte, error) {
+	if strings.Contains(declarations, "constraints.") {
+		declarations = "import \"golang.org/x/exp/constraints\"\n\n" + declarations
+	}
 	if strings.Contains(declarations, "unsafe.") {
 		declarations = "import \"unsafe\"\n\n" + declarations
 	}
