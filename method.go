@@ -12,7 +12,6 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 	descent "github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/rule"
-	"github.com/sgd/sgd/internal/method/steps"
 )
 
 // A method is a schedule made ready for one problem.
@@ -192,7 +191,7 @@ func (p *problem) fastEngine(spec rule.Spec, start []float64, average bool) loop
 		return fused.engine(p.Env, spec, start, average)
 	}
 	if terms := p.terms(); terms.Support != nil {
-		return steps.NewSparse(terms, spec, start, average)
+		return descent.NewSparse(terms, spec, from(start, average))
 	}
 	return nil
 }

@@ -278,7 +278,7 @@ func (*NetworkObjective) concurrent() {}
 func (o *NetworkObjective) sharded() bool { return o.data.Cluster != nil }
 
 func (o *NetworkObjective) engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine {
-	return o.problem.Engine(env, spec, start, average)
+	return o.problem.Engine(env, spec, from(start, average))
 }
 
 // SolveOutput replaces the output layer in theta with the one that minimises F

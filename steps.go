@@ -4,17 +4,18 @@ import (
 	"errors"
 
 	"github.com/sgd/sgd/internal/loop"
+	descent "github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/rule"
-	"github.com/sgd/sgd/internal/method/steps"
+	lin "github.com/sgd/sgd/internal/model/linear"
 )
 
 // terms returns the problem as package steps takes it.
-func (p *problem) terms() steps.Terms {
-	terms := steps.Terms{AddGradient: func(grad, theta []float64, rows []int, key uint64) float64 {
+func (p *problem) terms() descent.Terms {
+	terms := descent.Terms{AddGradient: func(grad, theta []float64, rows []int, key uint64) float64 {
 		return p.Add(grad, theta, rows, key, false)
 	}}
 	if linear, ok := p.obj.(*LinearObjective); ok {
-		terms = steps.LinearTerms(&linear.problem)
+		terms = linear.problem.Terms()
 	} else if p.Sparse {
 		terms.Support = p.obj.(SparseObjective).Support
 	}
@@ -30,7 +31,7 @@ func sparseFree(p *problem, start []float64, average bool) (_ loop.Engine, err e
 			return nil, err
 		}
 	}
-	return steps.NewFree(terms, start, average), nil
+	return descent.NewFree(terms, from(start, average)), nil
 }
 
 // onePass is the rule that needs no tuning and no second look at a row.
@@ -39,13 +40,13 @@ var onePass = ownEngine{rate: Constant(1), build: func(p *problem, start []float
 		return nil, errors.New("sgd: with Penalty.Project, one pass needs a schedule that takes the same step in every coordinate, such as DoG")
 	}
 	if linear, ok := p.fast.(*LinearObjective); ok {
-		return steps.NewOnline(&linear.problem, linear.spec.Classify, start, average), nil
+		return lin.NewOnline(&linear.problem, linear.spec.Classify, from(start, average)), nil
 	}
-	return steps.NewFree(p.terms(), start, average), nil
+	return descent.NewFree(p.terms(), from(start, average)), nil
 }}
 
 func (o *LinearObjective) engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine {
-	return steps.NewLinear(&o.problem, spec, env.BatchSize, start, average)
+	return lin.NewFused(&o.problem, spec, env.BatchSize, from(start, average))
 }
 
 // An ownEngine is a schedule that finds its own steps, which the rate only multiplies.
@@ -62,3 +63,10 @@ func (s ownEngine) engine(p *problem, start []float64, average bool) (loop.Engin
 }
 
 var errNoStepper = errors.New("sgd: this schedule needs the objective itself, so it has no Stepper; pass it to Optimize")
+
+func from(start []float64, average bool) loop.Iterates {
+	if average {
+		return loop.Iterates{Theta: start, Average: make([]float64, len(start))}
+	}
+	return loop.Iterates{Theta: start}
+}

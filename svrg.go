@@ -4,7 +4,8 @@ import (
 	"fmt"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/method/steps"
+	descent "github.com/sgd/sgd/internal/method/engine"
+	lin "github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -28,7 +29,7 @@ func (s SVRG) engine(p *problem, start []float64, average bool) (loop.Engine, Ra
 	if err != nil {
 		return nil, nil, err
 	}
-	engine, err := steps.NewSVRG(p.Problem, p.terms(), start, s.Rate == nil, average)
+	engine, err := descent.NewSVRG(p.Problem, p.terms(), from(start, average), s.Rate == nil)
 	return engine, rate, err
 }
 
@@ -54,7 +55,7 @@ func (s SAGA) engine(p *problem, start []float64, average bool) (loop.Engine, Ra
 	if err != nil {
 		return nil, nil, err
 	}
-	engine, err := steps.NewSAGA(p.Problem, &linear.problem, start, s.Rate == nil, average)
+	engine, err := lin.NewSAGA(p.Problem, &linear.problem, from(start, average), s.Rate == nil)
 	return engine, rate, err
 }
 

@@ -64,6 +64,20 @@ type LocalEngine interface {
 	Drain(sum []float64)
 }
 
+// Iterates are θ and its running average. A method starts from them, and does not change them.
+type Iterates struct {
+	Theta   []float64
+	Average []float64 // nil if none is kept, and zeros before any step has had a share
+}
+
+// After returns the iterates without their first n parameters.
+func (it Iterates) After(n int) Iterates {
+	if it.Average == nil {
+		return Iterates{Theta: it.Theta[n:]}
+	}
+	return Iterates{it.Theta[n:], it.Average[n:]}
+}
+
 // Batches is a stretch of consecutive steps.
 type Batches struct {
 	Rows []int // step k uses Rows[k·Size:], at most Size of them

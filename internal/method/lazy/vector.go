@@ -51,12 +51,12 @@ const (
 	minWindow    = 256
 )
 
-// New returns a Vector that starts at a copy of theta, with an average of zero.
-func New(theta []float64, l1, l2 float64, average bool) *Vector {
-	v := &Vector{z: slices.Clone(theta), keep: 1, l1: l1, clocks: []clock{{l2: l2, scale: 1}},
-		floor: tiny, window: max(len(theta), minWindow)}
-	if average {
-		v.rest, v.floor = make([]float64, len(theta)), averageFloor
+// New returns a Vector that starts at a copy of the iterates.
+func New(from loop.Iterates, l1, l2 float64) *Vector {
+	v := &Vector{z: slices.Clone(from.Theta), rest: slices.Clone(from.Average), keep: 1, l1: l1, clocks: []clock{{l2: l2, scale: 1}},
+		floor: tiny, window: max(len(from.Theta), minWindow)}
+	if v.rest != nil {
+		v.floor = averageFloor
 	}
 	return v
 }
@@ -64,8 +64,8 @@ func New(theta []float64, l1, l2 float64, average bool) *Vector {
 // NewWeighted is New with penalties for each coordinate, where nil means none.
 // A Tick takes time in proportion to the number of distinct values in l2, so
 // it returns nil if they are too many to gain anything.
-func NewWeighted(theta, l1, l2 []float64, average bool) *Vector {
-	v := New(theta, 0, 0, average)
+func NewWeighted(from loop.Iterates, l1, l2 []float64) *Vector {
+	v := New(from, 0, 0)
 	if l1 != nil {
 		v.l1, v.weight = 1, slices.Clone(l1)
 	}
@@ -73,16 +73,16 @@ func NewWeighted(theta, l1, l2 []float64, average bool) *Vector {
 		v.clocks[0].l2 = l2[0]
 	} else if l2 != nil {
 		classes := map[float64]int32{}
-		v.clocks, v.class = nil, make([]int32, len(theta))
+		v.clocks, v.class = nil, make([]int32, len(l2))
 		for j, l2 := range l2 {
 			if _, ok := classes[l2]; !ok {
 				classes[l2], v.clocks = int32(len(v.clocks)), append(v.clocks, clock{l2: l2, scale: 1})
 			}
-			if v.class[j] = classes[l2]; len(classes) > 8+len(theta)/32 {
+			if v.class[j] = classes[l2]; len(classes) > 8+len(v.z)/32 {
 				return nil
 			}
 		}
-		v.window = max(len(theta)/len(v.clocks), minWindow)
+		v.window = max(len(v.z)/len(v.clocks), minWindow)
 	}
 	return v
 }

@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 )
 
@@ -32,9 +33,10 @@ func TestVectorEqualsEagerSteps(t *testing.T) {
 				scale[j] = pick(0, 0.5, 1)
 			}
 		}
-		v := New(theta, l1, l2, true)
+		from := loop.Iterates{Theta: theta, Average: make([]float64, dim)}
+		v := New(from, l1, l2)
 		if scatter {
-			v = NewWeighted(theta, floats.ScaleTo(make([]float64, dim), l1, scale), floats.ScaleTo(make([]float64, dim), l2, scale), true)
+			v = NewWeighted(from, floats.ScaleTo(make([]float64, dim), l1, scale), floats.ScaleTo(make([]float64, dim), l2, scale))
 		}
 		gotTheta, gotAverage := make([]float64, dim), make([]float64, dim)
 		for step := 1.0; step <= steps; step++ {

@@ -36,24 +36,25 @@ type scratch[T constraints.Float] struct {
 	theta []float64
 }
 
-// Engine returns the fused steps of the rule, from start.
-func (p *Problem) Engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.LocalEngine {
+// Engine returns the fused steps of the rule.
+func (p *Problem) Engine(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.LocalEngine {
 	if p.Float64 {
-		return newEngine[float64](p, env, spec, start, average)
+		return newEngine[float64](p, env, spec, from)
 	}
-	return newEngine[float32](p, env, spec, start, average)
+	return newEngine[float32](p, env, spec, from)
 }
 
-func newEngine[T constraints.Float](p *Problem, env *loop.Env, spec rule.Spec, start []float64, average bool) *engine[T] {
+func newEngine[T constraints.Float](p *Problem, env *loop.Env, spec rule.Spec, from loop.Iterates) *engine[T] {
 	e := &engine[T]{backprop: newBackprop(p, newLayout[T](p.Net), env.Pool), env: env}
-	pack(e.layers, e.theta, start)
+	pack(e.layers, e.theta, from.Theta)
 	e.rule, e.scratch = rule.New[T](spec, e.size), make([]scratch[T], env.Pool.Size())
-	if average {
+	if from.Average != nil {
 		e.average = make([]float64, e.size)
+		pack(e.layers, e.average, from.Average)
 	}
 	e.live = make([]byte, p.Sizes[0]+1)
 	for i := range e.live {
-		if slices.ContainsFunc(start[i*p.Sizes[1]:][:p.Sizes[1]], func(w float64) bool { return w != 0 }) {
+		if slices.ContainsFunc(from.Theta[i*p.Sizes[1]:][:p.Sizes[1]], func(w float64) bool { return w != 0 }) {
 			e.live[i] = 1
 		}
 	}

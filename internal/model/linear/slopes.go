@@ -1,9 +1,12 @@
-package steps
+package linear
 
 import (
+	"slices"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // lossEvery returns how many rows share one loss. A loss takes longer than the rest
@@ -12,15 +15,15 @@ func lossEvery(b *loop.Batches) int { return min(len(b.Rows)/32, 128) | 1 }
 
 // slopes finds ∂fᵢ/∂z for single rows of a linear problem.
 type slopes struct {
-	p            *linear.Problem
+	p            *Problem
 	z            []float64
 	every, skips int
 	latest       float64
 }
 
-func newSlopes(p *linear.Problem) slopes { return slopes{p: p, z: make([]float64, p.Outputs)} }
+func newSlopes(p *Problem) slopes { return slopes{p: p, z: make([]float64, p.Outputs)} }
 
-// prepare is Terms.prepare.
+// prepare is Terms.Prepare.
 func (s *slopes) prepare(b *loop.Batches, k int) error {
 	if k == 0 {
 		s.every, s.skips = lossEvery(b), 0
@@ -33,11 +36,11 @@ func (s *slopes) prepare(b *loop.Batches, k int) error {
 func (s *slopes) predict(theta []float64, i int) {
 	first := s.p.First()
 	for k := range s.z {
-		if s.z[k] = entry(s.p.Offset, i); first > 0 {
+		if s.z[k] = engine.Entry(s.p.Offset, i); first > 0 {
 			s.z[k] += theta[k]
 		}
 	}
-	linear.AddRowProduct(s.z, &s.p.X, i, theta[first:])
+	AddRowProduct(s.z, &s.p.X, i, theta[first:])
 }
 
 // differentiate replaces row i's linear predictors with its slopes, and returns the loss of a recent row.
@@ -58,7 +61,7 @@ func (s *slopes) addTo(grad []float64, i int) {
 	for k := range first {
 		grad[k] += s.z[k]
 	}
-	linear.AddRowOuter(grad[first:], &s.p.X, i, s.z)
+	AddRowOuter(grad[first:], &s.p.X, i, s.z)
 }
 
 // addGradient is Terms.AddGradient, with an estimate of the loss.
@@ -78,7 +81,7 @@ func (s *slopes) addGradient(grad, theta []float64, rows []int, _ uint64) (loss 
 const smallBatch = 8
 
 // prefetch starts loading a row that comes a little after rows[k].
-func prefetch(p *linear.Problem, rows []int, k int) {
+func prefetch(p *Problem, rows []int, k int) {
 	const ahead, cachedRows = 5, 2000
 	if k+2*ahead >= len(rows) || p.X.Rows < cachedRows {
 		return
@@ -94,4 +97,40 @@ func prefetch(p *linear.Problem, rows []int, k int) {
 	index, x := p.X.Sparse.Row(i)
 	simd.Prefetch(index)
 	simd.Prefetch(x)
+}
+
+// Terms returns the terms of the rows that p has at each call, which must
+// stay dense or stay sparse. Their losses are estimates, so no step may depend on them.
+func (p *Problem) Terms() engine.Terms {
+	weights := func(strength float64) []float64 {
+		if strength == 0 {
+			return nil
+		}
+		w := slices.Repeat([]float64{strength}, p.Dim())
+		clear(w[:p.First()])
+		return w
+	}
+	slopes := newSlopes(p)
+	terms := engine.Terms{AddGradient: slopes.addGradient, Prepare: slopes.prepare, Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}, Distinct: true}
+	if p.X.Sparse != nil {
+		terms.Support = func(dst []int, i int) []int {
+			index, _ := p.X.Sparse.Row(i)
+			return appendParameters(dst, p, index)
+		}
+	}
+	return terms
+}
+
+// appendParameters appends the places in θ of the intercepts and of the columns' coefficients.
+func appendParameters[I int | int32](dst []int, p *Problem, columns []I) []int {
+	first := p.First()
+	for k := range first {
+		dst = append(dst, k)
+	}
+	for k, outputs := 0, p.Outputs; k < outputs; k++ {
+		for _, j := range columns {
+			dst = append(dst, first+int(j)*outputs+k)
+		}
+	}
+	return dst
 }

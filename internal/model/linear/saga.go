@@ -1,19 +1,19 @@
-package steps
+package linear
 
 import (
 	"cmp"
 	"math"
 
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/lazy"
-	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
 // saga notes each row's slopes whenever it is in a batch.
 type saga struct {
-	reduced
+	engine.Reduced
 	slopes
 	bound func(z, y float64) float64
 	noted []float64 // each row's slopes
@@ -24,25 +24,25 @@ type saga struct {
 }
 
 // NewSAGA is NewSVRG for a problem whose terms are those of a linear model.
-func NewSAGA(p *objective.Problem, model *linear.Problem, start []float64, automatic, average bool) (loop.Engine, error) {
-	terms := LinearTerms(model)
+func NewSAGA(p *objective.Problem, model *Problem, from loop.Iterates, automatic bool) (loop.Engine, error) {
+	terms := model.Terms()
 	terms.Penalty = p.Penalty
-	step, start, err := newReduced(p, &terms, start, automatic)
+	step, err := engine.NewReduced(p, &terms, &from, automatic)
 	if err != nil {
 		return nil, err
 	}
-	m := &saga{reduced: step, slopes: newSlopes(model), bound: curvatureBound(model), noted: make([]float64, p.Rows*model.Outputs)}
-	terms.AddGradient, terms.prepare = m.addChange, func(b *loop.Batches, k int) error {
-		return cmp.Or(m.slopes.prepare(b, k), m.reduced.prepare(b, k))
+	m := &saga{Reduced: step, slopes: newSlopes(model), bound: curvatureBound(model), noted: make([]float64, p.Rows*model.Outputs)}
+	terms.AddGradient, terms.Prepare = m.addChange, func(b *loop.Batches, k int) error {
+		return cmp.Or(m.slopes.prepare(b, k), m.Reduced.Prepare(b, k))
 	}
-	return newSparse(terms, m, lazy.New(start, 0, 0, average), p.Dim), nil
+	return engine.NewMoving(terms, m, lazy.New(from, 0, 0), p.Dim), nil
 }
 
 func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float64) {
 	m.batch, m.curvature, m.changes = len(rows), 0, 0
 	for _, i := range rows {
-		if m.predict(theta, i); m.automatic && m.p.Weight(i) > 0 {
-			m.curvature = larger(m.curvature, m.p.Weight(i)*m.bound(m.z[0], m.p.Y[i]))
+		if m.predict(theta, i); m.Automatic && m.p.Weight(i) > 0 {
+			m.curvature = engine.Larger(m.curvature, m.p.Weight(i)*m.bound(m.z[0], m.p.Y[i]))
 		}
 		sum += m.differentiate(m.z, i)
 		noted := m.noted[i*len(m.z):]
@@ -56,7 +56,7 @@ func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float
 }
 
 // curvatureBound returns a bound on the loss's curvature between a prediction z and a good one.
-func curvatureBound(p *linear.Problem) func(z, y float64) float64 {
+func curvatureBound(p *Problem) func(z, y float64) float64 {
 	switch p.Loss.(type) {
 	case loss.Logistic:
 		bound := 0.25 * float64(min(p.Outputs, 2))
@@ -70,20 +70,20 @@ func curvatureBound(p *linear.Problem) func(z, y float64) float64 {
 }
 
 // move measures L by how much the rows stretch the changes in their slopes.
-func (m *saga) move(theta, grad []float64, support []int, eta, loss float64) []float64 {
+func (m *saga) Move(theta, grad []float64, support []int, eta, loss float64) []float64 {
 	if m.changes > 1e-200 {
 		var squares float64
 		for _, j := range support {
 			squares += grad[j] * grad[j]
 		}
-		m.adapt(m.curvature*squares*float64(m.batch)/m.changes, 1.0/3, m.batch)
+		m.Adapt(m.curvature*squares*float64(m.batch)/m.changes, 1.0/3, m.batch)
 	}
-	m.reduced.move(theta, grad, support, eta, loss)
-	mean, share := m.mean, float64(m.batch)/m.rows
+	m.Reduced.Move(theta, grad, support, eta, loss)
+	mean, share := m.Mean, float64(m.batch)/m.Rows
 	for _, j := range support {
 		mean[j] += share * grad[j]
 	}
 	return nil
 }
 
-func (m *saga) state() loop.State { return loop.State{"step": m.reduced.state(), "noted": m.noted} }
+func (m *saga) State() loop.State { return loop.State{"step": m.Reduced.State(), "noted": m.noted} }

@@ -1,10 +1,11 @@
-package steps
+package linear
 
 import (
 	"math"
 
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
 )
 
 // columns keeps a centre and a spread for each column of a stream, at a cost in
@@ -60,7 +61,7 @@ func (c *columns) addRow(x *table.Table, i int) {
 			c.isCommon[j], c.common, share = 1, append(c.common, j), c.count[j]/c.rows
 		}
 		spread := math.Sqrt(c.squares[j]/c.count[j] + (1-share)*c.mean[j]*c.mean[j])
-		spread = larger(spread, c.farthest[j]/16)
+		spread = engine.Larger(spread, c.farthest[j]/16)
 		if old := c.spread[j]; old > 0 && spread > leap*old {
 			c.widened = append(c.widened, widened{j, leap * old / spread, c.centre[j]})
 		}
@@ -76,13 +77,13 @@ func (c *columns) add(j int, x float64) {
 	deviation := x - c.mean[j]
 	c.mean[j] += deviation / c.count[j]
 	c.squares[j] += deviation * (x - c.mean[j])
-	c.farthest[j] = larger(c.farthest[j], math.Abs(x-c.mean[j]))
+	c.farthest[j] = engine.Larger(c.farthest[j], math.Abs(x-c.mean[j]))
 	if c.isCommon[j] == 0 {
 		c.visited = append(c.visited, j)
 	}
 }
 
-func (c *columns) state() loop.State {
+func (c *columns) State() loop.State {
 	return loop.State{"rows": &c.rows, "count": c.count, "mean": c.mean, "squares": c.squares,
 		"farthest": c.farthest, "centre": c.centre, "spread": c.spread, "common": &c.common, "is common": c.isCommon}
 }

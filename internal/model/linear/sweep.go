@@ -1,4 +1,4 @@
-package steps
+package linear
 
 import (
 	"github.com/sgd/sgd/internal/compute/simd"

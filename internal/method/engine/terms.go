@@ -1,14 +1,10 @@
-// Package steps holds the engines that know more of an objective than a batch's
-// gradient: lazy sparse steps, the fused steps of linear models, variance
-// reduction, and rules that need no tuning.
-package steps
+package engine
 
 import (
 	"fmt"
 	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/objective"
 )
 
@@ -21,44 +17,8 @@ type Terms struct {
 	Penalty objective.Penalty
 	Seed    uint64
 
-	distinct bool                               // Support repeats no parameter, and needs no checking
-	prepare  func(b *loop.Batches, k int) error // if set, it is called before step k
-}
-
-// LinearTerms returns the terms of the rows that p has at each call, which must
-// stay dense or stay sparse. Their losses are estimates, so no step may depend on them.
-func LinearTerms(p *linear.Problem) Terms {
-	weights := func(strength float64) []float64 {
-		if strength == 0 {
-			return nil
-		}
-		w := slices.Repeat([]float64{strength}, p.Dim())
-		clear(w[:p.First()])
-		return w
-	}
-	slopes := newSlopes(p)
-	terms := Terms{AddGradient: slopes.addGradient, prepare: slopes.prepare, Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}, distinct: true}
-	if p.X.Sparse != nil {
-		terms.Support = func(dst []int, i int) []int {
-			index, _ := p.X.Sparse.Row(i)
-			return appendParameters(dst, p, index)
-		}
-	}
-	return terms
-}
-
-// appendParameters appends the places in θ of the intercepts and of the columns' coefficients.
-func appendParameters[I int | int32](dst []int, p *linear.Problem, columns []I) []int {
-	first := p.First()
-	for k := range first {
-		dst = append(dst, k)
-	}
-	for k, outputs := 0, p.Outputs; k < outputs; k++ {
-		for _, j := range columns {
-			dst = append(dst, first+int(j)*outputs+k)
-		}
-	}
-	return dst
+	Distinct bool                               // Support repeats no parameter, and needs no checking
+	Prepare  func(b *loop.Batches, k int) error // if set, it is called before step k
 }
 
 // A support lists the parameters that some rows read, once each.
@@ -82,7 +42,7 @@ func (s *support) find(terms *Terms, rows []int) error {
 	if terms.Support == nil {
 		return nil
 	}
-	if terms.distinct && len(rows) == 1 {
+	if terms.Distinct && len(rows) == 1 {
 		s.list = terms.Support(s.list[:0], rows[0])
 		return nil
 	}
@@ -136,7 +96,7 @@ func (t *Terms) Survey(n int, start []float64, cancelled func() error) (readers,
 	return readers, theta, nil
 }
 
-func (t *Terms) penalises(j int) bool { return entry(t.Penalty.L1, j)+entry(t.Penalty.L2, j) > 0 }
+func (t *Terms) penalises(j int) bool { return Entry(t.Penalty.L1, j)+Entry(t.Penalty.L2, j) > 0 }
 
 // clip returns the nearest value to x that the bounds allow coordinate j.
 func clip(p *objective.Penalty, j int, x float64) float64 {
@@ -146,8 +106,8 @@ func clip(p *objective.Penalty, j int, x float64) float64 {
 	return min(max(x, p.Lower[j]), p.Upper[j])
 }
 
-// entry returns x[k], or zero if x is nil.
-func entry(x []float64, k int) float64 {
+// Entry returns x[k], or zero if x is nil.
+func Entry(x []float64, k int) float64 {
 	if x == nil {
 		return 0
 	}

@@ -1,4 +1,4 @@
-package steps
+package engine
 
 import (
 	"fmt"
@@ -11,18 +11,18 @@ import (
 	"github.com/sgd/sgd/internal/objective"
 )
 
-// A mover is the part of a sparse step that changes the batch's own coordinates.
-type mover interface {
-	// move steps theta on the support, given the batch's mean gradient and loss.
+// A Mover is the part of a sparse step that changes the batch's own coordinates.
+type Mover interface {
+	// Move steps theta on the support, given the batch's mean gradient and loss.
 	// It may return new factors on L1, as lazy.Vector.Scatter takes them.
-	move(theta, grad []float64, support []int, eta, loss float64) (weight []float64)
-	state() loop.State
+	Move(theta, grad []float64, support []int, eta, loss float64) (weight []float64)
+	State() loop.State
 }
 
 // sparse is an engine whose steps cost time in proportion to the batch's support.
 type sparse struct {
 	terms  Terms
-	mover  mover
+	mover  Mover
 	vector *lazy.Vector
 
 	theta, grad []float64 // up to date on the support alone; grad is zero elsewhere
@@ -32,8 +32,8 @@ type sparse struct {
 
 // NewSparse returns an engine that equals the dense one to rounding, or nil if
 // coordinates outside the support would not move in a way that it can sum up.
-func NewSparse(terms Terms, spec rule.Spec, start []float64, average bool) loop.Engine {
-	penalty := terms.Penalty
+func NewSparse(terms Terms, spec rule.Spec, from loop.Iterates) loop.Engine {
+	penalty, dim := terms.Penalty, len(from.Theta)
 	for j := range penalty.Lower {
 		if terms.penalises(j) && clip(&penalty, j, 0) != 0 {
 			return nil // shrinking would leave the box
@@ -42,28 +42,28 @@ func NewSparse(terms Terms, spec rule.Spec, start []float64, average bool) loop.
 	switch {
 	case penalty.Project != nil:
 	case spec.Kind == rule.Plain:
-		if vector := lazy.NewWeighted(start, penalty.L1, penalty.L2, average); vector != nil {
-			return newSparse(terms, &plain{penalty}, vector, len(start))
+		if vector := lazy.NewWeighted(from, penalty.L1, penalty.L2); vector != nil {
+			return NewMoving(terms, &plain{penalty}, vector, dim)
 		}
 	case spec.Kind == rule.Adaptive && spec.Beta2 == 1 && penalty.L2 == nil:
-		m := &adaGrad{penalty, spec, make([]float64, len(start)), slices.Clone(penalty.L1)}
+		m := &adaGrad{penalty, spec, make([]float64, dim), slices.Clone(penalty.L1)}
 		for j := range m.weight {
 			m.weight[j] /= spec.Epsilon
 		}
-		return newSparse(terms, m, lazy.NewWeighted(start, m.weight, nil, average), len(start))
+		return NewMoving(terms, m, lazy.NewWeighted(from, m.weight, nil), dim)
 	}
 	return nil
 }
 
-func newSparse(terms Terms, m mover, vector *lazy.Vector, dim int) *sparse {
+func NewMoving(terms Terms, m Mover, vector *lazy.Vector, dim int) *sparse {
 	return &sparse{terms: terms, mover: m, vector: vector,
 		theta: make([]float64, dim), grad: make([]float64, dim), support: newSupport(&terms, dim)}
 }
 
 func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 	for k := range b.Len() {
-		if e.terms.prepare != nil {
-			if err := e.terms.prepare(b, k); err != nil {
+		if e.terms.Prepare != nil {
+			if err := e.terms.Prepare(b, k); err != nil {
 				return 0, err
 			}
 		}
@@ -82,8 +82,8 @@ func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 				e.grad[j] *= share
 			}
 		}
-		weight := e.mover.move(e.theta, e.grad, support, b.Eta[k], sum*share)
-		e.vector.Tick(b.Eta[k], entry(b.Mix, k))
+		weight := e.mover.Move(e.theta, e.grad, support, b.Eta[k], sum*share)
+		e.vector.Tick(b.Eta[k], Entry(b.Mix, k))
 		e.vector.Scatter(e.theta, weight, support)
 		if err := e.clearGradient(); err != nil {
 			return 0, err
@@ -117,15 +117,15 @@ func (e *sparse) Read(theta, average []float64) {
 }
 
 func (e *sparse) State() loop.State {
-	return loop.State{"vector": e.vector.State(), "rule": e.mover.state()}
+	return loop.State{"vector": e.vector.State(), "rule": e.mover.State()}
 }
 
 // plain is θ ← soft(θ − η·(g + L2·θ), η·L1).
 type plain struct{ objective.Penalty }
 
-func (m *plain) move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+func (m *plain) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
 	for _, j := range support {
-		x := theta[j] - eta*(grad[j]+entry(m.L2, j)*theta[j])
+		x := theta[j] - eta*(grad[j]+Entry(m.L2, j)*theta[j])
 		if m.L1 != nil {
 			x = objective.Shrink(x, eta*m.L1[j])
 		}
@@ -134,7 +134,7 @@ func (m *plain) move(theta, grad []float64, support []int, eta, _ float64) []flo
 	return nil
 }
 
-func (*plain) state() loop.State { return loop.State{} }
+func (*plain) State() loop.State { return loop.State{} }
 
 // adaGrad is the same with the step η/(√Σg² + ε), and no L2. Outside the support
 // that step is a fixed multiple of η.
@@ -144,7 +144,7 @@ type adaGrad struct {
 	squares, weight []float64
 }
 
-func (m *adaGrad) move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+func (m *adaGrad) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
 	for _, j := range support {
 		g := grad[j]
 		m.squares[j] += m.spec.Gain * g * g
@@ -159,4 +159,4 @@ func (m *adaGrad) move(theta, grad []float64, support []int, eta, _ float64) []f
 	return m.weight
 }
 
-func (m *adaGrad) state() loop.State { return loop.State{"squares": m.squares} }
+func (m *adaGrad) State() loop.State { return loop.State{"squares": m.squares} }

@@ -1,12 +1,12 @@
-package steps
+package linear
 
 import (
 	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/lazy"
-	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -15,9 +15,9 @@ import (
 // while θ stays in the data's units. It also centres them, and follows the
 // location and scale of a regression's target.
 type online struct {
-	adaptive
+	engine.Adaptive
 	columns
-	p          *linear.Problem
+	p          *Problem
 	vector     *lazy.Vector // the engine's
 	average    bool
 	regression bool
@@ -31,17 +31,17 @@ type online struct {
 
 // NewOnline returns an engine that needs no tuning and one pass, for the rows
 // that p has at each call.
-func NewOnline(p *linear.Problem, classify bool, start []float64, average bool) loop.Engine {
-	terms := LinearTerms(p)
-	m := &online{adaptive: newAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
-		vector: lazy.New(start, 0, 0, average), average: average,
+func NewOnline(p *Problem, classify bool, from loop.Iterates) loop.Engine {
+	terms, start := p.Terms(), from.Theta
+	m := &online{Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
+		vector: lazy.New(from, 0, 0), average: from.Average != nil,
 		regression: !classify, warm: slices.ContainsFunc(start, func(x float64) bool { return x != 0 })}
 	addGradient := terms.AddGradient
 	terms.Support, terms.AddGradient = m.support, func(grad, theta []float64, rows []int, key uint64) float64 {
 		m.adjust(theta, rows)
 		return addGradient(grad, theta, rows, key)
 	}
-	return newSparse(terms, m, m.vector, len(start))
+	return engine.NewMoving(terms, m, m.vector, len(start))
 }
 
 func (m *online) support(dst []int, i int) []int {
@@ -57,12 +57,12 @@ func (m *online) adjust(theta []float64, rows []int) {
 	for _, w := range m.widened {
 		for k := range outputs {
 			j := first + w.column*outputs + k
-			change := (w.ratio - 1) * (theta[j] - m.start[j])
+			change := (w.ratio - 1) * (theta[j] - m.Start[j])
 			theta[j] += change
 			theta[k] -= change * w.centre
 			m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]) // before this step is averaged
 			if m.average {
-				change = (w.ratio - 1) * (m.vector.Average(j) - m.start[j])
+				change = (w.ratio - 1) * (m.vector.Average(j) - m.Start[j])
 				m.vector.ShiftAverage(j, change)
 				m.vector.ShiftAverage(k, -change*w.centre)
 			}
@@ -71,7 +71,7 @@ func (m *online) adjust(theta []float64, rows []int) {
 	m.widened = m.widened[:0]
 	for _, i := range rows {
 		if m.regression && m.p.Weight(i) > 0 {
-			m.followTarget(theta, m.p.Y[i], entry(m.p.Offset, i))
+			m.followTarget(theta, m.p.Y[i], engine.Entry(m.p.Offset, i))
 		}
 	}
 }
@@ -96,19 +96,19 @@ func (m *online) followTarget(theta []float64, y, offset float64) {
 		if m.p.Intercept && !m.warm {
 			slices.Sort(m.early)
 			median := m.early[len(m.early)/2]
-			theta[0], m.start[0] = theta[0]+median-m.start[0], median
+			theta[0], m.Start[0] = theta[0]+median-m.Start[0], median
 		}
 	}
 }
 
-func (m *online) move(theta, grad []float64, support []int, eta, _ float64) []float64 {
-	m.steps++
+func (m *online) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+	m.Steps++
 	warmUp := 50.0
 	if m.warm {
 		warmUp = 2000
 	}
 	// The rate is in the units of the linear predictor, shared among a row's entries.
-	rate := 1.25 * m.steps / (m.steps + warmUp) * math.Sqrt(m.rows/m.entries)
+	rate := 1.25 * m.Steps / (m.Steps + warmUp) * math.Sqrt(m.rows/m.entries)
 	if m.regression && len(m.early) < earlyRows/2 {
 		rate = 0 // one outlier could still set the scale
 	} else if m.changes > 0 {
@@ -116,7 +116,7 @@ func (m *online) move(theta, grad []float64, support []int, eta, _ float64) []fl
 	}
 	first, outputs := m.p.First(), m.p.Outputs
 	for k := range first {
-		theta[k] += m.step(k, m.start[k], grad[k], rate, eta) - m.start[k]
+		theta[k] += m.Step(k, m.Start[k], grad[k], rate, eta) - m.Start[k]
 	}
 	for _, j := range support[first:] {
 		column, k := j-first, 0
@@ -125,14 +125,14 @@ func (m *online) move(theta, grad []float64, support []int, eta, _ float64) []fl
 		}
 		if centre, spread := m.centre[column], m.spread[column]; spread > 0 {
 			old := theta[j]
-			theta[j] = m.step(j, old, grad[j]-centre*grad[k], rate/spread, eta)
+			theta[j] = m.Step(j, old, grad[j]-centre*grad[k], rate/spread, eta)
 			theta[k] -= centre * (theta[j] - old)
 		}
 	}
 	return nil
 }
 
-func (m *online) state() loop.State {
-	return loop.State{"adaptive": m.adaptive.state(), "columns": m.columns.state(), "warm": &m.warm, "entries": &m.entries,
+func (m *online) State() loop.State {
+	return loop.State{"adaptive": m.Adaptive.State(), "columns": m.columns.State(), "warm": &m.warm, "entries": &m.entries,
 		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes}
 }

@@ -1,4 +1,4 @@
-package steps
+package engine
 
 import (
 	"math"
@@ -11,7 +11,7 @@ import (
 // which its typical gradient would use up the typical loss, as in Polyak's step.
 // From a start of zeros, rescaling a parameter or the loss thus changes nothing.
 type free struct {
-	adaptive
+	Adaptive
 	sums   []float64 // for each coordinate, side by side: Σ f and Σ |g| over its visits
 	lowest float64   // the least loss so far
 	size   float64   // the root mean square of the start
@@ -19,18 +19,19 @@ type free struct {
 
 // NewFree returns an engine that needs no tuning, and whose steps cost time in
 // proportion to the support.
-func NewFree(terms Terms, start []float64, average bool) loop.Engine {
-	m := &free{adaptive: newAdaptive(terms.Penalty, start), lowest: math.MaxFloat64, sums: make([]float64, 2*len(start))}
+func NewFree(terms Terms, from loop.Iterates) loop.Engine {
+	start := from.Theta
+	m := &free{Adaptive: NewAdaptive(terms.Penalty, start), lowest: math.MaxFloat64, sums: make([]float64, 2*len(start))}
 	for _, x := range start {
 		m.size += x * x
 	}
 	m.size = math.Sqrt(m.size / float64(len(start)))
-	return newSparse(terms, m, lazy.New(start, 0, 0, average), len(start))
+	return NewMoving(terms, m, lazy.New(from, 0, 0), len(start))
 }
 
-func (m *free) move(theta, grad []float64, support []int, eta, loss float64) []float64 {
+func (m *free) Move(theta, grad []float64, support []int, eta, loss float64) []float64 {
 	const warmUp = 10 // visits
-	m.steps++
+	m.Steps++
 	// The loss may hold a large constant, which no step can use up.
 	m.lowest = min(m.lowest, loss)
 	excess := min(math.Abs(loss), loss-m.lowest) + 1e-4*math.Abs(loss) + 1e-30
@@ -53,11 +54,11 @@ func (m *free) move(theta, grad []float64, support []int, eta, loss float64) []f
 		if sums[1] > 0 {
 			rate = smaller(limit, share*sums[0]/sums[1]*smaller(1, (m.memory[2*j]+1)*(1.0/warmUp)))
 		}
-		theta[j] = m.step(j, theta[j], grad[j], rate, eta)
+		theta[j] = m.Step(j, theta[j], grad[j], rate, eta)
 	}
 	return nil
 }
 
-func (m *free) state() loop.State {
-	return loop.State{"adaptive": m.adaptive.state(), "sums": m.sums, "lowest": &m.lowest, "size": &m.size}
+func (m *free) State() loop.State {
+	return loop.State{"adaptive": m.Adaptive.State(), "sums": m.sums, "lowest": &m.lowest, "size": &m.size}
 }

@@ -1,13 +1,13 @@
-package steps
+package linear
 
 import (
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/lazy"
 	"github.com/sgd/sgd/internal/method/rule"
-	"github.com/sgd/sgd/internal/model/linear"
 )
 
 // fused takes the plain steps of a linear model without forming a gradient.
@@ -23,22 +23,23 @@ type fused struct {
 	scales, shares, thresholds, scores [sweepLength + 1]float64
 }
 
-// NewLinear returns an engine for the rows that p has at each call, which must
+// NewFused returns an engine for the rows that p has at each call, which must
 // stay dense or stay sparse, or nil if the general one would be as fast.
-func NewLinear(p *linear.Problem, spec rule.Spec, batch int, start []float64, average bool) loop.Engine {
+func NewFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.Engine {
 	first, dense := p.First(), p.X.Sparse == nil
-	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || !average)
+	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || from.Average == nil)
 	switch {
 	case batch >= smallBatch && (dense || p.X.Cols <= 32*batch): // the rows cost more than the update
 	case spec.Kind == rule.Plain && (p.L1 == 0 || !dense || sweeps):
-		e := &fused{slopes: newSlopes(p), coef: lazy.New(start[first:], p.L1, p.L2, average), sweeps: sweeps,
-			intercept: slices.Clone(start[:first]), average: make([]float64, first)}
+		e := &fused{slopes: newSlopes(p), coef: lazy.New(from.After(first), p.L1, p.L2), sweeps: sweeps,
+			intercept: slices.Clone(from.Theta[:first]), average: make([]float64, first)}
+		copy(e.average, from.Average)
 		for j := 0; j < p.X.Cols && dense && p.L1 > 0; j++ {
 			e.columns = append(e.columns, int32(j))
 		}
 		return e
 	case !dense:
-		return NewSparse(LinearTerms(p), spec, start, average)
+		return engine.NewSparse(p.Terms(), spec, from)
 	}
 	return nil
 }
@@ -68,11 +69,11 @@ func (e *fused) step(b *loop.Batches, k int) (loss float64) {
 		for o, x := range e.intercept {
 			z[o] += x
 		}
-		z[0] += entry(offsets, i)
+		z[0] += engine.Entry(offsets, i)
 		loss += e.differentiate(z, i)
 	}
 
-	mix := entry(b.Mix, k)
+	mix := engine.Entry(b.Mix, k)
 	e.coef.Tick(b.Eta[k], mix)
 	multiply(e.batch, -b.Eta[k]/float64(len(rows)))
 	for o, x := range e.intercept {
@@ -99,7 +100,7 @@ func (e *fused) product(rows []int) {
 			index, x := e.row(rows[r])
 			e.coef.Product(z, index, x)
 		} else {
-			linear.AddRowProduct(z, &p.X, rows[r], w)
+			AddRowProduct(z, &p.X, rows[r], w)
 		}
 	}
 	multiply(e.batch, scale)
@@ -120,7 +121,7 @@ func (e *fused) add(rows []int) {
 				index, x := e.row(i)
 				e.coef.Add(a, index, x)
 			} else {
-				linear.AddRowOuter(w, &p.X, i, a)
+				AddRowOuter(w, &p.X, i, a)
 			}
 		}
 	}
