@@ -1,0 +1,218 @@
+package dense
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// A Quadratic models how a step d from X changes F: by Gradᵀd + ½·dᵀHd, and by the
+// change in Σ L1ⱼ·|Xⱼ + dⱼ|. H may be singular.
+type Quadratic struct {
+	H            Matrix
+	X, Grad      []float64
+	L1           []float64 // nil if there is none
+	Lower, Upper []float64 // bounds on X + d, which X meets; both nil if there are none
+	Fixed        int       // so many of the first parameters do not move
+	Noise        []float64 // the rounding error of Grad; nil if it is not known
+	Scale        float64   // the size of F, which is positive: the most that a flat direction may promise
+}
+
+// A Step leads to the minimum of a Quadratic.
+type Step struct {
+	D      []float64 // exactly −Xⱼ where the penalty holds a parameter at zero
+	Gain   float64   // the fall in F that it promises
+	Solved bool      // if not, it only leads towards the minimum
+}
+
+const (
+	// mostRounds is far more than an active set takes to settle, unless rounding makes it cycle.
+	mostRounds = 30
+	// resolution is a change in F, relative to F, that rounding hides.
+	resolution = 1e-15
+	// negligible is the share of the Newton decrement below which a flat direction is left alone.
+	negligible = 1e-4
+)
+
+// Minimise is an active-set method. Coordinate descent finds which parameters rest at zero
+// or on a bound; Newton's method, which correlated parameters do not slow, finds the others.
+func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
+	if q.L1 == nil && q.Lower == nil {
+		d, err := q.newton(ctx, q.Grad, sequence(q.Fixed, q.H.N))
+		return Step{D: d, Gain: -simd.Dot(d, q.Grad) / 2, Solved: true}, err
+	}
+	it := iterate{q, Step{D: make([]float64, q.H.N)}, slices.Clone(q.Grad)}
+	for round := 0; round < mostRounds && !it.Solved; round++ {
+		it.findFace(ctx)
+		for reached := false; !reached; {
+			var err error
+			if reached, err = it.followFace(ctx); err != nil {
+				return Step{}, err
+			}
+		}
+		before := it.Gain
+		changed := it.sweep()
+		it.Solved = !changed || it.Gain-before <= resolution*q.Scale
+	}
+	return it.Step, nil
+}
+
+// newton returns −H⁻¹g in the free parameters. Where H has no curvature but g
+// is more than noise, it adds a step that a line search can lengthen.
+func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) ([]float64, error) {
+	c, err := Factorize(ctx, q.H, free)
+	if err != nil {
+		return nil, err
+	}
+	step := c.Solve(g)
+	decrement := math.Abs(simd.Dot(step, g))
+	for _, null := range c.Nulls {
+		noise := math.Sqrt(negligible * null.Floor * decrement)
+		for j, e := range q.Noise {
+			noise += math.Abs(null.Vector[j]) * e
+		}
+		if slope := simd.Dot(null.Vector, g); math.Abs(slope) > noise {
+			simd.Axpy(slope/max(null.Floor, slope*slope/q.Scale), null.Vector, step)
+		}
+	}
+	simd.Scale(-1, step)
+	return step, nil
+}
+
+func (q *Quadratic) l1(j int) float64 {
+	if q.L1 == nil {
+		return 0
+	}
+	return q.L1[j]
+}
+
+// An interval holds one element of a step.
+type interval struct{ low, high float64 }
+
+func (v interval) clamp(d float64) float64 { return min(max(d, v.low), v.high) }
+
+// exit returns the length at which d + length·direction leaves the interval, and where.
+func (v interval) exit(d, direction float64) (length, end float64) {
+	switch {
+	case direction < 0:
+		return (v.low - d) / direction, v.low
+	case direction > 0:
+		return (v.high - d) / direction, v.high
+	}
+	return math.Inf(1), d
+}
+
+// bounds returns the steps that parameter j may take.
+func (q *Quadratic) bounds(j int) interval {
+	if q.Lower == nil {
+		return interval{math.Inf(-1), math.Inf(1)}
+	}
+	return interval{q.Lower[j] - q.X[j], q.Upper[j] - q.X[j]}
+}
+
+// An iterate is the best Step so far.
+type iterate struct {
+	*Quadratic
+	Step
+	slope []float64 // Grad + H·D
+}
+
+// face returns the steps around parameter j's own over which the model is smooth.
+// That is a single point if the parameter rests at zero or on a bound.
+func (it *iterate) face(j int) interval {
+	face, d, kink := it.bounds(j), it.D[j], -it.X[j]
+	switch {
+	case d <= face.low || d >= face.high:
+		return interval{d, d}
+	case it.l1(j) == 0:
+		return face
+	case d > kink:
+		return interval{max(face.low, kink), face.high}
+	case d < kink:
+		return interval{face.low, min(face.high, kink)}
+	}
+	return interval{d, d}
+}
+
+// set makes d the step of parameter j.
+func (it *iterate) set(j int, d float64) {
+	change := d - it.D[j]
+	if change == 0 {
+		return
+	}
+	it.Gain -= change * (it.slope[j] + it.H.Row(j)[j]*change/2)
+	it.Gain -= it.l1(j) * (math.Abs(it.X[j]+d) - math.Abs(it.X[j]+it.D[j]))
+	it.D[j] = d
+	simd.Axpy(change, it.H.Row(j), it.slope)
+}
+
+// findFace sweeps until no parameter changes its face, or that has cost about as much as a Cholesky factor.
+func (it *iterate) findFace(ctx context.Context) {
+	for range 4 + it.H.N/8 {
+		if changed := it.sweep(); !changed || ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+// sweep minimises over each parameter in turn, and reports whether one changed its face.
+func (it *iterate) sweep() (changed bool) {
+	for j := it.Fixed; j < it.H.N; j++ {
+		before, d, g, l1 := it.face(j), it.D[j], it.slope[j], it.l1(j)
+		curvature := max(it.H.Row(j)[j], Singular*g*g/it.Scale)
+		pull := curvature*(it.X[j]+d) - g // away from zero
+		if l1 > 0 && math.Abs(pull) <= l1 {
+			d = -it.X[j]
+		} else if curvature > 0 {
+			d -= (g + math.Copysign(l1, pull)) / curvature
+		}
+		it.set(j, it.bounds(j).clamp(d))
+		changed = changed || it.face(j) != before
+	}
+	return changed
+}
+
+// followFace moves the parameters that are not at rest towards their joint minimum.
+// It reports whether they got there; if not, another one is now at rest.
+func (it *iterate) followFace(ctx context.Context) (reached bool, err error) {
+	var free []int
+	g := make([]float64, it.H.N)
+	for j := it.Fixed; j < it.H.N; j++ {
+		if face := it.face(j); face.low < face.high {
+			free = append(free, j)
+			g[j] = it.slope[j] + math.Copysign(it.l1(j), it.X[j]+it.D[j])
+		}
+	}
+	direction, err := it.newton(ctx, g, free)
+	if err != nil {
+		return false, err
+	}
+	nearest := 1.0
+	for _, j := range free {
+		length, _ := it.face(j).exit(it.D[j], direction[j])
+		nearest = min(nearest, length)
+	}
+	// A long step brings many parameters to rest at once; the step to the nearest exit cannot fail.
+	for length := 1.0; ; length = max(length/4, nearest) {
+		if trial := it.projected(free, direction, length); trial.Gain > it.Gain || !(length > nearest) {
+			*it = trial
+			return !(nearest < 1), nil
+		}
+	}
+}
+
+// projected returns the iterate after a move along a direction, in which each parameter stops at the end of its face.
+func (it *iterate) projected(free []int, direction []float64, length float64) iterate {
+	trial := *it
+	trial.D, trial.slope = slices.Clone(it.D), slices.Clone(it.slope)
+	for _, j := range free {
+		if exit, end := it.face(j).exit(it.D[j], direction[j]); exit <= length {
+			trial.set(j, end)
+		} else {
+			trial.set(j, it.D[j]+length*direction[j])
+		}
+	}
+	return trial
+}
