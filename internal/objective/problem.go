@@ -3,9 +3,11 @@
 package objective
 
 import (
+	"context"
 	"fmt"
 	"math"
 
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
@@ -32,27 +34,26 @@ type Problem struct {
 	Total   int // on all ranks
 	Env     *loop.Env
 
-	job    job
-	blocks []block
-	task   func(task, worker int)
-	pooled []float64
+	job     job
+	blocks  *parallel.Sum
+	task    func(grad []float64, block, worker int) float64 // doBlock, bound once
+	scratch []scratch                                       // one for each worker
+	pooled  []float64
 }
 
 // A job is one sum, cut into blocks whose size depends on its length alone.
 type job struct {
-	theta       []float64
-	rows        []int // nil: the first n
-	n, size     int
-	first       int // the block that task 0 does
-	key         uint64
-	grad, polls bool
+	theta   []float64
+	rows    []int // nil: the first n
+	n, size int
+	key     uint64
+	polls   bool
 }
 
-// A block is the scratch space and the outcome of one task.
-type block struct {
-	grad []float64
+// A scratch stands in for what a job lacks: a list of rows, or a gradient to add to.
+type scratch struct {
 	rows []int
-	loss float64
+	grad []float64
 }
 
 // Rows are summed in blocks of at least these sizes: a block costs O(dim), and a
@@ -96,52 +97,43 @@ func (p *Problem) addBlock(grad, theta []float64, rows []int, key uint64, polls 
 	return loss
 }
 
-// sum does up to two blocks for each worker at a time, and adds them up in order.
-func (p *Problem) sum(grad []float64, j job) (loss float64) {
-	if p.task == nil {
-		p.task = p.doBlock
-		p.blocks = make([]block, min(p.Env.Pool.Size(), 2)*p.Env.Pool.Size())
+// sum adds a job's gradients to grad, unless it is nil, and returns the sum of its losses.
+func (p *Problem) sum(grad []float64, j job) float64 {
+	if p.blocks == nil {
+		p.blocks, p.task = parallel.NewSum(p.Env.Pool), p.doBlock
+		p.scratch = make([]scratch, p.Env.Pool.Size())
 	}
-	j.size, j.grad = p.blockSize(j.n), grad != nil
+	j.size = p.blockSize(j.n)
 	p.job = j
-	for left := (j.n + j.size - 1) / j.size; left > 0 && !(j.polls && p.Env.Ctx.Err() != nil); {
-		wave := p.blocks[:min(left, len(p.blocks))]
-		p.Env.Pool.Run(len(wave), p.task)
-		for k := range wave {
-			loss += wave[k].loss
-			if grad != nil {
-				simd.Axpy(1, wave[k].grad, grad)
-			}
-		}
-		p.job.first += len(wave)
-		left -= len(wave)
+	ctx := context.Background()
+	if j.polls {
+		ctx = p.Env.Ctx
 	}
-	return loss
+	return p.blocks.Run(ctx, grad, (j.n+j.size-1)/j.size, p.task)
 }
 
-func (p *Problem) doBlock(task, _ int) {
-	j, b := &p.job, &p.blocks[task]
-	lo := (j.first + task) * j.size
+func (p *Problem) doBlock(grad []float64, block, worker int) float64 {
+	j, s := &p.job, &p.scratch[worker]
+	lo := block * j.size
 	hi := min(lo+j.size, j.n)
 	var rows []int
 	if j.rows != nil {
 		rows = j.rows[lo:hi]
 	} else {
-		rows = b.rows[:0]
+		rows = s.rows[:0]
 		for i := lo; i < hi; i++ {
 			rows = append(rows, i)
 		}
-		b.rows = rows
+		s.rows = rows
 	}
-	var grad []float64
-	if j.grad || p.Batch == nil {
-		if b.grad == nil {
-			b.grad = make([]float64, p.Dim, p.Dim+16) // the slack keeps workers off each other's cache lines
+	if grad == nil && p.Batch == nil {
+		if s.grad == nil {
+			s.grad = make([]float64, p.Dim, p.Dim+16) // the slack keeps workers off each other's cache lines
 		}
-		grad = b.grad
+		grad = s.grad
 		clear(grad)
 	}
-	b.loss = p.addBlock(grad, j.theta, rows, j.key, j.polls)
+	return p.addBlock(grad, j.theta, rows, j.key, j.polls)
 }
 
 // Evaluate returns F(θ) on the given rows of all ranks; nil means every row.

@@ -208,10 +208,11 @@ func (it *iterate) projected(free []int, direction []float64, length float64) it
 	trial := *it
 	trial.D, trial.slope = slices.Clone(it.D), slices.Clone(it.slope)
 	for _, j := range free {
-		if exit, end := it.face(j).exit(it.D[j], direction[j]); exit <= length {
+		face := it.face(j)
+		if exit, end := face.exit(it.D[j], direction[j]); exit <= length {
 			trial.set(j, end)
 		} else {
-			trial.set(j, it.D[j]+length*direction[j])
+			trial.set(j, face.clamp(it.D[j]+length*direction[j]))
 		}
 	}
 	return trial

@@ -37,7 +37,7 @@ func NewSum(pool *Pool) *Sum {
 }
 
 // Run calls add for each part in [0, parts), as Pool.Run would. What the calls add to their
-// vectors is added to total, which may be nil, and Run returns the sum of what they return.
+// vectors, which are nil if total is, is added to total. Run returns the sum of what they return.
 // It gives up if ctx ends, and the caller must check for that. It allocates only to grow.
 func (s *Sum) Run(ctx context.Context, total []float64, parts int, add func(vector []float64, part, worker int) float64) float64 {
 	s.total, s.add = total, add
@@ -71,8 +71,10 @@ func (s *Sum) do(task, worker int) {
 	*number = s.add(vector, s.first+task, worker)
 }
 
-// inPlace reports whether a task adds straight to the total.
-func (s *Sum) inPlace(task int) bool { return s.first+task == 0 && len(s.total) >= longTotal }
+// inPlace reports whether a task is handed the total itself.
+func (s *Sum) inPlace(task int) bool {
+	return s.total == nil || s.first+task == 0 && len(s.total) >= longTotal
+}
 
 func (s *Sum) stride() int { return (len(s.total)/cacheLine + 2) * cacheLine }
 
