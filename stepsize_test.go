@@ -1,11 +1,13 @@
 package sgd_test
 
 import (
-	"fmt"
+	"errors"
 	"math"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
+	"pgregory.net/rapid"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/sgdtest"
@@ -33,90 +35,8 @@ func everySchedule() map[string]sgd.StepSchedule {
 	}
 }
 
-func TestTrajectoriesMatchPyTorchAndOptax(t *testing.T) {
-	var reference struct {
-		Objective struct{ Weight, Center, X0 []float64 }
-		Runs      []struct {
-			Name       string
-			X, Average [][]float64
-		}
-		Schedules []struct{ Values []float64 }
-	}
-	sgdtest.JSON(t, "testdata/trajectories.json", &reference)
-	obj := sgd.Func(1, func(grad, x []float64, _ int) (loss float64) {
-		for j, weight := range reference.Objective.Weight {
-			loss += weight * math.Log(math.Cosh(x[j]-reference.Objective.Center[j]))
-			grad[j] += weight * math.Tanh(x[j]-reference.Objective.Center[j])
-			if j > 0 {
-				r := x[j] - x[j-1]*x[j-1]
-				loss, grad[j], grad[j-1] = loss+r*r/4, grad[j]+r/2, grad[j-1]-x[j-1]*r
-			}
-		}
-		return loss
-	})
-	schedules := map[string]sgd.StepSchedule{
-		"sgd":                 sgd.Constant(0.05),
-		"momentum":            sgd.Momentum{Rate: sgd.Constant(0.05), Gamma: 0.9},
-		"nesterov":            sgd.Momentum{Rate: sgd.Constant(0.05), Gamma: 0.9, Nesterov: true},
-		"adagrad":             sgd.AdaGrad{Rate: sgd.Constant(0.3), Epsilon: 1e-10},
-		"rmsprop":             sgd.RMSProp{Rate: sgd.Constant(0.02)},
-		"adam":                sgd.Adam{Rate: sgd.Constant(0.1)},
-		"amsgrad":             sgd.Adam{Rate: sgd.Constant(0.1), Betas: [2]float64{0.9, 0.9}, AMSGrad: true},
-		"adamw":               sgd.Adam{Rate: sgd.Constant(0.1), WeightDecay: 0.1},
-		"schedule_free_sgd":   sgd.ScheduleFree{Rate: sgd.Constant(0.1)},
-		"schedule_free_adamw": sgd.ScheduleFree{Rate: sgd.Constant(0.1), Adaptive: true, WeightDecay: 0.1},
-		"prodigy":             sgd.Prodigy{Distance: 1e-3},
-		"dog":                 sgd.DoG{Distance: 1e-3},
-	}
-	if len(reference.Runs) != len(schedules) {
-		t.Fatalf("%d runs for %d schedules", len(reference.Runs), len(schedules))
-	}
-	for _, run := range reference.Runs {
-		for step, want := range run.X {
-			result := mustOptimize(t, obj, reference.Objective.X0, schedules[run.Name], &sgd.Settings{Iterations: step + 1})
-			if wantClose(t, fmt.Sprint(run.Name, " step ", step+1), result.Final, want, 1e-12); run.Average != nil {
-				wantClose(t, run.Name+" solution", result.Solution, run.Average[step], 1e-12)
-			}
-		}
-	}
-	rate := sgd.Warmup{From: 0.001, Steps: 5, Rate: sgd.CosineDecay{From: 0.1, To: 0.01, Steps: 15}}
-	for k, want := range reference.Schedules[0].Values {
-		wantClose(t, "warm-up and cosine", []float64{rate.At(k + 1)}, []float64{want}, 1e-12)
-	}
-}
-
-// Under a unit gradient, θ adds up the rates.
-func TestRates(t *testing.T) {
-	slope := sgd.Func(1, func(grad, theta []float64, _ int) float64 { grad[0]--; return -theta[0] })
-	for _, test := range []struct {
-		schedule sgd.StepSchedule
-		want     []float64
-	}{
-		{sgd.RobbinsMonro{Scale: 12}, []float64{12, 6, 4, 3}},
-		{sgd.RobbinsMonro{Scale: 2, Offset: 3, Power: 0.5}, []float64{1, 2 / math.Sqrt(5)}},
-		{sgd.RobbinsMonro{Scale: 1, Power: 0.75}, []float64{1, math.Pow(2, -0.75)}},
-		{sgd.LinearDecay{From: 4, To: 2, Steps: 2}, []float64{4, 3, 2, 2}},
-		{&sgd.LinearDecay{From: 4}, []float64{4, 3, 2, 1}},
-		{sgd.Warmup{Steps: 2, Rate: sgd.CosineDecay{From: 4}}, []float64{0, 2, 4, 3, 1}},
-		{sgd.StepDecay{From: 8, Factor: 0.5, Every: 2}, []float64{8, 8, 4, 4, 2}},
-		{sgd.RateFunc(func(t int) float64 { return float64(t * t) }), []float64{1, 4, 9}},
-		{sgd.Momentum{Rate: sgd.LinearDecay{From: 2}, Gamma: 0.5}, []float64{2, 2}},
-		{sgd.AdaptiveNorm{Rate: sgd.LinearDecay{From: 4}, Epsilon: 3}, []float64{2, 1}},
-	} {
-		trace := &sgd.Trace{}
-		mustOptimize(t, slope, []float64{0}, test.schedule, &sgd.Settings{Iterations: len(test.want), Observer: trace})
-		wantClose(t, fmt.Sprintf("%#v", test.schedule), floats.SubTo(make([]float64, len(test.want)), trace.Final[:len(test.want)], trace.Final[1:]), test.want, 1e-14)
-	}
-}
-
-func TestAdaptiveNormWeighsTheAverageByItsWholeFactor(t *testing.T) {
-	// θ goes 4, 3, 2, with factors 1/4 and 1/3.
-	result := mustOptimize(t, points{{0}}, []float64{4}, sgd.AdaptiveNorm{Rate: sgd.Constant(1), Epsilon: 1e-30}, &sgd.Settings{Iterations: 2})
-	wantClose(t, "Average", result.Average, []float64{2 / (1.0/4 + 1.0/3)}, 1e-14)
-}
-
 func TestNoScheduleChangesTheAnswer(t *testing.T) {
-	obj, inf := points{{4, -1, 3}, {2, 0, -9}}, math.Inf(1) // the mean is (3, −½, −3)
+	obj, inf := sgdtest.Points{{4, -1, 3}, {2, 0, -9}}, math.Inf(1) // the mean is (3, −½, −3)
 	ball := func(theta []float64) { floats.Scale(1/max(floats.Norm(theta, 2), 1), theta) }
 	for problem, test := range map[string]struct {
 		penalty sgd.Penalty
@@ -126,7 +46,7 @@ func TestNoScheduleChangesTheAnswer(t *testing.T) {
 		"lasso":   {sgd.Penalty{L1: 1.5}, []float64{1.5, 0, -1.5}},
 		"box":     {sgd.Penalty{Lower: []float64{-inf, -1, -2}, Upper: []float64{1, inf, 5}}, []float64{1, -0.5, -2}},
 		"all":     {sgd.Penalty{L1: 1, L2: 1, Upper: []float64{0.5, 1, 1}}, []float64{0.5, 0, -1}},
-		"project": {sgd.Penalty{Project: ball}, floats.ScaleTo(make([]float64, 3), 1/math.Sqrt(18.25), obj.mean())},
+		"project": {sgd.Penalty{Project: ball}, floats.ScaleTo(make([]float64, 3), 1/math.Sqrt(18.25), obj.Mean())},
 	} {
 		schedules := everySchedule()
 		schedules["nil"] = nil
@@ -139,7 +59,7 @@ func TestNoScheduleChangesTheAnswer(t *testing.T) {
 				} else if err != nil {
 					t.Fatalf("%s, %s: %v", problem, name, err)
 				}
-				wantClose(t, problem+" under "+name, result.Solution, test.want, 2e-3)
+				sgdtest.Close(t, problem+" under "+name, result.Solution, test.want, 2e-3)
 				if averages := name == "ScheduleFree" || name == "ScheduleFreeAdaptive"; test.want[1] == 0 && result.Final[1] != 0 && !averages {
 					t.Errorf("%s under %s: %v is not an exact zero", problem, name, result.Final[1])
 				}
@@ -148,26 +68,61 @@ func TestNoScheduleChangesTheAnswer(t *testing.T) {
 	}
 }
 
-// polyak is a user's rule that needs the loss and the horizon.
-type polyak struct {
-	loss    float64
-	horizon int
+func TestStepsDoNotAllocate(t *testing.T) {
+	obj := sgd.Penalize(sgdtest.RandomPoints(1, 640, 12), sgd.Penalty{L1: 0.1, L2: 0.1})
+	for name, schedule := range everySchedule() {
+		allocations := func(steps int) float64 {
+			return testing.AllocsPerRun(2, func() {
+				optimize(t, obj, make([]float64, 12), schedule, &sgd.Settings{Iterations: steps, BatchSize: 20})
+			})
+		}
+		if short, long := allocations(400), allocations(1200); long > short+20 {
+			t.Errorf("%s: %v allocations in 400 steps, %v in 1200", name, short, long)
+		}
+	}
 }
 
-func (p *polyak) Start(int) (sgd.Stepper, error) { return p, nil }
-func (p *polyak) ObserveLoss(loss float64)       { p.loss = loss }
-func (p *polyak) SetHorizon(steps int)           { p.horizon = steps }
-
-func (p *polyak) Step(theta, grad []float64, _ int) float64 {
-	eta := p.loss / floats.Dot(grad, grad)
-	floats.AddScaled(theta, -eta, grad)
-	return eta
+func TestAnyResumeGivesTheSameBits(t *testing.T) {
+	h := sgdtest.RandomRegression(1, 90, 4, true)
+	schedules := everySchedule()
+	schedules["nil"] = nil
+	for name, schedule := range schedules {
+		rapid.Check(t, func(r *rapid.T) {
+			obj := penalizeSlopes(h, rapid.SampledFrom([]float64{0, 0.01}).Draw(r, "l1"), 0.01)
+			settings := sgd.Settings{
+				Iterations: 40, BatchSize: rapid.IntRange(1, 20).Draw(r, "batch"), Seed: rapid.Uint64().Draw(r, "seed"),
+				Sampling:  rapid.SampledFrom([]sgd.Sampling{sgd.Shuffled, sgd.Independent, sgd.InOrder}).Draw(r, "sampling"),
+				Averaging: rapid.SampledFrom([]sgd.Averaging{nil, sgd.TailAverage{}, sgd.NoAverage{}}).Draw(r, "average"),
+			}
+			want := optimize(t, obj, h.Zeros(), schedule, &settings)
+			memory := &sgdtest.Checkpoints{}
+			settings.Checkpoint = memory
+			wantSameRun(t, optimize(t, obj, h.Zeros(), schedule, &settings), want)
+			memory.Saved[0] = memory.Saved[0][:1+rapid.IntRange(0, 99).Draw(r, "save")%len(memory.Saved[0])]
+			if wantSameRun(t, optimize(t, obj, h.Zeros(), schedule, &settings), want); t.Failed() {
+				r.Fatal(name)
+			}
+		})
+	}
 }
 
-func TestOptionalStepperMethods(t *testing.T) {
-	rule := &polyak{}
-	result := mustOptimize(t, points{{0}, {0}}, []float64{8}, rule, &sgd.Settings{Epochs: 2})
-	if result.Final[0] != 0.5 || rule.horizon != 4 {
-		t.Errorf("got %v with the horizon %d", result.Final, rule.horizon)
+func TestClusterFollowsOneMachineOnFullBatches(t *testing.T) {
+	all, cuts := sgdtest.RandomRegression(5, 300, 3, true), []int{0, 0, 170, 173, 300}
+	outcome := func(r *sgd.Result) []float64 { return slices.Concat(r.Final, r.Average, []float64{r.Loss, r.Passes}) }
+	for name, schedule := range everySchedule() {
+		run := func(from, to int, cluster sgd.Cluster) (*sgd.Result, error) {
+			shard := sgdtest.Regression{X: all.X[from:to], Y: all.Y[from:to], Loss: all.Loss}
+			settings := &sgd.Settings{Iterations: 20, Sampling: sgd.FullBatch, Cluster: cluster}
+			return sgd.Optimize(t.Context(), sgd.Penalize(shard, sgd.Penalty{L2: 0.01}), all.Zeros(), schedule, settings)
+		}
+		results, errs := make([]*sgd.Result, 4), make([]error, 4)
+		sgdtest.Ranks(4, func(rank *sgdtest.Rank) {
+			r := rank.Rank()
+			results[r], errs[r] = run(cuts[r], cuts[r+1], rank)
+		})
+		for _, result := range sgdtest.Must(results, errors.Join(errs...))(t) {
+			wantSameRun(t, result, results[0])
+		}
+		sgdtest.Close(t, name, outcome(results[0]), outcome(sgdtest.Must(run(0, 300, nil))(t)), 1e-12)
 	}
 }

@@ -14,7 +14,8 @@ def rows() -> Iterator[Row]:
             (WORKLOADS / file).exists() for file in (f"{name}.svm", f"{name}-0.svm", f"{name}-0.X.npy")
         ):
             peer("linear", "linear.py", *workload, "--write-only")
-        ours = go(f"^BenchmarkEpoch$/^{name}$", benchtime="4x", count=1)[f"Epoch/{name}"]
+        timed = go(f"^BenchmarkEpoch$/^{name}$", "./internal/model/linear", benchtime="4x", count=1)
+        ours = timed[f"Epoch/{name}"]
         budget = 5 if name in ("dense", "sparse") else 1  # seconds
         (theirs,) = peer("linear", "linear.py", *workload, "--peers", "sgd", "--budget", budget)
         yield Row(name, ours["s/epoch"], theirs["seconds_per_epoch"], "s", "SGDClassifier", target)

@@ -8,7 +8,7 @@ from ..harness import Row, go, peer
 def ours(case: str, threads: int = 1, count: int = 3) -> dict[str, float]:
     kind, _, name = case.partition("/")
     pattern = f"^BenchmarkGeostat{kind}$/^{name}$"
-    return go(pattern, threads=threads, benchtime="1x", count=count)["Geostat" + case]
+    return go(pattern, "./internal/model/gp", threads=threads, benchtime="1x", count=count)["Geostat" + case]
 
 
 def brisc(workload: str) -> float:

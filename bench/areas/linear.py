@@ -15,7 +15,8 @@ CASES = {
 
 
 def fit(name: str, threads: int = 1) -> dict[str, float]:
-    return go(f"^BenchmarkLinearFit$/^{name}$", threads=threads, count=2)[f"LinearFit/{name}"]
+    timed = go(f"^BenchmarkLinearFit$/^{name}$", "./internal/model/linear", threads=threads, count=2)
+    return timed[f"LinearFit/{name}"]
 
 
 def rows() -> Iterator[Row]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..harness import Row, go, peer
 
+PACKAGE = "./internal/model/mlp"
 MODES = (("float32", 1), ("float64", 1), ("float32", 2))
 TARGETS = {  # one for each mode
     "regression": (8, 6, 8),
@@ -19,7 +20,7 @@ def rows() -> Iterator[Row]:
         for (dtype, threads), target in zip(MODES, targets, strict=True):
             case = f"{workload}/{dtype}/threads={threads}"
             large = workload == "fashion"
-            ours = go(f"^BenchmarkNetworkEpoch$/{case}", threads=threads, benchtime="300ms", count=2)
+            ours = go(f"^BenchmarkNetworkEpoch$/{case}", PACKAGE, threads=threads, benchtime="300ms", count=2)
             lines = peer(
                 "nnet", "nnet.py", workload, "--peer", "jax", "torch", "sklearn",
                 "--dtype", dtype, "--threads", threads, "--epochs", 2 if large else 4,
@@ -36,6 +37,6 @@ def rows() -> Iterator[Row]:
 
 
 def time_to_accuracy(ten_epochs: float) -> Iterator[Row]:
-    fit = go("^BenchmarkNetworkFashionFit$", benchtime="1x", count=1)["NetworkFashionFit"]
+    fit = go("^BenchmarkNetworkFashionFit$", PACKAGE, benchtime="1x", count=1)["NetworkFashionFit"]
     yield Row("fashion, Fit with 3 epochs", fit["s"], ten_epochs, "s", "jax, 10 epochs", 3)
     yield Row("fashion, its test error", fit["%error"], 11.6, "%", "the peers' usual", 1)

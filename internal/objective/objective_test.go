@@ -1,4 +1,4 @@
-package sgd_test
+package objective_test
 
 import (
 	"strings"
@@ -7,10 +7,11 @@ import (
 	"gonum.org/v1/gonum/optimize"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 func TestGonumMinimisesAnObjective(t *testing.T) {
-	f, grad, err := sgd.FuncAndGrad(sgd.Penalize(points{{2, 8}, {4, 0}}, sgd.Penalty{L2: 1}), 2)
+	f, grad, err := sgd.FuncAndGrad(sgd.Penalize(sgdtest.Points{{2, 8}, {4, 0}}, sgd.Penalty{L2: 1}), 2)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -18,16 +19,16 @@ func TestGonumMinimisesAnObjective(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantClose(t, "X", result.X, []float64{1.5, 2}, 1e-8)
-	if _, _, err := sgd.FuncAndGrad(sgd.Penalize(points{{1}}, sgd.Penalty{L1: 1}), 1); err == nil {
+	sgdtest.Close(t, "X", result.X, []float64{1.5, 2}, 1e-8)
+	if _, _, err := sgd.FuncAndGrad(sgd.Penalize(sgdtest.Points{{1}}, sgd.Penalty{L1: 1}), 1); err == nil {
 		t.Error("an L1 penalty was dropped in silence")
 	}
 }
 
 func TestCheckGradient(t *testing.T) {
 	for _, logistic := range []bool{true, false} {
-		h := simulateByHand(1, 50, 3, logistic)
-		for _, x := range h.x {
+		h := sgdtest.RandomRegression(1, 50, 3, logistic)
+		for _, x := range h.X {
 			x[0], x[1] = x[0]*1e9, x[1]*1e-6
 		}
 		theta := []float64{0.3, 1e-9, 2e5, -1}
@@ -41,7 +42,7 @@ func TestCheckGradient(t *testing.T) {
 			"overwrites":      func(_, grad []float64) { clear(grad) },
 		} {
 			wrong := sgd.Func(50, func(grad, theta []float64, i int) float64 {
-				own := h.zeros()
+				own := h.Zeros()
 				loss := h.AddGradient(own, theta, i)
 				spoil(own, grad)
 				for j, g := range own {
@@ -54,4 +55,19 @@ func TestCheckGradient(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPanicReachesTheCaller(t *testing.T) {
+	defer func() {
+		if r := recover(); r != "row 900" {
+			t.Errorf("recovered %v", r)
+		}
+	}()
+	obj := sgd.Func(1000, func(_, _ []float64, i int) float64 {
+		if i == 900 {
+			panic("row 900")
+		}
+		return 0
+	})
+	sgdtest.Must(sgd.Optimize(t.Context(), obj, []float64{0}, sgd.Constant(1), &sgd.Settings{Iterations: 1, Sampling: sgd.FullBatch, Workers: 4}))(t)
 }

@@ -1,4 +1,4 @@
-package sgd_test
+package gp_test
 
 import (
 	"fmt"
@@ -16,8 +16,8 @@ import (
 	"github.com/sgd/sgd/score"
 )
 
-// geoRead returns some columns of a file; by default the first two, the sites.
-func geoRead(tb testing.TB, path, target string, columns ...string) (*mat.Dense, []float64) {
+// readColumns returns some columns of a file; by default the first two, the sites.
+func readColumns(tb testing.TB, path, target string, columns ...string) (*mat.Dense, []float64) {
 	tb.Helper()
 	if columns == nil {
 		columns = []string{"1", "2"}
@@ -29,8 +29,8 @@ func geoRead(tb testing.TB, path, target string, columns ...string) (*mat.Dense,
 	return data.X.(*mat.Dense), data.Y
 }
 
-// A geoCase is an entry of geo/reference.json.
-type geoCase struct {
+// A referenceCase is an entry of geo/reference.json.
+type referenceCase struct {
 	Mean                  string
 	Beta                  any // numbers, or "estimated"
 	Sigma2, Tau2, Phi, Nu float64
@@ -45,7 +45,7 @@ type geoCase struct {
 }
 
 // known returns the case's model, with all that it gives held fixed.
-func (c geoCase) known() sgd.Geostat {
+func (c referenceCase) known() sgd.Geostat {
 	g := sgd.Geostat{Covariance: covariance.Matern{Variance: c.Sigma2, Range: c.Phi, Smoothness: c.Nu}, Nugget: &c.Tau2}
 	values, _ := c.Beta.([]any)
 	for _, v := range values {
@@ -55,32 +55,34 @@ func (c geoCase) known() sgd.Geostat {
 }
 
 // covariates returns the case's X for some distances to the river.
-func (c geoCase) covariates(distances []float64) mat.Matrix {
+func (c referenceCase) covariates(distances []float64) mat.Matrix {
 	if c.Mean == "1" {
 		return nil
 	}
-	return mat.NewVecDense(len(distances), geoMap(distances, math.Sqrt))
+	return mat.NewVecDense(len(distances), mapValues(distances, math.Sqrt))
 }
 
 func TestGeostatMatchesTheMeuseReference(t *testing.T) {
 	var reference struct {
 		Meuse struct {
-			Loglik, MLE []geoCase
+			Loglik, MLE []referenceCase
 			Kriging     struct {
 				Points []struct{ X, Y, Dist float64 }
-				Cases  []geoCase
+				Cases  []referenceCase
 			}
 		}
 	}
 	sgdtest.JSON(t, sgdtest.Path(t, "geo/reference.json"), &reference)
-	sites, zinc := geoRead(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "zinc")
-	_, distances := geoRead(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "dist")
-	data := func(c geoCase) sgd.Data { return sgd.Data{X: c.covariates(distances), Y: geoMap(zinc, math.Log)} }
+	sites, zinc := readColumns(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "zinc")
+	_, distances := readColumns(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "dist")
+	data := func(c referenceCase) sgd.Data {
+		return sgd.Data{X: c.covariates(distances), Y: mapValues(zinc, math.Log)}
+	}
 
 	for _, c := range reference.Meuse.Loglik {
-		m := geoFit(t, c.known(), sites, data(c), nil)
-		geoNear(t, "the fit's log-likelihood", m.LogLikelihood, c.Loglik, 1e-8)
-		geoNear(t, "the exact log-likelihood", geoExact(t, m), c.Loglik, 1e-8)
+		m := fit(t, c.known(), sites, data(c), nil)
+		wantNear(t, "the fit's log-likelihood", m.LogLikelihood, c.Loglik, 1e-8)
+		wantNear(t, "the exact log-likelihood", exactLogLikelihood(t, m), c.Loglik, 1e-8)
 		names, gradient, information, err := m.ExactGradient(t.Context())
 		if err != nil {
 			t.Fatal(err)
@@ -88,33 +90,33 @@ func TestGeostatMatchesTheMeuseReference(t *testing.T) {
 		check := func(group []string, slopes []float64, fisher [][]float64) {
 			for a, name := range group {
 				i := slices.Index(names, name)
-				geoNear(t, "the gradient in "+name, gradient[i], slopes[a], 1e-8)
+				wantNear(t, "the gradient in "+name, gradient[i], slopes[a], 1e-8)
 				for b, other := range group {
-					geoNear(t, "the information in "+name, information.At(i, slices.Index(names, other))/fisher[a][b], 1, 1e-8)
+					wantNear(t, "the information in "+name, information.At(i, slices.Index(names, other))/fisher[a][b], 1, 1e-8)
 				}
 			}
 		}
 		check([]string{"Variance", "Nugget", "Range"}, []float64{c.Gradient.Sigma2, c.Gradient.Tau2, c.Gradient.Phi}, c.Fisher)
 		check(names[:len(m.Beta)], c.Gradient.Beta, c.FisherBeta)
-		geoNear(t, "the gradient in the smoothness", gradient[slices.Index(names, "Smoothness")], c.Gradient.Nu, 1e-5)
+		wantNear(t, "the gradient in the smoothness", gradient[slices.Index(names, "Smoothness")], c.Gradient.Nu, 1e-5)
 
 		// One subset of all the sites is the likelihood too, and so is Vecchia's with all neighbours.
 		for _, likelihood := range []sgd.Likelihood{sgd.RandomSubsets, sgd.NearestSubsets, sgd.Vecchia} {
 			g := c.known()
 			g.Likelihood, g.SubsetSize, g.Beta = likelihood, len(zinc), nil
-			obj := geoObjective(t, g, sites, data(c))
+			obj := objectiveOf(t, g, sites, data(c))
 			m, err := obj.Model(obj.Start(0))
 			if err != nil {
 				t.Fatal(err)
 			}
-			geoNear(t, "the objective", -sgd.Value(obj, obj.Start(0))*float64(len(zinc)), geoExact(t, m), 1e-8)
+			wantNear(t, "the objective", -sgd.Value(obj, obj.Start(0))*float64(len(zinc)), exactLogLikelihood(t, m), 1e-8)
 		}
 	}
 
 	for _, c := range reference.Meuse.MLE {
 		for seed := range uint64(5) {
-			m := geoFit(t, sgd.Geostat{Covariance: covariance.Matern{Smoothness: c.Nu}}, sites, data(c), &sgd.Settings{Seed: seed})
-			geoNear(t, "the maximum", geoExact(t, m), c.Loglik, 0.05)
+			m := fit(t, sgd.Geostat{Covariance: covariance.Matern{Smoothness: c.Nu}}, sites, data(c), &sgd.Settings{Seed: seed})
+			wantNear(t, "the maximum", exactLogLikelihood(t, m), c.Loglik, 0.05)
 		}
 	}
 
@@ -123,41 +125,41 @@ func TestGeostatMatchesTheMeuseReference(t *testing.T) {
 		points, toRiver = append(points, p.X, p.Y), append(toRiver, p.Dist)
 	}
 	for _, c := range reference.Meuse.Kriging.Cases {
-		mean, variance := geoPredict(t, geoFit(t, c.known(), sites, data(c), nil), mat.NewDense(len(toRiver), 2, points), c.covariates(toRiver))
+		mean, variance := predict(t, fit(t, c.known(), sites, data(c), nil), mat.NewDense(len(toRiver), 2, points), c.covariates(toRiver))
 		for i := range mean {
-			geoNear(t, "the kriging mean", mean[i], c.Prediction[i], 1e-8)
-			geoNear(t, "the kriging variance", variance[i], c.Variance[i], 1e-8)
+			wantNear(t, "the kriging mean", mean[i], c.Prediction[i], 1e-8)
+			wantNear(t, "the kriging variance", variance[i], c.Variance[i], 1e-8)
 		}
 	}
 }
 
-// geoPrecipitationMaximum is the exact maximum log-likelihood of the exponential model.
-const geoPrecipitationMaximum = -1439.184284474808
+// precipitationMaximum is the exact maximum log-likelihood of the exponential model.
+const precipitationMaximum = -1439.184284474808
 
 func TestGeostatReachesTheExactMaximumOnPrecipitation(t *testing.T) {
 	sgdtest.Dir(t, "SGD_DATA") // the data are shipped, but each exact likelihood takes seconds
-	sites, y := geoRead(t, "testdata/precipitation.csv", "anomaly")
+	sites, y := readColumns(t, "../../../testdata/precipitation.csv", "anomaly")
 	for seed := range uint64(5) {
-		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
-		exact := geoExact(t, m)
-		t.Logf("seed %d: %.3f short, in %.1f passes", seed, geoPrecipitationMaximum-exact, m.Result.Passes)
-		geoNear(t, "the maximum", exact, geoPrecipitationMaximum, 0.2)
+		m := fit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
+		exact := exactLogLikelihood(t, m)
+		t.Logf("seed %d: %.3f short, in %.1f passes", seed, precipitationMaximum-exact, m.Result.Passes)
+		wantNear(t, "the maximum", exact, precipitationMaximum, 0.2)
 	}
 }
 
 func TestGeostatOnPrecipitation(t *testing.T) {
-	geoSkipIfShort(t)
-	sites, y := geoRead(t, "testdata/precipitation.csv", "anomaly")
-	m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, nil)
+	skipIfShort(t)
+	sites, y := readColumns(t, "../../../testdata/precipitation.csv", "anomaly")
+	m := fit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, nil)
 	for name, v := range map[string][2]float64{
 		"Beta[0]": {m.Beta[0], 0.19172}, "Variance": {m.Variance, 0.89509}, "Nugget": {m.Nugget, 0.025444}, "Range": {m.Range, 4.76186},
 	} {
-		geoNear(t, name+" against its exact estimate", v[0], v[1], m.StdErr[name]/2)
+		wantNear(t, name+" against its exact estimate", v[0], v[1], m.StdErr[name]/2)
 	}
 
 	for _, size := range []int{20, 30} {
 		g := sgd.Geostat{Likelihood: sgd.RandomSubsets, SubsetSize: size}
-		obj := geoObjective(t, g, sites, sgd.Data{Y: y})
+		obj := objectiveOf(t, g, sites, sgd.Data{Y: y})
 		result, err := sgd.Optimize(t.Context(), obj, obj.Start(0), sgd.RobbinsMonro{Scale: 2, Offset: 20},
 			&sgd.Settings{Iterations: 2000, Preconditioner: obj.Fisher()})
 		if err != nil {
@@ -167,18 +169,18 @@ func TestGeostatOnPrecipitation(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		geoNear(t, fmt.Sprintf("the range from random subsets of %d", size), m.Range, 4.5, 2.5)
+		wantNear(t, fmt.Sprintf("the range from random subsets of %d", size), m.Range, 4.5, 2.5)
 	}
-	m = geoFit(t, sgd.Geostat{Likelihood: sgd.RandomSubsets}, sites, sgd.Data{Y: y}, nil)
-	geoNear(t, "the range from random subsets with a nil schedule", m.Range, 4.5, 2.5)
+	m = fit(t, sgd.Geostat{Likelihood: sgd.RandomSubsets}, sites, sgd.Data{Y: y}, nil)
+	wantNear(t, "the range from random subsets with a nil schedule", m.Range, 4.5, 2.5)
 }
 
 func TestGeostatOnHeaton(t *testing.T) {
-	sites, y := geoRead(t, sgdtest.Path(t, "geo/heaton_train.csv.gz"), "temp")
-	holes, truth := geoRead(t, sgdtest.Path(t, "geo/heaton_test.csv.gz"), "temp")
+	sites, y := readColumns(t, sgdtest.Path(t, "geo/heaton_train.csv.gz"), "temp")
+	holes, truth := readColumns(t, sgdtest.Path(t, "geo/heaton_test.csv.gz"), "temp")
 	for seed := range uint64(5) {
-		m := geoFit(t, sgd.Geostat{}, sites, sgd.Data{X: sites, Y: y}, &sgd.Settings{Seed: seed})
-		mean, variance := geoPredict(t, m, holes, holes)
+		m := fit(t, sgd.Geostat{}, sites, sgd.Data{X: sites, Y: y}, &sgd.Settings{Seed: seed})
+		mean, variance := predict(t, m, holes, holes)
 		floats.AddConst(m.Nugget, variance)
 		rmse, crps, coverage := score.RMSE(truth, mean), score.CRPS(truth, mean, variance), score.Coverage(truth, mean, variance, 0.95)
 		t.Logf("seed %d: MAE %.3f, RMSE %.3f, CRPS %.3f, interval score %.2f, coverage %.3f",
@@ -191,20 +193,20 @@ func TestGeostatOnHeaton(t *testing.T) {
 
 func TestGeostatOnTheGlobe(t *testing.T) {
 	for file, target := range map[string]string{"argo2016": "temp100", "jason3": "windspeed"} {
-		sites, y := geoRead(t, sgdtest.Path(t, "geo/"+file+".csv.gz"), target)
+		sites, y := readColumns(t, sgdtest.Path(t, "geo/"+file+".csv.gz"), target)
 		var moved mat.Dense // with the seam at 180°
 		moved.Apply(func(_, j int, v float64) float64 { return math.Remainder(v, 360) }, sites)
 		seam := mat.NewDense(3, 2, []float64{-180, -20, 180, -20, 540, -20})
 		for seed := range uint64(5) {
-			a := geoFit(t, sgd.Geostat{Sphere: true}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
-			b := geoFit(t, sgd.Geostat{Sphere: true}, &moved, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
+			a := fit(t, sgd.Geostat{Sphere: true}, sites, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
+			b := fit(t, sgd.Geostat{Sphere: true}, &moved, sgd.Data{Y: y}, &sgd.Settings{Seed: seed})
 			t.Logf("%s: range %.0f km, variance %.3g, nugget %.3g, in %.1f passes", file, a.Range, a.Variance, a.Nugget, a.Result.Passes)
-			geoNear(t, "the log-likelihood", b.LogLikelihood, a.LogLikelihood, 1e-6)
-			geoNear(t, "the range", b.Range/a.Range, 1, 1e-9)
-			want, _ := geoPredict(t, a, seam, nil)
-			got, _ := geoPredict(t, b, seam, nil)
+			wantNear(t, "the log-likelihood", b.LogLikelihood, a.LogLikelihood, 1e-6)
+			wantNear(t, "the range", b.Range/a.Range, 1, 1e-9)
+			want, _ := predict(t, a, seam, nil)
+			got, _ := predict(t, b, seam, nil)
 			for _, v := range got {
-				geoNear(t, "a prediction on the seam", v, want[0], 1e-9)
+				wantNear(t, "a prediction on the seam", v, want[0], 1e-9)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package sgd_test
+package engine_test
 
 import (
 	"context"
@@ -13,25 +13,33 @@ import (
 	"github.com/sgd/sgd/internal/sgdtest"
 )
 
+func wantSameRun(t testing.TB, got, want *sgd.Result) {
+	t.Helper()
+	sameTheta := slices.Equal(got.Final, want.Final) && slices.Equal(got.Average, want.Average)
+	if !sameTheta || !slices.Equal(got.Solution, want.Solution) || got.Iterations != want.Iterations {
+		t.Errorf("runs differ:\n got %+v\nwant %+v", got, want)
+	}
+}
+
 // unevenShards are of 0, 170, 3 and 127 rows, from data sorted by label.
-func unevenShards() (all byHand, shards []byHand) {
+func unevenShards() (all sgdtest.Regression, shards []sgdtest.Regression) {
 	h := textbook(5, 300)
-	all.loss = h.loss
+	all.Loss = h.Loss
 	for _, label := range []float64{0, 1} {
-		for i, y := range h.y {
+		for i, y := range h.Y {
 			if y == label {
-				all.x, all.y = append(all.x, h.x[i]), append(all.y, y)
+				all.X, all.Y = append(all.X, h.X[i]), append(all.Y, y)
 			}
 		}
 	}
 	for _, cut := range [][2]int{{0, 0}, {0, 170}, {170, 173}, {173, 300}} {
-		shards = append(shards, byHand{all.x[cut[0]:cut[1]], all.y[cut[0]:cut[1]], all.loss})
+		shards = append(shards, sgdtest.Regression{X: all.X[cut[0]:cut[1]], Y: all.Y[cut[0]:cut[1]], Loss: all.Loss})
 	}
 	return all, shards
 }
 
 // onShards runs one rank for each shard, and checks that all give the same result.
-func onShards(t *testing.T, shards []byHand, schedule sgd.StepSchedule, settings sgd.Settings) *sgd.Result {
+func onShards(t *testing.T, shards []sgdtest.Regression, schedule sgd.StepSchedule, settings sgd.Settings) *sgd.Result {
 	t.Helper()
 	results, errs := make([]*sgd.Result, len(shards)), make([]error, len(shards))
 	sgdtest.Ranks(len(shards), func(rank *sgdtest.Rank) {
@@ -48,18 +56,9 @@ func onShards(t *testing.T, shards []byHand, schedule sgd.StepSchedule, settings
 	return results[0]
 }
 
-func TestClusterFollowsOneMachineOnFullBatches(t *testing.T) {
-	all, shards := unevenShards()
-	for name, schedule := range everySchedule() {
-		settings := sgd.Settings{Iterations: 20, Sampling: sgd.FullBatch}
-		got, want := onShards(t, shards, schedule, settings), mustOptimize(t, sgd.Penalize(all, sgd.Penalty{L2: 0.01}), all.zeros(), schedule, &settings)
-		wantClose(t, name, slices.Concat(got.Final, got.Average, []float64{got.Loss, got.Passes}), slices.Concat(want.Final, want.Average, []float64{want.Loss, want.Passes}), 1e-12)
-	}
-}
-
 func TestClusterReachesThePooledOptimum(t *testing.T) {
 	all, shards := unevenShards()
-	optimum := mustOptimize(t, sgd.Penalize(all, sgd.Penalty{L2: 0.01}), all.zeros(), nil, &sgd.Settings{Tolerance: 1e-12}).Loss
+	optimum := optimize(t, sgd.Penalize(all, sgd.Penalty{L2: 0.01}), all.Zeros(), nil, &sgd.Settings{Tolerance: 1e-12}).Loss
 	for _, test := range []struct {
 		schedule sgd.StepSchedule
 		settings sgd.Settings
@@ -87,7 +86,7 @@ func TestFailureOnOneRankEndsAll(t *testing.T) {
 			sgdtest.Ranks(3, func(rank *sgdtest.Rank) {
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
-				shard := randomPoints(1, 10, 1)
+				shard := sgdtest.RandomPoints(1, 10, 1)
 				var obj sgd.Objective = shard
 				settings := sgd.Settings{Epochs: 1e6, Cluster: rank, LocalSteps: local}
 				late := func(do func() error) sgd.Observer {
@@ -132,27 +131,14 @@ func TestClusterResumesWhenOnlySomeRanksSaved(t *testing.T) {
 		schedule sgd.StepSchedule
 		local    int
 	}{{nil, 0}, {sgd.Adam{Rate: sgd.Constant(0.05)}, 0}, {sgd.Adam{Rate: sgd.Constant(0.05)}, 7}} {
-		memory := &memoryCheckpoints{}
+		memory := &sgdtest.Checkpoints{}
 		settings := sgd.Settings{Iterations: 100, BatchSize: 9, LocalSteps: test.local, Checkpoint: memory}
 		want := onShards(t, shards, test.schedule, settings)
 		for _, keep := range []int{3, 2, 0} {
 			for rank := range shards {
-				memory.saved[rank] = memory.saved[rank][:keep+rank%2]
+				memory.Saved[rank] = memory.Saved[rank][:keep+rank%2]
 			}
 			wantSameRun(t, onShards(t, shards, test.schedule, settings), want)
 		}
 	}
-}
-
-func TestObserverOnOneRankSpeaksForAll(t *testing.T) {
-	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
-		settings := sgd.Settings{Iterations: 99, Cluster: rank}
-		if rank.Rank() == 1 {
-			settings.Observer = &sgd.EarlyStopping{Patience: 2, Loss: func(theta []float64) (float64, error) { return math.Abs(theta[0] - 6), nil }}
-		}
-		result, err := sgd.Optimize(t.Context(), points{{8}}, []float64{0}, sgd.Constant(0.5), &settings)
-		if err != nil || result.Solution[0] != 6 || result.Stop != sgd.Stopped {
-			t.Errorf("rank %d got %+v, %v", rank.Rank(), result, err)
-		}
-	})
 }

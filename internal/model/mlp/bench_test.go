@@ -1,4 +1,4 @@
-package sgd_test
+package mlp_test
 
 import (
 	"fmt"
@@ -11,8 +11,8 @@ import (
 	"github.com/sgd/sgd"
 )
 
-// netFriedman is Friedman's first test function, scaled as the peers have it.
-func netFriedman(testing.TB) (train, _ sgd.Data) {
+// friedman is Friedman's first test function, scaled as the peers have it.
+func friedman(testing.TB) (train, _ sgd.Data) {
 	random := rand.New(rand.NewPCG(1, 2))
 	x, y := mat.NewDense(10_000, 10, nil), make([]float64, 10_000)
 	for i := range y {
@@ -25,15 +25,15 @@ func netFriedman(testing.TB) (train, _ sgd.Data) {
 	return sgd.Data{X: x, Y: y}, sgd.Data{}
 }
 
-// netEpochs times one run of b.N epochs, so that the figure is that of one more epoch.
-func netEpochs(b *testing.B, net sgd.Network, data sgd.Data, schedule sgd.StepSchedule, settings sgd.Settings) {
-	obj := netObjective(b, net, data)
+// benchEpochs times one run of b.N epochs, so that the figure is that of one more epoch.
+func benchEpochs(b *testing.B, net sgd.Network, data sgd.Data, schedule sgd.StepSchedule, settings sgd.Settings) {
+	obj := objectiveOf(b, net, data)
 	start := obj.Start(0)
 	if settings.Epochs = b.N; settings.Averaging == nil {
 		settings.Averaging = sgd.NoAverage{}
 	}
 	b.ResetTimer()
-	netRun(b, obj, start, schedule, settings)
+	optimize(b, obj, start, schedule, &settings)
 	b.ReportMetric(float64(b.N*obj.Size())/b.Elapsed().Seconds(), "rows/s")
 }
 
@@ -44,10 +44,10 @@ func BenchmarkNetworkEpoch(b *testing.B) {
 		net   sgd.Network
 		batch int
 	}{
-		{"regression", netFriedman, sgd.Network{Hidden: []int{20}, Activation: sgd.Sigmoid}, 5},
-		{"zip-deep", netZIP, sgd.Network{Hidden: []int{15, 15, 15}, Classify: true}, 32},
-		{"zip-wide", netZIP, sgd.Network{Hidden: []int{128}, Classify: true}, 64},
-		{"fashion", netFashion, sgd.Network{Hidden: []int{256}, Classify: true}, 128},
+		{"regression", friedman, sgd.Network{Hidden: []int{20}, Activation: sgd.Sigmoid}, 5},
+		{"zip-deep", zipDigits, sgd.Network{Hidden: []int{15, 15, 15}, Classify: true}, 32},
+		{"zip-wide", zipDigits, sgd.Network{Hidden: []int{128}, Classify: true}, 64},
+		{"fashion", fashion, sgd.Network{Hidden: []int{256}, Classify: true}, 128},
 	} {
 		b.Run(w.name, func(b *testing.B) {
 			data, _ := w.data(b)
@@ -55,7 +55,7 @@ func BenchmarkNetworkEpoch(b *testing.B) {
 				w.net.Float64 = mode.bits == 64
 				run := func(rule string, schedule sgd.StepSchedule) {
 					b.Run(fmt.Sprintf("float%d/threads=%d/%s", mode.bits, mode.workers, rule), func(b *testing.B) {
-						netEpochs(b, w.net, data, schedule, sgd.Settings{BatchSize: w.batch, Workers: mode.workers})
+						benchEpochs(b, w.net, data, schedule, sgd.Settings{BatchSize: w.batch, Workers: mode.workers})
 					})
 				}
 				run("momentum", sgd.Momentum{Rate: sgd.Constant(0.01), Gamma: 0.9})
@@ -67,11 +67,11 @@ func BenchmarkNetworkEpoch(b *testing.B) {
 
 // BenchmarkNetworkShapes looks for cliffs between neighbouring widths and batch sizes.
 func BenchmarkNetworkShapes(b *testing.B) {
-	data := netData(2000, 100, 10)
+	data := curvedData(2000, 100, 10)
 	run := func(width, batch int) {
 		b.Run(fmt.Sprintf("width=%d/batch=%d", width, batch), func(b *testing.B) {
 			net := sgd.Network{Hidden: []int{width, width}, Classify: true}
-			netEpochs(b, net, data, sgd.Adam{Rate: sgd.Constant(0.001)}, sgd.Settings{BatchSize: batch, Workers: 1})
+			benchEpochs(b, net, data, sgd.Adam{Rate: sgd.Constant(0.001)}, sgd.Settings{BatchSize: batch, Workers: 1})
 		})
 	}
 	for _, width := range []int{15, 16, 17, 96, 100, 128, 320, 333} {
@@ -84,10 +84,10 @@ func BenchmarkNetworkShapes(b *testing.B) {
 
 // BenchmarkNetworkSchedules compares fused steps with an average, with dropout, and with rules that are not fused.
 func BenchmarkNetworkSchedules(b *testing.B) {
-	data, adam := netData(5000, 256, 10), sgd.Adam{Rate: sgd.Constant(0.001)}
+	data, adam := curvedData(5000, 256, 10), sgd.Adam{Rate: sgd.Constant(0.001)}
 	run := func(name string, dropout float64, schedule sgd.StepSchedule, averaging sgd.Averaging) {
 		b.Run(name, func(b *testing.B) {
-			netEpochs(b, sgd.Network{Classify: true, Dropout: dropout}, data, schedule, sgd.Settings{BatchSize: 64, Workers: 1, Averaging: averaging})
+			benchEpochs(b, sgd.Network{Classify: true, Dropout: dropout}, data, schedule, sgd.Settings{BatchSize: 64, Workers: 1, Averaging: averaging})
 		})
 	}
 	run("adam", 0, adam, nil)
@@ -99,31 +99,31 @@ func BenchmarkNetworkSchedules(b *testing.B) {
 
 // BenchmarkNetworkFashionFit is the time to a good model, from data in memory.
 func BenchmarkNetworkFashionFit(b *testing.B) {
-	train, test := netFashion(b)
+	train, test := fashion(b)
 	var model *sgd.NetworkModel
 	for b.Loop() {
-		model = netFit(b, sgd.Network{Hidden: []int{256}, Classify: true}, train, &sgd.Settings{Epochs: 3, Workers: 1})
+		model = fit(b, sgd.Network{Hidden: []int{256}, Classify: true}, train, &sgd.Settings{Epochs: 3, Workers: 1})
 	}
-	b.ReportMetric(netErrorPercent(b, model, test), "%error")
+	b.ReportMetric(errorPercent(b, model, test), "%error")
 }
 
 func BenchmarkNetworkFit(b *testing.B) {
 	for _, rows := range []int{100, 10_000, 1_000_000} {
 		b.Run(fmt.Sprint("rows=", rows), func(b *testing.B) {
-			data := netData(rows, 10, 0)
+			data := curvedData(rows, 10, 0)
 			for b.Loop() {
-				netFit(b, sgd.Network{}, data, nil)
+				fit(b, sgd.Network{}, data, nil)
 			}
 		})
 	}
 }
 
 func BenchmarkNetworkPredict(b *testing.B) {
-	data := netData(10_000, 256, 10)
-	model := netFit(b, sgd.Network{Classify: true}, data, &sgd.Settings{Iterations: 10})
+	data := curvedData(10_000, 256, 10)
+	model := fit(b, sgd.Network{Classify: true}, data, &sgd.Settings{Iterations: 10})
 	b.Run("batch", func(b *testing.B) {
 		for b.Loop() {
-			netPredict(b, model, data.X)
+			predict(b, model, data.X)
 		}
 		b.ReportMetric(float64(b.N*len(data.Y))/b.Elapsed().Seconds(), "rows/s")
 	})

@@ -1,6 +1,6 @@
 //go:build linux
 
-package sgd_test
+package online_test
 
 import (
 	"bytes"
@@ -27,9 +27,9 @@ import (
 func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
 	const memoryCap, variable = 64 << 20, "SGD_TEST_LARGE_FILE"
 	if path := os.Getenv(variable); path != "" {
-		streamFitFile(t, path)
-		status := stepsMust[[]byte](t)(os.ReadFile("/proc/self/status"))
-		peak := stepsMust[int](t)(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))) << 10
+		fitFile(t, path)
+		status := sgdtest.Must(os.ReadFile("/proc/self/status"))(t)
+		peak := sgdtest.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])))(t) << 10
 		if t.Logf("the peak was %d MB", peak>>20); peak > memoryCap {
 			t.Errorf("want at most %d MB", memoryCap>>20)
 		}
@@ -50,10 +50,10 @@ func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
 		fmt.Fprintln(&rows, math.Copysign(1, z+rng.NormFloat64()/2))
 	}
 	path := filepath.Join(t.TempDir(), "large.csv")
-	file := stepsMust[*os.File](t)(os.Create(path))
+	file := sgdtest.Must(os.Create(path))(t)
 	defer file.Close()
 	for size := 0; size < 10*memoryCap; size += rows.Len() {
-		stepsMust[int](t)(file.Write(rows.Bytes()))
+		sgdtest.Must(file.Write(rows.Bytes()))(t)
 	}
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 	child.Env = append(os.Environ(), variable+"="+path, "GOMEMLIMIT=40MiB") // the rest is for the program itself
@@ -63,16 +63,16 @@ func TestFitChunksOnAFileTenTimesTheMemory(t *testing.T) {
 	}
 }
 
-func streamFitFile(t *testing.T, path string) {
+func fitFile(t *testing.T, path string) {
 	ctx, chunks := context.Background(), dataset.Chunks(path, 1000, &dataset.Options{Target: "-1"})
 	for _, model := range []interface {
 		Predict(x mat.Matrix) ([]float64, error)
 	}{
-		stepsMust[*sgd.LinearModel](t)(sgd.FitChunks(ctx, sgd.Logistic{}, chunks, nil)),
-		stepsMust[*sgd.NetworkModel](t)(sgd.FitChunks(ctx, sgd.Network{Hidden: []int{16}, Classify: true}, chunks, nil)),
+		sgdtest.Must(sgd.FitChunks(ctx, sgd.Logistic{}, chunks, nil))(t),
+		sgdtest.Must(sgd.FitChunks(ctx, sgd.Network{Hidden: []int{16}, Classify: true}, chunks, nil))(t),
 	} {
 		for chunk := range chunks {
-			if accuracy := score.Accuracy(chunk.Y, stepsMust[[]float64](t)(model.Predict(chunk.X))); accuracy < 0.95 {
+			if accuracy := score.Accuracy(chunk.Y, sgdtest.Must(model.Predict(chunk.X))(t)); accuracy < 0.95 {
 				t.Errorf("a %T has the accuracy %v, where the best is 0.97", model, accuracy)
 			}
 			break

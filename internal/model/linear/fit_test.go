@@ -1,4 +1,4 @@
-package sgd_test
+package linear_test
 
 import (
 	"context"
@@ -19,9 +19,9 @@ import (
 )
 
 func TestLinearGradients(t *testing.T) {
-	against := linearFamily{"one against the rest", linearFamilies[8].model, linearLabels}
-	many := linearFamily{"twenty classes", linearFamilies[0].model, func(r *rand.Rand, _ float64) float64 { return float64(r.IntN(20)) }}
-	for _, family := range append(slices.Clip(linearFamilies), against, many) {
+	against := modelFamily{"one against the rest", allFamilies[8].model, drawClass}
+	many := modelFamily{"twenty classes", allFamilies[0].model, func(r *rand.Rand, _ float64) float64 { return float64(r.IntN(20)) }}
+	for _, family := range append(slices.Clip(allFamilies), against, many) {
 		for _, columns := range []int{2, 9} {
 			r, data := rand.New(rand.NewPCG(1, 2)), family.simulate(1, 150, columns, 0.7)
 			var rows []int
@@ -33,7 +33,7 @@ func TestLinearGradients(t *testing.T) {
 			}
 			m := family.model
 			m.L1, m.L2, m.NoIntercept = 0.1, 0.2, columns == 2
-			for _, data := range []sgd.Data{data, linearSparse(data)} {
+			for _, data := range []sgd.Data{data, asSparse(data)} {
 				obj, err := m.Objective(data)
 				if err != nil {
 					t.Fatal(err)
@@ -42,14 +42,14 @@ func TestLinearGradients(t *testing.T) {
 				for a := range theta {
 					theta[a] = r.NormFloat64() / 2
 				}
-				linearNear(t, family.name+": F", sgd.Value(obj, theta), linearValue(m, data, modelOf(t, obj, theta)), 1e-12)
+				wantNear(t, family.name+": F", sgd.Value(obj, theta), valueAt(m, data, sgdtest.Must(obj.Model(theta))(t)), 1e-12)
 				if err := sgd.CheckGradient(obj, theta); err != nil {
 					t.Errorf("%s: %v", family.name, err)
 				}
 				for _, i := range rows {
 					sum += obj.AddGradient(want, theta, i)
 				}
-				linearNear(t, family.name+": the batch's loss", obj.AddBatchGradient(got, theta, rows, 0), sum, 1e-12)
+				wantNear(t, family.name+": the batch's loss", obj.AddBatchGradient(got, theta, rows, 0), sum, 1e-12)
 				if !floats.EqualApprox(got, want, 1e-11) {
 					t.Errorf("%s: the batch's gradient is %v, want %v", family.name, got, want)
 				}
@@ -71,10 +71,10 @@ func TestLinearModelsByName(t *testing.T) {
 		6: sgd.Quantile{Tau: 0.9, L1: 0.01, L2: 0.1, NoIntercept: true},
 		8: sgd.SVM{L1: 0.01, L2: 0.1, NoIntercept: true},
 	} {
-		m, data := linearFamilies[k].model, linearFamilies[k].simulate(1, 100, 3, 1)
+		m, data := allFamilies[k].model, allFamilies[k].simulate(1, 100, 3, 1)
 		m.L1, m.L2, m.NoIntercept = 0.01, 0.1, true
 		model, err := named.Fit(t.Context(), data, nil)
-		if err != nil || model.Intercept[0] != 0 || !mat.Equal(model.Coef, linearFit(t, m, data, nil).Coef) {
+		if err != nil || model.Intercept[0] != 0 || !mat.Equal(model.Coef, fit(t, m, data, nil).Coef) {
 			t.Errorf("%#v differs from its Linear (%v)", named, err)
 		}
 	}
@@ -108,8 +108,8 @@ func (tube) Curvature(_, _ float64) float64 { return 0 }
 type undeclared struct{ loss.Loss }
 
 func TestLinearWithUsersLosses(t *testing.T) {
-	numbers, labels := linearFamilies[2].simulate(1, 5000, 5, 1), linearFamilies[1].simulate(1, 5000, 5, 1)
-	far := linearRows(numbers, linearByLabel(numbers)[:500])
+	numbers, labels := allFamilies[2].simulate(1, 5000, 5, 1), allFamilies[1].simulate(1, 5000, 5, 1)
+	far := selectRows(numbers, orderByLabel(numbers)[:500])
 	floats.Scale(1e4, far.Y)
 	for name, c := range map[string]struct {
 		m    sgd.Linear
@@ -120,19 +120,19 @@ func TestLinearWithUsersLosses(t *testing.T) {
 		"Huber, nearly all tails":    {sgd.Linear{Loss: loss.Huber{Delta: 1}}, far},
 		"squared hinge":              {sgd.Linear{Loss: squaredHinge{}, Classify: true, L1: 0.01}, labels},
 	} {
-		linearHard(t, name, c.m, c.data, linearOptimum(t, c.m, c.data))
+		wantOptimumInAnyForm(t, name, c.m, c.data, tightOptimum(t, c.m, c.data))
 	}
 
 	// The tube is the sum of two medians' losses, at its two edges, less a constant.
-	edges := linearRows(numbers, slices.Repeat(linearByLabel(numbers), 2))
+	edges := selectRows(numbers, slices.Repeat(orderByLabel(numbers), 2))
 	floats.AddConst(-0.5, edges.Y[:5000])
 	floats.AddConst(0.5, edges.Y[5000:])
-	optimum := 2*linearOptimum(t, linearFamilies[5].model, edges) - 0.5
-	linearHard(t, "tube", sgd.Linear{Loss: tube{}}, numbers, optimum)
+	optimum := 2*tightOptimum(t, allFamilies[5].model, edges) - 0.5
+	wantOptimumInAnyForm(t, "tube", sgd.Linear{Loss: tube{}}, numbers, optimum)
 
 	m := sgd.Linear{Loss: undeclared{tube{}}}
 	if model, err := m.Fit(t.Context(), numbers, nil); err == nil {
-		linearNear(t, "F with undeclared kinks", linearValue(m, numbers, model), optimum, 1e-5)
+		wantNear(t, "F with undeclared kinks", valueAt(m, numbers, model), optimum, 1e-5)
 	} else if !errors.Is(err, sgd.ErrNotConverged) {
 		t.Error(err)
 	}
@@ -140,10 +140,10 @@ func TestLinearWithUsersLosses(t *testing.T) {
 
 func TestLinearErrorsNameTheCause(t *testing.T) {
 	x := mat.NewDense(4, 2, []float64{1, 0, 2, 1, 3, 0, 4, 1})
-	y, logistic, squared := []float64{0, 0, 1, 1}, linearFamilies[0].model, linearFamilies[2].model
-	nan := linearFamilies[0].simulate(1, 9000, 12, 1)
+	y, logistic, squared := []float64{0, 0, 1, 1}, allFamilies[0].model, allFamilies[2].model
+	nan := allFamilies[0].simulate(1, 9000, 12, 1)
 	nan.X.(*mat.Dense).Set(8765, 7, math.NaN())
-	infinite := linearSparse(linearMap(sgd.Data{X: x, Y: y}, 9, func(i, j int, _ []float64) float64 { return map[int]float64{25: math.Inf(1)}[10*i+j] }))
+	infinite := asSparse(mapColumns(sgd.Data{X: x, Y: y}, 9, func(i, j int, _ []float64) float64 { return map[int]float64{25: math.Inf(1)}[10*i+j] }))
 	for want, c := range map[string]struct {
 		m    sgd.Linear
 		data sgd.Data
@@ -153,8 +153,8 @@ func TestLinearErrorsNameTheCause(t *testing.T) {
 		"completely separated":     {logistic, sgd.Data{X: x, Y: []float64{0, 0, 1, 2}}},
 		"a single class":           {logistic, sgd.Data{X: x, Y: []float64{1, 1, 1, 1}}},
 		"in a single class":        {logistic, sgd.Data{X: x, Y: y, Weights: y}},
-		"negative count -1":        {linearFamilies[3].model, sgd.Data{X: x, Y: []float64{0, -1, 1, 1}}},
-		"every count is zero":      {linearFamilies[3].model, sgd.Data{X: x, Y: make([]float64, 4)}},
+		"negative count -1":        {allFamilies[3].model, sgd.Data{X: x, Y: []float64{0, -1, 1, 1}}},
+		"every count is zero":      {allFamilies[3].model, sgd.Data{X: x, Y: make([]float64, 4)}},
 		"set an L2":                {sgd.Linear{Loss: loss.Hinge{}, Classify: true}, sgd.Data{X: x, Y: y}},
 		"Quantile.Tau is 90":       {sgd.Linear{Loss: loss.Quantile{Tau: 90}}, sgd.Data{X: x, Y: y}},
 		"Huber.Delta is -1":        {sgd.Linear{Loss: loss.Huber{Delta: -1}}, sgd.Data{X: x, Y: y}},
@@ -179,39 +179,39 @@ func TestLinearErrorsNameTheCause(t *testing.T) {
 }
 
 func TestLinearWarmStarts(t *testing.T) {
-	for _, family := range linearFamilies[:4] {
+	for _, family := range allFamilies[:4] {
 		m, data := family.model, family.simulate(1, 5000, 5, 1)
-		cold := linearFit(t, m, data, nil)
-		optimum := linearValue(m, data, cold)
+		cold := fit(t, m, data, nil)
+		optimum := valueAt(m, data, cold)
 		m.WarmStart = cold
-		if warm := linearReach(t, m, data, nil, optimum); warm.Result.Iterations > 2 {
+		if warm := wantOptimum(t, m, data, nil, optimum); warm.Result.Iterations > 2 {
 			t.Errorf("%s: %d steps from the optimum", family.name, warm.Result.Iterations)
 		}
 		cold.Coef.Scale(-1e4, cold.Coef)
-		linearReach(t, m, data, nil, optimum)
+		wantOptimum(t, m, data, nil, optimum)
 	}
 }
 
 func TestLinearSameBits(t *testing.T) {
-	linearEachFamily(t, func(t *testing.T, family linearFamily) {
+	eachFamily(t, func(t *testing.T, family modelFamily) {
 		m := family.model
 		m.L1, m.L2 = 1e-4, 1e-2
-		for _, data := range []sgd.Data{family.simulate(1, 12_000, 16, 1), linearSparse(family.simulate(1, 300, 2500, 0.01))} {
-			want := linearFit(t, m, data, &sgd.Settings{Workers: 1}).Result
-			if got := linearFit(t, m, data, &sgd.Settings{Workers: 3}).Result; !slices.Equal(got.Solution, want.Solution) {
+		for _, data := range []sgd.Data{family.simulate(1, 12_000, 16, 1), asSparse(family.simulate(1, 300, 2500, 0.01))} {
+			want := fit(t, m, data, &sgd.Settings{Workers: 1}).Result
+			if got := fit(t, m, data, &sgd.Settings{Workers: 3}).Result; !slices.Equal(got.Solution, want.Solution) {
 				t.Error("three workers differ from one")
 			}
-			linearResume(t, m, data, want)
+			wantSameAfterResumes(t, m, data, want)
 		}
 	})
 }
 
-// linearResume checks a run that is cancelled after every step, and resumed from its checkpoint.
-func linearResume(t *testing.T, m sgd.Linear, data sgd.Data, want *sgd.Result) {
+// wantSameAfterResumes checks a run that is cancelled after every step, and resumed from its checkpoint.
+func wantSameAfterResumes(t *testing.T, m sgd.Linear, data sgd.Data, want *sgd.Result) {
 	saved := &store.Checkpoint{Path: t.TempDir() + "/run"}
 	for step := 1; ; step++ {
 		ctx, cancel := context.WithCancel(t.Context())
-		model, err := m.Fit(ctx, data, &sgd.Settings{Checkpoint: saved, Observer: linearCancelAt{step, cancel}})
+		model, err := m.Fit(ctx, data, &sgd.Settings{Checkpoint: saved, Observer: cancelAt{step, cancel}})
 		if cancel(); errors.Is(err, context.Canceled) && model != nil {
 			continue
 		}
@@ -222,12 +222,12 @@ func linearResume(t *testing.T, m sgd.Linear, data sgd.Data, want *sgd.Result) {
 	}
 }
 
-type linearCancelAt struct {
+type cancelAt struct {
 	step   int
 	cancel func()
 }
 
-func (c linearCancelAt) Observe(s *sgd.Snapshot) error {
+func (c cancelAt) Observe(s *sgd.Snapshot) error {
 	if s.Step == c.step {
 		c.cancel()
 	}
@@ -235,13 +235,13 @@ func (c linearCancelAt) Observe(s *sgd.Snapshot) error {
 }
 
 func TestLinearSpendsABudgetUntilNothingIsLeft(t *testing.T) {
-	linearEachFamily(t, func(t *testing.T, family linearFamily) {
+	eachFamily(t, func(t *testing.T, family modelFamily) {
 		data := family.simulate(1, 500, 4, 1)
 		model, err := family.model.Fit(t.Context(), data, &sgd.Settings{Epochs: 100_000})
 		if err != nil || model.Result.Stop != sgd.Converged || model.Result.Passes > 2000 {
 			t.Fatalf("got %+v, %v", model.Result, err)
 		}
-		linearNear(t, "F", linearValue(family.model, data, model), linearOptimum(t, family.model, data), linearTolerance(family.model)/50)
+		wantNear(t, "F", valueAt(family.model, data, model), tightOptimum(t, family.model, data), defaultTolerance(family.model)/50)
 		if model, err = family.model.Fit(t.Context(), data, &sgd.Settings{Iterations: 1}); err != nil || model.Result.Stop != sgd.BudgetSpent {
 			t.Errorf("one step gave %+v, %v", model.Result, err)
 		}
@@ -249,16 +249,16 @@ func TestLinearSpendsABudgetUntilNothingIsLeft(t *testing.T) {
 }
 
 func TestLinearOnACluster(t *testing.T) {
-	linearEachFamily(t, func(t *testing.T, family linearFamily) {
-		data := linearMap(family.simulate(1, 5000, 10, 0.8), 10, func(_, j int, row []float64) float64 { return row[j] + 1e6*float64(j/9) })
-		order, optimum := linearByLabel(data), linearOptimum(t, family.model, data)
-		for _, data := range []sgd.Data{data, linearSparse(data)} {
-			linearOnRanks(t, family.model, data, [][]int{nil, order[:1], order[1:1000], order[1000:]}, optimum)
+	eachFamily(t, func(t *testing.T, family modelFamily) {
+		data := mapColumns(family.simulate(1, 5000, 10, 0.8), 10, func(_, j int, row []float64) float64 { return row[j] + 1e6*float64(j/9) })
+		order, optimum := orderByLabel(data), tightOptimum(t, family.model, data)
+		for _, data := range []sgd.Data{data, asSparse(data)} {
+			wantOptimumOnRanks(t, family.model, data, [][]int{nil, order[:1], order[1:1000], order[1000:]}, optimum)
 		}
 	})
 
 	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
-		data := linearFamilies[2].simulate(1, 50, 3, 1)
+		data := allFamilies[2].simulate(1, 50, 3, 1)
 		if rank.Rank() == 1 {
 			data.X.(*mat.Dense).Set(7, 2, math.NaN())
 		}
@@ -269,14 +269,14 @@ func TestLinearOnACluster(t *testing.T) {
 }
 
 func TestLinearPredictions(t *testing.T) {
-	for _, family := range linearFamilies {
+	for _, family := range allFamilies {
 		data := family.simulate(1, 300, 7, 0.7)
 		for i := 0; i < len(data.Y) && family.model.Classify; i++ {
 			data.Y[i] = 3 + 4*data.Y[i]
 		}
-		model := linearFit(t, family.model, data, nil)
+		model := fit(t, family.model, data, nil)
 		predicted, err := model.Predict(data.X)
-		fromSparse, _ := model.Predict(linearSparse(data).X)
+		fromSparse, _ := model.Predict(asSparse(data).X)
 		if err != nil || !floats.EqualApprox(predicted, fromSparse, 1e-12) {
 			t.Fatalf("%s: sparse rows give other predictions (%v)", family.name, err)
 		}
@@ -299,9 +299,9 @@ func TestLinearPredictions(t *testing.T) {
 			logLoss -= math.Log(p[slices.Index(model.Classes, data.Y[i])]) / 300
 		}
 		if probabilities != nil {
-			linearNear(t, family.name+": the log loss", logLoss, model.Result.Loss, 1e-12)
+			wantNear(t, family.name+": the log loss", logLoss, model.Result.Loss, 1e-12)
 		} else if family.name == "poisson" || family.name == "squared" {
-			linearNear(t, family.name+": the sum of the means", floats.Sum(predicted), floats.Sum(data.Y), 1e-3)
+			wantNear(t, family.name+": the sum of the means", floats.Sum(predicted), floats.Sum(data.Y), 1e-3)
 		}
 
 		row := make([]float64, 7)

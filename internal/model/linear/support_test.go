@@ -1,4 +1,4 @@
-package sgd_test
+package linear_test
 
 import (
 	"cmp"
@@ -18,8 +18,13 @@ import (
 	"github.com/sgd/sgd/sparse"
 )
 
-// linearValue is F at the model, from its definition.
-func linearValue(m sgd.Linear, data sgd.Data, model *sgd.LinearModel) float64 {
+func optimize(tb testing.TB, obj sgd.Objective, start []float64, schedule sgd.StepSchedule, settings *sgd.Settings) *sgd.Result {
+	tb.Helper()
+	return sgdtest.Must(sgd.Optimize(tb.Context(), obj, start, schedule, settings))(tb)
+}
+
+// valueAt is F at the model, from its definition.
+func valueAt(m sgd.Linear, data sgd.Data, model *sgd.LinearModel) float64 {
 	scores, err := model.Scores(data.X)
 	if err != nil {
 		panic(err)
@@ -55,14 +60,14 @@ func linearValue(m sgd.Linear, data sgd.Data, model *sgd.LinearModel) float64 {
 	return sum/weights + m.L1*floats.Norm(w, 1) + m.L2/2*floats.Dot(w, w)
 }
 
-func linearTolerance(m sgd.Linear) float64 {
+func defaultTolerance(m sgd.Linear) float64 {
 	if _, kinked := m.Loss.(loss.Kinked); kinked {
 		return 1e-4
 	}
 	return 1e-8
 }
 
-func linearFit(t testing.TB, m sgd.Linear, data sgd.Data, settings *sgd.Settings) *sgd.LinearModel {
+func fit(t testing.TB, m sgd.Linear, data sgd.Data, settings *sgd.Settings) *sgd.LinearModel {
 	t.Helper()
 	model, err := m.Fit(t.Context(), data, settings)
 	if err != nil {
@@ -74,56 +79,30 @@ func linearFit(t testing.TB, m sgd.Linear, data sgd.Data, settings *sgd.Settings
 	return model
 }
 
-// linearReach fits, and checks that F is the optimum to the default tolerance.
-func linearReach(t testing.TB, m sgd.Linear, data sgd.Data, settings *sgd.Settings, optimum float64) *sgd.LinearModel {
+// wantOptimum fits, and checks that F is the optimum to the default tolerance.
+func wantOptimum(t testing.TB, m sgd.Linear, data sgd.Data, settings *sgd.Settings, optimum float64) *sgd.LinearModel {
 	t.Helper()
-	model := linearFit(t, m, data, settings)
-	gap := (linearValue(m, data, model) - optimum) / math.Abs(optimum)
-	if !(math.Abs(gap) <= linearTolerance(m)) {
+	model := fit(t, m, data, settings)
+	gap := (valueAt(m, data, model) - optimum) / math.Abs(optimum)
+	if !(math.Abs(gap) <= defaultTolerance(m)) {
 		t.Errorf("the gap is %.3g, but was reported as %.3g", gap, model.Result.Gap)
 	}
 	return model
 }
 
-func linearNonzeros(model *sgd.LinearModel) int {
+func countNonzeros(model *sgd.LinearModel) int {
 	return floats.Count(func(w float64) bool { return w != 0 }, model.Coef.RawMatrix().Data)
 }
 
-// linearFamily is a model with a way to draw its response from a linear predictor.
-type linearFamily struct {
+// modelFamily is a model with a way to draw its response from a linear predictor.
+type modelFamily struct {
 	name  string
 	model sgd.Linear
 	draw  func(r *rand.Rand, z float64) float64
 }
 
-func linearLabel(r *rand.Rand, z float64) float64 {
-	if r.Float64() < 1/(1+math.Exp(-z)) {
-		return 1
-	}
-	return 0
-}
-
-func linearLabels(r *rand.Rand, z float64) float64 { return linearLabel(r, z) + linearLabel(r, z-1) }
-func linearNumber(r *rand.Rand, z float64) float64 { return z + r.NormFloat64() }
-
-func linearCount(r *rand.Rand, z float64) float64 {
-	return distuv.Poisson{Lambda: math.Exp(z / 2), Src: r}.Rand()
-}
-
-var linearFamilies = []linearFamily{
-	{"logistic", sgd.Linear{Loss: loss.Logistic{}, Classify: true}, linearLabel},
-	{"multinomial", sgd.Linear{Loss: loss.Logistic{}, Classify: true}, linearLabels},
-	{"squared", sgd.Linear{Loss: loss.Squared{}}, linearNumber},
-	{"poisson", sgd.Linear{Loss: loss.Poisson{}}, linearCount},
-	{"huber", sgd.Linear{Loss: loss.Huber{Delta: 1}}, linearNumber},
-	{"median", sgd.Linear{Loss: loss.Quantile{Tau: 0.5}}, linearNumber},
-	{"quantile 0.9", sgd.Linear{Loss: loss.Quantile{Tau: 0.9}}, linearNumber},
-	{"quantile 0.99", sgd.Linear{Loss: loss.Quantile{Tau: 0.99}}, linearNumber},
-	{"hinge", sgd.Linear{Loss: loss.Hinge{}, Classify: true, L2: 1e-3}, linearLabel},
-}
-
 // simulate returns rows of correlated normal columns, that share of them not zero.
-func (f linearFamily) simulate(seed uint64, rows, columns int, density float64) sgd.Data {
+func (f modelFamily) simulate(seed uint64, rows, columns int, density float64) sgd.Data {
 	r := rand.New(rand.NewPCG(seed, 3))
 	x, y := mat.NewDense(rows, columns, nil), make([]float64, rows)
 	for i := range y {
@@ -139,31 +118,57 @@ func (f linearFamily) simulate(seed uint64, rows, columns int, density float64) 
 	return sgd.Data{X: x, Y: y}
 }
 
-func linearNear(t testing.TB, what string, got, want, relative float64) {
+func drawLabel(r *rand.Rand, z float64) float64 {
+	if r.Float64() < 1/(1+math.Exp(-z)) {
+		return 1
+	}
+	return 0
+}
+
+func drawClass(r *rand.Rand, z float64) float64  { return drawLabel(r, z) + drawLabel(r, z-1) }
+func drawNumber(r *rand.Rand, z float64) float64 { return z + r.NormFloat64() }
+
+func drawCount(r *rand.Rand, z float64) float64 {
+	return distuv.Poisson{Lambda: math.Exp(z / 2), Src: r}.Rand()
+}
+
+var allFamilies = []modelFamily{
+	{"logistic", sgd.Linear{Loss: loss.Logistic{}, Classify: true}, drawLabel},
+	{"multinomial", sgd.Linear{Loss: loss.Logistic{}, Classify: true}, drawClass},
+	{"squared", sgd.Linear{Loss: loss.Squared{}}, drawNumber},
+	{"poisson", sgd.Linear{Loss: loss.Poisson{}}, drawCount},
+	{"huber", sgd.Linear{Loss: loss.Huber{Delta: 1}}, drawNumber},
+	{"median", sgd.Linear{Loss: loss.Quantile{Tau: 0.5}}, drawNumber},
+	{"quantile 0.9", sgd.Linear{Loss: loss.Quantile{Tau: 0.9}}, drawNumber},
+	{"quantile 0.99", sgd.Linear{Loss: loss.Quantile{Tau: 0.99}}, drawNumber},
+	{"hinge", sgd.Linear{Loss: loss.Hinge{}, Classify: true, L2: 1e-3}, drawLabel},
+}
+
+func wantNear(t testing.TB, what string, got, want, relative float64) {
 	t.Helper()
 	if !(math.Abs(got-want) <= relative*math.Abs(want)) {
 		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }
 
-// linearSeeds is ten where the long tests run.
-func linearSeeds() uint64 {
+// seedCount is ten where the long tests run.
+func seedCount() uint64 {
 	if os.Getenv("SGD_DATA") == "" || testing.Short() {
 		return 1
 	}
 	return 10
 }
 
-// linearOptimum returns F* from a fit far tighter than the default. For a smooth
+// tightOptimum returns F* from a fit far tighter than the default. For a smooth
 // loss it checks that fit by the optimality conditions, from each row's own gradient.
-func linearOptimum(t testing.TB, m sgd.Linear, data sgd.Data) float64 {
+func tightOptimum(t testing.TB, m sgd.Linear, data sgd.Data) float64 {
 	t.Helper()
 	_, kinked := m.Loss.(loss.Kinked)
 	settings := &sgd.Settings{Tolerance: 1e-14, Seed: 99}
 	if kinked {
 		settings.Tolerance = 1e-6
 	}
-	model := linearFit(t, m, data, settings)
+	model := fit(t, m, data, settings)
 	obj, _ := m.Objective(data)
 	theta, penalty, n := model.Result.Solution, obj.Penalty(), float64(obj.Size())
 	mean, square, row := make([]float64, len(theta)), make([]float64, len(theta)), make([]float64, len(theta))
@@ -187,11 +192,11 @@ func linearOptimum(t testing.TB, m sgd.Linear, data sgd.Data) float64 {
 			t.Fatalf("parameter %d misses the optimality condition by %.3g", a, miss)
 		}
 	}
-	return linearValue(m, data, model)
+	return valueAt(m, data, model)
 }
 
-// linearRows returns those rows, stored as the data are.
-func linearRows(data sgd.Data, rows []int) sgd.Data {
+// selectRows returns those rows, stored as the data are.
+func selectRows(data sgd.Data, rows []int) sgd.Data {
 	if len(rows) == 0 {
 		return sgd.Data{}
 	}
@@ -211,7 +216,7 @@ func linearRows(data sgd.Data, rows []int) sgd.Data {
 	return picked
 }
 
-func linearByLabel(data sgd.Data) []int {
+func orderByLabel(data sgd.Data) []int {
 	order := make([]int, len(data.Y))
 	for i := range order {
 		order[i] = i
@@ -220,18 +225,18 @@ func linearByLabel(data sgd.Data) []int {
 	return order
 }
 
-// linearMap returns the data with that many columns, each value made by f from its old row.
-func linearMap(data sgd.Data, columns int, f func(i, j int, row []float64) float64) sgd.Data {
+// mapColumns returns the data with that many columns, each value made by f from its old row.
+func mapColumns(data sgd.Data, columns int, f func(i, j int, row []float64) float64) sgd.Data {
 	old, x := mat.DenseCopyOf(data.X), mat.NewDense(len(data.Y), columns, nil)
 	x.Apply(func(i, j int, _ float64) float64 { return f(i, j, old.RawRowView(i)) }, x)
 	data.X = x
 	return data
 }
 
-// linearAppend returns the data with one more column.
-func linearAppend(data sgd.Data, f func(i int, row []float64) float64) sgd.Data {
+// appendColumn returns the data with one more column.
+func appendColumn(data sgd.Data, f func(i int, row []float64) float64) sgd.Data {
 	_, columns := data.X.Dims()
-	return linearMap(data, columns+1, func(i, j int, row []float64) float64 {
+	return mapColumns(data, columns+1, func(i, j int, row []float64) float64 {
 		if j < columns {
 			return row[j]
 		}
@@ -239,18 +244,18 @@ func linearAppend(data sgd.Data, f func(i int, row []float64) float64) sgd.Data 
 	})
 }
 
-func linearSparse(data sgd.Data) sgd.Data {
+func asSparse(data sgd.Data) sgd.Data {
 	data.X = sparse.From(data.X)
 	return data
 }
 
-// linearOnRanks checks that ranks with those rows all reach the same optimal model.
-func linearOnRanks(t *testing.T, m sgd.Linear, data sgd.Data, shards [][]int, optimum float64) {
+// wantOptimumOnRanks checks that ranks with those rows all reach the same optimal model.
+func wantOptimumOnRanks(t *testing.T, m sgd.Linear, data sgd.Data, shards [][]int, optimum float64) {
 	t.Helper()
 	models, errs := make([]*sgd.LinearModel, len(shards)), make([]error, len(shards))
 	sgdtest.Ranks(len(shards), func(rank *sgdtest.Rank) {
 		r := rank.Rank()
-		models[r], errs[r] = m.Fit(t.Context(), linearRows(data, shards[r]), &sgd.Settings{Cluster: rank, Workers: 1})
+		models[r], errs[r] = m.Fit(t.Context(), selectRows(data, shards[r]), &sgd.Settings{Cluster: rank, Workers: 1})
 	})
 	for r, model := range models {
 		if errs[r] != nil {
@@ -260,5 +265,5 @@ func linearOnRanks(t *testing.T, m sgd.Linear, data sgd.Data, shards [][]int, op
 			t.Errorf("ranks 0 and %d differ", r)
 		}
 	}
-	linearNear(t, "F", linearValue(m, data, models[0]), optimum, linearTolerance(m))
+	wantNear(t, "F", valueAt(m, data, models[0]), optimum, defaultTolerance(m))
 }

@@ -1,4 +1,4 @@
-package sgd_test
+package mlp_test
 
 import (
 	"math"
@@ -13,16 +13,12 @@ import (
 	"github.com/sgd/sgd/score"
 )
 
-func netOpen(tb testing.TB, path, target string) sgd.Data {
+func openTable(tb testing.TB, path, target string) sgd.Data {
 	tb.Helper()
-	data, err := dataset.Open(path, &dataset.Options{Target: target, Missing: dataset.DropMissing})
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return data
+	return sgdtest.Must(dataset.Open(path, &dataset.Options{Target: target, Missing: dataset.DropMissing}))(tb)
 }
 
-func netSplit(tb testing.TB, data sgd.Data, seed uint64) (train, test sgd.Data) {
+func split(tb testing.TB, data sgd.Data, seed uint64) (train, test sgd.Data) {
 	tb.Helper()
 	train, test, err := dataset.Split(data, 0.2, seed)
 	if err != nil {
@@ -31,18 +27,18 @@ func netSplit(tb testing.TB, data sgd.Data, seed uint64) (train, test sgd.Data) 
 	return train, test
 }
 
-func netZIP(tb testing.TB) (train, test sgd.Data) {
-	return netOpen(tb, sgdtest.Path(tb, "zip/zip.train.gz"), "1"), netOpen(tb, sgdtest.Path(tb, "zip/zip.test.gz"), "1")
+func zipDigits(tb testing.TB) (train, test sgd.Data) {
+	return openTable(tb, sgdtest.Path(tb, "zip/zip.train.gz"), "1"), openTable(tb, sgdtest.Path(tb, "zip/zip.test.gz"), "1")
 }
 
-func netFashion(tb testing.TB) (train, test sgd.Data) {
+func fashion(tb testing.TB) (train, test sgd.Data) {
 	train.X, train.Y = sgdtest.Fashion(tb, "train")
 	test.X, test.Y = sgdtest.Fashion(tb, "t10k")
 	return train, test
 }
 
-func netErrorPercent(tb testing.TB, model *sgd.NetworkModel, test sgd.Data) float64 {
-	return 100 * (1 - score.Accuracy(test.Y, netPredict(tb, model, test.X)))
+func errorPercent(tb testing.TB, model *sgd.NetworkModel, test sgd.Data) float64 {
+	return 100 * (1 - score.Accuracy(test.Y, predict(tb, model, test.X)))
 }
 
 func TestNetworkClassifies(t *testing.T) {
@@ -51,7 +47,7 @@ func TestNetworkClassifies(t *testing.T) {
 	}
 	shipped := func(name, target string) func(testing.TB) (train, test sgd.Data) {
 		return func(tb testing.TB) (train, test sgd.Data) {
-			return netSplit(tb, netOpen(tb, "testdata/"+name, target), 0)
+			return split(tb, openTable(tb, "../../../testdata/"+name, target), 0)
 		}
 	}
 	for _, c := range []struct {
@@ -63,16 +59,16 @@ func TestNetworkClassifies(t *testing.T) {
 	}{
 		{"digits", shipped("digits.csv", "digit"), []int{32}, 1, 3.5},
 		{"cancer", shipped("breast_cancer.csv", "diagnosis"), []int{16}, 1, 5},
-		{"zip-deep", netZIP, []int{15, 15, 15}, 5, 7.5},
-		{"zip-wide", netZIP, []int{128}, 5, 5.7},
-		{"fashion", netFashion, []int{256}, 5, 10.6},
+		{"zip-deep", zipDigits, []int{15, 15, 15}, 5, 7.5},
+		{"zip-wide", zipDigits, []int{128}, 5, 5.7},
+		{"fashion", fashion, []int{256}, 5, 10.6},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			train, test := c.data(t)
 			mean := 0.0
 			for seed := range c.seeds {
-				model := netFit(t, sgd.Network{Hidden: c.hidden, Classify: true}, train, &sgd.Settings{Seed: seed})
-				mean += netErrorPercent(t, model, test) / float64(c.seeds)
+				model := fit(t, sgd.Network{Hidden: c.hidden, Classify: true}, train, &sgd.Settings{Seed: seed})
+				mean += errorPercent(t, model, test) / float64(c.seeds)
 			}
 			if t.Logf("test error %.2f%%", mean); mean > c.percent {
 				t.Errorf("want at most %v%%", c.percent)
@@ -85,9 +81,9 @@ func TestNetworkBeatsRidgeOnHousing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("trains many nets")
 	}
-	data, ratio := netOpen(t, sgdtest.Path(t, "linear/housing.csv.gz"), "median_house_value"), 0.0
+	data, ratio := openTable(t, sgdtest.Path(t, "linear/housing.csv.gz"), "median_house_value"), 0.0
 	for seed := range uint64(5) {
-		train, test := netSplit(t, data, seed)
+		train, test := split(t, data, seed)
 		ridge, err := sgd.LeastSquares{L2: 1e-4}.Fit(t.Context(), train, nil)
 		if err != nil {
 			t.Fatal(err)
@@ -96,8 +92,8 @@ func TestNetworkBeatsRidgeOnHousing(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		model := netFit(t, sgd.Network{Hidden: []int{64}}, train, &sgd.Settings{Seed: seed})
-		ratio += score.RMSE(test.Y, netPredict(t, model, test.X)) / score.RMSE(test.Y, linear) / 5
+		model := fit(t, sgd.Network{Hidden: []int{64}}, train, &sgd.Settings{Seed: seed})
+		ratio += score.RMSE(test.Y, predict(t, model, test.X)) / score.RMSE(test.Y, linear) / 5
 	}
 	if t.Logf("RMSE %.1f%% below ridge regression's", 100*(1-ratio)); ratio > 0.85 {
 		t.Error("want at least 15%")
@@ -127,8 +123,8 @@ func TestNetworkSuitsTheNoise(t *testing.T) {
 			}
 			return sgd.Data{X: x, Y: y}
 		}
-		model, test := netFit(t, sgd.Network{}, draw(100), nil), draw(2000)
-		if got := score.RMSE(test.Y, netPredict(t, model, test.X)); got > c.rmse {
+		model, test := fit(t, sgd.Network{}, draw(100), nil), draw(2000)
+		if got := score.RMSE(test.Y, predict(t, model, test.X)); got > c.rmse {
 			t.Errorf("%s: RMSE %.3f, want at most %v", c.name, got, c.rmse)
 		}
 	}

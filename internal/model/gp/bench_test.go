@@ -1,4 +1,4 @@
-package sgd_test
+package gp_test
 
 import (
 	"fmt"
@@ -16,34 +16,34 @@ import (
 
 // These benchmarks use all cores; choose their number with -cpu.
 
-func geoBenchFit(b *testing.B, g sgd.Geostat, sites mat.Matrix, data sgd.Data) {
+func benchFit(b *testing.B, g sgd.Geostat, sites mat.Matrix, data sgd.Data) {
 	var m *sgd.GeostatModel
 	for b.Loop() {
-		m = geoFit(b, g, sites, data, nil)
+		m = fit(b, g, sites, data, nil)
 	}
 	b.ReportMetric(m.Result.Passes, "passes")
 }
 
-func geoHeaton(b *testing.B) (*mat.Dense, sgd.Data) {
-	sites, y := geoRead(b, sgdtest.Path(b, "geo/heaton_train.csv.gz"), "temp")
+func heaton(b *testing.B) (*mat.Dense, sgd.Data) {
+	sites, y := readColumns(b, sgdtest.Path(b, "geo/heaton_train.csv.gz"), "temp")
 	return sites, sgd.Data{X: sites, Y: y}
 }
 
 func BenchmarkGeostatFit(b *testing.B) {
 	for name, g := range map[string]sgd.Geostat{"": {}, "-matern": {Covariance: covariance.Matern{}}} {
 		b.Run("precipitation"+name, func(b *testing.B) {
-			sites, y := geoRead(b, "testdata/precipitation.csv", "anomaly")
-			geoBenchFit(b, g, sites, sgd.Data{Y: y})
+			sites, y := readColumns(b, "../../../testdata/precipitation.csv", "anomaly")
+			benchFit(b, g, sites, sgd.Data{Y: y})
 		})
 		b.Run("heaton"+name, func(b *testing.B) {
-			sites, data := geoHeaton(b)
-			geoBenchFit(b, g, sites, data)
+			sites, data := heaton(b)
+			benchFit(b, g, sites, data)
 		})
 	}
 	for _, n := range []int{100, 300, 1000, 10_000, 100_000, 1_000_000} {
 		b.Run(fmt.Sprint("simulated-", n), func(b *testing.B) {
-			sites := geoSites(n, 2, 1)
-			geoBenchFit(b, sgd.Geostat{}, sites, geoDraw(b, geoTruth(), sites, nil, 1))
+			sites := randomSites(n, 2, 1)
+			benchFit(b, sgd.Geostat{}, sites, simulate(b, trueField(), sites, nil, 1))
 			var memory runtime.MemStats
 			runtime.ReadMemStats(&memory)
 			b.ReportMetric(float64(memory.Sys)/1e6, "peak-MB") // of the whole process so far
@@ -53,12 +53,12 @@ func BenchmarkGeostatFit(b *testing.B) {
 
 func BenchmarkGeostatKrige(b *testing.B) {
 	b.Run("heaton", func(b *testing.B) {
-		sites, data := geoHeaton(b)
-		holes, _ := geoRead(b, sgdtest.Path(b, "geo/heaton_test.csv.gz"), "temp")
-		m := geoFit(b, sgd.Geostat{}, sites, data, nil)
+		sites, data := heaton(b)
+		holes, _ := readColumns(b, sgdtest.Path(b, "geo/heaton_test.csv.gz"), "temp")
+		m := fit(b, sgd.Geostat{}, sites, data, nil)
 		for b.Loop() {
 			// A fresh model, so that the time includes indexing its sites.
-			geoPredict(b, &sgd.GeostatModel{
+			predict(b, &sgd.GeostatModel{
 				Beta: m.Beta, BetaCovariance: m.BetaCovariance, Variance: m.Variance, Range: m.Range, Nugget: m.Nugget,
 				Sites: m.Sites, X: m.X, Y: m.Y,
 			}, holes, holes)
@@ -67,12 +67,12 @@ func BenchmarkGeostatKrige(b *testing.B) {
 	for _, n := range []int{100, 300, 10_000} {
 		for _, count := range []int{1, 1000} {
 			b.Run(fmt.Sprintf("%d-from-%d", count, n), func(b *testing.B) {
-				m, targets := geoTruth(), geoSites(count, 2, 2)
-				m.Sites = geoSites(n, 2, 1)
-				m.Y = geoDraw(b, m, m.Sites, nil, 1).Y
-				geoPredict(b, m, targets, nil)
+				m, targets := trueField(), randomSites(count, 2, 2)
+				m.Sites = randomSites(n, 2, 1)
+				m.Y = simulate(b, m, m.Sites, nil, 1).Y
+				predict(b, m, targets, nil)
 				for b.Loop() {
-					geoPredict(b, m, targets, nil)
+					predict(b, m, targets, nil)
 				}
 			})
 		}
@@ -82,8 +82,8 @@ func BenchmarkGeostatKrige(b *testing.B) {
 // BenchmarkGeostatChoose picks a covariance for the Heaton data by its training
 // likelihood, and scores that one alone on the test sites.
 func BenchmarkGeostatChoose(b *testing.B) {
-	sites, data := geoHeaton(b)
-	holes, truth := geoRead(b, sgdtest.Path(b, "geo/heaton_test.csv.gz"), "temp")
+	sites, data := heaton(b)
+	holes, truth := readColumns(b, sgdtest.Path(b, "geo/heaton_test.csv.gz"), "temp")
 	exponential, matern := covariance.Exponential{Anisotropy: &covariance.Anisotropy{}}, covariance.Matern{Anisotropy: &covariance.Anisotropy{}}
 	for b.Loop() {
 		var best *sgd.GeostatModel
@@ -91,13 +91,13 @@ func BenchmarkGeostatChoose(b *testing.B) {
 			covariance.Exponential{}, covariance.Matern{}, covariance.Sum{covariance.Matern{}, covariance.Exponential{}},
 			exponential, matern, covariance.Sum{matern, exponential}, covariance.Sum{matern, matern}, covariance.Sum{matern, matern, exponential},
 		} {
-			m := geoFit(b, sgd.Geostat{Covariance: family}, sites, data, nil)
+			m := fit(b, sgd.Geostat{Covariance: family}, sites, data, nil)
 			b.Logf("%+v: log-likelihood %.0f", family, m.LogLikelihood)
 			if best == nil || m.LogLikelihood > best.LogLikelihood {
 				best = m
 			}
 		}
-		mean, variance := geoPredict(b, best, holes, holes)
+		mean, variance := predict(b, best, holes, holes)
 		floats.AddConst(best.Nugget, variance)
 		b.ReportMetric(score.MAE(truth, mean), "MAE")
 		b.ReportMetric(score.RMSE(truth, mean), "RMSE")
@@ -108,15 +108,15 @@ func BenchmarkGeostatChoose(b *testing.B) {
 }
 
 func BenchmarkGeostatSimulate(b *testing.B) {
-	sites := geoSites(100_000, 2, 1)
+	sites := randomSites(100_000, 2, 1)
 	for b.Loop() {
-		geoDraw(b, geoTruth(), sites, nil, 1)
+		simulate(b, trueField(), sites, nil, 1)
 	}
 }
 
 func BenchmarkGeostatVariogram(b *testing.B) {
-	sites := geoSites(100_000, 2, 1)
-	data := geoDraw(b, geoTruth(), sites, nil, 1)
+	sites := randomSites(100_000, 2, 1)
+	data := simulate(b, trueField(), sites, nil, 1)
 	for b.Loop() {
 		if _, err := (sgd.Geostat{}).Variogram(b.Context(), sites, data, 0, 0); err != nil {
 			b.Fatal(err)
@@ -125,10 +125,10 @@ func BenchmarkGeostatVariogram(b *testing.B) {
 }
 
 func BenchmarkGeostatExactLogLikelihood(b *testing.B) {
-	m := geoTruth()
-	m.Sites = geoSites(3000, 2, 1)
-	m.Y = geoDraw(b, m, m.Sites, nil, 1).Y
+	m := trueField()
+	m.Sites = randomSites(3000, 2, 1)
+	m.Y = simulate(b, m, m.Sites, nil, 1).Y
 	for b.Loop() {
-		geoExact(b, m)
+		exactLogLikelihood(b, m)
 	}
 }

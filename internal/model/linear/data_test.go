@@ -1,4 +1,4 @@
-package sgd_test
+package linear_test
 
 import (
 	"math"
@@ -15,13 +15,13 @@ import (
 	"github.com/sgd/sgd/score"
 )
 
-// linearReference is linear/reference.json: exact optima, and fits by statsmodels.
-type linearReference struct {
-	Penalised map[string]linearCase
-	Fits      map[string]linearCase `json:"maximum_likelihood"`
+// referenceFile is linear/reference.json: exact optima, and fits by statsmodels.
+type referenceFile struct {
+	Penalised map[string]referenceCase
+	Fits      map[string]referenceCase `json:"maximum_likelihood"`
 }
 
-type linearCase struct {
+type referenceCase struct {
 	File, Loss      string
 	L1, L2, Optimum float64
 	Nonzeros        int
@@ -34,12 +34,7 @@ type linearCase struct {
 	Deviance       float64
 }
 
-func linearReferences(tb testing.TB) (r linearReference) {
-	sgdtest.JSON(tb, sgdtest.Path(tb, "linear/reference.json"), &r)
-	return r
-}
-
-func (c linearCase) model() sgd.Linear {
+func (c referenceCase) model() sgd.Linear {
 	l := map[string]loss.Loss{
 		"logistic": loss.Logistic{}, "multinomial": loss.Logistic{}, "hinge": loss.Hinge{},
 		"squared": loss.Squared{}, "poisson": loss.Poisson{},
@@ -47,29 +42,30 @@ func (c linearCase) model() sgd.Linear {
 	return sgd.Linear{Loss: l, Classify: c.Loss != "squared" && c.Loss != "poisson", L1: c.L1, L2: c.L2}
 }
 
-// linearOpen reads those columns, or all, of a file under linear/.
-func linearOpen(tb testing.TB, file string, columns ...string) sgd.Data {
+func readReferences(tb testing.TB) (r referenceFile) {
+	sgdtest.JSON(tb, sgdtest.Path(tb, "linear/reference.json"), &r)
+	return r
+}
+
+// openTable reads those columns, or all, of a file under linear/.
+func openTable(tb testing.TB, file string, columns ...string) sgd.Data {
 	tb.Helper()
 	target := map[string]string{
 		"housing.csv.gz": "median_house_value", "bank-additional.csv.gz": "y",
 		"winequality-white.csv.gz": "quality", "randhie.csv.gz": "mdvis",
 	}[file]
-	data, err := dataset.Open(sgdtest.Path(tb, "linear/"+file), &dataset.Options{Target: target, Columns: columns, Missing: dataset.DropMissing})
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return data
+	return sgdtest.Must(dataset.Open(sgdtest.Path(tb, "linear/"+file), &dataset.Options{Target: target, Columns: columns, Missing: dataset.DropMissing}))(tb)
 }
 
 func TestLinearReferenceOptima(t *testing.T) {
-	cases := linearReferences(t).Penalised
+	cases := readReferences(t).Penalised
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			data := linearOpen(t, c.File)
+			data := openTable(t, c.File)
 			for seed := range uint64(10) {
-				model := linearReach(t, c.model(), data, &sgd.Settings{Seed: seed}, c.Optimum)
-				if c.Nonzeros > 0 && linearNonzeros(model) != c.Nonzeros {
-					t.Errorf("seed %d: %d non-zeros, want %d", seed, linearNonzeros(model), c.Nonzeros)
+				model := wantOptimum(t, c.model(), data, &sgd.Settings{Seed: seed}, c.Optimum)
+				if c.Nonzeros > 0 && countNonzeros(model) != c.Nonzeros {
+					t.Errorf("seed %d: %d non-zeros, want %d", seed, countNonzeros(model), c.Nonzeros)
 				}
 			}
 		})
@@ -77,12 +73,12 @@ func TestLinearReferenceOptima(t *testing.T) {
 }
 
 func TestLinearHousingQuantiles(t *testing.T) {
-	data := linearOpen(t, "housing.csv.gz")
+	data := openTable(t, "housing.csv.gz")
 	for seed := range uint64(10) {
 		settings := &sgd.Settings{Seed: seed}
-		linearReach(t, sgd.Linear{Loss: loss.Quantile{Tau: 0.5}}, data, settings, 24239.22673525)
+		wantOptimum(t, sgd.Linear{Loss: loss.Quantile{Tau: 0.5}}, data, settings, 24239.22673525)
 		for _, tau := range []float64{0.9, 0.99} {
-			predicted, _ := linearFit(t, sgd.Linear{Loss: loss.Quantile{Tau: tau}}, data, settings).Predict(data.X)
+			predicted, _ := fit(t, sgd.Linear{Loss: loss.Quantile{Tau: tau}}, data, settings).Predict(data.X)
 			below := 0.0
 			for i, y := range data.Y {
 				if y <= predicted[i] {
@@ -97,8 +93,8 @@ func TestLinearHousingQuantiles(t *testing.T) {
 }
 
 func TestLinearMatchesStatsmodels(t *testing.T) {
-	for name, c := range linearReferences(t).Fits {
-		data := linearOpen(t, c.File, c.Columns[1:]...)
+	for name, c := range readReferences(t).Fits {
+		data := openTable(t, c.File, c.Columns[1:]...)
 		if name == "wine_logistic" {
 			for i, quality := range data.Y {
 				data.Y[i] = min(max(quality-5, 0), 1)
@@ -109,22 +105,22 @@ func TestLinearMatchesStatsmodels(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			model := linearReach(t, c.model(), data, &sgd.Settings{Seed: seed}, c.Optimum)
+			model := wantOptimum(t, c.model(), data, &sgd.Settings{Seed: seed}, c.Optimum)
 			for j, estimate := range append(model.Intercept, model.Coef.RawRowView(0)...) {
 				if off := max(math.Abs(estimate-c.Estimates[j]), math.Abs(fit.ModelBased.Values[j]-c.Estimates[j])); off > 0.02*c.StandardErrors[j] {
 					t.Errorf("%s: %s is off by %.3g standard errors", name, c.Columns[j], off/c.StandardErrors[j])
 				}
-				linearNear(t, name+" error", fit.ModelBased.StdErr[j], c.StandardErrors[j], 1e-3)
-				linearNear(t, name+" sandwich", fit.Sandwich.StdErr[j], c.Sandwich[j], 1e-3)
+				wantNear(t, name+" error", fit.ModelBased.StdErr[j], c.StandardErrors[j], 1e-3)
+				wantNear(t, name+" sandwich", fit.Sandwich.StdErr[j], c.Sandwich[j], 1e-3)
 			}
-			linearNear(t, name+" deviance", fit.Deviance, c.Deviance, 1e-7)
-			linearNear(t, name+" log-likelihood", fit.LogLikelihood, c.LogLikelihood, 1e-7)
+			wantNear(t, name+" deviance", fit.Deviance, c.Deviance, 1e-7)
+			wantNear(t, name+" log-likelihood", fit.LogLikelihood, c.LogLikelihood, 1e-7)
 		}
 	}
 }
 
 func TestLinearNamesTheBanksSeparatedLevels(t *testing.T) {
-	data := linearOpen(t, "bank-additional.csv.gz")
+	data := openTable(t, "bank-additional.csv.gz")
 	// The one default=yes is the last of its levels, so the other two run off in its place.
 	want := []string{"education=illiterate", "default=no", "default=unknown", "default=yes"}
 	for seed := range uint64(10) {
@@ -149,21 +145,21 @@ func TestLinearNamesTheBanksSeparatedLevels(t *testing.T) {
 }
 
 func TestLinearA9aOnFourRanks(t *testing.T) {
-	cases := linearReferences(t).Penalised
-	data := linearOpen(t, "a9a.gz")
-	order := linearByLabel(data)
+	cases := readReferences(t).Penalised
+	data := openTable(t, "a9a.gz")
+	order := orderByLabel(data)
 	for _, name := range []string{"a9a_logistic", "a9a_elastic_net", "a9a_hinge"} {
-		linearOnRanks(t, cases[name].model(), data, slices.Collect(slices.Chunk(order, len(order)/4+1)), cases[name].Optimum)
+		wantOptimumOnRanks(t, cases[name].model(), data, slices.Collect(slices.Chunk(order, len(order)/4+1)), cases[name].Optimum)
 	}
 }
 
 func TestLinearA9aTestError(t *testing.T) {
-	train := linearOpen(t, "a9a.gz")
+	train := openTable(t, "a9a.gz")
 	test, err := dataset.Open(sgdtest.Path(t, "linear/a9a.t.gz"), &dataset.Options{Schema: train.Schema})
 	if err != nil {
 		t.Fatal(err)
 	}
-	predicted, err := linearFit(t, sgd.Linear{Loss: loss.Logistic{}, Classify: true, L2: 1e-4}, train, nil).Predict(test.X)
+	predicted, err := fit(t, sgd.Linear{Loss: loss.Logistic{}, Classify: true, L2: 1e-4}, train, nil).Predict(test.X)
 	if wrong := 1 - score.Accuracy(test.Y, predicted); err != nil || wrong > 0.152 {
 		t.Errorf("the test error is %v (%v)", wrong, err)
 	}

@@ -1,4 +1,4 @@
-package sgd_test
+package linear_test
 
 import (
 	"math"
@@ -18,22 +18,18 @@ import (
 
 func infer(t *testing.T, m sgd.Linear, data sgd.Data) *sgd.Inference {
 	t.Helper()
-	fit, err := m.Infer(t.Context(), data, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return fit
+	return sgdtest.Must(m.Infer(t.Context(), data, nil))(t)
 }
 
 func TestInferredIntervalsCover(t *testing.T) {
-	slopes := []float64{1, math.Cos(1)} // those of linearFamily.simulate
+	slopes := []float64{1, math.Cos(1)} // those of modelFamily.simulate
 	truth := func(intercept, scale float64) []float64 {
 		return []float64{intercept, scale * slopes[0], scale * slopes[1]}
 	}
 	softmax := func(r *rand.Rand, z float64) float64 {
 		return distuv.NewCategorical([]float64{1, math.Exp(z), math.Exp(-z)}, r).Rand()
 	}
-	families := slices.Clone(linearFamilies)
+	families := slices.Clone(allFamilies)
 	families[1].draw = softmax
 	for k, want := range [][]float64{
 		truth(0.5, 1), append(truth(0.5, 1), truth(-0.5, -1)...), truth(0.5, 1), truth(0.25, 0.5), truth(0.5, 1), truth(0.5, 1),
@@ -65,10 +61,10 @@ func TestInferredIntervalsCover(t *testing.T) {
 
 func TestInferMatchesTheFormulas(t *testing.T) {
 	const n = 30
-	data := linearFamilies[2].simulate(1, n, 2, 1)
+	data := allFamilies[2].simulate(1, n, 2, 1)
 	fit := infer(t, sgd.Linear{Loss: loss.Squared{}}, data)
 
-	x := linearMap(data, 3, func(_, j int, row []float64) float64 { return append([]float64{1}, row...)[j] }).X
+	x := mapColumns(data, 3, func(_, j int, row []float64) float64 { return append([]float64{1}, row...)[j] }).X
 	var bread, solver, scaled, sandwich mat.Dense
 	var residuals mat.VecDense
 	bread.Mul(x.T(), x)
@@ -85,25 +81,25 @@ func TestInferMatchesTheFormulas(t *testing.T) {
 		t.Errorf("the covariances are %v and %v", fit.ModelBased.Covariance, fit.Sandwich.Covariance)
 	}
 	_, upper := fit.ModelBased.Interval(1, 0.95)
-	linearNear(t, "Student's quantile", (upper-fit.ModelBased.Values[1])/fit.ModelBased.StdErr[1], 2.051831, 1e-6)
+	wantNear(t, "Student's quantile", (upper-fit.ModelBased.Values[1])/fit.ModelBased.StdErr[1], 2.051831, 1e-6)
 	mean := floats.Sum(data.Y) / n
-	linearNear(t, "the null deviance", fit.NullDeviance, floats.Dot(data.Y, data.Y)-n*mean*mean, 1e-9)
+	wantNear(t, "the null deviance", fit.NullDeviance, floats.Dot(data.Y, data.Y)-n*mean*mean, 1e-9)
 }
 
 func TestInferWithWeightsSparseRowsAndRanks(t *testing.T) {
-	for _, family := range linearFamilies[:5] {
+	for _, family := range allFamilies[:5] {
 		data := family.simulate(1, 200, 3, 0.7)
 		var repeats []int
 		for i := range data.Y {
 			repeats = append(repeats, slices.Repeat([]int{i}, i%4)...)
 		}
-		want := infer(t, family.model, linearRows(data, repeats))
+		want := infer(t, family.model, selectRows(data, repeats))
 		for i := range data.Y {
 			data.Weights = append(data.Weights, float64(i%4))
 		}
 		sgdtest.Ranks(3, func(rank *sgdtest.Rank) {
-			order := linearByLabel(data)
-			shard := linearRows(linearSparse(data), [][]int{order[:50], nil, order[50:]}[rank.Rank()])
+			order := orderByLabel(data)
+			shard := selectRows(asSparse(data), [][]int{order[:50], nil, order[50:]}[rank.Rank()])
 			got, err := family.model.Infer(t.Context(), shard, &sgd.Settings{Cluster: rank})
 			if err != nil {
 				t.Error(err)
@@ -115,9 +111,9 @@ func TestInferWithWeightsSparseRowsAndRanks(t *testing.T) {
 }
 
 func TestInferNamesAliasedColumns(t *testing.T) {
-	for _, family := range linearFamilies[:6] {
+	for _, family := range allFamilies[:6] {
 		tame := family.simulate(1, 400, 3, 1)
-		data := linearMap(tame, 6, func(_, j int, x []float64) float64 {
+		data := mapColumns(tame, 6, func(_, j int, x []float64) float64 {
 			return []float64{x[0], 7, x[1], 0.3*x[0] - 1e3*x[1] + 5, x[2], 0}[j]
 		})
 		got, want := infer(t, family.model, data), infer(t, family.model, tame)
@@ -135,14 +131,14 @@ func TestInferNamesAliasedColumns(t *testing.T) {
 
 func TestInferNamesARareSeparatedLevel(t *testing.T) {
 	for _, k := range []int{0, 1, 3} {
-		family := linearFamilies[k]
+		family := allFamilies[k]
 		tame := family.simulate(1, 6000, 10, 1)
-		data := linearAppend(tame, func(i int, _ []float64) float64 { return float64(max(0, min(1, 3-i))) })
+		data := appendColumn(tame, func(i int, _ []float64) float64 { return float64(max(0, min(1, 3-i))) })
 		clear(data.Y[:3])
 		tame.Weights = slices.Repeat([]float64{1}, 6000)
 		clear(tame.Weights[:3])
 		want := infer(t, family.model, tame)
-		linearHard(t, family.name, family.model, data, (want.Model.Result.Loss*5997)/6000)
+		wantOptimumInAnyForm(t, family.name, family.model, data, (want.Model.Result.Loss*5997)/6000)
 
 		got := infer(t, family.model, data)
 		if !slices.Equal(got.Model.Separated, []int{10}) || got.Model.Aliased != nil || !strings.Contains(got.Sandwich.String(), "NA separated") {
@@ -155,7 +151,7 @@ func TestInferNamesARareSeparatedLevel(t *testing.T) {
 }
 
 func TestInferRefuses(t *testing.T) {
-	data := linearFamilies[3].simulate(1, 1000, 2, 0.2)
+	data := allFamilies[3].simulate(1, 1000, 2, 0.2)
 	for want, m := range map[string]sgd.Linear{
 		"penalty": {Loss: loss.Squared{}, L2: 1},
 		"kinked":  {Loss: tube{}},
