@@ -3,7 +3,6 @@ package sgd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/model/linear"
-	"github.com/sgd/sgd/loss"
 )
 
 // Inference is a linear model with its standard errors. Printed, it is a summary
@@ -32,8 +30,8 @@ type Inference struct {
 	Parameters int     // those estimated, without the aliased
 	Dispersion float64 // 1 for Logistic and Poisson; the residual variance for LeastSquares
 
-	Deviance, NullDeviance float64 // twice the summed loss, above that of a perfect fit
-	LogLikelihood          float64 // NaN unless the model is Logistic, Poisson or LeastSquares
+	Deviance, NullDeviance float64 // twice the summed loss, above that of a perfect fit; NaN if that is unknown
+	LogLikelihood          float64 // NaN unless the loss is a likelihood; see loss.Traits
 }
 
 // Estimates are coefficients with one kind of standard error, the intercept first.
@@ -56,22 +54,11 @@ func (m Linear) Infer(ctx context.Context, data Data, settings *Settings) (*Infe
 	if err != nil {
 		return nil, err
 	}
-	_, kinked := m.Loss.(loss.Kinked)
-	_, quantile := m.Loss.(loss.Quantile)
-	switch {
-	case m.L1 > 0 || m.L2 > 0:
-		return nil, errors.New("sgd: a penalty biases the estimates, so their intervals would mislead; leave L1 and L2 at zero for Infer")
-	case kinked && !quantile:
-		return nil, fmt.Errorf("sgd: there are no standard errors for the kinked loss %T", m.Loss)
-	case obj.problem.Outputs > 1 && !obj.problem.Softmax():
-		return nil, errors.New("sgd: standard errors for more than two classes need the logistic loss")
+	if err := obj.problem.CheckInference(); err != nil {
+		return nil, err
 	}
 	tight := *cmp.Or(settings, &Settings{})
-	if rows := obj.weight * obj.problem.WeightScale; kinked {
-		tight.Tolerance = cmp.Or(tight.Tolerance, min(max(1e-3/rows, 1e-8), 1e-4))
-	} else {
-		tight.Tolerance = cmp.Or(tight.Tolerance, min(max(1e-5/max(rows, obj.weight), 1e-12), 1e-8))
-	}
+	tight.Tolerance = cmp.Or(tight.Tolerance, obj.problem.InferenceTolerance(obj.weight))
 	model, flaws, err := obj.fit(ctx, &tight)
 	if err != nil {
 		return nil, err
@@ -92,9 +79,7 @@ func (m Linear) Infer(ctx context.Context, data Data, settings *Settings) (*Infe
 		Sandwich:   obj.estimates(model.Result.Solution, c.Sandwich, flaws),
 		Deviance:   c.Deviance, NullDeviance: c.NullDeviance, LogLikelihood: c.LogLikelihood,
 	}
-	if model.Link == IdentityLink { // the dispersion was estimated
-		inference.ModelBased.DF = obj.weight - float64(c.Rank)
-	}
+	inference.ModelBased.DF = c.DF
 	return inference, nil
 }
 
@@ -230,7 +215,9 @@ func (f *Inference) String() string {
 	parameters := f.Parameters
 	if f.Model.Link == IdentityLink {
 		text += fmt.Sprintf("Residual standard error: %.5g, R-squared: %.4f\n", math.Sqrt(f.Dispersion), 1-f.Deviance/f.NullDeviance)
-		parameters++ // the variance
+	}
+	if !math.IsInf(f.ModelBased.DF, 1) {
+		parameters++ // the dispersion
 	}
 	return text + fmt.Sprintf("Log-likelihood: %.7g, AIC: %.7g\n", f.LogLikelihood, 2*float64(parameters)-2*f.LogLikelihood)
 }

@@ -3,8 +3,8 @@ package sgd
 import (
 	"cmp"
 	"context"
-	"errors"
 
+	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -48,9 +48,9 @@ func (m Linear) Objective(data Data) (*LinearObjective, error) { return m.object
 
 func (m Linear) objective(data Data, checkX bool) (*LinearObjective, error) {
 	obj, group := &LinearObjective{spec: m, schema: data.Schema, cluster: data.Cluster}, data.group()
-	err := m.check()
+	described, err := m.check()
 	if err == nil {
-		err = obj.load(data, group)
+		err = obj.load(described, data, group)
 	}
 	if err == nil && checkX {
 		err = obj.problem.X.CheckFinite("Data.X")
@@ -61,22 +61,14 @@ func (m Linear) objective(data Data, checkX bool) (*LinearObjective, error) {
 	return obj, nil
 }
 
-func (m Linear) check() error {
+// check returns the loss, described, if the fields are valid.
+func (m Linear) check() (*linear.Loss, error) {
 	if err := cmp.Or(require(!isNil(m.Loss), "Linear.Loss", m.Loss, "set"), checkSize("L1", m.L1), checkSize("L2", m.L2)); err != nil {
-		return err
+		return nil, err
 	}
-	switch l := byValue(m.Loss).(type) {
-	case loss.Logistic:
-		return require(m.Classify, "Linear.Classify", m.Classify, "true with loss.Logistic")
-	case loss.Hinge:
-		if m.L1 == 0 && m.L2 == 0 {
-			return errors.New("sgd: an SVM with no penalty has no margin to widen; set an L2, such as 1e-4")
-		}
-		return require(m.Classify, "Linear.Classify", m.Classify, "true with loss.Hinge")
-	case loss.Huber:
-		return checkPositive("Huber.Delta", l.Delta)
-	case loss.Quantile:
-		return require(l.Tau > 0 && l.Tau < 1, "Quantile.Tau", l.Tau, "between 0 and 1")
+	described, err := linear.NewLoss(m.Loss, m.Classify)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	return described, described.CheckPenalty(m.L1, m.L2)
 }

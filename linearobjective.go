@@ -15,7 +15,6 @@ import (
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/model/linear"
-	"github.com/sgd/sgd/loss"
 )
 
 // LinearObjective is the objective of a linear model. Its parameters are the
@@ -31,7 +30,7 @@ type LinearObjective struct {
 }
 
 // load checks the data, and agrees on their shape with the other ranks.
-func (o *LinearObjective) load(data Data, group *cluster.Group) error {
+func (o *LinearObjective) load(described *linear.Loss, data Data, group *cluster.Group) error {
 	x, err := data.check(true)
 	if err != nil {
 		return err
@@ -66,7 +65,7 @@ func (o *LinearObjective) load(data Data, group *cluster.Group) error {
 	m, p := o.spec, &o.problem
 	*p = linear.Problem{
 		X: x, Weights: data.Weights, Offset: data.Offset, WeightScale: rows / o.weight,
-		Loss: m.Loss, Outputs: 1, Intercept: !m.NoIntercept, L1: m.L1, L2: m.L2,
+		Loss: described, Outputs: 1, Intercept: !m.NoIntercept, L1: m.L1, L2: m.L2,
 	}
 	if m.Classify {
 		if o.classes, err = data.classes(group); err != nil {
@@ -92,11 +91,8 @@ func (o *LinearObjective) load(data Data, group *cluster.Group) error {
 
 // targets returns data.Y as the loss sees it.
 func (o *LinearObjective) targets(data Data) ([]float64, error) {
-	if _, counts := o.spec.Loss.(loss.Poisson); counts {
-		if i := slices.IndexFunc(data.Y, func(y float64) bool { return y < 0 }); i >= 0 {
-			return nil, fmt.Errorf("sgd: Data.Y has the negative count %v in row %d (counted from 0); "+
-				"correct it or, for a response that can be negative, fit LeastSquares", data.Y[i], i)
-		}
+	if err := o.problem.Loss.CheckTargets(data.Y); err != nil {
+		return nil, err
 	}
 	if o.classes == nil || slices.Equal(o.classes, []float64{-1, 1}) {
 		return data.Y, nil
@@ -207,14 +203,8 @@ func (o *LinearObjective) Model(theta []float64) (*LinearModel, error) {
 func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
-		Classes: slices.Clone(o.classes), Schema: o.schema,
+		Classes: slices.Clone(o.classes), Link: Link(o.problem.Link()), Schema: o.schema,
 	}
 	copy(m.Intercept, theta[:o.problem.First()])
-	switch o.spec.Loss.(type) {
-	case loss.Logistic:
-		m.Link = LogitLink
-	case loss.Poisson:
-		m.Link = LogLink
-	}
 	return m
 }

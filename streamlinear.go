@@ -16,6 +16,9 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	source := &linearSource{}
 	data, err := source.declare(layout, saved, m.Classify)
 	if err == nil {
+		if !m.Classify {
+			data.Y[0] = 1 // which every loss takes
+		}
 		source.obj, err = m.Objective(data)
 	}
 	if err != nil {

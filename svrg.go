@@ -6,7 +6,6 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 	descent "github.com/sgd/sgd/internal/method/engine"
 	lin "github.com/sgd/sgd/internal/model/linear"
-	"github.com/sgd/sgd/loss"
 )
 
 // SVRG is the stochastic variance-reduced gradient (Johnson and Zhang, 2013).
@@ -65,7 +64,7 @@ func optionalRate(field string, rate Rate, p *problem) (Rate, error) {
 		return rate, checkRate(field, rate)
 	}
 	if linear, ok := p.obj.(*LinearObjective); ok {
-		if _, kinked := linear.problem.Loss.(loss.Kinked); kinked {
+		if linear.problem.Loss.Kinked() {
 			return nil, fmt.Errorf("sgd: a loss with a kink has no curvature from which to choose %s; set it, or use a nil schedule", field)
 		}
 	}

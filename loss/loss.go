@@ -2,7 +2,9 @@
 // the linear predictor z = x·w + b for a row whose target is y.
 //
 // A type of your own that implements [Loss] can be fitted by sgd.Linear, through
-// the same solvers and fast paths as the losses here.
+// the same solvers and fast paths as the losses here. [Described], [Vectorized] and
+// [Kinked] are optional. A type may embed a loss and override its methods: each optional
+// method is compared with the plain three at some points, and is used only if it agrees.
 package loss
 
 // A Loss is convex in z, and safe for concurrent use. Its slope must be

@@ -1,6 +1,7 @@
 package loss
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -24,6 +25,15 @@ func (Logistic) Evaluate(value, slope, curvature, z, y []float64) {
 	simd.LogisticLoss(value, slope, curvature, z, y)
 }
 
+func (l Logistic) Traits() Traits {
+	return Traits{
+		Of: l, Link: Logit, Targets: Labels, FixedDispersion: true, NonNegative: true, StrictlyConvex: true,
+		Least:          func(float64) float64 { return 0 },
+		LogNormalizer:  func(_, _ float64) float64 { return 0 },
+		CurvatureBound: func(_, _ float64) float64 { return 0.25 },
+	}
+}
+
 // Squared is (z − y)²/2.
 type Squared struct{}
 
@@ -34,6 +44,13 @@ func (Squared) Curvature(_, _ float64) float64 { return 1 }
 func (l Squared) Evaluate(value, slope, curvature, z, y []float64) {
 	for i, z := range z {
 		value[i], slope[i], curvature[i] = l.Value(z, y[i]), l.Slope(z, y[i]), 1
+	}
+}
+
+func (l Squared) Traits() Traits {
+	return Traits{
+		Of: l, NonNegative: true, StrictlyConvex: true,
+		LogNormalizer: func(_, variance float64) float64 { return -math.Log(2*math.Pi*variance) / 2 },
 	}
 }
 
@@ -48,6 +65,18 @@ func (Poisson) Evaluate(value, slope, curvature, z, y []float64) {
 	simd.Exp(curvature, z)
 	for i, mean := range curvature {
 		value[i], slope[i] = mean-y[i]*z[i], mean-y[i]
+	}
+}
+
+func (l Poisson) Traits() Traits {
+	return Traits{
+		Of: l, Link: Log, Targets: NonNegativeReals, FixedDispersion: true, StrictlyConvex: true,
+		Least: func(y float64) float64 { return y * (1 - math.Log(max(y, math.SmallestNonzeroFloat64))) },
+		LogNormalizer: func(y, _ float64) float64 {
+			logFactorial, _ := math.Lgamma(y + 1)
+			return -logFactorial
+		},
+		CurvatureBound: func(z, y float64) float64 { return max(math.Exp(z), y) },
 	}
 }
 
@@ -72,4 +101,11 @@ func (l Huber) Evaluate(value, slope, curvature, z, y []float64) {
 	for i, z := range z {
 		value[i], slope[i], curvature[i] = l.Value(z, y[i]), l.Slope(z, y[i]), l.Curvature(z, y[i])
 	}
+}
+
+func (l Huber) Traits() Traits {
+	if !(l.Delta > 0 && l.Delta <= math.MaxFloat64) {
+		return Traits{Err: fmt.Errorf("Huber.Delta is %v; it must be positive and finite", l.Delta)}
+	}
+	return Traits{Of: l, NonNegative: true}
 }

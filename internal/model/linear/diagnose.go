@@ -55,7 +55,7 @@ func (p *Problem) Diagnose(env *loop.Env, theta []float64) (flaws Flaws, err err
 		flaws.Aliased = dependent
 		copy(theta, at.theta[hidden:])
 	}
-	if !s.saturates() {
+	if !s.Loss.saturates() {
 		return flaws, nil
 	}
 
@@ -95,18 +95,9 @@ func (s *shard) pointAt(theta []float64) (*point, error) {
 	return at, plain.evaluate(at)
 }
 
-// saturates reports whether the loss flattens out, so that an optimum can be infinite.
-func (p *Problem) saturates() bool {
-	switch p.Loss.(type) {
-	case loss.Logistic, loss.Poisson:
-		return true
-	}
-	return false
-}
-
 // unsaturated returns the coupling that is all's, but for rows whose curvature has faded out.
 func (s *shard) unsaturated(at *point, all coupling) (coupling, error) {
-	if !s.saturates() {
+	if !s.Loss.saturates() {
 		return all, nil
 	}
 	traces, curvature := s.traces(at.curvature), s.hessian(at.curvature)
@@ -176,7 +167,7 @@ var ErrSeparated = errors.New("sgd: the classes are completely separated, so no 
 
 // checkSeparation returns an error if θ proves that a logistic model has no optimum.
 func (s *Solver) checkSeparation() error {
-	if _, logistic := s.Loss.(loss.Logistic); !logistic || s.L1 > 0 || s.L2 > 0 || s.at.exact > 1e5*s.floor {
+	if s.Link() != loss.Logit || s.L1 > 0 || s.L2 > 0 || s.at.exact > 1e5*s.floor {
 		return nil
 	}
 	wrong, err := s.mean(func(i int) float64 {

@@ -5,21 +5,9 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/loss"
 )
 
-// evaluate fills value, slope and curvature for the predictors z and the targets y.
-func evaluate(l loss.Loss, value, slope, curvature, z, y []float64) {
-	if l, ok := l.(loss.Vectorized); ok {
-		l.Evaluate(value, slope, curvature, z, y)
-		return
-	}
-	for i, z := range z {
-		value[i], slope[i], curvature[i] = l.Value(z, y[i]), l.Slope(z, y[i]), l.Curvature(z, y[i])
-	}
-}
-
-// evaluateSoftmax is evaluate for rows of several outputs and their classes. In
+// evaluateSoftmax is an evaluator for rows of several outputs and their classes. In
 // place of the curvature it gives the probabilities p, as the Hessian is diag(p) − ppᵀ.
 func evaluateSoftmax(value, slope, p, z, classes []float64) {
 	outputs := len(z) / len(classes)
@@ -68,7 +56,7 @@ func (p *Problem) losses(b block, curvature, z []float64) {
 	if p.Softmax() {
 		evaluateSoftmax(b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
 	} else {
-		evaluate(p.Loss, b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
+		p.Loss.evaluate(b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
 	}
 }
 

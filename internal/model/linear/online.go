@@ -82,8 +82,8 @@ const earlyRows = 15
 // at the median of those that would fit them.
 func (m *online) followTarget(theta []float64, y, offset float64) {
 	var best float64
-	if _, counts := m.p.Loss.(loss.Poisson); counts {
-		best = math.Log(y+0.5) - offset
+	if m.p.Link() == loss.Log {
+		best = m.p.Loss.logMean(y) - offset
 	} else if m.p.Loss.Value(y, y) == 0 {
 		if best = y - offset; len(m.early) > 0 && best != m.lastY {
 			m.logs += math.Log(math.Abs(best - m.lastY))

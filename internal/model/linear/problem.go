@@ -29,9 +29,9 @@ type Problem struct {
 	// WeightScale multiplies Weights so that their mean over all ranks is 1.
 	WeightScale float64
 
-	// With several outputs, loss.Logistic means the softmax, and any other loss
+	// With several outputs, the logistic loss means the softmax, and any other
 	// is summed over the outputs, each class against the rest.
-	Loss      loss.Loss
+	Loss      *Loss
 	Outputs   int
 	Intercept bool
 	L1, L2    float64
@@ -57,9 +57,14 @@ func (p *Problem) Weight(i int) float64 {
 }
 
 // Softmax reports whether the loss is the multinomial one.
-func (p *Problem) Softmax() bool {
-	_, logistic := p.Loss.(loss.Logistic)
-	return logistic && p.Outputs > 1
+func (p *Problem) Softmax() bool { return p.Loss.logistic && p.Outputs > 1 }
+
+// Link returns what the linear predictors stand for. Those of each class against the rest are only margins.
+func (p *Problem) Link() loss.Link {
+	if p.Outputs > 1 && !p.Softmax() {
+		return loss.Identity
+	}
+	return p.Loss.traits.Link
 }
 
 // Slopes replaces z, row i's linear predictors, with ∂fᵢ/∂z, and returns fᵢ.

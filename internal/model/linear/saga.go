@@ -2,13 +2,11 @@ package linear
 
 import (
 	"cmp"
-	"math"
 
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/lazy"
 	"github.com/sgd/sgd/internal/objective"
-	"github.com/sgd/sgd/loss"
 )
 
 // saga notes each row's slopes whenever it is in a batch.
@@ -57,16 +55,10 @@ func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float
 
 // curvatureBound returns a bound on the loss's curvature between a prediction z and a good one.
 func curvatureBound(p *Problem) func(z, y float64) float64 {
-	switch p.Loss.(type) {
-	case loss.Logistic:
-		bound := 0.25 * float64(min(p.Outputs, 2))
-		return func(_, _ float64) float64 { return bound }
-	case loss.Poisson:
-		return func(z, y float64) float64 { return max(math.Exp(z), y) }
+	if p.Softmax() {
+		return func(_, _ float64) float64 { return 0.5 } // no eigenvalue of diag(p) − ppᵀ is larger
 	}
-	return func(z, y float64) float64 {
-		return max(p.Loss.Curvature(z, y), p.Loss.Curvature(y, y), p.Loss.Curvature(0, 1))
-	}
+	return p.Loss.traits.CurvatureBound
 }
 
 // move measures L by how much the rows stretch the changes in their slopes.

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/loss"
 )
 
 // A Solver minimises a Problem with no tuning. It starts on growing samples of the
@@ -77,11 +76,11 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (_ *Solver, err error
 func newSolver(shard *shard, tolerance float64) *Solver {
 	s := &Solver{shard: shard, tolerance: tolerance, effort: 1, lowest: math.Inf(1), bound: math.Inf(-1), step: make([]float64, shard.dim())}
 	s.at = s.newPoint()
-	switch l := s.Loss.(type) {
-	case loss.Logistic, loss.Poisson, loss.Squared: // these are curved everywhere
+	switch {
+	case s.Loss.Kinked():
+		s.kinks, s.damping = &kinks{loss: s.Loss.kinked, stiffness: 0.01, multiplier: make([]float64, len(s.at.z))}, 1
+	case s.Loss.traits.StrictlyConvex:
 		s.brisk = s.L1 == 0 && s.size*s.stored > 100*float64(s.X.Cols)
-	case loss.Kinked:
-		s.kinks, s.damping = &kinks{loss: l, stiffness: 0.01, multiplier: make([]float64, len(s.at.z))}, 1
 	default:
 		s.damping = 1
 	}
@@ -139,8 +138,7 @@ func (s *Solver) scale() float64 { return max(math.Abs(s.at.exact), s.floor) }
 // gap returns (F − F*)/|F*|, as far as it is known.
 func (s *Solver) gap() float64 {
 	bound := s.bound
-	switch s.Loss.(type) {
-	case loss.Logistic, loss.Squared, loss.Huber, loss.Kinked:
+	if s.Loss.traits.NonNegative {
 		bound = max(bound, 0)
 	}
 	least := max(bound, -s.at.exact, s.floor) // |F*| is at least this

@@ -54,15 +54,11 @@ func (s *shard) classShares() ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch s.Loss.(type) {
-	case loss.Logistic, loss.Hinge:
-		if largest(shares) == simd.Sum(shares) {
-			return nil, errors.New("sgd: all of the rows' weight is in a single class; a classifier needs rows of at least two")
-		}
-	case loss.Poisson:
-		if shares[1] == 0 && s.Intercept {
-			return nil, errors.New("sgd: every count is zero, so the log of their mean is not finite; a Poisson model needs a positive count")
-		}
+	switch traits := s.Loss.traits; {
+	case traits.Targets == loss.Labels && largest(shares) == simd.Sum(shares):
+		return nil, errors.New("sgd: all of the rows' weight is in a single class; a classifier needs rows of at least two")
+	case traits.Link == loss.Log && shares[1] == 0 && s.Intercept:
+		return nil, errors.New("sgd: every count is zero, so the log of their mean is not finite; the model needs a positive one")
 	}
 	return shares, nil
 }

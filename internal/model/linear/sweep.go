@@ -3,7 +3,6 @@ package linear
 import (
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/loss"
 )
 
 const sweepLength = 256
@@ -27,7 +26,7 @@ func (e *fused) sweep(b *loop.Batches, first int) (steps int, sum float64) {
 		s.Intercept, s.Average, s.InterceptRate = e.intercept[0], e.average[0], 1
 	}
 
-	if _, ok := p.Loss.(loss.Logistic); ok {
+	if p.Loss.logistic {
 		simd.SweepLogistic(&s)
 	} else {
 		z := simd.Advance(&s, 0, 0)

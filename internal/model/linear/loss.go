@@ -1,0 +1,223 @@
+package linear
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/floats/scalar"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/loss"
+)
+
+// A Loss is a loss with all that is known of it. A type that embeds another loss inherits
+// optional methods that may be untrue of it, so each is first checked against the plain three.
+type Loss struct {
+	loss.Loss
+	traits   loss.Traits // with Least and CurvatureBound always set
+	evaluate evaluator
+	kinked   loss.Kinked // nil for a smooth loss
+	logistic bool        // the softmax and the logistic kernels serve
+}
+
+// An evaluator fills value, slope and curvature for the predictors z and the targets y.
+type evaluator func(value, slope, curvature, z, y []float64)
+
+// NewLoss describes l for a classifier or for a regression.
+func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
+	own := &Loss{Loss: l, evaluate: rowByRow(l)}
+	if described, ok := l.(loss.Described); ok {
+		own.traits = described.Traits()
+	}
+	if err := own.check(classify); err != nil {
+		return nil, err
+	}
+	p := newProbe(own.traits.Targets, classify)
+	truth := p.table(own.evaluate)
+	agrees := func(e evaluator) bool { return floats.EqualFunc(p.table(e), truth, alike) }
+
+	if of := own.traits.Of; of != nil && !agrees(rowByRow(of)) {
+		own.traits = loss.Traits{Link: own.inheritedLink(), Targets: own.traits.Targets}
+	}
+	if vectorized, ok := l.(loss.Vectorized); ok && agrees(vectorized.Evaluate) {
+		own.evaluate = vectorized.Evaluate
+	}
+	own.logistic = own.traits.Link == loss.Logit && agrees(simd.LogisticLoss)
+	if kinked, ok := l.(loss.Kinked); ok {
+		if p.hasShape(kinked) {
+			own.kinked, own.traits.NonNegative = kinked, true
+		} else if curvatures := truth[2*len(p.z):]; largest(curvatures) == 0 {
+			return nil, fmt.Errorf("sgd: the Shape of %T does not match its Value; if it embeds a loss, override both", l)
+		}
+	}
+	if own.traits.Least == nil {
+		own.traits.Least = own.least
+	}
+	if own.traits.CurvatureBound == nil {
+		own.traits.CurvatureBound = own.curvatureBound
+	}
+	return own, nil
+}
+
+func (l *Loss) check(classify bool) error {
+	t := l.traits
+	_, knownTargets := probeTargets[t.Targets]
+	knownLink := t.Link == loss.Identity || t.Link == loss.Log || t.Link == loss.Logit && t.Targets == loss.Labels
+	switch {
+	case t.Err != nil:
+		return fmt.Errorf("sgd: %w", t.Err)
+	case !knownTargets || !knownLink:
+		return fmt.Errorf("sgd: the traits of %T give the link %q for the targets %q, which no model has", l.Loss, t.Link, t.Targets)
+	case t.Targets != loss.Reals && classify != (t.Targets == loss.Labels):
+		return fmt.Errorf("sgd: Linear.Classify is %v; it must be %v with %T", classify, !classify, l.Loss)
+	}
+	return nil
+}
+
+// CheckPenalty refuses a kinked classifier with no penalty.
+func (l *Loss) CheckPenalty(l1, l2 float64) error {
+	if l.Kinked() && l.traits.Targets == loss.Labels && l1 == 0 && l2 == 0 {
+		return errors.New("sgd: an SVM with no penalty has no margin to widen; set an L2, such as 1e-4")
+	}
+	return nil
+}
+
+// CheckTargets names the first of Data.Y that the loss does not take.
+func (l *Loss) CheckTargets(y []float64) error {
+	const advice = "in row %d (counted from 0); correct it or, for a response that can be so, fit LeastSquares"
+	switch l.traits.Targets {
+	case loss.NonNegativeReals:
+		if i := slices.IndexFunc(y, func(y float64) bool { return y < 0 }); i >= 0 {
+			return fmt.Errorf("sgd: Data.Y has the negative count %v "+advice, y[i], i)
+		}
+	case loss.PositiveReals:
+		if i := slices.IndexFunc(y, func(y float64) bool { return y <= 0 }); i >= 0 {
+			return fmt.Errorf("sgd: Data.Y has %v, which is not positive, "+advice, y[i], i)
+		}
+	}
+	return nil
+}
+
+// Kinked reports whether the loss is made of straight lines.
+func (l *Loss) Kinked() bool { return l.kinked != nil }
+
+// inheritedLink returns the link of a loss that another has changed, if z still stands for the same.
+func (l *Loss) inheritedLink() loss.Link {
+	for _, z := range []float64{-2, 0.5, 3} {
+		var holds bool
+		switch l.traits.Link {
+		case loss.Log: // z is best for the target exp z
+			holds = alike(l.Slope(z, math.Exp(z)), 0)
+		case loss.Logit: // z is best where the odds are exp z, times any ratio of the classes' weights
+			holds = alike(l.Slope(z, -1)/l.Slope(z, 1), math.Exp(z)*l.Slope(0, -1)/l.Slope(0, 1))
+		}
+		if !holds {
+			return loss.Identity
+		}
+	}
+	return l.traits.Link
+}
+
+// least stands in for Traits.Least. A convex loss is least where it has no slope.
+func (l *Loss) least(y float64) float64 {
+	switch {
+	case l.Kinked():
+		return 0
+	case l.Slope(y, y) == 0:
+		return l.Value(y, y)
+	}
+	return math.NaN()
+}
+
+// curvatureBound stands in for Traits.CurvatureBound: it looks at z, at the best z, and at a typical row.
+func (l *Loss) curvatureBound(z, y float64) float64 {
+	if l.traits.Link == loss.Log {
+		return max(l.Curvature(z, y), l.Curvature(l.logMean(y), y))
+	}
+	return max(l.Curvature(z, y), l.Curvature(y, y), l.Curvature(0, 1))
+}
+
+// logMean returns the z that one target suggests under the log link. Half a count keeps a zero's finite.
+func (l *Loss) logMean(y float64) float64 {
+	if l.traits.Targets == loss.PositiveReals {
+		return math.Log(y)
+	}
+	return math.Log(y + 0.5)
+}
+
+// saturates reports whether some target is fitted best by an infinite z.
+func (l *Loss) saturates() bool {
+	return l.traits.Link == loss.Logit || l.traits.Link == loss.Log && l.traits.Targets != loss.PositiveReals
+}
+
+// quantile returns the shape of a loss that is a quantile's: two lines of fixed slopes that meet at y.
+func (l *Loss) quantile() (shape loss.Shape, ok bool) {
+	if !l.Kinked() {
+		return shape, false
+	}
+	shape = l.kinked.Shape(1)
+	differs := func(y float64) bool {
+		return l.kinked.Shape(y) != loss.Shape{From: y, To: y, Left: shape.Left, Right: shape.Right}
+	}
+	return shape, !slices.ContainsFunc(probeTargets[l.traits.Targets], differs)
+}
+
+func rowByRow(l loss.Loss) evaluator {
+	return func(value, slope, curvature, z, y []float64) {
+		for i, z := range z {
+			value[i], slope[i], curvature[i] = l.Value(z, y[i]), l.Slope(z, y[i]), l.Curvature(z, y[i])
+		}
+	}
+}
+
+// A probe is the points at which two forms of a loss are compared. They reach far into
+// the tails, where a loss that was clipped first differs.
+type probe struct{ z, y []float64 }
+
+var (
+	probePredictors = []float64{-300, -12, -1.7, -0.3, 0.1, 0.8, 2.9, 12, 300}
+	probeTargets    = map[loss.Domain][]float64{
+		loss.Reals:            {-1e6, -1, 0, 0.4, 3, 1e6},
+		loss.NonNegativeReals: {0, 0.4, 3, 1e6},
+		loss.PositiveReals:    {1e-6, 0.4, 3, 1e6},
+		loss.Labels:           {-1, 1},
+	}
+)
+
+func newProbe(targets loss.Domain, classify bool) (p probe) {
+	if classify {
+		targets = loss.Labels
+	}
+	p.z = slices.Repeat(probePredictors, len(probeTargets[targets]))
+	p.y = make([]float64, len(p.z))
+	for i := range p.y {
+		p.y[i] = probeTargets[targets][i/len(probePredictors)]
+	}
+	return p
+}
+
+// table returns the values at all points, then the slopes, then the curvatures.
+func (p probe) table(evaluate evaluator) []float64 {
+	n := len(p.z)
+	table := make([]float64, 3*n)
+	evaluate(table[:n], table[n:2*n], table[2*n:], p.z, p.y)
+	return table
+}
+
+func (p probe) hasShape(l loss.Kinked) bool {
+	for i, z := range p.z {
+		if !alike(l.Shape(p.y[i]).Value(z), l.Value(z, p.y[i])) {
+			return false
+		}
+	}
+	return true
+}
+
+// alike reports whether two ways to compute a number differ by no more than rounding.
+func alike(a, b float64) bool {
+	const rounding = 1e-10
+	return scalar.EqualWithinAbsOrRel(a, b, rounding, rounding) || math.IsNaN(a) && math.IsNaN(b)
+}
