@@ -1,6 +1,7 @@
 package sgdtest
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 )
@@ -32,7 +33,7 @@ func Ranks(size int, f func(rank *Rank)) {
 			defer func() {
 				j.cond.L.Lock()
 				defer j.cond.L.Unlock()
-				j.err = fmt.Errorf("sgdtest: rank %d has left", rank)
+				j.err = cmp.Or(j.err, fmt.Errorf("sgdtest: rank %d has left", rank))
 				j.cond.Broadcast()
 			}()
 			f(&Rank{rank: rank, job: j})

@@ -24,8 +24,7 @@ func init() {
 	}
 }
 
-// Dir returns the folder that the environment variable names, and skips the
-// test if it is not set.
+// Dir returns the folder that the environment variable names, and skips the test without it.
 func Dir(tb testing.TB, variable string) string {
 	tb.Helper()
 	dir := os.Getenv(variable)
