@@ -27,6 +27,14 @@ type Step struct {
 	Solved bool      // if not, it only leads towards the minimum
 }
 
+// Gap returns how far the model at X is above its minimum: the gain, or +Inf if that is not known.
+func (s Step) Gap() float64 {
+	if !s.Solved {
+		return math.Inf(1)
+	}
+	return max(s.Gain, 0)
+}
+
 const (
 	// mostRounds is far more than an active set takes to settle, unless rounding makes it cycle.
 	mostRounds = 30

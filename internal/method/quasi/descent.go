@@ -62,7 +62,7 @@ func (w *withDescent) descend() (report loop.Report, err error) {
 		w.left = 0
 	} else if t.value < w.at.value {
 		w.at, w.trial = w.trial, w.at
-		w.steps, w.crawling = 0, 0
+		w.steps, w.idleSteps = 0, 0
 		w.model.reset()
 	}
 	w.descending = w.left > 0

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 )
 
+// hessianRows returns the size of a sample whose Hessian is close enough for BFGS to mend the rest.
 func hessianRows(p *objective.Problem) int { return min(max(30*p.Dim, 1000), p.Total) }
 
 func hessianPasses(p *objective.Problem) float64 {
@@ -25,21 +25,36 @@ const (
 	coarse = 0.1
 )
 
+const (
+	leastMove = 1e-9  // as a share of the parameter, which leaves the move seven digits
+	huge      = 1e150 // the square of anything larger may overflow
+)
+
 // A survey measures the Hessian at one point by differences of gradients.
 type survey struct {
 	*newton
-	rows        []int
+	rows        []int     // nil for all
 	base        []float64 // the gradient on those rows
-	probe, diff []float64
+	probe, grad []float64 // θ after a move, and the gradient there
 	share       float64
-	floor       float64 // the least move, in scaled units, that rounding leaves visible
+	reach       float64   // of a move, in scaled units
+	moves       []float64 // that gave each column
+	alone       []bool    // only the column's diagonal is known
+	exact       bool      // so far
 }
 
-// measure sets the scales and the matrix, and reports whether they are the true
+// measure sets the scales and the Hessian, and reports whether they are the true
 // second derivatives on the sampled rows.
 func (m *newton) measure(share float64) (exact bool, err error) {
 	p, at := m.problem, &m.at
-	s := survey{newton: m, share: share, base: slices.Clone(at.grad), probe: slices.Clone(at.theta), diff: make([]float64, p.Dim)}
+	s := survey{
+		newton: m, base: slices.Clone(at.grad), probe: slices.Clone(at.theta), grad: make([]float64, p.Dim),
+		share: share, reach: share * math.Sqrt(m.height()),
+		moves: make([]float64, p.Dim), alone: make([]bool, p.Dim), exact: share == fine,
+	}
+	for j, x := range at.theta { // a shorter move would be lost in the rounding of another parameter
+		s.reach = max(s.reach, leastMove*math.Abs(x)*m.scale[j])
+	}
 	if !m.allRows {
 		s.rows = p.Sample(hessianRows(p))
 	}
@@ -48,129 +63,141 @@ func (m *newton) measure(share float64) (exact bool, err error) {
 			return false, err
 		}
 	}
-	for j, x := range at.theta {
-		s.floor = max(s.floor, 1e-9*math.Abs(x)*m.scale[j])
-	}
-
-	columns, moves := mat.NewDense(p.Dim, p.Dim, nil), make([]float64, p.Dim)
-	alone := make([]bool, p.Dim) // only the diagonal is known
-	exact = share == fine
 	for j := range p.Dim {
-		column := columns.RawRowView(j)
-		if moves[j], err = s.column(column, j, s.rows, s.base); err != nil {
+		if err := s.measureColumn(j); err != nil {
 			return false, err
 		}
-		// The sample may have missed every row that this parameter acts on.
-		l2 := weight(p.Penalty.L2, j)
-		if s.rows != nil && math.Abs(column[j]-l2) <= 1e-6*l2 && at.grad[j] != l2*at.theta[j] {
-			if _, err = s.column(column, j, nil, at.grad); err != nil {
-				return false, err
-			}
-			alone[j] = true
-		}
-		m.scale[j] = math.Sqrt(math.Abs(column[j]))
-		if !(m.scale[j] > 0 && m.scale[j] < 1e150) { // flat: a step should about use up F
-			slope := math.Abs(downhill(&p.Penalty, j, at.theta[j], at.grad[j]))
-			exact = exact && slope == 0
-			m.scale[j], alone[j] = cmp.Or(slope/math.Sqrt(s.height()), 1), alone[j] || slope != 0
-			column[j] = slope * slope / s.height()
-		}
 	}
-	for j := range p.Dim {
-		for k := j; k < p.Dim; k++ {
-			h := (columns.At(j, k) + columns.At(k, j)) / 2 / m.scale[j] / m.scale[k]
-			if j != k && (alone[j] || alone[k]) || !(math.Abs(h) < 1e150) {
-				h = 0
-			}
-			m.matrix[j*p.Dim+k], m.matrix[k*p.Dim+j] = h, h
-		}
-		if alone[j] {
-			moves[j] = 0
-		}
-	}
-	if !exact {
+	s.symmetrise()
+	if !s.exact {
 		return false, nil
 	}
-	return s.predicts(moves)
+	return s.predicts()
 }
 
-// height is the size of F that sets the length of the differences.
-func (s *survey) height() float64 { return cmp.Or(math.Abs(s.at.value), math.Abs(s.first), 1) }
+// measureColumn sets scale j, and row j of the Hessian to its column j in θ's own units.
+func (s *survey) measureColumn(j int) (err error) {
+	column, l2 := s.hessian.Row(j), s.l2(j)
+	if s.moves[j], err = s.difference(column, j, s.rows, s.base); err != nil {
+		return err
+	}
+	// The sample may have missed every row that this parameter acts on.
+	onlyPenalty := math.Abs(column[j]-l2) <= fine*l2
+	if s.rows != nil && onlyPenalty && s.at.grad[j] != l2*s.at.theta[j] {
+		if _, err := s.difference(column, j, nil, s.at.grad); err != nil {
+			return err
+		}
+		s.alone[j] = true
+	}
+	s.scale[j] = math.Sqrt(math.Abs(column[j]))
+	if s.scale[j] > 0 && s.scale[j] < huge {
+		return nil
+	}
+	// F is flat, so make up a curvature with which a step about uses it up.
+	slope := math.Abs(s.pseudoGradient(j))
+	column[j] = slope * slope / s.height()
+	s.scale[j] = cmp.Or(slope/math.Sqrt(s.height()), 1)
+	if slope != 0 {
+		s.alone[j], s.exact = true, false
+	}
+	return nil
+}
 
-// column sets dst to column j of the Hessian, and returns the move that gave it.
-// The right move depends on the curvature, so it may take a few tries.
-func (s *survey) column(dst []float64, j int, rows []int, base []float64) (used float64, err error) {
-	x, reach := s.at.theta[j], max(s.share*math.Sqrt(s.height()), s.floor)
-	move := s.share * max(1, math.Abs(x))
+// difference sets dst to column j of the Hessian by a forward difference, and returns the
+// move that gave it. The right move depends on the curvature, so it may take a few tries.
+func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (used float64, err error) {
+	const (
+		mostTries, mostFlat = 8, 3     // moves in all, and those that show no curvature
+		retreat, advance    = 1e4, 1e3 // from a move that overflows, and from one that shows none
+		nearEnough          = 10       // a move within this factor of the ideal one will do
+	)
+	x, penalty := s.at.theta[j], &s.problem.Penalty
+	move, least := s.share*max(1, math.Abs(x)), leastMove*math.Abs(x)
 	if s.scale[j] > 0 {
-		move = reach / s.scale[j]
+		move = s.reach / s.scale[j]
 	}
 	clear(dst)
 	defer func() { s.probe[j] = x }()
-	for try, flat := 0, 0; try < 8 && flat < 3; try++ {
-		move = max(move, 1e-9*math.Abs(x))
-		if s.probe[j] = x + move; s.problem.Penalty.Upper != nil && s.probe[j] > s.problem.Penalty.Upper[j] {
-			s.probe[j] = max(x-move, s.problem.Penalty.Lower[j])
+	for try, flat := 0, 0; try < mostTries && flat < mostFlat; try++ {
+		move = max(move, least)
+		s.probe[j] = x + move
+		if penalty.Upper != nil && s.probe[j] > penalty.Upper[j] {
+			s.probe[j] = max(x-move, penalty.Lower[j])
 		}
 		actual := s.probe[j] - x
 		if actual == 0 {
 			break
 		}
-		value, err := s.evaluate(s.diff, s.probe, rows)
+		value, err := s.evaluate(s.grad, s.probe, rows)
 		if err != nil {
 			return 0, err
 		}
-		curvature := math.Abs((s.diff[j] - base[j]) / actual)
-		switch ideal := max(reach/math.Sqrt(curvature), 1e-9*math.Abs(x)); {
-		case !finite(point{s.probe, s.diff, value}):
-			move /= 1e4
-		case curvature == 0 && used != 0: // so the last move crossed a kink
-			return used, nil
-		case curvature == 0:
-			if move, flat = move*1e3, flat+1; flat == 1 { // the rest of the column may show a saddle
-				floats.Scale(1/actual, floats.SubTo(dst, s.diff, base))
-			}
-		default:
-			floats.Scale(1/actual, floats.SubTo(dst, s.diff, base))
-			if used = actual; ideal < 10*move && move < 10*ideal {
-				return used, nil
-			}
-			move = ideal
+		if !finite(point{s.probe, s.grad, value}) {
+			move /= retreat
+			continue
 		}
+		curvature := math.Abs((s.grad[j] - base[j]) / actual)
+		if curvature == 0 && used != 0 { // so the last move crossed a kink
+			break
+		}
+		if curvature > 0 || flat == 0 { // with none, the rest of the column may still show a saddle
+			floats.SubTo(dst, s.grad, base)
+			floats.Scale(1/actual, dst)
+		}
+		if curvature == 0 {
+			move *= advance
+			flat++
+			continue
+		}
+		used = actual
+		ideal := max(s.reach/math.Sqrt(curvature), least)
+		if ideal < nearEnough*move && move < nearEnough*ideal {
+			break
+		}
+		move = ideal
 	}
 	return used, nil
 }
 
-// predicts reports whether the matrix foretells the gradient a little further off.
+// symmetrise averages the measured columns with their transpose, in scaled units.
+func (s *survey) symmetrise() {
+	for j := range s.hessian.N {
+		for k := j; k < s.hessian.N; k++ {
+			h := (s.hessian.Row(j)[k] + s.hessian.Row(k)[j]) / 2 / s.scale[j] / s.scale[k]
+			if j != k && (s.alone[j] || s.alone[k]) || !(math.Abs(h) < huge) {
+				h = 0
+			}
+			s.hessian.Row(j)[k], s.hessian.Row(k)[j] = h, h
+		}
+		if s.alone[j] {
+			s.moves[j] = 0
+		}
+	}
+}
+
+// predicts reports whether the Hessian foretells the gradient a little further off.
 // A difference across a kink shows a huge curvature, which would make any gap
 // look small; this is what catches it.
-func (s *survey) predicts(moves []float64) (bool, error) {
-	dim := len(moves)
-	scaled := make([]float64, dim)
-	for j, move := range moves {
-		s.probe[j] += move * float64(4+loop.Hash(uint64(j))%8)
+func (s *survey) predicts() (bool, error) {
+	const mostMiss = 0.1 // of the terms of a prediction: far above a smooth F's miss, and far below a kink's
+	for j, move := range s.moves {
+		s.probe[j] += move * float64(4+loop.Hash(uint64(j))%8) // uneven, so that errors do not cancel
 	}
-	s.problem.Penalty.Prox(s.probe, 0, nil)
-	floats.Mul(floats.SubTo(scaled, s.probe, s.at.theta), s.scale)
-	if _, err := s.evaluate(s.diff, s.probe, s.rows); err != nil {
+	s.confine(s.probe)
+	if _, err := s.evaluate(s.grad, s.probe, s.rows); err != nil {
 		return false, err
 	}
-	for j, move := range moves {
-		row := s.matrix[j*dim:][:dim]
+	scaled := floats.SubTo(s.probe, s.probe, s.at.theta)
+	floats.Mul(scaled, s.scale)
+	for j, move := range s.moves {
 		var size float64
-		for k, h := range row {
+		for k, h := range s.hessian.Row(j) {
 			size += math.Abs(h * scaled[k])
 		}
-		if miss := (s.diff[j]-s.base[j])/s.scale[j] - floats.Dot(row, scaled); move != 0 && !(math.Abs(miss) <= 0.1*size) {
+		miss := (s.grad[j]-s.base[j])/s.scale[j] - floats.Dot(s.hessian.Row(j), scaled)
+		if move != 0 && !(math.Abs(miss) <= mostMiss*size) {
 			return false, nil
 		}
 	}
 	return true, nil
-}
-
-func weight(weights []float64, j int) float64 {
-	if weights == nil {
-		return 0
-	}
-	return weights[j]
 }

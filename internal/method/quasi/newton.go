@@ -1,11 +1,12 @@
 package quasi
 
 import (
+	"cmp"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -13,83 +14,117 @@ import (
 // kept up to date in between by the BFGS formula.
 type newton struct {
 	*Solver
-	scale   []float64 // the root of the Hessian's diagonal when it was measured
-	matrix  []float64 // the Hessian of F as a function of scale·θ
-	age     int       // steps since it was measured; −1 if it needs to be
-	trusted bool      // it was measured exactly, and was convex
-	allRows bool      // a sample has proved too few
+	scale   []float64    // the root of the Hessian's diagonal when it was measured
+	hessian dense.Matrix // of F as a function of scale·θ
+	age     int          // steps since it was measured, or stale
+	trusted bool         // it was measured exactly, and was convex
+	allRows bool         // a sample has proved too few
 }
+
+const (
+	stale     = -1 // the age of a Hessian that needs to be measured
+	leastLife = 8  // the steps that even a cheap Hessian serves for
+	retryAge  = 4  // and those before one that was not trusted gets another chance
+	margin    = 10 // for the model's error: of the gap over the gain, and again of the target over the gap
+
+	leastRidge  = 1e-11 // above the rounding error of a Cholesky factor
+	convexRidge = 2e-6  // the error of fine differences explains a ridge up to this
+	thetaDigits = 1e-14 // a move of a smaller share of θ is lost in rounding
+
+	// BFGS passes over a step that showed less than flattest times the model's
+	// curvature, or more than steepest in all: the matrix would be singular, or overflow.
+	flattest = 1e-8
+	steepest = 1e100
+)
 
 func newNewton(s *Solver) *newton {
-	dim := s.problem.Dim
-	return &newton{Solver: s, scale: make([]float64, dim), matrix: make([]float64, dim*dim), age: -1}
+	return &newton{Solver: s, scale: make([]float64, s.problem.Dim), hessian: dense.NewMatrix(s.problem.Dim), age: stale}
 }
 
-func (m *newton) propose(step []float64, target float64) (gap float64, err error) {
+// propose vouches for a gap only by a fresh Hessian, so it measures one when the gap looks closed.
+func (m *newton) propose(step []float64, target float64) (float64, error) {
 	p := m.problem
 	for {
-		if m.age < 0 || float64(m.age) > max(8, hessianPasses(p)/2) {
+		if m.age == stale || float64(m.age) > max(leastLife, hessianPasses(p)/2) {
 			if err := m.refresh(); err != nil {
 				return 0, err
 			}
 		}
-		// The gain that the model predicts is the gap, if the model is right. With
-		// convex terms, a sample of one row in k overstates the curvature by at most k.
-		gain := m.minimise(step)
-		if gap = 10 * gain; !m.allRows {
-			gap *= float64(p.Total) / float64(hessianRows(p))
+		best, err := m.quadratic().Minimise(p.Env.Ctx)
+		if err != nil {
+			return 0, err
 		}
-		if m.belowRounding(step) {
-			gap = 0
-		}
-		switch cornered := gain == 0 && !p.Penalty.Smooth(); {
-		case m.age == 0 && m.trusted && 10*gap <= target, cornered:
-			return gap, p.Env.Ctx.Err()
-		case 10*gap > target || m.age > 0 && !m.trusted && m.age < 4:
-			return math.NaN(), p.Env.Ctx.Err()
-		case m.age > 0:
-			m.age = -1
-		case !m.allRows && hessianRows(p) < p.Total:
-			m.age, m.allRows = -1, true
+		copy(step, best.D)
+		gap, fresh := m.gap(best), m.age == 0
+		cornered := best.Gap() == 0 && !p.Penalty.Smooth() // the penalty holds every parameter, whatever the Hessian
+		switch {
+		case cornered, fresh && m.trusted && margin*gap <= target:
+			return gap, nil
+		case margin*gap > target:
+			return math.NaN(), nil
+		case !fresh && (m.trusted || m.age >= retryAge):
+			m.age = stale
+		case fresh && !m.allRows && hessianRows(p) < p.Total:
+			m.age, m.allRows = stale, true
 		default:
-			return math.NaN(), p.Env.Ctx.Err()
+			return math.NaN(), nil
 		}
 	}
 }
 
-// belowRounding reports whether the step is lost in the last digits of θ.
-func (m *newton) belowRounding(step []float64) bool {
+// quadratic returns the model of F around θ, in θ's own units.
+func (m *newton) quadratic() *dense.Quadratic {
+	p := &m.problem.Penalty
+	return &dense.Quadratic{
+		H: m.unscaled(), X: m.at.theta, Grad: m.at.grad,
+		L1: p.L1, Lower: p.Lower, Upper: p.Upper, Scale: m.height(),
+	}
+}
+
+// unscaled returns the Hessian of F as a function of θ.
+func (m *newton) unscaled() dense.Matrix {
+	h := dense.NewMatrix(m.hessian.N)
+	for j, scale := range m.scale {
+		floats.MulTo(h.Row(j), m.hessian.Row(j), m.scale)
+		floats.Scale(scale, h.Row(j))
+	}
+	return h
+}
+
+// height returns the size of F, which is never zero.
+func (m *newton) height() float64 { return cmp.Or(math.Abs(m.at.value), math.Abs(m.first), 1) }
+
+// gap returns the most that F − F* is, if the model is about right.
+func (m *newton) gap(best dense.Step) float64 {
 	var move, size float64
 	for j, scale := range m.scale {
-		move, size = max(move, math.Abs(step[j])*scale), max(size, math.Abs(m.at.theta[j])*scale)
+		move = max(move, math.Abs(best.D[j])*scale)
+		size = max(size, math.Abs(m.at.theta[j])*scale)
 	}
-	return move <= 1e-14*size
+	if move <= thetaDigits*size {
+		return 0
+	}
+	gap := margin * best.Gap()
+	if !m.allRows { // with convex terms, a sample of one row in k overstates the curvature by at most k
+		gap *= float64(m.problem.Total) / float64(hessianRows(m.problem))
+	}
+	return gap
 }
 
+// refresh measures the Hessian, and adds the ridge that makes it positive definite.
 func (m *newton) refresh() error {
 	exact, err := m.measure(fine)
 	if err == nil && !exact {
 		_, err = m.measure(coarse)
 	}
+	if err != nil {
+		return err
+	}
+	_, ridge, err := dense.FactorizeWithRidge(m.problem.Env.Ctx, m.hessian, leastRidge)
 	if err == nil {
-		m.age, m.trusted = 0, m.makeConvex(1e-11) <= 2e-6 && exact
+		m.age, m.trusted = 0, exact && ridge <= convexRidge
 	}
 	return err
-}
-
-// makeConvex adds the least of ridge, 10·ridge and so on to the diagonal that makes
-// the matrix positive definite, and returns that.
-func (m *newton) makeConvex(ridge float64) float64 {
-	dim := m.problem.Dim
-	var cholesky mat.Cholesky
-	for added := 0.0; ; ridge *= 10 {
-		for j := range dim {
-			m.matrix[j*dim+j] += ridge - added
-		}
-		if added = ridge; cholesky.Factorize(mat.NewSymDense(dim, m.matrix)) || ridge > 1e160 || m.problem.Env.Ctx.Err() != nil {
-			return ridge
-		}
-	}
 }
 
 func (m *newton) confine(theta []float64) { m.problem.Penalty.Prox(theta, 0, nil) }
@@ -98,27 +133,17 @@ func (m *newton) learn(s, y []float64) {
 	m.age++
 	floats.Mul(s, m.scale)
 	floats.Div(y, m.scale)
-	dim := len(s)
-	hs := make([]float64, dim)
-	for j := range hs {
-		hs[j] = floats.Dot(m.matrix[j*dim:][:dim], s)
-	}
-	sy, shs := floats.Dot(s, y), floats.Dot(s, hs)
-	if !(sy > 1e-8*shs && shs > 0 && floats.Dot(y, y)/sy < 1e100) {
-		return
-	}
-	for j := range dim {
-		floats.AddScaled(m.matrix[j*dim:][:dim], y[j]/sy, y)
-		floats.AddScaled(m.matrix[j*dim:][:dim], -hs[j]/shs, hs)
+	if floats.Dot(y, y)/floats.Dot(s, y) < steepest {
+		m.hessian.UpdateBFGS(s, y, flattest, math.Inf(1))
 	}
 }
 
 func (m *newton) reset() bool {
 	learnt := m.age > 0
-	m.age = -1
+	m.age = stale
 	return learnt
 }
 
 func (m *newton) state() loop.State {
-	return loop.State{"scale": m.scale, "matrix": m.matrix, "age": &m.age, "trusted": &m.trusted, "allRows": &m.allRows}
+	return loop.State{"scale": m.scale, "matrix": m.hessian.Data, "age": &m.age, "trusted": &m.trusted, "allRows": &m.allRows}
 }

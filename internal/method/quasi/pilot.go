@@ -12,10 +12,15 @@ import (
 // Pilot roughly minimises a Small problem on some of its rows, and returns the point
 // and the Hessian there. That is nil if F is flat, or not convex, in some direction.
 func Pilot(p *objective.Problem, start []float64, rows []int) (theta []float64, hessian *mat.SymDense, err error) {
-	const tolerance, mostSteps = 1e-3, 50
+	const (
+		tolerance, mostSteps = 1e-3, 50        // a sample's optimum is only a start
+		leastEigenvalue      = 10 * leastRidge // below this, the scaled Hessian has little but its ridge
+		mostDiagonal         = 1.01            // it is 1, unless it took a large ridge to make it convex
+	)
 	part := p.Alone()
 	if rows != nil {
-		part.Terms, part.Batch, part.Rows, part.Total = subset{p.Terms, rows}, nil, len(rows), len(rows)
+		part.Terms, part.Batch = subset{p.Terms, rows}, nil
+		part.Rows, part.Total = len(rows), len(rows)
 	}
 	s := New(part, start, tolerance)
 	for before := math.Inf(1); s.steps < mostSteps; before = s.at.value {
@@ -31,16 +36,13 @@ func Pilot(p *objective.Problem, start []float64, rows []int) (theta []float64, 
 	if err := m.refresh(); err != nil {
 		return nil, nil, err
 	}
-	// Refreshing adds to the unit diagonal, if that is needed to make the matrix convex.
 	var eigen mat.EigenSym
-	hessian = mat.NewSymDense(p.Dim, m.matrix)
-	if !eigen.Factorize(hessian, false) || slices.Min(eigen.Values(nil)) < 1e-10 || hessian.Trace() > 1.01*float64(p.Dim) {
+	scaled := mat.NewSymDense(p.Dim, m.hessian.Data)
+	solved := eigen.Factorize(scaled, false)
+	if !solved || slices.Min(eigen.Values(nil)) < leastEigenvalue || scaled.Trace() > mostDiagonal*float64(p.Dim) {
 		return s.at.theta, nil, nil
 	}
-	for at := range m.matrix {
-		m.matrix[at] *= m.scale[at/p.Dim] * m.scale[at%p.Dim]
-	}
-	return s.at.theta, hessian, nil
+	return s.at.theta, mat.NewSymDense(p.Dim, m.unscaled().Data), nil
 }
 
 type subset struct {

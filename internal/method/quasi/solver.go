@@ -8,8 +8,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
@@ -50,11 +48,20 @@ type Solver struct {
 	step      []float64
 	first     float64 // F at the start
 	steps     int
-	crawling  int // steps in a row that gained next to nothing
+	idleSteps int // in a row, that gained next to nothing
 	passes    float64
 }
 
-const mostSteps = 1000
+const (
+	mostSteps     = 1000  // a smooth problem needs far fewer
+	mostIdleSteps = 50    // L-BFGS can creep for a long while and then pick up
+	vanishing     = 1e-20 // an F that has fallen to this share of its first value is on its way to zero
+
+	// An idle step gains less than idleGain of F, and less than idleShare of the tolerance:
+	// all the steps that are allowed would not close the gap at that pace.
+	idleGain  = 1e-9
+	idleShare = 1e-5
+)
 
 // New returns a Solver that converges at the given relative gap.
 func New(p *objective.Problem, start []float64, tolerance float64) *Solver {
@@ -66,7 +73,7 @@ func New(p *objective.Problem, start []float64, tolerance float64) *Solver {
 	if Small(p) {
 		s.model = newNewton(s)
 	} else {
-		s.model = newLimited(s)
+		s.model = newLBFGS(s)
 	}
 	return s
 }
@@ -79,70 +86,37 @@ func (s *Solver) Step() (report loop.Report, err error) {
 			return report, err
 		}
 	}
-	// An F that has fallen by twenty digits is on its way to zero.
-	scale := max(math.Abs(s.at.value), 1e-20*math.Abs(s.first))
-	gap, err := s.model.propose(s.step, s.tolerance*scale)
+	before, scale := s.at.value, max(math.Abs(s.at.value), vanishing*math.Abs(s.first))
+	target := s.tolerance * scale
+	gap, err := s.model.propose(s.step, target)
 	if err != nil {
 		return report, err
 	}
-	before := s.at.value
-	if err := s.search(); err != nil {
+	if err := s.lineSearch(); err != nil {
 		return report, err
 	}
-	if s.steps, s.crawling = s.steps+1, s.crawling+1; before-s.at.value > min(1e-9, s.tolerance*1e-5)*scale {
-		s.crawling = 0
+	s.steps++
+	s.idleSteps++
+	if before-s.at.value > min(idleGain, s.tolerance*idleShare)*scale {
+		s.idleSteps = 0
 	}
-	report = loop.Report{Passes: s.passes, Loss: s.at.value, Gap: gap / cmp.Or(scale, 1), Converged: gap <= s.tolerance*scale}
-	report.Stalled = s.at.value == before && (report.Converged || !s.model.reset()) || s.crawling > 50 || s.steps >= mostSteps
-	return report, nil
+	converged, stuck := gap <= target, s.at.value == before
+	if stuck && !converged {
+		stuck = !s.model.reset() // a fresh model may yet find a way down
+	}
+	stalled := stuck || s.idleSteps > mostIdleSteps || s.steps >= mostSteps
+	return loop.Report{Passes: s.passes, Loss: s.at.value, Gap: gap / cmp.Or(scale, 1), Converged: converged, Stalled: stalled}, nil
 }
 
-func (s *Solver) begin() (err error) {
-	if s.at.value, err = s.evaluate(s.at.grad, s.at.theta, nil); err != nil {
-		s.at.value = math.NaN()
+// begin evaluates the start.
+func (s *Solver) begin() error {
+	value, err := s.evaluate(s.at.grad, s.at.theta, nil)
+	if err != nil {
 		return err
 	}
-	if s.first = s.at.value; !finite(s.at) {
+	s.at.value, s.first = value, value
+	if !finite(s.at) {
 		return cmp.Or(s.problem.CheckRows(s.at.theta), errors.New("sgd: F or its gradient overflows at the start"))
-	}
-	return nil
-}
-
-// search moves along the step, if F falls there. It backs off until F falls by a
-// fair share of what the slope promises, or reaches out while the slope stays steep.
-func (s *Solver) search() error {
-	penalty := &s.problem.Penalty
-	origin := point{slices.Clone(s.at.theta), slices.Clone(s.at.grad), s.at.value}
-	moved, change := make([]float64, len(s.step)), make([]float64, len(s.step))
-	for length, tries := 1.0, 0; tries < 40; tries++ {
-		t := &s.trial
-		s.model.confine(floats.AddScaledTo(t.theta, origin.theta, length, s.step))
-		floats.SubTo(moved, t.theta, origin.theta)
-		slope := floats.Dot(origin.grad, moved)
-		promised := slope + penalty.Lasso(t.theta) - penalty.Lasso(origin.theta)
-		if math.Abs(promised) <= 1e-16*math.Abs(origin.value) || slices.Equal(t.theta, s.at.theta) {
-			break
-		}
-		var err error
-		if t.value, err = s.evaluate(t.grad, t.theta, nil); err != nil {
-			return err
-		}
-		if finite(*t) && t.value < s.at.value && t.value <= origin.value+1e-4*promised {
-			s.at, s.trial = s.trial, s.at
-			if steep := floats.Dot(s.at.grad, moved)-slope < -0.1*promised; !steep || length < 1 {
-				break
-			}
-			length *= 4
-		} else if length > 1 {
-			break
-		} else if parabola := -promised / (2 * (t.value - origin.value - promised)); parabola > 0.01 {
-			length *= min(parabola, 0.5)
-		} else {
-			length *= 0.01
-		}
-	}
-	if s.at.value < origin.value {
-		s.model.learn(floats.SubTo(moved, s.at.theta, origin.theta), floats.SubTo(change, s.at.grad, origin.grad))
 	}
 	return nil
 }
@@ -168,13 +142,14 @@ func (s *Solver) Read(theta []float64) { copy(theta, s.at.theta) }
 func (s *Solver) State() loop.State {
 	return loop.State{
 		"theta": s.at.theta, "grad": s.at.grad, "value": &s.at.value, "first": &s.first,
-		"steps": &s.steps, "crawling": &s.crawling, "model": s.model.state(),
+		"steps": &s.steps, "crawling": &s.idleSteps, "model": s.model.state(),
 	}
 }
 
-// downhill returns the least steep slope of F in parameter j, allowing for the kink
-// of an L1 penalty and for bounds, given the slope g of the smooth part at x.
-func downhill(penalty *objective.Penalty, j int, x, g float64) float64 {
+// pseudoGradient returns the least steep slope of F in parameter j at the current
+// point, allowing for the kink of an L1 penalty and for bounds.
+func (s *Solver) pseudoGradient(j int) float64 {
+	penalty, x, g := &s.problem.Penalty, s.at.theta[j], s.at.grad[j]
 	if penalty.L1 != nil && x == 0 {
 		g = objective.Shrink(g, penalty.L1[j])
 	} else if penalty.L1 != nil {
@@ -184,4 +159,12 @@ func downhill(penalty *objective.Penalty, j int, x, g float64) float64 {
 		return 0
 	}
 	return g
+}
+
+// l2 returns the L2 penalty of parameter j.
+func (s *Solver) l2(j int) float64 {
+	if s.problem.Penalty.L2 == nil {
+		return 0
+	}
+	return s.problem.Penalty.L2[j]
 }

@@ -181,3 +181,21 @@ func TestNilScheduleMeetsTheLassoConditions(t *testing.T) {
 		}
 	}
 }
+
+// Coordinate descent alone creeps along such a valley, and its small gain would pass for a closed gap.
+func TestNilScheduleSolvesTheLassoOnNearlyEqualColumns(t *testing.T) {
+	const rows, columns, l1 = 400, 25, 1e-5
+	for seed := range uint64(10) {
+		h, x := sgdtest.RandomRegression(seed, rows, columns, false), mat.NewDense(rows, columns, nil)
+		for i, row := range h.X {
+			for j := 1; j < columns; j++ {
+				row[j] = row[0] + 1e-3*row[j]
+			}
+			x.SetRow(i, row)
+		}
+		want := sgdtest.Must(sgd.LeastSquares{L1: l1}.Fit(t.Context(), sgd.Data{X: x, Y: h.Y}, nil))(t).Result.Loss
+		if got := optimize(t, penalizeSlopes(h, l1, 0), h.Zeros(), nil, nil).Loss; math.Abs(got-want) > 1e-4*want {
+			t.Errorf("seed %d: F = %v, want %v", seed, got, want)
+		}
+	}
+}

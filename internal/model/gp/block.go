@@ -88,7 +88,7 @@ func (b *block) set(lane, i int, record []float64) {
 
 // load fills a lane with the listed records and then the last one. A rank of -1 is padding.
 func (b *block) load(lane int, records Rows, ranks []int32, last []float64) {
-	const far = 1e120
+	const far = 1e120 // from every site in units of any range, yet with a finite square
 	padding := b.size - 1 - len(ranks)
 	for i := range b.size - 1 {
 		if i >= padding && ranks[i-padding] >= 0 {
@@ -104,7 +104,8 @@ func (b *block) load(lane int, records Rows, ranks []int32, last []float64) {
 }
 
 // factorise computes the rows of the factors from the given one on, a multiple of 4.
-func (b *block) factorise(ctx context.Context, k *kernel, from int) error {
+// If ctx ends, they mean nothing.
+func (b *block) factorise(ctx context.Context, k *kernel, from int) {
 	factor := simd.Flat(b.factor[simd.PanelLen(from):])
 	clear(factor)
 	for t, term := range k.Terms {
@@ -118,10 +119,9 @@ func (b *block) factorise(ctx context.Context, k *kernel, from int) error {
 		}
 		simd.PanelFactor(b.factor, n)
 		if n%64 == 0 && ctx.Err() != nil {
-			return ctx.Err()
+			return
 		}
 	}
-	return nil
 }
 
 // correlate fills the matrices of term t, from the given row on.
@@ -152,7 +152,8 @@ func (b *block) correlate(k *kernel, t, from int) {
 		}
 		return m[k][simd.PanelLen(from):]
 	}
-	k.tables[t].cover(distances(m[variance], b.scaled, b.dim))
+	least := distances(m[variance], b.scaled, b.dim)
+	k.tables[t].cover(least)
 	squares := rows(variance)
 	if m[smoothness] != nil || m[ratio] != nil {
 		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)

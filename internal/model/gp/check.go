@@ -21,7 +21,8 @@ func (s Spec) Check(owner string, planar bool, covariates int) error {
 	case s.Size != 0 && s.Design == Exact:
 		return fmt.Errorf("sgd: %s.SubsetSize is set, but the Exact likelihood has no subsets", owner)
 	case s.Beta != nil && len(s.Beta) != covariates+1:
-		return fmt.Errorf("sgd: %s.Beta has %d values, but needs %d: the constant, and one for each column of Data.X", owner, len(s.Beta), covariates+1)
+		return fmt.Errorf("sgd: %s.Beta has %d values, but needs %d: the constant, and one for each column of Data.X",
+			owner, len(s.Beta), covariates+1)
 	case len(s.Terms) == 0:
 		return fmt.Errorf("sgd: %s.Covariance is an empty sum", owner)
 	}

@@ -23,13 +23,13 @@ func LogLikelihood(ctx context.Context, pool *parallel.Pool, f Field, data Data)
 		return 0, fmt.Errorf("sgd: the exact log-likelihood takes at most %d sites, but there are %d", maxExact, n)
 	}
 	// The residuals e are one more row, which the factorisation turns into L⁻¹e.
-	stride := n | 8
+	stride := n | 8 // never a large power of two, whose rows would evict each other from the cache
 	a := make([]float64, (n+1)*stride)
 	for i, y := range data.Y {
 		a[n*stride+i] = y - f.mean(data.X.Row(i))
 	}
 	k := newKernel(f)
-	inChunks(pool, n, func(_, start, end int) {
+	inChunks(pool, n, func(start, end int) {
 		scratch := make([]quad, end/4+1)
 		for i := start; i < end && ctx.Err() == nil; i++ {
 			k.addCovariances(a[i*stride:][:i], data.Sites, i, scratch[:i/4+1])
@@ -37,7 +37,7 @@ func LogLikelihood(ctx context.Context, pool *parallel.Pool, f Field, data Data)
 		}
 	})
 
-	const width, height = 48, 256
+	const width, height = 48, 256 // of the blocks, which stay in the cache
 	sum := -float64(n) / 2 * math.Log(2*math.Pi)
 	for j := 0; j < n && ctx.Err() == nil; j += width {
 		w := min(width, n-j)

@@ -6,19 +6,21 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/dense"
 )
 
 // Fisher preconditions by the mean information of a fixed sample of terms. It takes
 // that at θ rounded to a grid, so that it is seldom computed, yet depends on θ alone.
 type Fisher struct {
 	Problem *Problem
-	last    atomic.Pointer[inverse]
+	last    atomic.Pointer[factorAt]
 }
 
-type inverse struct {
+type factorAt struct {
 	theta  []float64
-	matrix *mat.SymDense
+	factor *dense.Cholesky // nil if the information is not finite
 }
 
 // Dim returns the length of θ.
@@ -26,29 +28,38 @@ func (f *Fisher) Dim() int { return f.Problem.Dim() }
 
 // Precondition replaces grad with M⁻¹·grad.
 func (f *Fisher) Precondition(grad, theta []float64, _ int) {
-	const grid = 0.25
-	p, dim := f.Problem, len(theta)
-	damping := 0.01 // keeps one term's steps along the ridge of variance and range short
-	if p.Design != Vecchia {
-		damping /= float64(p.size)
-	}
-	rounded := make([]float64, dim)
-	for i := p.mean.columns; i < dim; i++ {
+	const grid = 0.25 // in logarithms, over which the information changes little
+	rounded := make([]float64, len(theta))
+	for i := f.Problem.mean.columns; i < len(theta); i++ {
 		rounded[i] = math.Round(theta[i]/grid) * grid
 	}
 	m := f.last.Load()
 	if m == nil || !slices.Equal(m.theta, rounded) {
-		e, _ := p.evaluate(context.Background(), nil, rounded, p.sample(firstBatch/2, 0), true) // only a context fails
-		toLog := mat.NewDiagDense(dim, slices.Repeat([]float64{1}, dim))
-		if i := p.find(nugget, 0); i >= 0 {
-			toLog.SetDiag(i, math.Exp(rounded[i]))
-		}
-		information := congruent(toLog, mat.NewSymDense(dim, e.information), 1/float64(p.Size()))
-		for i := range dim {
-			information.SetSym(i, i, information.At(i, i)+damping)
-		}
-		m = &inverse{rounded, invert(information, make([]bool, dim))}
+		m = &factorAt{rounded, f.factorise(rounded)}
 		f.last.Store(m)
 	}
-	copy(grad, multiply(m.matrix, grad))
+	if m.factor == nil {
+		floats.Scale(math.NaN(), grad)
+		return
+	}
+	copy(grad, m.factor.Solve(grad))
+}
+
+func (f *Fisher) factorise(theta []float64) *dense.Cholesky {
+	p, ctx := f.Problem, context.Background()
+	damping := 0.01 // keeps one term's steps along the ridge of variance and range short
+	if p.Design != Vecchia {
+		damping /= float64(p.size)
+	}
+	e, _ := p.evaluate(ctx, nil, theta, p.sample(firstBatch/2, 0), true) // only a context fails
+	m := dense.NewMatrix(p.Dim())
+	floats.ScaleTo(m.Data, 1/float64(p.Size()), e.information.Data)
+	if i := p.find(nugget, 0); i >= 0 { // θ has its logarithm
+		for j := range m.N {
+			m.Row(i)[j] *= math.Exp(theta[i])
+			m.Row(j)[i] *= math.Exp(theta[i])
+		}
+	}
+	factor, _, _ := dense.FactorizeWithRidge(ctx, m, damping)
+	return factor
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -91,26 +90,6 @@ func TestTableMatchesTheCorrelation(t *testing.T) {
 				if !(math.Abs(miss) < []float64{1e-13, 1e-12, 1e-12, 1e-11}[f]) {
 					t.Fatalf("ν = %v, h = %v: function %d is off by %v", nu, h, f, miss)
 				}
-			}
-		}
-	}
-}
-
-func TestMinimiseInBoxMeetsTheOptimalityConditions(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	for range 200 {
-		n := 1 + random.IntN(6)
-		root, g, low, high := mat.NewDense(n, n+1, nil), make([]float64, n), make([]float64, n), make([]float64, n)
-		root.Apply(func(_, _ int, _ float64) float64 { return random.NormFloat64() }, root)
-		for i := range g {
-			g[i], low[i], high[i] = 3*random.NormFloat64(), -float64(random.IntN(3)), random.Float64()
-		}
-		var m mat.SymDense
-		m.SymOuterK(1, root)
-		x, _ := minimiseInBox(&m, g, low, high)
-		for i, curved := range multiply(&m, x) {
-			if downhill := max(low[i], min(x[i]-g[i]-curved, high[i])); !(math.Abs(downhill-x[i]) < 1e-8) {
-				t.Fatalf("element %d of %v could move to %v", i, x, downhill)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package gp
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -28,11 +29,8 @@ const gridSteps = 1 << 36
 
 func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covariance.Function) (*index, error) {
 	metric.Range = 1
-	x := &index{metric: metric}
-	x.centre, x.step = sites.box()
-	if x.step /= gridSteps; x.step == 0 {
-		x.step = 1
-	}
+	centre, extent := sites.box()
+	x := &index{centre: centre, step: cmp.Or(extent/gridSteps, 1), metric: metric}
 	points := Rows{make([]float64, 0, len(sites.Data)), sites.Cols}
 	for i := range sites.Len() {
 		points.Data = x.snap(points.Data, sites.Row(i))
@@ -42,10 +40,11 @@ func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covar
 	if err != nil {
 		return nil, err
 	}
-	x.points, x.rows, x.trees = all.points.Select(places), make([]int32, len(places)), []*tree{all}
+	x.points, x.rows = all.points.Select(places), make([]int32, len(places))
 	for rank, place := range places {
 		x.rows[rank], all.ids[place] = all.ids[place], int32(rank)
 	}
+	x.trees = []*tree{all}
 	for n := len(places) / 4; n >= leafSize; n /= 4 {
 		x.trees = append(x.trees, nil)
 	}
@@ -58,7 +57,7 @@ func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covar
 
 // snap appends a site's place on the grid to dst.
 func (x *index) snap(dst, site []float64) []float64 {
-	const far = 1 << 60
+	const far = 1 << 60 // keeps squared distances finite
 	for d, v := range site {
 		dst = append(dst, max(-far, min(math.RoundToEven((v-x.centre[d])/x.step), far)))
 	}
@@ -84,6 +83,7 @@ func (x *index) order(ctx context.Context, t *tree) ([]int32, error) {
 	narrow := func(start int, squares []float64) {
 		gaps := gaps[start:][:len(squares)]
 		for i, square := range squares {
+			// The bits of distances are in the same order, and quicker to compare.
 			gaps[i] = math.Float64frombits(min(math.Float64bits(gaps[i]), math.Float64bits(square)))
 		}
 	}
@@ -135,7 +135,7 @@ func (x *index) original(s *search, rank int) int32 {
 func (x *index) around(ranks []int32, s *search, point []float64) {
 	n := 0
 	for level := min(len(x.trees)-1, 3); level >= 0; level-- {
-		t, earlier, k := x.trees[level], ranks[:n], len(ranks)*2/9
+		t, earlier, k := x.trees[level], ranks[:n], len(ranks)*2/9 // which leaves a third for the finest
 		if level == 0 {
 			k = len(ranks)
 		}
@@ -150,20 +150,24 @@ func (x *index) around(ranks []int32, s *search, point []float64) {
 	}
 }
 
-// inChunks calls f on consecutive ranges that cover [0, n), in parallel. The ranges
-// depend on n alone, and there are at most maxChunks.
-func inChunks(pool *parallel.Pool, n int, f func(chunk, start, end int)) {
-	size := max(64, (n/maxChunks+4)&^3)
-	pool.Run((n+size-1)/size, func(chunk, _ int) { f(chunk, chunk*size, min((chunk+1)*size, n)) })
+// chunksOf cuts n items into chunks by n alone. Their size is a multiple of the four lanes.
+func chunksOf(n int) (size, chunks int) {
+	const leastSize, mostChunks = 64, 256 // worth a task, and enough to keep any pool busy
+	size = max(leastSize, (n/mostChunks+4)&^3)
+	return size, (n + size - 1) / size
 }
 
-const maxChunks = 256
+// inChunks calls f on consecutive ranges that cover [0, n), in parallel.
+func inChunks(pool *parallel.Pool, n int, f func(start, end int)) {
+	size, chunks := chunksOf(n)
+	pool.Run(chunks, func(chunk, _ int) { f(chunk*size, min((chunk+1)*size, n)) })
+}
 
 // neighbours lists, for each of the first n ranks, the k nearest other sites among
 // the ranks below limit(rank). A short list starts with -1s.
 func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, n, k int, limit func(rank int) int) ([]int32, error) {
 	lists := make([]int32, n*k)
-	inChunks(pool, n, func(_, start, end int) {
+	inChunks(pool, n, func(start, end int) {
 		var s search
 		for rank := start; rank < end && ctx.Err() == nil; rank++ {
 			list, below := lists[rank*k:][:k], limit(rank)

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
@@ -29,13 +31,17 @@ func (p *Problem) Estimate(ctx context.Context, pool *parallel.Pool, theta []flo
 	}
 	est := Estimate{Field: k.Field}
 	est.Beta = p.mean.beta(theta)
+	const (
+		onLimit    = 1e-9              // a logarithm so near to its limit has only rounding between them
+		zeroNugget = leastNugget / 1e6 // a smaller share of the variance is lost beside the least nugget
+	)
 	held := make([]bool, len(theta))
 	for a, q := range p.free {
 		i := p.mean.columns + a
 		low, high := q.limits()
-		held[i] = theta[i] < low+1e-9 || theta[i] > high-1e-9
+		held[i] = theta[i] < low+onLimit || theta[i] > high-onLimit
 		switch {
-		case q.kind == nugget && q.value(theta[i]) < leastNugget*k.variance()/1e6:
+		case q.kind == nugget && q.value(theta[i]) < zeroNugget*k.variance():
 			est.Nugget, held[i] = 0, true
 		case q.kind == smoothness && held[i]:
 			*q.in(&est.Field) = min(*q.in(&est.Field), kinds[smoothness].high)
@@ -52,8 +58,12 @@ func (p *Problem) Estimate(ctx context.Context, pool *parallel.Pool, theta []flo
 	if p.Dim() == 0 {
 		return est, nil
 	}
+	inverse, err := invert(ctx, e.information, held)
+	if err != nil {
+		return est, nil
+	}
 	toField, _ := p.jacobians(theta)
-	spread := congruent(toField, invert(mat.NewSymDense(p.Dim(), e.information), held), 1/p.sitesPerTerm())
+	spread := congruent(toField, inverse, 1/p.sitesPerTerm())
 	est.StdErr = make(map[string]float64)
 	for i, name := range p.names() {
 		if !held[i] {
@@ -90,10 +100,8 @@ func Gradient(ctx context.Context, f Field, data Data) ([]string, []float64, *ma
 	}
 	_, toTheta := p.jacobians(theta)
 	gradient := multiply(toTheta.T(), e.grad)
-	for i := range gradient {
-		gradient[i] *= -p.sitesPerTerm()
-	}
-	return p.names(), gradient, congruent(toTheta.T(), mat.NewSymDense(p.Dim(), e.information), p.sitesPerTerm()), nil
+	floats.Scale(-p.sitesPerTerm(), gradient)
+	return p.names(), gradient, congruent(toTheta.T(), e.information, p.sitesPerTerm()), nil
 }
 
 func (p *Problem) names() (names []string) {
@@ -124,10 +132,38 @@ func (p *Problem) jacobians(theta []float64) (toField, toTheta *mat.Dense) {
 	return toField, toTheta
 }
 
+// invert returns the inverse of the rows and columns of m that are not held, with zeros
+// for the others. It raises the diagonal a little, so m need only be semi-definite.
+func invert(ctx context.Context, m dense.Matrix, held []bool) (dense.Matrix, error) {
+	const leastDiagonal, ridge = 1e-30, 1e-12 // a parameter that the data cannot tell gets a huge variance
+	scales, scaled := make([]float64, m.N), dense.NewMatrix(m.N)
+	for i := range m.N {
+		if !held[i] {
+			scales[i] = 1 / math.Sqrt(max(m.Row(i)[i], leastDiagonal))
+		}
+		for j := range i {
+			scaled.Row(i)[j] = m.Row(i)[j] * scales[i] * scales[j]
+			scaled.Row(j)[i] = scaled.Row(i)[j]
+		}
+		scaled.Row(i)[i] = 1
+	}
+	factor, _, err := dense.FactorizeWithRidge(ctx, scaled, ridge)
+	if err != nil {
+		return dense.Matrix{}, err
+	}
+	inverse := dense.NewMatrix(m.N)
+	for i, scale := range scales {
+		row := inverse.Row(i)
+		row[i] = scale
+		floats.MulTo(row, factor.Solve(row), scales)
+	}
+	return inverse, nil
+}
+
 // congruent returns c·A·M·Aᵀ.
-func congruent(a mat.Matrix, m *mat.SymDense, c float64) *mat.SymDense {
+func congruent(a mat.Matrix, m dense.Matrix, c float64) *mat.SymDense {
 	var product mat.Dense
-	product.Product(a, m, a.T())
+	product.Product(a, mat.NewSymDense(m.N, m.Data), a.T())
 	product.Scale(c, &product)
-	return mat.NewSymDense(m.SymmetricDim(), product.RawMatrix().Data)
+	return mat.NewSymDense(m.N, product.RawMatrix().Data)
 }

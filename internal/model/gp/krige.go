@@ -68,7 +68,7 @@ type predictor struct {
 // Predict returns the mean and the variance of the field at some sites.
 func (k *Kriger) Predict(pool *parallel.Pool, sites, x Rows) (means, variances []float64) {
 	means, variances = make([]float64, sites.Len()), make([]float64, sites.Len())
-	inChunks(pool, len(means), func(_, start, end int) {
+	inChunks(pool, len(means), func(start, end int) {
 		p := k.predictor()
 		defer k.blocks.Put(p)
 		for i := start; i < end; i += 4 {
@@ -112,7 +112,7 @@ func (k *Kriger) load(p *predictor, lane int, site, x []float64) {
 
 // krige adds the field's departure to the means of the first lanes, and sets their variances.
 func (k *Kriger) krige(p *predictor, means, variances []float64) {
-	_ = p.factorise(context.Background(), k.kernel, p.ready) // only a context fails
+	p.factorise(context.Background(), k.kernel, p.ready)
 	if k.index == nil {
 		p.ready = p.size - 4
 	}

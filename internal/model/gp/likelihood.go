@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
@@ -18,16 +19,28 @@ type evaluation struct {
 	theta       []float64
 	loss        float64
 	grad        []float64
-	information []float64 // by rows
+	information dense.Matrix
 }
 
-func (p *Problem) newEvaluation(theta []float64, derivatives bool) *evaluation {
-	e := &evaluation{theta: theta}
-	if derivatives {
-		e.grad, e.information = make([]float64, p.Dim()), make([]float64, p.Dim()*p.Dim())
+// derivatives returns the number of values in a gradient and an information.
+func (p *Problem) derivatives() int { return p.Dim() * (1 + p.Dim()) }
+
+// newEvaluation keeps the derivatives in the given memory. If that is nil, there are none.
+func (p *Problem) newEvaluation(theta, memory []float64) evaluation {
+	e := evaluation{theta: theta}
+	if dim := p.Dim(); memory != nil {
+		e.grad, e.information = memory[:dim], dense.Matrix{N: dim, Data: memory[dim:]}
 	}
 	return e
 }
+
+func (e *evaluation) finite() bool {
+	sum := e.loss + floats.Sum(e.grad) + floats.Sum(e.information.Data)
+	return !math.IsNaN(sum) && !math.IsInf(sum, 0)
+}
+
+// sitesPerTerm turns a sum of terms into a log-likelihood.
+func (p *Problem) sitesPerTerm() float64 { return float64(len(p.rows)) / float64(p.Size()) }
 
 // A sample is a list of terms, and a weight for each four. Nil means all terms.
 type sample struct {
@@ -59,46 +72,45 @@ func (p *Problem) sample(size int, key uint64) *sample {
 }
 
 // evaluate sums a sample's terms, to the same bits for any pool.
-func (p *Problem) evaluate(ctx context.Context, pool *parallel.Pool, theta []float64, s *sample, derivatives bool) (*evaluation, error) {
+func (p *Problem) evaluate(ctx context.Context, pool *parallel.Pool, theta []float64, s *sample,
+	derivatives bool) (*evaluation, error) {
 	if last := p.last.Load(); s == nil && last != nil && slices.Equal(last.theta, theta) {
 		return last, nil
 	}
-	total, k := p.newEvaluation(slices.Clone(theta), derivatives), p.kernel(theta)
+	var sums []float64
+	if derivatives {
+		sums = make([]float64, p.derivatives())
+	}
+	total, k := p.newEvaluation(slices.Clone(theta), sums), p.kernel(theta)
 	if k == nil {
 		total.loss = math.NaN()
-		return total, nil
+		return &total, nil
 	}
 	n := p.Size()
 	if s != nil {
 		n = len(s.terms)
 	}
-	var parts [maxChunks]*evaluation
-	inChunks(pool, n, func(chunk, start, end int) {
-		scorer := p.scorer()
+	size, chunks := chunksOf(n)
+	total.loss = parallel.NewSum(pool).Run(ctx, sums, chunks, func(sums []float64, chunk, _ int) float64 {
+		scorer, part := p.scorer(), p.newEvaluation(nil, sums)
 		defer p.scorers.Put(scorer)
-		parts[chunk] = p.newEvaluation(nil, derivatives)
-		for i := start; i < end && ctx.Err() == nil; i += 4 {
+		end := min((chunk+1)*size, n)
+		for i := chunk * size; i < end && ctx.Err() == nil; i += 4 {
 			terms, weight := []int{i, i + 1, i + 2, i + 3}[:min(4, end-i)], 1.0
 			if s != nil {
 				terms, weight = s.terms[i:i+4], s.weights[i/4]
 			}
-			scorer.add(ctx, parts[chunk], k, terms, weight, 0)
+			scorer.add(ctx, &part, k, terms, weight, 0)
 		}
+		return part.loss
 	})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	for _, part := range parts {
-		if part != nil {
-			total.loss += part.loss
-			floats.Add(total.grad, part.grad)
-			floats.Add(total.information, part.information)
-		}
-	}
 	if s == nil && derivatives {
-		p.last.Store(total)
+		p.last.Store(&total)
 	}
-	return total, nil
+	return &total, nil
 }
 
 // AddGradient adds the gradients of some terms to grad, unless it is nil, and returns

@@ -21,71 +21,85 @@ type mean struct {
 	variance float64       // of the residuals at θ = 0; zero if they are only rounding errors
 }
 
+const (
+	dependent    = 1e-11 // a covariate of which no more than this share is new would leave β few digits
+	onlyRounding = 1e-14 // residuals that are no more than this share of the response
+	mostVariance = 1e200 // or its inverse: leaves room for the solver's search
+)
+
 // newMean also returns the residuals at θ = 0, followed by the orthogonal covariates.
 func newMean(ctx context.Context, x Rows, y, fixed []float64) (m mean, columns [][]float64, err error) {
-	n, residuals := float64(len(y)), slices.Clone(y)
-	if fixed == nil {
-		m.columns = x.Cols + 1
-		m.toTheta = mat.NewTriDense(m.columns, mat.Upper, nil)
-	}
-	// project makes v orthogonal to the columns, twice for the sake of rounding.
-	project := func(v []float64) (shares []float64, before, after float64) {
-		shares, before = make([]float64, len(columns)), floats.Norm(v, 2)
-		for range 2 {
-			for j, q := range columns {
-				share := simd.Dot(q, v)
-				simd.Axpy(-share, q, v)
-				shares[j] += share
-			}
-		}
-		return shares, before, floats.Norm(v, 2)
-	}
-	for j := range m.columns {
-		q := make([]float64, len(y))
-		for i := range q {
-			if q[i] = 1; j > 0 {
-				q[i] = x.Row(i)[j-1]
-			}
-		}
-		shares, before, after := project(q)
-		if after <= 1e-11*before {
-			return m, nil, fmt.Errorf("sgd: column %d of Data.X (counted from 0) is constant or a combination of those before it; leave it out, since the mean has its own constant", j-1)
-		}
-		for i, share := range append(shares, after) {
-			m.toTheta.SetTri(i, j, share)
-		}
-		simd.Scale(1/after, q)
-		if columns = append(columns, q); ctx.Err() != nil {
-			return m, nil, ctx.Err()
-		}
-	}
-	shares, before, after := project(residuals)
+	residuals := slices.Clone(y)
 	if fixed != nil {
 		m.origin = slices.Clone(fixed)
 		for i := range residuals {
 			residuals[i] -= (&Field{Beta: fixed}).mean(x.Row(i))
 		}
-		after = floats.Norm(residuals, 2)
-	}
-	if after > 1e-14*before {
-		m.variance = after * after / n
 	} else {
-		after = 1
-	}
-	if fixed == nil {
+		m.columns = x.Cols + 1
+		if columns, m.toTheta, err = factoriseQR(ctx, x, len(y)); err != nil {
+			return m, nil, err
+		}
 		m.toBeta = new(mat.TriDense)
 		_ = m.toBeta.InverseTri(m.toTheta) // its only complaint is of the columns' scales, which do no harm
+		shares := orthogonalise(residuals, columns)
 		m.origin = multiply(m.toBeta, shares)
-		m.toBeta.ScaleTri(after, m.toBeta)
-		m.toTheta.ScaleTri(1/after, m.toTheta)
+	}
+	size := floats.Norm(residuals, 2)
+	if size > onlyRounding*floats.Norm(y, 2) {
+		m.variance = size * size / float64(len(y))
+	} else {
+		size = 1
+	}
+	if m.variance > mostVariance || m.variance > 0 && m.variance < 1/mostVariance {
+		return m, nil, fmt.Errorf("sgd: Data.Y has the variance %.3g, which is too extreme to compute with; change its unit",
+			m.variance)
+	}
+	if fixed == nil {
+		m.toBeta.ScaleTri(size, m.toBeta)
+		m.toTheta.ScaleTri(1/size, m.toTheta)
 		for _, q := range columns {
-			simd.Scale(after, q)
+			simd.Scale(size, q)
 		}
 	}
-	if m.variance > 1e200 || m.variance > 0 && m.variance < 1e-200 {
-		return m, nil, fmt.Errorf("sgd: Data.Y has the variance %.3g, which is too extreme to compute with; change its unit", m.variance)
-	}
 	return m, slices.Insert(columns, 0, residuals), nil
+}
+
+// factoriseQR returns the columns of Q, and R, for a constant and the covariates of n rows, by Gram–Schmidt.
+func factoriseQR(ctx context.Context, x Rows, n int) (q [][]float64, r *mat.TriDense, err error) {
+	r = mat.NewTriDense(x.Cols+1, mat.Upper, nil)
+	for j := 0; j <= x.Cols && ctx.Err() == nil; j++ {
+		v := slices.Repeat([]float64{1}, n)
+		for i := 0; i < n && j > 0; i++ {
+			v[i] = x.Row(i)[j-1]
+		}
+		before := floats.Norm(v, 2)
+		shares := orthogonalise(v, q)
+		after := floats.Norm(v, 2)
+		if after <= dependent*before {
+			return nil, nil, fmt.Errorf("sgd: column %d of Data.X (counted from 0) is constant or a combination of those before it; "+
+				"leave it out, since the mean has its own constant", j-1)
+		}
+		for i, share := range append(shares, after) {
+			r.SetTri(i, j, share)
+		}
+		simd.Scale(1/after, v)
+		q = append(q, v)
+	}
+	return q, r, ctx.Err()
+}
+
+// orthogonalise takes the orthonormal columns out of v, twice for the sake of rounding, and returns their shares.
+func orthogonalise(v []float64, columns [][]float64) []float64 {
+	shares := make([]float64, len(columns))
+	for range 2 {
+		for j, q := range columns {
+			share := simd.Dot(q, v)
+			simd.Axpy(-share, q, v)
+			shares[j] += share
+		}
+	}
+	return shares
 }
 
 func multiply(a mat.Matrix, x []float64) []float64 {

@@ -118,11 +118,16 @@ func (p *Problem) find(k kind, term int) int {
 // kernel returns the field at θ, whose Beta weighs the records' covariates,
 // or nil if θ is beyond what can be computed.
 func (p *Problem) kernel(theta []float64) *kernel {
+	const (
+		mostLog        = 200                           // products of such parameters stay finite
+		mostSmoothness = 10 * covariance.MaxSmoothness // a stochastic step may overshoot the limit
+	)
 	k := &kernel{Field: p.fixed}
 	k.Beta, k.Terms = theta[:p.mean.columns], slices.Clone(k.Terms)
 	for i, q := range p.free {
 		v := q.value(theta[p.mean.columns+i])
-		if !(math.Abs(theta[p.mean.columns+i]) < 200 || v == 0 && q.kind == nugget) || q.kind == smoothness && v > 10*covariance.MaxSmoothness {
+		inRange := math.Abs(theta[p.mean.columns+i]) < mostLog || q.kind == nugget && v == 0
+		if !inRange || q.kind == smoothness && v > mostSmoothness {
 			return nil
 		}
 		*q.in(&k.Field) = v
@@ -157,7 +162,9 @@ func (p *Problem) canonical(theta []float64) []float64 {
 	for t := range p.fixed.Terms {
 		s, r, a := p.find(scale, t), p.find(ratio, t), p.find(angle, t)
 		if min(s, r, a) >= 0 && theta[r] > 0 {
-			theta[s], theta[r], theta[a] = theta[s]+theta[r], -theta[r], theta[a]+math.Pi/2
+			theta[s] += theta[r]
+			theta[r] = -theta[r]
+			theta[a] += math.Pi / 2
 		}
 		if a >= 0 {
 			theta[a] -= math.Pi * math.Floor(theta[a]/math.Pi)

@@ -86,8 +86,9 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 	if err != nil {
 		return nil, err
 	}
-	p := &Problem{Design: spec.Design, dim: data.Sites.Cols, tables: make([]atomic.Pointer[table], len(spec.Terms))}
-	if p.rows = index.rows; spec.start == nil {
+	p := &Problem{Design: spec.Design, rows: index.rows, dim: data.Sites.Cols}
+	p.tables = make([]atomic.Pointer[table], len(spec.Terms))
+	if spec.start == nil {
 		if p.rows, err = withoutCopies(index, data, spec.Nugget); err != nil {
 			return nil, err
 		}
@@ -141,7 +142,8 @@ func withoutCopies(index *index, data Data, nugget *float64) ([]int32, error) {
 		case nugget == nil:
 			return index.rows, nil
 		default:
-			return nil, fmt.Errorf("sgd: rows %d and %d (counted from 0) have the same site but different values, which a nugget fixed at zero cannot explain; estimate the nugget, or average them", min(i, j), max(i, j))
+			return nil, fmt.Errorf("sgd: rows %d and %d (counted from 0) have the same site but different values, "+
+				"which a nugget fixed at zero cannot explain; estimate the nugget, or average them", min(i, j), max(i, j))
 		}
 	}
 	return index.rows[:index.distinct], nil
@@ -149,10 +151,10 @@ func withoutCopies(index *index, data Data, nugget *float64) ([]int32, error) {
 
 func (p *Problem) chooseDesign(size int) error {
 	n := len(p.rows)
-	if p.Design == Automatic {
-		if p.Design = Vecchia; n <= fewSites && size == 0 {
-			p.Design = Exact
-		}
+	if p.Design == Automatic && n <= fewSites && size == 0 {
+		p.Design = Exact
+	} else if p.Design == Automatic {
+		p.Design = Vecchia
 	}
 	switch {
 	case p.Design == Exact && n > MaxBlock:

@@ -44,9 +44,8 @@ func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []in
 				rows[lane] = size - 1
 			}
 		}
-		if s.prepare(ctx, k) == nil {
-			s.score(sum, k, rows, size, weight)
-		}
+		s.prepare(ctx, k)
+		s.score(sum, k, rows, size, weight)
 		return
 	}
 	// All lanes have the same sites, and each scores a quarter of them.
@@ -55,8 +54,8 @@ func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []in
 		for i, q := range s.block.records {
 			s.block.records[i] = quad{q[0], q[0], q[0], q[0]}
 		}
-		err := s.prepare(ctx, k)
-		for n := 4; n <= size && err == nil; n, err = n+4, ctx.Err() {
+		s.prepare(ctx, k)
+		for n := 4; n <= size && ctx.Err() == nil; n += 4 {
 			rows := [4]int{n - 4, n - 3, n - 2, n - 1}
 			for lane, row := range rows {
 				if row < size-s.Problem.size { // padding
@@ -101,12 +100,12 @@ func (s *scorer) draw(term int, key uint64) []int32 {
 }
 
 // prepare factorises the loaded sites, and takes the mean from their responses.
-func (s *scorer) prepare(ctx context.Context, k *kernel) error {
+func (s *scorer) prepare(ctx context.Context, k *kernel) {
 	dim := s.block.dim
 	for c, beta := range k.Beta {
 		simd.Axpy(-beta, simd.Flat(s.column(dim+1+c)), simd.Flat(s.column(dim)))
 	}
-	return s.factorise(ctx, k, 0)
+	s.factorise(ctx, k, 0)
 }
 
 // score adds to sum the negative log-density of one row j in each lane, given the
@@ -128,15 +127,15 @@ func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight fl
 		return
 	}
 	dot := func(a, b *quad) float64 { return a[0]*b[0] + a[1]*b[1] + a[2]*b[2] + a[3]*b[3] }
-	dim, first := len(sum.grad), len(s.design)
+	information, dim, first := sum.information.Data, len(sum.grad), len(s.design)
 	inform := func(a, b int, v float64) {
-		sum.information[a*dim+b] += weight * v
-		sum.information[b*dim+a] = sum.information[a*dim+b]
+		information[a*dim+b] += weight * v
+		information[b*dim+a] = information[a*dim+b]
 	}
 	for a := range s.design {
 		s.design[a] = simd.QuadDot(w, s.column(s.block.dim+1+a))
 		sum.grad[a] -= weight * dot(&zj, &s.design[a])
-		for b := 0; b <= a && sum.information != nil; b++ {
+		for b := 0; b <= a && information != nil; b++ {
 			inform(a, b, dot(&s.design[a], &s.design[b]))
 		}
 	}
@@ -167,7 +166,7 @@ func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight fl
 		}
 		vz := simd.QuadDot(v, z)
 		sum.grad[first+a] += weight * (own - dot(&zj, &vz))
-		for b := 0; b <= a && sum.information != nil; b++ {
+		for b := 0; b <= a && information != nil; b++ {
 			inform(first+a, first+b, simd.Dot(simd.Flat(v), simd.Flat(vector(1+b))))
 		}
 	}

@@ -30,20 +30,19 @@ func Simulate(ctx context.Context, pool *parallel.Pool, f Field, sites, x Rows, 
 	const stretch = 4096
 	weights := Rows{make([]float64, min(n, stretch)*(others+1)), others + 1}
 	blocks := sync.Pool{New: func() any { return newBlock(others+1, sites.Cols, sites.Cols, len(f.Terms), nil) }}
-	random, drawn, y := rand.New(rand.NewPCG(seed, 0x6669656c64)), make([]float64, n), make([]float64, n)
+	random := rand.New(rand.NewPCG(seed, 0x6669656c64))
+	drawn, y := make([]float64, n), make([]float64, n)
 	for first := 0; first < n; first += stretch {
 		m := min(stretch, n-first)
-		inChunks(pool, m, func(_, start, end int) {
+		inChunks(pool, m, func(start, end int) {
 			b := blocks.Get().(*block)
 			defer blocks.Put(b)
-			for i := start; i < end; i += 4 {
+			for i := start; i < end && ctx.Err() == nil; i += 4 {
 				for lane := range 4 {
 					rank := first + min(i+lane, end-1)
 					b.load(lane, points, lists[rank*others:][:others], points.Row(rank))
 				}
-				if b.factorise(ctx, kernel, 0) != nil {
-					return
-				}
+				b.factorise(ctx, kernel, 0)
 				last := b.size - 1
 				for j, w := range b.condition([4]int{last, last, last, last}, b.size)[last-others:] {
 					for lane := range min(4, end-i) {

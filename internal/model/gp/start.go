@@ -15,6 +15,10 @@ type shape struct{ nugget, smoothness float64 }
 // One would not do: the likelihood of noisy data often has a lower peak, at which
 // a field of very short range stands in for the nugget.
 func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
+	const (
+		shortest = 1e-7 // range, as a share of the extent
+		noChange = 0.01 // in log-likelihood: the range is then below the sites' spacing
+	)
 	batch, least := p.sample(2*firstBatch, 0), math.Inf(1)
 	if batch != nil {
 		batch.weights = slices.Repeat([]float64{1}, len(batch.weights)) // weights would add noise
@@ -31,7 +35,7 @@ func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
 	}
 	for _, shape := range shapes {
 		previous := math.Inf(1)
-		for length := 0.5; length > 1e-7; length /= 4 {
+		for length := 0.5; length > shortest; length /= 4 {
 			e, err := p.evaluate(ctx, pool, p.guess(length, shape), batch, false)
 			if err != nil {
 				return err
@@ -39,8 +43,8 @@ func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
 			if e.loss < least || p.start == nil {
 				p.start, least = e.theta, e.loss
 			}
-			if math.Abs(e.loss-previous)*p.sitesPerTerm() < 0.01 {
-				break // the range is below the sites' spacing
+			if math.Abs(e.loss-previous)*p.sitesPerTerm() < noChange {
+				break
 			}
 			previous = e.loss
 		}
@@ -54,7 +58,7 @@ func (p *Problem) guess(length float64, s shape) []float64 {
 	for _, q := range p.free {
 		values := [...]float64{
 			variance:   (1 - s.nugget) / terms,
-			scale:      length * math.Pow(8, float64(q.term)-(terms-1)/2),
+			scale:      length * math.Pow(8, float64(q.term)-(terms-1)/2), // nested terms start well apart
 			smoothness: s.smoothness,
 			ratio:      0.8, // at 1 the angle has no gradient
 			angle:      1,

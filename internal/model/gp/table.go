@@ -58,7 +58,8 @@ func (t *table) fill(i int) {
 	for j := range nodes {
 		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(nodes))) / 16
 		square := simd.PiecePoint(i, nodes[j])
-		if r[j], byRange[j], bySmoothness[j] = covariance.Correlation(t.smoothness, math.Sqrt(square)); r[0] < negligible {
+		r[j], byRange[j], bySmoothness[j] = covariance.Correlation(t.smoothness, math.Sqrt(square))
+		if r[0] < negligible {
 			return
 		}
 		bySmoothness[j] *= t.smoothness

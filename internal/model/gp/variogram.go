@@ -34,7 +34,7 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, c
 		rows := slices.DeleteFunc(sequence(len(residuals)), func(int32) bool { return random.Float64() >= share })
 		t := newTree(ctx, data.Sites.Select(rows))
 		values := Rows{residuals, 1}.Select(rows).Select(t.ids).Data
-		limit, perBin := cutoff*cutoff, float64(count)*(1-1e-12)/cutoff
+		limit, perBin := cutoff*cutoff, float64(count)*(1-1e-12)/cutoff // so that the cutoff is in the last bin
 		var s search
 		for i := 0; i < len(rows) && ctx.Err() == nil; i++ {
 			s.within(t, t.points.Row(i), math.Nextafter(limit, math.Inf(1)), func(start int, squares []float64) {

@@ -1,12 +1,12 @@
 package mlp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
-	"gonum.org/v1/gonum/mat"
-
 	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -24,6 +24,7 @@ func (p *Problem) SolveOutput(ctx context.Context, group *cluster.Group, theta [
 
 	// The step from the present layer is Newton's, so that a little damping leaves
 	// the weights of dead or repeated units alone and changes nothing else.
+	const damping = 1e-12 // of the trace
 	sums := make([]float64, m*m+m+1)
 	hessian, descent := sums[:m*m], sums[m*m:][:m]
 	weighted := make([]float64, predictRows*stride)
@@ -50,15 +51,14 @@ func (p *Problem) SolveOutput(ctx context.Context, group *cluster.Group, theta [
 		hessian[j*m+j] += l2
 		descent[j] -= l2 * beta[j]
 	}
-	damping := 1e-12 * mat.Trace(mat.NewSymDense(m, hessian))
+	trace := 0.0
 	for j := range m {
-		hessian[j*m+j] += damping
+		trace += hessian[j*m+j]
 	}
-	var factor mat.Cholesky
-	var step mat.VecDense
-	if !factor.Factorize(mat.NewSymDense(m, hessian)) || factor.SolveVecTo(&step, mat.NewVecDense(m, descent)) != nil {
-		return errors.New("sgd: the output layer cannot be solved, because the hidden units are not finite")
+	factor, _, err := dense.FactorizeWithRidge(ctx, dense.Matrix{N: m, Data: hessian}, damping*trace)
+	if err != nil {
+		return cmp.Or(ctx.Err(), errors.New("sgd: the output layer cannot be solved, because the hidden units are not finite"))
 	}
-	simd.Axpy(1, step.RawVector().Data, beta)
+	simd.Axpy(1, factor.Solve(descent), beta)
 	return nil
 }
