@@ -86,6 +86,17 @@ func TestInferMatchesTheFormulas(t *testing.T) {
 	wantNear(t, "the null deviance", fit.NullDeviance, floats.Dot(data.Y, data.Y)-n*mean*mean, 1e-9)
 }
 
+func TestPoissonDevianceIsThatOfItsMeanCounts(t *testing.T) {
+	data := allFamilies[3].simulate(1, 500, 2, 1)
+	fit := infer(t, allFamilies[3].model, data)
+	var deviance float64
+	for i, mean := range sgdtest.Must(fit.Model.Predict(data.X))(t) {
+		y := data.Y[i]
+		deviance += 2 * (y*math.Log(max(y, 1)/mean) - y + mean)
+	}
+	wantNear(t, "the deviance", fit.Deviance, deviance, 1e-9)
+}
+
 func TestInferWithWeightsSparseRowsAndRanks(t *testing.T) {
 	for _, family := range allFamilies[:5] {
 		data := family.simulate(1, 200, 3, 0.7)
