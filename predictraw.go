@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/internal/data/class"
 )
 
 // A Prediction is a model's answer for one row of raw values.
@@ -40,8 +40,8 @@ func (m *LinearModel) PredictRaw(row map[string]string) (Prediction, error) {
 	floats.AddConst(offset, z)
 	var probabilities []float64
 	if m.Link == LogitLink {
-		probabilities = append(make([]float64, len(m.Classes)-len(z), len(m.Classes)), z...)
-		linear.Softmax(probabilities)
+		probabilities = make([]float64, len(m.Classes))
+		class.Probabilities(probabilities, z)
 	}
 	return e.prediction(m.response(z), m.Classes, probabilities), nil
 }
@@ -72,8 +72,8 @@ func (e *encoder) prediction(value float64, classes, probabilities []float64) Pr
 	}
 	if probabilities != nil {
 		p.Probabilities = make(map[string]float64, len(classes))
-		for k, class := range classes {
-			p.Probabilities[e.Label(class)] = probabilities[k]
+		for k, y := range classes {
+			p.Probabilities[e.Label(y)] = probabilities[k]
 		}
 	}
 	return p

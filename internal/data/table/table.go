@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 
+	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -67,23 +68,24 @@ func copyInto(dst *mat.Dense, m mat.Matrix) {
 	}
 }
 
-// Row returns row i of a dense Table.
-func (t *Table) Row(i int) []float64 { return t.Data[i*t.Stride:][:t.Cols:t.Cols] }
+// Matrix returns a Table that has rows as a mat.Matrix, without a copy.
+func (t *Table) Matrix() mat.Matrix {
+	if t.Sparse != nil {
+		return t.Sparse
+	}
+	var m mat.Dense
+	m.SetRawMatrix(blas64.General{Rows: t.Rows, Cols: t.Cols, Data: t.Data, Stride: t.Stride})
+	return &m
+}
 
 // CheckFinite names the first NaN or infinity in the matrix called name.
 func (t *Table) CheckFinite(name string) error {
 	for i := range t.Rows {
-		var indices []int32
-		var values []float64
-		if t.Sparse != nil {
-			indices, values = t.Sparse.Row(i)
-		} else {
-			values = t.Row(i)
-		}
+		columns, values := t.Stored(i)
 		if j := FirstNonFinite(values); j >= 0 {
 			v := values[j]
-			if indices != nil {
-				j = int(indices[j])
+			if columns != nil {
+				j = int(columns[j])
 			}
 			return fmt.Errorf("sgd: %s has %v in row %d, column %d (counted from 0)", name, v, i, j)
 		}

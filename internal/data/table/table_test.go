@@ -23,3 +23,27 @@ func TestATransposedSliceIsCopied(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestDenseAndSparseRowsReadAlike(t *testing.T) {
+	dense := mat.NewDense(3, 4, []float64{9, 0, 1, 2, 9, 0, 0, 0, 9, 4, 0, 5}).Slice(0, 3, 1, 4)
+	for x, stored := range map[mat.Matrix]int{dense: 9, sparse.From(dense): 4} {
+		table, entries, nonZeros := Of(x), 0, 0
+		for i := range table.Rows {
+			for j, v := range table.Entries(i) {
+				entries++
+				if v != dense.At(i, j) {
+					t.Errorf("%T has %v at (%d, %d)", x, v, i, j)
+				}
+			}
+			for j, v := range table.NonZeros(i) {
+				nonZeros++
+				if v == 0 || v != dense.At(i, j) {
+					t.Errorf("%T has the non-zero %v at (%d, %d)", x, v, i, j)
+				}
+			}
+		}
+		if entries != stored || table.NumStored() != stored || nonZeros != 4 {
+			t.Errorf("%T has %d entries, %d stored and %d non-zeros", x, entries, table.NumStored(), nonZeros)
+		}
+	}
+}

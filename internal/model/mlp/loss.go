@@ -1,9 +1,8 @@
 package mlp
 
 import (
-	"slices"
-
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/class"
 )
 
 // squaredError finishes a regression's rows in [lo, hi): it sets their losses and
@@ -44,17 +43,9 @@ func (b *backprop[T]) crossEntropy(lo, hi int) {
 	simd.Softmax(delta, out, layer.stride, layer.out, weights, losses, totals)
 	simd.Log(totals, totals)
 	for r, i := range rows {
-		label := r*layer.stride + p.class(p.y[i])
+		k, _ := class.Index(p.Classes, p.y[i])
+		label := r*layer.stride + k
 		delta[label] -= weights[r]
 		losses[r] = T(p.weight(i)) * (losses[r] - out[label] + totals[r])
 	}
-}
-
-// class returns the output that stands for the label.
-func (n *Net) class(label float64) int {
-	if k := label - n.Classes[0]; k >= 0 && k < float64(len(n.Classes)) && n.Classes[int(k)] == label {
-		return int(k) // labels usually count up, and a search would mispredict its branches
-	}
-	k, _ := slices.BinarySearch(n.Classes, label)
-	return k
 }

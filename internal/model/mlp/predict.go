@@ -9,6 +9,7 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
 )
 
@@ -108,11 +109,10 @@ func (b *batch[T]) prediction(r int) float64 {
 	if b.Classes == nil {
 		return b.TargetCenter + b.TargetScale*float64(out[0])
 	}
-	top := slices.Max(out)
-	if top-top != 0 {
+	if top := slices.Max(out); top-top != 0 {
 		return math.NaN()
 	}
-	return b.Classes[slices.Index(out, top)]
+	return class.Best(b.Classes, out)
 }
 
 func (b *batch[T]) probabilities(dst []float64, r int) {

@@ -1,0 +1,64 @@
+// Package class relates a classifier's labels to its outputs. Classes are always
+// distinct and ascending. A classifier gives a score to each, or to the second of
+// two, and then the first scores 0.
+package class
+
+import (
+	"math"
+	"slices"
+
+	"golang.org/x/exp/constraints"
+)
+
+// Index returns the place of label among the classes, or else where it would go.
+func Index(classes []float64, label float64) (k int, found bool) {
+	if len(classes) > 0 { // labels usually count up, and a search would mispredict its branches
+		if k := label - classes[0]; k >= 0 && k < float64(len(classes)) && classes[int(k)] == label {
+			return int(k), true
+		}
+	}
+	return slices.BinarySearch(classes, label)
+}
+
+// FirstUnknown returns the index of the first label that is none of the classes, or -1.
+func FirstUnknown(classes, labels []float64) int {
+	return slices.IndexFunc(labels, func(label float64) bool {
+		_, found := Index(classes, label)
+		return !found
+	})
+}
+
+// Best returns the class with the highest score, or the first of those that tie.
+func Best[T constraints.Float](classes []float64, scores []T) float64 {
+	if len(scores) < len(classes) && scores[0] > 0 {
+		return classes[1]
+	}
+	best := 0
+	for k, score := range scores {
+		if score > scores[best] {
+			best = k
+		}
+	}
+	return classes[best]
+}
+
+// Probabilities sets dst to the probability of each class. The scores may be the end of dst.
+func Probabilities(dst, scores []float64) {
+	first := len(dst) - len(scores)
+	copy(dst[first:], scores)
+	clear(dst[:first])
+	Softmax(dst)
+}
+
+// Softmax replaces z with probabilities, and returns log Σ exp z.
+func Softmax(z []float64) float64 {
+	top, sum := slices.Max(z), 0.0
+	for k := range z {
+		z[k] = math.Exp(z[k] - top)
+		sum += z[k]
+	}
+	for k := range z {
+		z[k] /= sum
+	}
+	return top + math.Log(sum)
+}
