@@ -45,10 +45,10 @@ func (s *Sum) Run(ctx context.Context, total []float64, parts int, add func(vect
 	if workers := s.pool.Size(); workers > 1 {
 		wave = max(2*workers, waveRoom/s.stride())
 	}
+	s.partials = slices.Grow(s.partials[:0], min(wave, parts)*s.stride())
 	sum := 0.0
 	for s.first = 0; s.first < parts && ctx.Err() == nil; s.first += wave {
 		tasks := min(wave, parts-s.first)
-		s.partials = slices.Grow(s.partials[:0], tasks*s.stride())
 		s.pool.Run(tasks, s.task)
 		for task := range tasks {
 			vector, number := s.partial(task)
