@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/compute/parallel"
-	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/data/enum"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/model/gp"
 )
@@ -46,16 +46,21 @@ type Likelihood int
 const (
 	// Vecchia scores site i given its m−1 nearest earlier sites, in an order from
 	// coarse to fine (Vecchia, 1988). Its maximum is very near the exact one.
-	Vecchia = Likelihood(gp.Vecchia)
+	Vecchia Likelihood = iota + 1
 	// NearestSubsets scores site i and its m−1 nearest sites together.
-	NearestSubsets = Likelihood(gp.NearestSubsets)
+	NearestSubsets
 	// RandomSubsets scores site i and m−1 others together, drawn afresh at each step
 	// (Liang, Cheng, Song, Park and Yang, 2013). Few of them are close to each other,
 	// so it learns little about the nugget. F, and so a nil schedule, uses one fixed draw.
-	RandomSubsets = Likelihood(gp.RandomSubsets)
+	RandomSubsets
 	// Exact has one term, which scores all sites: at most 2,000.
-	Exact = Likelihood(gp.Exact)
+	Exact
 )
+
+// String returns the constant's name, or "default" for zero.
+func (l Likelihood) String() string {
+	return enum.Name(l, "default", "Vecchia", "NearestSubsets", "RandomSubsets", "Exact")
+}
 
 // Fit estimates the parameters. Each row of sites holds the coordinates of one
 // row of the data, whose X is nil without covariates.
@@ -88,19 +93,19 @@ func (g Geostat) Objective(sites mat.Matrix, data Data) (*GeostatObjective, erro
 }
 
 func (g Geostat) objective(ctx context.Context, workers int, sites mat.Matrix, data Data) (*GeostatObjective, error) {
-	o := &GeostatObjective{sphere: g.Sphere, schema: data.Schema, workers: workers}
 	spec, observed, err := g.prepare(ctx, sites, data)
 	if err != nil {
 		return nil, err
 	}
 	pool := parallel.New(workers)
 	defer pool.Close()
-	if o.problem, err = gp.NewProblem(ctx, pool, spec, cartesian(observed, g.Sphere)); err != nil {
+	problem, err := gp.NewProblem(ctx, pool, spec, observed.Cartesian(g.Sphere))
+	if err != nil {
 		return nil, err
 	}
 	// Keep a copy of the rows that count, so that the caller may change the originals.
-	o.observed = observed.Select(o.problem.Rows())
-	return o, nil
+	observed = observed.Select(problem.Rows())
+	return &GeostatObjective{problem: problem, observed: observed, sphere: g.Sphere, schema: data.Schema, workers: workers}, nil
 }
 
 // prepare checks the arguments of a fit.
@@ -109,7 +114,8 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	case ctx == nil:
 		return spec, observed, errNilContext
 	case data.Cluster != nil:
-		return spec, observed, errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; use Settings.Workers")
+		return spec, observed, errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; " +
+			"use Settings.Workers")
 	case data.Weights != nil:
 		return spec, observed, errors.New("sgd: a geostatistical model takes no Data.Weights")
 	case data.Offset != nil:
@@ -118,63 +124,18 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	if _, err := data.check(false); err != nil {
 		return spec, observed, err
 	}
-	if observed, err = readSites(sites, data.X, "Data.X", g.Sphere); err != nil {
+	if observed, err = gp.ReadSites(sites, data.X, "Data.X", g.Sphere); err != nil {
 		return spec, observed, err
 	}
-	if observed.Y = data.Y; observed.Sites.Len() != len(data.Y) {
+	observed.Y = data.Y
+	if observed.Sites.Len() != len(data.Y) {
 		return spec, observed, fmt.Errorf("sgd: there are %d sites, but Data.Y has %d values", observed.Sites.Len(), len(data.Y))
 	}
-	spec = gp.Spec{Terms: covariance.Exponential{}.Terms(), Nugget: g.Nugget, Beta: g.Beta, Design: gp.Design(g.Likelihood), Size: g.SubsetSize}
-	if !isNil(g.Covariance) {
-		spec.Terms = g.Covariance.Terms()
+	if isNil(g.Covariance) {
+		g.Covariance = covariance.Exponential{}
 	}
+	spec = gp.Spec{Terms: g.Covariance.Terms(), Nugget: g.Nugget, Beta: g.Beta, Design: gp.Design(g.Likelihood), Size: g.SubsetSize}
 	return spec, observed, spec.Check("Geostat", observed.Sites.Cols == 2 && !g.Sphere, observed.X.Cols)
-}
-
-// readSites checks some sites and their covariates, and returns them by rows.
-func readSites(sites, x mat.Matrix, xName string, sphere bool) (d gp.Data, err error) {
-	if d.Sites, err = finiteRows(sites, "the matrix of sites"); err != nil {
-		return d, err
-	}
-	if d.X, err = finiteRows(x, xName); err != nil {
-		return d, err
-	}
-	switch n := d.Sites.Len(); {
-	case n == 0:
-		return d, errors.New("sgd: the matrix of sites is nil or empty")
-	case d.X.Cols > 0 && d.X.Len() != n:
-		return d, fmt.Errorf("sgd: there are %d sites, but %s has %d rows", n, xName, d.X.Len())
-	case sphere && d.Sites.Cols != 2:
-		return d, fmt.Errorf("sgd: sites on the sphere have a longitude and a latitude, but these have %d coordinates", d.Sites.Cols)
-	}
-	for i, v := range d.Sites.Data {
-		switch row := i / d.Sites.Cols; {
-		case math.Abs(v) > gp.MaxCoordinate:
-			return d, fmt.Errorf("sgd: site %d (counted from 0) has the coordinate %v, beyond the limit of %v", row, v, gp.MaxCoordinate)
-		case sphere && i%2 == 1 && math.Abs(v) > 90:
-			return d, fmt.Errorf("sgd: site %d (counted from 0) has the latitude %v; give the longitude first, and both in degrees", row, v)
-		}
-	}
-	return d, nil
-}
-
-func finiteRows(m mat.Matrix, name string) (gp.Rows, error) {
-	t := table.Of(m)
-	if t.Rows == 0 || t.Cols == 0 {
-		return gp.Rows{}, nil
-	}
-	if t.Sparse != nil || t.Stride != t.Cols {
-		t = table.Of(mat.DenseCopyOf(m))
-	}
-	return gp.Rows{Data: t.Data[:t.Rows*t.Cols], Cols: t.Cols}, t.CheckFinite(name)
-}
-
-// cartesian returns the data with sites between which distances are Euclidean.
-func cartesian(d gp.Data, sphere bool) gp.Data {
-	if sphere {
-		d.Sites = gp.OnSphere(d.Sites)
-	}
-	return d
 }
 
 // A GeostatObjective is a Geostat's likelihood on some data. Its θ holds the estimated
@@ -226,23 +187,145 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 	if err != nil {
 		return nil, err
 	}
-	first, n := e.Terms[0], len(o.observed.Y)
-	m := &GeostatModel{
+	first := e.Terms[0]
+	return &GeostatModel{
 		Beta: e.Beta, Nugget: e.Nugget,
 		Variance: first.Variance, Range: first.Range, Smoothness: first.Smoothness, Ratio: first.Ratio, Angle: first.Angle,
 		Nested: append([]covariance.Function(nil), e.Terms[1:]...),
-		Sphere: o.sphere, Sites: mat.NewDense(n, o.observed.Sites.Cols, o.observed.Sites.Data), Y: o.observed.Y,
+		Sphere: o.sphere, Sites: o.observed.Sites.Dense(), X: o.observed.X.Dense(), Y: o.observed.Y,
 		BetaCovariance: e.BetaCovariance, StdErr: e.StdErr, LogLikelihood: e.LogLikelihood,
 		Schema: o.schema,
-	}
-	if x := o.observed.X; x.Cols > 0 {
-		m.X = mat.NewDense(n, x.Cols, x.Data)
-	}
-	return m, nil
+	}, nil
 }
 
 func (o *GeostatObjective) concurrent() {}
 
 func (o *GeostatObjective) solver(env *loop.Env, start []float64) (loop.Solver, error) {
 	return o.problem.Solver(env, start), nil
+}
+
+// A GeostatModel is a Gaussian field, with the observations that it predicts from.
+// It is safe for concurrent use. Do not change it after its first prediction.
+type GeostatModel struct {
+	Beta   []float64 // the mean's coefficients, the constant first
+	Nugget float64   // τ², the variance of the measurement error
+
+	// The field's covariance; see covariance.Function. For a covariance.Sum
+	// these describe the first term, and Nested holds the others.
+	Variance, Range, Smoothness, Ratio, Angle float64
+	Nested                                    []covariance.Function
+
+	Sphere bool // sites are longitudes and latitudes, and ranges are in kilometres
+
+	// The observations. X is nil without covariates.
+	Sites, X *mat.Dense
+	Y        []float64
+
+	// BetaCovariance is the uncertainty of Beta, which kriging variances
+	// include. If it is nil, Beta counts as known.
+	BetaCovariance *mat.SymDense
+
+	// StdErr holds the standard error of each estimated parameter, under its
+	// field's name: "Beta[0]", "Nugget", "Range", "Nested[0].Range". It leaves out
+	// those that ended at a limit, such as a nugget of zero.
+	StdErr map[string]float64
+
+	// LogLikelihood is that of the fit, exact or by Vecchia's approximation.
+	// Like StdErr and BetaCovariance, it is not set by a fit to subsets.
+	LogLikelihood float64
+
+	Schema *Schema
+	Result *Result
+
+	once      sync.Once
+	kriger    *gp.Kriger
+	krigerErr error
+}
+
+// Predict krigs: it returns the mean and the variance of the field at each site, given
+// the observations. Add the Nugget for the variance of a new measurement. The covariates
+// x have a row for each site, and are nil if the model has none.
+//
+// Up to 300 observations it is exact. Beyond, it uses 63 around each site.
+func (m *GeostatModel) Predict(sites, x mat.Matrix) (mean, variance []float64, err error) {
+	m.once.Do(func() { m.kriger, m.krigerErr = m.field().Kriger() })
+	if m.krigerErr != nil {
+		return nil, nil, m.krigerErr
+	}
+	return m.field().Predict(m.kriger, sites, x)
+}
+
+// Simulate draws a measurement at each site, with its nugget, by Vecchia's approximation.
+// It ignores the observations, so the model needs only Beta and a covariance.
+func (m *GeostatModel) Simulate(ctx context.Context, sites, x mat.Matrix, seed uint64) ([]float64, error) {
+	return m.field().Simulate(ctx, sites, x, seed)
+}
+
+// ExactLogLikelihood returns the log-likelihood of the observations with no approximation.
+// Its time grows with the cube of their number, which is limited to 12,000.
+func (m *GeostatModel) ExactLogLikelihood(ctx context.Context) (float64, error) {
+	return m.field().LogLikelihood(ctx)
+}
+
+// ExactGradient returns the gradient of ExactLogLikelihood and its Fisher information, for at
+// most 2,000 observations. The names, which are those of StdErr, give the order of both.
+// Ratio and Angle are among them for each term whose Ratio is not 1.
+func (m *GeostatModel) ExactGradient(ctx context.Context) (
+	names []string, gradient []float64, information *mat.SymDense, err error,
+) {
+	field := m.field()
+	observed, err := field.Observed()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	return gp.Gradient(ctx, field.Field, observed)
+}
+
+// Semivariance returns half the expected squared difference of two measurements
+// whose sites differ by lag, the mean aside. A single number is a distance, along
+// each term's Angle. At a lag of zero it is the nugget.
+func (m *GeostatModel) Semivariance(lag ...float64) float64 { return m.field().Semivariance(lag) }
+
+// field returns the model as package gp takes it, with the defaults of each term filled in.
+func (m *GeostatModel) field() gp.Model {
+	first := covariance.Function{Variance: m.Variance, Range: m.Range, Smoothness: m.Smoothness, Ratio: m.Ratio, Angle: m.Angle}
+	terms := append([]covariance.Function{first}, m.Nested...)
+	for i, term := range terms {
+		terms[i].Smoothness, terms[i].Ratio = cmp.Or(term.Smoothness, 0.5), cmp.Or(term.Ratio, 1)
+	}
+	return gp.Model{
+		Field:          gp.Field{Beta: m.Beta, Terms: terms, Nugget: m.Nugget},
+		BetaCovariance: m.BetaCovariance, Sphere: m.Sphere, Sites: m.Sites, X: m.X, Y: m.Y,
+	}
+}
+
+// A Variogram is the empirical semivariance by distance. It has an entry for
+// each bin that holds a pair of sites.
+type Variogram struct {
+	Distance     []float64 // the mean distance of the bin's pairs
+	Semivariance []float64 // half their mean squared difference
+	Pairs        []int
+}
+
+// Variogram returns the empirical variogram of the residuals from least squares, or from
+// Beta if that is set, in bins of equal width up to the cutoff. Zeros mean a third of the
+// sites' extent, and 15 bins. Beyond 30 million pairs, it uses a sample of the sites.
+func (g Geostat) Variogram(ctx context.Context, sites mat.Matrix, data Data, cutoff float64, bins int) (*Variogram, error) {
+	const defaultBins, mostBins = 15, 1e6 // the limit keeps a mistyped count from exhausting memory
+	_, observed, err := g.prepare(ctx, sites, data)
+	switch {
+	case err != nil:
+		return nil, err
+	case !(cutoff >= 0 && cutoff <= gp.MaxCoordinate):
+		return nil, fmt.Errorf("sgd: a variogram's cutoff must be positive and finite, but is %v", cutoff)
+	case bins < 0 || bins > mostBins:
+		return nil, fmt.Errorf("sgd: a variogram has from 1 to a million bins, not %d", bins)
+	}
+	sums, err := gp.Variogram(ctx, observed.Cartesian(g.Sphere), g.Beta, cutoff, cmp.Or(bins, defaultBins))
+	if err != nil {
+		return nil, err
+	}
+	v := new(Variogram)
+	v.Distance, v.Semivariance, v.Pairs = gp.Means(sums)
+	return v, nil
 }

@@ -173,7 +173,7 @@ func (o *NetworkObjective) pool(x table.Table, group *cluster.Group) (columns in
 		err = errors.New("sgd: the data have no rows")
 	case columns == 0:
 		err = errors.New("sgd: Data.X has no columns")
-	case badScale(weight):
+	case weight == 0 || !finite(weight):
 		err = fmt.Errorf("sgd: Data.Weights sum to %v", weight)
 	}
 	return columns, weight, err

@@ -1,8 +1,17 @@
 package sgd
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/data/cell"
+	"github.com/sgd/sgd/internal/data/class"
 )
 
 // A Schema says how a file's raw values became the columns of X and the values
@@ -54,6 +63,9 @@ const (
 	Text ColumnKind = "text"
 )
 
+// String returns the kind's name.
+func (k ColumnKind) String() string { return cmp.Or(string(k), "numeric") }
+
 // Width returns the number of columns that c has in X.
 func (c *Column) Width() int {
 	switch c.Kind {
@@ -77,7 +89,8 @@ func (s *Schema) Width() int {
 // Sparse reports whether X is a *sparse.CSR and not a *mat.Dense. It is for LIBSVM,
 // for Text, and for indicators of very many levels.
 func (s *Schema) Sparse() bool {
-	return s.Features > 0 || s.Width() > max(256, 8*len(s.Columns)) ||
+	const denseWidth, densePerInput = 256, 8 // within either, the zeros cost less than sparse rows would
+	return s.Features > 0 || s.Width() > max(denseWidth, densePerInput*len(s.Columns)) ||
 		slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Kind == Text })
 }
 
@@ -109,4 +122,128 @@ func (s *Schema) Label(y float64) string {
 		return s.Labels[k]
 	}
 	return strconv.FormatFloat(y, 'f', -1, 64)
+}
+
+// Encode returns the X of rows of raw values. A row's keys are the names of the
+// columns, and others are ignored. For a LIBSVM file they are
+// the indices of the features that are not zero.
+func (s *Schema) Encode(rows ...map[string]string) (mat.Matrix, error) {
+	return s.encode(&cell.Encoder{}, rows...)
+}
+
+// encode leaves the new encoder e at the last of the rows.
+func (s *Schema) encode(e *cell.Encoder, rows ...map[string]string) (mat.Matrix, error) {
+	if s == nil {
+		return nil, errors.New("sgd: there is no Schema to name the columns; data from package dataset have one")
+	}
+	e.Names, e.Fill, e.DecimalComma = s.inputNames, s.Fill, s.DecimalComma
+	for i, row := range rows {
+		switch err := s.encodeRow(e, row); {
+		case err != nil && len(rows) > 1:
+			return nil, fmt.Errorf("sgd: row %d (counted from 0): %w", i, err)
+		case err != nil:
+			return nil, fmt.Errorf("sgd: %w", err)
+		}
+	}
+	return e.Matrix(s.Width(), s.Sparse())
+}
+
+func (s *Schema) encodeRow(e *cell.Encoder, row map[string]string) (err error) {
+	e.Begin(row)
+	defer e.End()
+	if s.Features > 0 {
+		return e.AddFeatures(s.FirstIndex, s.Features)
+	}
+	for i := 0; i < len(s.Columns) && err == nil; i++ {
+		switch c := &s.Columns[i]; c.Kind {
+		case Categorical:
+			err = e.AddLevel(c.Name, c.Levels, c.Reference)
+		case Text:
+			err = e.AddWords(c.Name, c.Buckets)
+		default:
+			err = e.AddNumber(c.Name, c.Mean)
+		}
+	}
+	return err
+}
+
+func (s *Schema) inputNames(yield func(string) bool) {
+	for i := range s.Columns {
+		if !yield(s.Columns[i].Name) {
+			return
+		}
+	}
+}
+
+// A Prediction is a model's answer for one row of raw values.
+type Prediction struct {
+	Value float64 `json:"value"` // what Predict gives
+	// Label is a classifier's class, as the training file had it.
+	Label string `json:"label,omitempty"`
+	// Probabilities are by label. Only logistic models and networks have them.
+	Probabilities map[string]float64 `json:"probabilities,omitempty"`
+	// Unseen names the columns whose level the training data did not have, and
+	// which therefore set no indicator.
+	Unseen []string `json:"unseen,omitempty"`
+}
+
+// PredictRaw predicts from a row of raw values by name, which the model's Schema
+// encodes as it did the training file. If that had an offset, so must the row.
+func (m *LinearModel) PredictRaw(row map[string]string) (Prediction, error) {
+	var e cell.Encoder
+	x, err := m.Schema.encode(&e, row)
+	if err != nil {
+		return Prediction{}, err
+	}
+	scores, err := m.Scores(x)
+	if err != nil {
+		return Prediction{}, err
+	}
+	z := scores.RawRowView(0)
+	if m.Schema.Offset != "" {
+		offset, err := e.Number(m.Schema.Offset)
+		if err != nil {
+			return Prediction{}, fmt.Errorf("sgd: %w", err)
+		}
+		floats.AddConst(offset, z)
+	}
+	var probabilities []float64
+	if m.Link == LogitLink {
+		probabilities = make([]float64, len(m.Classes))
+		class.Probabilities(probabilities, z)
+	}
+	return m.Schema.prediction(m.response(z), m.Classes, probabilities, e.Unseen), nil
+}
+
+// PredictRaw predicts from a row of raw values by name, which the model's Schema
+// encodes as it did the training file.
+func (m *NetworkModel) PredictRaw(row map[string]string) (Prediction, error) {
+	var e cell.Encoder
+	x, err := m.Schema.encode(&e, row)
+	if err != nil {
+		return Prediction{}, err
+	}
+	values, err := m.Predict(x)
+	var probabilities []float64
+	if err == nil && len(m.Classes) > 0 {
+		probabilities, err = m.predictor.Predict(x, true)
+	}
+	if err != nil {
+		return Prediction{}, err
+	}
+	return m.Schema.prediction(values[0], m.Classes, probabilities, e.Unseen), nil
+}
+
+func (s *Schema) prediction(value float64, classes, probabilities []float64, unseen []string) Prediction {
+	p := Prediction{Value: value, Unseen: unseen}
+	if len(classes) > 0 {
+		p.Label = s.Label(value)
+	}
+	if probabilities != nil {
+		p.Probabilities = make(map[string]float64, len(classes))
+		for k, y := range classes {
+			p.Probabilities[s.Label(y)] = probabilities[k]
+		}
+	}
+	return p
 }

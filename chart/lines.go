@@ -11,6 +11,8 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/sgd/sgd/internal/data/enum"
 )
 
 // Lines draws curves on one pair of axes. It leaves out the points that have no
@@ -38,6 +40,9 @@ const (
 	Faint        // for one run among many
 	Dots         // the points alone
 )
+
+// String returns the constant's name.
+func (s Style) String() string { return enum.Name(s, "Solid", "Dashed", "Faint", "Dots") }
 
 // Draw implements Chart.
 func (l Lines) Draw(c draw.Canvas) error {

@@ -37,10 +37,13 @@ func newLevels(declared bool) *levels { return &levels{declared: declared, ids: 
 
 // missing reports whether text is a gap, and not a level.
 func (l *levels) missing(text []byte) bool {
-	if len(text) == 0 || l.declared || !cell.Missing(text) {
+	switch {
+	case l.declared:
 		return len(text) == 0
+	case l.known == nil:
+		return cell.Missing(text)
 	}
-	return l.known == nil || !slices.Contains(l.known.List, string(text))
+	return l.known.IsGap(text)
 }
 
 // id returns the number of a spelling.

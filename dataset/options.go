@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/data/enum"
 )
 
 // Options say what to read from a file. Nil and the zero value are the defaults.
@@ -66,6 +67,9 @@ const (
 	FillMissing
 )
 
+// String returns the constant's name.
+func (m Missing) String() string { return enum.Name(m, "RefuseMissing", "DropMissing", "FillMissing") }
+
 // Format is a kind of file.
 type Format int
 
@@ -76,6 +80,9 @@ const (
 	NPY                 // a NumPy array of one or two dimensions
 )
 
+// String returns the constant's name.
+func (f Format) String() string { return enum.Name(f, "DetectFormat", "Table", "LIBSVM", "NPY") }
+
 // Header says whether a table's first row names its columns.
 type Header int
 
@@ -84,6 +91,9 @@ const (
 	WithHeader
 	NoHeader
 )
+
+// String returns the constant's name.
+func (h Header) String() string { return enum.Name(h, "DetectHeader", "WithHeader", "NoHeader") }
 
 // Files past these limits are refused.
 const (

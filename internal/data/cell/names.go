@@ -49,6 +49,11 @@ func (n *Names) Find(name string) int {
 	return Absent
 }
 
+// IsGap reports whether trimmed text marks a missing value, and is not a level such as "NA".
+func (n *Names) IsGap(text []byte) bool {
+	return len(text) == 0 || Missing(text) && !slices.Contains(n.List, string(text))
+}
+
 func index(list []string, key func(string) string) map[string]int {
 	m := make(map[string]int, len(list))
 	for i, name := range list {

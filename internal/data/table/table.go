@@ -95,13 +95,17 @@ func (t *Table) CheckFinite(name string) error {
 
 // FirstNonFinite returns the index of the first NaN or infinity in x, or -1.
 func FirstNonFinite(x []float64) int {
-	if len(x) >= 16 && simd.Sum(x)*0 == 0 { // a finite sum has finite terms
+	const long = 16                            // values repay the call of a kernel
+	if len(x) >= long && Finite(simd.Sum(x)) { // a finite sum has finite terms
 		return -1
 	}
 	for i, v := range x {
-		if !(math.Abs(v) <= math.MaxFloat64) {
+		if !Finite(v) {
 			return i
 		}
 	}
 	return -1
 }
+
+// Finite reports whether x is neither NaN nor infinite.
+func Finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

@@ -5,7 +5,16 @@
 // their own precision, with padded rows.
 package mlp
 
-import "github.com/sgd/sgd/internal/compute/simd"
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
+)
 
 // A Net is all of a network but its parameters.
 type Net struct {
@@ -32,4 +41,36 @@ func (n *Net) Layer(theta []float64, l int) (weights, bias []float64) {
 	theta = theta[(&Net{Sizes: n.Sizes[:l+1]}).Dim():]
 	in, out := n.Sizes[l], n.Sizes[l+1]
 	return theta[: in*out : in*out], theta[in*out:][:out:out]
+}
+
+// AppendLayer adds a layer of a user's model to the Net, and its parameters to theta.
+func (n *Net) AppendLayer(theta []float64, weights mat.Matrix, bias []float64) ([]float64, error) {
+	w, l := table.Of(weights), len(n.Sizes)-1
+	if w.Rows == 0 || w.Rows != n.Sizes[l] || w.Cols != len(bias) {
+		return nil, fmt.Errorf("sgd: the model's layer %d has %d × %d weights, for %d inputs and %d biases",
+			l, w.Rows, w.Cols, n.Sizes[l], len(bias))
+	}
+	n.Sizes = append(n.Sizes, w.Cols)
+	for i := range w.Rows {
+		theta = append(theta, w.Row(i)...)
+	}
+	return append(theta, bias...), nil
+}
+
+// Check reports whether a user's model is whole, once all its layers are added.
+func (n *Net) Check(theta []float64) error {
+	badScale := func(s float64) bool { return s <= 0 || !table.Finite(s) }
+	switch outputs := n.Sizes[len(n.Sizes)-1]; {
+	case len(n.Sizes) == 1:
+		return errors.New("sgd: the model has no layers")
+	case outputs != max(len(n.Classes), 1):
+		return fmt.Errorf("sgd: the model has %d classes for %d outputs", len(n.Classes), outputs)
+	case len(n.Center) != len(n.Scale):
+		return fmt.Errorf("sgd: the model has %d centers for %d scales", len(n.Center), len(n.Scale))
+	case table.FirstNonFinite(theta) >= 0 || table.FirstNonFinite(n.Center) >= 0 || table.FirstNonFinite(n.Classes) >= 0:
+		return errors.New("sgd: the model holds a NaN or an infinity")
+	case slices.ContainsFunc(n.Scale, badScale) || n.Classes == nil && badScale(n.TargetScale):
+		return errors.New("sgd: the model's scales must be positive and finite")
+	}
+	return nil
 }

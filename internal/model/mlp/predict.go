@@ -1,11 +1,14 @@
 package mlp
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
 
 	"golang.org/x/exp/constraints"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -13,15 +16,15 @@ import (
 	"github.com/sgd/sgd/internal/data/table"
 )
 
-// A Predictor evaluates a Net at one θ. It is safe for concurrent use.
+// A Predictor evaluates a Net at one θ, on rows that it checks. It is safe for concurrent use.
 type Predictor interface {
-	// Predict stores, for each row of x, the label or the response; or else the
-	// probability of each class. It returns the first row whose outputs are not finite, or -1.
-	Predict(dst []float64, x *table.Table, probabilities bool) int
+	// Predict returns, for each row of x, the label or the response; or else the
+	// probability of each class.
+	Predict(x mat.Matrix, probabilities bool) ([]float64, error)
 
-	// PredictRow is Predict for one row, and does not allocate. It returns the
-	// label or the response, and fills probabilities unless that is nil.
-	PredictRow(probabilities, x []float64) (prediction float64, ok bool)
+	// PredictRow returns the label or the response of one row, and can store its
+	// probabilities in dst. It does not allocate.
+	PredictRow(dst, x []float64, probabilities bool) (float64, error)
 }
 
 // Predictor returns the Net with the parameters theta.
@@ -45,20 +48,37 @@ func newPredictor[T constraints.Float](net *Net, theta []float64) *predictor[T] 
 	return p
 }
 
-// predictRows is how many rows are predicted at once.
-const predictRows = 96
+const (
+	predictRows  = 96             // are predicted at once
+	parallelWork = 100 * taskWork // multiply-adds repay starting the workers
+)
 
-func (p *predictor[T]) Predict(dst []float64, x *table.Table, probabilities bool) int {
+func (p *predictor[T]) Predict(x mat.Matrix, probabilities bool) ([]float64, error) {
+	t := table.Of(x)
+	if t.Rows == 0 {
+		return nil, errors.New("sgd: x has no rows")
+	}
+	if err := p.check(t.Cols, probabilities); err != nil {
+		return nil, err
+	}
+	if err := t.CheckFinite("x"); err != nil {
+		return nil, err
+	}
+	width := 1
+	if probabilities {
+		width = len(p.Classes)
+	}
+	dst := make([]float64, t.Rows*width)
 	var pool *parallel.Pool
-	if float64(x.Rows)*float64(p.size) > 100*taskWork {
+	if float64(t.Rows)*float64(p.size) > parallelWork {
 		pool = parallel.New(0)
 		defer pool.Close()
 	}
-	width := len(dst) / x.Rows
-	pool.Run((x.Rows+predictRows-1)/predictRows, func(task, _ int) {
-		b, first := p.idle.Get().(*batch[T]), task*predictRows
-		rows := min(predictRows, x.Rows-first)
-		b.evaluate(x, first, rows)
+	pool.Run((t.Rows+predictRows-1)/predictRows, func(task, _ int) {
+		b := p.idle.Get().(*batch[T])
+		first := task * predictRows
+		rows := min(predictRows, t.Rows-first)
+		b.evaluate(&t, first, rows)
 		for r := range rows {
 			if out := dst[(first+r)*width:][:width]; probabilities {
 				b.probabilities(out, r)
@@ -69,20 +89,45 @@ func (p *predictor[T]) Predict(dst []float64, x *table.Table, probabilities bool
 		p.idle.Put(b)
 	})
 	if i := table.FirstNonFinite(dst); i >= 0 {
-		return i / width
+		return nil, fmt.Errorf("sgd: row %d of x (counted from 0) %s", i/width, overflows)
 	}
-	return -1
+	return dst, nil
 }
 
-func (p *predictor[T]) PredictRow(probabilities, x []float64) (float64, bool) {
+func (p *predictor[T]) PredictRow(dst, x []float64, probabilities bool) (float64, error) {
+	if err := p.check(len(x), probabilities); err != nil {
+		return 0, err
+	}
+	if probabilities && len(dst) != len(p.Classes) {
+		return 0, fmt.Errorf("sgd: dst has room for %d probabilities, but the model has %d classes", len(dst), len(p.Classes))
+	}
+	if j := table.FirstNonFinite(x); j >= 0 {
+		return 0, fmt.Errorf("sgd: x has %v in column %d (counted from 0)", x[j], j)
+	}
 	b := p.idle.Get().(*batch[T])
 	b.evaluate(&table.Table{Rows: 1, Cols: len(x), Data: x}, 0, 1)
 	prediction := b.prediction(0)
-	if probabilities != nil {
-		b.probabilities(probabilities, 0)
+	if probabilities {
+		b.probabilities(dst, 0)
 	}
 	p.idle.Put(b)
-	return prediction, math.Abs(prediction) <= math.MaxFloat64
+	if !table.Finite(prediction) {
+		return 0, errors.New("sgd: x " + overflows)
+	}
+	return prediction, nil
+}
+
+const overflows = "is so far from the training data that the network overflows"
+
+// check reports whether the net can answer for rows of that many columns.
+func (p *predictor[T]) check(columns int, probabilities bool) error {
+	switch {
+	case probabilities && p.Classes == nil:
+		return errors.New("sgd: a regression gives no probabilities; set Network.Classify")
+	case columns != p.Sizes[0]:
+		return fmt.Errorf("sgd: the rows have %d columns, but the model has %d", columns, p.Sizes[0])
+	}
+	return nil
 }
 
 // evaluate takes some rows of x, from first on, through the net.
@@ -109,7 +154,7 @@ func (b *batch[T]) prediction(r int) float64 {
 	if b.Classes == nil {
 		return b.TargetCenter + b.TargetScale*float64(out[0])
 	}
-	if top := slices.Max(out); top-top != 0 {
+	if !table.Finite(float64(slices.Max(out))) {
 		return math.NaN()
 	}
 	return class.Best(b.Classes, out)
