@@ -89,7 +89,7 @@ func (s *Schema) Width() int {
 // Sparse reports whether X is a *sparse.CSR and not a *mat.Dense. It is for LIBSVM,
 // for Text, and for indicators of very many levels.
 func (s *Schema) Sparse() bool {
-	const denseWidth, densePerInput = 256, 8 // within either, the zeros cost less than sparse rows would
+	const denseWidth, densePerInput = 256, 8 // columns; within either, the zeros are few enough to store
 	return s.Features > 0 || s.Width() > max(denseWidth, densePerInput*len(s.Columns)) ||
 		slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Kind == Text })
 }

@@ -35,7 +35,7 @@ func (b Boxes) Draw(c draw.Canvas) error {
 		if len(group.Values) == 0 {
 			return fmt.Errorf("chart: group %q has no values", group.Name)
 		}
-		if j := slices.IndexFunc(group.Values, func(x float64) bool { return !drawable(x) }); j >= 0 {
+		if j := slices.IndexFunc(group.Values, undrawable); j >= 0 {
 			return fmt.Errorf("chart: value %d of group %q is %v", j, group.Name, group.Values[j])
 		}
 		box, err := plotter.NewBoxPlot(min(60, c.Size().X/vg.Length(2*len(b.Groups))), float64(i), plotter.Values(group.Values))
@@ -46,7 +46,7 @@ func (b Boxes) Draw(c draw.Canvas) error {
 		p.Add(box)
 		names = append(names, group.Name)
 	}
-	p.X.Min, p.X.Max, p.X.Tick.Marker = -0.5, float64(len(names))-0.5, nominal(names)
+	setNominal(&p.X, names)
 	p.Draw(c)
 	return nil
 }

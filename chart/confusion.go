@@ -20,6 +20,11 @@ type Confusion struct {
 	Table score.Confusion
 }
 
+const (
+	labelShare = 0.7 // of a cell's side, which leaves a gap between labels
+	tooDark    = 0.7 // for black digits
+)
+
 // Draw implements Chart.
 func (t Confusion) Draw(c draw.Canvas) error {
 	counts, n := t.Table.Counts, len(t.Table.Labels)
@@ -28,13 +33,14 @@ func (t Confusion) Draw(c draw.Canvas) error {
 	}
 	p := newPlot(t.Title, "predicted", "true")
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Min, axis.Max, axis.Padding, axis.Tick.Marker = -0.5, float64(n)-0.5, 0, nominal(t.Table.Labels)
-		axis.Tick.Label.Font.Size = min(10, 0.7*c.Size().Y/vg.Length(n))
+		setNominal(axis, t.Table.Labels)
+		axis.Padding = 0
+		axis.Tick.Label.Font.Size = min(10, labelShare*c.Size().Y/vg.Length(n))
 	}
 	p.Y.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
-	if labels := &p.X.Tick.Label; slices.ContainsFunc(t.Table.Labels, func(label string) bool {
-		return labels.Width(label) > 0.7*c.Size().X/vg.Length(n)
-	}) {
+	labels := &p.X.Tick.Label
+	tooWide := func(label string) bool { return labels.Width(label) > labelShare*c.Size().X/vg.Length(n) }
+	if slices.ContainsFunc(t.Table.Labels, tooWide) {
 		labels.Rotation, labels.XAlign, labels.YAlign = math.Pi/2, draw.XRight, draw.YCenter
 	}
 	p.Add(cells(counts))
@@ -63,7 +69,8 @@ func (counts cells) Plot(c draw.Canvas, p *plot.Plot) {
 			shade.A = uint8(255 * darkness)
 			c.SetColor(shade)
 			c.Fill(vg.Rectangle{Min: vg.Point{X: x(u - 0.5), Y: y(v + 0.5)}, Max: vg.Point{X: x(u + 0.5), Y: y(v - 0.5)}}.Path())
-			if style.Color = color.Black; darkness > 0.7 {
+			style.Color = color.Black
+			if darkness > tooDark {
 				style.Color = color.White
 			}
 			c.FillText(style, vg.Point{X: x(u), Y: y(v)}, strconv.Itoa(count))

@@ -100,9 +100,9 @@ func (l Lines) points(c Curve) plotter.XYs {
 
 func place(x float64, logarithmic bool) (position float64, ok bool) {
 	if logarithmic {
-		return math.Log10(x), x > 1e-300 && drawable(x)
+		return math.Log10(x), x > tiny && !undrawable(x)
 	}
-	return x, drawable(x)
+	return x, !undrawable(x)
 }
 
 // outline thins a line to what can be seen: of neighbours in one narrow column,

@@ -37,7 +37,7 @@ func (m Map) Draw(c draw.Canvas) error {
 	}
 	x, y, deviation := mat.Col(nil, 0, m.Sites), mat.Col(nil, 1, m.Sites), apply(m.Variance, math.Sqrt)
 	for k, values := range [][]float64{x, y, m.Mean, deviation} {
-		if i := slices.IndexFunc(values, func(v float64) bool { return !drawable(v) }); i >= 0 {
+		if i := slices.IndexFunc(values, undrawable); i >= 0 {
 			return fmt.Errorf("chart: site %d has the %s %v", i, [...]string{"x", "y", "mean", "standard deviation"}[k], values[i])
 		}
 	}
@@ -60,8 +60,13 @@ func ramp(dark, middle, light uint32) []color.Color {
 	return scale.Palette(256).Colors()
 }
 
-// pixels is about the number across a map, and so the most cells that it can show.
-const pixels = 600
+const (
+	pixels       = 600   // about the number across a map, and so the most cells that it can show
+	leastGap     = 1e-9  // of the extent; coordinates any nearer differ only by rounding
+	leastRange   = 1e-12 // of the values, likewise
+	doubleGap    = 1.5   // times the median gap; a wider one spans a hole in the grid
+	cellsPerSite = 20    // with more, the sites are too sparse for a grid
+)
 
 // A ruler cuts an axis into cells, and holds the coordinates of the sites.
 type ruler struct {
@@ -76,12 +81,13 @@ func newRuler(sites []float64) ruler {
 	r := ruler{sites: sites, first: sorted[0], last: sorted[len(sorted)-1]}
 	var gaps []float64
 	for i, x := range sorted[1:] {
-		if gap := x - sorted[i]; gap > 1e-9*r.extent() {
+		if gap := x - sorted[i]; gap > leastGap*r.extent() {
 			gaps = append(gaps, gap)
 		}
 	}
-	if slices.Sort(gaps); len(gaps) > 0 { // their mean undoes the rounding of coordinates
-		usual, _ := slices.BinarySearch(gaps, 1.5*gaps[len(gaps)/2])
+	slices.Sort(gaps)
+	if len(gaps) > 0 { // their mean undoes the rounding of coordinates
+		usual, _ := slices.BinarySearch(gaps, doubleGap*gaps[len(gaps)/2])
 		r.step = stat.Mean(gaps[:usual], nil)
 	}
 	return r
@@ -102,7 +108,7 @@ type raster struct{ x, y ruler }
 func newRaster(x, y []float64) raster {
 	r, n := raster{newRuler(x), newRuler(y)}, float64(len(x))
 	least := cmp.Or(max(r.x.extent(), r.y.extent())/pixels, 1)
-	if area := r.x.extent() * r.y.extent(); area > 20*n*r.x.step*r.y.step { // too sparse for a grid
+	if area := r.x.extent() * r.y.extent(); area > cellsPerSite*n*r.x.step*r.y.step {
 		least = max(least, math.Sqrt(area/n))
 	}
 	r.x.step, r.y.step = max(cmp.Or(r.x.step, r.y.step), least), max(cmp.Or(r.y.step, r.x.step), least)
@@ -113,7 +119,7 @@ func newRaster(x, y []float64) raster {
 func (r raster) draw(c draw.Canvas, title string, values []float64, colours []color.Color) {
 	const scaleWidth = 52
 	low, high := slices.Min(values), slices.Max(values)
-	if high-low <= 1e-12*math.Abs(low) {
+	if high-low <= leastRange*math.Abs(low) {
 		low, high = low-max(1, math.Abs(low)), high+max(1, math.Abs(low))
 	}
 	colour := func(v float64) color.Color { return colours[int(math.Round(255*(v-low)/(high-low)))] }

@@ -84,10 +84,11 @@ func (p Paths) Draw(c draw.Canvas) error {
 
 // addRun adds a quantity's curves at the iterate and at the average.
 func (l *Lines) addRun(run Run, seconds bool, final, average []float64) {
-	x := run.Trace.Seconds
-	if l.XLabel = "seconds"; !seconds {
-		x, l.XLabel = apply(run.Trace.Steps, func(t int) float64 { return float64(t) }), "steps"
+	x, unit := run.Trace.Seconds, "seconds"
+	if !seconds {
+		x, unit = apply(run.Trace.Steps, func(t int) float64 { return float64(t) }), "steps"
 	}
+	l.XLabel = unit
 	l.Curves = append(l.Curves, Curve{Name: run.Name, X: x, Y: final})
 	if len(average) > 0 {
 		l.Curves = append(l.Curves, Curve{X: x, Y: average, Style: Dashed})

@@ -40,7 +40,7 @@ func newPlot(title, xLabel, yLabel string) *plot.Plot {
 		style.Font.Variant, style.Font.Size = "Sans", size
 	}
 	p.Title.Padding, p.X.Label.Padding, p.Y.Label.Padding = 8, 4, 4
-	p.X.Tick.Marker, p.Y.Tick.Marker = linearTicks(8), linearTicks(8)
+	p.X.Tick.Marker, p.Y.Tick.Marker = linearTicks(tickGaps), linearTicks(tickGaps)
 	return p
 }
 
@@ -60,14 +60,20 @@ func printable(s string) string {
 	}, s)
 }
 
-// drawable reports whether an axis has a place for x. Near the ends of float64, its arithmetic would overflow.
-func drawable(x float64) bool { return math.Abs(x) < 1e300 }
+const (
+	tiny, huge = 1e-300, 1e300 // nearer the ends of float64, an axis's arithmetic would overflow
+	finestStep = 1e-14         // relative to the ticks' values; their labels show no finer one
+	tickGaps   = 8             // leave room for the labels
+)
+
+// undrawable reports whether an axis has no place for x.
+func undrawable(x float64) bool { return !(math.Abs(x) < huge) }
 
 // linearTicks marks round numbers, with at most so many gaps between them.
 type linearTicks float64
 
 func (gaps linearTicks) Ticks(low, high float64) []plot.Tick {
-	rough := max((high-low)/float64(gaps), 1e-14*math.Abs(low), 1e-300)
+	rough := max((high-low)/float64(gaps), finestStep*math.Abs(low), tiny)
 	step := math.Pow(10, math.Floor(math.Log10(rough)))
 	for _, factor := range []float64{2, 2.5, 2} {
 		if step < rough {
@@ -83,12 +89,12 @@ func (gaps linearTicks) Ticks(low, high float64) []plot.Tick {
 
 // logTicks marks powers of ten, and their multiples if there is room, on an axis of logarithms.
 func logTicks(low, high float64) (ticks []plot.Tick) {
-	multiples, stride := []float64{1}, math.Ceil((high-low)/8)
+	multiples, stride := []float64{1}, math.Ceil((high-low)/tickGaps)
 	if high-low < 3 {
 		multiples = []float64{1, 2, 5}
 	}
 	if high-low < 1 {
-		ticks = linearTicks(8).Ticks(math.Pow(10, low), math.Pow(10, high))
+		ticks = linearTicks(tickGaps).Ticks(math.Pow(10, low), math.Pow(10, high))
 	} else {
 		for power := stride * math.Floor(low/stride); power <= high+1; power += stride {
 			for _, multiple := range multiples {
@@ -106,10 +112,12 @@ func tick(x float64) plot.Tick {
 	return plot.Tick{Value: x, Label: strconv.FormatFloat(x+0, 'g', 15, 64)} // adding 0 drops the sign of −0
 }
 
-func nominal(names []string) plot.ConstantTicks {
+// setNominal gives the axis a unit of room for each name.
+func setNominal(axis *plot.Axis, names []string) {
 	ticks := make(plot.ConstantTicks, len(names))
 	for i, name := range names {
 		ticks[i] = plot.Tick{Value: float64(i), Label: printable(name)}
 	}
-	return ticks
+	axis.Tick.Marker = ticks
+	axis.Min, axis.Max = -0.5, float64(len(names))-0.5
 }

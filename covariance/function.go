@@ -52,6 +52,7 @@ func Correlation(nu, h float64) (r, dLogRange, dNu float64) {
 	}
 	// r is the mean of exp(−h²/4u) over u ~ Gamma(ν). In s = log u the integrand
 	// is smooth and has one peak, so the trapezoid rule converges geometrically.
+	const negligible = 1e-17 // of the peak, and lost in the sum
 	curvature := math.Hypot(nu, h)
 	peak := (nu + curvature) / 2
 	step := 1 / math.Sqrt(16+2.5*curvature)
@@ -64,7 +65,7 @@ func Correlation(nu, h float64) (r, dLogRange, dNu float64) {
 	for side, ds := range [2]float64{step, -step} {
 		growth := math.Exp(ds)
 		u, v := peak, h*h/(4*peak)
-		for k, term := 0, 1.0; term > 1e-17; k++ {
+		for k, term := 0, 1.0; term > negligible; k++ {
 			s := float64(k) * ds
 			term = math.Exp(nu*s + curvature - u - v)
 			if k > 0 || side == 0 {
@@ -82,7 +83,8 @@ func Correlation(nu, h float64) (r, dLogRange, dNu float64) {
 // digamma is accurate to the last digits, as mathext's is only for large x. With a tiny
 // nugget, the likelihood's gradient magnifies its error by up to 10¹¹.
 func digamma(x float64) (sum float64) {
-	for ; x < 30; x++ {
+	const large = 30
+	for ; x < large; x++ {
 		sum -= 1 / x
 	}
 	return sum + mathext.Digamma(x)

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,47 +39,40 @@ func ReadChunks(r io.Reader, rows int, options *Options) iter.Seq2[sgd.Data, err
 }
 
 func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {
-	var o Options
-	if options != nil {
-		o = *options
-	}
+	o := *cmp.Or(options, &Options{})
 	var classes []float64
-	prepare := sync.OnceValue(func() (err error) {
+	prepare := sync.OnceValue(func() error {
 		switch {
 		case rows < 1:
 			return fmt.Errorf("dataset: a chunk cannot have %d rows", rows)
 		case o.Cluster != nil:
 			return errors.New("dataset: Options.Cluster is for Open and Read, not for chunks")
-		case o.Schema == nil:
-			if info, err := os.Stat(s.path); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
-				return fmt.Errorf("dataset: %s can be read only once, so its chunks need Options.Schema", s.path)
-			}
-			err = s.with(&o, func(r *reader) (err error) {
-				classes, err = survey(r)
-				o = o.following(r)
-				return err
-			})
+		case o.Schema != nil:
+			classes = labelClasses(o.Schema)
+			return nil
 		}
-		if err == nil {
-			for k := range o.Schema.Labels {
-				classes = append(classes, float64(k))
-			}
+		if info, err := os.Stat(s.path); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
+			return fmt.Errorf("dataset: %s can be read only once, so its chunks need Options.Schema", s.path)
 		}
-		return err
+		return s.with(&o, func(r *reader) (err error) {
+			classes, err = survey(r)
+			o = o.following(r)
+			return err
+		})
 	})
 	return func(yield func(sgd.Data, error) bool) {
 		err := prepare()
 		if err == nil {
 			err = s.with(&o, func(r *reader) error {
 				for {
-					n, err := r.read(rows)
-					if err != nil {
+					if n, err := r.read(rows); err != nil {
 						return err
 					} else if n == 0 {
 						return r.finish()
 					}
 					chunk := r.take()
-					if chunk.Classes = classes; !yield(chunk, nil) {
+					chunk.Classes = classes
+					if !yield(chunk, nil) {
 						return nil
 					}
 				}
@@ -90,12 +84,20 @@ func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {
 	}
 }
 
-// survey reads to the end for the schema, and returns the values of a numeric Y if
-// they could be classes.
+// labelClasses returns the values of Y that stand for the schema's labels.
+func labelClasses(s *sgd.Schema) (classes []float64) {
+	for k := range s.Labels {
+		classes = append(classes, float64(k))
+	}
+	return classes
+}
+
+// survey reads to the end for the schema, and returns the values of Y if they could be classes.
 func survey(r *reader) (classes []float64, err error) {
+	const heldRows = 64 // at once; few, since a row may be wide
 	labels := map[float64]bool{}
 	for n := 1; n > 0; {
-		if n, err = r.read(64); err != nil {
+		if n, err = r.read(heldRows); err != nil {
 			return nil, err
 		}
 		for _, y := range r.discard() {
@@ -106,14 +108,18 @@ func survey(r *reader) (classes []float64, err error) {
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(labels)), r.finish()
+	if err := r.finish(); err != nil {
+		return nil, err
+	}
+	return append(slices.Sorted(maps.Keys(labels)), labelClasses(r.schema)...), nil
 }
 
 // following returns the options that read r's file again by its schema.
 func (o Options) following(r *reader) Options {
 	o.Schema = r.schema
 	if t, ok := r.decoder.(*table); ok {
-		o.Decimal, o.Header = rune(t.point), NoHeader
+		o.Decimal = rune(t.point)
+		o.Header = NoHeader
 		if t.header {
 			o.Header = WithHeader
 		}

@@ -69,8 +69,9 @@ func (c columns) absent(name string) error {
 	if c.header == nil {
 		return fmt.Errorf("no column is called %q: the file has no header, so its columns are 1 to %d", name, c.width)
 	}
+	const mostShown = 40 // so that a wide file does not flood the message
 	var shown []string
-	for _, name := range c.names.List[:min(c.width, 40)] {
+	for _, name := range c.names.List[:min(c.width, mostShown)] {
 		shown = append(shown, cell.Quote(name))
 	}
 	if len(shown) < c.width {
@@ -103,7 +104,7 @@ func (c columns) choose(o *Options) ([]field, error) {
 	if err != nil {
 		return nil, err
 	}
-	kinds, unwanted := map[int]sgd.ColumnKind{}, map[int]bool{}
+	kinds, unwanted := make([]sgd.ColumnKind, c.width), make([]bool, c.width)
 	for _, j := range categorical {
 		kinds[j] = sgd.Categorical
 	}
@@ -120,32 +121,38 @@ func (c columns) choose(o *Options) ([]field, error) {
 		for j := range c.width {
 			if unwanted[j] || slices.Contains(others[:], j) {
 				continue
-			} else if c.header != nil && c.header[j] == "" {
-				return nil, fmt.Errorf(`column %d has no name in the header; if it numbers the rows or is empty, put "%[1]d" in Options.Ignore, and if the header is not the first line, set Options.SkipLines`, j+1)
+			}
+			if c.header != nil && c.header[j] == "" {
+				return nil, fmt.Errorf(`column %d has no name in the header; if it numbers the rows or is empty, put "%[1]d" `+
+					"in Options.Ignore, and if the header is not the first line, set Options.SkipLines", j+1)
 			}
 			inputs = append(inputs, j)
 		}
 	}
 	inputs = slices.DeleteFunc(inputs, func(j int) bool { return unwanted[j] })
+	return c.fieldsAt(append(inputs, others[:]...), kinds, o.Buckets)
+}
 
-	fields, taken := make([]field, len(inputs)+roles), make(map[string]int, len(inputs))
-	for k, j := range append(inputs, others[:]...) {
-		f, role := &fields[k], k-len(inputs)
-		if f.position = j; j < 0 {
+// fieldsAt returns the fields at those positions. The sample decides the kinds that are not declared.
+func (c columns) fieldsAt(positions []int, declared []sgd.ColumnKind, buckets int) ([]field, error) {
+	fields, taken := make([]field, len(positions)), make(map[string]int, len(positions))
+	for k, j := range positions {
+		f, role := &fields[k], k-(len(fields)-roles)
+		f.position = j
+		if j < 0 {
 			continue
 		}
-		f.Name, f.Kind = c.names.List[j], kinds[j]
-		if other, twice := taken[f.Name]; twice && other == j {
+		f.Name, f.Kind = c.names.List[j], declared[j]
+		switch other, twice := taken[f.Name]; {
+		case twice && other == j:
 			return nil, fmt.Errorf("the options use column %q twice", f.Name)
-		} else if twice {
-			return nil, fmt.Errorf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore", other+1, j+1, f.Name)
-		}
-		taken[f.Name] = j
-		switch {
+		case twice:
+			return nil, fmt.Errorf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore",
+				other+1, j+1, f.Name)
 		case f.Kind == sgd.Text && role >= target || f.Kind == sgd.Categorical && role > target:
 			return nil, fmt.Errorf("column %q is not an input, so it cannot be %s", f.Name, f.Kind)
 		case f.Kind == sgd.Text:
-			f.Buckets = o.Buckets
+			f.Buckets = buckets
 		case f.Kind == sgd.Categorical:
 			f.levels = newLevels(true)
 		case role <= target:
@@ -155,6 +162,7 @@ func (c columns) choose(o *Options) ([]field, error) {
 				f.undecided = k.numbers+k.words == 0 && c.sample != nil
 			}
 		}
+		taken[f.Name] = j
 	}
 	return fields, nil
 }
@@ -166,14 +174,15 @@ func (c columns) follow(s *sgd.Schema) ([]field, error) {
 	}
 	names := c.names
 	if s.Positions > 0 {
-		if names = newColumns(&layout{width: min(s.Positions, MaxColumns)}).names; c.width == s.Positions-1 && s.Target != "" {
+		names = newColumns(&layout{width: min(s.Positions, MaxColumns)}).names
+		if c.width == s.Positions-1 && s.Target != "" { // the file lacks the target
 			names = cell.NewNames(slices.DeleteFunc(names.List, func(name string) bool { return name == s.Target }))
 		}
 		if len(names.List) != c.width {
 			return nil, fmt.Errorf("the file has %d columns, but the schema is of one with %d and no header", c.width, s.Positions)
 		}
 	}
-	wanted := append(slices.Clip(s.Columns), sgd.Column{Name: s.Target, Levels: s.Labels}, sgd.Column{Name: s.Weights}, sgd.Column{Name: s.Offset})
+	wanted := slices.Concat(s.Columns, []sgd.Column{{Name: s.Target, Levels: s.Labels}, {Name: s.Weights}, {Name: s.Offset}})
 	fields, taken := make([]field, len(wanted)), make([]bool, c.width)
 	for k, column := range wanted {
 		f, role := &fields[k], k-len(s.Columns)
@@ -200,7 +209,8 @@ func (c columns) follow(s *sgd.Schema) ([]field, error) {
 func checkWidth(s *sgd.Schema) error {
 	width := 0
 	for i := range s.Columns {
-		if width += s.Columns[i].Width(); width > MaxIndex {
+		width += s.Columns[i].Width()
+		if width > MaxIndex { // checked as it grows, before it can overflow
 			return fmt.Errorf("the indicators and buckets make more columns than the limit of %d", MaxIndex)
 		}
 	}

@@ -9,6 +9,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -59,10 +60,7 @@ func (s source) with(options *Options, f func(*reader) error) error {
 
 func readAll(s source, options *Options) (sgd.Data, error) {
 	var data sgd.Data
-	var ranks sgd.Cluster
-	if options != nil {
-		ranks = options.Cluster
-	}
+	ranks := cmp.Or(options, &Options{}).Cluster
 	group := cluster.New(ranks)
 	err := s.with(options, func(r *reader) error {
 		r.group = group

@@ -35,19 +35,18 @@ func countKinds(rows []sampleRow, j int) (k kinds) {
 	if k.words == 0 {
 		return k
 	}
-	formatted := map[string]bool{}
+	counts := map[string]int{}
 	for c := range column {
-		is, seen := formatted[string(c)]
-		if !seen && isNumber(c) {
-			formatted[string(c)] = false
+		counts[string(c)]++
+	}
+	for text, count := range counts {
+		if isNumber([]byte(text)) {
 			k.distinctNumbers++
-		} else if !seen {
-			is = formattedNumber.Match(c)
-			formatted[string(c)] = is
-			k.distinctWords++
+			continue
 		}
-		if is {
-			k.formatted++
+		k.distinctWords++
+		if formattedNumber.MatchString(text) {
+			k.formatted += count
 		}
 	}
 	return k
@@ -71,9 +70,10 @@ func (l *layout) findPoint(slots []slot, o *Options) byte {
 		for _, row := range l.sample {
 			for j, c := range row.cells[:min(len(row.cells), len(slots))] {
 				if bytes.IndexByte(c, point) >= 0 && (slots[j].numeric || point == ',') && isNumber(c) && !thousands.Match(c) {
-					if n++; n >= enough {
-						return n
-					}
+					n++
+				}
+				if n == enough {
+					return n
 				}
 			}
 		}

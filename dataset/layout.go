@@ -22,6 +22,9 @@ type layout struct {
 	sample    []sampleRow // of the data; nil unless they are text
 }
 
+// The sample is enough rows to show each column's kind, and fewer if they are wide.
+const sampleRows, sampleCells = 200, 2000
+
 // A sampleRow is a row of the head.
 type sampleRow struct {
 	cells    [][]byte
@@ -37,8 +40,9 @@ func openRecords(text *lines, head lines, o *Options) (*records, *layout, error)
 	if separator == 0 {
 		separator = findSeparator(head, o)
 	}
-	rows, err := sample(head, separator, 200)
-	if len(rows) == 0 || err != nil && len(rows) < 3 {
+	const leastRows = 3 // show a layout, so that an error below them can wait until its row is read
+	rows, err := sample(head, separator, sampleRows)
+	if len(rows) == 0 || err != nil && len(rows) < leastRows {
 		return nil, nil, cmp.Or(err, errNoRows)
 	}
 	for len(rows) > 1 && isComment(rows, separator) {
@@ -72,7 +76,8 @@ func findLayout(rows []sampleRow, o *Options) (*layout, error) {
 	case err != nil:
 		return nil, fmt.Errorf("line %d %w; set Options.Header", top.line, err)
 	case header:
-		l.width, l.sample = filled(top.cells), l.sample[1:]
+		l.sample = l.sample[1:]
+		l.width = filled(top.cells)
 		l.header = make([]string, l.width)
 		for j, name := range top.cells[:l.width] {
 			if !utf8.Valid(name) {
@@ -81,7 +86,8 @@ func findLayout(rows []sampleRow, o *Options) (*layout, error) {
 			l.header[j] = normal(string(name))
 		}
 	case title > 0 && !setApart:
-		return nil, fmt.Errorf("line %d is not as wide as the rows below it, which have no header; if it is a title, set Options.SkipLines", rows[0].line)
+		return nil, fmt.Errorf("line %d is not as wide as the rows below it, which have no header; "+
+			"if it is a title, set Options.SkipLines", rows[0].line)
 	default:
 		for _, row := range l.sample {
 			l.width = max(l.width, min(filled(row.cells), len(top.cells)))
@@ -99,7 +105,7 @@ func findLayout(rows []sampleRow, o *Options) (*layout, error) {
 // sample returns up to limit rows of the head, and the error that cut them short.
 func sample(head lines, separator byte, limit int) (rows []sampleRow, err error) {
 	r := records{lines: &head, separator: separator}
-	for size := 0; len(rows) < limit && (size < 2000 || len(rows) < headLines); {
+	for size := 0; len(rows) < limit && (size < sampleCells || len(rows) < headLines); {
 		last := r.number
 		if err = r.next(); err != nil {
 			break
@@ -107,7 +113,8 @@ func sample(head lines, separator byte, limit int) (rows []sampleRow, err error)
 		if _, err = r.cells(); err != nil {
 			break
 		}
-		rows, size = append(rows, sampleRow{r.fields, r.first, r.first > last+1}), size+len(r.fields)
+		rows = append(rows, sampleRow{cells: r.fields, line: r.first, afterGap: r.first > last+1})
+		size += len(r.fields)
 		r.fields = nil
 	}
 	if err == io.EOF {
@@ -129,7 +136,8 @@ func findSeparator(head lines, o *Options) byte {
 			best, bestShare = separator, share
 		}
 	}
-	if bestShare < 0.5 && agreement(head, ' ') >= 0.5 {
+	const majority = 0.5
+	if bestShare < majority && agreement(head, ' ') >= majority {
 		return ' '
 	}
 	return best
@@ -209,7 +217,8 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		}
 	}
 
-	var word []byte // above a column of numbers
+	const longestName = 64 // bytes; more is prose
+	var word []byte        // above a column of numbers
 	var numbers []float64
 	recurs, long := false, false
 	for j, c := range top {
@@ -220,8 +229,10 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		case countKinds(below, j).numeric():
 			word = c
 		default:
-			long = long || len(c) > 64
-			recurs = recurs || slices.ContainsFunc(below, func(row sampleRow) bool { return j < len(row.cells) && bytes.Equal(row.cells[j], c) })
+			long = long || len(c) > longestName
+			recurs = recurs || slices.ContainsFunc(below, func(row sampleRow) bool {
+				return j < len(row.cells) && bytes.Equal(row.cells[j], c)
+			})
 		}
 	}
 	switch {
@@ -243,10 +254,11 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 
 // countsUp reports whether numbers look like years, or the names that pandas makes up.
 func countsUp(numbers []float64) bool {
+	const firstYear, lastYear = 1800, 2200
 	for k, v := range numbers {
 		if v != numbers[0]+float64(k) {
 			return false
 		}
 	}
-	return len(numbers) > 2 && numbers[0] == 0 || len(numbers) > 1 && 1800 < numbers[0] && numbers[0] < 2200
+	return len(numbers) > 2 && numbers[0] == 0 || len(numbers) > 1 && firstYear < numbers[0] && numbers[0] < lastYear
 }

@@ -2,12 +2,12 @@ package dataset
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/data/cell"
+	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
 func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
@@ -70,7 +70,8 @@ func (t *table) learnMeans(group *cluster.Group) error {
 	}
 	for k := range t.inputs {
 		if f := &t.fields[k]; f.Kind == sgd.Numeric {
-			if f.Mean = totals[2*k] / totals[2*k+1]; math.IsNaN(f.Mean) || math.IsInf(f.Mean, 0) {
+			f.Mean = totals[2*k] / totals[2*k+1]
+			if !matrix.Finite(f.Mean) {
 				return fmt.Errorf("column %q has no mean to fill its gaps with; name it in Options.Ignore", f.Name)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -55,17 +56,20 @@ func (l *levels) id(text []byte) (int, error) {
 	if !utf8.Valid(text) {
 		return 0, errNotUTF8(text)
 	}
-	id := len(l.counts)
-	if l.known != nil {
-		if id = l.known.Find(levelOf(string(text))); id < 0 {
-			return unseen, nil
-		} else if len(l.ids) < 2*len(l.counts) {
-			l.ids[string(text)] = id
-		}
-		return id, nil
+	if l.known == nil {
+		id := len(l.counts)
+		l.ids[string(text)] = id
+		l.counts = append(l.counts, 1)
+		return id, l.checkCount(len(l.counts), math.MaxInt) // the number of rows is not yet known
 	}
-	l.ids[string(text)], l.counts = id, append(l.counts, 1)
-	return id, l.checkCount(len(l.counts), 2*MaxColumns)
+	id := l.known.Find(levelOf(string(text)))
+	if id < 0 {
+		return unseen, nil
+	}
+	if len(l.ids) < 2*len(l.counts) { // so that memory does not grow with the file
+		l.ids[string(text)] = id
+	}
+	return id, nil
 }
 
 // checkCount refuses a number of levels that is too large for so many rows.
@@ -74,7 +78,8 @@ func (l *levels) checkCount(count, rows int) error {
 	case count > MaxColumns:
 		return fmt.Errorf("it has more levels than the limit of %d", MaxColumns)
 	case !l.declared && (count > maxLevels || count > fewLevels && 2*count > rows):
-		return fmt.Errorf("it has at least %d different values, like an ID, a date or prose; name it in Options.Ignore, Text or Categorical", count)
+		return fmt.Errorf("it has at least %d different values, like an ID, a date or prose; "+
+			"name it in Options.Ignore, Text or Categorical", count)
 	}
 	return nil
 }
@@ -87,7 +92,8 @@ func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
 	if l.declared {
 		return names, l.checkCount(len(names), rows)
 	}
-	commonest, numbers, word := map[string]string{}, 0, ""
+	commonest := map[string]string{}
+	numbers, word := 0, ""
 	for _, name := range names {
 		if isNumber([]byte(name)) {
 			numbers++
@@ -97,13 +103,16 @@ func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
 		key := strings.ToLower(cell.Loose(name))
 		other, met := commonest[key]
 		if met && cell.Loose(other) != cell.Loose(name) {
-			return nil, fmt.Errorf("%s and %s may be one level or two; spell them alike, or name the column in Options.Categorical to keep both", cell.Quote(other), cell.Quote(name))
-		} else if !met || counts[name] > counts[other] {
+			return nil, fmt.Errorf("%s and %s may be one level or two; spell them alike, "+
+				"or name the column in Options.Categorical to keep both", cell.Quote(other), cell.Quote(name))
+		}
+		if !met || counts[name] > counts[other] {
 			commonest[key] = name
 		}
 	}
 	if 2*numbers > len(names) && word != "" {
-		return nil, fmt.Errorf("most of its values are numbers, but %s is not; mend that, or name the column in Options.Categorical", cell.Quote(word))
+		return nil, fmt.Errorf("most of its values are numbers, but %s is not; mend that, or name the column in Options.Categorical",
+			cell.Quote(word))
 	}
 	return slices.Sorted(maps.Values(commonest)), l.checkCount(len(commonest), rows)
 }
@@ -155,7 +164,7 @@ func (l *levels) settle(c *sgd.Column) {
 func (l *levels) rank(id float64) int {
 	if id == unseen {
 		return -1
-	} else if id != id { // a gap from before the column was known to have levels
+	} else if math.IsNaN(id) { // a gap from before the column was known to have levels
 		id = 0
 	}
 	return l.ranks[int(id)]

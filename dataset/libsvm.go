@@ -32,15 +32,17 @@ var libsvmStart = regexp.MustCompile(`^[ \t]*(([^\s,;|"]+|\d+(,\d+)+)[ \t]+(qid:
 // looksLikeLIBSVM reports whether most of the first rows with more than a label
 // start as its rows do.
 func looksLikeLIBSVM(head lines) bool {
-	votes := 0
-	for s, rows := (libsvm{lines: &head}), 0; rows < 5 && s.next() == nil; {
-		if libsvmStart.Match(s.line[:min(len(s.line), 200)]) {
-			votes, rows = votes+1, rows+1
+	const voters, startBytes = 5, 200 // outvote an odd row, and hold a label and its first pair
+	s := libsvm{lines: &head}
+	yes, no := 0, 0
+	for yes+no < voters && s.next() == nil {
+		if libsvmStart.Match(s.line[:min(len(s.line), startBytes)]) {
+			yes++
 		} else if !isNumber(s.line) {
-			votes, rows = votes-1, rows+1
+			no++
 		}
 	}
-	return votes > 0
+	return yes > no
 }
 
 func newLIBSVM(text *lines, o *Options) (decoder, error) {
@@ -50,7 +52,8 @@ func newLIBSVM(text *lines, o *Options) (decoder, error) {
 	case o.Schema != nil && (o.Schema.Features > MaxIndex+1 || o.Schema.FirstIndex < 0 || o.Schema.FirstIndex > 1):
 		return nil, fmt.Errorf("the schema cannot have %d Features from index %d", o.Schema.Features, o.Schema.FirstIndex)
 	case o.Schema == nil && len(names) > 0 && (len(names) > 1 || o.Target != "1"):
-		return nil, fmt.Errorf("the options name the column %q, but a LIBSVM file has only a label and numbered features; if it is a table, set Options.Format", names[0])
+		return nil, fmt.Errorf("the options name the column %q, but a LIBSVM file has only a label and numbered features; "+
+			"if it is a table, set Options.Format", names[0])
 	}
 	return &libsvm{lines: text, schema: o.Schema, lowest: 1, highest: -1}, nil
 }
@@ -61,7 +64,8 @@ func (s *libsvm) next() error {
 			return err
 		}
 		line, _, _ := bytes.Cut(s.text(), []byte{'#'})
-		if s.line = cell.Trim(line); len(s.line) > 0 {
+		s.line = cell.Trim(line)
+		if len(s.line) > 0 {
 			return nil
 		}
 	}
@@ -77,7 +81,8 @@ func (s *libsvm) decode() error {
 			return err
 		}
 	}
-	indices, values, last, sorted := s.rowIndices, s.rowValues, -1, true
+	indices, values := s.rowIndices, s.rowValues
+	last, sorted := -1, true
 	for i < len(line) {
 		if line[i] <= ' ' {
 			i++
@@ -98,9 +103,10 @@ func (s *libsvm) decode() error {
 				return fmt.Errorf("line %d: %s is not an index:value pair", s.number, cell.Quote(word))
 			}
 		}
-		v, end := 1.0, i+2
+		v, end := 1.0, i+2 // an indicator, which needs no scan
 		if end >= len(line) || line[i+1] != '1' || line[end] != ' ' {
-			if v, end = cell.Scan(line, i+1, '.'); end < 0 || end < len(line) && line[end] > ' ' {
+			v, end = cell.Scan(line, i+1, '.')
+			if end < 0 || end < len(line) && line[end] > ' ' {
 				var err error
 				if v, end, err = s.oddNumber(i+1, fmt.Sprint("feature ", index)); err != nil {
 					return err
@@ -110,7 +116,9 @@ func (s *libsvm) decode() error {
 		if index <= last {
 			sorted = false
 		}
-		indices, values, last, i = append(indices, int32(index)), append(values, v), index, end+1
+		indices, values = append(indices, int32(index)), append(values, v)
+		last = index
+		i = end + 1
 	}
 	s.rowIndices, s.rowValues = indices, values
 	return s.keep(label, sorted)
@@ -193,7 +201,8 @@ func (s *libsvm) reserve(times float64) {
 
 func (s *libsvm) take() sgd.Data {
 	indices := s.indices.take()
-	for k, first := 0, int32(s.schema.FirstIndex); k < len(indices); k++ {
+	first := int32(s.schema.FirstIndex)
+	for k := range indices {
 		indices[k] -= first
 	}
 	x := newCSR(s.schema.Features, slices.Insert(s.lengths.take(), 0, 0), indices, s.values.take())

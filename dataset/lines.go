@@ -10,6 +10,7 @@ const (
 	bufferSize = 32 << 10
 	// A file's layout is found from its head: as many lines as give both of these.
 	headBytes, headLines = 32 << 10, 20
+	maxHeadBytes         = MaxLine / 16 // unless the lines are very long
 )
 
 // lines reads text by lines, which may end in LF, CRLF or CR. Unlike a
@@ -36,22 +37,25 @@ func (l *lines) next() error {
 
 // extend adds the next line to the current one, with the line feed between them.
 func (l *lines) extend() error {
-	for searched := 0; ; l.fill() {
+	searched := 0 // bytes after rest that hold no line feed
+	for {
 		k := bytes.IndexByte(l.buf[l.rest+searched:], '\n')
-		end, rest := l.rest+searched+k, l.rest+searched+k+1
+		end := l.rest + searched + k
 		if k < 0 {
-			end, rest, searched = len(l.buf), len(l.buf), len(l.buf)-l.rest
+			end = len(l.buf)
+			searched = end - l.rest
 		}
 		switch {
 		case end-l.start > MaxLine:
 			return fmt.Errorf("line %d: the row is longer than the limit of %d MiB", l.number+1, MaxLine>>20)
 		case k >= 0 || l.err == io.EOF && searched > 0:
-			l.end, l.rest = end, rest
+			l.end, l.rest = end, min(end+1, len(l.buf))
 			l.number++
 			return nil
 		case l.err != nil:
 			return l.err
 		}
+		l.fill()
 	}
 }
 
@@ -66,7 +70,7 @@ func (l *lines) truncate(length, number int) {
 func (l *lines) head() (lines, error) {
 	l.start, l.end = l.rest, l.rest
 	number := l.number
-	for size := 0; size < headBytes || l.number < number+headLines && size < MaxLine/16; size = l.end - l.start {
+	for len(l.text()) < headBytes || l.number < number+headLines && len(l.text()) < maxHeadBytes {
 		before := l.number
 		if err := l.extend(); err == io.EOF || err != nil && l.err == nil && before > number {
 			break // a line too long for the head may still be short enough alone
@@ -75,7 +79,8 @@ func (l *lines) head() (lines, error) {
 		}
 	}
 	head := lines{err: io.EOF, buf: l.buf[l.start:l.rest], number: number}
-	l.end, l.rest, l.number = l.start, l.start, number
+	l.end, l.rest = l.start, l.start
+	l.number = number
 	return head, nil
 }
 
@@ -90,10 +95,9 @@ func (l *lines) fill() {
 		l.start, l.end, l.rest = 0, l.end-l.start, l.rest-l.start
 	}
 	space := l.buf[len(l.buf):cap(l.buf)]
-	var n int
-	if n, l.err = l.r.Read(space); n > 0 {
-		l.buf = l.buf[:len(l.buf)+l.toLF(space[:n])]
-	}
+	n, err := l.r.Read(space)
+	l.buf = l.buf[:len(l.buf)+l.toLF(space[:n])]
+	l.err = err
 }
 
 // toLF turns the line ends in text into line feeds, and returns its new length.
@@ -107,7 +111,8 @@ func (l *lines) toLF(text []byte) (n int) {
 		if len(line) == len(text) {
 			return len(text)
 		}
-		if n += copy(text[n:], line); l.afterCR {
+		n += copy(text[n:], line)
+		if l.afterCR {
 			text[n] = '\n'
 			n++
 		}

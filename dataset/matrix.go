@@ -1,12 +1,13 @@
 package dataset
 
 import (
+	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
+	matrix "github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -71,7 +72,8 @@ func (t *table) matrix() mat.Matrix {
 			most += words.values.size
 		}
 	}
-	indptr, indices, values := make([]int, t.count+1), make([]int32, 0, most), make([]float64, 0, most)
+	indptr := make([]int, t.count+1)
+	indices, values := make([]int32, 0, most), make([]float64, 0, most)
 	t.expand(func(i, j int, v float64) {
 		if v != 0 {
 			indptr[i+1]++
@@ -106,7 +108,7 @@ func (t *table) expand(set func(i, j int, v float64)) {
 				}
 				j += f.Buckets
 			default:
-				if v != v {
+				if math.IsNaN(v) {
 					v = f.Mean
 				}
 				set(i, j, v)
@@ -117,10 +119,8 @@ func (t *table) expand(set func(i, j int, v float64)) {
 }
 
 // newDense is mat.NewDense, but allows the empty shard of a cluster.
-func newDense(rows, cols int, data []float64) *mat.Dense {
-	var x mat.Dense
-	x.SetRawMatrix(blas64.General{Rows: rows, Cols: cols, Stride: cols, Data: data})
-	return &x
+func newDense(rows, cols int, data []float64) mat.Matrix {
+	return (&matrix.Table{Rows: rows, Cols: cols, Stride: cols, Data: data}).Matrix()
 }
 
 // newCSR returns the matrix of valid rows whose lengths follow a 0 in indptr.

@@ -12,7 +12,10 @@ import (
 	"strconv"
 )
 
-const npyMagic = "\x93NUMPY"
+const (
+	npyMagic     = "\x93NUMPY"
+	npyMaxHeader = 1 << 16 // bytes; only an array of records needs more
+)
 
 // npy reads the rows of a NumPy array, as numpy.lib.format describes it.
 type npy struct {
@@ -41,9 +44,12 @@ func openNPY(r io.Reader) (*npy, *layout, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	dtype, order, shape := npyType.FindStringSubmatch(header), npyOrder.FindStringSubmatch(header), npyShape.FindStringSubmatch(header)
+	dtype := npyType.FindStringSubmatch(header)
+	order := npyOrder.FindStringSubmatch(header)
+	shape := npyShape.FindStringSubmatch(header)
 	if dtype == nil || order == nil || shape == nil {
-		return nil, nil, fmt.Errorf("the array must be of float32, float64, integers or booleans, in one or two dimensions, but its header is %.120q", header)
+		return nil, nil, fmt.Errorf("the array must be of float32, float64, integers or booleans, in one or two dimensions, "+
+			"but its header is %.120q", header)
 	}
 	a := &npy{r: r, kind: dtype[2][0], size: int(dtype[2][1] - '0'), bigEndian: dtype[1] == ">"}
 	a.rows, _ = strconv.Atoi(shape[1]) // out of range is the largest int
@@ -77,7 +83,7 @@ func readNPYHeader(r io.Reader) (string, error) {
 		return "", err
 	}
 	n := binary.LittleEndian.Uint32(length[:])
-	if n > 1<<16 {
+	if n > npyMaxHeader {
 		return "", fmt.Errorf("the .npy header has %d bytes, too many for a plain array", n)
 	}
 	header := make([]byte, n)
@@ -100,9 +106,11 @@ func (a *npy) readColumns() error {
 	if err != nil || len(first) < a.rows*a.size {
 		return cmp.Or(err, errNPYShort)
 	}
-	for a.columns = [][]byte{first}; len(a.columns) < a.cols && err == nil; {
+	a.columns = [][]byte{first}
+	for len(a.columns) < a.cols && err == nil {
 		column := make([]byte, len(first))
-		a.columns, err = append(a.columns, column), readFull(a.r, column)
+		err = readFull(a.r, column)
+		a.columns = append(a.columns, column)
 	}
 	return err
 }
@@ -176,7 +184,7 @@ func (a *npy) quick(slots []slot, _ byte, values []float64, texts [][]byte) bool
 func (a *npy) cells() ([][]byte, error) {
 	cells := make([][]byte, a.cols)
 	for j, v := range a.row {
-		if v == v {
+		if !math.IsNaN(v) {
 			cells[j] = strconv.AppendFloat(nil, v, 'f', -1, 64)
 		}
 	}

@@ -104,8 +104,9 @@ const (
 
 // checked returns a copy of o with its defaults filled in.
 func (o *Options) checked() (Options, error) {
+	const defaultBuckets = 1 << 18 // so many that few of a language's common words collide
 	c := *cmp.Or(o, &Options{})
-	c.Buckets = cmp.Or(c.Buckets, 1<<18)
+	c.Buckets = cmp.Or(c.Buckets, defaultBuckets)
 	switch {
 	case c.Buckets < 0 || c.Buckets > MaxIndex:
 		return c, fmt.Errorf("Options.Buckets is %d, outside [1, %d]", c.Buckets, MaxIndex)

@@ -21,11 +21,14 @@ func (p *pile[T]) add(values ...T) {
 	p.size += copy(p.last[n:], values)
 }
 
+// grow starts a block for whole rows of n values. It is a small share of the pile,
+// so that little of it is wasted, but holds several rows once the pile does.
 func (p *pile[T]) grow(n int) {
+	const least, most = 512, 1 << 20 // values
 	if len(p.last) > 0 {
 		p.full = append(p.full, p.last)
 	}
-	p.last = make([]T, 0, max(min(p.size/16, 1<<20), 512, min(8*n, p.size/8), n)/n*n)
+	p.last = make([]T, 0, max(min(p.size/16, most), least, min(8*n, p.size/8), n)/n*n)
 }
 
 func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }

@@ -3,6 +3,7 @@ package dataset
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -64,11 +65,16 @@ func newReader(file io.Reader, options *Options) (*reader, error) {
 	return &reader{decoder: d, file: m, schema: o.Schema, drop: o.Missing != RefuseMissing}, err
 }
 
+const (
+	gzipMagic  = "\x1f\x8b"
+	magicBytes = 16 // at the start of a binary file hold some control code
+)
+
 func newDecoder(file io.Reader, o *Options) (decoder, error) {
 	in := bufio.NewReaderSize(file, bufferSize)
-	if magic, err := in.Peek(2); err != nil && err != io.EOF {
+	if magic, err := in.Peek(len(gzipMagic)); err != nil && err != io.EOF {
 		return nil, err
-	} else if string(magic) == "\x1f\x8b" {
+	} else if string(magic) == gzipMagic {
 		unzipped, err := gzip.NewReader(in)
 		if err != nil {
 			return nil, err
@@ -86,13 +92,16 @@ func newDecoder(file io.Reader, o *Options) (decoder, error) {
 	}
 
 	text := &lines{r: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
-	for k := 0; k < o.SkipLines && text.next() == nil; k++ {
+	for range o.SkipLines {
+		if text.next() != nil {
+			break // head meets the same error
+		}
 	}
 	head, err := text.head()
 	if err != nil {
 		return nil, err
 	}
-	if bytes.ContainsFunc(head.buf[:min(len(head.buf), 16)], func(r rune) bool { return 0 < r && r < '\t' }) {
+	if bytes.ContainsFunc(head.buf[:min(len(head.buf), magicBytes)], func(r rune) bool { return 0 < r && r < '\t' }) {
 		return nil, errors.New("the file is not text, gzip or .npy; export it as CSV")
 	}
 	if o.Format == LIBSVM || o.Format == DetectFormat && (o.Schema != nil && o.Schema.Features > 0 || looksLikeLIBSVM(head)) {
@@ -114,14 +123,13 @@ func (r *reader) read(limit int) (rows int, err error) {
 		} else if err != nil {
 			return rows, err
 		}
-		if r.seen++; size > 1 && (r.seen-1)%size != rank {
+		r.seen++
+		if size > 1 && (r.seen-1)%size != rank {
 			continue
 		}
 		err := r.decode()
 		if gap, ok := err.(*gapError); ok && r.drop {
-			if r.firstGap == nil {
-				r.firstGap = gap
-			}
+			r.firstGap = cmp.Or(r.firstGap, gap)
 		} else if err != nil {
 			return rows, err
 		} else {
@@ -132,16 +140,21 @@ func (r *reader) read(limit int) (rows int, err error) {
 	return rows, nil
 }
 
-// readAll gathers the rest of the file. After an eighth of it, the size of the
+// readAll gathers the rest of the file. After a part of it, the size of the
 // whole is known well enough to make room for it.
 func (r *reader) readAll() error {
-	for r.file.size > 8*bufferSize && r.file.read < r.file.size/8+2*bufferSize {
-		if n, err := r.read(8); err != nil || n == 0 {
+	const (
+		parts  = 8
+		rows   = 8   // between looks at the meter
+		margin = 1.1 // for later rows that are shorter
+	)
+	for r.file.size > parts*bufferSize && r.file.read < r.file.size/parts+2*bufferSize {
+		if n, err := r.read(rows); err != nil || n == 0 {
 			return err
 		}
 	}
 	if done := r.file.read - bufferSize; r.kept > 0 && done < r.file.size/2 {
-		r.reserve(1.1 * float64(r.file.size) / float64(done))
+		r.reserve(margin * float64(r.file.size) / float64(done))
 	}
 	_, err := r.read(math.MaxInt)
 	return err
@@ -180,13 +193,15 @@ func (r *reader) finish() error {
 	}
 	total := 0
 	for _, rank := range counts {
-		if total += int(rank[0]); !slices.Equal(rank[1:], counts[0][1:]) {
+		total += int(rank[0])
+		if !slices.Equal(rank[1:], counts[0][1:]) {
 			return errors.New("the ranks read different files; Options.Cluster takes each one's share of the same file")
 		}
 	}
 	switch {
 	case total == 0 && r.firstGap != nil:
-		return fmt.Errorf("no rows are left: each has a missing value, the first at %s; Options.Ignore leaves out a column", r.firstGap.where)
+		return fmt.Errorf("no rows are left: each has a missing value, the first at %s; Options.Ignore leaves out a column",
+			r.firstGap.where)
 	case total == 0:
 		return errNoRows
 	case r.schema == nil:

@@ -10,7 +10,8 @@ import (
 )
 
 // records reads the rows of a text table. Quotes follow RFC 4180, but a quote
-// that does not enclose a whole field is an ordinary character.
+// that does not enclose a whole field is an ordinary character. It exists
+// because it is 2 to 3 times as fast as encoding/csv.
 type records struct {
 	*lines
 	separator byte // ' ' is any run of spaces and tabs
@@ -35,11 +36,13 @@ func (r *records) next() error {
 			return err
 		}
 	}
-	for r.open = false; ; {
+	r.open = false
+	for {
 		if err := r.lines.next(); err != nil {
 			return err
 		}
-		r.first, r.open = r.number, true
+		r.first = r.number
+		r.open = true
 		if line := r.text(); len(line) > 0 && line[len(line)-1]-'0' < 10 || bytes.ContainsFunc(line, r.isContent) {
 			return nil
 		}
@@ -65,7 +68,8 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 	if !r.open {
 		return false
 	}
-	line, separator, barePoint, i := r.text(), r.separator, point, 0
+	line, i := r.text(), 0
+	separator, barePoint := r.separator, point
 	if point == separator {
 		barePoint = '0' // never met after digits
 	}
@@ -77,23 +81,28 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 		case i >= len(line):
 			return false
 		case line[i] == '"' && s.numeric:
-			if values[s.index], i = cell.Scan(line, i+1, point); i < 0 || i == len(line) || line[i] != '"' {
+			values[s.index], i = cell.Scan(line, i+1, point)
+			if i < 0 || i == len(line) || line[i] != '"' {
 				return false
 			}
 			i++
 		case line[i] == '"':
 			n := bytes.IndexByte(line[i+1:], '"')
-			if i += n + 2; n < 0 {
+			if n < 0 {
 				return false
-			} else if s.index >= 0 {
+			}
+			i += n + 2
+			if s.index >= 0 {
 				texts[s.index] = cell.Trim(line[start+1 : i-1])
 			}
 		case s.numeric:
-			if values[s.index], i = cell.Scan(line, i, barePoint); i < 0 {
+			values[s.index], i = cell.Scan(line, i, barePoint)
+			if i < 0 {
 				return false
 			}
 		default:
-			if i = r.fieldEnd(line, i); s.index >= 0 {
+			i = r.fieldEnd(line, i)
+			if s.index >= 0 {
 				texts[s.index] = cell.Trim(line[start:i])
 			}
 		}
@@ -108,30 +117,27 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 
 // split finds the row's fields, reading on where a quoted one holds line breaks.
 func (r *records) split() error {
-	r.open, r.spans = false, r.spans[:0]
+	r.open = false
+	r.spans = r.spans[:0]
 	for i := 0; i <= len(r.text()); i++ {
 		line := r.text()
-		if i = r.skipSpaces(line, i); i == len(line) && r.separator == ' ' {
+		i = r.skipSpaces(line, i)
+		if i == len(line) && r.separator == ' ' {
 			break
 		}
 		if len(r.spans) > MaxColumns { // one more may follow a last separator
 			return errTooWide(r.first)
 		}
-		if i < len(line) && line[i] == '"' {
-			closing, end, err := r.closeQuote(i + 1)
-			if err != nil {
-				return err
-			} else if closing >= 0 {
-				r.spans, i = append(r.spans, span{int32(i + 1), int32(closing), true}), end
-				continue
-			}
+		s, end, err := r.field(i)
+		if err != nil {
+			return err
 		}
-		end := r.fieldEnd(r.text(), i)
-		r.spans, i = append(r.spans, span{int32(i), int32(end), false}), end
+		r.spans = append(r.spans, s)
+		i = end
 	}
 	r.fields = slices.Grow(r.fields[:0], len(r.spans))
-	for line, k := r.text(), 0; k < len(r.spans); k++ {
-		s := r.spans[k]
+	line := r.text()
+	for _, s := range r.spans {
 		text := line[s.start:s.end]
 		if s.quoted && bytes.IndexByte(text, '"') >= 0 {
 			text = bytes.ReplaceAll(text, []byte(`""`), []byte(`"`))
@@ -141,46 +147,57 @@ func (r *records) split() error {
 	return nil
 }
 
-// closeQuote returns the quote that closes the field whose text begins at start,
-// and the end of that field; or -1 if the opening quote was an ordinary character.
+// field returns the text of the field that starts at i, and where the field ends.
+func (r *records) field(i int) (s span, end int, err error) {
+	length, number := len(r.text()), r.number
+	if i < length && r.text()[i] == '"' {
+		closing, end, err := r.closeQuote(i + 1)
+		switch {
+		case closing >= 0:
+			return span{int32(i + 1), int32(closing), true}, end, nil
+		case err != nil && err != io.EOF && err == r.err:
+			return s, 0, err
+		case r.separator != '\t' && (err != nil || r.number > number):
+			return s, 0, fmt.Errorf("line %d: a field opens with a quote that is never closed", number)
+		}
+		r.truncate(length, number) // the quote is an ordinary character
+	}
+	end = r.fieldEnd(r.text(), i)
+	return span{int32(i), int32(end), false}, end, nil
+}
+
+// closeQuote reads on to the quote that closes the field whose text begins at i.
+// It returns that and the end of the field, or -1 if no quote does.
 //
 // Tab-separated text is seldom quoted and often has stray quotes, so there a
 // field cannot hold both a line break and a tab: that would swallow whole rows.
-func (r *records) closeQuote(start int) (closing, end int, err error) {
-	length, number := len(r.text()), r.number
-	for i, tabs := start, false; ; {
+func (r *records) closeQuote(i int) (closing, end int, err error) {
+	number, tabs := r.number, false
+	for {
 		line := r.text()
-		k := bytes.IndexByte(line[i:], '"')
-		if closing = i + k; k < 0 {
-			closing = len(line)
-		}
-		if tabs = tabs || r.separator == '\t' && bytes.IndexByte(line[i:closing], '\t') >= 0; tabs && (k < 0 || r.number > number) {
-			break
-		}
-		if k < 0 {
-			if i, err = len(line), r.extend(); err != nil {
-				break
+		text, rest, found := bytes.Cut(line[i:], []byte{'"'})
+		tabs = tabs || r.separator == '\t' && bytes.IndexByte(text, '\t') >= 0
+		i += len(text)
+		switch {
+		case tabs && (!found || r.number > number):
+			return -1, 0, nil
+		case !found:
+			if err := r.extend(); err != nil {
+				return -1, 0, err
 			}
-		} else if end = closing + 1; end < len(line) && line[end] == '"' {
-			i = end + 1
-		} else {
+		case len(rest) > 0 && rest[0] == '"': // a doubled quote is text
+			i += 2
+		default:
+			end = i + 1
 			if r.separator != ' ' {
 				end = r.skipSpaces(line, end)
 			}
-			if end == len(line) || r.endsField(line[end]) {
-				return closing, end, nil
+			if end < len(line) && !r.endsField(line[end]) {
+				return -1, 0, nil
 			}
-			break
+			return i, end, nil
 		}
 	}
-	switch {
-	case err != nil && err != io.EOF && err == r.err:
-		return 0, 0, err
-	case r.separator != '\t' && (err != nil || r.number > number):
-		return 0, 0, fmt.Errorf("line %d: a field opens with a quote that is never closed", number)
-	}
-	r.truncate(length, number)
-	return -1, 0, nil
 }
 
 func (r *records) endsField(c byte) bool { return c == r.separator || c == '\t' && r.separator == ' ' }

@@ -32,8 +32,10 @@ func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err
 	inTest := make([]bool, n)
 	credit := random.IntN(max(n, 1))
 	for _, i := range order { // take rows at even steps, from a random start
-		if credit += held; credit >= n {
-			inTest[i], credit = true, credit-n
+		credit += held
+		if credit >= n {
+			inTest[i] = true
+			credit -= n
 		}
 	}
 	var kept, heldOut []int
@@ -61,9 +63,11 @@ func Select(data sgd.Data, rows []int) (sgd.Data, error) {
 }
 
 func fewValues(y []float64) bool {
+	const most = 100 // more are taken for a numeric response
 	values := map[float64]bool{}
 	for _, v := range y {
-		if values[v] = true; len(values) > min(100, len(y)/2) {
+		values[v] = true
+		if len(values) > min(most, len(y)/2) {
 			return false
 		}
 	}
@@ -90,26 +94,8 @@ func pick(x matrix.Table, data sgd.Data, rows []int) sgd.Data {
 			}
 		}
 	}
-	switch {
-	case x.Rows == 0:
-	case x.Sparse != nil:
-		lengths, total := make([]int, len(rows)+1), 0
-		for k, i := range rows {
-			indices, _ := x.Sparse.Row(i)
-			lengths[k+1], total = len(indices), total+len(indices)
-		}
-		indices, values := make([]int32, 0, total), make([]float64, 0, total)
-		for _, i := range rows {
-			rowIndices, rowValues := x.Sparse.Row(i)
-			indices, values = append(indices, rowIndices...), append(values, rowValues...)
-		}
-		data.X = newCSR(x.Cols, lengths, indices, values)
-	default:
-		values := make([]float64, 0, len(rows)*x.Cols)
-		for _, i := range rows {
-			values = append(values, x.Row(i)...)
-		}
-		data.X = newDense(len(rows), x.Cols, values)
+	if x.Rows > 0 {
+		data.X = x.Select(rows)
 	}
 	return data
 }

@@ -68,7 +68,8 @@ func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	t.inputs, t.slots = len(t.fields)-roles, slices.Repeat([]slot{{index: -1}}, l.width)
+	t.inputs = len(t.fields) - roles
+	t.slots = slices.Repeat([]slot{{index: -1}}, l.width)
 	t.values, t.texts = make([]float64, len(t.fields)), make([][]byte, len(t.fields))
 	for k := range t.fields {
 		f := &t.fields[k]
@@ -76,7 +77,8 @@ func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
 			continue
 		}
 		numeric := f.levels == nil && f.Kind != sgd.Text
-		if t.slots[f.position] = (slot{int32(k), numeric}); !numeric {
+		t.slots[f.position] = slot{int32(k), numeric}
+		if !numeric {
 			t.textual = append(t.textual, k)
 		}
 		if f.Kind == sgd.Text {
@@ -106,7 +108,8 @@ func (t *table) next() error {
 		}
 		if text := cells[f.position]; !isNumber(text) && !formattedNumber.Match(text) {
 			f.Kind, f.levels = sgd.Categorical, newLevels(false)
-			t.slots[f.position].numeric, t.textual = false, append(t.textual, k)
+			t.slots[f.position].numeric = false
+			t.textual = append(t.textual, k)
 			if t.started && k < t.inputs {
 				f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
 			}
@@ -127,8 +130,9 @@ func (t *table) decode() error {
 	}
 	if t.fill && t.schema == nil {
 		for k, v := range t.values[:t.inputs] {
-			if f := &t.fields[k]; v == v {
-				f.sum, f.count = f.sum+v, f.count+1
+			if f := &t.fields[k]; !math.IsNaN(v) {
+				f.sum += v
+				f.count++
 			}
 		}
 	}
@@ -138,7 +142,8 @@ func (t *table) decode() error {
 			t.others[role].add(t.values[t.inputs+role])
 		}
 	}
-	t.count, t.started = t.count+1, true
+	t.count++
+	t.started = true
 	return nil
 }
 
@@ -149,25 +154,26 @@ func (t *table) parseCells() (gap error) {
 		return err
 	}
 	if len(cells) < len(t.slots) || filled(cells) > len(t.slots) {
-		return fmt.Errorf("%s: the table has %d columns, but this row has %d; check its quotes and separators, or set Options.SkipLines or Separator",
-			t.where(), len(t.slots), len(cells))
+		return fmt.Errorf("%s: the table has %d columns, but this row has %d; check its quotes and separators, "+
+			"or set Options.SkipLines or Separator", t.where(), len(t.slots), len(cells))
 	}
 	for j, s := range t.slots {
-		if s.index < 0 {
-			continue
-		} else if !s.numeric {
-			t.texts[s.index] = cells[j]
+		k := int(s.index)
+		if k < 0 {
 			continue
 		}
-		v, ok := cell.Number(cells[j], t.point)
-		if k := int(s.index); !ok && !cell.Missing(cells[j]) {
+		if !s.numeric {
+			t.texts[k] = cells[j]
+		} else if v, ok := cell.Number(cells[j], t.point); ok {
+			t.values[k] = v
+		} else if !cell.Missing(cells[j]) {
 			return fmt.Errorf("%s: %w", t.at(k), t.notNumber(cells[j], k))
-		} else if !ok {
-			if v = math.NaN(); gap == nil {
+		} else {
+			t.values[k] = math.NaN()
+			if gap == nil {
 				gap = t.gap(k)
 			}
 		}
-		t.values[s.index] = v
 	}
 	return gap
 }
@@ -228,7 +234,8 @@ func (t *table) notNumber(text []byte, k int) error {
 	case isNumber(text):
 		advice = "the file's other numbers have a decimal comma; save it without thousands separators, or set Options.Decimal"
 	case formattedNumber.Match(text):
-		advice = "save plain numbers, with no thousands separators, units or brackets and the sign in front, or name the column in Options.Categorical"
+		advice = "save plain numbers, with no thousands separators, units or brackets and the sign in front, " +
+			"or name the column in Options.Categorical"
 	case t.schema != nil || k > t.inputs || bytes.HasPrefix(bytes.ToLower(bytes.TrimLeft(text, "+-")), []byte("inf")):
 	case t.count == 0 && t.header:
 		advice += ", or remove the line if it is a second row of the header, or name the column in Options.Categorical"

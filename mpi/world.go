@@ -66,16 +66,21 @@ func run(job func(sgd.Cluster) error) error {
 
 // end waits for all ranks and ends MPI, unless this one has failed and they do not come.
 func end(failed bool) error {
-	err := check(C.leave())
-	for deadline, done := time.Now().Add(grace), C.int(0); err == nil; time.Sleep(time.Millisecond) {
-		if err = check(C.all_left(&done)); done != 0 {
+	if err := check(C.leave()); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(grace)
+	for {
+		var done C.int
+		err := check(C.all_left(&done))
+		if done != 0 {
 			return check(C.MPI_Finalize())
 		}
-		if failed && time.Now().After(deadline) {
-			break
+		if err != nil || failed && time.Now().After(deadline) {
+			return err
 		}
+		time.Sleep(time.Millisecond)
 	}
-	return err
 }
 
 func (w *world) Rank() int { return int(w.rank) }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // A bar draws readings on a terminal.
@@ -45,8 +47,8 @@ func describe(r reading) string {
 		}
 	}
 	add(r.Steps == 0, "step %d", r.Step)
-	add(finite(r.Loss), "loss %.5g", r.Loss)
-	add(r.Steps == 0 && finite(r.Gap), "gap %.2g", r.Gap)
+	add(table.Finite(r.Loss), "loss %.5g", r.Loss)
+	add(r.Steps == 0 && table.Finite(r.Gap), "gap %.2g", r.Gap)
 	add(r.rate > 0, "%v steps/s", strconv.FormatFloat(r.rate, 'f', -1, 64))
 	add(r.left > 0, "%v left", r.left)
 	add(r.Done, "took %v", r.Elapsed.Round(time.Millisecond))

@@ -17,6 +17,7 @@ import (
 	"gonum.org/v1/gonum/floats/scalar"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // New returns a [Bar] if standard error is a terminal, and otherwise a [Log] to the default logger.
@@ -50,8 +51,8 @@ func Log(logger *slog.Logger) sgd.Observer {
 			}
 		}
 		add(r.Steps > 0, "steps", r.Steps)
-		add(finite(r.Loss), "loss", r.Loss)
-		add(finite(r.Gap), "gap", r.Gap)
+		add(table.Finite(r.Loss), "loss", r.Loss)
+		add(table.Finite(r.Gap), "gap", r.Gap)
 		add(r.rate > 0, "steps_per_second", r.rate)
 		add(true, "elapsed", r.Elapsed.Round(time.Millisecond))
 		add(r.left > 0, "left", r.left)
@@ -83,7 +84,8 @@ func (m *meter) Observe(s *sgd.Snapshot) error {
 	if !m.running || s.Step < m.lastStep { // a new run
 		m.firstStep, m.began, m.shown = s.Step, now, time.Time{}
 	}
-	m.running, m.lastStep = !s.Done, s.Step
+	m.running = !s.Done
+	m.lastStep = s.Step
 	r := reading{Snapshot: s, first: m.shown.IsZero()}
 	if !s.Done && (math.IsNaN(s.Loss) || !r.first && now.Sub(m.shown) < m.interval) {
 		return nil
@@ -91,8 +93,8 @@ func (m *meter) Observe(s *sgd.Snapshot) error {
 	if seconds := now.Sub(m.began).Seconds(); seconds > 0 {
 		r.rate = float64(s.Step-m.firstStep) / seconds
 	}
-	// A budget of centuries is no forecast, and would overflow a Duration.
-	if seconds := float64(s.Steps-s.Step) / r.rate; !s.Done && seconds > 0 && seconds < 1e9 {
+	const longest = 1e9 // seconds; a budget of centuries is no forecast, and would overflow a Duration
+	if seconds := float64(s.Steps-s.Step) / r.rate; !s.Done && seconds > 0 && seconds < longest {
 		r.left = time.Duration(math.Ceil(seconds)) * time.Second
 	}
 	r.rate = scalar.Round(r.rate, 2-int(math.Log10(max(r.rate, 1)))) // to about three digits
@@ -100,5 +102,3 @@ func (m *meter) Observe(s *sgd.Snapshot) error {
 	m.show(r)
 	return nil
 }
-
-func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/sgd/sgd/internal/data/class"
 )
 
 // A Confusion counts the rows by their true and their predicted class.
@@ -28,12 +30,13 @@ func NewConfusion(y, predicted []float64, label func(class float64) string) Conf
 	}
 	classes := slices.Sorted(maps.Keys(seen))
 	var c Confusion
-	for _, class := range classes {
-		c.Labels, c.Counts = append(c.Labels, label(class)), append(c.Counts, make([]int, len(classes)))
+	for _, value := range classes {
+		c.Labels = append(c.Labels, label(value))
+		c.Counts = append(c.Counts, make([]int, len(classes)))
 	}
 	for i := range y {
-		row, _ := slices.BinarySearch(classes, y[i])
-		col, _ := slices.BinarySearch(classes, predicted[i])
+		row, _ := class.Index(classes, y[i])
+		col, _ := class.Index(classes, predicted[i])
 		c.Counts[row][col]++
 	}
 	return c

@@ -41,7 +41,8 @@ func (b *Builder) EndRow() {
 			b.indices, b.values = append(b.indices, e.col), append(b.values, e.value)
 		}
 	}
-	b.row, b.indptr = b.row[:0], append(b.indptr, len(b.values))
+	b.indptr = append(b.indptr, len(b.values))
+	b.row = b.row[:0]
 }
 
 // Matrix returns the rows so far as a matrix with cols columns, and empties the

@@ -30,7 +30,8 @@ func replace(path string, b []byte) error {
 	if err == nil {
 		_, err = temporary.Write(b)
 	}
-	if err = cmp.Or(err, temporary.Sync(), temporary.Close()); err == nil {
+	err = cmp.Or(err, temporary.Sync(), temporary.Close())
+	if err == nil {
 		err = os.Rename(temporary.Name(), path)
 	}
 	if err != nil {

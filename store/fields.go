@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,8 +54,8 @@ func (f *file) put(name string, v reflect.Value) (err error) {
 			err = f.put(join(name, strconv.Itoa(i)), v.Index(i))
 		}
 	case t.Kind() == reflect.Map && t.Key().Kind() == reflect.String:
-		for entries := v.MapRange(); entries.Next() && err == nil; {
-			err = f.put(join(name, entries.Key().String()), entries.Value())
+		for key, value := range v.Seq2() {
+			err = cmp.Or(err, f.put(join(name, key.String()), value))
 		}
 	default:
 		err = fmt.Errorf("%s is a %v, which cannot be saved", name, t)

@@ -37,7 +37,7 @@ func newFile(kind string) *file {
 // encode returns the bytes of the file.
 func (f *file) encode() ([]byte, error) {
 	metadata := maps.Clone(f.strings)
-	metadata["format"], metadata["version"], metadata["kind"], metadata["crc32"] = "sgd", strconv.Itoa(version), f.kind, "00000000"
+	maps.Copy(metadata, map[string]string{"format": "sgd", "version": strconv.Itoa(version), "kind": f.kind, "crc32": "00000000"})
 	b, err := safetensors.Serialize(f.tensors, metadata)
 	if err != nil {
 		return nil, err

@@ -60,15 +60,18 @@ func Read[M any](r io.Reader) (M, error) {
 
 func encodeModel(model any) ([]byte, error) {
 	for kind, t := range kinds {
-		if v := reflect.ValueOf(model); reflect.TypeOf(model) == t && !v.IsNil() {
-			f := newFile(kind)
-			if err := f.put("", v); err != nil {
-				return nil, err
-			}
-			return f.encode()
-		} else if reflect.TypeOf(model) == t {
+		if reflect.TypeOf(model) != t {
+			continue
+		}
+		v := reflect.ValueOf(model)
+		if v.IsNil() {
 			return nil, fmt.Errorf("the %v is nil", t)
 		}
+		f := newFile(kind)
+		if err := f.put("", v); err != nil {
+			return nil, err
+		}
+		return f.encode()
 	}
 	return nil, fmt.Errorf("a %T is not a *sgd.LinearModel, *sgd.NetworkModel or *sgd.GeostatModel", model)
 }

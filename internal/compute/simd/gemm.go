@@ -20,6 +20,7 @@ const (
 
 	portableWidth = 256       // of panelGo's panels
 	blockBytes    = 192 << 10 // of A, which stays in the second-level cache
+	farBytes      = 16 << 10  // a strip of B that spans more crowds the first-level cache
 )
 
 // Gemm multiplies the m × k matrix A by the k × n matrix B into the m × n matrix C.
@@ -67,7 +68,7 @@ func Gemm[T constraints.Float](op Op, m, n, k int, a []T, lda int, b []T, ldb in
 		height = evenly(m, blockBytes/sizeOf[T]()/depth, tileRows)
 	}
 	// Packing pays where several tiles read a strip whose rows lie far apart.
-	pack := transpose || negate || m > 2*tileRows && depth*ldb*sizeOf[T]() > 16<<10 && ldb > width
+	pack := transpose || negate || m > 2*tileRows && depth*ldb*sizeOf[T]() > farBytes && ldb > width
 
 	for p := 0; p < k; p += depth {
 		for i := 0; i < m; i += height {
@@ -97,7 +98,9 @@ func evenly(n, limit, unit int) int {
 	return (n + pieces*unit - 1) / (pieces * unit) * unit
 }
 
-func panelGo[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, _ bool) {
+func panelGo[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int,
+	add, negate, transpose, _ bool,
+) {
 	const band = 16 // rows of C that share one reading of B
 	var gathered [portableWidth]T
 	sign := T(1)

@@ -34,9 +34,12 @@ func AddMoments(x, mean []float64, share float64, first, second, absolute []floa
 	addMoments(first[:n], second[:n], absolute[:n], x, mean[:n], share)
 }
 
+// leastLog keeps what is made from a probability clear of subnormals. It agrees with gen/nnet.go.
+const leastLog = -40
+
 // Softmax sets a row of dst to its weight times the softmax of that row of z, for each
 // weight. The logarithm of a row's divisor is its top + log(total). No probability is
-// below e⁻⁴⁰ of the largest, so that what is made from them stays clear of subnormals.
+// below exp(leastLog) of the largest.
 func Softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	if n := len(weights); n > 0 {
 		_, _, _, _ = dst[(n-1)*ld:][classes-1], z[(n-1)*ld:][classes-1], tops[n-1], totals[n-1]
@@ -109,7 +112,7 @@ func softmaxGo[T constraints.Float](dst, z []T, ld, classes int, weights, tops, 
 		row, logits := dst[r*ld:][:classes], z[r*ld:][:classes]
 		tops[r], totals[r] = slices.Max(logits), 0
 		for k, v := range logits {
-			row[k] = T(math.Exp(float64(max(v-tops[r], -40))))
+			row[k] = T(math.Exp(float64(max(v-tops[r], leastLog))))
 			totals[r] += row[k]
 		}
 		scaleGo(weight/totals[r], row)
@@ -124,7 +127,7 @@ func activateGo[T constraints.Float](kind int, x []T) {
 		case Tanh:
 			x[i] = T(math.Tanh(float64(v)))
 		case Sigmoid:
-			x[i] = T(1 / (1 + math.Exp(min(-float64(v), 40))))
+			x[i] = T(1 / (1 + math.Exp(min(-float64(v), -leastLog))))
 		}
 	}
 }

@@ -116,7 +116,10 @@ func rowOf(s *Sweep, i int) iter.Seq2[int, float64] {
 		return slices.All(s.Values[i*s.Stride:][:s.Cols])
 	}
 	return func(yield func(int, float64) bool) {
-		for at := s.Starts[i]; at < s.Starts[i+1] && yield(int(s.Indices[at]), s.Values[at]); at++ {
+		for at := s.Starts[i]; at < s.Starts[i+1]; at++ {
+			if !yield(int(s.Indices[at]), s.Values[at]) {
+				return
+			}
 		}
 	}
 }

@@ -15,11 +15,13 @@ import (
 
 // Trim removes spaces, and the NULs that pad fixed-width fields, from both ends.
 func Trim(text []byte) []byte {
-	if n := len(text); n > 0 && text[0]-'!' < 94 && text[n-1]-'!' < 94 {
+	if n := len(text); n > 0 && visible(text[0]) && visible(text[n-1]) {
 		return text
 	}
 	return bytes.TrimFunc(text, Blank)
 }
+
+func visible(c byte) bool { return '!' <= c && c <= '~' }
 
 // Blank reports whether Trim removes r.
 func Blank(r rune) bool { return unicode.IsSpace(r) || r == 0 || r == '\ufeff' }
@@ -94,8 +96,9 @@ func Hash(text []byte, buckets int, add func(bucket int, value float64)) {
 
 // Quote quotes text for an error message, cut short if it is long.
 func Quote[T string | []byte](text T) string {
-	if len(text) > 40 {
-		return strconv.Quote(strings.ToValidUTF8(string(text[:40]), "") + "…")
+	const most = 40 // bytes
+	if len(text) > most {
+		return strconv.Quote(strings.ToValidUTF8(string(text[:most]), "") + "…")
 	}
 	return strconv.Quote(string(text))
 }

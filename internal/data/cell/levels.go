@@ -25,6 +25,7 @@ func Level(text string) string {
 // "Yes", "YES." and the full-width "ｙｅｓ". It keeps the letter case of short or
 // mixed codes, such as "Aa" and "mSv", where that may matter.
 func Loose(level string) string {
+	const longestCode = 2 // letters
 	letters, mixed, last := 0, false, ' '
 	level = strings.Map(func(r rune) rune {
 		if '！' <= r && r <= '～' {
@@ -33,13 +34,14 @@ func Loose(level string) string {
 		if unicode.IsLetter(r) {
 			letters++
 		}
-		mixed, last = mixed || unicode.IsLower(last) && unicode.IsUpper(r), r
+		mixed = mixed || unicode.IsLower(last) && unicode.IsUpper(r)
+		last = r
 		return r
 	}, level)
 	if letters > 0 {
 		level = strings.TrimSuffix(level, ".")
 	}
-	if lower := strings.ToLower(level); letters > 2 && !mixed || lower == "no" {
+	if lower := strings.ToLower(level); letters > longestCode && !mixed || lower == "no" {
 		return lower
 	}
 	return level

@@ -20,6 +20,7 @@ func Number(text []byte, point byte) (float64, bool) {
 
 // Scan reads the finite decimal number that starts at s[i], and returns it,
 // correctly rounded, with the index after it. That index is -1 if there is none.
+// It exists because it is 2 to 3 times as fast as strconv.ParseFloat.
 func Scan(s []byte, i int, point byte) (v float64, end int) {
 	start := i
 	var sign uint64
@@ -33,7 +34,8 @@ func Scan(s []byte, i int, point byte) (v float64, end int) {
 		}
 		i += skip | int(sign)
 	}
-	first, mantissa, k := i, uint64(0), 8
+	first := i
+	mantissa, k := uint64(0), 8 // k is less than 8 once the digits have ended
 	if i+8 <= len(s) {
 		mantissa, k = eightDigits(s[i : i+8])
 		i += k
@@ -43,28 +45,32 @@ func Scan(s []byte, i int, point byte) (v float64, end int) {
 	}
 	count, exponent := i-first, 0
 	if uint(i) < uint(len(s)) && s[i] == point {
-		fraction := i + 1
-		for i, k = fraction, 8; k == 8 && i+8 <= len(s); i += k {
+		i++
+		fraction, k := i, 8
+		for k == 8 && i+8 <= len(s) {
 			var n uint64
 			n, k = eightDigits(s[i : i+8])
 			mantissa = mantissa*places[k] + n
+			i += k
 		}
 		if k == 8 {
 			mantissa, i = digits(s, i, mantissa)
 		}
-		count, exponent = count+i-fraction, fraction-i
+		count += i - fraction
+		exponent = fraction - i
 	}
 	if count == 0 {
 		return 0, -1
 	}
-	for k := first; count > maxDigits && (s[k] == '0' || s[k] == point); k++ {
+	for k := first; count > maxDigits && (s[k] == '0' || s[k] == point); k++ { // leading zeros take no room
 		if s[k] == '0' {
 			count--
 		}
 	}
 	if uint(i) < uint(len(s)) && s[i]|0x20 == 'e' {
 		var power int
-		if power, i = scanPower(s, i+1); i < 0 {
+		power, i = scanPower(s, i+1)
+		if i < 0 {
 			return 0, -1
 		}
 		exponent += power
@@ -72,9 +78,9 @@ func Scan(s []byte, i int, point byte) (v float64, end int) {
 	switch {
 	case count > maxDigits:
 		return general(s, start, i, point)
-	case mantissa < 1<<53 && uint(-exponent) < uint(len(tens)): // both exact, so one rounding
+	case mantissa < exactLimit && uint(-exponent) < uint(len(tens)): // both exact, so one rounding
 		v = float64(int64(mantissa)) / tens[-exponent]
-	case mantissa < 1<<53 && uint(exponent) < uint(len(tens)):
+	case mantissa < exactLimit && uint(exponent) < uint(len(tens)):
 		v = float64(int64(mantissa)) * tens[exponent]
 	case mantissa > 0 && uint(-exponent) < uint(len(fives)):
 		v = divide(mantissa, -exponent)
@@ -84,8 +90,10 @@ func Scan(s []byte, i int, point byte) (v float64, end int) {
 	return math.Float64frombits(math.Float64bits(v) | sign<<63), i
 }
 
-// maxDigits decimal digits always fit in a uint64.
-const maxDigits = 19
+const (
+	maxDigits  = 19      // so many decimal digits always fit in a uint64
+	exactLimit = 1 << 53 // a float64 holds every integer below it
+)
 
 // The powers of ten that a float64 holds exactly, and of five that a uint64 does.
 var tens, fives = powers[float64](10, 23), powers[uint64](5, 28)
@@ -130,6 +138,7 @@ var places = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 // scanPower reads the signed integer after an 'e'. A long one is made huge, which
 // leaves it to general.
 func scanPower(s []byte, i int) (power, end int) {
+	const longest, huge = 8, 1e9 // digits, and a power beyond them that fits any int
 	sign := 1
 	if i < len(s) && (s[i] == '-' || s[i] == '+') {
 		if s[i] == '-' {
@@ -140,8 +149,9 @@ func scanPower(s []byte, i int) (power, end int) {
 	n, end := digits(s, i, 0)
 	if end == i {
 		return 0, -1
-	} else if end-i > 8 {
-		n = 1e9
+	}
+	if end-i > longest {
+		n = huge
 	}
 	return sign * int(n), end
 }

@@ -1,6 +1,12 @@
 package table
 
-import "iter"
+import (
+	"iter"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/sparse"
+)
 
 // Row returns row i of a dense Table.
 func (t *Table) Row(i int) []float64 { return t.Data[i*t.Stride:][:t.Cols:t.Cols] }
@@ -46,4 +52,26 @@ func (t *Table) NumStored() int {
 	}
 	_, _, values := t.Sparse.Raw()
 	return len(values)
+}
+
+// Select returns a copy of the listed rows, which is dense or sparse as the Table is.
+func (t *Table) Select(rows []int) mat.Matrix {
+	starts := make([]int, len(rows)+1)
+	for k, i := range rows {
+		_, values := t.Stored(i)
+		starts[k+1] = starts[k] + len(values)
+	}
+	var indices []int32
+	if t.Sparse != nil {
+		indices = make([]int32, 0, starts[len(rows)])
+	}
+	picked := Table{Rows: len(rows), Cols: t.Cols, Stride: t.Cols, Data: make([]float64, 0, starts[len(rows)])}
+	for _, i := range rows {
+		columns, values := t.Stored(i)
+		indices, picked.Data = append(indices, columns...), append(picked.Data, values...)
+	}
+	if t.Sparse != nil {
+		picked.Sparse, _ = sparse.NewCSR(len(rows), t.Cols, starts, indices, picked.Data) // they are rows of a valid one
+	}
+	return picked.Matrix()
 }

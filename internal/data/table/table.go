@@ -68,7 +68,7 @@ func copyInto(dst *mat.Dense, m mat.Matrix) {
 	}
 }
 
-// Matrix returns a Table that has rows as a mat.Matrix, without a copy.
+// Matrix returns the Table as a mat.Matrix, without a copy.
 func (t *Table) Matrix() mat.Matrix {
 	if t.Sparse != nil {
 		return t.Sparse

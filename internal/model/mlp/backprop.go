@@ -91,7 +91,8 @@ func (b *backprop[T]) grow() {
 		}
 		return all
 	}
-	b.deltas, b.losses, b.weights, b.totals = perLayer(), make([]T, b.rows), make([]T, b.rows), make([]T, b.rows)
+	b.deltas = perLayer()
+	b.losses, b.weights, b.totals = make([]T, b.rows), make([]T, b.rows), make([]T, b.rows)
 	if b.problem.Dropout > 0 {
 		b.masks, b.kept = perLayer(), perLayer()
 	}
@@ -141,7 +142,8 @@ func (b *backprop[T]) multiplyHalves(task int) {
 	simd.Gather(inputs[from:], layer.inStride, x.Data[from:], x.Stride, b.queue[lo:], hi-lo, b.Center[from:to], b.gain[from:to])
 	for h := halves[0]; h < halves[1]; h++ {
 		out := [2][]T{b.values[1], b.deltas[0]}[h][lo*layer.stride:]
-		simd.Gemm(0, hi-lo, layer.width, edges[h+1]-edges[h], inputs[edges[h]:], layer.inStride, b.theta[edges[h]*layer.stride:], layer.stride, out, layer.stride)
+		simd.Gemm(0, hi-lo, layer.width, edges[h+1]-edges[h], inputs[edges[h]:], layer.inStride,
+			b.theta[edges[h]*layer.stride:], layer.stride, out, layer.stride)
 	}
 }
 
@@ -150,7 +152,8 @@ func (b *backprop[T]) propagate(lo, hi int) {
 	if !b.halved() {
 		b.load(&b.problem.x, b.queue, lo, hi)
 	}
-	last, drop := len(b.layers)-1, b.key != 0 && b.problem.Dropout > 0
+	last := len(b.layers) - 1
+	drop := b.key != 0 && b.problem.Dropout > 0
 	for l := range last {
 		if layer := &b.layers[l]; l == 0 && b.halved() {
 			out := b.values[1][lo*layer.stride : hi*layer.stride]
@@ -191,20 +194,22 @@ func (b *backprop[T]) propagate(lo, hi int) {
 // dropUnits silences a random share of layer l's units, and scales up the rest.
 // The choice depends on the key, the row and the layer alone.
 func (b *backprop[T]) dropUnits(l, lo, hi int) {
+	const drawBits = 16 // decide for one unit, so that a hash serves four
 	layer, rate := &b.layers[l], b.problem.Dropout
-	factors, threshold := [2]T{T(1 / (1 - rate)), 0}, uint64(rate*(1<<16))
+	threshold := uint64(rate * (1 << drawBits))
+	factors := [2]T{T(1 / (1 - rate)), 0} // indexed by the sign of draw − threshold, which needs no branch
 	for r := lo; r < hi; r++ {
 		at := r * layer.stride
 		units, mask := b.values[l+1][at:][:layer.out], b.masks[l][at:]
 		copy(b.kept[l][at:], units)
 		seed, bits := loop.Key(b.key+uint64(l), b.queue[r]), uint64(0)
 		for j := range units {
-			if j%4 == 0 {
+			if j%(64/drawBits) == 0 {
 				bits = loop.Hash(seed + uint64(j))
 			}
-			mask[j] = factors[(bits&0xffff-threshold)>>63]
+			mask[j] = factors[(bits%(1<<drawBits)-threshold)>>63]
 			units[j] *= mask[j]
-			bits >>= 16
+			bits >>= drawBits
 		}
 	}
 }

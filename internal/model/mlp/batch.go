@@ -35,14 +35,17 @@ type entry[T constraints.Float] struct {
 
 // reserve prepares for that many rows of x, and reports whether it had to grow.
 func (b *batch[T]) reserve(x *table.Table, rows int) (grown bool) {
-	if grown = rows > b.rows; grown {
-		b.rows, b.entries = rows, make([][]entry[T], rows)
+	grown = rows > b.rows
+	if grown {
+		b.rows = rows
+		b.entries = make([][]entry[T], rows)
 		b.values = make([][]T, len(b.layers)+1)
 		for l, layer := range b.layers {
 			b.values[l+1] = make([]T, rows*layer.stride)
 		}
 	}
-	if b.sparse = b.isSparse(x); !b.sparse && b.values[0] == nil {
+	b.sparse = b.isSparse(x)
+	if !b.sparse && b.values[0] == nil {
 		first := &b.layers[0]
 		b.values[0] = make([]T, b.rows*first.inStride)
 		setColumn(b.values[0], first.in, first.inStride, 1)
@@ -58,13 +61,7 @@ func (y *layout[T]) isSparse(x *table.Table) bool {
 	return x.Sparse != nil && sparseWork*(valuesPerRow(x)+len(y.centred)) < x.Cols
 }
 
-func valuesPerRow(x *table.Table) int {
-	if x.Sparse == nil {
-		return x.Cols
-	}
-	_, _, values := x.Sparse.Raw()
-	return len(values) / max(x.Rows, 1)
-}
+func valuesPerRow(x *table.Table) int { return x.NumStored() / max(x.Rows, 1) }
 
 func setColumn[T constraints.Float](matrix []T, column, stride int, value T) {
 	for i := column; i < len(matrix); i += stride {
@@ -81,7 +78,8 @@ func (b *batch[T]) load(x *table.Table, queue []int, lo, hi int) {
 		return
 	}
 	for r := lo; r < hi; r++ {
-		if b.entries[r] = b.appendEntries(b.entries[r][:0], x, queue[r]); !b.sparse {
+		b.entries[r] = b.appendEntries(b.entries[r][:0], x, queue[r])
+		if !b.sparse {
 			row := b.values[0][r*stride:][:stride]
 			clear(row)
 			for _, e := range b.entries[r] {
@@ -93,11 +91,13 @@ func (b *batch[T]) load(x *table.Table, queue []int, lo, hi int) {
 
 // appendEntries appends the scaled non-zeros of row i in order, and the constant 1.
 func (y *layout[T]) appendEntries(dst []entry[T], x *table.Table, i int) []entry[T] {
-	columns, values := x.Sparse.Row(i)
-	for centred := y.centred; len(columns) > 0 || len(centred) > 0; {
+	columns, values := x.Stored(i)
+	centred := y.centred
+	for len(columns) > 0 || len(centred) > 0 {
 		j, value := int32(0), 0.0
 		if len(centred) == 0 || len(columns) > 0 && columns[0] <= centred[0] {
-			j, value, columns, values = columns[0], values[0], columns[1:], values[1:]
+			j, value = columns[0], values[0]
+			columns, values = columns[1:], values[1:]
 		} else {
 			j = centred[0]
 		}
@@ -124,7 +124,8 @@ func (b *batch[T]) forward(l, lo, hi int) []T {
 	case layer.isVector():
 		simd.RowDots(out, b.values[l][lo*layer.inStride:], layer.inStride, weights[:layer.in], weights[layer.in])
 	default:
-		simd.Gemm(0, hi-lo, layer.width, layer.in+1, b.values[l][lo*layer.inStride:], layer.inStride, weights, layer.stride, out, layer.stride)
+		simd.Gemm(0, hi-lo, layer.width, layer.in+1, b.values[l][lo*layer.inStride:], layer.inStride,
+			weights, layer.stride, out, layer.stride)
 	}
 	if l < len(b.layers)-1 {
 		b.activate(layer, out)

@@ -47,7 +47,8 @@ func (p *Problem) Engine(env *loop.Env, spec rule.Spec, from loop.Iterates) loop
 func newEngine[T constraints.Float](p *Problem, env *loop.Env, spec rule.Spec, from loop.Iterates) *engine[T] {
 	e := &engine[T]{backprop: newBackprop(p, newLayout[T](p.Net), env.Pool), env: env}
 	pack(e.layers, e.theta, from.Theta)
-	e.rule, e.scratch = rule.New[T](spec, e.size), make([]scratch[T], env.Pool.Size())
+	e.rule = rule.New[T](spec, e.size)
+	e.scratch = make([]scratch[T], env.Pool.Size())
 	if from.Average != nil {
 		e.average = make([]float64, e.size)
 		pack(e.layers, e.average, from.Average)
@@ -81,18 +82,21 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	}
 	for k := range b.Len() {
 		rows := len(b.Batch(k))
-		e.factor, e.summed = 1/float64(rows), sparse || rows > maxRows
+		e.factor = 1 / float64(rows)
+		e.summed = sparse || rows > maxRows
 		if e.problem.Dropout > 0 {
 			e.key = loop.Key(e.env.Seed, b.T+k)
 		}
 		for done := 0; done < rows; done += e.count {
 			if work > pollWork {
-				if work, err = 0, e.env.Ctx.Err(); err != nil {
+				work = 0
+				if err := e.env.Ctx.Err(); err != nil {
 					clear(e.sum)
 					return 0, err
 				}
 			}
-			if loss += e.run(b.Rows[k*b.Size+done:], min(rows-done, maxRows)); e.summed {
+			loss += e.run(b.Rows[k*b.Size+done:], min(rows-done, maxRows))
+			if e.summed {
 				e.accumulate()
 				e.markLive()
 			}
@@ -120,20 +124,20 @@ func (e *engine[T]) markLive() {
 
 // updateSum moves one tile of θ by the gradient in sum, which it clears.
 func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
-	if t.layer > 0 || len(e.live) == 0 {
-		e.update(t, e.sum[t.start:t.end], s)
-		clear(e.sum[t.start:t.end])
-		return
-	}
-	for lo, hi := t.lo, 0; lo < t.hi; lo = hi + 1 {
-		for hi = lo; hi < t.hi && e.live[hi] != 0; {
-			hi++
+	for lo := t.lo; lo < t.hi; {
+		hi := t.hi // the end of the run of live inputs from lo
+		if t.layer == 0 && len(e.live) > 0 {
+			hi = lo
+			for hi < t.hi && e.live[hi] != 0 {
+				hi++
+			}
 		}
 		if hi > lo {
-			part := e.tile(0, lo, hi)
+			part := e.tile(t.layer, lo, hi)
 			e.update(&part, e.sum[part.start:part.end], s)
 			clear(e.sum[part.start:part.end])
 		}
+		lo = hi + 1
 	}
 }
 

@@ -36,6 +36,9 @@ type layout[T constraints.Float] struct {
 
 const cacheLine = 64
 
+// A first layer with fewer inputs or units than these does not repay being halved.
+const leastHalvedInputs, leastHalvedUnits = 128, 64
+
 func newLayout[T constraints.Float](net *Net) *layout[T] {
 	line := cacheLine / int(unsafe.Sizeof(T(0)))
 	// Long rows span an odd number of cache lines, so that a column does not
@@ -49,14 +52,15 @@ func newLayout[T constraints.Float](net *Net) *layout[T] {
 	y := &layout[T]{Net: net, vector: line / 2, gain: make([]float64, len(net.Scale))}
 	for l, out := range net.Sizes[1:] {
 		in := net.Sizes[l]
-		next := layer{in, out, roundUp(out, line/2), stride(out + 1), stride(in + 1), y.size}
+		next := layer{in: in, out: out, width: roundUp(out, line/2), offset: y.size}
+		next.inStride, next.stride = stride(in+1), stride(out+1)
 		if l > 0 && l == len(net.Sizes)-2 && out == 1 {
 			next.width, next.stride = 1, 1
 		}
 		y.layers = append(y.layers, next)
 		y.size += roundUp(max((in+1)*next.stride, next.inStride), line)
 	}
-	if first := y.layers[0]; len(y.layers) > 1 && first.in >= 128 && first.out >= 64 {
+	if first := y.layers[0]; len(y.layers) > 1 && first.in >= leastHalvedInputs && first.out >= leastHalvedUnits {
 		y.middle = roundUp(first.in/2, line)
 	}
 	for j, scale := range net.Scale {
@@ -91,7 +95,8 @@ func (y *layout[T]) cut(workers int) (tiles []tile) {
 		case l == 0 && y.middle > 0 && workers > 1:
 			first, second := y.cutRows(l, 0, y.middle, (workers+1)/2), y.cutRows(l, y.middle, rows, (workers+1)/2)
 			for len(first) > 0 && len(second) > 0 {
-				tiles, first, second = append(tiles, first[0], second[0]), first[1:], second[1:]
+				tiles = append(tiles, first[0], second[0])
+				first, second = first[1:], second[1:]
 			}
 			tiles = slices.Concat(tiles, first, second)
 		default:

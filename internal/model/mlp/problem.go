@@ -105,10 +105,12 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 		b = newBackprop(p, newLayout[T](p.Net), nil)
 	}
 	pack(b.layers, b.theta, theta)
-	b.key, b.factor, b.lossOnly = key, 1, grad == nil
+	b.key, b.factor = key, 1
+	b.lossOnly = grad == nil
 	loss := 0.0
 	for piece := range slices.Chunk(rows, maxRows) {
-		if loss += b.run(piece, len(piece)); grad != nil {
+		loss += b.run(piece, len(piece))
+		if grad != nil {
 			b.accumulate()
 		}
 	}
@@ -125,7 +127,8 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 // variance as it gets. The weights of an input that never varies are zero.
 // It must follow Measure.
 func (p *Problem) Start(seed uint64) []float64 {
-	random, theta := rand.New(rand.NewPCG(seed, 0x6d6c70)), make([]float64, p.Dim())
+	random := rand.New(rand.NewPCG(seed, 0x6d6c70))
+	theta := make([]float64, p.Dim())
 	for l, out := range p.Sizes[1:] {
 		fanIn := float64(p.Sizes[l])
 		if l == 0 {

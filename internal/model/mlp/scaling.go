@@ -11,6 +11,13 @@ import (
 	"github.com/sgd/sgd/internal/data/table"
 )
 
+const (
+	nearZero    = 0.23      // a mean of fewer scales is not subtracted, so that sparse columns stay sparse
+	leastSpread = 1e-14     // of the mean; less is rounding, and the column is constant
+	leastSize   = 0x1p-1000 // a smaller constant is no scale, since its reciprocal may overflow
+	pollValues  = 1 << 20   // pass between looks at the context
+)
+
 // Measure sets the Net's scales from the rows of all ranks, whose weights sum to
 // total, and checks that they are finite.
 func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float64) error {
@@ -20,7 +27,7 @@ func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float
 	}
 	p.Center, p.Scale, p.power = make([]float64, len(columns)), make([]float64, len(columns)), make([]float64, len(columns))
 	for j, c := range columns {
-		if math.IsInf(c.variance, 0) || math.IsNaN(c.variance) {
+		if !table.Finite(c.variance) {
 			return fmt.Errorf("sgd: column %d of Data.X (counted from 0) has values too large to square; rescale it", j)
 		}
 		p.Center[j], p.Scale[j] = c.mean, c.spread()
@@ -30,20 +37,22 @@ func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float
 		// Variance/deviation is close to the standard deviation of a bell curve,
 		// but does not blow up a rare indicator or a pixel that is seldom lit.
 		p.Scale[j] = c.variance / c.deviation
-		if math.Abs(c.mean) < 0.23*p.Scale[j] {
-			p.Center[j] = 0 // near enough, and sparse columns stay sparse
+		if math.Abs(c.mean) < nearZero*p.Scale[j] {
+			p.Center[j] = 0
 		}
 		offset := c.mean - p.Center[j]
 		p.power[j] = (c.variance + offset*offset) / (p.Scale[j] * p.Scale[j])
 	}
-	if p.TargetScale = 1; p.Classes != nil {
+	p.TargetScale = 1
+	if p.Classes != nil {
 		return nil
 	}
 	target, err := p.describe(ctx, group, &table.Table{Rows: len(p.y), Cols: 1, Data: p.y, Stride: 1}, 1, total)
 	if err != nil {
 		return err
 	}
-	if p.TargetCenter, p.TargetScale = target[0].mean, target[0].spread(); !(p.TargetScale <= math.MaxFloat64) {
+	p.TargetCenter, p.TargetScale = target[0].mean, target[0].spread()
+	if !table.Finite(p.TargetScale) {
 		return errors.New("sgd: Data.Y has values too large to square; rescale it")
 	}
 	return nil
@@ -60,7 +69,7 @@ func (m moments) spread() float64 {
 	switch {
 	case m.variance != 0:
 		return math.Sqrt(m.variance)
-	case math.Abs(m.mean) > 0x1p-1000:
+	case math.Abs(m.mean) > leastSize:
 		return math.Abs(m.mean)
 	}
 	return 1
@@ -68,44 +77,45 @@ func (m moments) spread() float64 {
 
 // describe returns the weighted moments of the d columns of x over all ranks.
 func (p *Problem) describe(ctx context.Context, group *cluster.Group, x *table.Table, d int, total float64) ([]moments, error) {
+	// pass has add fill the sums, of which the first d show any value that is not finite.
+	pass := func(sums []float64, add adder) error {
+		if err := p.sweep(ctx, x, total, add); err != nil {
+			return err
+		}
+		if table.FirstNonFinite(sums[:d]) >= 0 {
+			if err := x.CheckFinite("Data.X"); err != nil {
+				return err
+			}
+		}
+		return group.Sum(sums)
+	}
 	mean := make([]float64, d)
-	err := p.sweep(ctx, x, total, func(j int, values []float64, share float64) { simd.Axpy(share, values, mean[j:]) })
-	if err == nil && table.FirstNonFinite(mean) >= 0 {
-		err = x.CheckFinite("Data.X")
-	}
-	if err == nil {
-		err = group.Sum(mean)
-	}
-	if err != nil {
+	if err := pass(mean, func(j int, values []float64, share float64) { simd.Axpy(share, values, mean[j:]) }); err != nil {
 		return nil, err
 	}
-
 	sums := make([]float64, 3*d)
 	first, second, absolute := sums[:d], sums[d:2*d], sums[2*d:]
-	err = p.sweep(ctx, x, total, func(j int, values []float64, share float64) {
+	err := pass(sums, func(j int, values []float64, share float64) {
 		simd.AddMoments(values, mean[j:], share, first[j:], second[j:], absolute[j:])
 	})
-	if err == nil && table.FirstNonFinite(first) >= 0 {
-		err = x.CheckFinite("Data.X")
-	}
-	if err == nil {
-		err = group.Sum(sums)
-	}
 	columns := make([]moments, d)
 	for j := range columns {
 		// The first moment is the rounding error of the mean.
 		columns[j] = moments{mean[j] + first[j], second[j] - first[j]*first[j], absolute[j]}
-		if math.Sqrt(math.Abs(columns[j].variance)) < 1e-14*math.Abs(mean[j]) || columns[j].variance < 0 {
+		if math.Sqrt(math.Abs(columns[j].variance)) < leastSpread*math.Abs(mean[j]) || columns[j].variance < 0 {
 			columns[j].variance = 0
 		}
 	}
 	return columns, err
 }
 
-// sweep passes all values of x to add, in runs that start at a column j, with
-// their share of the total weight. A sparse column's zeros come as one value.
-func (p *Problem) sweep(ctx context.Context, x *table.Table, total float64, add func(j int, values []float64, share float64)) error {
-	stored, all, period := make([]float64, x.Cols), 0.0, 1+1<<20/(valuesPerRow(x)+1)
+// An adder takes a run of values that starts at a column j, with their share of the total weight.
+type adder func(j int, values []float64, share float64)
+
+// sweep passes all values of x to add. A sparse column's zeros come as one value.
+func (p *Problem) sweep(ctx context.Context, x *table.Table, total float64, add adder) error {
+	stored, all := make([]float64, x.Cols), 0.0 // the share of each column's stored values, and of all rows
+	period := 1 + pollValues/(valuesPerRow(x)+1)
 	for i := range x.Rows {
 		if i%period == 0 && ctx.Err() != nil {
 			return ctx.Err()
@@ -114,11 +124,11 @@ func (p *Problem) sweep(ctx context.Context, x *table.Table, total float64, add 
 		if p.weights != nil {
 			share *= p.weights[i]
 		}
+		columns, values := x.Stored(i)
 		if x.Sparse == nil {
-			add(0, x.Row(i), share)
+			add(0, values, share)
 			continue
 		}
-		columns, values := x.Sparse.Row(i)
 		for k, j := range columns {
 			add(int(j), values[k:k+1], share)
 			stored[j] += share

@@ -7,7 +7,8 @@ import (
 )
 
 func init() {
-	const signature = "func(rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool)"
+	const signature = "func(rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, " +
+		"add, negate, transpose, pack bool)"
 	file("gemm", kernel{"panel", signature, panel})
 }
 
@@ -74,8 +75,7 @@ func (m *machine) lastLanes(n integer) mask {
 
 // column covers all rows with tiles of one width, then jumps to done.
 func (p *product) column(vectors int, ragged bool, done operand.LabelRef) {
-	next := p.label("next")
-	p.mark(next)
+	next := p.here("next")
 	for _, height := range []int{tileRows, 5, 4, 3, 2, 1} {
 		p.CMPQ(p.rows, imm(height))
 		p.unless(p.JLT, func() {
@@ -121,23 +121,21 @@ func (p *product) tile(height, vectors int, ragged bool) {
 		}
 	})
 
-	a, b, depth := p.walk(p.a, p.down, height), p.copy(p.b), p.integer("depth")
-	top := p.label("loop")
-	p.mark(top)
-	factors := make([]vector, vectors)
-	for i, row := range sums {
-		x := p.broadcast(a.row(i))
-		for j, sum := range row {
-			if i == 0 {
-				factors[j] = load(b, j)
+	a, b := p.walk(p.a, p.down, height), p.copy(p.b)
+	p.repeat(p.integer("depth"), func() {
+		factors := make([]vector, vectors)
+		for i, row := range sums {
+			x := p.broadcast(a.row(i))
+			for j, sum := range row {
+				if i == 0 {
+					factors[j] = load(b, j)
+				}
+				p.addProduct(sum, x, factors[j])
 			}
-			p.addProduct(sum, x, factors[j])
 		}
-	}
-	a.advance(p.across)
-	p.ADDQ(p.ldb, b)
-	p.DECQ(depth)
-	p.JNE(top)
+		a.advance(p.across)
+		p.ADDQ(p.ldb, b)
+	})
 
 	if ragged {
 		p.storeEdge(sums)
@@ -203,11 +201,7 @@ func (w walk) row(i int) operand.Mem {
 	return operand.Mem{Base: w.pointers[i/3], Index: w.stride, Scale: uint8(i % 3)}
 }
 
-func (w walk) advance(bytes operand.Op) {
-	for _, pointer := range w.pointers {
-		w.m.ADDQ(bytes, pointer)
-	}
-}
+func (w walk) advance(bytes operand.Op) { w.m.advance(bytes, w.pointers...) }
 
 // pack copies the strip of B to aligned, adjacent rows, and points b at them.
 func (p *product) pack() {

@@ -62,8 +62,7 @@ func panelDistances(m *machine) {
 				difference := m.sub(v, at(rows, (r-4)*quad))
 				m.addProduct(sum, difference, difference)
 			}
-			m.ADDQ(stride, point)
-			m.ADDQ(stride, rows)
+			m.advance(stride, point, rows)
 		})
 		// The number before 0 is a NaN, which loses every comparison.
 		lowest := m.constant(math.Inf(1))
@@ -245,8 +244,7 @@ func quadDot(m *machine) {
 			for r := range unroll {
 				m.addProduct(sums[r], m.load(at(x, r*quad)), at(y, r*quad))
 			}
-			m.ADDQ(imm(unroll*quad), x)
-			m.ADDQ(imm(unroll*quad), y)
+			m.advance(imm(unroll*quad), x, y)
 		})
 	}
 	m.store(at(m.integer("sum"), 0), m.add(m.add(sums[0], sums[1]), m.add(sums[2], sums[3])))
@@ -300,9 +298,7 @@ func evaluatePieces(m *machine) {
 					stage(q)
 				}
 			}
-			for _, pointer := range []integer{f, g, x} {
-				m.ADDQ(imm(count*quad), pointer)
-			}
+			m.advance(imm(count*quad), f, g, x)
 		})
 	}
 }

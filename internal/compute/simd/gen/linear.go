@@ -23,8 +23,7 @@ func (s *sweep) eachRow(body func(r row, z operand.Mem)) {
 	s.XORL(s.k.As32(), s.k.As32())
 	test := s.label("test")
 	s.JMP(test)
-	top := s.label("row")
-	s.mark(top)
+	top := s.here("row")
 	body(s.row(0), s.item("Z", s.k))
 	s.INCQ(s.k)
 	s.mark(test)
@@ -42,7 +41,7 @@ func (s *sweep) dots() {
 // axpys finds its rows in the cache, where dots left them, so memory would stand idle.
 // If they are consecutive, it fetches as many again meanwhile.
 func (s *sweep) axpys() {
-	ahead := s.word(imm(0)) // in bytes of Values
+	ahead := s.copy(imm(0)) // in bytes of Values
 	s.CMPQ(s.length("Y"), imm(0))
 	s.unless(s.JNE, func() {
 		s.given("Z", func() {
@@ -145,15 +144,7 @@ func logisticLoss(m *machine) {
 		s.store(slope, m.mul(against, m.choose(m.compare(margin, less, m.zero()), rarer, likelier)))
 
 		// log(1 + e) = 2·atanh(t) for t = e/(2 + e) ≤ 1/3.
-		var series, even []float64
-		for i := range 24 {
-			series = append(series, 2/float64(2*i+1), 0)
-		}
-		for i, c := range economize(series, 20, 1.0/3) {
-			if i%2 == 0 {
-				even = append(even, c)
-			}
-		}
+		even := atanhSeries(1, 24, 20, 1.0/3)
 		t, sum := m.div(e, m.add(e, m.constant(2))), m.max(m.zero(), margin)
 		m.addProduct(sum, t, m.polynomial(m.mul(t, t), even))
 		s.store(value, sum)

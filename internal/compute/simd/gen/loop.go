@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 )
 
@@ -14,6 +15,13 @@ func (m *machine) label(hint string) operand.LabelRef {
 
 // mark puts a label here.
 func (m *machine) mark(l operand.LabelRef) { m.Label(string(l)) }
+
+// here returns a new label, put here.
+func (m *machine) here(hint string) operand.LabelRef {
+	l := m.label(hint)
+	m.mark(l)
+	return l
+}
 
 // unless skips body if the jump, such as m.JEQ, is taken.
 func (m *machine) unless(jump func(operand.Op), body func()) {
@@ -31,21 +39,34 @@ func (m *machine) when(flag string, body func()) {
 
 // either runs yes or no, as a bool parameter says.
 func (m *machine) either(flag string, yes, no func()) {
+	m.CMPB(m.address(flag), operand.U8(0))
+	m.branch(m.JEQ, yes, no)
+}
+
+// branch runs body or, if the jump is taken, otherwise.
+func (m *machine) branch(jump func(operand.Op), body, otherwise func()) {
 	done := m.label("done")
-	m.when(flag, func() {
-		yes()
+	m.unless(jump, func() {
+		body()
 		m.JMP(done)
 	})
-	no()
+	otherwise()
 	m.mark(done)
+}
+
+// repeat runs body n times, which is at least once, and uses n up.
+func (m *machine) repeat(n integer, body func()) {
+	top := m.here("loop")
+	body()
+	m.DECQ(n)
+	m.JNE(top)
 }
 
 // countDown runs body and subtracts step from n, for as long as n is at least step.
 func (m *machine) countDown(n integer, step int, body func()) {
 	m.SUBQ(imm(step), n)
 	m.unless(m.JLT, func() {
-		top := m.label("loop")
-		m.mark(top)
+		top := m.here("loop")
 		body()
 		m.SUBQ(imm(step), n)
 		m.JGE(top)
@@ -142,8 +163,12 @@ func move(v vector, bytes int) (string, operand.Op) {
 
 // defines tells avo that the last instruction, by zeroing the upper lanes, set all of v.
 func (m *machine) defines(v vector) {
-	f, _ := m.Result() // errors are reported once the file is complete
-	functions := f.Functions()
-	instructions := functions[len(functions)-1].Instructions()
+	instructions := m.function().Instructions()
 	instructions[len(instructions)-1].Outputs = []operand.Op{v}
+}
+
+// function returns the one being emitted.
+func (m *machine) function() *ir.Function {
+	file, _ := m.Result() // errors are reported once the file is complete
+	return file.Functions()[len(file.Functions())-1]
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -96,12 +97,14 @@ func (m *machine) integer(name string) integer {
 func (m *machine) length(name string) integer { return m.integer(name + "Len") }
 
 // address is where a parameter lies.
-func (m *machine) address(name string) operand.Mem {
-	p, err := m.Param(name).Resolve()
+func (m *machine) address(name string) operand.Mem { return resolve(m.Param(name)) }
+
+func resolve(c gotypes.Component) operand.Mem {
+	basic, err := c.Resolve()
 	if err != nil {
-		log.Fatalf("parameter %s: %v", name, err)
+		log.Fatal(err)
 	}
-	return p.Addr
+	return basic.Addr
 }
 
 // scalar loads a parameter into every lane.
@@ -155,10 +158,7 @@ func (m *machine) broadcast(from operand.Mem) vector { return m.value("VBROADCAS
 
 // firstLanes selects the first n lanes, for n from 0 to all of them.
 func (m *machine) firstLanes(n integer) mask {
-	words := make([]uint64, 16)
-	for i := range 8 {
-		words[i] = math.MaxUint64
-	}
+	words := append(slices.Repeat([]uint64{math.MaxUint64}, 8), make([]uint64, 8)...)
 	edge, back := m.GP64(), m.copy(n)
 	m.LEAQ(m.table("edge", words...).Offset(64), edge)
 	m.NEGQ(back)
@@ -198,10 +198,18 @@ func at(base integer, bytes int) operand.Mem { return operand.Mem{Base: base, Di
 // imm is an immediate operand for an integer instruction.
 func imm(n int) operand.Constant { return operand.I32(n) }
 
-func (m *machine) copy(r integer) integer {
+// copy loads an integer into a new register.
+func (m *machine) copy(r operand.Op) integer {
 	c := m.GP64()
 	m.MOVQ(r, c)
 	return c
+}
+
+// advance adds so many bytes to each pointer.
+func (m *machine) advance(bytes operand.Op, pointers ...integer) {
+	for _, pointer := range pointers {
+		m.ADDQ(bytes, pointer)
+	}
 }
 
 // Arithmetic. The result is a new vector, and the last argument may be in memory.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mmcloughlin/avo/operand"
 )
@@ -69,16 +70,7 @@ func (m *machine) log(x vector) vector {
 	f := m.sub(m.value("VPADD#", m.bits(root), m.and(bits, m.bits(1<<fraction-1))), m.constant(1))
 
 	// 2·atanh(s) = f − s·(f − s²·(2/3 + 2s²/5 + …)), which keeps the leading term exact.
-	var series []float64
-	for i := range 14 {
-		series = append(series, 2/float64(2*i+3), 0)
-	}
-	var even []float64
-	for i, c := range economize(series, pick(m, 4, 12), 3-2*math.Sqrt2) {
-		if i%2 == 0 {
-			even = append(even, c)
-		}
-	}
+	even := atanhSeries(3, 14, pick(m, 4, 12), 3-2*math.Sqrt2)
 	s := m.div(f, m.add(f, m.constant(2)))
 	square := m.mul(s, s)
 	rest := m.polynomial(square, even)
@@ -94,10 +86,23 @@ func (m *machine) log(x vector) vector {
 	return m.choose(m.compare(x, notAtLeast, zero), m.constant(math.NaN()), f)
 }
 
+// atanhSeries returns 2/first + 2s²/(first+2) + …, from so many terms, as a polynomial in s²
+// that is economized to the given degree in s.
+func atanhSeries(first, terms, degree int, radius float64) (even []float64) {
+	var series []float64
+	for i := range terms {
+		series = append(series, 2/float64(first+2*i), 0)
+	}
+	for pair := range slices.Chunk(economize(series, degree, radius), 2) {
+		even = append(even, pair[0])
+	}
+	return even
+}
+
 // economize lowers a power series to the given degree with nearly the least error for |x| ≤ radius,
 // by subtracting Chebyshev polynomials.
 func economize(series []float64, degree int, radius float64) []float64 {
-	c := append([]float64(nil), series...)
+	c := slices.Clone(series)
 	for n := len(c) - 1; n > degree; n-- {
 		term := c[n]
 		for j := 0; 2*j <= n; j++ {

@@ -60,7 +60,7 @@ func (m *machine) withActivation(body func(activation)) {
 // expRatio returns exp(rate·x) as a fraction, by Padé's approximation, so that
 // it shares its division with the caller's. It is kept within e^±40.
 func (m *machine) expRatio(rate float64, x vector) (above, below vector) {
-	const limit = 58
+	const limit = 58 // 40·log₂e
 	fraction, bias := m.layout()
 	u := m.min(m.constant(limit), m.max(m.constant(-limit), m.mul(x, m.literal(rate*math.Log2E))))
 
@@ -71,7 +71,8 @@ func (m *machine) expRatio(rate float64, x vector) (above, below vector) {
 
 	// 2ʳ ≈ p(r)/p(−r).
 	var terms [2][]float64
-	for i, degree, c := 0, pick(m, 3, 5), 1.0; i <= degree; i++ {
+	degree, c := pick(m, 3, 5), 1.0
+	for i := range degree + 1 {
 		terms[i%2] = append(terms[i%2], c)
 		c = c * math.Ln2 * float64(degree-i) / float64((i+1)*(2*degree-i))
 	}
@@ -91,13 +92,13 @@ func activate(m *machine) {
 // interleave is each for a body that is one long chain. The copies' instructions
 // alternate, which fills the CPU's window with work that can proceed.
 func (m *machine) interleave(n integer, copies int, body func(s span)) {
-	file, _ := m.Result() // errors are reported once the file is complete
-	function, start := file.Functions()[len(file.Functions())-1], 0
+	function, start := m.function(), 0
 	m.each(n, copies, func(s span) {
 		if s.slot == 0 {
 			start = len(function.Nodes)
 		}
-		if body(s); s.slot == copies-1 {
+		body(s)
+		if s.slot == copies-1 {
 			nodes := function.Nodes[start:]
 			for i, node := range slices.Clone(nodes) {
 				length := len(nodes) / copies
@@ -146,8 +147,7 @@ func head(m *machine) {
 		m.countDown(m.length("pulls"), 1, func() {
 			pull := m.broadcast(at(pulls, 0))
 			m.each(m.integer("width"), 1, func(s span) { s.store(d, a.slope(m, m.mul(pull, s.load(beta)), s.load(y))) })
-			m.ADDQ(ld, d)
-			m.ADDQ(ld, y)
+			m.advance(ld, d, y)
 			m.ADDQ(imm(m.size), pulls)
 		})
 	})
@@ -175,15 +175,7 @@ func gather(size int) func(*machine) {
 				if s.slot == 0 {
 					m.PREFETCHT0(s.memory(next, 8))
 				}
-				v := m.mul(m.sub(s.load(x), s.load(center)), s.load(gain))
-				switch {
-				case size == 8:
-				case m.avx512:
-					m.VCVTPD2PS(v, v.AsY())
-				default:
-					m.VCVTPD2PSY(v, v.AsX())
-				}
-				s.storeSized(dst, size, v)
+				s.storeAs(dst, size, m.mul(m.sub(s.load(x), s.load(center)), s.load(gain)))
 			})
 			m.LEAQ(operand.Mem{Base: dst, Index: m.integer("ldd"), Scale: uint8(size)}, dst)
 			m.INCQ(r)
@@ -193,15 +185,15 @@ func gather(size int) func(*machine) {
 
 // softmax goes over the rows twice, since two short chains overlap better than one long one.
 func softmax(m *machine) {
+	const leastLog = -40 // as in nnet.go of package simd
 	ld := m.stride("ld")
 	dst, z, tops := m.integer("dst"), m.integer("z"), m.integer("tops")
 	m.countDown(m.length("weights"), 1, func() {
 		top, k := m.broadcast(at(z, 0)), m.integer("classes")
 		m.countDown(k, 1, func() { m.op("VMAXP?", m.broadcast(m.element(z, k)), top, top) })
 		m.op("VMOVS?", top.AsX(), at(tops, 0))
-		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.exp(m.max(m.constant(-40), m.sub(s.load(z), top)))) })
-		m.ADDQ(ld, z)
-		m.ADDQ(ld, dst)
+		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.exp(m.max(m.constant(leastLog), m.sub(s.load(z), top)))) })
+		m.advance(ld, z, dst)
 		m.ADDQ(imm(m.size), tops)
 	})
 	dst, weights, totals := m.integer("dst"), m.integer("weights"), m.integer("totals")
@@ -212,8 +204,7 @@ func softmax(m *machine) {
 		share := m.div(m.broadcast(at(weights, 0)), m.value("VBROADCASTS?", total.AsX()))
 		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.mul(share, s.load(dst))) })
 		m.ADDQ(ld, dst)
-		m.ADDQ(imm(m.size), weights)
-		m.ADDQ(imm(m.size), totals)
+		m.advance(imm(m.size), weights, totals)
 	})
 }
 

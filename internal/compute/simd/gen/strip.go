@@ -1,7 +1,5 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
-
 func init() {
 	file("strip", kernel{"strip", "func(rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int)", strip})
 }
@@ -12,25 +10,12 @@ func strip(m *machine) {
 	a, down, across := m.integer("a"), m.stride("down"), m.stride("across")
 	ldb, c, ldc := m.stride("ldb"), m.integer("c"), m.stride("ldc")
 	rows, cols, done := m.integer("rows"), m.integer("cols"), m.label("done")
-	load := func(row integer, j int, _ bool) operand.Op { return at(row, j*m.bytes()) }
-	store := func(j int, v vector, _ bool) { m.store(at(c, j*m.bytes()), v) }
+	var edge mask
 	if m.avx512 {
-		edge := m.lastLanes(cols)
-		load = func(row integer, j int, last bool) operand.Op {
-			if last {
-				return m.loadMasked(at(row, j*m.bytes()), edge)
-			}
-			return at(row, j*m.bytes())
-		}
-		store = func(j int, v vector, last bool) {
-			if last {
-				m.storeMasked(at(c, j*m.bytes()), v, edge)
-			} else {
-				m.store(at(c, j*m.bytes()), v)
-			}
-		}
+		edge = m.lastLanes(cols)
 	}
 	for vectors := 1; vectors <= rowVectors; vectors++ {
+		masked := func(j int) bool { return m.avx512 && j == vectors-1 }
 		m.CMPQ(cols, imm(vectors*m.lanes()))
 		m.unless(m.JGT, func() {
 			m.repeat(rows, func() {
@@ -41,13 +26,21 @@ func strip(m *machine) {
 				m.repeat(m.integer("depth"), func() {
 					factor := m.broadcast(at(x, 0))
 					for j, sum := range sums {
-						m.addProduct(sum, factor, load(b, j, j == vectors-1))
+						if masked(j) {
+							m.addProduct(sum, factor, m.loadMasked(at(b, j*m.bytes()), edge))
+						} else {
+							m.addProduct(sum, factor, at(b, j*m.bytes()))
+						}
 					}
 					m.ADDQ(across, x)
 					m.ADDQ(ldb, b)
 				})
 				for j, sum := range sums {
-					store(j, sum, j == vectors-1)
+					if masked(j) {
+						m.storeMasked(at(c, j*m.bytes()), sum, edge)
+					} else {
+						m.store(at(c, j*m.bytes()), sum)
+					}
 				}
 				m.ADDQ(down, a)
 				m.ADDQ(ldc, c)
@@ -56,13 +49,4 @@ func strip(m *machine) {
 		})
 	}
 	m.mark(done)
-}
-
-// repeat runs body n times, which is at least once, and uses n up.
-func (m *machine) repeat(n integer, body func()) {
-	top := m.label("loop")
-	m.mark(top)
-	body()
-	m.DECQ(n)
-	m.JNE(top)
 }

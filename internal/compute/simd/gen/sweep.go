@@ -1,7 +1,6 @@
 package main
 
 import (
-	"log"
 	"math"
 
 	"github.com/mmcloughlin/avo/gotypes"
@@ -40,25 +39,10 @@ func newSweep(m *machine, sparse bool) *sweep {
 	return &sweep{m, sparse, m.Dereference(m.Param("s")), m.GP64()}
 }
 
-func (s *sweep) resolve(c gotypes.Component) operand.Mem {
-	b, err := c.Resolve()
-	if err != nil {
-		log.Fatal(err)
-	}
-	return b.Addr
-}
+func (s *sweep) field(name string) operand.Mem  { return resolve(s.fields.Field(name)) }
+func (s *sweep) length(name string) operand.Mem { return resolve(s.fields.Field(name).Len()) }
 
-func (s *sweep) field(name string) operand.Mem  { return s.resolve(s.fields.Field(name)) }
-func (s *sweep) length(name string) operand.Mem { return s.resolve(s.fields.Field(name).Len()) }
-
-// word loads an integer.
-func (s *sweep) word(from operand.Op) integer {
-	r := s.GP64()
-	s.MOVQ(from, r)
-	return r
-}
-
-func (s *sweep) base(name string) integer { return s.word(s.resolve(s.fields.Field(name).Base())) }
+func (s *sweep) base(name string) integer { return s.copy(resolve(s.fields.Field(name).Base())) }
 
 // item is an element of the named slice of 8-byte values.
 func (s *sweep) item(name string, i integer) operand.Mem { return s.element(s.base(name), i) }
@@ -93,15 +77,15 @@ type row struct{ i, values, indices, count integer }
 
 // row finds the row of the step so many after k.
 func (s *sweep) row(later int) row {
-	r := row{i: s.word(s.item("Rows", s.k).Offset(8 * later)), values: s.base("Values")}
+	r := row{i: s.copy(s.item("Rows", s.k).Offset(8 * later)), values: s.base("Values")}
 	var first integer
 	if s.sparse {
 		start := s.item("Starts", r.i)
-		first, r.count, r.indices = s.word(start), s.word(start.Offset(8)), s.base("Indices")
+		first, r.count, r.indices = s.copy(start), s.copy(start.Offset(8)), s.base("Indices")
 		s.SUBQ(first, r.count)
 		s.LEAQ(operand.Mem{Base: r.indices, Index: first, Scale: 4}, r.indices)
 	} else {
-		first, r.count = s.word(s.field("Stride")), s.word(s.field("Cols"))
+		first, r.count = s.copy(s.field("Stride")), s.copy(s.field("Cols"))
 		s.IMULQ(r.i, first)
 	}
 	s.LEAQ(s.element(r.values, first), r.values)
@@ -128,11 +112,10 @@ func (s *sweep) prefetch() {
 	s.TESTQ(imm(burst-1), s.k)
 	s.JNE(done)
 	s.within(locate+burst, func() {
-		top := s.label("burst")
-		s.mark(top)
+		top := s.here("burst")
 		s.prefetchPlace(locate)
 		r := s.row(page)
-		s.prefetchValue(r, s.word(imm(0)), 0)
+		s.prefetchValue(r, s.copy(imm(0)), 0)
 		s.prefetchValue(r, r.count, -1)
 		s.INCQ(s.k)
 		s.TESTQ(imm(burst-1), s.k)
@@ -145,13 +128,14 @@ func (s *sweep) prefetch() {
 	s.mark(done)
 
 	s.within(values, func() {
-		r, most, top, step := s.row(values), s.word(imm(longest)), s.label("fetch"), 8
+		r, most := s.row(values), s.copy(imm(longest))
 		s.CMPQ(r.count, most)
 		s.CMOVQGT(most, r.count)
 		s.prefetchValue(r, r.count, -1)
-		at := s.word(imm(0))
-		s.mark(top)
-		if s.prefetchValue(r, at, 0); s.sparse { // a line of indices goes with two of values
+		at, step := s.copy(imm(0)), 8 // a cache line
+		top := s.here("fetch")
+		s.prefetchValue(r, at, 0)
+		if s.sparse { // a line of indices goes with two of values
 			s.PREFETCHT0(s.element(r.values, at).Offset(64))
 			step *= 2
 		}
@@ -163,7 +147,7 @@ func (s *sweep) prefetch() {
 
 // prefetchPlace fetches all but the values of the row so many after k.
 func (s *sweep) prefetchPlace(later int) {
-	i := s.word(s.item("Rows", s.k).Offset(8 * later))
+	i := s.copy(s.item("Rows", s.k).Offset(8 * later))
 	s.PREFETCHT0(s.item("Y", i))
 	for _, name := range []string{"Weights", "Offsets"} {
 		s.given(name, func() { s.PREFETCHT0(s.item(name, i)) })
@@ -176,7 +160,8 @@ func (s *sweep) prefetchPlace(later int) {
 }
 
 func (s *sweep) prefetchValue(r row, at integer, bytes int) {
-	if s.PREFETCHT0(s.element(r.values, at).Offset(bytes)); s.sparse {
+	s.PREFETCHT0(s.element(r.values, at).Offset(bytes))
+	if s.sparse {
 		s.PREFETCHT0(operand.Mem{Base: r.indices, Index: at, Scale: 4, Disp: bytes})
 	}
 }
@@ -215,14 +200,9 @@ func (s *sweep) byWidth(r row, narrow, wide func()) {
 		narrow()
 		return
 	}
-	done := s.label("done")
-	s.CMPQ(r.count, imm(8))
-	s.unless(s.JLT, func() {
-		wide()
-		s.JMP(done)
-	})
-	narrow()
-	s.mark(done)
+	const leastWide = 8 // values
+	s.CMPQ(r.count, imm(leastWide))
+	s.branch(s.JLT, wide, narrow)
 }
 
 // A coding is how W holds the coefficients. Both functions work in place, on a scalar or a vector.
@@ -232,8 +212,8 @@ var verbatim = coding{func(reg.Register) {}, func(reg.Register) {}}
 
 // byCoding runs body with the coding of step k.
 func (s *sweep) byCoding(body func(c coding)) {
-	done := s.label("done")
-	s.given("Thresholds", func() {
+	s.CMPQ(s.length("Thresholds"), imm(0))
+	s.branch(s.JEQ, func() {
 		high, sign := s.broadcast(s.item("Thresholds", s.k)), s.constant(math.Copysign(0, -1))
 		low := s.or(high, sign)
 		like := func(w reg.Register, v vector) reg.Register {
@@ -255,10 +235,7 @@ func (s *sweep) byCoding(body func(c coding)) {
 			decode: func(w reg.Register) { combine(w, "VMAXPD", low, "VMINPD", high, "VSUBPD") },
 			encode: func(w reg.Register) { combine(w, "VANDPD", sign, "VORPD", high, "VADDPD") },
 		})
-		s.JMP(done)
-	})
-	body(verbatim)
-	s.mark(done)
+	}, func() { body(verbatim) })
 }
 
 // dot is x·W.
@@ -364,8 +341,7 @@ func (s *sweep) advance() {
 // logistic takes every step, with −slope = y/(1 + 2ᵘ) for u = y·z·log₂e.
 func (s *sweep) logistic() {
 	s.XORL(s.k.As32(), s.k.As32())
-	top := s.label("step")
-	s.mark(top)
+	top := s.here("step")
 	s.prefetch()
 	r := s.row(0)
 	y := s.sd("VMOVSD", s.item("Y", r.i))
@@ -380,7 +356,8 @@ func (s *sweep) logistic() {
 // sigmoid is gain/(1 + 2ᵘ). It splits u into an integer n and a rest x, for which
 // 2ˣ = (even + odd)/(even − odd) by Padé's approximation, so one division serves both.
 func (s *sweep) sigmoid(gain, u scalar) scalar {
-	const limit, l = 500, math.Ln2
+	const limit = 500 // keeps 2ⁿ and its products normal numbers
+	const l = math.Ln2
 	n := s.sd("VROUNDSD", operand.U8(8), u, u)
 	x := s.sd("VSUBSD", n, u)
 	n = s.sd("VMINSD", s.literal(limit), s.sd("VMAXSD", s.literal(-limit), n))

@@ -35,15 +35,17 @@ func scale(m *machine) {
 
 func narrow(m *machine) {
 	dst, x := m.integer("dst"), m.integer("x")
-	m.each(m.length("dst"), 2, func(s span) {
-		v := s.load(x)
-		if m.avx512 {
-			m.VCVTPD2PS(v, v.AsY())
-		} else {
-			m.VCVTPD2PSY(v, v.AsX())
-		}
-		s.storeSized(dst, 4, v)
-	})
+	m.each(m.length("dst"), 2, func(s span) { s.storeAs(dst, 4, s.load(x)) })
+}
+
+// storeAs writes a span of float64 as elements of the given size, and uses v up.
+func (s span) storeAs(base integer, size int, v vector) {
+	if size == 4 && s.m.avx512 {
+		s.m.VCVTPD2PS(v, v.AsY())
+	} else if size == 4 {
+		s.m.VCVTPD2PSY(v, v.AsX())
+	}
+	s.storeSized(base, size, v)
 }
 
 func widen(m *machine) {
