@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/model/linear"
 )
@@ -89,7 +90,7 @@ func (m *LinearModel) Probabilities(x mat.Matrix) (*mat.Dense, error) {
 	for i := range rows {
 		row := probabilities.RawRowView(i)
 		copy(row[len(row)-outputs:], scores.RawRowView(i)) // of two classes, the first scores 0
-		linear.Softmax(row)
+		class.Softmax(row)
 	}
 	return probabilities, nil
 }
@@ -111,7 +112,7 @@ func (m *LinearModel) ProbabilitiesRow(dst, x []float64) error {
 		dst[len(dst)-len(m.Intercept)+k] = m.score(x, k)
 	}
 	err := checkScore(dst[1], x)
-	linear.Softmax(dst)
+	class.Softmax(dst)
 	return err
 }
 

@@ -6,178 +6,194 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/objective"
 )
 
-// An ascent is stochastic dual coordinate ascent (Shalev-Shwartz and Zhang, 2013)
-// on one output of a kinked loss, whose multipliers are the dual variables.
+// ascent is stochastic dual coordinate ascent (Shalev-Shwartz and Zhang, 2013) on the
+// multipliers of a kinked loss, one output at a time.
 //
-// It needs an L2 on every parameter. Where there is too little, it adds a pull
+// It needs an L2 on every parameter. Where there is too little, it adds a proximal term: a pull
 // towards an anchor, which then follows θ and so leaves the optimum where it is.
 type ascent struct {
-	*Solver
+	*multipliers
+	proximity float64   // that term's weight; at 1, a row's step moves its own z by about a typical residual
+	variance  []float64 // each column's mean square about its centre
+
 	output      int
 	coordinates []coordinate // the intercept of the centred columns, then each column
-	give        float64      // of a typical row's predictor
 }
 
-// A coordinate is one parameter, which is shrink(force, L1)·give.
-type coordinate struct{ theta, force, give, centre, anchor float64 }
+// A coordinate is one parameter. Its v is the pull of the multipliers and the anchor, from which theta follows.
+type coordinate struct{ theta, v, inverseCurvature, centre, anchor float64 }
 
-// ascending reports whether the next step should be one of dual ascent, which is
+// pull adds to v.
+func (c *coordinate) pull(by, l1 float64) {
+	c.v += by
+	if l1 > 0 {
+		c.theta = objective.Shrink(c.v, l1) * c.inverseCurvature
+	} else {
+		c.theta = c.v * c.inverseCurvature
+	}
+}
+
+const (
+	firstProximity     = 0.01 // light, since adaptProximity soon corrects it
+	interceptProximity = 20   // makes the intercept a twentieth of a typical row's squared norm
+	ascentRounds       = 3    // in a step, which ends with a pass that only evaluates
+	ascentSteps        = 2000 // the most, where no Hessian can be formed
+	ascentStepsNoL2    = 50   // without an L2 it is slow to meet the dual's constraints
+)
+
+// pays reports whether the next step should be one of dual ascent, which is
 // tried for about as long as Newton's method would take. Ranks that each moved θ
 // by their own rows would work against each other, so a cluster does without it.
-func (s *Solver) ascending() bool {
-	cost, limit := s.directCost(s.X.Cols), 2000.0
-	if s.L2 == 0 { // then it is slow to meet the dual's constraints
-		limit = 50
+func (a *ascent) pays() bool {
+	cost, limit := a.newton.direct.cost(a.X.Cols), float64(ascentSteps)
+	if a.L2 == 0 {
+		limit = ascentStepsNoL2
 	}
-	return s.env.Group == nil && s.X.Cols > 0 && cost > cheapPasses && float64(s.steps) < min(2*cost, limit)
+	return a.env.Group == nil && a.X.Cols > 0 && cost > cheapPasses && float64(a.steps) < min(2*cost, limit)
 }
 
-// ascend runs a few rounds on each output, and evaluates the result.
-func (s *Solver) ascend() error {
-	if err := s.findSpread(); err != nil {
-		return err
+// iterate runs a few rounds on each output, and evaluates the result.
+func (a *ascent) iterate() {
+	if a.variance == nil {
+		a.findVariance()
 	}
-	random := rand.New(rand.NewPCG(loop.Hash(s.env.Seed), uint64(s.steps)))
-	before := slices.Clone(s.kinks.multiplier)
-	var primal, dual float64
-	for output := range s.Outputs {
-		a := s.newAscent(output)
-		for round := range 3 {
+	random := rand.New(rand.NewPCG(loop.Hash(a.env.Seed), uint64(a.steps)))
+	theta, before := make([]float64, a.dim()), slices.Clone(a.alpha)
+	var primal, dual float64 // the squared distances that θ and the multipliers move
+	for k := range a.Outputs {
+		rowNorm := a.startOutput(k)
+		for round := range ascentRounds {
 			if round > 0 {
-				a.follow()
+				a.moveAnchors()
 			}
-			if err := a.round(random); err != nil {
-				return err
-			}
+			a.round(random)
 		}
-		s.step[output] = a.coordinates[0].theta
+		theta[k] = a.coordinates[0].theta
 		for j, c := range a.coordinates[1:] {
-			at := (1+j)*s.Outputs + output
-			s.step[at], s.step[output] = c.theta, s.step[output]-c.centre*c.theta
-			if change := c.theta - s.at.theta[at]; c.give > 0 {
-				primal += change * change / c.give
+			a.column(theta, j)[k] = c.theta
+			theta[k] -= c.centre * c.theta
+			if change := c.theta - a.column(a.at.theta, j)[k]; c.inverseCurvature > 0 {
+				primal += change * change / c.inverseCurvature
 			}
 		}
-		for i := range s.Y {
-			change := s.Weight(i) / s.n * (s.kinks.multiplier[i*s.Outputs+output] - before[i*s.Outputs+output])
-			dual += change * change * a.give
+		for i := range a.Y {
+			change := a.Weight(i) / a.n * (a.alpha[i*a.Outputs+k] - before[i*a.Outputs+k])
+			dual += change * change * rowNorm
 		}
 	}
-	// The anchors are stiffened while the multipliers move more than θ, and the reverse.
-	if balance := math.Pow(dual/(10*primal), 0.25); balance > 0 && s.steps > 1 {
-		s.kinks.stiffness = min(s.kinks.stiffness*min(max(balance, 0.5), 2), 1)
+	if a.err == nil {
+		a.adaptProximity(primal, dual)
+		copy(a.at.theta, theta)
+		a.evaluate(a.at)
 	}
-	copy(s.at.theta, s.step)
-	return s.evaluate(s.at)
 }
 
-// findSpread finds each column's mean square about its centre, once.
-func (s *Solver) findSpread() error {
-	if s.kinks.spread != nil {
-		return nil
+// adaptProximity balances the residuals: the anchors pull harder while the multipliers move more than θ, and the reverse.
+func (a *ascent) adaptProximity(primal, dual float64) {
+	const (
+		ratio      = 10   // of the two, that is aimed for
+		gentleness = 0.25 // the power of the miss that is corrected, as one step's distances are noisy
+		most       = 2.0  // the largest factor of change
+	)
+	if change := math.Pow(dual/(ratio*primal), gentleness); change > 0 && a.steps > 1 {
+		a.proximity = min(a.proximity*min(max(change, 1/most), most), 1)
 	}
-	s.kinks.spread = make([]float64, s.X.Cols)
-	return s.sweep(s.kinks.spread, len(s.Y), s.stored, func(sum []float64, b block) {
+}
+
+func (a *ascent) findVariance() {
+	a.variance = make([]float64, a.X.Cols)
+	a.reduce(a.variance, len(a.Y), a.stored, func(sum []float64, b block) {
 		for i := b.lo; i < b.hi; i++ {
-			for j, v := range entries(&s.X, i) {
-				sum[j] += s.Weight(i) * (v - s.centre[j]) * (v - s.centre[j])
-			}
+			a.addSquares(sum, i, a.Weight(i))
 		}
 	})
 }
 
-// newAscent starts from the current point, with the anchors at its θ.
-func (s *Solver) newAscent(output int) *ascent {
-	a := &ascent{Solver: s, output: output, coordinates: make([]coordinate, 1+s.X.Cols)}
-	// At a stiffness of 1, a row's step moves its own predictor by about a typical residual.
-	stiffness := s.kinks.stiffness * float64(s.X.Cols) / s.n / s.kinks.scale
-	intercept, slope := s.at.theta[output], s.at.grad[output]
-	for j, centre := range s.centre {
-		at := (1+j)*s.Outputs + output
-		theta, stiff := s.at.theta[at], max(s.L2, stiffness*s.kinks.spread[j])
-		if intercept += centre * theta; s.kinks.spread[j] == 0 { // a constant column is left to the intercept
-			a.coordinates[1+j].centre = centre
-			continue
+// startOutput sets the coordinates and their anchors to the current point. It returns
+// a typical row's squared norm, Σ x²·inverseCurvature.
+func (a *ascent) startOutput(k int) (rowNorm float64) {
+	const leastNorm = 1e-100 // if every column is constant
+	a.output, a.coordinates = k, resize(a.coordinates, 1+a.X.Cols)
+	weight := a.proximity * float64(a.X.Cols) / a.n / a.residual
+	intercept, slope := a.at.theta[k], a.at.grad[k]
+	for j, centre := range a.centre {
+		theta, c := a.column(a.at.theta, j)[k], &a.coordinates[1+j]
+		intercept += centre * theta
+		*c = coordinate{centre: centre}
+		if a.variance[j] > 0 { // a constant column is left to the intercept
+			curvature := max(a.L2, weight*a.variance[j])
+			c.inverseCurvature, c.anchor = 1/curvature, theta
+			c.pull(curvature*theta-a.column(a.at.grad, j)[k]+centre*slope, a.L1)
+			rowNorm += a.variance[j] / curvature
 		}
-		a.coordinates[1+j] = coordinate{theta, stiff*theta - s.at.grad[at] + centre*slope, 1 / stiff, centre, theta}
-		a.give += s.kinks.spread[j] / stiff
 	}
-	if stiff := 20 / max(a.give, 1e-100); s.Intercept {
-		a.coordinates[0] = coordinate{intercept, stiff*intercept - slope, 1 / stiff, 0, intercept}
+	if a.Intercept {
+		curvature := interceptProximity / max(rowNorm, leastNorm)
+		a.coordinates[0] = coordinate{inverseCurvature: 1 / curvature, anchor: intercept}
+		a.coordinates[0].pull(curvature*intercept-slope, 0)
 	}
-	a.release()
-	return a
+	return rowNorm
 }
 
-// release sets θ from the forces.
-func (a *ascent) release() {
+// moveAnchors moves them up to θ.
+func (a *ascent) moveAnchors() {
+	var l1, l2 float64 // the intercept, which comes first, has neither
 	for j := range a.coordinates {
-		c := &a.coordinates[j]
-		if c.theta = c.force * c.give; j > 0 && a.L1 > 0 {
-			c.theta = shrink(c.force, a.L1) * c.give
+		if c := &a.coordinates[j]; c.inverseCurvature > 0 {
+			moved := c.theta - c.anchor
+			c.anchor = c.theta
+			c.pull((1/c.inverseCurvature-l2)*moved, l1)
 		}
+		l1, l2 = a.L1, a.L2
 	}
-}
-
-// follow moves the anchors up to θ.
-func (a *ascent) follow() {
-	for j := range a.coordinates {
-		if c := &a.coordinates[j]; c.give > 0 {
-			c.force, c.anchor = c.force+(1/c.give-a.L2*float64(min(j, 1)))*(c.theta-c.anchor), c.theta
-		}
-	}
-	a.release()
 }
 
 // round visits all rows, and then spends as long again on those that keep changing,
 // as most rest at a bound.
-func (a *ascent) round(random *rand.Rand) error {
-	for rows, visits := sequence(len(a.Y)), 0; len(rows) > 0 && visits < 2*len(a.Y); {
+func (a *ascent) round(random *rand.Rand) {
+	for rows, visits := sequence(len(a.Y)), 0; len(rows) > 0 && visits < 2*len(a.Y) && a.err == nil; {
 		visits += len(rows)
-		*a.passes += float64(len(rows)) / a.n / float64(a.Outputs)
+		a.passes += float64(len(rows)) / a.n / float64(a.Outputs)
 		random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 		changed := rows[:0]
 		for r, i := range rows {
 			if r%blockRows == 0 && a.env.Ctx.Err() != nil {
-				return a.env.Ctx.Err()
+				a.fail(a.env.Ctx.Err())
+				return
 			}
-			if a.visit(i) {
+			if change := a.visit(i); change != 0 {
 				changed = append(changed, i)
 			}
 		}
 		rows = changed
 	}
-	return nil
 }
 
-// visit maximises over row i's multiplier, and reports whether that changed.
-func (a *ascent) visit(i int) bool {
-	intercept, columns, l1 := &a.coordinates[0], a.coordinates[1:], a.L1
-	z, give, weight := intercept.theta, intercept.give, a.Weight(i)/a.n
-	if a.Offset != nil {
-		z += a.Offset[i]
-	}
-	for j, v := range entries(&a.X, i) {
+// visit maximises over row i's multiplier, and returns its weighted change.
+func (a *ascent) visit(i int) (change float64) {
+	p, intercept, columns := &a.Problem, &a.coordinates[0], a.coordinates[1:]
+	z, norm := intercept.theta+p.offset(i), intercept.inverseCurvature
+	for j, x := range p.X.Entries(i) {
 		c := &columns[j]
-		v -= c.centre
-		z, give = z+v*c.theta, give+v*v*c.give
+		x -= c.centre
+		z += x * c.theta
+		norm += x * x * c.inverseCurvature
 	}
-	multiplier := &a.kinks.multiplier[i*a.Outputs+a.output]
-	slope, _ := smoothSlope(a.kinks.loss.Shape(a.target(i, a.output)), z, *multiplier, 1/max(weight*give, 1e-250))
-	change := weight * (slope - *multiplier)
-	if *multiplier = slope; change == 0 {
-		return false
+	weight, alpha := p.Weight(i)/a.n, &a.alpha[i*p.Outputs+a.output]
+	slope, _ := smoothSlope(p.Loss.kinked.Shape(p.target(i, a.output)), z, *alpha, 1/max(weight*norm, leastWidth))
+	change = weight * (slope - *alpha)
+	*alpha = slope
+	if change == 0 {
+		return 0
 	}
-	intercept.force -= change
-	intercept.theta = intercept.force * intercept.give
-	for j, v := range entries(&a.X, i) {
+	intercept.pull(-change, 0)
+	l1 := p.L1
+	for j, x := range p.X.Entries(i) {
 		c := &columns[j]
-		c.force -= change * (v - c.centre)
-		if c.theta = c.force * c.give; l1 > 0 {
-			c.theta = shrink(c.force, l1) * c.give
-		}
+		c.pull(-change*(x-c.centre), l1)
 	}
-	return true
+	return change
 }

@@ -1,65 +1,60 @@
 package linear
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+)
 
 // findCentre gives each column a typical value, so that one with a small spread
 // far from zero, such as a Unix time, keeps its digits in a sum of squares. It is
 // a median, which no outlier moves. A sparse column has one only if it is stored
 // in every row; otherwise it has no need of one.
-func (s *shard) findCentre() error {
+func (s *shard) findCentre() {
+	const probes = 9 // rows, spread evenly
 	s.centre = make([]float64, s.X.Cols)
 	if !s.Intercept {
-		return nil
+		return
 	}
-	var probes []int
-	for k := range min(9, s.X.Rows) {
-		probes = append(probes, int(int64(s.X.Rows)*int64(k)/int64(min(9, s.X.Rows))))
-	}
-	values := make([]float64, len(probes))
-	for _, j := range s.fullColumns() {
-		for k, i := range probes {
-			if s.X.Sparse != nil {
-				values[k] = s.X.Sparse.At(i, j)
-			} else {
-				values[k] = s.X.Row(i)[j]
+	if s.X.Rows > 0 {
+		x, values := s.X.Matrix(), make([]float64, min(probes, s.X.Rows))
+		for _, j := range s.fullColumns() {
+			for k := range values {
+				values[k] = x.At(int(int64(s.X.Rows)*int64(k)/int64(len(values))), j)
 			}
-		}
-		slices.Sort(values)
-		s.centre[j] = values[len(values)/2]
-	}
-	if s.env.Group == nil {
-		return nil
-	}
-	// The ranks take the mean of their centres, where all that have rows have one.
-	sums := append(slices.Clone(s.centre), make([]float64, s.X.Cols)...)
-	sums, gaps := sums[:s.X.Cols], sums[s.X.Cols:]
-	for j, c := range s.centre {
-		if sums[j] *= float64(s.X.Rows) / s.n; c == 0 && s.X.Rows > 0 {
-			gaps[j] = 1
+			slices.Sort(values)
+			s.centre[j] = values[len(values)/2]
 		}
 	}
-	err := s.env.Group.Sum(sums[:2*s.X.Cols])
-	for j := range s.centre {
-		if s.centre[j] = sums[j]; gaps[j] > 0 {
+	if s.env.Group != nil {
+		s.poolCentres()
+	}
+}
+
+// poolCentres takes the mean of the ranks' centres, where all that have rows have one.
+func (s *shard) poolCentres() {
+	lacking := make([]float64, s.X.Cols)
+	for j, centre := range s.centre {
+		if centre == 0 {
+			lacking[j] = float64(s.X.Rows)
+		}
+	}
+	simd.Scale(float64(s.X.Rows)/s.n, s.centre)
+	s.sumOverRanks(s.centre)
+	s.sumOverRanks(lacking)
+	for j, rows := range lacking {
+		if rows > 0 {
 			s.centre[j] = 0
 		}
 	}
-	return err
 }
 
-// fullColumns returns the columns that are stored in every row, if there are rows.
+// fullColumns returns the columns that are stored in every row.
 func (s *shard) fullColumns() (columns []int) {
-	if s.X.Rows == 0 {
-		return nil
+	for j := range s.X.Entries(0) {
+		columns = append(columns, j)
 	}
-	if s.X.Sparse == nil {
-		return sequence(s.X.Cols)
-	}
-	indices, _ := s.X.Sparse.Row(0)
-	for _, j := range indices {
-		columns = append(columns, int(j))
-	}
-	for i := 1; i < s.X.Rows && len(columns) > 0; i++ {
+	for i := 1; s.X.Sparse != nil && i < s.X.Rows && len(columns) > 0; i++ {
 		indices, _ := s.X.Sparse.Row(i)
 		columns = slices.DeleteFunc(columns, func(j int) bool {
 			_, found := slices.BinarySearch(indices, int32(j))
@@ -67,6 +62,24 @@ func (s *shard) fullColumns() (columns []int) {
 		})
 	}
 	return columns
+}
+
+// addSquares adds weight·(xᵢⱼ − centreⱼ)² to sumⱼ, for each value stored for row i.
+func (s *shard) addSquares(sum []float64, i int, weight float64) {
+	for j, v := range s.X.Entries(i) {
+		sum[j] += weight * (v - s.centre[j]) * (v - s.centre[j])
+	}
+}
+
+// squaredDistance returns Σ precisionⱼ·(xᵢⱼ − centreⱼ)² over the values stored for row i.
+func (s *shard) squaredDistance(i int, precision []float64) (sum float64) {
+	if s.X.Sparse == nil {
+		return simd.SquaredDistance(s.X.Row(i), s.centre, precision)
+	}
+	for j, v := range s.X.Entries(i) {
+		sum += precision[j] * (v - s.centre[j]) * (v - s.centre[j])
+	}
+	return sum
 }
 
 // centred returns the gradient g with respect to the intercepts and those
@@ -82,8 +95,8 @@ func (s *shard) centred(g []float64, columns []int) []float64 {
 	return c
 }
 
-// uncentred sets step to the change in θ that c is when those columns are centred.
-func (s *shard) uncentred(step, c []float64, columns []int) {
+// uncentre sets step to the change in θ that c is when those columns are centred.
+func (s *shard) uncentre(step, c []float64, columns []int) {
 	outputs := s.Outputs
 	clear(step)
 	copy(step, c[:outputs])

@@ -25,8 +25,10 @@ type columns struct {
 	widened []widened // those whose spread has leapt, until the caller clears the list
 }
 
-// leap is the growth of a spread, in one row, that is more than an outlier.
-const leap = 4
+const (
+	leap        = 4  // the growth of a spread, in one row, that is more than an outlier
+	mostSpreads = 16 // no value is farther from the mean, so that none makes a huge step
+)
 
 type widened struct {
 	column        int
@@ -43,25 +45,21 @@ func newColumns(n int, centred bool) columns {
 func (c *columns) addRow(x *table.Table, i int) {
 	c.rows++
 	c.visited = c.visited[:0]
-	if x.Sparse != nil {
-		index, values := x.Sparse.Row(i)
-		for at, j := range index {
-			c.add(int(j), values[at])
-		}
-	} else {
-		for j, value := range x.Row(i) {
-			c.add(j, value)
-		}
+	for j, value := range x.Entries(i) {
+		c.add(j, value)
 	}
 	c.visited = append(c.visited, c.common...)
 	c.common = c.common[:0]
 	for _, j := range c.visited {
 		var share float64 // of the rows that are non-zero, for a common column
-		if c.isCommon[j] = 0; c.centred && 2*c.count[j] > c.rows {
-			c.isCommon[j], c.common, share = 1, append(c.common, j), c.count[j]/c.rows
+		c.isCommon[j] = 0
+		if c.centred && 2*c.count[j] > c.rows {
+			c.isCommon[j] = 1
+			c.common = append(c.common, j)
+			share = c.count[j] / c.rows
 		}
 		spread := math.Sqrt(c.squares[j]/c.count[j] + (1-share)*c.mean[j]*c.mean[j])
-		spread = engine.Larger(spread, c.farthest[j]/16)
+		spread = engine.Larger(spread, c.farthest[j]/mostSpreads)
 		if old := c.spread[j]; old > 0 && spread > leap*old {
 			c.widened = append(c.widened, widened{j, leap * old / spread, c.centre[j]})
 		}

@@ -4,147 +4,170 @@ import (
 	"math"
 
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/objective"
 )
 
-// multiplyHessian sets dst to Hv.
-func (s *Solver) multiplyHessian(dst, v []float64) error {
-	outputs := s.Outputs
-	err := s.pass(dst, func(sum []float64, b block) {
-		rows, curvature := s.rowsOf(b), b.of(s.at.curvature, outputs)
-		if outputs == 1 && s.damping > 0 { // many rows may have no curvature
-			kept, weights := b.rows[:0], b.curvature[:0]
-			for r, h := range curvature {
-				if h != 0 {
-					kept, weights = append(kept, rows[r]), append(weights, h)
-				}
-			}
-			if rows, curvature = kept, weights; len(rows) == 0 {
-				return
-			}
-		}
-		z := b.z[:len(curvature)]
-		b.multiply(z, &s.X, rows, v[:outputs], v[outputs:])
-		for at := 0; at < len(z) && s.Softmax(); at += outputs {
-			p, z := curvature[at:][:outputs], z[at:][:outputs]
-			mean := simd.Dot(p, z) / max(simd.Sum(p), 1e-300)
-			for k := range z {
-				z[k] -= mean
-			}
-		}
-		for at, h := range curvature {
-			z[at] *= h
-		}
-		b.accumulate(sum[:outputs], sum[outputs:], &s.X, rows, z)
-	})
-	if !s.Intercept {
-		clear(dst[:outputs])
-	}
-	simd.Axpy(s.L2, v[outputs:], dst[outputs:])
-	return err
+// conjugate is the strategy of preconditioned conjugate gradients, which forms no Hessian.
+// With an L1 penalty it keeps to one orthant.
+type conjugate struct {
+	*jacobi
+	iterations                   int // in the last step
+	residual, direction, product []float64
 }
 
-// conjugate proposes Newton's step by preconditioned conjugate gradients, without
-// forming the Hessian. It works no harder than a gap of target calls for. With an
-// L1 penalty it keeps to one orthant.
-func (s *Solver) conjugate(target float64) (p proposal, err error) {
-	if err := s.findJacobi(); err != nil {
-		return p, err
+func (c *conjugate) propose(target float64) proposal {
+	c.updatePreconditioner()
+	c.residual = append(c.residual[:0], c.at.grad...)
+	c.direction, c.product = resize(c.direction, c.dim()), resize(c.product, c.dim())
+	if c.L1 == 0 {
+		return c.solve(target)
 	}
-	dim, step := s.dim(), s.step
-	s.krylov = resize(s.krylov, 3*dim)
-	residual, direction, product := s.krylov[:dim], s.krylov[dim:2*dim], s.krylov[2*dim:]
-	copy(residual, s.at.grad)
-	var signs []float64
-	if s.L1 > 0 {
-		signs = s.orthant(residual)
-	}
-	clear(step)
-	norm, slack := s.precondition(direction, residual)
-	// With an L1 the Hessian is often singular, so a ridge that fades with the gradient keeps the step short.
+	signs := c.chooseOrthant()
+	p := c.solve(target)
+	c.project(signs)
+	return p
+}
+
+func (*conjugate) learn(_, _ float64) {}
+
+// solve sets the step to about −H⁻¹·residual.
+func (c *conjugate) solve(target float64) (p proposal) {
+	const (
+		leastLimit = 20  // of the iterations, which may double from step to step
+		fastRate   = 0.5 // while the norm falls so fast, the next length will be much like the last
+		nearlyDone = 3   // times the norm that is asked for
+	)
+	clear(c.step)
+	norm, slack := c.precondition(c.direction, c.residual)
+	p.gap = slack
 	ridge := 0.0
-	if p.gap = slack; s.L1 > 0 {
-		ridge = math.Sqrt(norm / s.scale())
+	if c.L1 > 0 { // the Hessian is often singular, so a ridge that fades with the gradient keeps the step short
+		ridge = math.Sqrt(norm / c.scale())
 	}
 	rate, length := 1.0, 0.0
-	first, limit := norm, max(20, 2*s.iterations)
-	for s.iterations = 0; s.iterations < limit && slack > target/2 && norm > 0; s.iterations++ {
-		// Far from the optimum the model is not worth solving well.
-		forcing := min(0.1, math.Sqrt(p.gain/s.scale()))
-		if s.kinks != nil || s.L1 > 0 {
-			forcing = 0.01
-		}
-		// While the residual falls fast, the next length will be much like the last, and needs no pass.
-		if signs == nil && rate < 0.5 && norm*rate < 3*forcing*first && p.gain > target/2 {
-			simd.Axpy(-length, direction, step)
+	first, limit := norm, max(leastLimit, 2*c.iterations)
+	for c.iterations = 0; c.iterations < limit && slack > target/2 && norm > 0; c.iterations++ {
+		forcing, gapIsOpen := c.forcing(p.gain), p.gain > target/2
+		if c.L1 == 0 && gapIsOpen && rate < fastRate && norm*rate < nearlyDone*forcing*first {
+			simd.Axpy(-length, c.direction, c.step) // which needs no pass
 			break
 		}
-		if norm < forcing*first && (p.gain > target/2 || ridge > 0) {
+		if norm < forcing*first && (gapIsOpen || ridge > 0) {
 			break
 		}
-		if err := s.multiplyHessian(product, direction); err != nil {
-			return p, err
-		}
-		for at := s.Outputs; at < dim && ridge > 0; at++ {
-			if direction[at] != 0 {
-				product[at] += ridge * direction[at] / s.jacobi.inverse[at]
-			}
-		}
+		c.multiplyHessian(c.direction, ridge)
 		// A direction with too little curvature gets a step that the line search can mend.
-		length = norm / max(simd.Dot(direction, product), norm*norm/(4*s.scale()))
-		simd.Axpy(-length, direction, step)
-		simd.Axpy(-length, product, residual)
-		if p.gain += length * norm / 2; p.gain > s.scale() {
-			slack = math.Inf(1)
-			break
+		length = norm / max(simd.Dot(c.direction, c.product), norm*norm/(4*c.scale()))
+		simd.Axpy(-length, c.direction, c.step)
+		simd.Axpy(-length, c.product, c.residual)
+		p.gain += length * norm / 2
+		if p.gain > c.scale() {
+			return p
 		}
 		previous := norm
-		norm, slack = s.precondition(product, residual)
+		norm, slack = c.precondition(c.product, c.residual)
 		rate = norm / previous
-		simd.Scale(rate, direction)
-		simd.Axpy(1, product, direction)
+		simd.Scale(rate, c.direction)
+		simd.Axpy(1, c.product, c.direction)
 	}
-	if signs == nil {
+	if c.L1 == 0 {
 		p.gap = min(p.gap, 2*p.gain+slack)
-		return p, nil
 	}
-	return p, s.project(signs)
+	return p
 }
 
-// project stops the step's parameters at zero. That can spoil a long step but not a
-// short one, so it halves the step until the model gains enough.
-func (s *Solver) project(signs []float64) error {
-	theta, step, dim := s.at.theta, s.step, s.dim()
-	whole, product := s.krylov[:dim], s.krylov[dim:2*dim]
-	copy(whole, step)
-	for length := 1.0; length > 1e-12; length /= 2 {
-		change := 0.0
-		for at, sign := range signs {
-			if step[at] = length * whole[at]; (theta[at]+step[at])*sign < 0 {
-				step[at] = -theta[at]
+// forcing returns the share of the residual's squared norm that may be left. Far from the optimum the
+// model is not worth solving well; with a kink or an L1 it changes from step to step even near it.
+func (c *conjugate) forcing(gain float64) float64 {
+	const loosest, piecewise = 0.1, 0.01
+	if c.Loss.Kinked() || c.L1 > 0 {
+		return piecewise
+	}
+	return min(loosest, math.Sqrt(gain/c.scale()))
+}
+
+// multiplyHessian sets the product to Hv, with that multiple of its diagonal added to H.
+func (c *conjugate) multiplyHessian(v []float64, ridge float64) {
+	outputs := c.Outputs
+	c.pass(c.product, func(sum []float64, b block) {
+		rows, curvature := c.curvedRows(b)
+		if len(rows) == 0 {
+			return
+		}
+		z := b.z[:len(curvature)]
+		c.multiply(b, z, rows, v[:outputs], v[outputs:])
+		if c.Softmax() { // a row's Hessian is diag(p) − ppᵀ
+			for at := 0; at < len(z); at += outputs {
+				p, z := curvature[at:][:outputs], z[at:][:outputs]
+				subtract(z, simd.Dot(p, z)/max(simd.Sum(p), tiny))
 			}
-			change += step[at] * (s.at.grad[at] + s.L1*sign)
 		}
-		if change >= 0 {
-			continue
-		}
-		if err := s.multiplyHessian(product, step); err != nil || change+simd.Dot(step, product)/2 < change/4 {
-			return err
+		simd.Multiply(z, curvature)
+		c.accumulate(b, sum[:outputs], sum[outputs:], rows, z)
+	})
+	clear(c.product[:c.padding()])
+	simd.Axpy(c.L2, v[outputs:], c.product[outputs:])
+	for at := outputs; at < len(v) && ridge > 0; at++ {
+		if v[at] != 0 {
+			c.product[at] += ridge * v[at] / c.inverse[at]
 		}
 	}
-	return nil
 }
 
-// orthant returns the sign that each coefficient has or is pulled towards, and adds
-// the L1 penalty's slope there to g. It fixes those that the penalty holds at zero.
-func (s *Solver) orthant(g []float64) (signs []float64) {
-	signs = make([]float64, len(g))
-	for at := s.Outputs; at < len(g); at++ {
-		if signs[at] = sign(s.at.theta[at]); signs[at] == 0 {
-			signs[at] = -sign(shrink(g[at]-s.jacobi.mean[at]*g[at%s.Outputs], s.L1))
+// curvedRows returns the block's rows of X and their curvatures, without those that have none if many may not.
+func (c *conjugate) curvedRows(b block) (rows []int, curvature []float64) {
+	rows, curvature = c.rowsOf(b), b.of(c.at.curvature, c.Outputs)
+	if c.Outputs > 1 || c.damping == 0 {
+		return rows, curvature
+	}
+	keptRows, kept := b.rows[:0], b.curvature[:0]
+	for r, h := range curvature {
+		if h != 0 {
+			keptRows, kept = append(keptRows, rows[r]), append(kept, h)
 		}
-		if g[at] += s.L1 * signs[at]; signs[at] == 0 {
-			s.jacobi.inverse[at] = 0
+	}
+	return keptRows, kept
+}
+
+// chooseOrthant returns the sign that each coefficient has or is pulled towards, and adds the
+// L1 penalty's slope there to the residual. It fixes those that the penalty holds at zero.
+func (c *conjugate) chooseOrthant() (signs []float64) {
+	g, theta, outputs, l1 := c.residual, c.at.theta, c.Outputs, c.L1
+	signs = make([]float64, len(g))
+	for at := outputs; at < len(g); at++ {
+		signs[at] = sign(theta[at])
+		if signs[at] == 0 {
+			signs[at] = -sign(objective.Shrink(g[at]-c.means[at]*g[at%outputs], l1))
+		}
+		g[at] += l1 * signs[at]
+		if signs[at] == 0 {
+			c.inverse[at] = 0
 		}
 	}
 	return signs
+}
+
+// project stops the step's parameters at zero. That can spoil a long step but not a
+// short one, so it halves the step until the model meets Armijo's condition.
+func (c *conjugate) project(signs []float64) {
+	const share, shortest = 0.25, 1e-12 // half of the share that Newton's step gains; and a length that is nothing
+	theta, grad, step, whole := c.at.theta, c.at.grad, c.step, c.direction
+	copy(whole, step)
+	for length := 1.0; length > shortest; length /= 2 {
+		slope := 0.0
+		for at, sign := range signs {
+			step[at] = length * whole[at]
+			if (theta[at]+step[at])*sign < 0 {
+				step[at] = -theta[at]
+			}
+			slope += step[at] * (grad[at] + c.L1*sign)
+		}
+		if slope >= 0 {
+			continue
+		}
+		c.multiplyHessian(step, 0)
+		if slope+simd.Dot(step, c.product)/2 < share*slope {
+			return
+		}
+	}
 }

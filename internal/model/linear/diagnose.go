@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/loss"
@@ -23,58 +24,48 @@ func (p *Problem) Diagnose(env *loop.Env, theta []float64) (flaws Flaws, err err
 	if (p.X.Cols+1)*p.Outputs > maxDirect {
 		return flaws, nil
 	}
-	s, err := newShard(p, env)
-	if err != nil {
-		return flaws, err
-	}
-	at, err := s.pointAt(s.whole(theta))
-	if err != nil {
-		return flaws, err
-	}
-	all := func(dst []float64, _ []int, _, _ int) { fill(dst, 1) }
-	open, err := s.unsaturated(at, all)
-	if err != nil {
-		return flaws, err
-	}
+	s := newShard(p, env)
+	at := s.pointAt(s.padded(theta))
+	unsaturated := s.unsaturated(at)
 	// Nearly always, a sample shows that all is well.
-	if nulls, _, err := s.nulls(open, 20*float64(s.dim()), nil); err != nil || len(nulls) == 0 {
-		return flaws, err
+	if len(s.nulls(s.sampleGram(unsaturated, leastRows*float64(s.dim())), nil)) == 0 {
+		return flaws, s.err
 	}
-	aliases, whole, err := s.nulls(all, s.size, nil)
-	if err != nil {
-		return flaws, err
-	}
-	hidden := s.Outputs - s.First()
+	whole := s.sampleGram(allRows, s.size)
+	aliases := s.nulls(whole, nil)
 	var dependent []int
 	for _, alias := range aliases {
-		dependent = append(dependent, alias.column-hidden)
+		dependent = append(dependent, alias.Column-s.padding())
 	}
-	if exact, err := s.dropAliases(at, aliases); err != nil {
-		return flaws, err
-	} else if exact {
+	if dropped := s.dropAliases(at, aliases); dropped != nil && s.err == nil {
 		flaws.Aliased = dependent
-		copy(theta, at.theta[hidden:])
+		copy(theta, dropped[s.padding():])
 	}
-	if !s.Loss.saturates() {
-		return flaws, nil
+	if s.Loss.saturates() {
+		flaws.Separated = s.separated(whole, s.sampleGram(unsaturated, s.size), dependent)
 	}
+	return flaws, s.err
+}
 
-	runaways, rest, err := s.nulls(open, s.size, dependent)
-	size := func(a int) float64 { return math.Sqrt(whole.row(a)[a]) }
-	separated, change := make([]bool, s.dim()), make([]float64, s.dim())
-	for _, runaway := range runaways {
-		s.uncentred(change, runaway.vector, sequence(s.X.Cols))
+// separated returns the places in θ that can move without changing any unsaturated row,
+// given the Gram matrices of all rows and of those.
+func (s *shard) separated(whole, unsaturated dense.Matrix, aliased []int) (places []int) {
+	const leastPart = 1e-6 // in such a move, below which it is rounding
+	size := func(a int) float64 { return math.Sqrt(whole.Row(a)[a]) }
+	moves, change := make([]bool, s.dim()), make([]float64, s.dim())
+	for _, null := range s.nulls(unsaturated, aliased) {
+		s.uncentre(change, null.Vector, sequence(s.X.Cols))
 		for a, v := range change {
-			unseen := rest.row(a)[a] == 0 && size(a) > 0 // even an alias, if it is the rare level itself
-			separated[a] = separated[a] || unseen || math.Abs(v)*size(a) > 1e-6*size(runaway.column)
+			unseen := unsaturated.Row(a)[a] == 0 && size(a) > 0 // even an alias, if it is the rare level itself
+			moves[a] = moves[a] || unseen || math.Abs(v)*size(a) > leastPart*size(null.Column)
 		}
 	}
-	for a, is := range separated[hidden:] {
-		if is {
-			flaws.Separated = append(flaws.Separated, a)
+	for place, moves := range moves[s.padding():] {
+		if moves {
+			places = append(places, place)
 		}
 	}
-	return flaws, err
+	return places
 }
 
 // Columns returns the columns of X that those places in θ belong to.
@@ -87,108 +78,113 @@ func (p *Problem) Columns(places []int) (columns []int) {
 	return slices.Compact(columns)
 }
 
-// pointAt returns theta evaluated, with the loss as it is.
-func (s *shard) pointAt(theta []float64) (*point, error) {
-	plain := &Solver{shard: s}
-	at := plain.newPoint()
-	at.theta = theta
-	return at, plain.evaluate(at)
+// allRows is the coupling that counts each row once.
+func allRows(dst []float64, _ []int, _, _ int) {
+	for r := range dst {
+		dst[r] = 1
+	}
 }
 
-// unsaturated returns the coupling that is all's, but for rows whose curvature has faded out.
-func (s *shard) unsaturated(at *point, all coupling) (coupling, error) {
+// unsaturated returns the coupling that counts each row once, unless its curvature has faded out.
+func (s *shard) unsaturated(at *point) coupling {
+	const mostFaded = 1e-6 // of a row's weight
 	if !s.Loss.saturates() {
-		return all, nil
+		return allRows
 	}
 	traces, curvature := s.traces(at.curvature), s.hessian(at.curvature)
-	typical, err := s.mean(func(i int) float64 { return traces[i] })
-	faded := 1e-13 * s.n * max(typical, math.Abs(at.value))
+	typical := s.meanOfBlocks(func(b block) float64 { return simd.Sum(b.of(traces, 1)) })
+	faded := dense.Singular * s.n * max(typical, math.Abs(at.value))
 	return func(dst []float64, rows []int, k, l int) {
 		curvature(dst, rows, k, l)
 		for r, i := range rows {
-			dst[r] = max(sign(dst[r]-min(faded, 1e-6*s.Weight(i))), 0)
+			dst[r] = max(sign(dst[r]-min(faded, mostFaded*s.Weight(i))), 0)
 		}
-	}, err
+	}
 }
 
-// nulls returns the Gram matrix of about that many rows, and the directions in
-// which it is singular among the parameters that are identified and not fixed.
-func (s *shard) nulls(weight coupling, rows float64, fixed []int) ([]null, matrix, error) {
-	gram, err := s.sampleGram(weight, rows)
-	if err != nil {
-		return nil, gram, err
+// nulls returns the directions in which a Gram matrix is singular, among the identified parameters.
+func (s *shard) nulls(gram dense.Matrix, fixed []int) []dense.Null {
+	if s.err != nil {
+		return nil
 	}
-	c, err := factorize(s.env.Ctx, gram, s.identified(fixed))
+	factor, err := dense.Factorize(s.env.Ctx, gram, s.identified(fixed))
 	if err != nil {
-		return nil, gram, err
+		s.fail(err)
+		return nil
 	}
-	return c.nulls, gram, nil
+	return factor.Nulls
 }
 
 // identified returns the parameters that are free, less those at the fixed places
 // of θ. The softmax sees only differences, so its first class is the reference.
 func (s *shard) identified(fixed []int) []int {
-	hidden := s.Outputs - s.First()
-	return slices.DeleteFunc(sequence(s.dim())[hidden:], func(a int) bool {
-		return s.Softmax() && a%s.Outputs == 0 || slices.Contains(fixed, a-hidden)
+	return slices.DeleteFunc(sequence(s.dim())[s.padding():], func(a int) bool {
+		return s.Softmax() && a%s.Outputs == 0 || slices.Contains(fixed, a-s.padding())
 	})
 }
 
-// dropAliases moves the point along the aliases until their own coefficients are
-// zero, unless that raises F, as it may if they are only nearly aliases.
-func (s *shard) dropAliases(at *point, aliases []null) (exact bool, err error) {
+// dropAliases returns the point's θ, moved along the aliases until their own coefficients
+// are zero. It returns nil if that raises F, as it may if they are only nearly aliases.
+func (s *shard) dropAliases(at *point, aliases []dense.Null) []float64 {
+	const relativeRise, absoluteRise = 1e-10, 1e-20 // that rounding explains
 	outputs, theta := s.Outputs, slices.Clone(at.theta)
 	centred, change := make([]float64, s.dim()), make([]float64, s.dim())
 	for _, alias := range aliases {
-		excess := theta[alias.column]
+		excess := theta[alias.Column]
 		if s.Softmax() {
-			excess -= theta[alias.column/outputs*outputs]
+			excess -= theta[alias.Column/outputs*outputs]
 		}
-		simd.Axpy(-excess, alias.vector, centred)
+		simd.Axpy(-excess, alias.Vector, centred)
 	}
-	if largest(centred) == 0 {
-		return true, nil
+	if allZero(centred) {
+		return theta
 	}
-	s.uncentred(change, centred, sequence(s.X.Cols))
+	s.uncentre(change, centred, sequence(s.X.Cols))
 	simd.Axpy(1, change, theta)
 	s.recentre(theta)
 	for _, alias := range aliases {
-		clear(theta[alias.column/outputs*outputs:][:outputs])
+		clear(s.column(theta, alias.Column/outputs-1))
 	}
-	moved, err := s.pointAt(theta)
-	if exact = moved.value <= at.value+1e-10*math.Abs(at.value)+1e-20; exact {
-		at.theta = theta
+	if s.pointAt(theta).value <= at.value+relativeRise*math.Abs(at.value)+absoluteRise {
+		return theta
 	}
-	return exact, err
+	return nil
 }
 
 // ErrSeparated means that a logistic model has no optimum.
-var ErrSeparated = errors.New("sgd: the classes are completely separated, so no finite coefficients are best; set an L2, such as 1e-4")
+var ErrSeparated = errors.New("sgd: the classes are completely separated, so no finite coefficients are best; " +
+	"set an L2, such as 1e-4")
 
-// checkSeparation returns an error if θ proves that a logistic model has no optimum.
-func (s *Solver) checkSeparation() error {
-	if s.Link() != loss.Logit || s.L1 > 0 || s.L2 > 0 || s.at.exact > 1e5*s.floor {
-		return nil
+// checkSeparation fails if θ proves that a logistic model has no optimum.
+func (s *Solver) checkSeparation() {
+	const (
+		suspect     = 0.1 / nullShare // times the floor: F is down to a tenth of the null model's
+		leastMargin = 1e-6            // clear of rounding
+	)
+	if s.Link() != loss.Logit || s.L1 > 0 || s.L2 > 0 || s.at.exact > suspect*s.floor {
+		return
 	}
-	wrong, err := s.mean(func(i int) float64 {
-		z, margin := s.at.z[i*s.Outputs:][:s.Outputs], math.Inf(1)
-		if s.Outputs == 1 {
-			if margin = s.Y[i] * z[0]; s.Offset != nil {
-				margin -= s.Y[i] * s.Offset[i]
-			}
-		}
-		for k := range z {
-			if own := s.class(i); s.Outputs > 1 && k != own {
-				margin = min(margin, z[own]-z[k])
-			}
-		}
-		if margin > 1e-6 {
+	wrong := s.mean(func(i int) float64 {
+		if s.margin(i) > leastMargin {
 			return 0
 		}
-		return s.Weight(i)
+		return 1
 	})
-	if err == nil && wrong == 0 {
-		return ErrSeparated
+	if wrong == 0 {
+		s.fail(ErrSeparated)
 	}
-	return err
+}
+
+// margin returns how far row i's own class is ahead of the others, without its offset.
+func (s *Solver) margin(i int) float64 {
+	if s.Outputs == 1 {
+		return s.Y[i] * (s.at.z[i] - s.offset(i))
+	}
+	z, own, margin := s.at.z[i*s.Outputs:][:s.Outputs], s.class(i), math.Inf(1)
+	for k := range z {
+		if k != own {
+			margin = min(margin, z[own]-z[k])
+		}
+	}
+	return margin
 }

@@ -1,119 +1,149 @@
 package linear
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
 // maxDirect is the most parameters for which a Hessian is formed.
 const maxDirect = 2048
 
-// hessianRows returns how many rows the Hessian of those columns is taken from.
-func (s *Solver) hessianRows(columns int) float64 {
-	ratio := s.passCost() / s.gramCost(columns)
-	if ratio > 1 {
-		return s.size
-	}
-	return min(s.size, s.effort*max(s.size*ratio/2, 50*float64((columns+1)*s.Outputs)))
+// direct is the strategy that factorises a Hessian: that of a working set of the
+// columns, from a sample of the rows if all of them would cost too much.
+type direct struct {
+	*newton
+	growth float64 // of the sample, since the first step
+
+	columns  []int // the working set
+	complete bool  // no column outside it wants to move
+	drawn    draw
 }
 
-// directCost returns the time of a direct step on that many columns, in passes.
-func (s *Solver) directCost(columns int) float64 {
-	dim := float64((columns + 1) * s.Outputs)
+// chooseWorkingSet takes all columns or, with an L1 penalty, those in use and some of those that pull hardest.
+func (d *direct) chooseWorkingSet() {
+	const leastEntrants = 100 // a Hessian of so few costs little
+	if d.L1 == 0 {
+		d.columns, d.complete = sequence(min(d.X.Cols, maxDirect)), true // too many, if it is cut short
+		return
+	}
+	grad, pull := d.at.grad, make([]float64, d.X.Cols)
+	var used, candidates []int
+	for j, centre := range d.centre {
+		for k, g := range d.column(grad, j) {
+			pull[j] = max(pull[j], math.Abs(g-centre*grad[k]))
+		}
+		if !allZero(d.column(d.at.theta, j)) {
+			used = append(used, j)
+		} else if pull[j] > d.L1/2 {
+			candidates = append(candidates, j)
+		}
+	}
+	slices.SortFunc(candidates, func(a, b int) int { return cmp.Compare(pull[b], pull[a]) })
+	entrants := min(len(candidates), max(len(used)/2, leastEntrants))
+	d.columns = append(used, candidates[:entrants]...)
+	slices.Sort(d.columns)
+	d.complete = entrants == len(candidates) || pull[candidates[entrants]] <= d.L1
+}
+
+func (d *direct) propose(float64) proposal {
+	q := d.model()
+	if d.err != nil {
+		return proposal{}
+	}
+	step, err := q.Minimise(d.env.Ctx)
+	if err != nil {
+		d.fail(err)
+		return proposal{}
+	}
+	d.uncentre(d.step, step.D, d.columns)
+
+	p := proposal{gain: step.Gain, gap: 2 * step.Gain} // twice, which is exact on an exponential tail
+	if !step.Solved || !d.complete {
+		p.gap = math.Inf(1)
+	} else if d.samples() {
+		p.gap *= 2
+	}
+	for a, l1 := range q.L1 {
+		p.prunes = p.prunes || l1 > 0 && q.X[a] != 0 && step.D[a] == -q.X[a]
+	}
+	return p
+}
+
+// model returns F's quadratic model in the intercepts and the working set, with the columns centred.
+func (d *direct) model() *dense.Quadratic {
+	const gradientRounding = 1e-11 // relative to the size of its terms
+	var drawn *draw
+	if d.samples() {
+		drawn = d.drawByCurvature()
+	}
+	outputs, h := d.Outputs, d.gram(d.columns, drawn, d.hessian(d.at.curvature))
+	q := &dense.Quadratic{
+		H: h, Grad: d.centred(d.at.grad, d.columns), X: make([]float64, outputs, h.N), Noise: make([]float64, h.N),
+		Fixed: d.padding(), Scale: d.scale(),
+	}
+	for _, j := range d.columns {
+		q.X = append(q.X, d.column(d.at.theta, j)...)
+	}
+	if d.L1 > 0 {
+		q.L1 = repeatAfter(outputs, d.L1, h.N)
+	}
+	for a := range h.N {
+		k := a % outputs
+		size := math.Sqrt(h.Row(a)[a] / max(h.Row(k)[k], tiny)) // of the column's values
+		if a >= outputs {
+			size += math.Abs(d.centre[d.columns[a/outputs-1]])
+			h.Row(a)[a] += d.L2
+		}
+		q.Noise[a] = gradientRounding * size * d.at.slope
+	}
+	return q
+}
+
+// learn doubles the sample if its Hessian misled the step, or gains too little near the optimum.
+func (d *direct) learn(length, progress float64) {
+	const slow = 10 // a good Hessian cuts the gain by more than this factor in a step
+	if d.samples() && (length < shortStep || d.settled && progress > 0 && progress < slow) {
+		d.growth *= 2
+	}
+}
+
+// drawByCurvature draws the Hessian's rows in proportion to their curvature.
+func (d *direct) drawByCurvature() *draw {
+	const base = 0.1 // of the mean, for each: a row whose curvature has nearly faded may be all that a rare column has
+	traces := d.traces(d.at.curvature)
+	mean := d.meanOfBlocks(func(b block) float64 { return simd.Sum(b.of(traces, 1)) })
+	d.draw(&d.drawn, d.hessianRows(len(d.columns)), uint64(d.steps), traces, base*mean*d.n/d.size)
+	return &d.drawn
+}
+
+func (d *direct) samples() bool { return d.hessianRows(len(d.columns)) < d.size }
+
+// hessianRows returns how many rows the Hessian of that many columns is taken from:
+// at first as many as cost half a pass, or else all if they cost less than one.
+func (d *direct) hessianRows(columns int) float64 {
+	const leastRows = 50 // for each parameter, or the sample's Hessian would be too rough
+	ratio := d.passCost() / d.gramCost(columns)
+	if ratio > 1 {
+		return d.size
+	}
+	return min(d.size, d.growth*max(d.size*ratio/2, leastRows*float64((columns+1)*d.Outputs)))
+}
+
+// cost returns the time of a step on that many columns, in passes.
+func (d *direct) cost(columns int) float64 {
+	dim := float64((columns + 1) * d.Outputs)
 	if dim > maxDirect {
 		return math.Inf(1)
 	}
-	return (s.hessianRows(columns)*s.gramCost(columns) + dim*dim*(dim/16+8)) / (s.size * s.passCost())
+	factorising := dim * dim * (dim/16 + 8)
+	return (d.hessianRows(columns)*d.gramCost(columns) + factorising) / (d.size * d.passCost())
 }
 
-// direct proposes Newton's step in the intercepts and those columns, from a
-// Hessian of rows drawn in proportion to their curvature.
-func (s *Solver) direct(columns []int) (proposal, error) {
-	outputs, rows := s.Outputs, s.hessianRows(len(columns))
-	var drawn *draw
-	if rows < s.size {
-		drawn = &s.drawn
-		if err := s.drawCurved(drawn, rows); err != nil {
-			return proposal{}, err
-		}
-	}
-	h, err := s.gram(columns, drawn, s.hessian(s.at.curvature))
-	if err != nil {
-		return proposal{}, err
-	}
-	q := quadratic{
-		h: h, grad: s.centred(s.at.grad, columns), x: make([]float64, outputs, h.n), noise: make([]float64, h.n),
-		first: outputs - s.First(), penalised: outputs, l1: s.L1, scale: s.scale(),
-	}
-	for _, j := range columns {
-		q.x = append(q.x, s.at.theta[(1+j)*outputs:][:outputs]...)
-	}
-	for a := range h.n {
-		k := a % outputs
-		size := math.Sqrt(h.row(a)[a] / atLeast(h.row(k)[k], 1e-300)) // of the column's values
-		if a >= outputs {
-			size += math.Abs(s.centre[columns[a/outputs-1]])
-			h.row(a)[a] += s.L2
-		}
-		q.noise[a] = 1e-11 * size * s.at.slope
-	}
-	start := slices.Clone(q.x)
-	step, solved, err := q.minimise(s.env.Ctx)
-	if err != nil {
-		return proposal{}, err
-	}
-	p := proposal{gain: q.gain, gap: 2 * q.gain, sampled: drawn != nil} // twice, which is exact on an exponential tail
-	if p.sampled {
-		p.gap *= 2
-	}
-	if !solved {
-		p.gap = math.Inf(1)
-	}
-	for a := outputs; a < h.n && s.L1 > 0; a++ {
-		if q.x[a] == 0 {
-			step[a] = -start[a] // exactly
-			p.prunes = p.prunes || start[a] != 0
-		}
-	}
-	s.uncentred(s.step, step, columns)
-	return p, nil
-}
-
-// drawCurved draws rows by their curvature. Every row keeps some chance, since one
-// whose curvature has nearly faded may be all that a rare column has.
-func (s *Solver) drawCurved(d *draw, rows float64) error {
-	traces, mean := s.traces(s.at.curvature), make([]float64, 1)
-	if err := s.sweep(mean, len(traces), 0, func(sum []float64, b block) { sum[0] += simd.Sum(b.of(traces, 1)) }); err != nil {
-		return err
-	}
-	return s.draw(d, rows, uint64(s.steps), traces, 0.1*mean[0]*s.n/s.size)
-}
-
-// traces returns the sum over the outputs of each row's curvature.
-func (s *shard) traces(curvature []float64) []float64 {
-	if s.Outputs == 1 {
-		return curvature
-	}
-	traces := make([]float64, len(s.Y))
-	for i := range traces {
-		h := curvature[i*s.Outputs:][:s.Outputs]
-		if !s.Softmax() {
-			traces[i] = simd.Sum(h)
-			continue
-		}
-		before := 0.0
-		for _, p := range h { // Σ pₖ·pₗ over the pairs, which does not cancel as Σ p − p² would
-			traces[i], before = traces[i]+2*p*before, before+p
-		}
-		traces[i] /= max(before, 1e-300)
-	}
-	return traces
-}
-
-// gramCost returns the time that a row of that many values adds to a Gram matrix,
-// in the units of passCost.
+// gramCost returns the time that a row adds to a Gram matrix of that many columns, roughly in cycles.
 func (s *shard) gramCost(columns int) float64 {
 	pairs, width := float64(s.Outputs), float64(columns+1)
 	if s.Softmax() {

@@ -3,89 +3,94 @@ package linear
 import (
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
-// feasible is how far Xᵀα may miss the dual's constraints, as a share of the size
-// of its terms, and still be taken to meet them.
-const feasible = 1e-8
+// Xᵀα may miss the dual's constraints by these shares of the size of its terms, and still be taken to meet them.
+const (
+	feasible       = 1e-8
+	barelyFeasible = 1e-5  // where rounding in z reaches α, as it does if columns are far from zero
+	centreRounding = 1e-11 // of the part that comes from a column's centre
+)
 
 // dualBound returns a lower bound on F*: the dual objective at the slopes α of the
 // current point, after they have been shrunk to meet the dual's constraints.
-func (s *Solver) dualBound() (float64, error) {
-	scales, mass, err := s.balance()
-	if err != nil {
-		return 0, err
-	}
-	outputs, dim, theta := s.Outputs, s.dim(), s.at.theta
-	sums := make([]float64, dim+s.X.Cols+1)
-	err = s.pass(sums, func(sum []float64, b block) {
-		rows, z, y := s.rowsOf(b), b.of(s.at.z, outputs), s.targets(b)
-		for at, multiplier := range b.of(s.kinks.multiplier, outputs) {
-			slope, conjugate := smoothSlope(s.kinks.loss.Shape(y[at]), z[at], multiplier, s.kinks.sharpness)
-			scale := scales[s.side(at, slope)]
-			b.slope[at], b.value[at] = scale*slope, scale*(slope*z[at]-conjugate)
-		}
-		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, s.weigh(b, b.slope))
-		sum[len(sum)-1] += simd.Sum(s.weigh(b, b.value))
-		for r, i := range rows {
-			for j, v := range entries(&s.X, i) {
-				sum[dim+j] += s.Weight(b.lo+r) * math.Abs(v-s.centre[j])
-			}
-		}
-	})
-	if err != nil {
-		return 0, err
-	}
-	g, spreads := sums[:dim], sums[dim:]
-	losses := sums[len(sums)-1] - simd.Dot(g, theta) // −Σℓ*(α), and the offsets' part
+func (m *multipliers) dualBound() float64 {
+	scales, mass := m.balance()
+	g, spreads, losses := m.dualSums(scales)
+	outputs, theta := m.Outputs, m.at.theta
 
-	terms := largest(theta[:outputs]) // the largest in z, whose rounding reaches α
-	for j, centre := range s.centre {
-		terms += math.Abs(centre) * largest(theta[(1+j)*outputs:][:outputs])
+	terms := floats.Norm(theta[:outputs], math.Inf(1)) // the largest in z
+	for j, centre := range m.centre {
+		terms += math.Abs(centre) * floats.Norm(m.column(theta, j), math.Inf(1))
 	}
-	allowance := mass*feasible + min(1e-15*terms*s.kinks.sharpness, 1e3*mass*feasible)
+	allowance := mass*feasible + min(resolution*terms*m.sharpness, mass*barelyFeasible)
 
 	// Either α is scaled until the L1 alone covers Xᵀα, or the L2 pays for the rest.
 	// What is forgiven as rounding is still charged, at the size of its coefficient.
 	scale, charged, paid := 1.0, 0.0, 0.0
-	for at := outputs; at < dim; at++ {
-		j, beyond := at/outputs-1, max(math.Abs(g[at])-s.L1, 0)
-		forgiven := min(beyond, allowance*spreads[j]+1e-11*mass*math.Abs(s.centre[j]))
+	for at := outputs; at < len(g); at++ {
+		j, beyond := at/outputs-1, max(math.Abs(g[at])-m.L1, 0)
+		forgiven := min(beyond, allowance*spreads[j]+centreRounding*mass*math.Abs(m.centre[j]))
 		charge, rest := forgiven*math.Abs(theta[at]), beyond-forgiven
-		if charged += charge; rest > 0 {
-			scale = min(scale, s.L1/(s.L1+rest))
+		charged += charge
+		if rest > 0 {
+			scale = min(scale, m.L1/(m.L1+rest))
 		}
-		if s.L2 > 0 {
-			paid += min(beyond*beyond/(2*s.L2), rest*rest/(2*s.L2)+charge)
+		if m.L2 > 0 {
+			paid += min(beyond*beyond/(2*m.L2), rest*rest/(2*m.L2)+charge)
 		}
 	}
-	if s.L2 > 0 {
-		return max(scale*(losses-charged), losses-paid), nil
+	if m.L2 > 0 {
+		return max(scale*(losses-charged), losses-paid)
 	}
-	return scale * (losses - charged), nil
+	return scale * (losses - charged)
+}
+
+// dualSums returns, for the slopes α times their sides' scales, the means of α·x, of each
+// column's distance from its centre, and of α·offset − ℓ*(α).
+func (m *multipliers) dualSums(scales []float64) (g, spreads []float64, losses float64) {
+	outputs, dim, centre := m.Outputs, m.dim(), m.centre
+	sums := make([]float64, dim+m.X.Cols+1)
+	m.pass(sums, func(sum []float64, b block) {
+		rows, z, y := m.rowsOf(b), b.of(m.at.z, outputs), m.targets(b)
+		for at, multiplier := range b.of(m.alpha, outputs) {
+			slope, conjugate := smoothSlope(m.Loss.kinked.Shape(y[at]), z[at], multiplier, m.sharpness)
+			scale := scales[m.side(at, slope)]
+			b.slope[at], b.value[at] = scale*slope, scale*(slope*z[at]-conjugate)
+		}
+		m.accumulate(b, sum[:outputs], sum[outputs:dim], rows, m.weigh(b, b.slope))
+		sum[len(sum)-1] += simd.Sum(m.weigh(b, b.value))
+		for r, i := range rows {
+			weight := m.Weight(b.lo + r)
+			for j, v := range m.X.Entries(i) {
+				sum[dim+j] += weight * math.Abs(v-centre[j])
+			}
+		}
+	})
+	return sums[:dim], sums[dim:], sums[len(sums)-1] - simd.Dot(sums[:dim], m.at.theta)
 }
 
 // balance returns a scale for each side's slopes that makes them sum to zero, as a
 // free intercept demands, and the mean size of a row's slopes.
-func (s *Solver) balance() (scales []float64, mass float64, err error) {
-	masses := make([]float64, 2*s.Outputs)
-	err = s.sweep(masses, len(s.Y), 0, func(sum []float64, b block) {
-		s.smoothLosses(b, b.curvature, b.of(s.at.z, s.Outputs))
-		for at, slope := range s.weigh(b, b.slope) {
-			sum[s.side(at, slope)] += math.Abs(slope)
+func (m *multipliers) balance() (scales []float64, mass float64) {
+	masses := make([]float64, 2*m.Outputs)
+	m.scan(masses, func(sum []float64, b block) {
+		m.losses(b, b.curvature, b.of(m.at.z, m.Outputs))
+		for at, slope := range m.weigh(b, b.slope) {
+			sum[m.side(at, slope)] += math.Abs(slope)
 		}
 	})
-	scales = make([]float64, len(masses))
+	scales = repeatAfter(0, 1, len(masses))
 	for side, mass := range masses {
-		if scales[side] = 1; s.Intercept && mass > masses[side^1] {
-			scales[side] = masses[side^1] / mass
+		if opposite := masses[side^1]; m.Intercept && mass > opposite {
+			scales[side] = opposite / mass
 		}
 	}
-	return scales, simd.Sum(masses), err
+	return scales, simd.Sum(masses)
 }
 
 // side numbers a block's slope by its output and its sign.
-func (s *shard) side(at int, slope float64) int {
-	return at%s.Outputs*2 + int(math.Float64bits(slope)>>63)
-}
+func (s *shard) side(at int, slope float64) int { return at%s.Outputs*2 + signBit(slope) }

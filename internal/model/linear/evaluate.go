@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // evaluateSoftmax is an evaluator for rows of several outputs and their classes. In
@@ -52,12 +53,14 @@ func (p *Problem) targets(b block) []float64 {
 }
 
 // losses fills b.value, b.slope and curvature for the block's predictors z, without the weights.
-func (p *Problem) losses(b block, curvature, z []float64) {
+// Its results are those of a method that smooths the loss, and here are zero.
+func (p *Problem) losses(b block, curvature, z []float64) (exact, excess float64) {
+	evaluate := p.Loss.evaluate
 	if p.Softmax() {
-		evaluateSoftmax(b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
-	} else {
-		p.Loss.evaluate(b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
+		evaluate = evaluateSoftmax
 	}
+	evaluate(b.value[:len(z)], b.slope[:len(z)], curvature, z, p.targets(b))
+	return 0, 0
 }
 
 // weigh multiplies the block's values in x by their rows' weights. A row of
@@ -69,7 +72,8 @@ func (p *Problem) weigh(b block, x []float64) []float64 {
 	}
 	for k := range p.Outputs {
 		for r, w := range p.Weights[b.lo:b.hi] {
-			if x[r*p.Outputs+k] *= w * p.WeightScale; w == 0 {
+			x[r*p.Outputs+k] *= w * p.WeightScale
+			if w == 0 {
 				x[r*p.Outputs+k] = 0
 			}
 		}
@@ -103,57 +107,76 @@ type point struct {
 	excess    float64   // the part of the duality gap that smoothing causes
 }
 
-func (s *Solver) newPoint() *point {
+// The sums of a pass that follow the gradient in memory, so that the ranks exchange them all at once.
+const (
+	valueSum = iota
+	exactSum
+	excessSum
+	squaredSlopeSum
+	extraSums
+)
+
+func (s *shard) newPoint() *point {
 	return &point{
-		theta: make([]float64, s.dim()), grad: make([]float64, s.dim(), s.dim()+4),
+		theta: make([]float64, s.dim()), grad: make([]float64, s.dim(), s.dim()+extraSums),
 		z: make([]float64, len(s.Y)*s.Outputs), curvature: make([]float64, len(s.Y)*s.Outputs),
 	}
 }
 
-// evaluate fills in the point from its θ.
-func (s *Solver) evaluate(at *point) error {
+func (p *point) finite() bool {
+	return table.FirstNonFinite(p.grad) < 0 && math.Abs(p.exact) <= math.MaxFloat64
+}
+
+// pointAt returns theta evaluated, with the loss as it is.
+func (s *shard) pointAt(theta []float64) *point {
+	at := s.newPoint()
+	at.theta = theta
+	s.evaluateWith(at, s.losses, 0)
+	return at
+}
+
+// evaluateWith fills in the point from its θ.
+func (s *shard) evaluateWith(at *point, losses func(b block, curvature, z []float64) (exact, excess float64), damping float64) {
 	outputs, dim := s.Outputs, s.dim()
-	sums, coef := at.grad[:dim+4], at.theta[outputs:]
-	if !slices.ContainsFunc(coef, func(w float64) bool { return w != 0 }) {
+	sums, coef := at.grad[:dim+extraSums], at.theta[outputs:]
+	if allZero(coef) {
 		coef = nil
 	}
-	err := s.pass(sums, func(sum []float64, b block) {
+	s.pass(sums, func(sum []float64, b block) {
 		rows, z, curvature := s.rowsOf(b), b.of(at.z, outputs), b.of(at.curvature, outputs)
-		b.multiply(z, &s.X, rows, at.theta[:outputs], coef)
+		s.multiply(b, z, rows, at.theta[:outputs], coef)
 		if s.Offset != nil {
 			simd.Axpy(1, s.Offset[b.lo:b.hi], z)
 		}
-		exact, excess := s.smoothLosses(b, curvature, z)
-		s.damp(b, curvature)
+		exact, excess := losses(b, curvature, z)
+		if damping > 0 {
+			damp(curvature, b.value, b.slope, damping)
+		}
 		s.weigh(b, curvature)
 		slope := s.weigh(b, b.slope)
-		b.accumulate(sum[:outputs], sum[outputs:dim], &s.X, rows, slope)
-		sum[dim] += simd.Sum(s.weigh(b, b.value))
-		sum[dim+1] += exact
-		sum[dim+2] += excess
-		sum[dim+3] += simd.Dot(slope, slope)
+		s.accumulate(b, sum[:outputs], sum[outputs:dim], rows, slope)
+		sum[dim+valueSum] += simd.Sum(s.weigh(b, b.value))
+		sum[dim+exactSum] += exact
+		sum[dim+excessSum] += excess
+		sum[dim+squaredSlopeSum] += simd.Dot(slope, slope)
 	})
 	penalty := s.penalty(at.theta)
-	at.value, at.exact, at.excess, at.slope = sums[dim]+penalty, sums[dim+1]+penalty, sums[dim+2], math.Sqrt(sums[dim+3]*s.size/s.n)
-	if s.kinks == nil {
-		at.exact = at.value
+	at.value = sums[dim+valueSum] + penalty
+	at.exact = at.value
+	if s.Loss.Kinked() {
+		at.exact, at.excess = sums[dim+exactSum]+penalty, sums[dim+excessSum]
 	}
-	if !s.Intercept {
-		clear(at.grad[:outputs])
-	}
+	at.slope = math.Sqrt(sums[dim+squaredSlopeSum] * s.size / s.n)
+	clear(at.grad[:s.padding()])
 	simd.Axpy(s.L2, at.theta[outputs:], at.grad[outputs:])
-	return err
 }
 
-// damp gives rows on a straight stretch of the loss some of the curvature that
+// damp gives rows on a straight stretch of the loss that share of the curvature which
 // reweighted least squares would, so that Newton's step exists.
-func (s *Solver) damp(b block, curvature []float64) {
-	if s.damping == 0 {
-		return
-	}
+func damp(curvature, value, slope []float64, share float64) {
 	for at, h := range curvature {
-		if secant := s.damping * b.slope[at] * b.slope[at] / 2; secant > h*b.value[at] && b.value[at] > 0 {
-			curvature[at] = secant / b.value[at]
+		if secant := share * slope[at] * slope[at] / 2; secant > h*value[at] && value[at] > 0 {
+			curvature[at] = secant / value[at]
 		}
 	}
 }

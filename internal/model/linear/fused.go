@@ -26,10 +26,11 @@ type fused struct {
 // NewFused returns an engine for the rows that p has at each call, which must
 // stay dense or stay sparse, or nil if the general one would be as fast.
 func NewFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.Engine {
+	const columnsPerRow = 32 // that the general engine updates in the time of one sparse row
 	first, dense := p.First(), p.X.Sparse == nil
 	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || from.Average == nil)
 	switch {
-	case batch >= smallBatch && (dense || p.X.Cols <= 32*batch): // the rows cost more than the update
+	case batch >= smallBatch && (dense || p.X.Cols <= columnsPerRow*batch): // the rows cost more than the update
 	case spec.Kind == rule.Plain && (p.L1 == 0 || !dense || sweeps):
 		e := &fused{slopes: newSlopes(p), coef: lazy.New(from.After(first), p.L1, p.L2), sweeps: sweeps,
 			intercept: slices.Clone(from.Theta[:first]), average: make([]float64, first)}
@@ -54,22 +55,71 @@ func (e *fused) Steps(b *loop.Batches) (loss float64, err error) {
 		if steps == 0 {
 			steps, sum = 1, e.step(b, k)
 		}
-		k, loss = k+steps, loss+sum
+		k += steps
+		loss += sum
 	}
 	return loss / float64(len(b.Rows)), nil
 }
 
+// sweepLength is the most steps in one call of a kernel: their scales stay in the cache.
+const sweepLength = 256
+
+// sweep takes single-row steps from step first on, for as long as the coefficients
+// need no settling. It returns their number, and an estimate of the sum of their losses.
+func (e *fused) sweep(b *loop.Batches, first int) (steps int, sum float64) {
+	p, end := e.p, min(first+sweepLength, len(b.Rows))
+	w, rest, _, _ := e.coef.Raw()
+	s := p.over(&simd.Sweep{Weights: p.Weights, WeightScale: p.WeightScale, Offsets: p.Offset}, b.Rows[first:], w, nil)
+	s.Eta, s.Scales = b.Eta[first:end], e.scales[:]
+	if b.Mix != nil {
+		s.Mix, s.Shares, s.Rest = b.Mix[first:end], e.shares[:], rest
+	} else if p.L1 > 0 {
+		s.Thresholds = e.thresholds[:]
+	}
+	steps = e.coef.Ticks(s)
+	if steps == 0 {
+		return 0, 0
+	}
+	s.Z = e.scores[:steps]
+	if p.Intercept {
+		s.Intercept, s.Average, s.InterceptRate = e.intercept[0], e.average[0], 1
+	}
+
+	if p.Loss.logistic {
+		simd.SweepLogistic(s)
+	} else {
+		z := simd.Advance(s, 0, 0)
+		for k, i := range s.Rows[:steps] {
+			var slope float64
+			if p.Weight(i) > 0 {
+				slope = p.Loss.Slope(z, p.Y[i])
+			}
+			z = simd.Advance(s, k+1, slope)
+		}
+	}
+
+	if p.Intercept {
+		e.intercept[0], e.average[0] = s.Intercept, s.Average
+	}
+	for k := 0; k < steps; k += e.every {
+		if i := s.Rows[k]; p.Weight(i) > 0 {
+			sum += float64(min(e.every, steps-k)) * p.Weight(i) * p.Loss.Value(s.Z[k], p.Y[i])
+		}
+	}
+	return steps, sum
+}
+
 // step takes step k, and returns the sum of its losses.
 func (e *fused) step(b *loop.Batches, k int) (loss float64) {
-	rows, outputs, offsets := b.Batch(k), e.p.Outputs, e.p.Offset
-	e.batch = slices.Grow(e.batch[:0], len(rows)*outputs)[:len(rows)*outputs]
+	rows, outputs := b.Batch(k), e.p.Outputs
+	e.batch = resize(e.batch, len(rows)*outputs)
 	e.product(b.Rows[k*b.Size:])
 	for r, i := range rows {
 		z := e.batch[r*outputs:][:outputs]
 		for o, x := range e.intercept {
 			z[o] += x
 		}
-		z[0] += engine.Entry(offsets, i)
+		z[0] += e.p.offset(i)
 		loss += e.differentiate(z, i)
 	}
 
@@ -82,7 +132,11 @@ func (e *fused) step(b *loop.Batches, k int) (loss float64) {
 			e.intercept[o] += e.batch[at]
 		}
 	}
-	e.add(rows)
+	w, rest, scale, share := e.coef.Raw()
+	e.add(w, 1/scale, rows)
+	if rest != nil && e.p.L1 == 0 {
+		e.add(rest, -share, rows)
+	}
 	return loss
 }
 
@@ -90,43 +144,38 @@ func (e *fused) step(b *loop.Batches, k int) (loss float64) {
 func (e *fused) product(rows []int) {
 	w, _, scale, _ := e.coef.Raw()
 	p, outputs := e.p, e.p.Outputs
-	if clear(e.batch); outputs == 1 && p.L1 == 0 {
-		s := e.over(rows, w, e.batch)
-		simd.Dots(&s)
-	}
-	for r := 0; r*outputs < len(e.batch) && (outputs > 1 || p.L1 > 0); r++ {
-		prefetch(p, rows, r)
-		if z := e.batch[r*outputs:][:outputs]; p.L1 > 0 {
-			index, x := e.row(rows[r])
-			e.coef.Product(z, index, x)
-		} else {
-			AddRowProduct(z, &p.X, rows[r], w)
+	clear(e.batch)
+	if outputs == 1 && p.L1 == 0 {
+		simd.Dots(p.over(new(simd.Sweep), rows, w, e.batch))
+	} else {
+		for r := 0; r*outputs < len(e.batch); r++ {
+			prefetch(p, rows, r)
+			if z := e.batch[r*outputs:][:outputs]; p.L1 > 0 {
+				index, x := e.row(rows[r])
+				e.coef.Product(z, index, x)
+			} else {
+				AddRowProduct(z, &p.X, rows[r], w)
+			}
 		}
 	}
 	multiply(e.batch, scale)
 }
 
-// add adds Xᵀ·batch to the coefficients, and overwrites batch.
-func (e *fused) add(rows []int) {
-	w, rest, scale, share := e.coef.Raw()
+// add adds factor·Xᵀ·batch to w, one of the vectors behind the coefficients. It leaves batch times that factor.
+func (e *fused) add(w []float64, factor float64, rows []int) {
 	p, outputs := e.p, e.p.Outputs
-	addTo := func(w []float64, factor float64) {
-		if multiply(e.batch, factor); outputs == 1 && p.L1 == 0 {
-			s := e.over(rows, w, e.batch)
-			simd.Axpys(&s)
-			return
-		}
-		for r, i := range rows {
-			if a := e.batch[r*outputs:][:outputs]; p.L1 > 0 {
-				index, x := e.row(i)
-				e.coef.Add(a, index, x)
-			} else {
-				AddRowOuter(w, &p.X, i, a)
-			}
-		}
+	multiply(e.batch, factor)
+	if outputs == 1 && p.L1 == 0 {
+		simd.Axpys(p.over(new(simd.Sweep), rows, w, e.batch))
+		return
 	}
-	if addTo(w, 1/scale); rest != nil && p.L1 == 0 {
-		addTo(rest, -share)
+	for r, i := range rows {
+		if a := e.batch[r*outputs:][:outputs]; p.L1 > 0 {
+			index, x := e.row(i)
+			e.coef.Add(a, index, x)
+		} else {
+			AddRowOuter(w, &p.X, i, a)
+		}
 	}
 }
 
@@ -135,17 +184,6 @@ func (e *fused) row(i int) ([]int32, []float64) {
 		return e.columns, e.p.X.Row(i)
 	}
 	return e.p.X.Sparse.Row(i)
-}
-
-// over describes the rows, coefficients and a value for each row to a kernel.
-func (e *fused) over(rows []int, w, z []float64) simd.Sweep {
-	p := e.p
-	s := simd.Sweep{Values: p.X.Data, Cols: p.X.Cols, Stride: p.X.Stride, Rows: rows, W: w, Z: z,
-		Y: p.Y, Weights: p.Weights, Offsets: p.Offset, WeightScale: p.WeightScale}
-	if p.X.Sparse != nil {
-		s.Starts, s.Indices, s.Values = p.X.Sparse.Raw()
-	}
-	return s
 }
 
 // multiply scales a vector that is too short to repay a kernel.
@@ -158,7 +196,8 @@ func multiply(x []float64, a float64) {
 func (e *fused) Read(theta, average []float64) {
 	first := copy(theta, e.intercept)
 	if average != nil {
-		average = average[copy(average, e.average):]
+		copy(average, e.average)
+		average = average[first:]
 	}
 	e.coef.Read(theta[first:], average)
 }

@@ -3,16 +3,9 @@ package linear
 import (
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
-
-// A matrix is square and symmetric, and stored whole by rows.
-type matrix struct {
-	n    int
-	data []float64
-}
-
-func (m matrix) row(i int) []float64 { return m.data[i*m.n:][:m.n] }
 
 // A coupling sets dst to the weights with which the rows join the outputs k and l.
 // With the softmax k > l, and a row's matrix is Σ weight·(eₖ − eₗ)(eₖ − eₗ)ᵀ.
@@ -35,9 +28,29 @@ func (s *shard) hessian(curvature []float64) coupling {
 func (s *shard) products(x []float64, sign float64) coupling {
 	return func(dst []float64, rows []int, k, l int) {
 		for r, i := range rows {
-			dst[r] = sign * x[i*s.Outputs+k] * x[i*s.Outputs+l] / atLeast(s.Weight(i), 1e-300)
+			dst[r] = sign * x[i*s.Outputs+k] * x[i*s.Outputs+l] / max(s.Weight(i), tiny)
 		}
 	}
+}
+
+// traces returns the trace of each row's Hessian in its predictors.
+func (s *shard) traces(curvature []float64) []float64 {
+	if s.Outputs == 1 {
+		return curvature
+	}
+	traces := make([]float64, len(s.Y))
+	for i := range traces {
+		var pairs, sum float64
+		for _, h := range curvature[i*s.Outputs:][:s.Outputs] {
+			pairs += 2 * h * sum
+			sum += h
+		}
+		traces[i] = sum
+		if s.Softmax() { // Σ pₖ·pₗ over the pairs does not cancel, as Σ p − p² would
+			traces[i] = pairs / max(sum, tiny)
+		}
+	}
+	return traces
 }
 
 // pairs returns the outputs that a coupling joins.
@@ -56,24 +69,16 @@ func (s *shard) pairs() (pairs [][2]int) {
 
 // gram returns the mean over the rows drawn, or all if d is nil, of x̃x̃ᵀ ⊗ the row's matrix, where x̃ is
 // 1 followed by the centred values of the columns, which must ascend.
-func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
+func (s *shard) gram(columns []int, d *draw, weight coupling) dense.Matrix {
 	pairs, width := s.pairs(), len(columns)+1
-	stride := (width + 7) &^ 7
-	var add gramKernel
-	switch {
-	case s.X.Sparse != nil:
-		add = s.sparseGram(columns, stride)
-	case len(columns) <= thin || s.X.Rows == 0:
-		add = s.thinGram(columns, stride)
-	default:
-		add = s.denseGram(columns, stride)
-	}
-	sums := make([]float64, len(pairs)*width*stride+1)
+	stride := (width + 7) &^ 7 // whole cache lines
+	add := s.gramKernel(columns, stride)
+	sums := make([]float64, len(pairs)*width*stride+1) // the last counts the rows
 	count := len(s.Y)
 	if d != nil {
 		count = len(d.rows)
 	}
-	err := s.sweep(sums, count, 4*s.gramCost(len(columns)), func(sum []float64, b block) {
+	s.reduce(sums, count, 4*s.gramCost(len(columns)), func(sum []float64, b block) {
 		rows := b.span()
 		if d != nil {
 			rows = d.rows[b.lo:b.hi]
@@ -82,7 +87,8 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
 		weights := b.z[:len(pairs)*len(rows)]
 		for at, pair := range pairs {
 			weights := weights[at*len(rows):][:len(rows)]
-			if weight(weights, rows, pair[0], pair[1]); d != nil {
+			weight(weights, rows, pair[0], pair[1])
+			if d != nil {
 				simd.Multiply(weights, d.inverse[b.lo:])
 			}
 		}
@@ -93,40 +99,34 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) (matrix, error) {
 		sum[len(sum)-1] += float64(len(rows))
 	})
 	if len(columns) > 0 {
-		*s.passes += sums[len(sums)-1]
+		s.passes += sums[len(sums)-1]
 	}
-	outputs := s.Outputs
-	m := matrix{width * outputs, make([]float64, width*outputs*width*outputs)}
+	outputs, m := s.Outputs, dense.NewMatrix(width*s.Outputs)
 	for at, pair := range pairs {
 		k, l := pair[0], pair[1]
 		for a := range width {
 			for b := range width {
 				v := sums[(at*width+max(a, b))*stride+min(a, b)]
-				m.row(a*outputs + k)[b*outputs+k] += v
+				m.Row(a*outputs + k)[b*outputs+k] += v
 				if k != l {
-					m.row(a*outputs + l)[b*outputs+l] += v
-					m.row(a*outputs + k)[b*outputs+l] = -v
-					m.row(a*outputs + l)[b*outputs+k] = -v
+					m.Row(a*outputs + l)[b*outputs+l] += v
+					m.Row(a*outputs + k)[b*outputs+l] = -v
+					m.Row(a*outputs + l)[b*outputs+k] = -v
 				}
 			}
 		}
 	}
-	return m, err
+	return m
 }
 
-// wholeGram returns gram for all columns, and all rows that have a weight.
-func (s *shard) wholeGram(weight coupling) (matrix, error) { return s.sampleGram(weight, s.size) }
-
-// sampleGram returns gram for all columns, and about that many rows.
-func (s *shard) sampleGram(weight coupling, rows float64) (matrix, error) {
+// sampleGram returns gram for all columns, and about that many of the rows that have a weight.
+func (s *shard) sampleGram(weight coupling, rows float64) dense.Matrix {
 	var d draw
 	base := 0.0
 	if s.Weights == nil {
 		base = 1
 	}
-	if err := s.draw(&d, rows, 0, s.Weights, base); err != nil {
-		return matrix{}, err
-	}
+	s.draw(&d, rows, 0, s.Weights, base)
 	return s.gram(sequence(s.X.Cols), &d, weight)
 }
 
@@ -134,11 +134,21 @@ func (s *shard) sampleGram(weight coupling, rows float64) (matrix, error) {
 // series of matrices. The weights are in a series too, one for each row in each.
 type gramKernel func(sum []float64, w *scratch, rows []int, weights []float64)
 
+func (s *shard) gramKernel(columns []int, stride int) gramKernel {
+	switch {
+	case s.X.Sparse != nil:
+		return s.sparseGram(columns, stride)
+	case len(columns) <= thin || s.X.Rows == 0:
+		return s.thinGram(columns, stride)
+	}
+	return s.denseGram(columns, stride)
+}
+
 // panel is the number of rows of a matrix product that are done in one call.
 const panel = 24
 
 func (s *shard) denseGram(columns []int, stride int) gramKernel {
-	width, centre, ones := len(columns)+1, pick(s.centre, columns), slices.Repeat([]float64{1}, len(columns))
+	width, centre, ones := len(columns)+1, pick(s.centre, columns), repeatAfter(0, 1, len(columns))
 	return func(sum []float64, w *scratch, rows []int, weights []float64) {
 		w.left, w.right = resize(w.left, len(rows)*stride), resize(w.right, len(rows)*stride)
 		if len(columns) == s.X.Cols {
@@ -179,7 +189,8 @@ func (s *shard) thinGram(columns []int, stride int) gramKernel {
 		}
 		for weights := range slices.Chunk(weights, n) {
 			for a := range width {
-				if copy(w.right, weights); a > 0 {
+				copy(w.right, weights)
+				if a > 0 {
 					simd.Multiply(w.right, w.left[(a-1)*n:])
 				}
 				sum[a*stride] += simd.Sum(w.right)

@@ -1,105 +1,136 @@
 package linear
 
-import "github.com/sgd/sgd/internal/compute/simd"
+import (
+	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/objective"
+)
 
-// worstCondition is the condition number that a Hessian with a unit diagonal is
-// assumed not to exceed, where no L2 penalty gives a better bound.
-const worstCondition = 1e10
-
-// A jacobi is the diagonal of the Hessian after each column has been centred on
-// its mean under the curvature, which frees it from the intercept.
+// A jacobi preconditions by the diagonal of the Hessian, after each column has been
+// centred on its mean under the curvature, which frees it from the intercept.
 type jacobi struct {
-	mean    []float64
+	*newton
+	moments []float64 // for each parameter, Σ h·(x − centre) and Σ h·(x − centre)², side by side
+	means   []float64
 	inverse []float64 // of the diagonal
 	worst   []float64 // the inverse of a lower bound on the Hessian
 }
 
-// findMoments sums, for each parameter, the curvature times its centred column and
-// times the square of that, side by side.
-func (s *Solver) findMoments() error {
-	outputs, plain := s.Outputs, s.X.Sparse != nil && s.Outputs == 1 && largest(s.centre) == 0
-	s.moments = resize(s.moments, 2*s.dim())
-	return s.pass(s.moments, func(sum []float64, b block) {
-		rows, curvature := s.rowsOf(b), b.of(s.at.curvature, outputs)
-		if plain {
-			sum[0] += simd.Sum(curvature)
-			sweep := b.over(&s.X, rows, curvature, sum)
-			sweep.W = sum[2:] // two numbers for each column
-			simd.SparseMoments(sweep)
-			return
-		}
-		if cols := s.X.Cols; s.X.Sparse == nil && outputs == 1 {
-			b.left = resize(b.left, 3*cols)
-			clear(b.left)
-			for r, i := range rows {
-				simd.AddMoments(s.X.Row(i), s.centre, curvature[r], b.left, b.left[cols:], b.left[2*cols:])
-			}
-			sum[0] += simd.Sum(curvature)
-			for j := range cols {
-				sum[2+2*j] += b.left[j]
-				sum[3+2*j] += b.left[cols+j]
-			}
-			return
-		}
-		for r, i := range rows {
-			h := curvature[r*outputs:][:outputs]
-			if weight := simd.Sum(h); weight == 0 {
-				continue
-			} else if s.Softmax() {
-				for k, p := range h {
-					b.z[k] = max(p*(1-p/weight), 0x1p-52*p)
-				}
-				h = b.z[:outputs]
-			}
-			for k, h := range h {
-				sum[2*k] += h
-			}
-			addMoments(sum[2*outputs:], &s.X, i, s.centre, h)
-		}
-	})
-}
+const (
+	// worstCondition is the condition number that a Hessian with a unit diagonal is
+	// assumed not to exceed, where no L2 penalty gives a better bound.
+	worstCondition = 1e10
+	// farGain is a gain, relative to F, that changes the curvature too much for the last moments to serve.
+	farGain = 0.03
+	// leastSpread is a variance, relative to the squared centre, below which a column counts as constant.
+	leastSpread = 1e-20
+	// leastDivisor leaves room for its inverse to be multiplied.
+	leastDivisor = 1e-200
+)
 
-// findJacobi makes the preconditioner, from the last moments if the curvature is much as it was.
-func (s *Solver) findJacobi() (err error) {
-	if len(s.moments) == 0 || s.damping > 0 || s.gain > 0.03*s.scale() || s.gain < 0.01*s.scale() && !s.settled {
-		err = s.findMoments()
+// updatePreconditioner makes it afresh, from the last moments if the curvature is much as it was.
+func (m *jacobi) updatePreconditioner() {
+	fading := m.gain < nearGain*m.scale() && !m.settled
+	if len(m.moments) == 0 || m.damping > 0 || m.gain > farGain*m.scale() || fading {
+		m.moments = resize(m.moments, 2*m.dim())
+		m.pass(m.moments, m.momentKernel())
 	}
-	outputs, dim := s.Outputs, s.dim()
-	m := &s.jacobi
-	m.mean, m.inverse, m.worst = resize(m.mean, dim), resize(m.inverse, dim), resize(m.worst, dim)
+	outputs, dim, l2 := m.Outputs, m.dim(), m.L2
+	m.means, m.inverse, m.worst = resize(m.means, dim), resize(m.inverse, dim), resize(m.worst, dim)
 	for k := range outputs {
-		mass := atLeast(s.moments[2*k], 1e-200)
-		share := 1 / mass
-		if m.inverse[k] = share; !s.Intercept {
-			share = 0
+		mass := max(m.moments[2*k], leastDivisor)
+		if m.Intercept {
+			m.inverse[k] = 1 / mass
 		}
-		for j, centre := range s.centre {
+		for j, centre := range m.centre {
 			at := (1+j)*outputs + k
-			first, second := s.moments[2*at], s.moments[2*at+1]
-			diagonal := atLeast(second-first*first*share, singular*second+1e-20*centre*centre*mass+1e-200)
-			m.mean[at], m.inverse[at], m.worst[at] = centre+first*share, 1/(s.L2+diagonal), 1/(s.L2+diagonal*(1/worstCondition))
+			first, second := m.moments[2*at], m.moments[2*at+1]
+			diagonal := max(second-first*first*m.inverse[k], dense.Singular*second+leastSpread*centre*centre*mass+leastDivisor)
+			m.means[at] = centre + first*m.inverse[k]
+			m.inverse[at] = 1 / (l2 + diagonal)
+			m.worst[at] = 1 / (l2 + diagonal*(1/worstCondition))
 		}
 	}
-	return err
 }
 
-// precondition sets dst to M⁻¹r in the free parameters, which are those whose
-// inverse is not zero. It returns rᵀM⁻¹r, and the most that the model can gain
-// from a point where its gradient is r.
-func (s *Solver) precondition(dst, r []float64) (norm, slack float64) {
-	m, outputs := &s.jacobi, s.Outputs
-	for k := range outputs {
-		own := r[k]
-		shift := own * m.inverse[k]
-		norm, slack = norm+own*shift, slack+own*shift
-		mean, inverse, worst, dst := m.mean[:len(r)], m.inverse[:len(r)], m.worst[:len(r)], dst[:len(r)]
+// momentKernel returns the fastest way to add a block's moments.
+func (m *jacobi) momentKernel() func(sum []float64, b block) {
+	switch {
+	case m.Outputs == 1 && m.X.Sparse == nil:
+		return m.addDenseMoments
+	case m.Outputs == 1 && allZero(m.centre):
+		return func(sum []float64, b block) {
+			curvature := b.of(m.at.curvature, 1)
+			sum[0] += simd.Sum(curvature)
+			simd.SparseMoments(m.overBlock(new(simd.Sweep), m.rowsOf(b), sum[2:], curvature))
+		}
+	}
+	return m.addMoments
+}
+
+func (m *jacobi) addDenseMoments(sum []float64, b block) {
+	cols, curvature := m.X.Cols, b.of(m.at.curvature, 1)
+	b.left = resize(b.left, 3*cols)
+	clear(b.left)
+	first, second, unused := b.left[:cols], b.left[cols:2*cols], b.left[2*cols:]
+	for r, i := range m.rowsOf(b) {
+		simd.AddMoments(m.X.Row(i), m.centre, curvature[r], first, second, unused)
+	}
+	sum[0] += simd.Sum(curvature)
+	for j := range cols {
+		sum[2+2*j] += first[j]
+		sum[3+2*j] += second[j]
+	}
+}
+
+func (m *jacobi) addMoments(sum []float64, b block) {
+	const epsilon = 0x1p-52 // the rounding error of 1 − p
+	outputs, centre := m.Outputs, m.centre
+	for r, i := range m.rowsOf(b) {
+		h := m.at.curvature[(b.lo+r)*outputs:][:outputs]
+		weight := simd.Sum(h)
+		if weight == 0 {
+			continue
+		}
+		if m.Softmax() {
+			for k, p := range h {
+				b.z[k] = max(p*(1-p/weight), epsilon*p)
+			}
+			h = b.z[:outputs]
+		}
+		for k, h := range h {
+			sum[2*k] += h
+		}
+		for j, v := range m.X.Entries(i) {
+			v -= centre[j]
+			sum := sum[2*(1+j)*outputs:][:2*outputs]
+			for k, h := range h {
+				sum[2*k] += h * v
+				sum[2*k+1] += h * v * v
+			}
+		}
+	}
+}
+
+// precondition sets dst, which may be r, to M⁻¹r in the free parameters: those whose inverse is
+// not zero. It returns rᵀM⁻¹r, and the most that the model can gain from a point where its gradient is r.
+func (m *jacobi) precondition(dst, r []float64) (norm, slack float64) {
+	outputs, l1 := m.Outputs, m.L1
+	means, inverse, worst, dst := m.means[:len(r)], m.inverse[:len(r)], m.worst[:len(r)], dst[:len(r)]
+	for k, own := range r[:outputs] {
+		shift := own * inverse[k]
+		norm += own * shift
+		slack += own * shift
 		for at := outputs + k; at < len(r); at += outputs {
-			centred := r[at] - mean[at]*own
+			centred := r[at] - means[at]*own
 			if inverse[at] == 0 {
-				centred = shrink(centred, s.L1)
+				centred = objective.Shrink(centred, l1)
 			}
 			scaled := centred * inverse[at]
-			dst[at], norm, slack, shift = scaled, norm+centred*scaled, slack+centred*centred*worst[at], shift-mean[at]*scaled
+			dst[at] = scaled
+			norm += centred * scaled
+			slack += centred * centred * worst[at]
+			shift -= means[at] * scaled
 		}
 		dst[k] = shift
 	}

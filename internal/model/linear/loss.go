@@ -35,7 +35,10 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 	if err := own.check(classify); err != nil {
 		return nil, err
 	}
-	p := newProbe(own.traits.Targets, classify)
+	p := probes[own.traits.Targets]
+	if classify {
+		p = probes[loss.Labels]
+	}
 	truth := p.table(own.evaluate)
 	agrees := func(e evaluator) bool { return floats.EqualFunc(p.table(e), truth, alike) }
 
@@ -49,7 +52,7 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 	if kinked, ok := l.(loss.Kinked); ok {
 		if p.hasShape(kinked) {
 			own.kinked, own.traits.NonNegative = kinked, true
-		} else if curvatures := truth[2*len(p.z):]; largest(curvatures) == 0 {
+		} else if curvatures := truth[2*len(p.z):]; allZero(curvatures) {
 			return nil, fmt.Errorf("sgd: the Shape of %T does not match its Value; if it embeds a loss, override both", l)
 		}
 	}
@@ -64,7 +67,7 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 
 func (l *Loss) check(classify bool) error {
 	t := l.traits
-	_, knownTargets := probeTargets[t.Targets]
+	_, knownTargets := probes[t.Targets]
 	knownLink := t.Link == loss.Identity || t.Link == loss.Log || t.Link == loss.Logit && t.Targets == loss.Labels
 	switch {
 	case t.Err != nil:
@@ -162,7 +165,7 @@ func (l *Loss) quantile() (shape loss.Shape, ok bool) {
 	differs := func(y float64) bool {
 		return l.kinked.Shape(y) != loss.Shape{From: y, To: y, Left: shape.Left, Right: shape.Right}
 	}
-	return shape, !slices.ContainsFunc(probeTargets[l.traits.Targets], differs)
+	return shape, !slices.ContainsFunc(probes[l.traits.Targets].y, differs)
 }
 
 func rowByRow(l loss.Loss) evaluator {
@@ -177,24 +180,18 @@ func rowByRow(l loss.Loss) evaluator {
 // the tails, where a loss that was clipped first differs.
 type probe struct{ z, y []float64 }
 
-var (
-	probePredictors = []float64{-300, -12, -1.7, -0.3, 0.1, 0.8, 2.9, 12, 300}
-	probeTargets    = map[loss.Domain][]float64{
-		loss.Reals:            {-1e6, -1, 0, 0.4, 3, 1e6},
-		loss.NonNegativeReals: {0, 0.4, 3, 1e6},
-		loss.PositiveReals:    {1e-6, 0.4, 3, 1e6},
-		loss.Labels:           {-1, 1},
-	}
-)
+var probes = map[loss.Domain]probe{
+	loss.Reals:            newProbe(-1e6, -1, 0.4, 1e6),
+	loss.NonNegativeReals: newProbe(0, 3, 1e6),
+	loss.PositiveReals:    newProbe(1e-6, 3, 1e6),
+	loss.Labels:           newProbe(-1, 1),
+}
 
-func newProbe(targets loss.Domain, classify bool) (p probe) {
-	if classify {
-		targets = loss.Labels
-	}
-	p.z = slices.Repeat(probePredictors, len(probeTargets[targets]))
-	p.y = make([]float64, len(p.z))
-	for i := range p.y {
-		p.y[i] = probeTargets[targets][i/len(probePredictors)]
+func newProbe(targets ...float64) (p probe) {
+	for _, y := range targets {
+		for _, z := range []float64{-300, -2.9, -0.3, 0.8, 2.9, 300} {
+			p.z, p.y = append(p.z, z), append(p.y, y)
+		}
 	}
 	return p
 }

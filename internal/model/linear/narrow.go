@@ -9,11 +9,13 @@ import (
 // parameter that is left. Hashed text leaves most columns empty, and a step would
 // spend more time on them than on the rows. For other data it returns p and nil.
 func (p *Problem) narrowed() (narrow *Problem, places []int, err error) {
+	const fewValues = 4 // in a mean column; with more, the copy would not pay
 	if p.X.Sparse == nil {
 		return p, nil, nil
 	}
 	indptr, indices, values := p.X.Sparse.Raw()
-	if len(indices) > 4*p.X.Cols || len(indices) == 0 || table.FirstNonFinite(values) >= 0 { // an error must name the right column
+	flawed := func() bool { return table.FirstNonFinite(values) >= 0 } // its error must name the right column
+	if len(indices) > fewValues*p.X.Cols || len(indices) == 0 || flawed() {
 		return p, nil, nil
 	}
 	place := make([]int32, p.X.Cols)

@@ -33,11 +33,13 @@ type online struct {
 // that p has at each call.
 func NewOnline(p *Problem, classify bool, from loop.Iterates) loop.Engine {
 	terms, start := p.Terms(), from.Theta
-	m := &online{Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
-		vector: lazy.New(from, 0, 0), average: from.Average != nil,
-		regression: !classify, warm: slices.ContainsFunc(start, func(x float64) bool { return x != 0 })}
+	m := &online{
+		Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
+		vector: lazy.New(from, 0, 0), average: from.Average != nil, regression: !classify, warm: !allZero(start),
+	}
 	addGradient := terms.AddGradient
-	terms.Support, terms.AddGradient = m.support, func(grad, theta []float64, rows []int, key uint64) float64 {
+	terms.Support = m.support
+	terms.AddGradient = func(grad, theta []float64, rows []int, key uint64) float64 {
 		m.adjust(theta, rows)
 		return addGradient(grad, theta, rows, key)
 	}
@@ -71,12 +73,17 @@ func (m *online) adjust(theta []float64, rows []int) {
 	m.widened = m.widened[:0]
 	for _, i := range rows {
 		if m.regression && m.p.Weight(i) > 0 {
-			m.followTarget(theta, m.p.Y[i], engine.Entry(m.p.Offset, i))
+			m.followTarget(theta, m.p.Y[i], m.p.offset(i))
 		}
 	}
 }
 
-const earlyRows = 15
+const (
+	earlyRows  = 15   // whose median no few outliers can move
+	onlineRate = 1.25 // in the units of the linear predictor, shared among a row's entries
+	coldWarmUp = 50   // steps, until the rate is half of that
+	warmWarmUp = 2000 // the same from a fitted model
+)
 
 // followTarget notes the scale of y and, over the first rows, puts the intercept
 // at the median of those that would fit them.
@@ -85,7 +92,8 @@ func (m *online) followTarget(theta []float64, y, offset float64) {
 	if m.p.Link() == loss.Log {
 		best = m.p.Loss.logMean(y) - offset
 	} else if m.p.Loss.Value(y, y) == 0 {
-		if best = y - offset; len(m.early) > 0 && best != m.lastY {
+		best = y - offset
+		if len(m.early) > 0 && best != m.lastY {
 			m.logs += math.Log(math.Abs(best - m.lastY))
 			m.changes++
 		}
@@ -96,25 +104,31 @@ func (m *online) followTarget(theta []float64, y, offset float64) {
 		if m.p.Intercept && !m.warm {
 			slices.Sort(m.early)
 			median := m.early[len(m.early)/2]
-			theta[0], m.Start[0] = theta[0]+median-m.Start[0], median
+			theta[0] = theta[0] + median - m.Start[0]
+			m.Start[0] = median
 		}
 	}
 }
 
-func (m *online) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
-	m.Steps++
-	warmUp := 50.0
-	if m.warm {
-		warmUp = 2000
-	}
-	// The rate is in the units of the linear predictor, shared among a row's entries.
-	rate := 1.25 * m.Steps / (m.Steps + warmUp) * math.Sqrt(m.rows/m.entries)
+// rate returns the size of a step in a standardised column.
+func (m *online) rate() float64 {
 	if m.regression && len(m.early) < earlyRows/2 {
-		rate = 0 // one outlier could still set the scale
-	} else if m.changes > 0 {
+		return 0 // one outlier could still set the scale
+	}
+	warmUp := float64(coldWarmUp)
+	if m.warm {
+		warmUp = warmWarmUp
+	}
+	rate := onlineRate * m.Steps / (m.Steps + warmUp) * math.Sqrt(m.rows/m.entries)
+	if m.changes > 0 {
 		rate *= math.Exp(m.logs / m.changes)
 	}
-	first, outputs := m.p.First(), m.p.Outputs
+	return rate
+}
+
+func (m *online) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+	m.Steps++
+	first, outputs, rate := m.p.First(), m.p.Outputs, m.rate()
 	for k := range first {
 		theta[k] += m.Step(k, m.Start[k], grad[k], rate, eta) - m.Start[k]
 	}

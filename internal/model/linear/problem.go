@@ -1,14 +1,20 @@
 // Package linear holds the numerics of linear models: the objective, the solver
-// that needs no tuning, and standard errors.
+// that needs no tuning, standard errors, and the engines for plain steps.
+//
+// To read the solver, begin at solver.go. It finds a first point (start.go), and then runs
+// newton.go, whose steps come from direct.go, conjugate.go or lbfgs.go and go through
+// linesearch.go. For a kinked loss, multipliers.go runs that on smoothed losses, after
+// ascent.go if the data are wide, and dual.go bounds the gap. Every sum goes through shard.go.
 package linear
 
 import (
-	"math"
 	"slices"
 	"sync"
 
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -56,6 +62,8 @@ func (p *Problem) Weight(i int) float64 {
 	return p.Weights[i] * p.WeightScale
 }
 
+func (p *Problem) offset(i int) float64 { return engine.Entry(p.Offset, i) }
+
 // Softmax reports whether the loss is the multinomial one.
 func (p *Problem) Softmax() bool { return p.Loss.logistic && p.Outputs > 1 }
 
@@ -75,10 +83,10 @@ func (p *Problem) Slopes(z []float64, i int) (value float64) {
 		return 0
 	}
 	if p.Softmax() {
-		class := int(p.Y[i])
-		value = -z[class]
-		value += Softmax(z)
-		z[class]--
+		own := int(p.Y[i])
+		value = -z[own]
+		value += class.Softmax(z)
+		z[own]--
 		simd.Scale(weight, z)
 		return weight * value
 	}
@@ -101,19 +109,6 @@ func (p *Problem) target(i, k int) float64 {
 	return -1
 }
 
-// Softmax replaces z with probabilities, and returns log Σ exp z.
-func Softmax(z []float64) float64 {
-	top, sum := slices.Max(z), 0.0
-	for k := range z {
-		z[k] = math.Exp(z[k] - top)
-		sum += z[k]
-	}
-	for k := range z {
-		z[k] /= sum
-	}
-	return top + math.Log(sum)
-}
-
 // AddGradient adds ∇fᵢ(θ) to grad, unless that is nil, and returns fᵢ(θ).
 func (p *Problem) AddGradient(grad, theta []float64, i int) float64 {
 	var few [16]float64
@@ -121,19 +116,33 @@ func (p *Problem) AddGradient(grad, theta []float64, i int) float64 {
 		return p.AddBatchGradient(grad, theta, []int{i})
 	}
 	z := few[:p.Outputs]
-	first := copy(z, theta[:p.First()])
-	if p.Offset != nil {
-		z[0] += p.Offset[i]
-	}
-	AddRowProduct(z, &p.X, i, theta[first:])
+	p.predict(z, theta, i)
 	value := p.Slopes(z, i)
 	if grad != nil {
-		for k := range first {
-			grad[k] += z[k]
-		}
-		AddRowOuter(grad[first:], &p.X, i, z)
+		p.addSlopes(grad, z, i)
 	}
 	return value
+}
+
+// predict sets z to row i's linear predictors.
+func (p *Problem) predict(z, theta []float64, i int) {
+	first := p.First()
+	for k := range z {
+		z[k] = p.offset(i)
+		if first > 0 {
+			z[k] += theta[k]
+		}
+	}
+	AddRowProduct(z, &p.X, i, theta[first:])
+}
+
+// addSlopes adds to grad the gradient of row i, given its slopes.
+func (p *Problem) addSlopes(grad, slopes []float64, i int) {
+	first := p.First()
+	for k := range first {
+		grad[k] += slopes[k]
+	}
+	AddRowOuter(grad[first:], &p.X, i, slopes)
 }
 
 var scratches sync.Pool
@@ -146,20 +155,19 @@ func (p *Problem) AddBatchGradient(grad, theta []float64, rows []int) (value flo
 	}
 	defer scratches.Put(w)
 	first, batch := p.First(), *p
-	for ; len(rows) > 0; rows = rows[min(blockRows, len(rows)):] {
-		b := block{0, copy(w.rows, rows), w}
-		rows, z := w.rows[:b.hi], b.of(w.z, p.Outputs)
-		batch.Y, batch.Weights = pickInto(w.picked[0][:], p.Y, rows), pickInto(w.picked[1][:], p.Weights, rows)
-		w.multiply(z, &p.X, rows, theta[:first], theta[first:])
+	for rows := range slices.Chunk(rows, blockRows) {
+		b := block{0, len(rows), w}
+		z := b.of(w.z, p.Outputs)
+		p.multiply(b, z, rows, theta[:first], theta[first:])
 		for r := 0; r < len(rows) && p.Offset != nil; r++ {
 			z[r] += p.Offset[rows[r]]
 		}
+		batch.Y, batch.Weights = pickInto(w.picked[0][:], p.Y, rows), pickInto(w.picked[1][:], p.Weights, rows)
 		batch.losses(b, w.curvature[:len(z)], z)
 		value += simd.Sum(batch.weigh(b, w.value))
 		if grad != nil {
-			w.accumulate(grad[:first], grad[first:], &p.X, rows, batch.weigh(b, w.slope))
+			p.accumulate(b, grad[:first], grad[first:], rows, batch.weigh(b, w.slope))
 		}
 	}
-	w.sweep = simd.Sweep{} // or the pool would keep the data alive
 	return value
 }

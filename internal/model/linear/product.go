@@ -1,8 +1,6 @@
 package linear
 
 import (
-	"iter"
-
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 )
@@ -11,7 +9,7 @@ import (
 func AddRowProduct(z []float64, x *table.Table, i int, w []float64) {
 	switch outputs := len(z); {
 	case outputs > 1:
-		for j, v := range entries(x, i) {
+		for j, v := range x.Entries(i) {
 			for k, w := range w[j*outputs:][:outputs] {
 				z[k] += v * w
 			}
@@ -32,7 +30,7 @@ func AddRowProduct(z []float64, x *table.Table, i int, w []float64) {
 func AddRowOuter(w []float64, x *table.Table, i int, a []float64) {
 	switch outputs := len(a); {
 	case outputs > 1:
-		for j, v := range entries(x, i) {
+		for j, v := range x.Entries(i) {
 			w := w[j*outputs:][:outputs]
 			for k, a := range a {
 				w[k] += v * a
@@ -48,50 +46,14 @@ func AddRowOuter(w []float64, x *table.Table, i int, a []float64) {
 	}
 }
 
-// entries yields the columns and values that are stored for row i.
-func entries(x *table.Table, i int) iter.Seq2[int, float64] {
-	return func(yield func(int, float64) bool) {
-		indices, values := stored(x, i)
-		for j, v := range values {
-			if indices != nil {
-				j = int(indices[j])
-			}
-			if !yield(j, v) {
-				return
-			}
-		}
-	}
-}
-
-// stored returns row i's values and, if it is sparse, their columns.
-func stored(x *table.Table, i int) ([]int32, []float64) {
-	if x.Sparse != nil {
-		return x.Sparse.Row(i)
-	}
-	return nil, x.Row(i)
-}
-
-// distance returns Σ precisionⱼ·(xᵢⱼ − centreⱼ)² over the values stored for row i.
-func distance(x *table.Table, i int, centre, precision []float64) (sum float64) {
-	if x.Sparse == nil {
-		return simd.SquaredDistance(x.Row(i), centre, precision)
-	}
-	for j, v := range entries(x, i) {
-		sum += precision[j] * (v - centre[j]) * (v - centre[j])
-	}
-	return sum
-}
-
 // scratch is one worker's memory for a block of rows.
 type scratch struct {
 	rows                       []int
 	value, slope, curvature, z []float64 // one for each row and output
 	y                          []float64
 	left, right                []float64 // the factors of a matrix product
-	sweep                      simd.Sweep
 	slots                      []int32
 	picked                     [2][blockRows]float64
-	short                      [64]float64
 }
 
 func newScratch(outputs int) *scratch {
@@ -102,78 +64,84 @@ func newScratch(outputs int) *scratch {
 // thin is the most columns for which a loop down each beats a call for each row.
 const thin = 4
 
-// multiply sets z, which has a value for each of the rows and each output, to XW + b.
-// An empty b or W stands for zeros.
-func (w *scratch) multiply(z []float64, x *table.Table, rows []int, b, coef []float64) {
-	outputs := len(z) / len(rows)
+// multiply sets z, which has a value for each of the rows and each output, to XW + intercepts.
+// Either of those may be empty, for zeros.
+func (p *Problem) multiply(b block, z []float64, rows []int, intercepts, w []float64) {
+	x, outputs := &p.X, p.Outputs
 	clear(z)
-	for k, b := range b {
+	for k, intercept := range intercepts {
 		for at := k; at < len(z); at += outputs {
-			z[at] = b
+			z[at] = intercept
 		}
 	}
 	switch {
-	case x.Sparse == nil && outputs == 1 && x.Cols <= thin:
-		for j, c := range coef {
+	case len(w) == 0:
+	case outputs == 1 && x.Sparse == nil && x.Cols <= thin:
+		for j, c := range w {
 			for r, i := range rows {
 				z[r] += c * x.Data[i*x.Stride+j]
 			}
 		}
-	case len(coef) == 0:
 	case outputs == 1:
-		simd.Dots(w.over(x, rows, z, coef))
+		simd.Dots(p.overBlock(new(simd.Sweep), rows, w, z))
 	case x.Sparse == nil:
-		a, stride := w.together(x, rows)
-		simd.Gemm(simd.Add, len(rows), outputs, x.Cols, a, stride, coef, outputs, z, outputs)
+		data, stride := b.together(x, rows)
+		simd.Gemm(simd.Add, len(rows), outputs, x.Cols, data, stride, w, outputs, z, outputs)
 	default:
 		for r, i := range rows {
-			AddRowProduct(z[r*outputs:][:outputs], x, i, coef)
+			AddRowProduct(z[r*outputs:][:outputs], x, i, w)
 		}
 	}
 }
 
-// accumulate adds XᵀA to coef and the sums of A's columns to b, unless that is
-// empty. A has a value for each of the rows and each output.
-func (w *scratch) accumulate(b, coef []float64, x *table.Table, rows []int, a []float64) {
-	outputs := len(a) / len(rows)
-	if len(b) == 1 {
-		b[0] += simd.Sum(a)
+// accumulate adds XᵀA to W and the sums of A's columns to the intercepts, if there are
+// any. A has a value for each of the rows and each output.
+func (p *Problem) accumulate(b block, intercepts, w []float64, rows []int, a []float64) {
+	x, outputs := &p.X, p.Outputs
+	if len(intercepts) == 1 {
+		intercepts[0] += simd.Sum(a)
 	}
-	for at := 0; at < len(a) && len(b) > 1; at += outputs {
-		simd.Axpy(1, a[at:at+outputs], b)
+	for at := 0; at < len(a) && len(intercepts) > 1; at += outputs {
+		simd.Axpy(1, a[at:at+outputs], intercepts)
 	}
 	switch {
-	case x.Sparse == nil && outputs == 1 && x.Cols <= thin:
-		for j := range coef {
+	case len(w) == 0:
+	case outputs == 1 && x.Sparse == nil && x.Cols <= thin:
+		for j := range w {
 			sum := 0.0
 			for r, i := range rows {
 				sum += a[r] * x.Data[i*x.Stride+j]
 			}
-			coef[j] += sum
+			w[j] += sum
 		}
-	case x.Cols == 0:
 	case outputs == 1:
-		simd.Axpys(w.over(x, rows, a, coef))
+		simd.Axpys(p.overBlock(new(simd.Sweep), rows, w, a))
 	case x.Sparse == nil:
-		data, stride := w.together(x, rows)
-		simd.Gemm(simd.TransA|simd.Add, x.Cols, outputs, len(rows), data, stride, a, outputs, coef, outputs)
+		data, stride := b.together(x, rows)
+		simd.Gemm(simd.TransA|simd.Add, x.Cols, outputs, len(rows), data, stride, a, outputs, w, outputs)
 	default:
 		for r, i := range rows {
-			AddRowOuter(coef, x, i, a[r*outputs:][:outputs])
+			AddRowOuter(w, x, i, a[r*outputs:][:outputs])
 		}
 	}
 }
 
-// over describes the rows, a value z for each and the coefficients to a kernel.
-func (w *scratch) over(x *table.Table, rows []int, z, coef []float64) *simd.Sweep {
-	s := &w.sweep
-	s.Rows, s.Z, s.W, s.Y = rows, z[:len(rows)], coef[:x.Cols], nil
-	s.Values, s.Starts, s.Cols, s.Stride = x.Data, nil, x.Cols, x.Stride
-	if x.Sparse != nil {
-		s.Starts, s.Indices, s.Values = x.Sparse.Raw()
+// over describes the rows, coefficients and a value for each row to a kernel, in s.
+func (p *Problem) over(s *simd.Sweep, rows []int, w, z []float64) *simd.Sweep {
+	s.Rows, s.W, s.Z, s.Y = rows, w, z, p.Y
+	s.Values, s.Cols, s.Stride = p.X.Data, p.X.Cols, p.X.Stride
+	if p.X.Sparse != nil {
+		s.Starts, s.Indices, s.Values = p.X.Sparse.Raw()
 	}
-	if rows[len(rows)-1]-rows[0] != len(rows)-1 { // the CPU foresees consecutive rows itself
-		s.Y = s.Values
+	return s
+}
+
+// overBlock is over for a kernel that takes Y only as a sign to prefetch. The CPU foresees consecutive rows itself.
+func (p *Problem) overBlock(s *simd.Sweep, rows []int, w, z []float64) *simd.Sweep {
+	p.over(s, rows, w, z[:len(rows)])
+	s.Y = s.Values
+	if rows[len(rows)-1]-rows[0] == len(rows)-1 {
+		s.Y = nil
 	}
 	return s
 }
@@ -192,17 +160,4 @@ func (w *scratch) together(x *table.Table, rows []int) (data []float64, stride i
 		copy(w.left[r*x.Cols:], x.Row(i))
 	}
 	return w.left, x.Cols
-}
-
-// addMoments adds Σ h·(x − centre) and Σ h·(x − centre)², side by side, for each
-// value stored for row i and each output's h.
-func addMoments(sum []float64, x *table.Table, i int, centre, h []float64) {
-	for j, v := range entries(x, i) {
-		v -= centre[j]
-		sum := sum[2*j*len(h):][:2*len(h)]
-		for k, h := range h {
-			sum[2*k] += h * v
-			sum[2*k+1] += h * v * v
-		}
-	}
 }

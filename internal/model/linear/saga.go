@@ -13,7 +13,6 @@ import (
 type saga struct {
 	engine.Reduced
 	slopes
-	bound func(z, y float64) float64
 	noted []float64 // each row's slopes
 
 	// Of the latest batch: its size, its largest curvature, and Σ (slope − noted)².
@@ -29,17 +28,17 @@ func NewSAGA(p *objective.Problem, model *Problem, from loop.Iterates, automatic
 	if err != nil {
 		return nil, err
 	}
-	m := &saga{Reduced: step, slopes: newSlopes(model), bound: curvatureBound(model), noted: make([]float64, p.Rows*model.Outputs)}
-	terms.AddGradient, terms.Prepare = m.addChange, func(b *loop.Batches, k int) error {
-		return cmp.Or(m.slopes.prepare(b, k), m.Reduced.Prepare(b, k))
-	}
+	m := &saga{Reduced: step, slopes: newSlopes(model), noted: make([]float64, p.Rows*model.Outputs)}
+	terms.AddGradient = m.addChange
+	terms.Prepare = func(b *loop.Batches, k int) error { return cmp.Or(m.slopes.prepare(b, k), m.Reduced.Prepare(b, k)) }
 	return engine.NewMoving(terms, m, lazy.New(from, 0, 0), p.Dim), nil
 }
 
 func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float64) {
 	m.batch, m.curvature, m.changes = len(rows), 0, 0
 	for _, i := range rows {
-		if m.predict(theta, i); m.Automatic && m.p.Weight(i) > 0 {
+		m.p.predict(m.z, theta, i)
+		if m.Automatic && m.p.Weight(i) > 0 {
 			m.curvature = engine.Larger(m.curvature, m.p.Weight(i)*m.bound(m.z[0], m.p.Y[i]))
 		}
 		sum += m.differentiate(m.z, i)
@@ -48,27 +47,28 @@ func (m *saga) addChange(grad, theta []float64, rows []int, _ uint64) (sum float
 			m.z[k], noted[k] = slope-noted[k], slope
 			m.changes += m.z[k] * m.z[k]
 		}
-		m.addTo(grad, i)
+		m.p.addSlopes(grad, m.z, i)
 	}
 	return sum
 }
 
-// curvatureBound returns a bound on the loss's curvature between a prediction z and a good one.
-func curvatureBound(p *Problem) func(z, y float64) float64 {
-	if p.Softmax() {
-		return func(_, _ float64) float64 { return 0.5 } // no eigenvalue of diag(p) − ppᵀ is larger
+// bound returns a bound on the loss's curvature between a prediction z and a good one.
+func (m *saga) bound(z, y float64) float64 {
+	if m.p.Softmax() {
+		return 0.5 // no eigenvalue of diag(p) − ppᵀ is larger
 	}
-	return p.Loss.traits.CurvatureBound
+	return m.p.Loss.traits.CurvatureBound(z, y)
 }
 
-// move measures L by how much the rows stretch the changes in their slopes.
+// Move measures the smoothness L by how much the rows stretch the changes in their slopes.
 func (m *saga) Move(theta, grad []float64, support []int, eta, loss float64) []float64 {
-	if m.changes > 1e-200 {
+	const safeRate = 1.0 / 3 // over L, as its authors prove
+	if m.changes > leastDivisor {
 		var squares float64
 		for _, j := range support {
 			squares += grad[j] * grad[j]
 		}
-		m.Adapt(m.curvature*squares*float64(m.batch)/m.changes, 1.0/3, m.batch)
+		m.Adapt(m.curvature*squares*float64(m.batch)/m.changes, safeRate, m.batch)
 	}
 	m.Reduced.Move(theta, grad, support, eta, loss)
 	mean, share := m.Mean, float64(m.batch)/m.Rows

@@ -1,6 +1,9 @@
 package linear
 
 import (
+	"cmp"
+
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -13,51 +16,61 @@ import (
 type shard struct {
 	Problem       // of a sample, Y, Weights and Offset hold only its rows
 	index   []int // a sample's rows of X; nil for all
-	env     *loop.Env
+	*job
 
 	n        float64   // the divisor of F: all rows of all ranks
 	size     float64   // the rows of this shard on all ranks
 	stored   float64   // the mean number of values in a row of X
 	centre   []float64 // what second moments are taken about, for each column
 	leverage []float32 // how unusual each row is; nil if rows are sampled alike
-	passes   *float64  // the rows of X read so far, as a multiple of n
-
-	scratch []*scratch // one for each worker
-	partial []float64
 }
 
-func newShard(p *Problem, env *loop.Env) (*shard, error) {
-	s := &shard{Problem: *p, env: env, passes: new(float64), scratch: make([]*scratch, env.Pool.Size())}
-	stored := p.X.Rows * p.X.Cols
-	if p.X.Sparse != nil {
-		_, _, values := p.X.Sparse.Raw()
-		stored = len(values)
+// A job is what a shard shares with its samples.
+type job struct {
+	env     *loop.Env
+	sum     *parallel.Sum
+	scratch []*scratch // one for each worker
+	passes  float64    // the rows of X read so far, as a multiple of n
+
+	// err is the first error. After it, sums return at once and mean nothing,
+	// so whatever changes θ or leaves the package checks it first.
+	err error
+}
+
+func (j *job) fail(err error) { j.err = cmp.Or(j.err, err) }
+
+// worker returns the scratch of that worker.
+func (s *shard) worker(k int) *scratch {
+	if s.scratch[k] == nil {
+		s.scratch[k] = newScratch(s.Outputs)
 	}
-	totals := []float64{float64(p.X.Rows), float64(stored)}
-	if err := env.Group.Sum(totals); err != nil {
-		return nil, err
-	}
+	return s.scratch[k]
+}
+
+func newShard(p *Problem, env *loop.Env) *shard {
+	s := &shard{Problem: *p, job: &job{env: env, sum: parallel.NewSum(env.Pool), scratch: make([]*scratch, env.Pool.Size())}}
+	totals := []float64{float64(p.X.Rows), float64(p.X.NumStored())}
+	s.sumOverRanks(totals)
 	s.n, s.size, s.stored = totals[0], totals[0], totals[1]/totals[0]
-	return s, s.findCentre()
+	s.findCentre()
+	return s
 }
 
 // dim returns the length of the shard's vectors.
 func (s *shard) dim() int { return (s.X.Cols + 1) * s.Outputs }
 
-// whole returns θ with room for the intercepts, whether or not there are any.
-func (s *shard) whole(theta []float64) []float64 {
-	return append(make([]float64, s.Outputs-s.First(), s.dim()), theta...)
+// padding returns the number of intercepts that the shard's vectors have and θ lacks.
+func (s *shard) padding() int { return s.Outputs - s.First() }
+
+// padded returns a copy of θ as one of the shard's vectors.
+func (s *shard) padded(theta []float64) []float64 {
+	return append(make([]float64, s.padding(), s.dim()), theta...)
 }
 
-// row returns the row of X that is the shard's row i.
-func (s *shard) row(i int) int {
-	if s.index == nil {
-		return i
-	}
-	return s.index[i]
-}
+// column returns the part of one of the shard's vectors that belongs to column j.
+func (s *shard) column(x []float64, j int) []float64 { return x[(1+j)*s.Outputs:][:s.Outputs] }
 
-// A block is the rows lo ≤ i < hi of a sweep.
+// A block is the rows lo ≤ i < hi of a sum.
 type block struct {
 	lo, hi int
 	*scratch
@@ -83,74 +96,72 @@ func (b block) span() []int {
 // of returns the block's part of a vector with a value for each row and output.
 func (b block) of(x []float64, outputs int) []float64 { return x[b.lo*outputs : b.hi*outputs] }
 
+// Work is counted in multiplications.
 const (
-	blockRows = 128     // rows that are worked on together, while they are in the cache
-	partWork  = 1 << 18 // the least work that is worth a task
-	maxParts  = 32
+	blockRows   = 128     // rows that are worked on together, while they are in the cache
+	rowWork     = 16      // what any row costs
+	partWork    = 1 << 18 // the least that is worth a task
+	partialWork = 256     // the least that is worth one more number in a partial sum
+	maxParts    = 32      // bounds the time of adding them up
 )
 
-// sweep sets sum to the mean over all ranks' rows of what add adds to it for the
-// blocks of count rows, each of which costs about that many multiplications.
+// reduce sets sum to the mean over all ranks' rows of what add adds to it for the
+// blocks of count rows, each of which costs about that much work.
 // The order of the additions does not depend on the number of workers.
-func (s *shard) sweep(sum []float64, count int, cost float64, add func(sum []float64, b block)) error {
-	work := float64(count) * (cost + 16)
-	parts := int(min(work/partWork, work/float64(256*len(sum)+1), maxParts))
-	parts = max(parts&^1, 1)
-	s.partial = resize(s.partial, (parts-1)*len(sum))
-	partial := func(part int) []float64 {
-		if part == 0 {
-			return sum
-		}
-		return s.partial[(part-1)*len(sum):][:len(sum)]
+func (s *shard) reduce(sum []float64, count int, cost float64, add func(sum []float64, b block)) {
+	clear(sum)
+	if s.err != nil {
+		return
 	}
-	s.env.Pool.Run(parts, func(part, worker int) {
-		w, sum := s.worker(worker), partial(part)
-		if len(sum) <= len(w.short) { // neighbouring parts would share a cache line
-			defer copy(sum, w.short[:])
-			sum = w.short[:len(sum)]
+	work := float64(count) * (cost + rowWork)
+	parts := int(min(work/partWork, work/float64(partialWork*len(sum)+1), maxParts))
+	parts = max(parts&^1, 1) // an even number keeps two workers equally busy
+	start := func(part int) int { return int(int64(count) * int64(part) / int64(parts)) }
+	s.sum.Run(s.env.Ctx, sum, parts, func(sum []float64, part, worker int) float64 {
+		for lo, end := start(part), start(part+1); lo < end && s.env.Ctx.Err() == nil; lo += blockRows {
+			add(sum, block{lo, min(lo+blockRows, end), s.worker(worker)})
 		}
-		clear(sum)
-		lo, end := int(int64(count)*int64(part)/int64(parts)), int(int64(count)*int64(part+1)/int64(parts))
-		for ; lo < end && s.env.Ctx.Err() == nil; lo += blockRows {
-			add(sum, block{lo, min(lo+blockRows, end), w})
-		}
+		return 0
 	})
-	if err := s.env.Ctx.Err(); err != nil {
-		return err
-	}
-	for part := 1; part < parts; part++ {
-		simd.Axpy(1, partial(part), sum)
-	}
-	err := s.env.Group.Sum(sum)
+	s.fail(s.env.Ctx.Err())
+	s.sumOverRanks(sum)
 	simd.Scale(1/s.n, sum)
-	return err
 }
 
-// worker returns the scratch of that worker.
-func (s *shard) worker(k int) *scratch {
-	if s.scratch[k] == nil {
-		s.scratch[k] = newScratch(s.Outputs)
+func (j *job) sumOverRanks(x []float64) {
+	if j.err == nil {
+		j.err = j.env.Group.Sum(x)
 	}
-	return s.scratch[k]
 }
 
-// pass is a sweep that reads all of the shard's rows of X.
-func (s *shard) pass(sum []float64, add func(sum []float64, b block)) error {
+// pass is reduce for work that reads all of the shard's rows of X.
+func (s *shard) pass(sum []float64, add func(sum []float64, b block)) {
 	if s.X.Cols > 0 {
-		*s.passes += s.size / s.n
+		s.passes += s.size / s.n
 	}
-	return s.sweep(sum, len(s.Y), 2*s.stored*float64(s.Outputs), add)
+	s.reduce(sum, len(s.Y), 2*s.stored*float64(s.Outputs), add)
 }
 
-// mean returns the mean of f over all ranks' rows.
-func (s *shard) mean(f func(i int) float64) (float64, error) {
-	sum := make([]float64, 1)
-	err := s.sweep(sum, len(s.Y), 0, func(sum []float64, b block) {
-		total := 0.0
+// scan is reduce for work on all of the shard's rows that does not read X.
+func (s *shard) scan(sum []float64, add func(sum []float64, b block)) {
+	s.reduce(sum, len(s.Y), 0, add)
+}
+
+// meanOfBlocks is scan for one number, given its sum over each block.
+func (s *shard) meanOfBlocks(f func(b block) float64) float64 {
+	mean := make([]float64, 1)
+	s.scan(mean, func(sum []float64, b block) { sum[0] += f(b) })
+	return mean[0]
+}
+
+// mean returns the mean of f over all ranks' rows, times their weights.
+func (s *shard) mean(f func(i int) float64) float64 {
+	return s.meanOfBlocks(func(b block) (sum float64) {
 		for i := b.lo; i < b.hi; i++ {
-			total += f(i)
+			if weight := s.Weight(i); weight > 0 {
+				sum += weight * f(i)
+			}
 		}
-		sum[0] += total
+		return sum
 	})
-	return sum[0], err
 }

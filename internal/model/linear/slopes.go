@@ -1,8 +1,6 @@
 package linear
 
 import (
-	"slices"
-
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
@@ -11,14 +9,17 @@ import (
 
 // lossEvery returns how many rows share one loss. A loss takes longer than the rest
 // of a row's step, and is only reported, so a sample serves for a long stretch.
-func lossEvery(b *loop.Batches) int { return min(len(b.Rows)/32, 128) | 1 }
+func lossEvery(b *loop.Batches) int {
+	const leastLosses, most = 32, 128
+	return min(len(b.Rows)/leastLosses, most) | 1
+}
 
 // slopes finds ∂fᵢ/∂z for single rows of a linear problem.
 type slopes struct {
 	p            *Problem
 	z            []float64
-	every, skips int
-	latest       float64
+	every, skips int     // see lossEvery; and the rows until the next loss
+	latest       float64 // the last loss
 }
 
 func newSlopes(p *Problem) slopes { return slopes{p: p, z: make([]float64, p.Outputs)} }
@@ -32,20 +33,10 @@ func (s *slopes) prepare(b *loop.Batches, k int) error {
 	return nil
 }
 
-// predict sets z to row i's linear predictors.
-func (s *slopes) predict(theta []float64, i int) {
-	first := s.p.First()
-	for k := range s.z {
-		if s.z[k] = engine.Entry(s.p.Offset, i); first > 0 {
-			s.z[k] += theta[k]
-		}
-	}
-	AddRowProduct(s.z, &s.p.X, i, theta[first:])
-}
-
 // differentiate replaces row i's linear predictors with its slopes, and returns the loss of a recent row.
 func (s *slopes) differentiate(z []float64, i int) (loss float64) {
-	if s.skips--; s.skips < 0 || len(z) > 1 {
+	s.skips--
+	if s.skips < 0 || len(z) > 1 {
 		s.skips, s.latest = s.every-1, s.p.Slopes(z, i)
 	} else if weight := s.p.Weight(i); weight > 0 {
 		z[0] = weight * s.p.Loss.Slope(z[0], s.p.Y[i])
@@ -55,24 +46,15 @@ func (s *slopes) differentiate(z []float64, i int) (loss float64) {
 	return s.latest
 }
 
-// addTo adds the gradient of row i whose slopes are in z.
-func (s *slopes) addTo(grad []float64, i int) {
-	first := s.p.First()
-	for k := range first {
-		grad[k] += s.z[k]
-	}
-	AddRowOuter(grad[first:], &s.p.X, i, s.z)
-}
-
 // addGradient is Terms.AddGradient, with an estimate of the loss.
 func (s *slopes) addGradient(grad, theta []float64, rows []int, _ uint64) (loss float64) {
 	if len(rows) >= smallBatch {
 		return s.p.AddBatchGradient(grad, theta, rows)
 	}
 	for _, i := range rows {
-		s.predict(theta, i)
+		s.p.predict(s.z, theta, i)
 		loss += s.differentiate(s.z, i)
-		s.addTo(grad, i)
+		s.p.addSlopes(grad, s.z, i)
 	}
 	return loss
 }
@@ -82,7 +64,7 @@ const smallBatch = 8
 
 // prefetch starts loading a row that comes a little after rows[k].
 func prefetch(p *Problem, rows []int, k int) {
-	const ahead, cachedRows = 5, 2000
+	const ahead, cachedRows = 5, 2000 // a load takes about five steps; a smaller table is in the cache
 	if k+2*ahead >= len(rows) || p.X.Rows < cachedRows {
 		return
 	}
@@ -106,12 +88,10 @@ func (p *Problem) Terms() engine.Terms {
 		if strength == 0 {
 			return nil
 		}
-		w := slices.Repeat([]float64{strength}, p.Dim())
-		clear(w[:p.First()])
-		return w
+		return repeatAfter(p.First(), strength, p.Dim())
 	}
-	slopes := newSlopes(p)
-	terms := engine.Terms{AddGradient: slopes.addGradient, Prepare: slopes.prepare, Penalty: objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}, Distinct: true}
+	slopes, penalty := newSlopes(p), objective.Penalty{L1: weights(p.L1), L2: weights(p.L2)}
+	terms := engine.Terms{AddGradient: slopes.addGradient, Prepare: slopes.prepare, Penalty: penalty, Distinct: true}
 	if p.X.Sparse != nil {
 		terms.Support = func(dst []int, i int) []int {
 			index, _ := p.X.Sparse.Row(i)

@@ -4,173 +4,156 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/loss"
 )
 
-// begin evaluates the first point: a checkpoint's, the caller's or the solver's own.
-func (s *Solver) begin() error {
-	if s.hessianRows(s.X.Cols) < s.size && s.dim() <= maxDirect {
-		if err := s.findLeverage(); err != nil {
-			return err
-		}
-	}
-	s.begun = true
-	if s.steps > 0 {
-		defer func() { *s.passes = 0 }() // the run that was saved has counted them
-		return s.evaluate(s.at)
-	}
-	shares, err := s.classShares()
-	if err != nil {
-		return err
-	}
-	_, err = s.start(shares)
-	if errors.Is(err, errNotFinite) {
-		return cmp.Or(s.env.Group.Finish(s.X.CheckFinite("Data.X")), err)
-	}
-	return err
-}
-
 var errNotFinite = errors.New("sgd: the loss or its gradient overflows at the start; look for huge values in the data")
 
+// begin evaluates the first point: a checkpoint's, the caller's or the solver's own.
+func (s *Solver) begin() {
+	s.begun = true
+	if s.newton.direct.hessianRows(s.X.Cols) < s.size && s.dim() <= maxDirect {
+		s.findLeverage()
+	}
+	if s.steps > 0 {
+		s.newton.lbfgs.restore()
+		s.evaluate(s.at)
+		s.passes = 0 // the run that was saved has counted them
+		return
+	}
+	s.start(s.classShares())
+	if errors.Is(s.err, errNotFinite) {
+		s.err = cmp.Or(s.env.Group.Finish(s.X.CheckFinite("Data.X")), s.err)
+	}
+}
+
 // class returns row i's class or, for a number, whether it is positive.
-func (s *shard) class(i int) (class int) {
+func (s *shard) class(i int) int {
 	if s.Outputs > 1 {
 		return int(s.Y[i])
 	}
-	return int(math.Float64bits(0-s.Y[i]) >> 63) // a branch here would be a coin toss
+	return signBit(0 - s.Y[i])
 }
 
-// classShares returns each class's share of the weight.
-func (s *shard) classShares() ([]float64, error) {
+// classShares returns each class's share of the weight, and fails if those leave no optimum.
+func (s *shard) classShares() []float64 {
 	shares := make([]float64, max(s.Outputs, 2))
-	err := s.sweep(shares, len(s.Y), 0, func(sum []float64, b block) {
+	s.scan(shares, func(sum []float64, b block) {
 		for i := b.lo; i < b.hi; i++ {
 			sum[s.class(i)] += s.Weight(i)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
 	switch traits := s.Loss.traits; {
-	case traits.Targets == loss.Labels && largest(shares) == simd.Sum(shares):
-		return nil, errors.New("sgd: all of the rows' weight is in a single class; a classifier needs rows of at least two")
+	case traits.Targets == loss.Labels && slices.Max(shares) == simd.Sum(shares):
+		s.fail(errors.New("sgd: all of the rows' weight is in a single class; a classifier needs rows of at least two"))
 	case traits.Link == loss.Log && shares[1] == 0 && s.Intercept:
-		return nil, errors.New("sgd: every count is zero, so the log of their mean is not finite; the model needs a positive one")
+		s.fail(errors.New("sgd: every count is zero, so the log of their mean is not finite; the model needs a positive one"))
 	}
-	return shares, nil
+	return shares
 }
 
-// growth is the ratio of the sizes of successive samples.
-const growth = 8
+const (
+	sampleGrowth  = 8    // the ratio of the sizes of successive samples
+	leastSample   = 500  // rows; a fit to fewer saves no time
+	leastRows     = 20   // of a sample for each parameter; a fit to fewer is a poor start
+	nullTolerance = 1e-2 // the null model gives only a scale and a start
+	nullShare     = 1e-6 // of its F, the least divisor of the relative gap
+)
 
 // start evaluates the best first point to be had cheaply: the caller's, the fit to
 // a sample of the rows, or the null model, whose solver it returns.
-func (s *Solver) start(shares []float64) (null *Solver, err error) {
-	size := s.size / growth
-	if largest(s.at.theta) == 0 && s.kinks == nil && size >= float64(max(20*s.dim(), 500)) && s.directCost(s.X.Cols) < cheapPasses {
-		null, err = s.fitSample(size, shares)
+func (s *Solver) start(shares []float64) (null *Solver) {
+	size := s.size / sampleGrowth
+	worthSampling := size >= float64(max(leastRows*s.dim(), leastSample)) && s.newton.direct.cost(s.X.Cols) < cheapPasses
+	if worthSampling && allZero(s.at.theta) && !s.Loss.Kinked() && s.err == nil {
+		null = s.fitSample(size, shares)
 	} else {
-		null, err = s.fitNull(1e-2)
+		null = s.fitNull(nullTolerance)
 	}
-	if err != nil {
-		return nil, err
-	}
-	s.floor = max(1e-6*math.Abs(null.at.exact), null.floor)
-	if s.kinks != nil {
-		s.kinks.scale = max(null.at.exact/float64(s.Outputs), s.floor)
-		if !s.ascending() {
-			s.kinks.sharpness = 1 / s.kinks.scale
+	s.floor = max(nullShare*math.Abs(null.at.exact), null.floor)
+	s.method.begin(max(null.at.exact/float64(s.Outputs), s.floor))
+	if !allZero(s.at.theta) {
+		s.evaluate(s.at)
+		if s.at.finite() && s.at.exact <= null.at.exact {
+			return null
 		}
 	}
-	if largest(s.at.theta) > 0 {
-		if err := s.evaluate(s.at); err != nil || s.at.finite() && s.at.exact <= null.at.exact {
-			return null, err
-		}
+	if s.err == nil {
+		clear(s.at.theta)
+		copy(s.at.theta, null.at.theta)
+		s.evaluateFirst()
 	}
-	clear(s.at.theta)
-	copy(s.at.theta, null.at.theta)
-	if err = s.evaluate(s.at); err == nil && !s.at.finite() {
-		err = errNotFinite
-	}
-	return null, err
+	return null
 }
 
-func (p *point) finite() bool {
-	return table.FirstNonFinite(p.grad) < 0 && math.Abs(p.exact) <= math.MaxFloat64
+func (s *Solver) evaluateFirst() {
+	s.evaluate(s.at)
+	if !s.at.finite() {
+		s.fail(errNotFinite)
+	}
 }
 
 // fitSample sets θ to the fit to a sample of that size, in which rare classes and
 // unusual rows have more than their share.
-func (s *Solver) fitSample(size float64, shares []float64) (null *Solver, err error) {
-	importance := s.at.curvature[:len(s.Y)] // not yet in use
+func (s *Solver) fitSample(size float64, shares []float64) (null *Solver) {
+	const (
+		maxSteps     = 8    // over which the sample has cost a pass
+		reach        = 10   // a step that promises less than so many times the noise leaves a gap below it
+		lightDamping = 1e-3 // under which that promise can be believed
+	)
 	rarity := make([]float64, len(shares))
 	for k, share := range shares {
-		rarity[k] = 1 / max(share, 1e-300)
+		rarity[k] = 1 / max(share, tiny)
 	}
-	if err := s.sweep(nil, len(s.Y), 0, func(_ []float64, b block) {
+	importance := s.at.curvature[:len(s.Y)] // not yet in use
+	s.scan(nil, func(_ []float64, b block) {
 		for i := b.lo; i < b.hi; i++ {
 			importance[i] = s.Weight(i) * rarity[s.class(i)]
 		}
-	}); err != nil {
-		return nil, err
-	}
+	})
 	var d draw
-	if err := s.draw(&d, size, math.MaxUint64-uint64(size), importance, 0); err != nil {
-		return nil, err
-	}
-	// Sampling alone leaves a relative gap of about dim/size, so there is no point in going far below that.
-	noise := float64(s.dim()) / size
-	sample := newSolver(s.subset(&d, size), noise/10)
-	sample.leverage = nil // it is in the weights now
-	if null, err = sample.start(shares); err != nil {
-		return nil, err
-	}
-	for range 8 {
-		if err := sample.iterate(); err != nil {
-			return nil, err
-		}
-		if sample.converged || sample.gain < 10*noise*sample.scale() && sample.damping < 1e-3 {
+	s.draw(&d, size, math.MaxUint64-uint64(size), importance, 0)
+
+	noise := float64(s.dim()) / size // the relative gap that sampling alone leaves
+	sample := newSolver(s.subset(&d, size), noise/reach)
+	null = sample.start(shares)
+	for range maxSteps {
+		sample.iterate()
+		if n := sample.newton; sample.converged || n.gain < reach*noise*sample.scale() && n.damping < lightDamping {
 			break
 		}
 	}
 	copy(s.at.theta, sample.at.theta)
-	s.damping = sample.damping
-	return null, nil
+	s.newton.damping = sample.newton.damping
+	return null
 }
 
 // fitNull returns the solver of the model with no columns, near its optimum.
-func (s *shard) fitNull(tolerance float64) (*Solver, error) {
-	bare := *s
-	bare.X, bare.stored, bare.centre, bare.leverage, bare.L1 = table.Table{Rows: s.X.Rows}, 0, nil, nil, 0
-	null := newSolver(&bare, tolerance)
+func (s *shard) fitNull(tolerance float64) *Solver {
+	// If y is constant its F is rounding error, and no use as a scale: these shares of F at zero stand in.
+	const smoothRounding, kinkedRounding, maxSteps = 1e-22, 1e-11, 100
+	bare := &shard{Problem: s.Problem, index: s.index, job: s.job, n: s.n, size: s.size}
+	bare.X, bare.L1 = table.Table{Rows: s.X.Rows}, 0
+	null := newSolver(bare, tolerance)
 	if s.Intercept && s.Outputs == 1 { // start by cancelling any offset
-		shift := make([]float64, 1)
-		err := s.sweep(shift, len(s.Offset), 0, func(sum []float64, b block) {
-			sum[0] -= simd.Sum(s.weigh(b, b.z[:copy(b.z, b.of(s.Offset, 1))]))
+		s.reduce(null.at.theta, len(s.Offset), 0, func(sum []float64, b block) {
+			copy(b.z, b.of(s.Offset, 1))
+			sum[0] -= simd.Sum(s.weigh(b, b.z))
 		})
-		if null.at.theta[0] = shift[0]; err != nil {
-			return nil, err
-		}
 	}
-	if err := null.evaluate(null.at); err != nil {
-		return nil, err
+	null.evaluateFirst()
+	null.floor = max(smoothRounding*math.Abs(null.at.exact), leastDivisor)
+	if s.Loss.Kinked() {
+		null.floor = max(kinkedRounding*null.at.exact, null.floor)
+		null.method.begin(null.scale())
+		null.evaluate(null.at)
 	}
-	if !null.at.finite() {
-		return nil, errNotFinite
+	for s.Intercept && !null.converged && !null.stalled() && null.steps < maxSteps {
+		null.iterate()
 	}
-	// If y is constant the null model's F is rounding error, and no use as a scale.
-	null.floor = max(1e-22*math.Abs(null.at.exact), 1e-200)
-	if null.kinks != nil {
-		null.floor = max(1e-11*null.at.exact, null.floor)
-		null.kinks.scale = max(null.at.exact, null.floor)
-	}
-	for s.Intercept && !null.converged && null.idle < maxIdle && null.steps < 100 {
-		if err := null.iterate(); err != nil {
-			return nil, err
-		}
-	}
-	return null, nil
+	return null
 }

@@ -1,31 +1,36 @@
 package linear
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-// largest returns the greatest absolute value in x.
-func largest(x []float64) (top float64) {
-	for _, v := range x {
-		top = atLeast(math.Abs(v), top)
-	}
-	return top
+func allZero(x []float64) bool {
+	return !slices.ContainsFunc(x, func(v float64) bool { return v != 0 })
 }
-
-// atLeast is max without its care for NaNs and signed zeros, which takes time.
-func atLeast(x, least float64) float64 {
-	if x < least {
-		return least
-	}
-	return x
-}
-
-// shrink moves x towards zero by the threshold, and stops there.
-func shrink(x, threshold float64) float64 { return math.Copysign(atLeast(math.Abs(x)-threshold, 0), x) }
 
 func sign(x float64) float64 {
 	if x == 0 {
 		return 0
 	}
 	return math.Copysign(1, x)
+}
+
+// signBit returns 1 for a negative number and 0 for a positive one, where a branch would be a coin toss.
+func signBit(x float64) int { return int(math.Float64bits(x) >> 63) }
+
+// subtract takes a from each element of a vector that is too short to repay a kernel.
+func subtract(x []float64, a float64) {
+	for k := range x {
+		x[k] -= a
+	}
+}
+
+// repeatAfter returns n numbers, of which the first few are zero and the rest are v.
+func repeatAfter(first int, v float64, n int) []float64 {
+	x := slices.Repeat([]float64{v}, n)
+	clear(x[:first])
+	return x
 }
 
 // pick returns the elements of x at those indices, or nil if x is nil.
@@ -52,17 +57,10 @@ func sequence(n int) []int {
 	return s
 }
 
-// resize returns n elements of no particular value, in x's memory if they fit.
+// resize returns n elements: x's own if they fit in its memory, and otherwise zeros.
 func resize[T any](x []T, n int) []T {
 	if n > cap(x) {
 		return make([]T, n)
 	}
 	return x[:n]
-}
-
-// fill sets all of x to v.
-func fill(x []float64, v float64) {
-	for done := copy(x, []float64{v}); done < len(x); done *= 2 {
-		copy(x[done:], x[:done])
-	}
 }

@@ -1,0 +1,67 @@
+package linear
+
+import (
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// lbfgs is the strategy of limited-memory BFGS on top of the diagonal preconditioner.
+// It costs no pass of its own, so where the columns are nearly independent, as words
+// are, and the rows are many, it beats conjugate gradients.
+type lbfgs struct {
+	*jacobi
+	useLBFGS bool // until it first does badly
+	pairs    dense.Pairs
+	saved    []float64 // the pairs as a checkpoint holds them: s, y, s, y and so on
+}
+
+const (
+	lbfgsPairs    = 4   // few, as each is twice as long as θ
+	lbfgsValues   = 100 // stored in a mean column, below which the pairs cost as much as the passes that they save
+	lbfgsWarmUp   = 5   // steps, before its progress is judged
+	lbfgsProgress = 1.5 // the least factor by which the gain must then fall in each
+)
+
+func newLBFGS(m *jacobi) *lbfgs {
+	return &lbfgs{jacobi: m, useLBFGS: m.damping == 0 && m.L1 == 0 && m.size*m.stored > lbfgsValues*float64(m.X.Cols)}
+}
+
+func (l *lbfgs) propose(float64) (p proposal) {
+	l.updatePreconditioner()
+	_, p.gap = l.precondition(l.step, l.at.grad)
+	copy(l.step, l.at.grad)
+	l.pairs.Solve(l.step, nil, func(x []float64) { l.precondition(x, x) })
+	p.gain = simd.Dot(l.at.grad, l.step) / 2
+	simd.Scale(-1, l.step)
+	return p
+}
+
+func (l *lbfgs) learn(length, progress float64) {
+	l.useLBFGS = length > 0 && (l.steps < lbfgsWarmUp || progress > lbfgsProgress)
+	if !l.useLBFGS {
+		l.pairs = dense.Pairs{}
+		return
+	}
+	// The point that was left is needed no more, so it takes the differences. Their common sign does not matter.
+	simd.Axpy(-1, l.at.theta, l.trial.theta)
+	simd.Axpy(-1, l.at.grad, l.trial.grad)
+	l.pairs.Add(l.trial.theta, l.trial.grad, lbfgsPairs)
+}
+
+func (l *lbfgs) save() *[]float64 {
+	if l.begun {
+		l.saved = nil
+		for at := 0; at < len(l.pairs.S); at += l.dim() {
+			l.saved = slices.Concat(l.saved, l.pairs.S[at:][:l.dim()], l.pairs.Y[at:][:l.dim()])
+		}
+	}
+	return &l.saved
+}
+
+func (l *lbfgs) restore() {
+	for pair := range slices.Chunk(l.saved, 2*l.dim()) {
+		l.pairs.Add(pair[:l.dim()], pair[l.dim():], lbfgsPairs)
+	}
+}

@@ -1,0 +1,192 @@
+package linear
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/loop"
+)
+
+// newton is a damped Newton's method with a line search. Each step is proposed by
+// whichever of three strategies has lately been the cheapest.
+type newton struct {
+	*Solver
+	step  []float64
+	trial *point // the end of the step; after a move, its start
+
+	damping float64 // see damp; zero for a strictly convex loss
+	gain    float64 // what the last step promised
+	settled bool    // the last step cost no row much of its curvature
+
+	direct    *direct
+	conjugate *conjugate
+	lbfgs     *lbfgs
+}
+
+// A strategy finds the step to the minimum of a quadratic model of F.
+type strategy interface {
+	// propose sets the step. It works no harder than a gap of target calls for.
+	propose(target float64) proposal
+	// learn is told what multiple of the step was taken, and how many times less it promised than the one before.
+	learn(length, progress float64)
+}
+
+// A proposal is what the model says of its step.
+type proposal struct {
+	by     strategy
+	gain   float64 // the fall in F that it promises
+	gap    float64 // F − F*, with a margin
+	prunes bool    // it zeroes a coefficient
+}
+
+const (
+	leastDamping = 1e-8 // leaves the step Newton's, and still keeps it finite
+	cheapPasses  = 12   // what a step by conjugate gradients is first expected to cost
+	nearGain     = 0.01 // a step that promises less than this share of F is near the optimum
+	shortStep    = 0.5  // a line search that takes less of a step has found the model wanting
+)
+
+func newNewton(s *Solver) *newton {
+	n := &newton{Solver: s, step: make([]float64, s.dim())}
+	if !s.Loss.traits.StrictlyConvex || s.Loss.Kinked() {
+		n.damping = 1
+	}
+	preconditioner := &jacobi{newton: n}
+	n.direct, n.conjugate, n.lbfgs = &direct{newton: n, growth: 1}, &conjugate{jacobi: preconditioner}, newLBFGS(preconditioner)
+	return n
+}
+
+func (n *newton) begin(float64) {}
+
+func (n *newton) iterate() {
+	target := n.tolerance * n.scale()
+	if n.converged { // the caller wants more
+		target = resolution * n.scale()
+	}
+	p := n.propose(target)
+	exhausted := p.gap <= resolution*n.scale()
+	n.bound = math.Inf(-1)
+	if n.damping <= leastDamping && (exhausted || n.curvatureLasts(p)) {
+		n.bound = n.at.exact - p.gap
+	}
+	switch closed := n.gap() <= n.tolerance; {
+	case closed && exhausted:
+		n.converged = true
+		n.stall()
+	case closed && !n.converged:
+		n.converged = true
+	case p.gain <= target && n.damping > leastDamping: // only an undamped model can tell the gap
+		n.damping = leastDamping
+		n.evaluate(n.at)
+	default:
+		n.advance(p)
+	}
+}
+
+// curvatureLasts reports whether the model's estimate of the gap can be trusted. On an
+// exponential tail it cannot: one far row can hide a wide gap until it has faded out.
+func (n *newton) curvatureLasts(p proposal) bool {
+	const patience = 3 // idle steps, in which such a row would have shown itself
+	return n.settled && !p.prunes || n.idleSteps > patience
+}
+
+// propose sets the step by the cheapest strategy.
+func (n *newton) propose(target float64) proposal {
+	n.direct.chooseWorkingSet()
+	var cheapest strategy = n.conjugate
+	if n.direct.cost(len(n.direct.columns)) <= max(cheapPasses, float64(n.conjugate.iterations)) {
+		cheapest = n.direct
+	} else if n.lbfgs.useLBFGS {
+		cheapest = n.lbfgs
+	}
+	p := cheapest.propose(target)
+	p.by = cheapest
+	return p
+}
+
+// advance takes the step proposed, and learns from how it went.
+func (n *newton) advance(p proposal) {
+	n.recentre(n.step)
+	n.relaxDamping()
+	length := n.lineSearch()
+	near := !n.Loss.Kinked() && length > shortStep && p.gain < nearGain*n.scale()
+	n.settled = length == 0 || near && n.curvatureHeld()
+
+	progress := n.gain / p.gain
+	n.gain = p.gain
+	n.countIdle(progress)
+	p.by.learn(length, progress)
+	n.restoreDamping(length)
+}
+
+// countIdle counts the step as idle unless the value fell, or the promised gain still falls fast.
+func (n *newton) countIdle(progress float64) {
+	const fast = 2 // a gain that halves in each step is not yet rounding error
+	if n.at.value < n.lowest-resolution*n.scale() {
+		n.lowest, n.idleSteps = n.at.value, 0
+	} else if !(progress > fast) {
+		n.idleSteps++
+	}
+}
+
+// relaxDamping lowers the damping for the next point, as Levenberg and Marquardt do.
+func (n *newton) relaxDamping() {
+	const fall = 5
+	if n.damping > 0 {
+		n.damping = max(n.damping/fall, leastDamping)
+	}
+}
+
+// restoreDamping raises it after a step that ran into rows whose curvature it could not see.
+func (n *newton) restoreDamping(length float64) {
+	const (
+		blocked = 0.3   // the length of such a step
+		noise   = 1e-12 // a gain, relative to F, so small that rounding may have cut the step short
+		rise    = 15    // undoes its last fall, and more
+		felt    = 1e-6  // the least damping that shortens a step
+	)
+	if n.damping == 0 || length > blocked {
+		return
+	}
+	if n.gain > noise*n.scale() {
+		n.damping = min(max(rise*n.damping, felt), 1)
+	}
+	n.evaluate(n.at)
+}
+
+// curvatureHeld reports whether no row lost half of its curvature in the last
+// move and still has some to lose.
+func (n *newton) curvatureHeld() bool {
+	return n.meanOfBlocks(func(b block) (fading float64) {
+		before := b.of(n.trial.curvature, n.Outputs)
+		for at, h := range b.of(n.at.curvature, n.Outputs) {
+			if h < before[at]/2 && h > 0 {
+				fading++
+			}
+		}
+		return fading
+	}) == 0
+}
+
+// recentre takes out of a step what the softmax cannot see: a change that all
+// classes share. An L1 penalty has its own view of the coefficients' share.
+func (s *shard) recentre(step []float64) {
+	if !s.Softmax() {
+		return
+	}
+	if s.L1 > 0 {
+		step = step[:s.Outputs]
+	}
+	for row := range slices.Chunk(step, s.Outputs) {
+		subtract(row, simd.Sum(row)/float64(len(row)))
+	}
+}
+
+func (n *newton) State() loop.State {
+	return loop.State{
+		"damping": &n.damping, "gain": &n.gain, "settled": &n.settled, "moments": &n.conjugate.moments,
+		"effort": &n.direct.growth, "iterations": &n.conjugate.iterations,
+		"brisk": &n.lbfgs.useLBFGS, "history": n.lbfgs.save(),
+	}
+}
