@@ -59,7 +59,7 @@ var ErrNotFinite = errors.New("sgd: a matrix of second derivatives is not finite
 // FactorizeWithRidge adds to the diagonal of h the least of ridge, 10·ridge and so on
 // that makes it positive definite. It returns the factor, and what it added.
 func FactorizeWithRidge(ctx context.Context, h Matrix, ridge float64) (c *Cholesky, added float64, err error) {
-	c = newCholesky(sequence(0, h.N))
+	c = newCholesky(Sequence[int](h.N))
 	for ; ridge > 0 && ridge <= math.MaxFloat64; ridge *= 10 {
 		for j := range h.N {
 			h.Row(j)[j] += ridge - added
@@ -141,13 +141,4 @@ func (c *Cholesky) Solve(g []float64) []float64 {
 	}
 	c.forward(x)
 	return c.backward(x, len(g))
-}
-
-// sequence returns first, first+1, …, end−1.
-func sequence(first, end int) []int {
-	s := make([]int, end-first)
-	for i := range s {
-		s[i] = first + i
-	}
-	return s
 }

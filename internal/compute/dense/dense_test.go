@@ -45,7 +45,7 @@ func TestFactorizeLeavesOutDependentColumns(t *testing.T) {
 	for n := 1; n < 40; n++ {
 		rank := 1 + random.IntN(n)
 		h := gram(random, rank, n)
-		c, err := Factorize(t.Context(), h, sequence(0, n))
+		c, err := Factorize(t.Context(), h, Sequence[int](n))
 		if err != nil || len(c.Nulls) != n-rank {
 			t.Fatalf("%d columns of rank %d: %d nulls, error %v", n, rank, len(c.Nulls), err)
 		}
@@ -176,7 +176,7 @@ func BenchmarkCholesky(b *testing.B) {
 	h := gram(rand.New(rand.NewPCG(4, 0)), 2*n, n)
 	b.Run("dense", func(b *testing.B) {
 		for b.Loop() {
-			Factorize(b.Context(), h, sequence(0, n))
+			Factorize(b.Context(), h, Sequence[int](n))
 		}
 	})
 	b.Run("gonum", func(b *testing.B) {

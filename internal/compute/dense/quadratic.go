@@ -48,12 +48,16 @@ const (
 // or on a bound; Newton's method, which correlated parameters do not slow, finds the others.
 func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 	if q.L1 == nil && q.Lower == nil {
-		d, err := q.newton(ctx, q.Grad, sequence(q.Fixed, q.H.N))
+		d, err := q.newton(ctx, q.Grad, Sequence[int](q.H.N)[q.Fixed:])
 		return Step{D: d, Gain: -simd.Dot(d, q.Grad) / 2, Solved: true}, err
 	}
 	it := iterate{q, Step{D: make([]float64, q.H.N)}, slices.Clone(q.Grad)}
 	for round := 0; round < mostRounds && !it.Solved; round++ {
-		it.findFace(ctx)
+		for range 4 + q.H.N/8 { // sweeps that cost about as much as a Cholesky factor
+			if changed := it.sweep(); !changed || ctx.Err() != nil {
+				break
+			}
+		}
 		for reached := false; !reached; {
 			var err error
 			if reached, err = it.followFace(ctx); err != nil {
@@ -154,15 +158,6 @@ func (it *iterate) set(j int, d float64) {
 	it.Gain -= it.l1(j) * (math.Abs(it.X[j]+d) - math.Abs(it.X[j]+it.D[j]))
 	it.D[j] = d
 	simd.Axpy(change, it.H.Row(j), it.slope)
-}
-
-// findFace sweeps until no parameter changes its face, or that has cost about as much as a Cholesky factor.
-func (it *iterate) findFace(ctx context.Context) {
-	for range 4 + it.H.N/8 {
-		if changed := it.sweep(); !changed || ctx.Err() != nil {
-			return
-		}
-	}
 }
 
 // sweep minimises over each parameter in turn, and reports whether one changed its face.

@@ -41,6 +41,16 @@ type survey struct {
 	moves       []float64 // that gave each column
 	alone       []bool    // only the column's diagonal is known
 	exact       bool      // so far
+	err         error     // the first; after it, nothing is evaluated
+}
+
+// gradient sets grad to that of the rows at theta, and returns their F, which is NaN after an error.
+func (s *survey) gradient(grad, theta []float64, rows []int) float64 {
+	value := math.NaN()
+	if s.err == nil {
+		value, s.err = s.evaluate(grad, theta, rows)
+	}
+	return value
 }
 
 // measure sets the scales and the Hessian, and reports whether they are the true
@@ -59,39 +69,31 @@ func (m *newton) measure(share float64) (exact bool, err error) {
 		s.rows = p.Sample(hessianRows(p))
 	}
 	if s.rows != nil {
-		if _, err := m.evaluate(s.base, at.theta, s.rows); err != nil {
-			return false, err
-		}
+		s.gradient(s.base, at.theta, s.rows)
 	}
 	for j := range p.Dim {
-		if err := s.measureColumn(j); err != nil {
-			return false, err
-		}
+		s.measureColumn(j)
 	}
 	s.symmetrise()
-	if !s.exact {
-		return false, nil
+	if s.exact {
+		exact = s.predicts()
 	}
-	return s.predicts()
+	return exact, s.err
 }
 
 // measureColumn sets scale j, and row j of the Hessian to its column j in θ's own units.
-func (s *survey) measureColumn(j int) (err error) {
+func (s *survey) measureColumn(j int) {
 	column, l2 := s.hessian.Row(j), s.l2(j)
-	if s.moves[j], err = s.difference(column, j, s.rows, s.base); err != nil {
-		return err
-	}
+	s.moves[j] = s.difference(column, j, s.rows, s.base)
 	// The sample may have missed every row that this parameter acts on.
 	onlyPenalty := math.Abs(column[j]-l2) <= fine*l2
 	if s.rows != nil && onlyPenalty && s.at.grad[j] != l2*s.at.theta[j] {
-		if _, err := s.difference(column, j, nil, s.at.grad); err != nil {
-			return err
-		}
+		s.difference(column, j, nil, s.at.grad)
 		s.alone[j] = true
 	}
 	s.scale[j] = math.Sqrt(math.Abs(column[j]))
 	if s.scale[j] > 0 && s.scale[j] < huge {
-		return nil
+		return
 	}
 	// F is flat, so make up a curvature with which a step about uses it up.
 	slope := math.Abs(s.pseudoGradient(j))
@@ -100,12 +102,11 @@ func (s *survey) measureColumn(j int) (err error) {
 	if slope != 0 {
 		s.alone[j], s.exact = true, false
 	}
-	return nil
 }
 
 // difference sets dst to column j of the Hessian by a forward difference, and returns the
 // move that gave it. The right move depends on the curvature, so it may take a few tries.
-func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (used float64, err error) {
+func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (used float64) {
 	const (
 		mostTries, mostFlat = 8, 3     // moves in all, and those that show no curvature
 		retreat, advance    = 1e4, 1e3 // from a move that overflows, and from one that shows none
@@ -128,10 +129,7 @@ func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (u
 		if actual == 0 {
 			break
 		}
-		value, err := s.evaluate(s.grad, s.probe, rows)
-		if err != nil {
-			return 0, err
-		}
+		value := s.gradient(s.grad, s.probe, rows)
 		if !finite(point{s.probe, s.grad, value}) {
 			move /= retreat
 			continue
@@ -156,7 +154,7 @@ func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (u
 		}
 		move = ideal
 	}
-	return used, nil
+	return used
 }
 
 // symmetrise averages the measured columns with their transpose, in scaled units.
@@ -178,15 +176,13 @@ func (s *survey) symmetrise() {
 // predicts reports whether the Hessian foretells the gradient a little further off.
 // A difference across a kink shows a huge curvature, which would make any gap
 // look small; this is what catches it.
-func (s *survey) predicts() (bool, error) {
+func (s *survey) predicts() bool {
 	const mostMiss = 0.1 // of the terms of a prediction: far above a smooth F's miss, and far below a kink's
 	for j, move := range s.moves {
 		s.probe[j] += move * float64(4+loop.Hash(uint64(j))%8) // uneven, so that errors do not cancel
 	}
 	s.confine(s.probe)
-	if _, err := s.evaluate(s.grad, s.probe, s.rows); err != nil {
-		return false, err
-	}
+	s.gradient(s.grad, s.probe, s.rows)
 	scaled := floats.SubTo(s.probe, s.probe, s.at.theta)
 	floats.Mul(scaled, s.scale)
 	for j, move := range s.moves {
@@ -196,8 +192,8 @@ func (s *survey) predicts() (bool, error) {
 		}
 		miss := (s.grad[j]-s.base[j])/s.scale[j] - floats.Dot(s.hessian.Row(j), scaled)
 		if move != 0 && !(math.Abs(miss) <= mostMiss*size) {
-			return false, nil
+			return false
 		}
 	}
-	return true, nil
+	return true
 }

@@ -45,31 +45,20 @@ type block struct {
 // among their columns, with room for the derivatives in some parameters.
 func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
 	size := (n + 3) &^ 3
+	square := func() []quad { return make([]quad, simd.PanelLen(size)) }
 	b := &block{
-		size: size, dim: dim,
-		records:  make([]quad, columns*size),
-		scaled:   make([]quad, dim*size),
-		factor:   make([]quad, simd.PanelLen(size)),
-		spare:    make([]quad, simd.PanelLen(size)),
-		weights:  make([]quad, size),
-		matrices: make([][nugget][]quad, terms),
+		size: size, dim: dim, factor: square(), spare: square(), matrices: make([][nugget][]quad, terms),
+		records: make([]quad, columns*size), scaled: make([]quad, dim*size), weights: make([]quad, size),
 	}
-	need := func(term int, kinds ...kind) {
-		for _, k := range kinds {
-			if b.matrices[term][k] == nil {
-				b.matrices[term][k] = make([]quad, len(b.factor))
-			}
-		}
-	}
-	for term := range terms {
-		need(term, variance)
+	for t := range terms {
+		b.matrices[t][variance] = square()
 	}
 	for _, p := range derivatives {
-		switch p.kind {
-		case scale, smoothness:
-			need(p.term, p.kind)
-		case ratio, angle:
-			need(p.term, scale, ratio, angle)
+		switch m := &b.matrices[p.term]; {
+		case p.kind == scale || p.kind == smoothness:
+			m[p.kind] = square()
+		case (p.kind == ratio || p.kind == angle) && m[angle] == nil: // each is found from the others
+			m[scale], m[ratio], m[angle] = square(), square(), square()
 		}
 	}
 	return b
@@ -152,8 +141,7 @@ func (b *block) correlate(k *kernel, t, from int) {
 		}
 		return m[k][simd.PanelLen(from):]
 	}
-	least := distances(m[variance], b.scaled, b.dim)
-	k.tables[t].cover(least)
+	k.tables[t].cover(distances(m[variance], b.scaled, b.dim))
 	squares := rows(variance)
 	if m[smoothness] != nil || m[ratio] != nil {
 		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -52,7 +53,7 @@ func TestNeighboursAreTheNearestEarlierSites(t *testing.T) {
 		lists, _ := x.neighbours(t.Context(), nil, len(x.rows), k, func(rank int) int { return rank })
 		for rank := range x.rows {
 			list := lists[rank*k:][:k]
-			got, want := squaresTo(x, rank, list), squaresTo(x, rank, sequence(rank))[:min(k, rank)]
+			got, want := squaresTo(x, rank, list), squaresTo(x, rank, dense.Sequence[int32](rank))[:min(k, rank)]
 			if int(slices.Max(list)) >= rank || !floats.EqualApprox(got, want, 1e-5) {
 				t.Fatalf("rank %d has the neighbours %v at %v, want them at %v", rank, list, got, want)
 			}
@@ -62,12 +63,12 @@ func TestNeighboursAreTheNearestEarlierSites(t *testing.T) {
 
 func TestOrderIsNearlyMaxMin(t *testing.T) {
 	eachLayout(t, func(x *index) {
-		if !slices.Equal(slices.Sorted(slices.Values(x.rows)), sequence(len(x.rows))) {
+		if !slices.Equal(slices.Sorted(slices.Values(x.rows)), dense.Sequence[int32](len(x.rows))) {
 			t.Fatal("the order is no permutation")
 		}
 		narrowest := math.Inf(1)
 		for rank := 1; rank < len(x.rows); rank++ {
-			gap := squaresTo(x, rank, sequence(rank))[0]
+			gap := squaresTo(x, rank, dense.Sequence[int32](rank))[0]
 			if gap*shrink > narrowest || (gap == 0) != (rank >= x.distinct) {
 				t.Fatalf("rank %d, of %d distinct, has the squared gap %v after one of %v", rank, x.distinct, gap, narrowest)
 			}

@@ -102,9 +102,7 @@ func (x *index) order(ctx context.Context, t *tree) ([]int32, error) {
 			s.within(t, t.points.Row(int(i)), spacing, narrow)
 		}
 		for _, i := range kept {
-			if gaps[i] > widest {
-				widest = gaps[i]
-			}
+			widest = max(widest, gaps[i])
 		}
 		left, spacing = kept, min(spacing, widest)*shrink
 	}
@@ -122,11 +120,6 @@ func (x *index) before(s *search, point []float64, k, limit int) []neighbour {
 		level--
 	}
 	return s.nearest(x.trees[level], point, k, limit)
-}
-
-// original returns the first rank at the site of a later one.
-func (x *index) original(s *search, rank int) int32 {
-	return x.before(s, x.points.Row(rank), 1, x.distinct)[0].id()
 }
 
 // around fills ranks with sites to predict a point from. Inside a gap in the data
@@ -166,7 +159,7 @@ func inChunks(pool *parallel.Pool, n int, f func(start, end int)) {
 // neighbours lists, for each of the first n ranks, the k nearest other sites among
 // the ranks below limit(rank). A short list starts with -1s.
 func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, n, k int, limit func(rank int) int) ([]int32, error) {
-	lists := make([]int32, n*k)
+	lists := slices.Repeat([]int32{-1}, n*k)
 	inChunks(pool, n, func(start, end int) {
 		var s search
 		for rank := start; rank < end && ctx.Err() == nil; rank++ {
@@ -177,9 +170,6 @@ func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, n, k int, l
 					missing--
 					list[missing] = site.id()
 				}
-			}
-			for i := range missing {
-				list[i] = -1
 			}
 		}
 	})

@@ -2,10 +2,12 @@ package gp
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
@@ -29,7 +31,7 @@ type Kriger struct {
 func NewKriger(pool *parallel.Pool, f Field, betaCovariance *mat.SymDense, data Data) *Kriger {
 	k := &Kriger{kernel: newKernel(f), betaCovariance: betaCovariance}
 	k.centre, _ = data.Sites.box()
-	rows := sequence(len(data.Y))
+	rows := dense.Sequence[int32](len(data.Y))
 	if len(rows) > fewSites {
 		k.index, _ = newIndex(context.Background(), pool, data.Sites, f.Terms[0]) // only a context fails
 		rows = k.index.rows
@@ -87,9 +89,9 @@ func (k *Kriger) predictor() *predictor {
 	if p, ok := k.blocks.Get().(*predictor); ok {
 		return p
 	}
-	p := &predictor{unexplained: make([]quad, len(k.kernel.Beta)), ranks: sequence(krigingNeighbours)}
+	p := &predictor{unexplained: make([]quad, len(k.kernel.Beta)), ranks: dense.Sequence[int32](krigingNeighbours)}
 	if k.index == nil {
-		p.ranks = sequence(k.records.Len())
+		p.ranks = dense.Sequence[int32](k.records.Len())
 	}
 	p.block = newBlock(len(p.ranks)+1, len(k.centre), k.records.Cols, len(k.kernel.Terms), nil)
 	for lane := range 4 {
@@ -132,4 +134,65 @@ func (k *Kriger) krige(p *predictor, means, variances []float64) {
 		means[lane] -= deviation * departure[lane]
 		variances[lane] = max(deviation*deviation*(1+max(fromBeta, 0))-k.kernel.noise(), 0)
 	}
+}
+
+// Simulate draws a measurement at each site. It goes from coarse to fine,
+// and draws each one given the nearest of those before it.
+func Simulate(ctx context.Context, pool *parallel.Pool, f Field, sites, x Rows, seed uint64) ([]float64, error) {
+	index, err := newIndex(ctx, pool, sites, f.Terms[0])
+	if err != nil {
+		return nil, err
+	}
+	n, kernel := sites.Len(), newKernel(f)
+	others := min(defaultSize(Vecchia, n), n) - 1
+	lists, err := index.neighbours(ctx, pool, n, others, func(rank int) int { return rank })
+	if err != nil {
+		return nil, err
+	}
+	points := Rows{make([]float64, 0, len(sites.Data)), sites.Cols}
+	for _, row := range index.rows {
+		points.Data = centred(points.Data, sites.Row(int(row)), index.centre)
+	}
+
+	// The weights of a stretch of sites are found in parallel, and then used in turn.
+	const stretch = 4096
+	weights := Rows{make([]float64, min(n, stretch)*(others+1)), others + 1}
+	blocks := sync.Pool{New: func() any { return newBlock(others+1, sites.Cols, sites.Cols, len(f.Terms), nil) }}
+	random := rand.New(rand.NewPCG(seed, 0x6669656c64))
+	drawn, y := make([]float64, n), make([]float64, n)
+	for first := 0; first < n; first += stretch {
+		m := min(stretch, n-first)
+		inChunks(pool, m, func(start, end int) {
+			b := blocks.Get().(*block)
+			defer blocks.Put(b)
+			for i := start; i < end && ctx.Err() == nil; i += 4 {
+				for lane := range 4 {
+					rank := first + min(i+lane, end-1)
+					b.load(lane, points, lists[rank*others:][:others], points.Row(rank))
+				}
+				b.factorise(ctx, kernel, 0)
+				last := b.size - 1
+				for j, w := range b.condition([4]int{last, last, last, last}, b.size)[last-others:] {
+					for lane := range min(4, end-i) {
+						weights.Row(i + lane)[j] = w[lane]
+					}
+				}
+			}
+		})
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		for i := range m {
+			rank, w, z := first+i, weights.Row(i), random.NormFloat64()
+			for j, other := range lists[rank*others:][:others] {
+				if other >= 0 {
+					z -= w[j] * drawn[other]
+				}
+			}
+			drawn[rank] = z / w[others]
+			row := int(index.rows[rank])
+			y[row] = f.mean(x.Row(row)) + drawn[rank]
+		}
+	}
+	return y, nil
 }

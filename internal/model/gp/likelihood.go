@@ -2,14 +2,17 @@ package gp
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
+	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
 // An evaluation is a weighted sum of terms, with its gradient and its Fisher information
@@ -35,8 +38,7 @@ func (p *Problem) newEvaluation(theta, memory []float64) evaluation {
 }
 
 func (e *evaluation) finite() bool {
-	sum := e.loss + floats.Sum(e.grad) + floats.Sum(e.information.Data)
-	return !math.IsNaN(sum) && !math.IsInf(sum, 0)
+	return matrix.Finite(e.loss + floats.Sum(e.grad) + floats.Sum(e.information.Data))
 }
 
 // sitesPerTerm turns a sum of terms into a log-likelihood.
@@ -113,6 +115,15 @@ func (p *Problem) evaluate(ctx context.Context, pool *parallel.Pool, theta []flo
 	return &total, nil
 }
 
+// evaluateStart is evaluate for a θ from which there is no way back.
+func (p *Problem) evaluateStart(ctx context.Context, pool *parallel.Pool, theta []float64, s *sample) (*evaluation, error) {
+	e, err := p.evaluate(ctx, pool, theta, s, true)
+	if err == nil && !e.finite() {
+		err = errors.New("sgd: the likelihood overflows at the start; a start or a fixed parameter is far from the data's scale")
+	}
+	return e, err
+}
+
 // AddGradient adds the gradients of some terms to grad, unless it is nil, and returns
 // the sum of their losses. The key draws random subsets.
 func (p *Problem) AddGradient(grad, theta []float64, terms []int, key uint64) float64 {
@@ -137,4 +148,57 @@ func (p *Problem) AddGradient(grad, theta []float64, terms []int, key uint64) fl
 		floats.Add(grad, sum.grad)
 	}
 	return sum.loss
+}
+
+// Fisher preconditions by the mean information of a fixed sample of terms. It takes
+// that at θ rounded to a grid, so that it is seldom computed, yet depends on θ alone.
+type Fisher struct {
+	Problem *Problem
+	last    atomic.Pointer[factorAt]
+}
+
+type factorAt struct {
+	theta  []float64
+	factor *dense.Cholesky // nil if the information is not finite
+}
+
+// Dim returns the length of θ.
+func (f *Fisher) Dim() int { return f.Problem.Dim() }
+
+// Precondition replaces grad with M⁻¹·grad.
+func (f *Fisher) Precondition(grad, theta []float64, _ int) {
+	const grid = 0.25 // in logarithms, over which the information changes little
+	rounded := make([]float64, len(theta))
+	for i := f.Problem.mean.columns; i < len(theta); i++ {
+		rounded[i] = math.Round(theta[i]/grid) * grid
+	}
+	m := f.last.Load()
+	if m == nil || !slices.Equal(m.theta, rounded) {
+		m = &factorAt{rounded, f.factorise(rounded)}
+		f.last.Store(m)
+	}
+	if m.factor == nil {
+		floats.Scale(math.NaN(), grad)
+		return
+	}
+	copy(grad, m.factor.Solve(grad))
+}
+
+func (f *Fisher) factorise(theta []float64) *dense.Cholesky {
+	p, ctx := f.Problem, context.Background()
+	damping := 0.01 // keeps one term's steps along the ridge of variance and range short
+	if p.Design != Vecchia {
+		damping /= float64(p.size)
+	}
+	e, _ := p.evaluate(ctx, nil, theta, p.sample(firstBatch/2, 0), true) // only a context fails
+	m := dense.NewMatrix(p.Dim())
+	floats.ScaleTo(m.Data, 1/float64(p.Size()), e.information.Data)
+	if i := p.find(nugget, 0); i >= 0 { // θ has its logarithm
+		for j := range m.N {
+			m.Row(i)[j] *= math.Exp(theta[i])
+			m.Row(j)[i] *= math.Exp(theta[i])
+		}
+	}
+	factor, _, _ := dense.FactorizeWithRidge(ctx, m, damping)
+	return factor
 }

@@ -105,24 +105,3 @@ func (m Model) read(sites, x mat.Matrix) (Data, error) {
 	}
 	return at, err
 }
-
-// Semivariance returns half the expected squared difference of two measurements so far apart.
-func (f Field) Semivariance(lag []float64) float64 {
-	sum := f.Nugget
-	for _, term := range f.Terms {
-		sum += term.Variance - term.At(lag...)
-	}
-	return sum
-}
-
-// Means returns the empirical variogram: the means of each bin that holds a pair.
-func Means(bins []Bin) (distance, semivariance []float64, pairs []int) {
-	for _, bin := range bins {
-		if n := float64(bin.Pairs); n > 0 {
-			distance = append(distance, bin.Distance/n)
-			semivariance = append(semivariance, bin.Semivariance/n)
-			pairs = append(pairs, bin.Pairs)
-		}
-	}
-	return distance, semivariance, pairs
-}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd/covariance"
+	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
 // A kind is a sort of covariance parameter.
@@ -20,17 +21,18 @@ const (
 	nugget
 )
 
-// kinds gives each kind's name, and the limits of the solver's search in its unit.
+// kinds describes each kind.
 var kinds = [...]struct {
-	name      string
-	low, high float64
+	name        string
+	low, high   float64 // the limits of the solver's search, in the parameter's unit
+	least, most float64 // those of a value that a user gives
 }{
-	variance:   {"Variance", 1e-10, 1e12},
-	scale:      {"Range", 1e-11, 1e5},
-	smoothness: {"Smoothness", 0.02, covariance.MaxSmoothness},
-	ratio:      {"Ratio", 1e-4, 1e4},
-	angle:      {"Angle", math.Inf(-1), math.Inf(1)},
-	nugget:     {"Nugget", 1e-22, 1e12},
+	variance:   {"Variance", 1e-10, 1e12, 1e-250, 1e250},
+	scale:      {"Range", 1e-11, 1e5, 1e-50, 1e50},
+	smoothness: {"Smoothness", 0.02, covariance.MaxSmoothness, 1e-3, covariance.MaxSmoothness},
+	ratio:      {"Ratio", 1e-4, 1e4, 1e-10, 1e10},
+	angle:      {"Angle", math.Inf(-1), math.Inf(1), -math.MaxFloat32, math.MaxFloat32},
+	nugget:     {"Nugget", 1e-22, 1e12, 0, 1e250},
 }
 
 // A parameter is a covariance parameter to estimate. Its element of θ is the
@@ -171,4 +173,51 @@ func (p *Problem) canonical(theta []float64) []float64 {
 		}
 	}
 	return theta
+}
+
+// MaxCoordinate keeps squared distances, also in ranges, from overflowing.
+const MaxCoordinate = 1e30
+
+// Check names the first bad setting of the owner, given whether the sites lie in a plane,
+// and the number of covariates.
+func (s Spec) Check(owner string, planar bool, covariates int) error {
+	switch {
+	case s.Design < Automatic || s.Design > Exact:
+		return fmt.Errorf("sgd: %s.Likelihood is %d, which is none of the named ones", owner, s.Design)
+	case s.Size < 0 || s.Size == 1 || s.Size > MaxBlock:
+		return fmt.Errorf("sgd: %s.SubsetSize must be from 2 to %d, but is %d", owner, MaxBlock, s.Size)
+	case s.Size != 0 && s.Design == Exact:
+		return fmt.Errorf("sgd: %s.SubsetSize is set, but the Exact likelihood has no subsets", owner)
+	case s.Beta != nil && len(s.Beta) != covariates+1:
+		return fmt.Errorf("sgd: %s.Beta has %d values, but needs %d: the constant, and one for each column of Data.X",
+			owner, len(s.Beta), covariates+1)
+	case len(s.Terms) == 0:
+		return fmt.Errorf("sgd: %s.Covariance is an empty sum", owner)
+	}
+	// Check the fixed parameters, with harmless values in place of the others.
+	f, free := split(s.Terms, s.Nugget, 1, 1)
+	for _, p := range free {
+		*p.in(&f) = 0.5
+	}
+	f.Beta = s.Beta
+	return f.Check(owner, planar)
+}
+
+// Check names the first bad parameter of the owner.
+func (f Field) Check(owner string, planar bool) error {
+	if j := matrix.FirstNonFinite(f.Beta); j >= 0 {
+		return fmt.Errorf("sgd: the %s's Beta[%d] is %v", owner, j, f.Beta[j])
+	}
+	for t, term := range f.Terms {
+		for k, of := range kinds {
+			p := parameter{kind: kind(k), term: t}
+			if v := *p.in(&f); !(v >= of.least && v <= of.most) {
+				return fmt.Errorf("sgd: the %s's %s must be from %.3g to %.3g, but is %v", owner, p.name(), of.least, of.most, v)
+			}
+		}
+		if term.Ratio != 1 && !planar {
+			return fmt.Errorf("sgd: the %s has anisotropy, which needs sites in a plane; elsewhere, scale the coordinates", owner)
+		}
+	}
+	return nil
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
@@ -105,7 +107,7 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 	case NearestSubsets:
 		p.neighbours, err = index.neighbours(ctx, pool, n, p.size-1, func(int) int { return n })
 	case Exact:
-		p.neighbours = sequence(n - 1)
+		p.neighbours = dense.Sequence[int32](n - 1)
 	}
 	if err != nil {
 		return nil, err
@@ -118,15 +120,6 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 	return p, p.chooseStart(ctx, pool)
 }
 
-// sequence returns 0, 1, …, n−1.
-func sequence(n int) []int32 {
-	s := make([]int32, n)
-	for i := range s {
-		s[i] = int32(i)
-	}
-	return s
-}
-
 // withoutCopies returns the rows to fit, by rank. If every row at a repeated site equals
 // the first one there, they are copies: as measurements they would make the likelihood
 // infinite at a nugget of zero. So they are left out, unless the nugget cannot be zero.
@@ -136,7 +129,8 @@ func withoutCopies(index *index, data Data, nugget *float64) ([]int32, error) {
 	}
 	var s search
 	for rank := index.distinct; rank < len(index.rows); rank++ {
-		i, j := int(index.rows[index.original(&s, rank)]), int(index.rows[rank])
+		original := index.before(&s, index.points.Row(rank), 1, index.distinct)[0].id()
+		i, j := int(index.rows[original]), int(index.rows[rank])
 		switch {
 		case data.Y[i] == data.Y[j] && slices.Equal(data.X.Row(i), data.X.Row(j)):
 		case nugget == nil:
@@ -203,7 +197,7 @@ func (p *Problem) setData(ctx context.Context, spec Spec, data Data) error {
 // Rows returns the rows of the data that count, in their own order.
 func (p *Problem) Rows() []int32 {
 	if n := len(p.rows); slices.Max(p.rows) == int32(n-1) {
-		return sequence(n)
+		return dense.Sequence[int32](n)
 	}
 	return slices.Sorted(slices.Values(p.rows))
 }
@@ -221,3 +215,64 @@ func (p *Problem) Dim() int { return p.mean.columns + len(p.free) }
 
 // Start returns a θ to start from.
 func (p *Problem) Start() []float64 { return slices.Clone(p.start) }
+
+// A shape is a guess at the nugget's share of the variance, and at the smoothness.
+type shape struct{ nugget, smoothness float64 }
+
+// chooseStart tries a few shapes, each with ranges from the extent of the sites down.
+// One would not do: the likelihood of noisy data often has a lower peak, at which
+// a field of very short range stands in for the nugget.
+func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
+	const (
+		shortest = 1e-7 // range, as a share of the extent
+		noChange = 0.01 // in log-likelihood: the range is then below the sites' spacing
+	)
+	batch, least := p.sample(2*firstBatch, 0), math.Inf(1)
+	if batch != nil {
+		batch.weights = slices.Repeat([]float64{1}, len(batch.weights)) // weights would add noise
+	}
+	shapes := []shape{{nugget: 0.05, smoothness: 0.5}}
+	if p.find(nugget, 0) >= 0 {
+		shapes = append(shapes, shape{nugget: 0.9, smoothness: 0.5})
+	}
+	if p.find(smoothness, 0) >= 0 {
+		shapes = append(shapes, shape{nugget: 0.05, smoothness: 0.15})
+	}
+	if p.Design == RandomSubsets { // a few of them have too few close pairs to choose by
+		shapes = []shape{{nugget: 0.5, smoothness: 0.5}}
+	}
+	for _, shape := range shapes {
+		previous := math.Inf(1)
+		for length := 0.5; length > shortest; length /= 4 {
+			e, err := p.evaluate(ctx, pool, p.guess(length, shape), batch, false)
+			if err != nil {
+				return err
+			}
+			if e.loss < least || p.start == nil {
+				p.start, least = e.theta, e.loss
+			}
+			if math.Abs(e.loss-previous)*p.sitesPerTerm() < noChange {
+				break
+			}
+			previous = e.loss
+		}
+	}
+	return nil
+}
+
+// guess returns the θ of a shape, with ranges about some share of the sites' extent.
+func (p *Problem) guess(length float64, s shape) []float64 {
+	theta, terms := make([]float64, p.mean.columns, p.Dim()), float64(len(p.fixed.Terms))
+	for _, q := range p.free {
+		values := [...]float64{
+			variance:   (1 - s.nugget) / terms,
+			scale:      length * math.Pow(8, float64(q.term)-(terms-1)/2), // nested terms start well apart
+			smoothness: s.smoothness,
+			ratio:      0.8, // at 1 the angle has no gradient
+			angle:      1,
+			nugget:     s.nugget,
+		}
+		theta = append(theta, q.theta(values[q.kind]*q.unit))
+	}
+	return theta
+}

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -81,20 +83,14 @@ func (s *scorer) loadTerm(lane, term int, key uint64) {
 	s.load(lane, p.records, ranks, p.records.Row(term))
 }
 
-// draw returns the other sites of a random subset, by Floyd's algorithm.
+// draw returns the other sites of a random subset.
 func (s *scorer) draw(term int, key uint64) []int32 {
-	n, state := len(s.rows)-1, loop.Key(key, term)
 	s.ranks = s.ranks[:0]
-	for j := n - (s.Problem.size - 1); j < n; j++ {
-		state = loop.Hash(state)
-		pick := int32(state % uint64(j+1))
-		if slices.Contains(s.ranks, pick) {
-			pick = int32(j)
+	for state := loop.Key(key, term); len(s.ranks) < s.Problem.size-1; state++ {
+		pick := int32(loop.Hash(state) % uint64(len(s.rows)))
+		if int(pick) != term && !slices.Contains(s.ranks, pick) {
+			s.ranks = append(s.ranks, pick)
 		}
-		s.ranks = append(s.ranks, pick)
-	}
-	for i, rank := range s.ranks {
-		s.ranks[i] += int32(count(int(rank) >= term))
 	}
 	return s.ranks
 }
@@ -175,8 +171,7 @@ func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight fl
 // differentiate sets v to ∂Σ·w.
 func (s *scorer) differentiate(v []quad, k *kernel, p parameter, w []quad) {
 	if p.kind == nugget {
-		copy(v, w)
-		simd.Scale(p.unit, simd.Flat(v))
+		floats.ScaleTo(simd.Flat(v), p.unit, simd.Flat(w))
 		return
 	}
 	term := k.Terms[p.term]

@@ -1,9 +1,11 @@
 package gp
 
 import (
-	"errors"
+	"context"
 	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
@@ -60,15 +62,12 @@ func (s *solver) State() loop.State {
 	}
 }
 
-var errOverflow = errors.New("sgd: the likelihood overflows at the start; " +
-	"a start or a fixed parameter is far from the data's scale")
-
 func (s *solver) Step() (report loop.Report, err error) {
 	switch {
 	case 4*s.batch <= s.Size() && len(s.free) > 0: // a larger batch would save little of a pass
 		return s.stepOnBatch()
 	case s.steps == 0:
-		err = s.begin()
+		err = s.evaluateHere(nil)
 	default:
 		err = s.stepInTrustRegion()
 	}
@@ -88,37 +87,27 @@ func (s *solver) Step() (report loop.Report, err error) {
 func (s *solver) stepOnBatch() (loop.Report, error) {
 	const mostFall = 0.9 // of the nugget: no batch can show that it is zero
 	batch := s.sample(s.batch, loop.Key(s.env.Seed, s.batch))
-	e, err := s.evaluateStart(batch)
-	if err != nil {
+	if err := s.evaluateHere(batch); err != nil {
 		return loop.Report{}, err
 	}
-	clear(e.grad[:s.mean.columns])
+	clear(s.at.grad[:s.mean.columns])
 	for a, q := range s.free {
 		if i := s.mean.columns + a; q.kind != nugget {
-			e.information.Row(i)[i] += float64(s.Size()) / float64(s.batch)
+			s.at.information.Row(i)[i] += float64(s.Size()) / float64(s.batch)
 		}
 	}
-	move := s.propose(e, e.information, 1).D
+	move := s.propose(s.at.information, 1).D
 	if i := s.find(nugget, 0); i >= 0 {
-		move[i] = max(move[i], -mostFall*math.Exp(e.theta[i]))
+		move[i] = max(move[i], -mostFall*math.Exp(s.at.theta[i]))
 	}
 	copy(s.at.theta, s.moved(move))
 	s.batch *= 2
 	return loop.Report{Passes: float64(len(batch.terms)) / float64(s.Size()), Loss: math.NaN(), Gap: math.NaN()}, nil
 }
 
-// evaluateStart evaluates a θ from which there is no way back.
-func (s *solver) evaluateStart(batch *sample) (*evaluation, error) {
-	e, err := s.evaluate(s.env.Ctx, s.env.Pool, s.at.theta, batch, true)
-	if err == nil && !e.finite() {
-		return nil, errOverflow
-	}
-	return e, err
-}
-
-// begin evaluates all terms where the batches ended.
-func (s *solver) begin() error {
-	e, err := s.evaluateStart(nil)
+// evaluateHere evaluates a batch, or all terms, at the current θ.
+func (s *solver) evaluateHere(batch *sample) error {
+	e, err := s.evaluateStart(s.env.Ctx, s.env.Pool, s.at.theta, batch)
 	if err == nil {
 		s.accept(e)
 	}
@@ -127,7 +116,7 @@ func (s *solver) begin() error {
 
 // stepInTrustRegion tries the best move within the radius, and takes it unless the loss rises.
 func (s *solver) stepInTrustRegion() error {
-	step := s.propose(&s.at, s.hessian(), s.radius)
+	step := s.propose(s.hessian(), s.radius)
 	e, err := s.evaluate(s.env.Ctx, s.env.Pool, s.moved(step.D), nil, true)
 	if err != nil {
 		return err
@@ -157,8 +146,8 @@ func (s *solver) target() float64 {
 // judge reports on the best θ, by the gain that one more step promises.
 func (s *solver) judge() loop.Report {
 	target := s.target()
-	gain := s.propose(&s.at, s.hessian(), 1).Gap()
-	byInformation := s.propose(&s.at, s.at.information, 1).Gap()
+	gain := s.propose(s.hessian(), 1).Gap()
+	byInformation := s.propose(s.at.information, 1).Gap()
 	r := loop.Report{Passes: 1, Loss: s.at.loss / float64(s.Size()), Gap: gain / math.Abs(s.at.loss)}
 	switch {
 	case s.steps == 1 && len(s.free) == 0: // the next step makes β exact
@@ -170,4 +159,92 @@ func (s *solver) judge() loop.Report {
 		r.Stalled = r.Converged || s.idleSteps >= mostIdle
 	}
 	return r
+}
+
+const (
+	// The radius falls to a third of a move that won less than poorShare of its promise,
+	// and grows to twice one that won more than goodShare.
+	poorShare, goodShare = 0.1, 0.5
+	mostRadius           = 2 // a factor of 7 in a parameter, beyond which no quadratic model holds
+
+	// BFGS learns from the last few moves if they were short, and if the curvature
+	// that they showed was not wildly far from the model's.
+	memory             = 4
+	shortMove          = 0.5 // as a radius
+	flattest, steepest = 0.1, 30
+)
+
+// reach returns how far element i of θ moves at a radius of 1: the trust region is a box.
+func (s *solver) reach(i int) float64 {
+	if i < s.mean.columns {
+		return math.Inf(1)
+	}
+	switch q := s.free[i-s.mean.columns]; q.kind {
+	case nugget: // which moves on its own scale: by its size, or the variance that a site has left
+		return max(math.Exp(s.at.theta[i]), math.Sqrt(float64(s.Size())/s.at.information.Row(i)[i]))
+	case angle: // which matters the more, the further the ratio is from 1
+		logRatio := math.Log(s.fixed.Terms[q.term].Ratio)
+		if j := s.find(ratio, q.term); j >= 0 {
+			logRatio = s.at.theta[j]
+		}
+		return math.Exp(-math.Abs(logRatio))
+	}
+	return 1
+}
+
+// propose returns the best move within a radius and the parameters' limits, by the quadratic model.
+func (s *solver) propose(hessian dense.Matrix, radius float64) dense.Step {
+	low, high := make([]float64, s.Dim()), make([]float64, s.Dim())
+	for i, theta := range s.at.theta {
+		least, most := math.Inf(-1), math.Inf(1)
+		if i >= s.mean.columns {
+			q := s.free[i-s.mean.columns]
+			least, most = q.limits()
+			if q.kind == nugget {
+				least, theta, most = math.Exp(least), math.Exp(theta), math.Exp(most)
+			}
+		}
+		reach := radius * s.reach(i)
+		low[i], high[i] = max(-reach, min(least-theta, 0)), min(reach, max(most-theta, 0))
+	}
+	q := dense.Quadratic{H: hessian, X: make([]float64, s.Dim()), Grad: s.at.grad, Lower: low, Upper: high, Scale: float64(s.Size())}
+	step, _ := q.Minimise(context.Background()) // only a context fails
+	return step
+}
+
+// moved returns θ after a move.
+func (s *solver) moved(move []float64) []float64 {
+	theta := floats.AddTo(make([]float64, len(move)), s.at.theta, move)
+	if i := s.find(nugget, 0); i >= 0 {
+		theta[i] = math.Log(max(math.Exp(s.at.theta[i])+move[i], kinds[nugget].low))
+	}
+	return theta
+}
+
+// learn adjusts the radius and the pairs to the outcome of a step.
+func (s *solver) learn(e *evaluation, step dense.Step) {
+	var length float64
+	for i, d := range step.D {
+		length = max(length, math.Abs(d)/s.reach(i))
+	}
+	switch gain := s.at.loss - e.loss; {
+	case !e.finite() || gain < poorShare*step.Gain:
+		s.radius = min(s.radius, length) / 3
+	case gain > goodShare*step.Gain:
+		s.radius = min(max(s.radius, 2*length), mostRadius)
+	}
+	if !e.finite() || length > shortMove {
+		s.pairs.Clear()
+		return
+	}
+	s.pairs.Add(step.D, floats.SubTo(make([]float64, s.Dim()), e.grad, s.at.grad), memory)
+}
+
+// hessian returns the information after a BFGS update for each pair.
+func (s *solver) hessian() dense.Matrix {
+	h := dense.Matrix{N: s.Dim(), Data: slices.Clone(s.at.information.Data)}
+	for i := 0; i < len(s.pairs.S); i += h.N {
+		h.UpdateBFGS(s.pairs.S[i:][:h.N], s.pairs.Y[i:][:h.N], flattest, steepest)
+	}
+	return h
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
+
+	"github.com/sgd/sgd/internal/compute/dense"
 )
 
 // A tree is a k-d tree that halves the longest side of each node's box.
@@ -25,7 +27,7 @@ const leafSize = 24
 
 // newTree returns a tree that must not be searched if ctx has ended.
 func newTree(ctx context.Context, points Rows) *tree {
-	t := &tree{points: Rows{slices.Clone(points.Data), points.Cols}, ids: sequence(points.Len())}
+	t := &tree{points: Rows{slices.Clone(points.Data), points.Cols}, ids: dense.Sequence[int32](points.Len())}
 	t.boxes = Rows{make([]float64, 0, len(points.Data)/3), 2 * points.Cols}
 	t.grow(ctx, 0, len(t.ids))
 	return t

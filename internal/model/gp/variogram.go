@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/sgd/sgd/internal/compute/dense"
 )
 
 // A Bin sums over the pairs of sites in a range of distances.
@@ -31,7 +33,7 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, c
 	// sum adds the pairs among a sample of the sites to the bins.
 	sum := func(share float64) (pairs int) {
 		random := rand.New(rand.NewPCG(1, 1))
-		rows := slices.DeleteFunc(sequence(len(residuals)), func(int32) bool { return random.Float64() >= share })
+		rows := slices.DeleteFunc(dense.Sequence[int32](len(residuals)), func(int32) bool { return random.Float64() >= share })
 		t := newTree(ctx, data.Sites.Select(rows))
 		values := Rows{residuals, 1}.Select(rows).Select(t.ids).Data
 		limit, perBin := cutoff*cutoff, float64(count)*(1-1e-12)/cutoff // so that the cutoff is in the last bin
@@ -61,4 +63,16 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, c
 		share *= math.Sqrt(maxPairs / float64(pairs+100))
 		clear(bins)
 	}
+}
+
+// Means returns the empirical variogram: the means of each bin that holds a pair.
+func Means(bins []Bin) (distance, semivariance []float64, pairs []int) {
+	for _, bin := range bins {
+		if n := float64(bin.Pairs); n > 0 {
+			distance = append(distance, bin.Distance/n)
+			semivariance = append(semivariance, bin.Semivariance/n)
+			pairs = append(pairs, bin.Pairs)
+		}
+	}
+	return distance, semivariance, pairs
 }
