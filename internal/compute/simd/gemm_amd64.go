@@ -34,3 +34,30 @@ func panelAVX512F32(rows int, cols int, depth int, a *float32, aLen int, down in
 
 //go:noescape
 func panelAVX512F64(rows int, cols int, depth int, a *float64, aLen int, down int, across int, b *float64, bLen int, ldb int, c *float64, cLen int, ldc int, add bool, negate bool, transpose bool, pack bool)
+
+func strip[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int) {
+	switch {
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		stripAVX2F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		stripAVX2F64(rows, cols, depth, (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float64)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float64)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		stripAVX512F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		stripAVX512F64(rows, cols, depth, (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float64)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float64)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)
+	default:
+		stripGo(rows, cols, depth, a, down, across, b, ldb, c, ldc)
+	}
+}
+
+//go:noescape
+func stripAVX2F32(rows int, cols int, depth int, a *float32, aLen int, down int, across int, b *float32, bLen int, ldb int, c *float32, cLen int, ldc int)
+
+//go:noescape
+func stripAVX2F64(rows int, cols int, depth int, a *float64, aLen int, down int, across int, b *float64, bLen int, ldb int, c *float64, cLen int, ldc int)
+
+//go:noescape
+func stripAVX512F32(rows int, cols int, depth int, a *float32, aLen int, down int, across int, b *float32, bLen int, ldb int, c *float32, cLen int, ldc int)
+
+//go:noescape
+func stripAVX512F64(rows int, cols int, depth int, a *float64, aLen int, down int, across int, b *float64, bLen int, ldb int, c *float64, cLen int, ldc int)

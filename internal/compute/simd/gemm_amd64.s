@@ -236,10 +236,9 @@ skip4:
 	LEAQ    -1(DI), R8
 	ANDQ    $+7, R8
 	INCQ    R8
-	MOVQ    R8, R9
-	LEAQ    edge<>+64(SB), R8
-	NEGQ    R9
-	VMOVUPS (R8)(R9*4), Y1
+	LEAQ    edge<>+64(SB), R9
+	NEGQ    R8
+	VMOVUPS (R9)(R8*4), Y1
 	CMPQ    DI, $+8
 	JLE     skip22
 	SUBQ    $+1, SI
@@ -371,10 +370,9 @@ skip29:
 	LEAQ    -1(R10), R11
 	ANDQ    $+7, R11
 	INCQ    R11
-	MOVQ    R11, R12
-	LEAQ    edge<>+64(SB), R11
-	NEGQ    R12
-	VMOVUPS (R11)(R12*4), Y0
+	LEAQ    edge<>+64(SB), R12
+	NEGQ    R11
+	VMOVUPS (R12)(R11*4), Y0
 	CMPQ    R10, $+16
 	JNE     skip32
 
@@ -2606,10 +2604,9 @@ skip4:
 	LEAQ    -1(DI), R8
 	ANDQ    $+3, R8
 	INCQ    R8
-	MOVQ    R8, R9
-	LEAQ    edge<>+64(SB), R8
-	NEGQ    R9
-	VMOVUPD (R8)(R9*8), Y1
+	LEAQ    edge<>+64(SB), R9
+	NEGQ    R8
+	VMOVUPD (R9)(R8*8), Y1
 	CMPQ    DI, $+4
 	JLE     skip22
 	SUBQ    $+1, SI
@@ -2741,10 +2738,9 @@ skip29:
 	LEAQ    -1(R10), R11
 	ANDQ    $+3, R11
 	INCQ    R11
-	MOVQ    R11, R12
-	LEAQ    edge<>+64(SB), R11
-	NEGQ    R12
-	VMOVUPD (R11)(R12*8), Y0
+	LEAQ    edge<>+64(SB), R12
+	NEGQ    R11
+	VMOVUPD (R12)(R11*8), Y0
 	CMPQ    R10, $+8
 	JNE     skip32
 
@@ -4866,10 +4862,9 @@ skip4:
 	LEAQ     -1(DI), R8
 	ANDQ     $+15, R8
 	INCQ     R8
-	MOVQ     R8, R9
-	LEAQ     edge<>+64(SB), R8
-	NEGQ     R9
-	VMOVUPS  (R8)(R9*4), Z1
+	LEAQ     edge<>+64(SB), R9
+	NEGQ     R8
+	VMOVUPS  (R9)(R8*4), Z1
 	VPMOVD2M Z1, K1
 	CMPQ     DI, $+48
 	JLE      skip22
@@ -5050,10 +5045,9 @@ skip35:
 	LEAQ     -1(R10), R11
 	ANDQ     $+15, R11
 	INCQ     R11
-	MOVQ     R11, R12
-	LEAQ     edge<>+64(SB), R11
-	NEGQ     R12
-	VMOVUPS  (R11)(R12*4), Z0
+	LEAQ     edge<>+64(SB), R12
+	NEGQ     R11
+	VMOVUPS  (R12)(R11*4), Z0
 	VPMOVD2M Z0, K1
 	CMPQ     R10, $+64
 	JNE      skip38
@@ -9453,10 +9447,9 @@ skip4:
 	LEAQ     -1(DI), R8
 	ANDQ     $+7, R8
 	INCQ     R8
-	MOVQ     R8, R9
-	LEAQ     edge<>+64(SB), R8
-	NEGQ     R9
-	VMOVUPD  (R8)(R9*8), Z1
+	LEAQ     edge<>+64(SB), R9
+	NEGQ     R8
+	VMOVUPD  (R9)(R8*8), Z1
 	VPMOVQ2M Z1, K1
 	CMPQ     DI, $+24
 	JLE      skip22
@@ -9637,10 +9630,9 @@ skip35:
 	LEAQ     -1(R10), R11
 	ANDQ     $+7, R11
 	INCQ     R11
-	MOVQ     R11, R12
-	LEAQ     edge<>+64(SB), R11
-	NEGQ     R12
-	VMOVUPD  (R11)(R12*8), Z0
+	LEAQ     edge<>+64(SB), R12
+	NEGQ     R11
+	VMOVUPD  (R12)(R11*8), Z0
 	VPMOVQ2M Z0, K1
 	CMPQ     R10, $+32
 	JNE      skip38
@@ -13863,5 +13855,1215 @@ loop245:
 skip242:
 skip220:
 done34:
+	VZEROUPPER
+	RET
+
+// func stripAVX2F32(rows int, cols int, depth int, a *float32, aLen int, down int, across int, b *float32, bLen int, ldb int, c *float32, cLen int, ldc int)
+// Requires: AVX, FMA3
+TEXT ·stripAVX2F32(SB), NOSPLIT, $0-104
+	MOVQ a+24(FP), AX
+	MOVQ down+40(FP), CX
+	SHLQ $0x02, CX
+	MOVQ across+48(FP), DX
+	SHLQ $0x02, DX
+	MOVQ ldb+72(FP), BX
+	SHLQ $0x02, BX
+	MOVQ c+80(FP), SI
+	MOVQ ldc+96(FP), DI
+	SHLQ $0x02, DI
+	MOVQ rows+0(FP), R8
+	MOVQ cols+8(FP), R9
+	CMPQ R9, $+8
+	JGT  skip2
+
+loop3:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	MOVQ   depth+16(FP), R11
+
+loop4:
+	VBROADCASTSS (R9), Y1
+	VFMADD231PS  (R10), Y1, Y0
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop4
+	VMOVUPS      Y0, (SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop3
+	JMP          done1
+
+skip2:
+	CMPQ R9, $+16
+	JGT  skip5
+
+loop6:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   depth+16(FP), R11
+
+loop7:
+	VBROADCASTSS (R9), Y2
+	VFMADD231PS  (R10), Y2, Y0
+	VFMADD231PS  32(R10), Y2, Y1
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop7
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop6
+	JMP          done1
+
+skip5:
+	CMPQ R9, $+24
+	JGT  skip8
+
+loop9:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   depth+16(FP), R11
+
+loop10:
+	VBROADCASTSS (R9), Y3
+	VFMADD231PS  (R10), Y3, Y0
+	VFMADD231PS  32(R10), Y3, Y1
+	VFMADD231PS  64(R10), Y3, Y2
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop10
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop9
+	JMP          done1
+
+skip8:
+	CMPQ R9, $+32
+	JGT  skip11
+
+loop12:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   depth+16(FP), R11
+
+loop13:
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  (R10), Y4, Y0
+	VFMADD231PS  32(R10), Y4, Y1
+	VFMADD231PS  64(R10), Y4, Y2
+	VFMADD231PS  96(R10), Y4, Y3
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop13
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop12
+	JMP          done1
+
+skip11:
+	CMPQ R9, $+40
+	JGT  skip14
+
+loop15:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   depth+16(FP), R11
+
+loop16:
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  (R10), Y5, Y0
+	VFMADD231PS  32(R10), Y5, Y1
+	VFMADD231PS  64(R10), Y5, Y2
+	VFMADD231PS  96(R10), Y5, Y3
+	VFMADD231PS  128(R10), Y5, Y4
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop16
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	VMOVUPS      Y4, 128(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop15
+	JMP          done1
+
+skip14:
+	CMPQ R9, $+48
+	JGT  skip17
+
+loop18:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   depth+16(FP), R11
+
+loop19:
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  (R10), Y6, Y0
+	VFMADD231PS  32(R10), Y6, Y1
+	VFMADD231PS  64(R10), Y6, Y2
+	VFMADD231PS  96(R10), Y6, Y3
+	VFMADD231PS  128(R10), Y6, Y4
+	VFMADD231PS  160(R10), Y6, Y5
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop19
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	VMOVUPS      Y4, 128(SI)
+	VMOVUPS      Y5, 160(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop18
+	JMP          done1
+
+skip17:
+	CMPQ R9, $+56
+	JGT  skip20
+
+loop21:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   depth+16(FP), R11
+
+loop22:
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  (R10), Y7, Y0
+	VFMADD231PS  32(R10), Y7, Y1
+	VFMADD231PS  64(R10), Y7, Y2
+	VFMADD231PS  96(R10), Y7, Y3
+	VFMADD231PS  128(R10), Y7, Y4
+	VFMADD231PS  160(R10), Y7, Y5
+	VFMADD231PS  192(R10), Y7, Y6
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop22
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	VMOVUPS      Y4, 128(SI)
+	VMOVUPS      Y5, 160(SI)
+	VMOVUPS      Y6, 192(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop21
+	JMP          done1
+
+skip20:
+	CMPQ R9, $+64
+	JGT  skip23
+
+loop24:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   depth+16(FP), R11
+
+loop25:
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  (R10), Y8, Y0
+	VFMADD231PS  32(R10), Y8, Y1
+	VFMADD231PS  64(R10), Y8, Y2
+	VFMADD231PS  96(R10), Y8, Y3
+	VFMADD231PS  128(R10), Y8, Y4
+	VFMADD231PS  160(R10), Y8, Y5
+	VFMADD231PS  192(R10), Y8, Y6
+	VFMADD231PS  224(R10), Y8, Y7
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop25
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	VMOVUPS      Y4, 128(SI)
+	VMOVUPS      Y5, 160(SI)
+	VMOVUPS      Y6, 192(SI)
+	VMOVUPS      Y7, 224(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop24
+	JMP          done1
+
+skip23:
+done1:
+	VZEROUPPER
+	RET
+
+// func stripAVX2F64(rows int, cols int, depth int, a *float64, aLen int, down int, across int, b *float64, bLen int, ldb int, c *float64, cLen int, ldc int)
+// Requires: AVX, FMA3
+TEXT ·stripAVX2F64(SB), NOSPLIT, $0-104
+	MOVQ a+24(FP), AX
+	MOVQ down+40(FP), CX
+	SHLQ $0x03, CX
+	MOVQ across+48(FP), DX
+	SHLQ $0x03, DX
+	MOVQ ldb+72(FP), BX
+	SHLQ $0x03, BX
+	MOVQ c+80(FP), SI
+	MOVQ ldc+96(FP), DI
+	SHLQ $0x03, DI
+	MOVQ rows+0(FP), R8
+	MOVQ cols+8(FP), R9
+	CMPQ R9, $+4
+	JGT  skip2
+
+loop3:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	MOVQ   depth+16(FP), R11
+
+loop4:
+	VBROADCASTSD (R9), Y1
+	VFMADD231PD  (R10), Y1, Y0
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop4
+	VMOVUPD      Y0, (SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop3
+	JMP          done1
+
+skip2:
+	CMPQ R9, $+8
+	JGT  skip5
+
+loop6:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   depth+16(FP), R11
+
+loop7:
+	VBROADCASTSD (R9), Y2
+	VFMADD231PD  (R10), Y2, Y0
+	VFMADD231PD  32(R10), Y2, Y1
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop7
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop6
+	JMP          done1
+
+skip5:
+	CMPQ R9, $+12
+	JGT  skip8
+
+loop9:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   depth+16(FP), R11
+
+loop10:
+	VBROADCASTSD (R9), Y3
+	VFMADD231PD  (R10), Y3, Y0
+	VFMADD231PD  32(R10), Y3, Y1
+	VFMADD231PD  64(R10), Y3, Y2
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop10
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	VMOVUPD      Y2, 64(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop9
+	JMP          done1
+
+skip8:
+	CMPQ R9, $+16
+	JGT  skip11
+
+loop12:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   depth+16(FP), R11
+
+loop13:
+	VBROADCASTSD (R9), Y4
+	VFMADD231PD  (R10), Y4, Y0
+	VFMADD231PD  32(R10), Y4, Y1
+	VFMADD231PD  64(R10), Y4, Y2
+	VFMADD231PD  96(R10), Y4, Y3
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop13
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	VMOVUPD      Y2, 64(SI)
+	VMOVUPD      Y3, 96(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop12
+	JMP          done1
+
+skip11:
+	CMPQ R9, $+20
+	JGT  skip14
+
+loop15:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   depth+16(FP), R11
+
+loop16:
+	VBROADCASTSD (R9), Y5
+	VFMADD231PD  (R10), Y5, Y0
+	VFMADD231PD  32(R10), Y5, Y1
+	VFMADD231PD  64(R10), Y5, Y2
+	VFMADD231PD  96(R10), Y5, Y3
+	VFMADD231PD  128(R10), Y5, Y4
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop16
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	VMOVUPD      Y2, 64(SI)
+	VMOVUPD      Y3, 96(SI)
+	VMOVUPD      Y4, 128(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop15
+	JMP          done1
+
+skip14:
+	CMPQ R9, $+24
+	JGT  skip17
+
+loop18:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   depth+16(FP), R11
+
+loop19:
+	VBROADCASTSD (R9), Y6
+	VFMADD231PD  (R10), Y6, Y0
+	VFMADD231PD  32(R10), Y6, Y1
+	VFMADD231PD  64(R10), Y6, Y2
+	VFMADD231PD  96(R10), Y6, Y3
+	VFMADD231PD  128(R10), Y6, Y4
+	VFMADD231PD  160(R10), Y6, Y5
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop19
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	VMOVUPD      Y2, 64(SI)
+	VMOVUPD      Y3, 96(SI)
+	VMOVUPD      Y4, 128(SI)
+	VMOVUPD      Y5, 160(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop18
+	JMP          done1
+
+skip17:
+	CMPQ R9, $+28
+	JGT  skip20
+
+loop21:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   depth+16(FP), R11
+
+loop22:
+	VBROADCASTSD (R9), Y7
+	VFMADD231PD  (R10), Y7, Y0
+	VFMADD231PD  32(R10), Y7, Y1
+	VFMADD231PD  64(R10), Y7, Y2
+	VFMADD231PD  96(R10), Y7, Y3
+	VFMADD231PD  128(R10), Y7, Y4
+	VFMADD231PD  160(R10), Y7, Y5
+	VFMADD231PD  192(R10), Y7, Y6
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop22
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	VMOVUPD      Y2, 64(SI)
+	VMOVUPD      Y3, 96(SI)
+	VMOVUPD      Y4, 128(SI)
+	VMOVUPD      Y5, 160(SI)
+	VMOVUPD      Y6, 192(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop21
+	JMP          done1
+
+skip20:
+	CMPQ R9, $+32
+	JGT  skip23
+
+loop24:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   depth+16(FP), R11
+
+loop25:
+	VBROADCASTSD (R9), Y8
+	VFMADD231PD  (R10), Y8, Y0
+	VFMADD231PD  32(R10), Y8, Y1
+	VFMADD231PD  64(R10), Y8, Y2
+	VFMADD231PD  96(R10), Y8, Y3
+	VFMADD231PD  128(R10), Y8, Y4
+	VFMADD231PD  160(R10), Y8, Y5
+	VFMADD231PD  192(R10), Y8, Y6
+	VFMADD231PD  224(R10), Y8, Y7
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop25
+	VMOVUPD      Y0, (SI)
+	VMOVUPD      Y1, 32(SI)
+	VMOVUPD      Y2, 64(SI)
+	VMOVUPD      Y3, 96(SI)
+	VMOVUPD      Y4, 128(SI)
+	VMOVUPD      Y5, 160(SI)
+	VMOVUPD      Y6, 192(SI)
+	VMOVUPD      Y7, 224(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop24
+	JMP          done1
+
+skip23:
+done1:
+	VZEROUPPER
+	RET
+
+// func stripAVX512F32(rows int, cols int, depth int, a *float32, aLen int, down int, across int, b *float32, bLen int, ldb int, c *float32, cLen int, ldc int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·stripAVX512F32(SB), NOSPLIT, $0-104
+	MOVQ     a+24(FP), AX
+	MOVQ     down+40(FP), CX
+	SHLQ     $0x02, CX
+	MOVQ     across+48(FP), DX
+	SHLQ     $0x02, DX
+	MOVQ     ldb+72(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     c+80(FP), SI
+	MOVQ     ldc+96(FP), DI
+	SHLQ     $0x02, DI
+	MOVQ     rows+0(FP), R8
+	MOVQ     cols+8(FP), R9
+	LEAQ     -1(R9), R10
+	ANDQ     $+15, R10
+	INCQ     R10
+	LEAQ     edge<>+64(SB), R11
+	NEGQ     R10
+	VMOVUPS  (R11)(R10*4), Z0
+	VPMOVD2M Z0, K1
+	CMPQ     R9, $+16
+	JGT      skip2
+
+loop3:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	MOVQ   depth+16(FP), R11
+
+loop4:
+	VBROADCASTSS (R9), Z1
+	VMOVUPS.Z    (R10), K1, Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop4
+	VMOVUPS      Z0, K1, (SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop3
+	JMP          done1
+
+skip2:
+	CMPQ R9, $+32
+	JGT  skip5
+
+loop6:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   depth+16(FP), R11
+
+loop7:
+	VBROADCASTSS (R9), Z2
+	VFMADD231PS  (R10), Z2, Z0
+	VMOVUPS.Z    64(R10), K1, Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop7
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, K1, 64(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop6
+	JMP          done1
+
+skip5:
+	CMPQ R9, $+48
+	JGT  skip8
+
+loop9:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   depth+16(FP), R11
+
+loop10:
+	VBROADCASTSS (R9), Z3
+	VFMADD231PS  (R10), Z3, Z0
+	VFMADD231PS  64(R10), Z3, Z1
+	VMOVUPS.Z    128(R10), K1, Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop10
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, K1, 128(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop9
+	JMP          done1
+
+skip8:
+	CMPQ R9, $+64
+	JGT  skip11
+
+loop12:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   depth+16(FP), R11
+
+loop13:
+	VBROADCASTSS (R9), Z4
+	VFMADD231PS  (R10), Z4, Z0
+	VFMADD231PS  64(R10), Z4, Z1
+	VFMADD231PS  128(R10), Z4, Z2
+	VMOVUPS.Z    192(R10), K1, Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop13
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, K1, 192(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop12
+	JMP          done1
+
+skip11:
+	CMPQ R9, $+80
+	JGT  skip14
+
+loop15:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   depth+16(FP), R11
+
+loop16:
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  (R10), Z5, Z0
+	VFMADD231PS  64(R10), Z5, Z1
+	VFMADD231PS  128(R10), Z5, Z2
+	VFMADD231PS  192(R10), Z5, Z3
+	VMOVUPS.Z    256(R10), K1, Z6
+	VFMADD231PS  Z6, Z5, Z4
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop16
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	VMOVUPS      Z4, K1, 256(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop15
+	JMP          done1
+
+skip14:
+	CMPQ R9, $+96
+	JGT  skip17
+
+loop18:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   depth+16(FP), R11
+
+loop19:
+	VBROADCASTSS (R9), Z6
+	VFMADD231PS  (R10), Z6, Z0
+	VFMADD231PS  64(R10), Z6, Z1
+	VFMADD231PS  128(R10), Z6, Z2
+	VFMADD231PS  192(R10), Z6, Z3
+	VFMADD231PS  256(R10), Z6, Z4
+	VMOVUPS.Z    320(R10), K1, Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop19
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	VMOVUPS      Z4, 256(SI)
+	VMOVUPS      Z5, K1, 320(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop18
+	JMP          done1
+
+skip17:
+	CMPQ R9, $+112
+	JGT  skip20
+
+loop21:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   depth+16(FP), R11
+
+loop22:
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  (R10), Z7, Z0
+	VFMADD231PS  64(R10), Z7, Z1
+	VFMADD231PS  128(R10), Z7, Z2
+	VFMADD231PS  192(R10), Z7, Z3
+	VFMADD231PS  256(R10), Z7, Z4
+	VFMADD231PS  320(R10), Z7, Z5
+	VMOVUPS.Z    384(R10), K1, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop22
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	VMOVUPS      Z4, 256(SI)
+	VMOVUPS      Z5, 320(SI)
+	VMOVUPS      Z6, K1, 384(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop21
+	JMP          done1
+
+skip20:
+	CMPQ R9, $+128
+	JGT  skip23
+
+loop24:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   depth+16(FP), R11
+
+loop25:
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  (R10), Z8, Z0
+	VFMADD231PS  64(R10), Z8, Z1
+	VFMADD231PS  128(R10), Z8, Z2
+	VFMADD231PS  192(R10), Z8, Z3
+	VFMADD231PS  256(R10), Z8, Z4
+	VFMADD231PS  320(R10), Z8, Z5
+	VFMADD231PS  384(R10), Z8, Z6
+	VMOVUPS.Z    448(R10), K1, Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop25
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	VMOVUPS      Z4, 256(SI)
+	VMOVUPS      Z5, 320(SI)
+	VMOVUPS      Z6, 384(SI)
+	VMOVUPS      Z7, K1, 448(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop24
+	JMP          done1
+
+skip23:
+done1:
+	VZEROUPPER
+	RET
+
+// func stripAVX512F64(rows int, cols int, depth int, a *float64, aLen int, down int, across int, b *float64, bLen int, ldb int, c *float64, cLen int, ldc int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·stripAVX512F64(SB), NOSPLIT, $0-104
+	MOVQ     a+24(FP), AX
+	MOVQ     down+40(FP), CX
+	SHLQ     $0x03, CX
+	MOVQ     across+48(FP), DX
+	SHLQ     $0x03, DX
+	MOVQ     ldb+72(FP), BX
+	SHLQ     $0x03, BX
+	MOVQ     c+80(FP), SI
+	MOVQ     ldc+96(FP), DI
+	SHLQ     $0x03, DI
+	MOVQ     rows+0(FP), R8
+	MOVQ     cols+8(FP), R9
+	LEAQ     -1(R9), R10
+	ANDQ     $+7, R10
+	INCQ     R10
+	LEAQ     edge<>+64(SB), R11
+	NEGQ     R10
+	VMOVUPD  (R11)(R10*8), Z0
+	VPMOVQ2M Z0, K1
+	CMPQ     R9, $+8
+	JGT      skip2
+
+loop3:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	MOVQ   depth+16(FP), R11
+
+loop4:
+	VBROADCASTSD (R9), Z1
+	VMOVUPD.Z    (R10), K1, Z2
+	VFMADD231PD  Z2, Z1, Z0
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop4
+	VMOVUPD      Z0, K1, (SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop3
+	JMP          done1
+
+skip2:
+	CMPQ R9, $+16
+	JGT  skip5
+
+loop6:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   depth+16(FP), R11
+
+loop7:
+	VBROADCASTSD (R9), Z2
+	VFMADD231PD  (R10), Z2, Z0
+	VMOVUPD.Z    64(R10), K1, Z3
+	VFMADD231PD  Z3, Z2, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop7
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, K1, 64(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop6
+	JMP          done1
+
+skip5:
+	CMPQ R9, $+24
+	JGT  skip8
+
+loop9:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   depth+16(FP), R11
+
+loop10:
+	VBROADCASTSD (R9), Z3
+	VFMADD231PD  (R10), Z3, Z0
+	VFMADD231PD  64(R10), Z3, Z1
+	VMOVUPD.Z    128(R10), K1, Z4
+	VFMADD231PD  Z4, Z3, Z2
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop10
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, 64(SI)
+	VMOVUPD      Z2, K1, 128(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop9
+	JMP          done1
+
+skip8:
+	CMPQ R9, $+32
+	JGT  skip11
+
+loop12:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   depth+16(FP), R11
+
+loop13:
+	VBROADCASTSD (R9), Z4
+	VFMADD231PD  (R10), Z4, Z0
+	VFMADD231PD  64(R10), Z4, Z1
+	VFMADD231PD  128(R10), Z4, Z2
+	VMOVUPD.Z    192(R10), K1, Z5
+	VFMADD231PD  Z5, Z4, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop13
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, 64(SI)
+	VMOVUPD      Z2, 128(SI)
+	VMOVUPD      Z3, K1, 192(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop12
+	JMP          done1
+
+skip11:
+	CMPQ R9, $+40
+	JGT  skip14
+
+loop15:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   depth+16(FP), R11
+
+loop16:
+	VBROADCASTSD (R9), Z5
+	VFMADD231PD  (R10), Z5, Z0
+	VFMADD231PD  64(R10), Z5, Z1
+	VFMADD231PD  128(R10), Z5, Z2
+	VFMADD231PD  192(R10), Z5, Z3
+	VMOVUPD.Z    256(R10), K1, Z6
+	VFMADD231PD  Z6, Z5, Z4
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop16
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, 64(SI)
+	VMOVUPD      Z2, 128(SI)
+	VMOVUPD      Z3, 192(SI)
+	VMOVUPD      Z4, K1, 256(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop15
+	JMP          done1
+
+skip14:
+	CMPQ R9, $+48
+	JGT  skip17
+
+loop18:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   depth+16(FP), R11
+
+loop19:
+	VBROADCASTSD (R9), Z6
+	VFMADD231PD  (R10), Z6, Z0
+	VFMADD231PD  64(R10), Z6, Z1
+	VFMADD231PD  128(R10), Z6, Z2
+	VFMADD231PD  192(R10), Z6, Z3
+	VFMADD231PD  256(R10), Z6, Z4
+	VMOVUPD.Z    320(R10), K1, Z7
+	VFMADD231PD  Z7, Z6, Z5
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop19
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, 64(SI)
+	VMOVUPD      Z2, 128(SI)
+	VMOVUPD      Z3, 192(SI)
+	VMOVUPD      Z4, 256(SI)
+	VMOVUPD      Z5, K1, 320(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop18
+	JMP          done1
+
+skip17:
+	CMPQ R9, $+56
+	JGT  skip20
+
+loop21:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   depth+16(FP), R11
+
+loop22:
+	VBROADCASTSD (R9), Z7
+	VFMADD231PD  (R10), Z7, Z0
+	VFMADD231PD  64(R10), Z7, Z1
+	VFMADD231PD  128(R10), Z7, Z2
+	VFMADD231PD  192(R10), Z7, Z3
+	VFMADD231PD  256(R10), Z7, Z4
+	VFMADD231PD  320(R10), Z7, Z5
+	VMOVUPD.Z    384(R10), K1, Z8
+	VFMADD231PD  Z8, Z7, Z6
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop22
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, 64(SI)
+	VMOVUPD      Z2, 128(SI)
+	VMOVUPD      Z3, 192(SI)
+	VMOVUPD      Z4, 256(SI)
+	VMOVUPD      Z5, 320(SI)
+	VMOVUPD      Z6, K1, 384(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop21
+	JMP          done1
+
+skip20:
+	CMPQ R9, $+64
+	JGT  skip23
+
+loop24:
+	MOVQ   AX, R9
+	MOVQ   b+56(FP), R10
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   depth+16(FP), R11
+
+loop25:
+	VBROADCASTSD (R9), Z8
+	VFMADD231PD  (R10), Z8, Z0
+	VFMADD231PD  64(R10), Z8, Z1
+	VFMADD231PD  128(R10), Z8, Z2
+	VFMADD231PD  192(R10), Z8, Z3
+	VFMADD231PD  256(R10), Z8, Z4
+	VFMADD231PD  320(R10), Z8, Z5
+	VFMADD231PD  384(R10), Z8, Z6
+	VMOVUPD.Z    448(R10), K1, Z9
+	VFMADD231PD  Z9, Z8, Z7
+	ADDQ         DX, R9
+	ADDQ         BX, R10
+	DECQ         R11
+	JNE          loop25
+	VMOVUPD      Z0, (SI)
+	VMOVUPD      Z1, 64(SI)
+	VMOVUPD      Z2, 128(SI)
+	VMOVUPD      Z3, 192(SI)
+	VMOVUPD      Z4, 256(SI)
+	VMOVUPD      Z5, 320(SI)
+	VMOVUPD      Z6, 384(SI)
+	VMOVUPD      Z7, K1, 448(SI)
+	ADDQ         CX, AX
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop24
+	JMP          done1
+
+skip23:
+done1:
 	VZEROUPPER
 	RET

@@ -9,3 +9,7 @@ import "golang.org/x/exp/constraints"
 func panel[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool) {
 	panelGo(rows, cols, depth, a, down, across, b, ldb, c, ldc, add, negate, transpose, pack)
 }
+
+func strip[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int) {
+	stripGo(rows, cols, depth, a, down, across, b, ldb, c, ldc)
+}

@@ -6,7 +6,7 @@ package simd
 
 import "unsafe"
 
-func panelDistances(panel, x [][4]float64, dims, stride int) float64 {
+func panelDistances(panel, x []Quad, dims, stride int) float64 {
 	switch {
 	case active == avx2:
 		return panelDistancesAVX2F64(unsafe.SliceData(panel), len(panel), unsafe.SliceData(x), len(x), dims, stride)
@@ -18,12 +18,12 @@ func panelDistances(panel, x [][4]float64, dims, stride int) float64 {
 }
 
 //go:noescape
-func panelDistancesAVX2F64(panel *[4]float64, panelLen int, x *[4]float64, xLen int, dims int, stride int) float64
+func panelDistancesAVX2F64(panel *Quad, panelLen int, x *Quad, xLen int, dims int, stride int) float64
 
 //go:noescape
-func panelDistancesAVX512F64(panel *[4]float64, panelLen int, x *[4]float64, xLen int, dims int, stride int) float64
+func panelDistancesAVX512F64(panel *Quad, panelLen int, x *Quad, xLen int, dims int, stride int) float64
 
-func panelFactor(a [][4]float64, n int) {
+func panelFactor(a []Quad, n int) {
 	switch {
 	case active == avx2:
 		panelFactorAVX2F64(unsafe.SliceData(a), len(a), n)
@@ -35,12 +35,12 @@ func panelFactor(a [][4]float64, n int) {
 }
 
 //go:noescape
-func panelFactorAVX2F64(a *[4]float64, aLen int, n int)
+func panelFactorAVX2F64(a *Quad, aLen int, n int)
 
 //go:noescape
-func panelFactorAVX512F64(a *[4]float64, aLen int, n int)
+func panelFactorAVX512F64(a *Quad, aLen int, n int)
 
-func panelSolve(x [][4]float64, stride int, factor [][4]float64, n int) {
+func panelSolve(x []Quad, stride int, factor []Quad, n int) {
 	switch {
 	case active == avx2:
 		panelSolveAVX2F64(unsafe.SliceData(x), len(x), stride, unsafe.SliceData(factor), len(factor), n)
@@ -52,12 +52,12 @@ func panelSolve(x [][4]float64, stride int, factor [][4]float64, n int) {
 }
 
 //go:noescape
-func panelSolveAVX2F64(x *[4]float64, xLen int, stride int, factor *[4]float64, factorLen int, n int)
+func panelSolveAVX2F64(x *Quad, xLen int, stride int, factor *Quad, factorLen int, n int)
 
 //go:noescape
-func panelSolveAVX512F64(x *[4]float64, xLen int, stride int, factor *[4]float64, factorLen int, n int)
+func panelSolveAVX512F64(x *Quad, xLen int, stride int, factor *Quad, factorLen int, n int)
 
-func panelSolveTransposed(x, factor [][4]float64) {
+func panelSolveTransposed(x, factor []Quad) {
 	switch {
 	case active == avx2:
 		panelSolveTransposedAVX2F64(unsafe.SliceData(x), len(x), unsafe.SliceData(factor), len(factor))
@@ -69,12 +69,12 @@ func panelSolveTransposed(x, factor [][4]float64) {
 }
 
 //go:noescape
-func panelSolveTransposedAVX2F64(x *[4]float64, xLen int, factor *[4]float64, factorLen int)
+func panelSolveTransposedAVX2F64(x *Quad, xLen int, factor *Quad, factorLen int)
 
 //go:noescape
-func panelSolveTransposedAVX512F64(x *[4]float64, xLen int, factor *[4]float64, factorLen int)
+func panelSolveTransposedAVX512F64(x *Quad, xLen int, factor *Quad, factorLen int)
 
-func panelMul(y, a, x [][4]float64) {
+func panelMul(y, a, x []Quad) {
 	switch {
 	case active == avx2:
 		panelMulAVX2F64(unsafe.SliceData(y), len(y), unsafe.SliceData(a), len(a), unsafe.SliceData(x), len(x))
@@ -86,12 +86,12 @@ func panelMul(y, a, x [][4]float64) {
 }
 
 //go:noescape
-func panelMulAVX2F64(y *[4]float64, yLen int, a *[4]float64, aLen int, x *[4]float64, xLen int)
+func panelMulAVX2F64(y *Quad, yLen int, a *Quad, aLen int, x *Quad, xLen int)
 
 //go:noescape
-func panelMulAVX512F64(y *[4]float64, yLen int, a *[4]float64, aLen int, x *[4]float64, xLen int)
+func panelMulAVX512F64(y *Quad, yLen int, a *Quad, aLen int, x *Quad, xLen int)
 
-func quadDot(sum *[4]float64, x, y [][4]float64) {
+func quadDot(sum *Quad, x, y []Quad) {
 	switch {
 	case active == avx2:
 		quadDotAVX2F64(sum, unsafe.SliceData(x), len(x), unsafe.SliceData(y), len(y))
@@ -103,24 +103,24 @@ func quadDot(sum *[4]float64, x, y [][4]float64) {
 }
 
 //go:noescape
-func quadDotAVX2F64(sum *[4]float64, x *[4]float64, xLen int, y *[4]float64, yLen int)
+func quadDotAVX2F64(sum *Quad, x *Quad, xLen int, y *Quad, yLen int)
 
 //go:noescape
-func quadDotAVX512F64(sum *[4]float64, x *[4]float64, xLen int, y *[4]float64, yLen int)
+func quadDotAVX512F64(sum *Quad, x *Quad, xLen int, y *Quad, yLen int)
 
-func evaluatePieces(p *[1026][4][4]float64, y1, y2, x [][4]float64) {
+func evaluatePieces(p *Pieces, fx, gx, x []Quad) {
 	switch {
 	case active == avx2:
-		evaluatePiecesAVX2F64(p, unsafe.SliceData(y1), len(y1), unsafe.SliceData(y2), len(y2), unsafe.SliceData(x), len(x))
+		evaluatePiecesAVX2F64(p, unsafe.SliceData(fx), len(fx), unsafe.SliceData(gx), len(gx), unsafe.SliceData(x), len(x))
 	case active == avx512:
-		evaluatePiecesAVX512F64(p, unsafe.SliceData(y1), len(y1), unsafe.SliceData(y2), len(y2), unsafe.SliceData(x), len(x))
+		evaluatePiecesAVX512F64(p, unsafe.SliceData(fx), len(fx), unsafe.SliceData(gx), len(gx), unsafe.SliceData(x), len(x))
 	default:
-		evaluatePiecesGo(p, y1, y2, x)
+		evaluatePiecesGo(p, fx, gx, x)
 	}
 }
 
 //go:noescape
-func evaluatePiecesAVX2F64(p *[1026][4][4]float64, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, x *[4]float64, xLen int)
+func evaluatePiecesAVX2F64(p *Pieces, fx *Quad, fxLen int, gx *Quad, gxLen int, x *Quad, xLen int)
 
 //go:noescape
-func evaluatePiecesAVX512F64(p *[1026][4][4]float64, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, x *[4]float64, xLen int)
+func evaluatePiecesAVX512F64(p *Pieces, fx *Quad, fxLen int, gx *Quad, gxLen int, x *Quad, xLen int)

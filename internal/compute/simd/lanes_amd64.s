@@ -172,8 +172,8 @@ TEXT ·panelFactorAVX2F64(SB), NOSPLIT, $0-24
 	MOVQ CX, DX
 	SHLQ $0x07, DX
 	SUBQ DX, BX
+	XORL DX, DX
 	SUBQ $+4, CX
-	XORQ DX, DX
 	SUBQ $+4, CX
 	JLT  skip1
 
@@ -697,8 +697,8 @@ TEXT ·panelFactorAVX512F64(SB), NOSPLIT, $0-24
 	MOVQ CX, DX
 	SHLQ $0x07, DX
 	SUBQ DX, BX
+	XORL DX, DX
 	SUBQ $+4, CX
-	XORQ DX, DX
 	SUBQ $+4, CX
 	JLT  skip1
 
@@ -1218,8 +1218,8 @@ TEXT ·panelSolveAVX2F64(SB), NOSPLIT, $0-48
 	ADDQ CX, DX
 	MOVQ x+0(FP), CX
 	MOVQ factor+24(FP), BX
+	XORL SI, SI
 	MOVQ n+40(FP), DI
-	XORQ SI, SI
 	SUBQ $+4, DI
 	JLT  skip1
 
@@ -1493,8 +1493,8 @@ TEXT ·panelSolveAVX512F64(SB), NOSPLIT, $0-48
 	ADDQ CX, DX
 	MOVQ x+0(FP), CX
 	MOVQ factor+24(FP), BX
+	XORL SI, SI
 	MOVQ n+40(FP), DI
-	XORQ SI, SI
 	SUBQ $+4, DI
 	JLT  skip1
 
@@ -1889,7 +1889,7 @@ TEXT ·panelMulAVX2F64(SB), NOSPLIT, $0-48
 	MOVQ a+16(FP), AX
 	MOVQ y+0(FP), CX
 	MOVQ x+32(FP), DX
-	XORQ BX, BX
+	XORL BX, BX
 	MOVQ yLen+8(FP), SI
 	SUBQ $+4, SI
 	JLT  skip1
@@ -1903,7 +1903,7 @@ loop2:
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
 	VXORPS  Y7, Y7, Y7
-	XORQ    DI, DI
+	XORL    DI, DI
 	MOVQ    BX, R8
 	SUBQ    $+32, R8
 	JLT     skip3
@@ -1967,7 +1967,7 @@ TEXT ·panelMulAVX512F64(SB), NOSPLIT, $0-48
 	MOVQ a+16(FP), AX
 	MOVQ y+0(FP), CX
 	MOVQ x+32(FP), DX
-	XORQ BX, BX
+	XORL BX, BX
 	MOVQ yLen+8(FP), SI
 	SUBQ $+4, SI
 	JLT  skip1
@@ -1981,7 +1981,7 @@ loop2:
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
 	VXORPS  Y7, Y7, Y7
-	XORQ    DI, DI
+	XORL    DI, DI
 	MOVQ    BX, R8
 	SUBQ    $+32, R8
 	JLT     skip3
@@ -2139,12 +2139,12 @@ skip3:
 	VZEROUPPER
 	RET
 
-// func evaluatePiecesAVX2F64(p *[1026][4][4]float64, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, x *[4]float64, xLen int)
+// func evaluatePiecesAVX2F64(p *[1026][4][4]float64, fx *[4]float64, fxLen int, gx *[4]float64, gxLen int, x *[4]float64, xLen int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·evaluatePiecesAVX2F64(SB), NOSPLIT, $384-56
 	MOVQ         p+0(FP), AX
-	MOVQ         y1+8(FP), CX
-	MOVQ         y2+24(FP), DX
+	MOVQ         fx+8(FP), CX
+	MOVQ         gx+24(FP), DX
 	MOVQ         x+40(FP), BX
 	MOVQ         xLen+48(FP), SI
 	VBROADCASTSD bits1c77<>+0(SB), Y0
@@ -2451,12 +2451,12 @@ GLOBL bits1ffffffffffff<>(SB), RODATA|NOPTR, $8
 DATA bits3ff1000000000000<>+0(SB)/8, $0x3ff1000000000000
 GLOBL bits3ff1000000000000<>(SB), RODATA|NOPTR, $8
 
-// func evaluatePiecesAVX512F64(p *[1026][4][4]float64, y1 *[4]float64, y1Len int, y2 *[4]float64, y2Len int, x *[4]float64, xLen int)
+// func evaluatePiecesAVX512F64(p *[1026][4][4]float64, fx *[4]float64, fxLen int, gx *[4]float64, gxLen int, x *[4]float64, xLen int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·evaluatePiecesAVX512F64(SB), NOSPLIT, $384-56
 	MOVQ         p+0(FP), AX
-	MOVQ         y1+8(FP), CX
-	MOVQ         y2+24(FP), DX
+	MOVQ         fx+8(FP), CX
+	MOVQ         gx+24(FP), DX
 	MOVQ         x+40(FP), BX
 	MOVQ         xLen+48(FP), SI
 	VBROADCASTSD bits1c77<>+0(SB), Y0

@@ -4,30 +4,30 @@
 
 package simd
 
-func panelDistances(panel, x [][4]float64, dims, stride int) float64 {
+func panelDistances(panel, x []Quad, dims, stride int) float64 {
 	return panelDistancesGo(panel, x, dims, stride)
 }
 
-func panelFactor(a [][4]float64, n int) {
+func panelFactor(a []Quad, n int) {
 	panelFactorGo(a, n)
 }
 
-func panelSolve(x [][4]float64, stride int, factor [][4]float64, n int) {
+func panelSolve(x []Quad, stride int, factor []Quad, n int) {
 	panelSolveGo(x, stride, factor, n)
 }
 
-func panelSolveTransposed(x, factor [][4]float64) {
+func panelSolveTransposed(x, factor []Quad) {
 	panelSolveTransposedGo(x, factor)
 }
 
-func panelMul(y, a, x [][4]float64) {
+func panelMul(y, a, x []Quad) {
 	panelMulGo(y, a, x)
 }
 
-func quadDot(sum *[4]float64, x, y [][4]float64) {
+func quadDot(sum *Quad, x, y []Quad) {
 	quadDotGo(sum, x, y)
 }
 
-func evaluatePieces(p *[1026][4][4]float64, y1, y2, x [][4]float64) {
-	evaluatePiecesGo(p, y1, y2, x)
+func evaluatePieces(p *Pieces, fx, gx, x []Quad) {
+	evaluatePiecesGo(p, fx, gx, x)
 }

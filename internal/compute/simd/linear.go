@@ -1,73 +1,29 @@
 package simd
 
-import "math"
+import (
+	"math"
 
-// Dots adds xᵢ·W to Z[k], for i = Rows[k] and each k. It reads no other fields but the
+	"gonum.org/v1/gonum/floats"
+)
+
+// dotsGo adds xᵢ·W to Z[k], for i = Rows[k] and each k. It reads no other fields but the
 // matrix and Y. Scattered rows need a Y with a value for each, which is only
 // prefetched with them; for consecutive rows it should be nil.
-func Dots(s *Sweep) {
-	if s.Starts == nil {
-		dotsDense(s)
-	} else {
-		dotsSparse(s)
-	}
-}
-
-// Axpys adds Z[k]·xᵢ to W, for i = Rows[k] and each k.
-func Axpys(s *Sweep) {
-	if s.Starts == nil {
-		axpysDense(s)
-	} else {
-		axpysSparse(s)
-	}
-}
-
-// SparseMoments adds Z[k]·x to W[2j] and Z[k]·x² to W[2j+1], for each value x
-// in a column j of the sparse row Rows[k].
-func SparseMoments(s *Sweep) { sparseMoments(s) }
-
-// AddOuterLower adds weight·x[a]·x[b] to the element (slots[a], slots[b]) of a
-// square matrix, for all b ≤ a. The slots must ascend from 0 or more.
-func AddOuterLower(sum []float64, stride int, weight float64, x []float64, slots []int32) {
-	if n := len(x); n > 0 {
-		_ = sum[int(slots[n-1])*(stride+1)]
-		addOuterLower(sum, stride, weight, x, slots)
-	}
-}
-
-// LogisticLoss gives log(1 + exp(−y·z)) and its two derivatives in z, for y = ±1.
-func LogisticLoss(value, slope, curvature, z, y []float64) {
-	n := len(value)
-	logisticLoss(value, slope[:n:len(slope)], curvature[:n:len(curvature)], z[:n:len(z)], y[:n:len(y)])
-}
-
-// Sum returns Σ xᵢ.
-func Sum(x []float64) float64 { return total(x) }
-
-// Multiply multiplies x by y, element by element.
-func Multiply(x, y []float64) { multiply(x, y[:len(x):len(y)]) }
-
-// SquaredDistance returns Σ weightᵢ·(xᵢ − centreᵢ)².
-func SquaredDistance(x, centre, weight []float64) float64 {
-	return squaredDistance(x, centre[:len(x):len(centre)], weight[:len(x):len(weight)])
-}
-
-func dotsSparseGo(s *Sweep) { dotsDenseGo(s) }
-
-func dotsDenseGo(s *Sweep) {
+func dotsGo(s *Sweep) {
 	for k := range s.Z {
 		s.Z[k] += dotRow(s, s.Rows[k])
 	}
 }
 
-func axpysSparseGo(s *Sweep) { axpysDenseGo(s) }
-
-func axpysDenseGo(s *Sweep) {
+// axpysGo adds Z[k]·xᵢ to W, for i = Rows[k] and each k.
+func axpysGo(s *Sweep) {
 	for k, a := range s.Z {
 		addRow(s, s.Rows[k], a, s.W)
 	}
 }
 
+// sparseMomentsGo adds Z[k]·x to W[2j] and Z[k]·x² to W[2j+1], for each value x
+// in a column j of the sparse row Rows[k].
 func sparseMomentsGo(s *Sweep) {
 	for k, weight := range s.Z {
 		for at := s.Starts[s.Rows[k]]; at < s.Starts[s.Rows[k]+1]; at++ {
@@ -75,6 +31,15 @@ func sparseMomentsGo(s *Sweep) {
 			s.W[2*j] += weight * x
 			s.W[2*j+1] += weight * x * x
 		}
+	}
+}
+
+// AddOuterLower adds weight·x[a]·x[b] to the element (slots[a], slots[b]) of a
+// square matrix, for all b ≤ a. The slots must ascend from 0 or more.
+func AddOuterLower(sum []float64, stride int, weight float64, x []float64, slots []int32) {
+	if n := len(x); n > 0 {
+		_ = sum[int(slots[n-1])*(stride+1)]
+		addOuterLower(sum, stride, weight, x, slots)
 	}
 }
 
@@ -87,6 +52,7 @@ func addOuterLowerGo(sum []float64, stride int, weight float64, x []float64, slo
 	}
 }
 
+// logisticLossGo gives log(1 + exp(−y·z)) and its two derivatives in z, for y = ±1.
 func logisticLossGo(value, slope, curvature, z, y []float64) {
 	for i, z := range z {
 		e, margin := math.Exp(-math.Abs(z)), -y[i]*z
@@ -98,19 +64,13 @@ func logisticLossGo(value, slope, curvature, z, y []float64) {
 	}
 }
 
-func totalGo(x []float64) (sum float64) {
-	for _, v := range x {
-		sum += v
-	}
-	return sum
-}
+// sumGo returns Σ xᵢ.
+func sumGo(x []float64) float64 { return floats.Sum(x) }
 
-func multiplyGo(x, y []float64) {
-	for i := range x {
-		x[i] *= y[i]
-	}
-}
+// multiplyGo multiplies x by y, element by element.
+func multiplyGo(x, y []float64) { floats.Mul(x, y) }
 
+// squaredDistanceGo returns Σ weightᵢ·(xᵢ − centreᵢ)².
 func squaredDistanceGo(x, centre, weight []float64) (sum float64) {
 	for i, v := range x {
 		sum += (v - centre[i]) * weight[i] * (v - centre[i])

@@ -6,218 +6,47 @@ package simd
 
 import "unsafe"
 
-func dotsDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
+// Dots adds xᵢ·W to Z[k], for i = Rows[k] and each k. It reads no other fields but the
+// matrix and Y. Scattered rows need a Y with a value for each, which is only
+// prefetched with them; for consecutive rows it should be nil.
+func Dots(s *Sweep) {
 	switch {
 	case active == avx2:
-		dotsDenseAVX2F64(s)
+		dotsAVX2F64(s)
 	case active == avx512:
-		dotsDenseAVX512F64(s)
+		dotsAVX512F64(s)
 	default:
-		dotsDenseGo(s)
+		dotsGo(s)
 	}
 }
 
 //go:noescape
-func dotsDenseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func dotsAVX2F64(s *Sweep)
 
 //go:noescape
-func dotsDenseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func dotsAVX512F64(s *Sweep)
 
-func dotsSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
+// Axpys adds Z[k]·xᵢ to W, for i = Rows[k] and each k.
+func Axpys(s *Sweep) {
 	switch {
 	case active == avx2:
-		dotsSparseAVX2F64(s)
+		axpysAVX2F64(s)
 	case active == avx512:
-		dotsSparseAVX512F64(s)
+		axpysAVX512F64(s)
 	default:
-		dotsSparseGo(s)
+		axpysGo(s)
 	}
 }
 
 //go:noescape
-func dotsSparseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func axpysAVX2F64(s *Sweep)
 
 //go:noescape
-func dotsSparseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func axpysAVX512F64(s *Sweep)
 
-func axpysDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	switch {
-	case active == avx2:
-		axpysDenseAVX2F64(s)
-	case active == avx512:
-		axpysDenseAVX512F64(s)
-	default:
-		axpysDenseGo(s)
-	}
-}
-
-//go:noescape
-func axpysDenseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
-
-//go:noescape
-func axpysDenseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
-
-func axpysSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	switch {
-	case active == avx2:
-		axpysSparseAVX2F64(s)
-	case active == avx512:
-		axpysSparseAVX512F64(s)
-	default:
-		axpysSparseGo(s)
-	}
-}
-
-//go:noescape
-func axpysSparseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
-
-//go:noescape
-func axpysSparseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
-
-func sparseMoments(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
+// SparseMoments adds Z[k]·x to W[2j] and Z[k]·x² to W[2j+1], for each value x
+// in a column j of the sparse row Rows[k].
+func SparseMoments(s *Sweep) {
 	switch {
 	case active == avx2:
 		sparseMomentsAVX2F64(s)
@@ -229,32 +58,10 @@ func sparseMoments(s *struct {
 }
 
 //go:noescape
-func sparseMomentsAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func sparseMomentsAVX2F64(s *Sweep)
 
 //go:noescape
-func sparseMomentsAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func sparseMomentsAVX512F64(s *Sweep)
 
 func addOuterLower(sum []float64, stride int, weight float64, x []float64, slots []int32) {
 	switch {
@@ -273,7 +80,12 @@ func addOuterLowerAVX2F64(sum *float64, sumLen int, stride int, weight float64, 
 //go:noescape
 func addOuterLowerAVX512F64(sum *float64, sumLen int, stride int, weight float64, x *float64, xLen int, slots *int32, slotsLen int)
 
-func logisticLoss(value, slope, curvature, z, y []float64) {
+// LogisticLoss gives log(1 + exp(−y·z)) and its two derivatives in z, for y = ±1.
+func LogisticLoss(value, slope, curvature, z, y []float64) {
+	slope = slope[:len(value):len(slope)]
+	curvature = curvature[:len(value):len(curvature)]
+	z = z[:len(value):len(z)]
+	y = y[:len(value):len(y)]
 	switch {
 	case active == avx2:
 		logisticLossAVX2F64(unsafe.SliceData(value), len(value), unsafe.SliceData(slope), len(slope), unsafe.SliceData(curvature), len(curvature), unsafe.SliceData(z), len(z), unsafe.SliceData(y), len(y))
@@ -290,24 +102,27 @@ func logisticLossAVX2F64(value *float64, valueLen int, slope *float64, slopeLen 
 //go:noescape
 func logisticLossAVX512F64(value *float64, valueLen int, slope *float64, slopeLen int, curvature *float64, curvatureLen int, z *float64, zLen int, y *float64, yLen int)
 
-func total(x []float64) float64 {
+// Sum returns Σ xᵢ.
+func Sum(x []float64) float64 {
 	switch {
 	case active == avx2:
-		return totalAVX2F64(unsafe.SliceData(x), len(x))
+		return sumAVX2F64(unsafe.SliceData(x), len(x))
 	case active == avx512:
-		return totalAVX512F64(unsafe.SliceData(x), len(x))
+		return sumAVX512F64(unsafe.SliceData(x), len(x))
 	default:
-		return totalGo(x)
+		return sumGo(x)
 	}
 }
 
 //go:noescape
-func totalAVX2F64(x *float64, xLen int) float64
+func sumAVX2F64(x *float64, xLen int) float64
 
 //go:noescape
-func totalAVX512F64(x *float64, xLen int) float64
+func sumAVX512F64(x *float64, xLen int) float64
 
-func multiply(x, y []float64) {
+// Multiply multiplies x by y, element by element.
+func Multiply(x, y []float64) {
+	y = y[:len(x):len(y)]
 	switch {
 	case active == avx2:
 		multiplyAVX2F64(unsafe.SliceData(x), len(x), unsafe.SliceData(y), len(y))
@@ -324,7 +139,10 @@ func multiplyAVX2F64(x *float64, xLen int, y *float64, yLen int)
 //go:noescape
 func multiplyAVX512F64(x *float64, xLen int, y *float64, yLen int)
 
-func squaredDistance(x, centre, weight []float64) float64 {
+// SquaredDistance returns Σ weightᵢ·(xᵢ − centreᵢ)².
+func SquaredDistance(x, centre, weight []float64) (sum float64) {
+	centre = centre[:len(x):len(centre)]
+	weight = weight[:len(x):len(weight)]
 	switch {
 	case active == avx2:
 		return squaredDistanceAVX2F64(unsafe.SliceData(x), len(x), unsafe.SliceData(centre), len(centre), unsafe.SliceData(weight), len(weight))

@@ -4,83 +4,273 @@
 
 #include "textflag.h"
 
-// func dotsDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// func dotsAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·dotsDenseAVX2F64(SB), NOSPLIT, $0-8
+TEXT ·dotsAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
-	JMP  test1
+	MOVQ s+0(FP), DX
+	XORL BX, BX
+	CMPQ 56(AX), $+0
+	JEQ  skip2
+	JMP  test3
 
-row2:
+row4:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   384(AX), DX
-	MOVQ   168(AX), SI
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), DX
+	MOVQ   24(AX), SI
+	SUBQ   DI, DX
+	LEAQ   (SI)(DI*4), SI
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   384(AX), DI
+	MOVQ   168(AX), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   BX, BX
+	SUBQ   $+4, DX
+	JLT    skip5
+
+loop6:
+	MOVLQZX     (SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X0
+	MOVLQZX     4(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X1
+	MOVLQZX     8(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 16(BX), X4, X2
+	MOVLQZX     12(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 24(BX), X4, X3
+	ADDQ        $+16, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DX
+	JGE         loop6
+
+skip5:
+	ADDQ        $+4, DX
+	TESTQ       $+2, DX
+	JEQ         skip7
+	MOVLQZX     (SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X2
+	MOVLQZX     4(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X3
+	ADDQ        $+8, SI
+	ADDQ        $+16, BX
+
+skip7:
+	TESTQ       $+1, DX
+	JEQ         skip8
+	MOVLQZX     (SI), DX
+	VMOVSD      (R8)(DX*8), X4
+	VFMADD231SD (BX), X4, X1
+	ADDQ        $+4, SI
+	ADDQ        $+8, BX
+
+skip8:
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+	VADDSD (DI)(CX*8), X0, X0
+	VMOVSD X0, (DI)(CX*8)
+	CMPQ   96(AX), $+0
+	JEQ    skip9
+	CMPQ   8(AX), $+1048576
+	JLT    small10
+	TESTQ  $+7, CX
+	JNE    located11
+	LEAQ   32(CX), DX
+	CMPQ   DX, 248(AX)
+	JGE    skip12
+
+burst13:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip14
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip14:
+	CMPQ       144(AX), $+0
+	JEQ        skip15
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip15:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst13
+	SUBQ       $+8, CX
+
+skip12:
+	JMP located11
+
+small10:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip16
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip17
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip17:
+	CMPQ       144(AX), $+0
+	JEQ        skip18
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip18:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip16:
+located11:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip19
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
+	CMPQ       DX, DI
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
+
+fetch20:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch20
+
+skip19:
+skip9:
+	INCQ CX
+
+test3:
+	CMPQ CX, 392(AX)
+	JLT  row4
+	JMP  done1
+
+skip2:
+	JMP test21
+
+row22:
+	MOVQ   240(DX), AX
+	MOVQ   (AX)(BX*8), AX
+	MOVQ   (DX), CX
+	MOVQ   80(DX), SI
+	MOVQ   72(DX), DI
+	IMULQ  AX, SI
+	LEAQ   (CX)(SI*8), CX
+	MOVQ   384(DX), AX
+	MOVQ   168(DX), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	CMPQ   DI, $+8
-	JLT    skip4
+	JLT    skip24
 	XORL   R8, R8
 	SUBQ   $+16, DI
-	JLT    skip5
+	JLT    skip25
 
-loop6:
+loop26:
 	VMOVUPS     (SI)(R8*8), Y4
-	VMOVUPS     (BX)(R8*8), Y5
+	VMOVUPS     (CX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
 	VMOVUPS     32(SI)(R8*8), Y4
-	VMOVUPS     32(BX)(R8*8), Y5
+	VMOVUPS     32(CX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y1
 	VMOVUPS     64(SI)(R8*8), Y4
-	VMOVUPS     64(BX)(R8*8), Y5
+	VMOVUPS     64(CX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y2
 	VMOVUPS     96(SI)(R8*8), Y4
-	VMOVUPS     96(BX)(R8*8), Y5
+	VMOVUPS     96(CX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y3
 	ADDQ        $+16, R8
 	SUBQ        $+16, DI
-	JGE         loop6
+	JGE         loop26
 
-skip5:
+skip25:
 	ADDQ $+16, DI
 	SUBQ $+4, DI
-	JLT  skip7
+	JLT  skip27
 
-loop8:
+loop28:
 	VMOVUPS     (SI)(R8*8), Y4
-	VMOVUPS     (BX)(R8*8), Y5
+	VMOVUPS     (CX)(R8*8), Y5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+4, R8
 	SUBQ        $+4, DI
-	JGE         loop8
+	JGE         loop28
 
-skip7:
+skip27:
 	ADDQ        $+4, DI
-	JEQ         skip9
+	JEQ         skip29
 	TESTQ       $+2, DI
-	JEQ         skip10
+	JEQ         skip30
 	VMOVUPS     (SI)(R8*8), X4
-	VMOVUPS     (BX)(R8*8), X5
+	VMOVUPS     (CX)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+2, R8
 
-skip10:
+skip30:
 	TESTQ       $+1, DI
-	JEQ         skip11
+	JEQ         skip31
 	VMOVSD      (SI)(R8*8), X4
-	VMOVSD      (BX)(R8*8), X5
+	VMOVSD      (CX)(R8*8), X5
 	VFMADD231PD Y5, Y4, Y0
 	ADDQ        $+1, R8
 
-skip11:
-skip9:
+skip31:
+skip29:
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y1
 	VADDPD       Y1, Y0, Y0
@@ -89,223 +279,414 @@ skip9:
 	VUNPCKHPD    X0, X0, X1
 	VADDPD       X1, X0, X0
 	VMOVAPD      X0, X0
-	JMP          done3
+	JMP          done23
 
-skip4:
-	MOVQ BX, BX
+skip24:
+	MOVQ CX, CX
 	SUBQ $+4, DI
-	JLT  skip12
+	JLT  skip32
 
-loop13:
+loop33:
 	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X0
+	VFMADD231SD (CX), X4, X0
 	VMOVSD      8(SI), X4
-	VFMADD231SD 8(BX), X4, X1
+	VFMADD231SD 8(CX), X4, X1
 	VMOVSD      16(SI), X4
-	VFMADD231SD 16(BX), X4, X2
+	VFMADD231SD 16(CX), X4, X2
 	VMOVSD      24(SI), X4
-	VFMADD231SD 24(BX), X4, X3
+	VFMADD231SD 24(CX), X4, X3
 	ADDQ        $+32, SI
-	ADDQ        $+32, BX
+	ADDQ        $+32, CX
 	SUBQ        $+4, DI
-	JGE         loop13
+	JGE         loop33
 
-skip12:
+skip32:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip14
+	JEQ         skip34
 	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X2
+	VFMADD231SD (CX), X4, X2
 	VMOVSD      8(SI), X4
-	VFMADD231SD 8(BX), X4, X3
+	VFMADD231SD 8(CX), X4, X3
 	ADDQ        $+16, SI
-	ADDQ        $+16, BX
+	ADDQ        $+16, CX
 
-skip14:
+skip34:
 	TESTQ       $+1, DI
-	JEQ         skip15
+	JEQ         skip35
 	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X1
+	VFMADD231SD (CX), X4, X1
 	ADDQ        $+8, SI
-	ADDQ        $+8, BX
+	ADDQ        $+8, CX
 
-skip15:
+skip35:
 	VADDSD X0, X1, X0
 	VADDSD X2, X3, X1
 	VADDSD X0, X1, X0
 
-done3:
-	VADDSD (DX)(CX*8), X0, X0
-	VMOVSD X0, (DX)(CX*8)
+done23:
+	VADDSD (AX)(BX*8), X0, X0
+	VMOVSD X0, (AX)(BX*8)
+	CMPQ   96(DX), $+0
+	JEQ    skip36
+	CMPQ   8(DX), $+1048576
+	JLT    small37
+	TESTQ  $+7, BX
+	JNE    located38
+	LEAQ   32(BX), AX
+	CMPQ   AX, 248(DX)
+	JGE    skip39
+
+burst40:
+	MOVQ       240(DX), AX
+	MOVQ       192(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip41
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip41:
+	CMPQ       144(DX), $+0
+	JEQ        skip42
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip42:
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+0, AX
+	PREFETCHT0 (CX)(AX*8)
+	PREFETCHT0 -1(CX)(DI*8)
+	INCQ       BX
+	TESTQ      $+7, BX
+	JNE        burst40
+	SUBQ       $+8, BX
+
+skip39:
+	JMP located38
+
+small37:
+	LEAQ       12(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip43
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip44
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip44:
+	CMPQ       144(DX), $+0
+	JEQ        skip45
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip45:
+skip43:
+located38:
+	LEAQ       4(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip46
+	MOVQ       240(DX), AX
+	MOVQ       32(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+1024, AX
+	CMPQ       DI, AX
+	CMOVQGT    AX, DI
+	PREFETCHT0 -1(CX)(DI*8)
+	MOVQ       $+0, AX
+
+fetch47:
+	PREFETCHT0 (CX)(AX*8)
+	ADDQ       $+8, AX
+	CMPQ       AX, DI
+	JLT        fetch47
+
+skip46:
+skip36:
+	INCQ BX
+
+test21:
+	CMPQ BX, 392(DX)
+	JLT  row22
+
+done1:
+	VZEROUPPER
+	RET
+
+// func dotsAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dotsAVX512F64(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	XORL CX, CX
+	MOVQ s+0(FP), DX
+	XORL BX, BX
+	CMPQ 56(AX), $+0
+	JEQ  skip2
+	JMP  test3
+
+row4:
+	MOVQ   240(AX), DX
+	MOVQ   (DX)(CX*8), DX
+	MOVQ   (AX), BX
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), DX
+	MOVQ   24(AX), SI
+	SUBQ   DI, DX
+	LEAQ   (SI)(DI*4), SI
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   384(AX), DI
+	MOVQ   168(AX), R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   BX, BX
+	SUBQ   $+4, DX
+	JLT    skip5
+
+loop6:
+	MOVLQZX     (SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X0
+	MOVLQZX     4(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X1
+	MOVLQZX     8(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 16(BX), X4, X2
+	MOVLQZX     12(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 24(BX), X4, X3
+	ADDQ        $+16, SI
+	ADDQ        $+32, BX
+	SUBQ        $+4, DX
+	JGE         loop6
+
+skip5:
+	ADDQ        $+4, DX
+	TESTQ       $+2, DX
+	JEQ         skip7
+	MOVLQZX     (SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD (BX), X4, X2
+	MOVLQZX     4(SI), R9
+	VMOVSD      (R8)(R9*8), X4
+	VFMADD231SD 8(BX), X4, X3
+	ADDQ        $+8, SI
+	ADDQ        $+16, BX
+
+skip7:
+	TESTQ       $+1, DX
+	JEQ         skip8
+	MOVLQZX     (SI), DX
+	VMOVSD      (R8)(DX*8), X4
+	VFMADD231SD (BX), X4, X1
+	ADDQ        $+4, SI
+	ADDQ        $+8, BX
+
+skip8:
+	VADDSD X0, X1, X0
+	VADDSD X2, X3, X1
+	VADDSD X0, X1, X0
+	VADDSD (DI)(CX*8), X0, X0
+	VMOVSD X0, (DI)(CX*8)
 	CMPQ   96(AX), $+0
-	JEQ    skip16
+	JEQ    skip9
 	CMPQ   8(AX), $+1048576
-	JLT    small17
+	JLT    small10
 	TESTQ  $+7, CX
-	JNE    located18
+	JNE    located11
 	LEAQ   32(CX), DX
 	CMPQ   DX, 248(AX)
-	JGE    skip19
+	JGE    skip12
 
-burst20:
+burst13:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip21
+	JEQ        skip14
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip21:
+skip14:
 	CMPQ       144(AX), $+0
-	JEQ        skip22
+	JEQ        skip15
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip22:
+skip15:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst20
+	JNE        burst13
 	SUBQ       $+8, CX
 
-skip19:
-	JMP located18
+skip12:
+	JMP located11
 
-small17:
+small10:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip23
+	JGE        skip16
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip24
+	JEQ        skip17
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip24:
+skip17:
 	CMPQ       144(AX), $+0
-	JEQ        skip25
+	JEQ        skip18
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip25:
-skip23:
-located18:
+skip18:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip16:
+located11:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip26
+	JGE        skip19
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), DX
 	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
-	MOVQ       $+0, DX
-
-fetch27:
-	PREFETCHT0 (BX)(DX*8)
-	ADDQ       $+8, DX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
 	CMPQ       DX, DI
-	JLT        fetch27
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
 
-skip26:
-skip16:
+fetch20:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch20
+
+skip19:
+skip9:
 	INCQ CX
 
-test1:
+test3:
 	CMPQ CX, 392(AX)
-	JLT  row2
-	VZEROUPPER
-	RET
+	JLT  row4
+	JMP  done1
 
-// func dotsDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
-TEXT ·dotsDenseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-	JMP  test1
+skip2:
+	JMP test21
 
-row2:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   384(AX), DX
-	MOVQ   168(AX), SI
+row22:
+	MOVQ   240(DX), AX
+	MOVQ   (AX)(BX*8), AX
+	MOVQ   (DX), CX
+	MOVQ   80(DX), SI
+	MOVQ   72(DX), DI
+	IMULQ  AX, SI
+	LEAQ   (CX)(SI*8), CX
+	MOVQ   384(DX), AX
+	MOVQ   168(DX), SI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	CMPQ   DI, $+8
-	JLT    skip4
+	JLT    skip24
 	XORL   R8, R8
 	SUBQ   $+32, DI
-	JLT    skip5
+	JLT    skip25
 
-loop6:
+loop26:
 	VMOVUPS     (SI)(R8*8), Z4
-	VMOVUPS     (BX)(R8*8), Z5
+	VMOVUPS     (CX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z0
 	VMOVUPS     64(SI)(R8*8), Z4
-	VMOVUPS     64(BX)(R8*8), Z5
+	VMOVUPS     64(CX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z1
 	VMOVUPS     128(SI)(R8*8), Z4
-	VMOVUPS     128(BX)(R8*8), Z5
+	VMOVUPS     128(CX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z2
 	VMOVUPS     192(SI)(R8*8), Z4
-	VMOVUPS     192(BX)(R8*8), Z5
+	VMOVUPS     192(CX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z3
 	ADDQ        $+32, R8
 	SUBQ        $+32, DI
-	JGE         loop6
+	JGE         loop26
 
-skip5:
+skip25:
 	ADDQ $+32, DI
 	SUBQ $+8, DI
-	JLT  skip7
+	JLT  skip27
 
-loop8:
+loop28:
 	VMOVUPS     (SI)(R8*8), Z4
-	VMOVUPS     (BX)(R8*8), Z5
+	VMOVUPS     (CX)(R8*8), Z5
 	VFMADD231PD Z5, Z4, Z0
 	ADDQ        $+8, R8
 	SUBQ        $+8, DI
-	JGE         loop8
+	JGE         loop28
 
-skip7:
+skip27:
 	ADDQ        $+8, DI
-	JEQ         skip9
-	MOVQ        DI, R9
-	LEAQ        edge<>+64(SB), DI
-	NEGQ        R9
-	VMOVUPD     (DI)(R9*8), Z4
+	JEQ         skip29
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        DI
+	VMOVUPD     (R9)(DI*8), Z4
 	VPMOVQ2M    Z4, K1
 	VMOVUPD.Z   (SI)(R8*8), K1, Z4
-	VMOVUPD.Z   (BX)(R8*8), K1, Z5
+	VMOVUPD.Z   (CX)(R8*8), K1, Z5
 	VFMADD231PD Z5, Z4, Z0
 
-skip9:
+skip29:
 	VADDPD        Z1, Z0, Z0
 	VADDPD        Z3, Z2, Z1
 	VADDPD        Z1, Z0, Z0
@@ -316,150 +697,152 @@ skip9:
 	VUNPCKHPD     X0, X0, X1
 	VADDPD        X1, X0, X0
 	VMOVAPD       X0, X0
-	JMP           done3
+	JMP           done23
 
-skip4:
-	MOVQ BX, BX
+skip24:
+	MOVQ CX, CX
 	SUBQ $+4, DI
-	JLT  skip10
+	JLT  skip30
 
-loop11:
+loop31:
 	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X0
+	VFMADD231SD (CX), X4, X0
 	VMOVSD      8(SI), X4
-	VFMADD231SD 8(BX), X4, X1
+	VFMADD231SD 8(CX), X4, X1
 	VMOVSD      16(SI), X4
-	VFMADD231SD 16(BX), X4, X2
+	VFMADD231SD 16(CX), X4, X2
 	VMOVSD      24(SI), X4
-	VFMADD231SD 24(BX), X4, X3
+	VFMADD231SD 24(CX), X4, X3
 	ADDQ        $+32, SI
-	ADDQ        $+32, BX
+	ADDQ        $+32, CX
 	SUBQ        $+4, DI
-	JGE         loop11
+	JGE         loop31
 
-skip10:
+skip30:
 	ADDQ        $+4, DI
 	TESTQ       $+2, DI
-	JEQ         skip12
+	JEQ         skip32
 	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X2
+	VFMADD231SD (CX), X4, X2
 	VMOVSD      8(SI), X4
-	VFMADD231SD 8(BX), X4, X3
+	VFMADD231SD 8(CX), X4, X3
 	ADDQ        $+16, SI
-	ADDQ        $+16, BX
+	ADDQ        $+16, CX
 
-skip12:
+skip32:
 	TESTQ       $+1, DI
-	JEQ         skip13
+	JEQ         skip33
 	VMOVSD      (SI), X4
-	VFMADD231SD (BX), X4, X1
+	VFMADD231SD (CX), X4, X1
 	ADDQ        $+8, SI
-	ADDQ        $+8, BX
+	ADDQ        $+8, CX
 
-skip13:
+skip33:
 	VADDSD X0, X1, X0
 	VADDSD X2, X3, X1
 	VADDSD X0, X1, X0
 
-done3:
-	VADDSD (DX)(CX*8), X0, X0
-	VMOVSD X0, (DX)(CX*8)
-	CMPQ   96(AX), $+0
-	JEQ    skip14
-	CMPQ   8(AX), $+1048576
-	JLT    small15
-	TESTQ  $+7, CX
-	JNE    located16
-	LEAQ   32(CX), DX
-	CMPQ   DX, 248(AX)
-	JGE    skip17
+done23:
+	VADDSD (AX)(BX*8), X0, X0
+	VMOVSD X0, (AX)(BX*8)
+	CMPQ   96(DX), $+0
+	JEQ    skip34
+	CMPQ   8(DX), $+1048576
+	JLT    small35
+	TESTQ  $+7, BX
+	JNE    located36
+	LEAQ   32(BX), AX
+	CMPQ   AX, 248(DX)
+	JGE    skip37
 
-burst18:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip19
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+burst38:
+	MOVQ       240(DX), AX
+	MOVQ       192(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip39
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
 
-skip19:
-	CMPQ       144(AX), $+0
-	JEQ        skip20
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+skip39:
+	CMPQ       144(DX), $+0
+	JEQ        skip40
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
 
-skip20:
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 -1(BX)(DI*8)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst18
-	SUBQ       $+8, CX
+skip40:
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+0, AX
+	PREFETCHT0 (CX)(AX*8)
+	PREFETCHT0 -1(CX)(DI*8)
+	INCQ       BX
+	TESTQ      $+7, BX
+	JNE        burst38
+	SUBQ       $+8, BX
 
-skip17:
-	JMP located16
+skip37:
+	JMP located36
 
-small15:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip21
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip22
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+small35:
+	LEAQ       12(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip41
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip42
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
 
-skip22:
-	CMPQ       144(AX), $+0
-	JEQ        skip23
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+skip42:
+	CMPQ       144(DX), $+0
+	JEQ        skip43
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
 
-skip23:
-skip21:
-located16:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip24
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
-	MOVQ       $+0, DX
+skip43:
+skip41:
+located36:
+	LEAQ       4(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip44
+	MOVQ       240(DX), AX
+	MOVQ       32(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+1024, AX
+	CMPQ       DI, AX
+	CMOVQGT    AX, DI
+	PREFETCHT0 -1(CX)(DI*8)
+	MOVQ       $+0, AX
 
-fetch25:
-	PREFETCHT0 (BX)(DX*8)
-	ADDQ       $+8, DX
-	CMPQ       DX, DI
-	JLT        fetch25
+fetch45:
+	PREFETCHT0 (CX)(AX*8)
+	ADDQ       $+8, AX
+	CMPQ       AX, DI
+	JLT        fetch45
 
-skip24:
-skip14:
-	INCQ CX
+skip44:
+skip34:
+	INCQ BX
 
-test1:
-	CMPQ CX, 392(AX)
-	JLT  row2
+test21:
+	CMPQ BX, 392(DX)
+	JLT  row22
+
+done1:
 	VZEROUPPER
 	RET
 
@@ -481,439 +864,175 @@ DATA edge<>+112(SB)/8, $0x0000000000000000
 DATA edge<>+120(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $128
 
-// func dotsSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·dotsSparseAVX2F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-	JMP  test1
-
-row2:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), DX
-	MOVQ   24(AX), SI
-	SUBQ   DI, DX
-	LEAQ   (SI)(DI*4), SI
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   384(AX), DI
-	MOVQ   168(AX), R8
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   BX, BX
-	SUBQ   $+4, DX
-	JLT    skip3
-
-loop4:
-	MOVLQZX     (SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD (BX), X4, X0
-	MOVLQZX     4(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 8(BX), X4, X1
-	MOVLQZX     8(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 16(BX), X4, X2
-	MOVLQZX     12(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 24(BX), X4, X3
-	ADDQ        $+16, SI
-	ADDQ        $+32, BX
-	SUBQ        $+4, DX
-	JGE         loop4
-
-skip3:
-	ADDQ        $+4, DX
-	TESTQ       $+2, DX
-	JEQ         skip5
-	MOVLQZX     (SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD (BX), X4, X2
-	MOVLQZX     4(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 8(BX), X4, X3
-	ADDQ        $+8, SI
-	ADDQ        $+16, BX
-
-skip5:
-	TESTQ       $+1, DX
-	JEQ         skip6
-	MOVLQZX     (SI), DX
-	VMOVSD      (R8)(DX*8), X4
-	VFMADD231SD (BX), X4, X1
-	ADDQ        $+4, SI
-	ADDQ        $+8, BX
-
-skip6:
-	VADDSD X0, X1, X0
-	VADDSD X2, X3, X1
-	VADDSD X0, X1, X0
-	VADDSD (DI)(CX*8), X0, X0
-	VMOVSD X0, (DI)(CX*8)
-	CMPQ   96(AX), $+0
-	JEQ    skip7
-	CMPQ   8(AX), $+1048576
-	JLT    small8
-	TESTQ  $+7, CX
-	JNE    located9
-	LEAQ   32(CX), DX
-	CMPQ   DX, 248(AX)
-	JGE    skip10
-
-burst11:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip12
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip12:
-	CMPQ       144(AX), $+0
-	JEQ        skip13
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip13:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+0, DI
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst11
-	SUBQ       $+8, CX
-
-skip10:
-	JMP located9
-
-small8:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip14
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip15
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip15:
-	CMPQ       144(AX), $+0
-	JEQ        skip16
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip16:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-
-skip14:
-located9:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip17
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	MOVQ       $+0, DI
-
-fetch18:
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 64(BX)(DI*8)
-	ADDQ       $+16, DI
-	CMPQ       DI, DX
-	JLT        fetch18
-
-skip17:
-skip7:
-	INCQ CX
-
-test1:
-	CMPQ CX, 392(AX)
-	JLT  row2
-	VZEROUPPER
-	RET
-
-// func dotsSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX512DQ, CMOV, FMA3, MMX+
-TEXT ·dotsSparseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-	JMP  test1
-
-row2:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), DX
-	MOVQ   24(AX), SI
-	SUBQ   DI, DX
-	LEAQ   (SI)(DI*4), SI
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   384(AX), DI
-	MOVQ   168(AX), R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   BX, BX
-	SUBQ   $+4, DX
-	JLT    skip3
-
-loop4:
-	MOVLQZX     (SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD (BX), X4, X0
-	MOVLQZX     4(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 8(BX), X4, X1
-	MOVLQZX     8(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 16(BX), X4, X2
-	MOVLQZX     12(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 24(BX), X4, X3
-	ADDQ        $+16, SI
-	ADDQ        $+32, BX
-	SUBQ        $+4, DX
-	JGE         loop4
-
-skip3:
-	ADDQ        $+4, DX
-	TESTQ       $+2, DX
-	JEQ         skip5
-	MOVLQZX     (SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD (BX), X4, X2
-	MOVLQZX     4(SI), R9
-	VMOVSD      (R8)(R9*8), X4
-	VFMADD231SD 8(BX), X4, X3
-	ADDQ        $+8, SI
-	ADDQ        $+16, BX
-
-skip5:
-	TESTQ       $+1, DX
-	JEQ         skip6
-	MOVLQZX     (SI), DX
-	VMOVSD      (R8)(DX*8), X4
-	VFMADD231SD (BX), X4, X1
-	ADDQ        $+4, SI
-	ADDQ        $+8, BX
-
-skip6:
-	VADDSD X0, X1, X0
-	VADDSD X2, X3, X1
-	VADDSD X0, X1, X0
-	VADDSD (DI)(CX*8), X0, X0
-	VMOVSD X0, (DI)(CX*8)
-	CMPQ   96(AX), $+0
-	JEQ    skip7
-	CMPQ   8(AX), $+1048576
-	JLT    small8
-	TESTQ  $+7, CX
-	JNE    located9
-	LEAQ   32(CX), DX
-	CMPQ   DX, 248(AX)
-	JGE    skip10
-
-burst11:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip12
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip12:
-	CMPQ       144(AX), $+0
-	JEQ        skip13
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip13:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+0, DI
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst11
-	SUBQ       $+8, CX
-
-skip10:
-	JMP located9
-
-small8:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip14
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip15
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip15:
-	CMPQ       144(AX), $+0
-	JEQ        skip16
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip16:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-
-skip14:
-located9:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip17
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	MOVQ       $+0, DI
-
-fetch18:
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 64(BX)(DI*8)
-	ADDQ       $+16, DI
-	CMPQ       DI, DX
-	JLT        fetch18
-
-skip17:
-skip7:
-	INCQ CX
-
-test1:
-	CMPQ CX, 392(AX)
-	JLT  row2
-	VZEROUPPER
-	RET
-
-// func axpysDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// func axpysAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, FMA3, MMX+
-TEXT ·axpysDenseAVX2F64(SB), NOSPLIT, $0-8
-	MOVQ  s+0(FP), AX
-	MOVQ  $+0, DX
-	CMPQ  96(AX), $+0
-	JNE   skip1
-	CMPQ  392(AX), $+0
-	JEQ   skip2
-	MOVQ  392(AX), CX
-	MOVQ  240(AX), DX
-	MOVQ  -8(DX)(CX*8), CX
-	MOVQ  (AX), DX
-	MOVQ  80(AX), BX
-	MOVQ  72(AX), SI
-	IMULQ CX, BX
-	LEAQ  (DX)(BX*8), DX
-	XORL  CX, CX
-	MOVQ  240(AX), BX
-	MOVQ  (BX)(CX*8), CX
-	MOVQ  (AX), BX
-	MOVQ  80(AX), SI
-	MOVQ  72(AX), DI
-	IMULQ CX, SI
-	LEAQ  (BX)(SI*8), BX
-	SUBQ  BX, DX
+TEXT ·axpysAVX2F64(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	XORL CX, CX
+	MOVQ s+0(FP), DX
+	XORL BX, BX
+	CMPQ 56(AX), $+0
+	JEQ  skip2
+	XORL DX, DX
+	CMPQ 96(AX), $+0
+	JNE  skip3
+	CMPQ 392(AX), $+0
+	JEQ  skip4
+	MOVQ 392(AX), CX
+	MOVQ 240(AX), DX
+	MOVQ -8(DX)(CX*8), CX
+	MOVQ (AX), DX
+	MOVQ 48(AX), BX
+	MOVQ (BX)(CX*8), SI
+	MOVQ 8(BX)(CX*8), CX
+	MOVQ 24(AX), BX
+	SUBQ SI, CX
+	LEAQ (BX)(SI*4), BX
+	LEAQ (DX)(SI*8), DX
+	XORL CX, CX
+	MOVQ 240(AX), BX
+	MOVQ (BX)(CX*8), BX
+	MOVQ (AX), SI
+	MOVQ 48(AX), DI
+	MOVQ (DI)(BX*8), R8
+	MOVQ 8(DI)(BX*8), BX
+	MOVQ 24(AX), DI
+	SUBQ R8, BX
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R8*8), SI
+	SUBQ SI, DX
+
+skip4:
+skip3:
+	JMP test5
+
+row6:
+	MOVQ   240(AX), BX
+	MOVQ   (BX)(CX*8), BX
+	MOVQ   (AX), SI
+	MOVQ   48(AX), DI
+	MOVQ   (DI)(BX*8), R8
+	MOVQ   8(DI)(BX*8), BX
+	MOVQ   24(AX), DI
+	SUBQ   R8, BX
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R8*8), SI
+	MOVQ   384(AX), R8
+	MOVQ   168(AX), R9
+	MOVQ   DX, R10
+	VMOVSD (R8)(CX*8), X0
+	SARQ   $0x01, R10
+	ADDQ   DI, R10
+	MOVQ   SI, SI
+	SUBQ   $+4, BX
+	JLT    skip7
+
+loop8:
+	MOVLQZX     (DI), R8
+	PREFETCHT1  (SI)(DX*1)
+	PREFETCHT1  (R10)
+	ADDQ        $+16, R10
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 16(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 24(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+16, DI
+	ADDQ        $+32, SI
+	SUBQ        $+4, BX
+	JGE         loop8
+
+skip7:
+	ADDQ        $+4, BX
+	TESTQ       $+2, BX
+	JEQ         skip9
+	MOVLQZX     (DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+8, DI
+	ADDQ        $+16, SI
+
+skip9:
+	TESTQ       $+1, BX
+	JEQ         skip10
+	MOVLQZX     (DI), BX
+	VMOVSD      (R9)(BX*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(BX*8)
+	ADDQ        $+4, DI
+	ADDQ        $+8, SI
+
+skip10:
+	INCQ CX
+
+test5:
+	CMPQ CX, 392(AX)
+	JLT  row6
+	JMP  done1
 
 skip2:
-skip1:
-	XORL CX, CX
-	JMP  test3
+	XORL  AX, AX
+	CMPQ  96(DX), $+0
+	JNE   skip11
+	CMPQ  392(DX), $+0
+	JEQ   skip12
+	MOVQ  392(DX), BX
+	MOVQ  240(DX), AX
+	MOVQ  -8(AX)(BX*8), AX
+	MOVQ  (DX), CX
+	MOVQ  80(DX), BX
+	MOVQ  72(DX), SI
+	IMULQ AX, BX
+	LEAQ  (CX)(BX*8), CX
+	MOVQ  CX, AX
+	XORL  BX, BX
+	MOVQ  240(DX), CX
+	MOVQ  (CX)(BX*8), CX
+	MOVQ  (DX), SI
+	MOVQ  80(DX), DI
+	MOVQ  72(DX), R8
+	IMULQ CX, DI
+	LEAQ  (SI)(DI*8), SI
+	SUBQ  SI, AX
 
-row4:
-	MOVQ         240(AX), BX
-	MOVQ         (BX)(CX*8), BX
-	MOVQ         (AX), SI
-	MOVQ         80(AX), DI
-	MOVQ         72(AX), R8
-	IMULQ        BX, DI
+skip12:
+skip11:
+	JMP test13
+
+row14:
+	MOVQ         240(DX), CX
+	MOVQ         (CX)(BX*8), CX
+	MOVQ         (DX), SI
+	MOVQ         80(DX), DI
+	MOVQ         72(DX), R8
+	IMULQ        CX, DI
 	LEAQ         (SI)(DI*8), SI
-	MOVQ         384(AX), BX
-	MOVQ         168(AX), DI
-	MOVQ         DX, R9
-	VBROADCASTSD (BX)(CX*8), Y0
+	MOVQ         384(DX), CX
+	MOVQ         168(DX), DI
+	MOVQ         AX, R9
+	VBROADCASTSD (CX)(BX*8), Y0
 	ADDQ         SI, R9
-	MOVQ         R8, BX
+	MOVQ         R8, CX
 	XORL         R8, R8
-	SUBQ         $+16, BX
-	JLT          skip5
+	SUBQ         $+16, CX
+	JLT          skip15
 
-loop6:
+loop16:
 	PREFETCHT1  (R9)(R8*8)
 	VMOVUPS     (DI)(R8*8), Y1
 	VMOVUPS     (SI)(R8*8), Y2
@@ -933,29 +1052,29 @@ loop6:
 	VFMADD231PD Y2, Y0, Y1
 	VMOVUPS     Y1, 96(DI)(R8*8)
 	ADDQ        $+16, R8
-	SUBQ        $+16, BX
-	JGE         loop6
+	SUBQ        $+16, CX
+	JGE         loop16
 
-skip5:
-	ADDQ $+16, BX
-	SUBQ $+4, BX
-	JLT  skip7
+skip15:
+	ADDQ $+16, CX
+	SUBQ $+4, CX
+	JLT  skip17
 
-loop8:
+loop18:
 	PREFETCHT1  (R9)(R8*8)
 	VMOVUPS     (DI)(R8*8), Y1
 	VMOVUPS     (SI)(R8*8), Y2
 	VFMADD231PD Y2, Y0, Y1
 	VMOVUPS     Y1, (DI)(R8*8)
 	ADDQ        $+4, R8
-	SUBQ        $+4, BX
-	JGE         loop8
+	SUBQ        $+4, CX
+	JGE         loop18
 
-skip7:
-	ADDQ        $+4, BX
-	JEQ         skip9
-	TESTQ       $+2, BX
-	JEQ         skip10
+skip17:
+	ADDQ        $+4, CX
+	JEQ         skip19
+	TESTQ       $+2, CX
+	JEQ         skip20
 	PREFETCHT1  (R9)(R8*8)
 	VMOVUPS     (DI)(R8*8), X1
 	VMOVUPS     (SI)(R8*8), X2
@@ -963,9 +1082,9 @@ skip7:
 	VMOVUPS     X1, (DI)(R8*8)
 	ADDQ        $+2, R8
 
-skip10:
-	TESTQ       $+1, BX
-	JEQ         skip11
+skip20:
+	TESTQ       $+1, CX
+	JEQ         skip21
 	PREFETCHT1  (R9)(R8*8)
 	VMOVSD      (DI)(R8*8), X1
 	VMOVSD      (SI)(R8*8), X2
@@ -973,67 +1092,187 @@ skip10:
 	VMOVSD      X1, (DI)(R8*8)
 	ADDQ        $+1, R8
 
-skip11:
-skip9:
-	INCQ CX
+skip21:
+skip19:
+	INCQ BX
 
-test3:
-	CMPQ CX, 392(AX)
-	JLT  row4
+test13:
+	CMPQ BX, 392(DX)
+	JLT  row14
+
+done1:
 	VZEROUPPER
 	RET
 
-// func axpysDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·axpysDenseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ  s+0(FP), AX
-	MOVQ  $+0, DX
-	CMPQ  96(AX), $+0
-	JNE   skip1
-	CMPQ  392(AX), $+0
-	JEQ   skip2
-	MOVQ  392(AX), CX
-	MOVQ  240(AX), DX
-	MOVQ  -8(DX)(CX*8), CX
-	MOVQ  (AX), DX
-	MOVQ  80(AX), BX
-	MOVQ  72(AX), SI
-	IMULQ CX, BX
-	LEAQ  (DX)(BX*8), DX
-	XORL  CX, CX
-	MOVQ  240(AX), BX
-	MOVQ  (BX)(CX*8), CX
-	MOVQ  (AX), BX
-	MOVQ  80(AX), SI
-	MOVQ  72(AX), DI
-	IMULQ CX, SI
-	LEAQ  (BX)(SI*8), BX
-	SUBQ  BX, DX
+// func axpysAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// Requires: AVX, AVX512DQ, AVX512F, FMA3, MMX+
+TEXT ·axpysAVX512F64(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), AX
+	XORL CX, CX
+	MOVQ s+0(FP), DX
+	XORL BX, BX
+	CMPQ 56(AX), $+0
+	JEQ  skip2
+	XORL DX, DX
+	CMPQ 96(AX), $+0
+	JNE  skip3
+	CMPQ 392(AX), $+0
+	JEQ  skip4
+	MOVQ 392(AX), CX
+	MOVQ 240(AX), DX
+	MOVQ -8(DX)(CX*8), CX
+	MOVQ (AX), DX
+	MOVQ 48(AX), BX
+	MOVQ (BX)(CX*8), SI
+	MOVQ 8(BX)(CX*8), CX
+	MOVQ 24(AX), BX
+	SUBQ SI, CX
+	LEAQ (BX)(SI*4), BX
+	LEAQ (DX)(SI*8), DX
+	XORL CX, CX
+	MOVQ 240(AX), BX
+	MOVQ (BX)(CX*8), BX
+	MOVQ (AX), SI
+	MOVQ 48(AX), DI
+	MOVQ (DI)(BX*8), R8
+	MOVQ 8(DI)(BX*8), BX
+	MOVQ 24(AX), DI
+	SUBQ R8, BX
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R8*8), SI
+	SUBQ SI, DX
+
+skip4:
+skip3:
+	JMP test5
+
+row6:
+	MOVQ   240(AX), BX
+	MOVQ   (BX)(CX*8), BX
+	MOVQ   (AX), SI
+	MOVQ   48(AX), DI
+	MOVQ   (DI)(BX*8), R8
+	MOVQ   8(DI)(BX*8), BX
+	MOVQ   24(AX), DI
+	SUBQ   R8, BX
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R8*8), SI
+	MOVQ   384(AX), R8
+	MOVQ   168(AX), R9
+	MOVQ   DX, R10
+	VMOVSD (R8)(CX*8), X0
+	SARQ   $0x01, R10
+	ADDQ   DI, R10
+	MOVQ   SI, SI
+	SUBQ   $+4, BX
+	JLT    skip7
+
+loop8:
+	MOVLQZX     (DI), R8
+	PREFETCHT1  (SI)(DX*1)
+	PREFETCHT1  (R10)
+	ADDQ        $+16, R10
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 16(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 24(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+16, DI
+	ADDQ        $+32, SI
+	SUBQ        $+4, BX
+	JGE         loop8
+
+skip7:
+	ADDQ        $+4, BX
+	TESTQ       $+2, BX
+	JEQ         skip9
+	MOVLQZX     (DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (R9)(R8*8), X1
+	VFMADD231SD 8(SI), X0, X1
+	VMOVSD      X1, (R9)(R8*8)
+	ADDQ        $+8, DI
+	ADDQ        $+16, SI
+
+skip9:
+	TESTQ       $+1, BX
+	JEQ         skip10
+	MOVLQZX     (DI), BX
+	VMOVSD      (R9)(BX*8), X1
+	VFMADD231SD (SI), X0, X1
+	VMOVSD      X1, (R9)(BX*8)
+	ADDQ        $+4, DI
+	ADDQ        $+8, SI
+
+skip10:
+	INCQ CX
+
+test5:
+	CMPQ CX, 392(AX)
+	JLT  row6
+	JMP  done1
 
 skip2:
-skip1:
-	XORL CX, CX
-	JMP  test3
+	XORL  AX, AX
+	CMPQ  96(DX), $+0
+	JNE   skip11
+	CMPQ  392(DX), $+0
+	JEQ   skip12
+	MOVQ  392(DX), BX
+	MOVQ  240(DX), AX
+	MOVQ  -8(AX)(BX*8), AX
+	MOVQ  (DX), CX
+	MOVQ  80(DX), BX
+	MOVQ  72(DX), SI
+	IMULQ AX, BX
+	LEAQ  (CX)(BX*8), CX
+	MOVQ  CX, AX
+	XORL  BX, BX
+	MOVQ  240(DX), CX
+	MOVQ  (CX)(BX*8), CX
+	MOVQ  (DX), SI
+	MOVQ  80(DX), DI
+	MOVQ  72(DX), R8
+	IMULQ CX, DI
+	LEAQ  (SI)(DI*8), SI
+	SUBQ  SI, AX
 
-row4:
-	MOVQ         240(AX), BX
-	MOVQ         (BX)(CX*8), BX
-	MOVQ         (AX), SI
-	MOVQ         80(AX), DI
-	MOVQ         72(AX), R8
-	IMULQ        BX, DI
+skip12:
+skip11:
+	JMP test13
+
+row14:
+	MOVQ         240(DX), CX
+	MOVQ         (CX)(BX*8), CX
+	MOVQ         (DX), SI
+	MOVQ         80(DX), DI
+	MOVQ         72(DX), R8
+	IMULQ        CX, DI
 	LEAQ         (SI)(DI*8), SI
-	MOVQ         384(AX), BX
-	MOVQ         168(AX), DI
-	MOVQ         DX, R9
-	VBROADCASTSD (BX)(CX*8), Z0
+	MOVQ         384(DX), CX
+	MOVQ         168(DX), DI
+	MOVQ         AX, R9
+	VBROADCASTSD (CX)(BX*8), Z0
 	ADDQ         SI, R9
-	MOVQ         R8, BX
+	MOVQ         R8, CX
 	XORL         R8, R8
-	SUBQ         $+32, BX
-	JLT          skip5
+	SUBQ         $+32, CX
+	JLT          skip15
 
-loop6:
+loop16:
 	PREFETCHT1  (R9)(R8*8)
 	VMOVUPS     (DI)(R8*8), Z1
 	VMOVUPS     (SI)(R8*8), Z2
@@ -1055,31 +1294,30 @@ loop6:
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPS     Z1, 192(DI)(R8*8)
 	ADDQ        $+32, R8
-	SUBQ        $+32, BX
-	JGE         loop6
+	SUBQ        $+32, CX
+	JGE         loop16
 
-skip5:
-	ADDQ $+32, BX
-	SUBQ $+8, BX
-	JLT  skip7
+skip15:
+	ADDQ $+32, CX
+	SUBQ $+8, CX
+	JLT  skip17
 
-loop8:
+loop18:
 	PREFETCHT1  (R9)(R8*8)
 	VMOVUPS     (DI)(R8*8), Z1
 	VMOVUPS     (SI)(R8*8), Z2
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPS     Z1, (DI)(R8*8)
 	ADDQ        $+8, R8
-	SUBQ        $+8, BX
-	JGE         loop8
+	SUBQ        $+8, CX
+	JGE         loop18
 
-skip7:
-	ADDQ        $+8, BX
-	JEQ         skip9
-	MOVQ        BX, R10
-	LEAQ        edge<>+64(SB), BX
-	NEGQ        R10
-	VMOVUPD     (BX)(R10*8), Z1
+skip17:
+	ADDQ        $+8, CX
+	JEQ         skip19
+	LEAQ        edge<>+64(SB), R10
+	NEGQ        CX
+	VMOVUPD     (R10)(CX*8), Z1
 	VPMOVQ2M    Z1, K1
 	PREFETCHT1  (R9)(R8*8)
 	VMOVUPD.Z   (DI)(R8*8), K1, Z1
@@ -1087,248 +1325,14 @@ skip7:
 	VFMADD231PD Z2, Z0, Z1
 	VMOVUPD     Z1, K1, (DI)(R8*8)
 
-skip9:
-	INCQ CX
+skip19:
+	INCQ BX
 
-test3:
-	CMPQ CX, 392(AX)
-	JLT  row4
-	VZEROUPPER
-	RET
+test13:
+	CMPQ BX, 392(DX)
+	JLT  row14
 
-// func axpysSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, FMA3, MMX+
-TEXT ·axpysSparseAVX2F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	MOVQ $+0, DX
-	CMPQ 96(AX), $+0
-	JNE  skip1
-	CMPQ 392(AX), $+0
-	JEQ  skip2
-	MOVQ 392(AX), CX
-	MOVQ 240(AX), DX
-	MOVQ -8(DX)(CX*8), CX
-	MOVQ (AX), DX
-	MOVQ 48(AX), BX
-	MOVQ (BX)(CX*8), SI
-	MOVQ 8(BX)(CX*8), CX
-	MOVQ 24(AX), BX
-	SUBQ SI, CX
-	LEAQ (BX)(SI*4), BX
-	LEAQ (DX)(SI*8), DX
-	XORL CX, CX
-	MOVQ 240(AX), BX
-	MOVQ (BX)(CX*8), CX
-	MOVQ (AX), BX
-	MOVQ 48(AX), SI
-	MOVQ (SI)(CX*8), DI
-	MOVQ 8(SI)(CX*8), CX
-	MOVQ 24(AX), SI
-	SUBQ DI, CX
-	LEAQ (SI)(DI*4), SI
-	LEAQ (BX)(DI*8), BX
-	SUBQ BX, DX
-
-skip2:
-skip1:
-	XORL CX, CX
-	JMP  test3
-
-row4:
-	MOVQ   240(AX), BX
-	MOVQ   (BX)(CX*8), BX
-	MOVQ   (AX), SI
-	MOVQ   48(AX), DI
-	MOVQ   (DI)(BX*8), R8
-	MOVQ   8(DI)(BX*8), BX
-	MOVQ   24(AX), DI
-	SUBQ   R8, BX
-	LEAQ   (DI)(R8*4), DI
-	LEAQ   (SI)(R8*8), SI
-	MOVQ   384(AX), R8
-	MOVQ   168(AX), R9
-	MOVQ   DX, R10
-	VMOVSD (R8)(CX*8), X0
-	SARQ   $0x01, R10
-	ADDQ   DI, R10
-	MOVQ   SI, SI
-	SUBQ   $+4, BX
-	JLT    skip5
-
-loop6:
-	MOVLQZX     (DI), R8
-	PREFETCHT1  (SI)(DX*1)
-	PREFETCHT1  (R10)
-	ADDQ        $+16, R10
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD (SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 8(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     8(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 16(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     12(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 24(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	ADDQ        $+16, DI
-	ADDQ        $+32, SI
-	SUBQ        $+4, BX
-	JGE         loop6
-
-skip5:
-	ADDQ        $+4, BX
-	TESTQ       $+2, BX
-	JEQ         skip7
-	MOVLQZX     (DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD (SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 8(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	ADDQ        $+8, DI
-	ADDQ        $+16, SI
-
-skip7:
-	TESTQ       $+1, BX
-	JEQ         skip8
-	MOVLQZX     (DI), BX
-	VMOVSD      (R9)(BX*8), X1
-	VFMADD231SD (SI), X0, X1
-	VMOVSD      X1, (R9)(BX*8)
-	ADDQ        $+4, DI
-	ADDQ        $+8, SI
-
-skip8:
-	INCQ CX
-
-test3:
-	CMPQ CX, 392(AX)
-	JLT  row4
-	VZEROUPPER
-	RET
-
-// func axpysSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, FMA3, MMX+
-TEXT ·axpysSparseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	MOVQ $+0, DX
-	CMPQ 96(AX), $+0
-	JNE  skip1
-	CMPQ 392(AX), $+0
-	JEQ  skip2
-	MOVQ 392(AX), CX
-	MOVQ 240(AX), DX
-	MOVQ -8(DX)(CX*8), CX
-	MOVQ (AX), DX
-	MOVQ 48(AX), BX
-	MOVQ (BX)(CX*8), SI
-	MOVQ 8(BX)(CX*8), CX
-	MOVQ 24(AX), BX
-	SUBQ SI, CX
-	LEAQ (BX)(SI*4), BX
-	LEAQ (DX)(SI*8), DX
-	XORL CX, CX
-	MOVQ 240(AX), BX
-	MOVQ (BX)(CX*8), CX
-	MOVQ (AX), BX
-	MOVQ 48(AX), SI
-	MOVQ (SI)(CX*8), DI
-	MOVQ 8(SI)(CX*8), CX
-	MOVQ 24(AX), SI
-	SUBQ DI, CX
-	LEAQ (SI)(DI*4), SI
-	LEAQ (BX)(DI*8), BX
-	SUBQ BX, DX
-
-skip2:
-skip1:
-	XORL CX, CX
-	JMP  test3
-
-row4:
-	MOVQ   240(AX), BX
-	MOVQ   (BX)(CX*8), BX
-	MOVQ   (AX), SI
-	MOVQ   48(AX), DI
-	MOVQ   (DI)(BX*8), R8
-	MOVQ   8(DI)(BX*8), BX
-	MOVQ   24(AX), DI
-	SUBQ   R8, BX
-	LEAQ   (DI)(R8*4), DI
-	LEAQ   (SI)(R8*8), SI
-	MOVQ   384(AX), R8
-	MOVQ   168(AX), R9
-	MOVQ   DX, R10
-	VMOVSD (R8)(CX*8), X0
-	SARQ   $0x01, R10
-	ADDQ   DI, R10
-	MOVQ   SI, SI
-	SUBQ   $+4, BX
-	JLT    skip5
-
-loop6:
-	MOVLQZX     (DI), R8
-	PREFETCHT1  (SI)(DX*1)
-	PREFETCHT1  (R10)
-	ADDQ        $+16, R10
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD (SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 8(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     8(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 16(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     12(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 24(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	ADDQ        $+16, DI
-	ADDQ        $+32, SI
-	SUBQ        $+4, BX
-	JGE         loop6
-
-skip5:
-	ADDQ        $+4, BX
-	TESTQ       $+2, BX
-	JEQ         skip7
-	MOVLQZX     (DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD (SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (R9)(R8*8), X1
-	VFMADD231SD 8(SI), X0, X1
-	VMOVSD      X1, (R9)(R8*8)
-	ADDQ        $+8, DI
-	ADDQ        $+16, SI
-
-skip7:
-	TESTQ       $+1, BX
-	JEQ         skip8
-	MOVLQZX     (DI), BX
-	VMOVSD      (R9)(BX*8), X1
-	VFMADD231SD (SI), X0, X1
-	VMOVSD      X1, (R9)(BX*8)
-	ADDQ        $+4, DI
-	ADDQ        $+8, SI
-
-skip8:
-	INCQ CX
-
-test3:
-	CMPQ CX, 392(AX)
-	JLT  row4
+done1:
 	VZEROUPPER
 	RET
 
@@ -2231,10 +2235,9 @@ loop2:
 skip1:
 	ADDQ         $+8, DI
 	JEQ          skip3
-	MOVQ         DI, R9
-	LEAQ         edge<>+64(SB), DI
-	NEGQ         R9
-	VMOVUPD      (DI)(R9*8), Z0
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DI
+	VMOVUPD      (R9)(DI*8), Z0
 	VPMOVQ2M     Z0, K1
 	VXORPS       Z0, Z0, Z0
 	VMOVUPD.Z    (BX)(R8*8), K1, Z1
@@ -2319,10 +2322,9 @@ loop5:
 skip4:
 	ADDQ         $+8, DI
 	JEQ          skip6
-	MOVQ         DI, R9
-	LEAQ         edge<>+64(SB), DI
-	NEGQ         R9
-	VMOVUPD      (DI)(R9*8), Z0
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DI
+	VMOVUPD      (R9)(DI*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (DX)(R8*8), K1, Z0
 	VXORPS       Z1, Z1, Z1
@@ -2365,9 +2367,9 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func totalAVX2F64(x *float64, xLen int) float64
+// func sumAVX2F64(x *float64, xLen int) float64
 // Requires: AVX, SSE2
-TEXT ·totalAVX2F64(SB), NOSPLIT, $0-24
+TEXT ·sumAVX2F64(SB), NOSPLIT, $0-24
 	MOVQ   x+0(FP), AX
 	MOVQ   xLen+8(FP), CX
 	VXORPS Y0, Y0, Y0
@@ -2432,9 +2434,9 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func totalAVX512F64(x *float64, xLen int) float64
+// func sumAVX512F64(x *float64, xLen int) float64
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, SSE2
-TEXT ·totalAVX512F64(SB), NOSPLIT, $0-24
+TEXT ·sumAVX512F64(SB), NOSPLIT, $0-24
 	MOVQ   x+0(FP), AX
 	MOVQ   xLen+8(FP), CX
 	VXORPS Z0, Z0, Z0
@@ -2473,10 +2475,9 @@ loop4:
 skip3:
 	ADDQ      $+8, CX
 	JEQ       skip5
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPD   (CX)(BX*8), Z4
+	LEAQ      edge<>+64(SB), BX
+	NEGQ      CX
+	VMOVUPD   (BX)(CX*8), Z4
 	VPMOVQ2M  Z4, K1
 	VMOVUPD.Z (AX)(DX*8), K1, Z4
 	VADDPD    Z4, Z0, Z0
@@ -2613,10 +2614,9 @@ loop4:
 skip3:
 	ADDQ      $+8, DX
 	JEQ       skip5
-	MOVQ      DX, SI
-	LEAQ      edge<>+64(SB), DX
-	NEGQ      SI
-	VMOVUPD   (DX)(SI*8), Z0
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPD   (SI)(DX*8), Z0
 	VPMOVQ2M  Z0, K1
 	VMOVUPD.Z (AX)(BX*8), K1, Z0
 	VMOVUPD.Z (CX)(BX*8), K1, Z1
@@ -2787,10 +2787,9 @@ loop4:
 skip3:
 	ADDQ        $+8, BX
 	JEQ         skip5
-	MOVQ        BX, DI
-	LEAQ        edge<>+64(SB), BX
-	NEGQ        DI
-	VMOVUPD     (BX)(DI*8), Z4
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPD     (DI)(BX*8), Z4
 	VPMOVQ2M    Z4, K1
 	VMOVUPD.Z   (AX)(SI*8), K1, Z4
 	VMOVUPD.Z   (CX)(SI*8), K1, Z5

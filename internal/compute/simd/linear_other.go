@@ -4,78 +4,21 @@
 
 package simd
 
-func dotsDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	dotsDenseGo(s)
+// Dots adds xᵢ·W to Z[k], for i = Rows[k] and each k. It reads no other fields but the
+// matrix and Y. Scattered rows need a Y with a value for each, which is only
+// prefetched with them; for consecutive rows it should be nil.
+func Dots(s *Sweep) {
+	dotsGo(s)
 }
 
-func dotsSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	dotsSparseGo(s)
+// Axpys adds Z[k]·xᵢ to W, for i = Rows[k] and each k.
+func Axpys(s *Sweep) {
+	axpysGo(s)
 }
 
-func axpysDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	axpysDenseGo(s)
-}
-
-func axpysSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	axpysSparseGo(s)
-}
-
-func sparseMoments(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
+// SparseMoments adds Z[k]·x to W[2j] and Z[k]·x² to W[2j+1], for each value x
+// in a column j of the sparse row Rows[k].
+func SparseMoments(s *Sweep) {
 	sparseMomentsGo(s)
 }
 
@@ -83,18 +26,29 @@ func addOuterLower(sum []float64, stride int, weight float64, x []float64, slots
 	addOuterLowerGo(sum, stride, weight, x, slots)
 }
 
-func logisticLoss(value, slope, curvature, z, y []float64) {
+// LogisticLoss gives log(1 + exp(−y·z)) and its two derivatives in z, for y = ±1.
+func LogisticLoss(value, slope, curvature, z, y []float64) {
+	slope = slope[:len(value):len(slope)]
+	curvature = curvature[:len(value):len(curvature)]
+	z = z[:len(value):len(z)]
+	y = y[:len(value):len(y)]
 	logisticLossGo(value, slope, curvature, z, y)
 }
 
-func total(x []float64) float64 {
-	return totalGo(x)
+// Sum returns Σ xᵢ.
+func Sum(x []float64) float64 {
+	return sumGo(x)
 }
 
-func multiply(x, y []float64) {
+// Multiply multiplies x by y, element by element.
+func Multiply(x, y []float64) {
+	y = y[:len(x):len(y)]
 	multiplyGo(x, y)
 }
 
-func squaredDistance(x, centre, weight []float64) float64 {
+// SquaredDistance returns Σ weightᵢ·(xᵢ − centreᵢ)².
+func SquaredDistance(x, centre, weight []float64) (sum float64) {
+	centre = centre[:len(x):len(centre)]
+	weight = weight[:len(x):len(weight)]
 	return squaredDistanceGo(x, centre, weight)
 }

@@ -8,7 +8,10 @@ import "unsafe"
 
 import "golang.org/x/exp/constraints"
 
-func exp[T constraints.Float](dst, x []T) {
+// Exp sets dst to eˣ, to within two units in the last place. The two may be the same slice.
+// Results too small to be normal numbers, or nearly so, are zero.
+func Exp[T constraints.Float](dst, x []T) {
+	x = x[:len(dst):len(x)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		expAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
@@ -35,7 +38,10 @@ func expAVX512F32(dst *float32, dstLen int, x *float32, xLen int)
 //go:noescape
 func expAVX512F64(dst *float64, dstLen int, x *float64, xLen int)
 
-func log[T constraints.Float](dst, x []T) {
+// Log sets dst to the natural logarithm of x, to within two units in the last place.
+// The two may be the same slice.
+func Log[T constraints.Float](dst, x []T) {
+	x = x[:len(dst):len(x)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		logAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))

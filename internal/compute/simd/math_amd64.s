@@ -482,10 +482,9 @@ loop2:
 skip1:
 	ADDQ         $+16, DX
 	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPS      (DX)(SI*4), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (CX)(BX*4), K1, Z0
 	VBROADCASTSS bits42b1cad1<>+0(SB), Z1
@@ -579,10 +578,9 @@ loop2:
 skip1:
 	ADDQ         $+8, DX
 	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPD      (DX)(SI*8), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPD      (SI)(DX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (CX)(BX*8), K1, Z0
 	VBROADCASTSD bits40862fa5e32a2993<>+0(SB), Z1
@@ -1242,10 +1240,9 @@ loop2:
 skip1:
 	ADDQ         $+16, DX
 	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPS      (DX)(SI*4), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (CX)(BX*4), K1, Z0
 	VBROADCASTSS bits800000<>+0(SB), Z1
@@ -1366,10 +1363,9 @@ loop2:
 skip1:
 	ADDQ         $+8, DX
 	JEQ          skip3
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPD      (DX)(SI*8), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPD      (SI)(DX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (CX)(BX*8), K1, Z0
 	VBROADCASTSD bits10000000000000<>+0(SB), Z1

@@ -6,10 +6,16 @@ package simd
 
 import "golang.org/x/exp/constraints"
 
-func exp[T constraints.Float](dst, x []T) {
+// Exp sets dst to eˣ, to within two units in the last place. The two may be the same slice.
+// Results too small to be normal numbers, or nearly so, are zero.
+func Exp[T constraints.Float](dst, x []T) {
+	x = x[:len(dst):len(x)]
 	expGo(dst, x)
 }
 
-func log[T constraints.Float](dst, x []T) {
+// Log sets dst to the natural logarithm of x, to within two units in the last place.
+// The two may be the same slice.
+func Log[T constraints.Float](dst, x []T) {
+	x = x[:len(dst):len(x)]
 	logGo(dst, x)
 }

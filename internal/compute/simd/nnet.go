@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/exp/constraints"
 )
@@ -21,17 +20,7 @@ func Gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []
 	}
 	_, _, _ = dst[(count-1)*ldd:][n-1], x[last*ldx:][n-1], center[n-1]
 	ahead := max(1, 8>>bits.Len(uint(n)/256)) // some 8 kB
-	if p := unsafe.Pointer(&dst[0]); sizeOf[T]() == 4 {
-		gatherNarrow(unsafe.Slice((*float32)(p), len(dst)), ldd, x, ldx, rows, count, ahead, center, gain)
-	} else {
-		gatherWide(unsafe.Slice((*float64)(p), len(dst)), ldd, x, ldx, rows, count, ahead, center, gain)
-	}
-}
-
-// AddMoments adds share times e, e² and |e| to first, second and absolute, where e is x − mean.
-func AddMoments(x, mean []float64, share float64, first, second, absolute []float64) {
-	n := len(x)
-	addMoments(first[:n], second[:n], absolute[:n], x, mean[:n], share)
+	gather(dst, ldd, x, ldx, rows, count, ahead, center, gain)
 }
 
 // leastLog keeps what is made from a probability clear of subnormals. It agrees with gen/nnet.go.
@@ -56,12 +45,6 @@ const (
 	Sigmoid
 )
 
-// Activate applies the function to x, with an error of a few roundings of 1.
-func Activate[T constraints.Float](a Activation, x []T) { activate(int(a), x) }
-
-// Slope multiplies d by the slope of the function where its value is y.
-func Slope[T constraints.Float](a Activation, d, y []T) { slope(int(a), d, y[:len(d):len(y)]) }
-
 // RowDots sets each element of dst to bias plus the dot product of x and a row of a.
 func RowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	if len(dst) > 0 {
@@ -78,27 +61,20 @@ func Head[T constraints.Float](a Activation, d, y []T, ld, width, units int, bet
 	if n := len(pulls); n > 0 {
 		last := (n-1)*ld + max(width, units) - 1
 		_, _, _, _ = d[last], y[last], beta[width-1], residuals[n-1]
-		head(int(a), d, y, ld, width, beta[:units], beta[units], residuals, pulls)
+		head(a, d, y, ld, width, beta[:units], beta[units], residuals, pulls)
 	}
 }
 
-func gatherNarrowGo(dst []float32, ldd int, x []float64, ldx int, rows []int, count, _ int, center, gain []float64) {
-	gatherGo(dst, ldd, x, ldx, rows[:count], center, gain)
-}
-
-func gatherWideGo(dst []float64, ldd int, x []float64, ldx int, rows []int, count, _ int, center, gain []float64) {
-	gatherGo(dst, ldd, x, ldx, rows[:count], center, gain)
-}
-
-func gatherGo[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, center, gain []float64) {
-	for r, i := range rows {
+func gatherGo[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
+	for r, i := range rows[:count] {
 		for j, g := range gain {
 			dst[r*ldd+j] = T((x[i*ldx+j] - center[j]) * g)
 		}
 	}
 }
 
-func addMomentsGo(first, second, absolute, x, mean []float64, share float64) {
+// addMomentsGo adds share times e, e² and |e| to first, second and absolute, where e is x − mean.
+func addMomentsGo(x, mean []float64, share float64, first, second, absolute []float64) {
 	for j, v := range x {
 		e := v - mean[j]
 		first[j] += share * e
@@ -119,9 +95,10 @@ func softmaxGo[T constraints.Float](dst, z []T, ld, classes int, weights, tops, 
 	}
 }
 
-func activateGo[T constraints.Float](kind int, x []T) {
+// activateGo applies the function to x, with an error of a few roundings of 1.
+func activateGo[T constraints.Float](kind Activation, x []T) {
 	for i, v := range x {
-		switch Activation(kind) {
+		switch kind {
 		case ReLU:
 			x[i] = max(v, 0)
 		case Tanh:
@@ -132,12 +109,13 @@ func activateGo[T constraints.Float](kind int, x []T) {
 	}
 }
 
-func slopeGo[T constraints.Float](kind int, d, y []T) {
+// slopeGo multiplies d by the slope of the function where its value is y.
+func slopeGo[T constraints.Float](kind Activation, d, y []T) {
 	for i := range d {
 		switch v := y[i]; {
-		case Activation(kind) == Tanh:
+		case kind == Tanh:
 			d[i] *= 1 - v*v
-		case Activation(kind) == Sigmoid:
+		case kind == Sigmoid:
 			d[i] *= v * (1 - v)
 		case !(v > 0):
 			d[i] = 0
@@ -151,7 +129,7 @@ func rowDotsGo[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	}
 }
 
-func headGo[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+func headGo[T constraints.Float](kind Activation, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	for r := range pulls {
 		row, units := d[r*ld:][:width], y[r*ld:]
 		residuals[r] = dotGo(beta, units[:len(beta)]) + bias - residuals[r]

@@ -8,56 +8,54 @@ import "unsafe"
 
 import "golang.org/x/exp/constraints"
 
-func gatherNarrow(dst []float32, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
+func gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
 	switch {
-	case active == avx2:
-		gatherNarrowAVX2F64(unsafe.SliceData(dst), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
-	case active == avx512:
-		gatherNarrowAVX512F64(unsafe.SliceData(dst), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		gatherAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		gatherAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		gatherAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		gatherAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
 	default:
-		gatherNarrowGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+		gatherGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
 	}
 }
 
 //go:noescape
-func gatherNarrowAVX2F64(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func gatherAVX2F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
 
 //go:noescape
-func gatherNarrowAVX512F64(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func gatherAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
 
-func gatherWide(dst []float64, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
+//go:noescape
+func gatherAVX512F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+
+//go:noescape
+func gatherAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+
+// AddMoments adds share times e, e² and |e| to first, second and absolute, where e is x − mean.
+func AddMoments(x, mean []float64, share float64, first, second, absolute []float64) {
+	mean = mean[:len(x):len(mean)]
+	first = first[:len(x):len(first)]
+	second = second[:len(x):len(second)]
+	absolute = absolute[:len(x):len(absolute)]
 	switch {
 	case active == avx2:
-		gatherWideAVX2F64(unsafe.SliceData(dst), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+		addMomentsAVX2F64(unsafe.SliceData(x), len(x), unsafe.SliceData(mean), len(mean), share, unsafe.SliceData(first), len(first), unsafe.SliceData(second), len(second), unsafe.SliceData(absolute), len(absolute))
 	case active == avx512:
-		gatherWideAVX512F64(unsafe.SliceData(dst), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+		addMomentsAVX512F64(unsafe.SliceData(x), len(x), unsafe.SliceData(mean), len(mean), share, unsafe.SliceData(first), len(first), unsafe.SliceData(second), len(second), unsafe.SliceData(absolute), len(absolute))
 	default:
-		gatherWideGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+		addMomentsGo(x, mean, share, first, second, absolute)
 	}
 }
 
 //go:noescape
-func gatherWideAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func addMomentsAVX2F64(x *float64, xLen int, mean *float64, meanLen int, share float64, first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int)
 
 //go:noescape
-func gatherWideAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
-
-func addMoments(first, second, absolute, x, mean []float64, share float64) {
-	switch {
-	case active == avx2:
-		addMomentsAVX2F64(unsafe.SliceData(first), len(first), unsafe.SliceData(second), len(second), unsafe.SliceData(absolute), len(absolute), unsafe.SliceData(x), len(x), unsafe.SliceData(mean), len(mean), share)
-	case active == avx512:
-		addMomentsAVX512F64(unsafe.SliceData(first), len(first), unsafe.SliceData(second), len(second), unsafe.SliceData(absolute), len(absolute), unsafe.SliceData(x), len(x), unsafe.SliceData(mean), len(mean), share)
-	default:
-		addMomentsGo(first, second, absolute, x, mean, share)
-	}
-}
-
-//go:noescape
-func addMomentsAVX2F64(first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int, x *float64, xLen int, mean *float64, meanLen int, share float64)
-
-//go:noescape
-func addMomentsAVX512F64(first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int, x *float64, xLen int, mean *float64, meanLen int, share float64)
+func addMomentsAVX512F64(x *float64, xLen int, mean *float64, meanLen int, share float64, first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int)
 
 func softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	switch {
@@ -86,7 +84,8 @@ func softmaxAVX512F32(dst *float32, dstLen int, z *float32, zLen int, ld int, cl
 //go:noescape
 func softmaxAVX512F64(dst *float64, dstLen int, z *float64, zLen int, ld int, classes int, weights *float64, weightsLen int, tops *float64, topsLen int, totals *float64, totalsLen int)
 
-func activate[T constraints.Float](kind int, x []T) {
+// Activate applies the function to x, with an error of a few roundings of 1.
+func Activate[T constraints.Float](kind Activation, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		activateAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
@@ -102,18 +101,20 @@ func activate[T constraints.Float](kind int, x []T) {
 }
 
 //go:noescape
-func activateAVX2F32(kind int, x *float32, xLen int)
+func activateAVX2F32(kind Activation, x *float32, xLen int)
 
 //go:noescape
-func activateAVX2F64(kind int, x *float64, xLen int)
+func activateAVX2F64(kind Activation, x *float64, xLen int)
 
 //go:noescape
-func activateAVX512F32(kind int, x *float32, xLen int)
+func activateAVX512F32(kind Activation, x *float32, xLen int)
 
 //go:noescape
-func activateAVX512F64(kind int, x *float64, xLen int)
+func activateAVX512F64(kind Activation, x *float64, xLen int)
 
-func slope[T constraints.Float](kind int, d, y []T) {
+// Slope multiplies d by the slope of the function where its value is y.
+func Slope[T constraints.Float](kind Activation, d, y []T) {
+	y = y[:len(d):len(y)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		slopeAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
@@ -129,16 +130,16 @@ func slope[T constraints.Float](kind int, d, y []T) {
 }
 
 //go:noescape
-func slopeAVX2F32(kind int, d *float32, dLen int, y *float32, yLen int)
+func slopeAVX2F32(kind Activation, d *float32, dLen int, y *float32, yLen int)
 
 //go:noescape
-func slopeAVX2F64(kind int, d *float64, dLen int, y *float64, yLen int)
+func slopeAVX2F64(kind Activation, d *float64, dLen int, y *float64, yLen int)
 
 //go:noescape
-func slopeAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int)
+func slopeAVX512F32(kind Activation, d *float32, dLen int, y *float32, yLen int)
 
 //go:noescape
-func slopeAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int)
+func slopeAVX512F64(kind Activation, d *float64, dLen int, y *float64, yLen int)
 
 func rowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	switch {
@@ -167,7 +168,7 @@ func rowDotsAVX512F32(dst *float32, dstLen int, a *float32, aLen int, lda int, x
 //go:noescape
 func rowDotsAVX512F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x *float64, xLen int, bias float64)
 
-func head[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+func head[T constraints.Float](kind Activation, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		headAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float32)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float32(bias), (*float32)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float32)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
@@ -183,13 +184,13 @@ func head[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias
 }
 
 //go:noescape
-func headAVX2F32(kind int, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
+func headAVX2F32(kind Activation, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
 
 //go:noescape
-func headAVX2F64(kind int, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)
+func headAVX2F64(kind Activation, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)
 
 //go:noescape
-func headAVX512F32(kind int, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
+func headAVX512F32(kind Activation, d *float32, dLen int, y *float32, yLen int, ld int, width int, beta *float32, betaLen int, bias float32, residuals *float32, residualsLen int, pulls *float32, pullsLen int)
 
 //go:noescape
-func headAVX512F64(kind int, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)
+func headAVX512F64(kind Activation, d *float64, dLen int, y *float64, yLen int, ld int, width int, beta *float64, betaLen int, bias float64, residuals *float64, residualsLen int, pulls *float64, pullsLen int)

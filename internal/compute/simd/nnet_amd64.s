@@ -4,13 +4,13 @@
 
 #include "textflag.h"
 
-// func gatherNarrowAVX2F64(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX2F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
 // Requires: AVX, CMOV, MMX+
-TEXT ·gatherNarrowAVX2F64(SB), NOSPLIT, $0-112
+TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-112
 	MOVQ dst+0(FP), AX
 	MOVQ center+80(FP), CX
 	MOVQ gain+96(FP), DX
-	XORQ BX, BX
+	XORL BX, BX
 	MOVQ count+64(FP), SI
 	SUBQ $+1, SI
 	JLT  skip1
@@ -114,104 +114,13 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func gatherNarrowAVX512F64(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·gatherNarrowAVX512F64(SB), NOSPLIT, $0-112
-	MOVQ dst+0(FP), AX
-	MOVQ center+80(FP), CX
-	MOVQ gain+96(FP), DX
-	XORQ BX, BX
-	MOVQ count+64(FP), SI
-	SUBQ $+1, SI
-	JLT  skip1
-
-loop2:
-	MOVQ    ahead+72(FP), DI
-	ADDQ    BX, DI
-	CMPQ    DI, rowsLen+56(FP)
-	CMOVQGE BX, DI
-	MOVQ    rows+48(FP), R8
-	MOVQ    (R8)(BX*8), R8
-	IMULQ   ldx+40(FP), R8
-	MOVQ    x+24(FP), R9
-	LEAQ    (R9)(R8*8), R8
-	MOVQ    rows+48(FP), R9
-	MOVQ    (R9)(DI*8), R9
-	IMULQ   ldx+40(FP), R9
-	MOVQ    x+24(FP), DI
-	LEAQ    (DI)(R9*8), R9
-	MOVQ    gainLen+104(FP), DI
-	XORL    R10, R10
-	SUBQ    $+8, DI
-	JLT     skip3
-
-loop4:
-	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Z0
-	VMOVUPS    (CX)(R10*8), Z1
-	VSUBPD     Z1, Z0, Z0
-	VMOVUPS    (DX)(R10*8), Z1
-	VMULPD     Z1, Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Y0, (AX)(R10*4)
-	ADDQ       $+8, R10
-	SUBQ       $+8, DI
-	JGE        loop4
-
-skip3:
-	ADDQ       $+8, DI
-	JEQ        skip5
-	MOVQ       DI, R11
-	LEAQ       edge<>+64(SB), DI
-	NEGQ       R11
-	VMOVUPD    (DI)(R11*8), Z0
-	VPMOVQ2M   Z0, K1
-	PREFETCHT0 (R9)(R10*8)
-	VMOVUPD.Z  (R8)(R10*8), K1, Z0
-	VMOVUPD.Z  (CX)(R10*8), K1, Z1
-	VSUBPD     Z1, Z0, Z0
-	VMOVUPD.Z  (DX)(R10*8), K1, Z1
-	VMULPD     Z1, Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Z0, K1, (AX)(R10*4)
-
-skip5:
-	MOVQ ldd+16(FP), DI
-	LEAQ (AX)(DI*4), AX
-	INCQ BX
-	SUBQ $+1, SI
-	JGE  loop2
-
-skip1:
-	ADDQ $+1, SI
-	VZEROUPPER
-	RET
-
-DATA edge<>+0(SB)/8, $0xffffffffffffffff
-DATA edge<>+8(SB)/8, $0xffffffffffffffff
-DATA edge<>+16(SB)/8, $0xffffffffffffffff
-DATA edge<>+24(SB)/8, $0xffffffffffffffff
-DATA edge<>+32(SB)/8, $0xffffffffffffffff
-DATA edge<>+40(SB)/8, $0xffffffffffffffff
-DATA edge<>+48(SB)/8, $0xffffffffffffffff
-DATA edge<>+56(SB)/8, $0xffffffffffffffff
-DATA edge<>+64(SB)/8, $0x0000000000000000
-DATA edge<>+72(SB)/8, $0x0000000000000000
-DATA edge<>+80(SB)/8, $0x0000000000000000
-DATA edge<>+88(SB)/8, $0x0000000000000000
-DATA edge<>+96(SB)/8, $0x0000000000000000
-DATA edge<>+104(SB)/8, $0x0000000000000000
-DATA edge<>+112(SB)/8, $0x0000000000000000
-DATA edge<>+120(SB)/8, $0x0000000000000000
-GLOBL edge<>(SB), RODATA|NOPTR, $128
-
-// func gatherWideAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
 // Requires: AVX, CMOV, MMX+
-TEXT ·gatherWideAVX2F64(SB), NOSPLIT, $0-112
+TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-112
 	MOVQ dst+0(FP), AX
 	MOVQ center+80(FP), CX
 	MOVQ gain+96(FP), DX
-	XORQ BX, BX
+	XORL BX, BX
 	MOVQ count+64(FP), SI
 	SUBQ $+1, SI
 	JLT  skip1
@@ -310,13 +219,103 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func gatherWideAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX512F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·gatherWideAVX512F64(SB), NOSPLIT, $0-112
+TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-112
 	MOVQ dst+0(FP), AX
 	MOVQ center+80(FP), CX
 	MOVQ gain+96(FP), DX
-	XORQ BX, BX
+	XORL BX, BX
+	MOVQ count+64(FP), SI
+	SUBQ $+1, SI
+	JLT  skip1
+
+loop2:
+	MOVQ    ahead+72(FP), DI
+	ADDQ    BX, DI
+	CMPQ    DI, rowsLen+56(FP)
+	CMOVQGE BX, DI
+	MOVQ    rows+48(FP), R8
+	MOVQ    (R8)(BX*8), R8
+	IMULQ   ldx+40(FP), R8
+	MOVQ    x+24(FP), R9
+	LEAQ    (R9)(R8*8), R8
+	MOVQ    rows+48(FP), R9
+	MOVQ    (R9)(DI*8), R9
+	IMULQ   ldx+40(FP), R9
+	MOVQ    x+24(FP), DI
+	LEAQ    (DI)(R9*8), R9
+	MOVQ    gainLen+104(FP), DI
+	XORL    R10, R10
+	SUBQ    $+8, DI
+	JLT     skip3
+
+loop4:
+	PREFETCHT0 (R9)(R10*8)
+	VMOVUPS    (R8)(R10*8), Z0
+	VMOVUPS    (CX)(R10*8), Z1
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPS    (DX)(R10*8), Z1
+	VMULPD     Z1, Z0, Z0
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, (AX)(R10*4)
+	ADDQ       $+8, R10
+	SUBQ       $+8, DI
+	JGE        loop4
+
+skip3:
+	ADDQ       $+8, DI
+	JEQ        skip5
+	LEAQ       edge<>+64(SB), R11
+	NEGQ       DI
+	VMOVUPD    (R11)(DI*8), Z0
+	VPMOVQ2M   Z0, K1
+	PREFETCHT0 (R9)(R10*8)
+	VMOVUPD.Z  (R8)(R10*8), K1, Z0
+	VMOVUPD.Z  (CX)(R10*8), K1, Z1
+	VSUBPD     Z1, Z0, Z0
+	VMOVUPD.Z  (DX)(R10*8), K1, Z1
+	VMULPD     Z1, Z0, Z0
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Z0, K1, (AX)(R10*4)
+
+skip5:
+	MOVQ ldd+16(FP), DI
+	LEAQ (AX)(DI*4), AX
+	INCQ BX
+	SUBQ $+1, SI
+	JGE  loop2
+
+skip1:
+	ADDQ $+1, SI
+	VZEROUPPER
+	RET
+
+DATA edge<>+0(SB)/8, $0xffffffffffffffff
+DATA edge<>+8(SB)/8, $0xffffffffffffffff
+DATA edge<>+16(SB)/8, $0xffffffffffffffff
+DATA edge<>+24(SB)/8, $0xffffffffffffffff
+DATA edge<>+32(SB)/8, $0xffffffffffffffff
+DATA edge<>+40(SB)/8, $0xffffffffffffffff
+DATA edge<>+48(SB)/8, $0xffffffffffffffff
+DATA edge<>+56(SB)/8, $0xffffffffffffffff
+DATA edge<>+64(SB)/8, $0x0000000000000000
+DATA edge<>+72(SB)/8, $0x0000000000000000
+DATA edge<>+80(SB)/8, $0x0000000000000000
+DATA edge<>+88(SB)/8, $0x0000000000000000
+DATA edge<>+96(SB)/8, $0x0000000000000000
+DATA edge<>+104(SB)/8, $0x0000000000000000
+DATA edge<>+112(SB)/8, $0x0000000000000000
+DATA edge<>+120(SB)/8, $0x0000000000000000
+GLOBL edge<>(SB), RODATA|NOPTR, $128
+
+// func gatherAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-112
+	MOVQ dst+0(FP), AX
+	MOVQ center+80(FP), CX
+	MOVQ gain+96(FP), DX
+	XORL BX, BX
 	MOVQ count+64(FP), SI
 	SUBQ $+1, SI
 	JLT  skip1
@@ -356,10 +355,9 @@ loop4:
 skip3:
 	ADDQ       $+8, DI
 	JEQ        skip5
-	MOVQ       DI, R11
-	LEAQ       edge<>+64(SB), DI
-	NEGQ       R11
-	VMOVUPD    (DI)(R11*8), Z0
+	LEAQ       edge<>+64(SB), R11
+	NEGQ       DI
+	VMOVUPD    (R11)(DI*8), Z0
 	VPMOVQ2M   Z0, K1
 	PREFETCHT0 (R9)(R10*8)
 	VMOVUPD.Z  (R8)(R10*8), K1, Z0
@@ -381,16 +379,16 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func addMomentsAVX2F64(first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int, x *float64, xLen int, mean *float64, meanLen int, share float64)
+// func addMomentsAVX2F64(x *float64, xLen int, mean *float64, meanLen int, share float64, first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int)
 // Requires: AVX
 TEXT ·addMomentsAVX2F64(SB), NOSPLIT, $0-88
-	MOVQ         first+0(FP), AX
-	MOVQ         second+16(FP), CX
-	MOVQ         absolute+32(FP), DX
-	MOVQ         x+48(FP), BX
-	MOVQ         mean+64(FP), SI
-	VBROADCASTSD share+80(FP), Y0
-	MOVQ         xLen+56(FP), DI
+	MOVQ         first+40(FP), AX
+	MOVQ         second+56(FP), CX
+	MOVQ         absolute+72(FP), DX
+	MOVQ         x+0(FP), BX
+	MOVQ         mean+16(FP), SI
+	VBROADCASTSD share+32(FP), Y0
+	MOVQ         xLen+8(FP), DI
 	XORL         R8, R8
 	SUBQ         $+4, DI
 	JLT          skip1
@@ -468,16 +466,16 @@ skip3:
 DATA bits7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
 GLOBL bits7fffffffffffffff<>(SB), RODATA|NOPTR, $8
 
-// func addMomentsAVX512F64(first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int, x *float64, xLen int, mean *float64, meanLen int, share float64)
+// func addMomentsAVX512F64(x *float64, xLen int, mean *float64, meanLen int, share float64, first *float64, firstLen int, second *float64, secondLen int, absolute *float64, absoluteLen int)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·addMomentsAVX512F64(SB), NOSPLIT, $0-88
-	MOVQ         first+0(FP), AX
-	MOVQ         second+16(FP), CX
-	MOVQ         absolute+32(FP), DX
-	MOVQ         x+48(FP), BX
-	MOVQ         mean+64(FP), SI
-	VBROADCASTSD share+80(FP), Z0
-	MOVQ         xLen+56(FP), DI
+	MOVQ         first+40(FP), AX
+	MOVQ         second+56(FP), CX
+	MOVQ         absolute+72(FP), DX
+	MOVQ         x+0(FP), BX
+	MOVQ         mean+16(FP), SI
+	VBROADCASTSD share+32(FP), Z0
+	MOVQ         xLen+8(FP), DI
 	XORL         R8, R8
 	SUBQ         $+8, DI
 	JLT          skip1
@@ -506,10 +504,9 @@ loop2:
 skip1:
 	ADDQ         $+8, DI
 	JEQ          skip3
-	MOVQ         DI, R9
-	LEAQ         edge<>+64(SB), DI
-	NEGQ         R9
-	VMOVUPD      (DI)(R9*8), Z1
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DI
+	VMOVUPD      (R9)(DI*8), Z1
 	VPMOVQ2M     Z1, K1
 	VMOVUPD.Z    (BX)(R8*8), K1, Z1
 	VMOVUPD.Z    (SI)(R8*8), K1, Z2
@@ -1315,10 +1312,9 @@ loop6:
 skip5:
 	ADDQ         $+16, DI
 	JEQ          skip7
-	MOVQ         DI, R9
-	LEAQ         edge<>+64(SB), DI
-	NEGQ         R9
-	VMOVUPS      (DI)(R9*4), Z1
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DI
+	VMOVUPS      (R9)(DI*4), Z1
 	VPMOVD2M     Z1, K1
 	VBROADCASTSS bitsc2200000<>+0(SB), Z1
 	VMOVUPS.Z    (DX)(R8*4), K1, Z2
@@ -1380,10 +1376,9 @@ loop11:
 skip10:
 	ADDQ      $+16, DI
 	JEQ       skip12
-	MOVQ      DI, R9
-	LEAQ      edge<>+64(SB), DI
-	NEGQ      R9
-	VMOVUPS   (DI)(R9*4), Z1
+	LEAQ      edge<>+64(SB), R9
+	NEGQ      DI
+	VMOVUPS   (R9)(DI*4), Z1
 	VPMOVD2M  Z1, K1
 	VMOVUPS.Z (CX)(R8*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
@@ -1417,10 +1412,9 @@ loop14:
 skip13:
 	ADDQ      $+16, DI
 	JEQ       skip15
-	MOVQ      DI, R9
-	LEAQ      edge<>+64(SB), DI
-	NEGQ      R9
-	VMOVUPS   (DI)(R9*4), Z1
+	LEAQ      edge<>+64(SB), R9
+	NEGQ      DI
+	VMOVUPS   (R9)(DI*4), Z1
 	VPMOVD2M  Z1, K1
 	VMOVUPS.Z (CX)(R8*4), K1, Z1
 	VMULPS    Z1, Z0, Z0
@@ -1509,10 +1503,9 @@ loop6:
 skip5:
 	ADDQ         $+8, DI
 	JEQ          skip7
-	MOVQ         DI, R9
-	LEAQ         edge<>+64(SB), DI
-	NEGQ         R9
-	VMOVUPD      (DI)(R9*8), Z1
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DI
+	VMOVUPD      (R9)(DI*8), Z1
 	VPMOVQ2M     Z1, K1
 	VBROADCASTSD bitsc044000000000000<>+0(SB), Z1
 	VMOVUPD.Z    (DX)(R8*8), K1, Z2
@@ -1579,10 +1572,9 @@ loop11:
 skip10:
 	ADDQ      $+8, DI
 	JEQ       skip12
-	MOVQ      DI, R9
-	LEAQ      edge<>+64(SB), DI
-	NEGQ      R9
-	VMOVUPD   (DI)(R9*8), Z1
+	LEAQ      edge<>+64(SB), R9
+	NEGQ      DI
+	VMOVUPD   (R9)(DI*8), Z1
 	VPMOVQ2M  Z1, K1
 	VMOVUPD.Z (CX)(R8*8), K1, Z1
 	VADDPD    Z1, Z0, Z0
@@ -1614,10 +1606,9 @@ loop14:
 skip13:
 	ADDQ      $+8, DI
 	JEQ       skip15
-	MOVQ      DI, R9
-	LEAQ      edge<>+64(SB), DI
-	NEGQ      R9
-	VMOVUPD   (DI)(R9*8), Z1
+	LEAQ      edge<>+64(SB), R9
+	NEGQ      DI
+	VMOVUPD   (R9)(DI*8), Z1
 	VPMOVQ2M  Z1, K1
 	VMOVUPD.Z (CX)(R8*8), K1, Z1
 	VMULPD    Z1, Z0, Z0
@@ -2726,10 +2717,9 @@ loop5:
 skip4:
 	ADDQ      $+16, CX
 	JEQ       skip6
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPS   (CX)(BX*4), Z0
+	LEAQ      edge<>+64(SB), BX
+	NEGQ      CX
+	VMOVUPS   (BX)(CX*4), Z0
 	VPMOVD2M  Z0, K1
 	VMOVUPS.Z (AX)(DX*4), K1, Z0
 	VXORPS    Z1, Z1, Z1
@@ -2855,10 +2845,9 @@ loop11:
 skip10:
 	ADDQ         $+16, CX
 	JEQ          skip12
-	MOVQ         CX, BX
-	LEAQ         edge<>+64(SB), CX
-	NEGQ         BX
-	VMOVUPS      (CX)(BX*4), Z0
+	LEAQ         edge<>+64(SB), BX
+	NEGQ         CX
+	VMOVUPS      (BX)(CX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (AX)(DX*4), K1, Z0
 	VBROADCASTSS bits42680000<>+0(SB), Z1
@@ -2999,10 +2988,9 @@ loop17:
 skip16:
 	ADDQ         $+16, CX
 	JEQ          skip18
-	MOVQ         CX, BX
-	LEAQ         edge<>+64(SB), CX
-	NEGQ         BX
-	VMOVUPS      (CX)(BX*4), Z0
+	LEAQ         edge<>+64(SB), BX
+	NEGQ         CX
+	VMOVUPS      (BX)(CX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (AX)(DX*4), K1, Z0
 	VBROADCASTSS bits42680000<>+0(SB), Z1
@@ -3077,10 +3065,9 @@ loop5:
 skip4:
 	ADDQ      $+8, CX
 	JEQ       skip6
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPD   (CX)(BX*8), Z0
+	LEAQ      edge<>+64(SB), BX
+	NEGQ      CX
+	VMOVUPD   (BX)(CX*8), Z0
 	VPMOVQ2M  Z0, K1
 	VMOVUPD.Z (AX)(DX*8), K1, Z0
 	VXORPS    Z1, Z1, Z1
@@ -3214,10 +3201,9 @@ loop11:
 skip10:
 	ADDQ         $+8, CX
 	JEQ          skip12
-	MOVQ         CX, BX
-	LEAQ         edge<>+64(SB), CX
-	NEGQ         BX
-	VMOVUPD      (CX)(BX*8), Z0
+	LEAQ         edge<>+64(SB), BX
+	NEGQ         CX
+	VMOVUPD      (BX)(CX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (AX)(DX*8), K1, Z0
 	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
@@ -3368,10 +3354,9 @@ loop17:
 skip16:
 	ADDQ         $+8, CX
 	JEQ          skip18
-	MOVQ         CX, BX
-	LEAQ         edge<>+64(SB), CX
-	NEGQ         BX
-	VMOVUPD      (CX)(BX*8), Z0
+	LEAQ         edge<>+64(SB), BX
+	NEGQ         CX
+	VMOVUPD      (BX)(CX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (AX)(DX*8), K1, Z0
 	VBROADCASTSD bits404d000000000000<>+0(SB), Z1
@@ -3768,10 +3753,9 @@ loop3:
 skip2:
 	ADDQ      $+16, DX
 	JEQ       skip4
-	MOVQ      DX, SI
-	LEAQ      edge<>+64(SB), DX
-	NEGQ      SI
-	VMOVUPS   (DX)(SI*4), Z0
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPS   (SI)(DX*4), Z0
 	VPMOVD2M  Z0, K1
 	VMOVUPS.Z (AX)(BX*4), K1, Z0
 	VMOVUPS.Z (CX)(BX*4), K1, Z1
@@ -3804,10 +3788,9 @@ loop7:
 skip6:
 	ADDQ         $+16, DX
 	JEQ          skip8
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPS      (DX)(SI*4), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (AX)(BX*4), K1, Z0
 	VMOVUPS.Z    (CX)(BX*4), K1, Z1
@@ -3841,10 +3824,9 @@ loop11:
 skip10:
 	ADDQ         $+16, DX
 	JEQ          skip12
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPS      (DX)(SI*4), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Z0
 	VPMOVD2M     Z0, K1
 	VMOVUPS.Z    (AX)(BX*4), K1, Z0
 	VMOVUPS.Z    (CX)(BX*4), K1, Z1
@@ -3885,10 +3867,9 @@ loop3:
 skip2:
 	ADDQ      $+8, DX
 	JEQ       skip4
-	MOVQ      DX, SI
-	LEAQ      edge<>+64(SB), DX
-	NEGQ      SI
-	VMOVUPD   (DX)(SI*8), Z0
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPD   (SI)(DX*8), Z0
 	VPMOVQ2M  Z0, K1
 	VMOVUPD.Z (AX)(BX*8), K1, Z0
 	VMOVUPD.Z (CX)(BX*8), K1, Z1
@@ -3921,10 +3902,9 @@ loop7:
 skip6:
 	ADDQ         $+8, DX
 	JEQ          skip8
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPD      (DX)(SI*8), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPD      (SI)(DX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (AX)(BX*8), K1, Z0
 	VMOVUPD.Z    (CX)(BX*8), K1, Z1
@@ -3958,10 +3938,9 @@ loop11:
 skip10:
 	ADDQ         $+8, DX
 	JEQ          skip12
-	MOVQ         DX, SI
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         SI
-	VMOVUPD      (DX)(SI*8), Z0
+	LEAQ         edge<>+64(SB), SI
+	NEGQ         DX
+	VMOVUPD      (SI)(DX*8), Z0
 	VPMOVQ2M     Z0, K1
 	VMOVUPD.Z    (AX)(BX*8), K1, Z0
 	VMOVUPD.Z    (CX)(BX*8), K1, Z1
@@ -3986,7 +3965,7 @@ TEXT ·rowDotsAVX2F32(SB), NOSPLIT, $0-60
 	SHLQ         $0x02, BX
 	MOVQ         x+40(FP), SI
 	VBROADCASTSS bias+56(FP), Y0
-	XORQ         DI, DI
+	XORL         DI, DI
 	SUBQ         $+1, CX
 	JLT          skip1
 
@@ -4061,7 +4040,7 @@ TEXT ·rowDotsAVX2F64(SB), NOSPLIT, $0-64
 	SHLQ         $0x03, BX
 	MOVQ         x+40(FP), SI
 	VBROADCASTSD bias+56(FP), Y0
-	XORQ         DI, DI
+	XORL         DI, DI
 	SUBQ         $+1, CX
 	JLT          skip1
 
@@ -4126,7 +4105,7 @@ TEXT ·rowDotsAVX512F32(SB), NOSPLIT, $0-60
 	SHLQ         $0x02, BX
 	MOVQ         x+40(FP), SI
 	VBROADCASTSS bias+56(FP), Z0
-	XORQ         DI, DI
+	XORL         DI, DI
 	SUBQ         $+1, CX
 	JLT          skip1
 
@@ -4148,10 +4127,9 @@ loop4:
 skip3:
 	ADDQ        $+16, R8
 	JEQ         skip5
-	MOVQ        R8, R10
-	LEAQ        edge<>+64(SB), R8
-	NEGQ        R10
-	VMOVUPS     (R8)(R10*4), Z2
+	LEAQ        edge<>+64(SB), R10
+	NEGQ        R8
+	VMOVUPS     (R10)(R8*4), Z2
 	VPMOVD2M    Z2, K1
 	VMOVUPS.Z   (DX)(R9*4), K1, Z2
 	VMOVUPS.Z   (SI)(R9*4), K1, Z3
@@ -4188,7 +4166,7 @@ TEXT ·rowDotsAVX512F64(SB), NOSPLIT, $0-64
 	SHLQ         $0x03, BX
 	MOVQ         x+40(FP), SI
 	VBROADCASTSD bias+56(FP), Z0
-	XORQ         DI, DI
+	XORL         DI, DI
 	SUBQ         $+1, CX
 	JLT          skip1
 
@@ -4210,10 +4188,9 @@ loop4:
 skip3:
 	ADDQ        $+8, R8
 	JEQ         skip5
-	MOVQ        R8, R10
-	LEAQ        edge<>+64(SB), R8
-	NEGQ        R10
-	VMOVUPD     (R8)(R10*8), Z2
+	LEAQ        edge<>+64(SB), R10
+	NEGQ        R8
+	VMOVUPD     (R10)(R8*8), Z2
 	VPMOVQ2M    Z2, K1
 	VMOVUPD.Z   (DX)(R9*8), K1, Z2
 	VMOVUPD.Z   (SI)(R9*8), K1, Z3
@@ -4249,7 +4226,7 @@ TEXT ·headAVX2F32(SB), NOSPLIT, $0-112
 	SHLQ         $0x02, SI
 	MOVQ         beta+56(FP), DI
 	VBROADCASTSS bias+72(FP), Y0
-	XORQ         R8, R8
+	XORL         R8, R8
 	SUBQ         $+1, DX
 	JLT          skip1
 
@@ -4566,7 +4543,7 @@ TEXT ·headAVX2F64(SB), NOSPLIT, $0-112
 	SHLQ         $0x03, SI
 	MOVQ         beta+56(FP), DI
 	VBROADCASTSD bias+72(FP), Y0
-	XORQ         R8, R8
+	XORL         R8, R8
 	SUBQ         $+1, DX
 	JLT          skip1
 
@@ -4835,7 +4812,7 @@ TEXT ·headAVX512F32(SB), NOSPLIT, $0-112
 	SHLQ         $0x02, SI
 	MOVQ         beta+56(FP), DI
 	VBROADCASTSS bias+72(FP), Z0
-	XORQ         R8, R8
+	XORL         R8, R8
 	SUBQ         $+1, DX
 	JLT          skip1
 
@@ -4857,10 +4834,9 @@ loop4:
 skip3:
 	ADDQ        $+16, R9
 	JEQ         skip5
-	MOVQ        R9, R11
-	LEAQ        edge<>+64(SB), R9
-	NEGQ        R11
-	VMOVUPS     (R9)(R11*4), Z2
+	LEAQ        edge<>+64(SB), R11
+	NEGQ        R9
+	VMOVUPS     (R11)(R9*4), Z2
 	VPMOVD2M    Z2, K1
 	VMOVUPS.Z   (BX)(R10*4), K1, Z2
 	VMOVUPS.Z   (DI)(R10*4), K1, Z3
@@ -4920,10 +4896,9 @@ loop10:
 skip9:
 	ADDQ      $+16, R8
 	JEQ       skip11
-	MOVQ      R8, R10
-	LEAQ      edge<>+64(SB), R8
-	NEGQ      R10
-	VMOVUPS   (R8)(R10*4), Z1
+	LEAQ      edge<>+64(SB), R10
+	NEGQ      R8
+	VMOVUPS   (R10)(R8*4), Z1
 	VPMOVD2M  Z1, K1
 	VMOVUPS.Z (SI)(R9*4), K1, Z1
 	VMULPS    Z1, Z0, Z0
@@ -4973,10 +4948,9 @@ loop16:
 skip15:
 	ADDQ         $+16, R8
 	JEQ          skip17
-	MOVQ         R8, R10
-	LEAQ         edge<>+64(SB), R8
-	NEGQ         R10
-	VMOVUPS      (R8)(R10*4), Z1
+	LEAQ         edge<>+64(SB), R10
+	NEGQ         R8
+	VMOVUPS      (R10)(R8*4), Z1
 	VPMOVD2M     Z1, K1
 	VMOVUPS.Z    (SI)(R9*4), K1, Z1
 	VMULPS       Z1, Z0, Z0
@@ -5027,10 +5001,9 @@ loop22:
 skip21:
 	ADDQ         $+16, R8
 	JEQ          skip23
-	MOVQ         R8, R10
-	LEAQ         edge<>+64(SB), R8
-	NEGQ         R10
-	VMOVUPS      (R8)(R10*4), Z1
+	LEAQ         edge<>+64(SB), R10
+	NEGQ         R8
+	VMOVUPS      (R10)(R8*4), Z1
 	VPMOVD2M     Z1, K1
 	VMOVUPS.Z    (SI)(R9*4), K1, Z1
 	VMULPS       Z1, Z0, Z0
@@ -5066,7 +5039,7 @@ TEXT ·headAVX512F64(SB), NOSPLIT, $0-112
 	SHLQ         $0x03, SI
 	MOVQ         beta+56(FP), DI
 	VBROADCASTSD bias+72(FP), Z0
-	XORQ         R8, R8
+	XORL         R8, R8
 	SUBQ         $+1, DX
 	JLT          skip1
 
@@ -5088,10 +5061,9 @@ loop4:
 skip3:
 	ADDQ        $+8, R9
 	JEQ         skip5
-	MOVQ        R9, R11
-	LEAQ        edge<>+64(SB), R9
-	NEGQ        R11
-	VMOVUPD     (R9)(R11*8), Z2
+	LEAQ        edge<>+64(SB), R11
+	NEGQ        R9
+	VMOVUPD     (R11)(R9*8), Z2
 	VPMOVQ2M    Z2, K1
 	VMOVUPD.Z   (BX)(R10*8), K1, Z2
 	VMOVUPD.Z   (DI)(R10*8), K1, Z3
@@ -5149,10 +5121,9 @@ loop10:
 skip9:
 	ADDQ      $+8, R8
 	JEQ       skip11
-	MOVQ      R8, R10
-	LEAQ      edge<>+64(SB), R8
-	NEGQ      R10
-	VMOVUPD   (R8)(R10*8), Z1
+	LEAQ      edge<>+64(SB), R10
+	NEGQ      R8
+	VMOVUPD   (R10)(R8*8), Z1
 	VPMOVQ2M  Z1, K1
 	VMOVUPD.Z (SI)(R9*8), K1, Z1
 	VMULPD    Z1, Z0, Z0
@@ -5202,10 +5173,9 @@ loop16:
 skip15:
 	ADDQ         $+8, R8
 	JEQ          skip17
-	MOVQ         R8, R10
-	LEAQ         edge<>+64(SB), R8
-	NEGQ         R10
-	VMOVUPD      (R8)(R10*8), Z1
+	LEAQ         edge<>+64(SB), R10
+	NEGQ         R8
+	VMOVUPD      (R10)(R8*8), Z1
 	VPMOVQ2M     Z1, K1
 	VMOVUPD.Z    (SI)(R9*8), K1, Z1
 	VMULPD       Z1, Z0, Z0
@@ -5256,10 +5226,9 @@ loop22:
 skip21:
 	ADDQ         $+8, R8
 	JEQ          skip23
-	MOVQ         R8, R10
-	LEAQ         edge<>+64(SB), R8
-	NEGQ         R10
-	VMOVUPD      (R8)(R10*8), Z1
+	LEAQ         edge<>+64(SB), R10
+	NEGQ         R8
+	VMOVUPD      (R10)(R8*8), Z1
 	VPMOVQ2M     Z1, K1
 	VMOVUPD.Z    (SI)(R9*8), K1, Z1
 	VMULPD       Z1, Z0, Z0

@@ -6,27 +6,31 @@ package simd
 
 import "golang.org/x/exp/constraints"
 
-func gatherNarrow(dst []float32, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
-	gatherNarrowGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+func gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
+	gatherGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
 }
 
-func gatherWide(dst []float64, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
-	gatherWideGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
-}
-
-func addMoments(first, second, absolute, x, mean []float64, share float64) {
-	addMomentsGo(first, second, absolute, x, mean, share)
+// AddMoments adds share times e, e² and |e| to first, second and absolute, where e is x − mean.
+func AddMoments(x, mean []float64, share float64, first, second, absolute []float64) {
+	mean = mean[:len(x):len(mean)]
+	first = first[:len(x):len(first)]
+	second = second[:len(x):len(second)]
+	absolute = absolute[:len(x):len(absolute)]
+	addMomentsGo(x, mean, share, first, second, absolute)
 }
 
 func softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	softmaxGo(dst, z, ld, classes, weights, tops, totals)
 }
 
-func activate[T constraints.Float](kind int, x []T) {
+// Activate applies the function to x, with an error of a few roundings of 1.
+func Activate[T constraints.Float](kind Activation, x []T) {
 	activateGo(kind, x)
 }
 
-func slope[T constraints.Float](kind int, d, y []T) {
+// Slope multiplies d by the slope of the function where its value is y.
+func Slope[T constraints.Float](kind Activation, d, y []T) {
+	y = y[:len(d):len(y)]
 	slopeGo(kind, d, y)
 }
 
@@ -34,6 +38,6 @@ func rowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	rowDotsGo(dst, a, lda, x, bias)
 }
 
-func head[T constraints.Float](kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
+func head[T constraints.Float](kind Activation, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	headGo(kind, d, y, ld, width, beta, bias, residuals, pulls)
 }

@@ -79,7 +79,7 @@ func testGather[T constraints.Float](t *testing.T) {
 			x, center, gain, ld := draw(5*n+4), draw(n), draw(n), n+1
 			got, want := guarded(t, make([]T, 3*n+2), atEnd), make([]T, 3*n+2)
 			Gather(got, ld, x, ld, guarded(t, rows, atEnd), 3, center, gain)
-			if gatherGo(want, ld, x, ld, rows[:3], center, gain); !slices.Equal(got, want) {
+			if gatherGo(want, ld, x, ld, rows, 3, 0, center, gain); !slices.Equal(got, want) {
 				t.Fatalf("%d columns: got %v, want %v", n, got, want)
 			}
 			if !panics(func() { Gather(got, ld, x, ld, []int{5}, 1, center, gain) }) {

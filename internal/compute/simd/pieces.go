@@ -33,18 +33,16 @@ func (p *Pieces) Set(i int, f, g [8]float64) {
 }
 
 // Evaluate sets g and then f to the functions' values at x. Any of the three may be the same slice.
-func (p *Pieces) Evaluate(f, g, x []Quad) {
-	evaluatePieces((*[1026][4]Quad)(p), f[:len(x)], g[:len(x)], x)
-}
+func (p *Pieces) Evaluate(f, g, x []Quad) { evaluatePieces(p, f[:len(x)], g[:len(x)], x) }
 
-func evaluatePiecesGo(p *[1026][4]Quad, f, g, x []Quad) {
+func evaluatePiecesGo(p *Pieces, fx, gx, x []Quad) {
 	for i := range x {
 		for l, v := range x[i] {
 			c := &p[PieceOf(v)]
 			t := math.Float64frombits(math.Float64bits(v)&(1<<pieceShift-1)|1023<<52) - pieceMid
 			part := func(j int, s float64) float64 { return c[0][j] + s*(c[1][j]+s*(c[2][j]+s*c[3][j])) }
-			g[i][l] = part(2, t*t) + t*part(3, t*t)
-			f[i][l] = part(0, t*t) + t*part(1, t*t)
+			gx[i][l] = part(2, t*t) + t*part(3, t*t)
+			fx[i][l] = part(0, t*t) + t*part(1, t*t)
 		}
 	}
 }

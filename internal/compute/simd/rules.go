@@ -21,22 +21,15 @@ func flush[T constraints.Float](x T) T {
 
 func sqrt[T constraints.Float](x T) T { return T(math.Sqrt(float64(x))) }
 
-// Lerp adds c·(x − avg) to avg.
-func Lerp[T constraints.Float](avg, x []T, c T) { lerp(avg, x[:len(avg):len(x)], c) }
-
+// lerpGo adds c·(x − avg) to avg.
 func lerpGo[T constraints.Float](avg, x []T, c T) {
 	for i := range avg {
 		avg[i] = flush(avg[i] + c*(x[i]-avg[i]))
 	}
 }
 
-// Momentum sets v = gamma·v + eta·grad. It then subtracts v from theta or, for Nesterov's rule,
+// momentumGo sets v = gamma·v + eta·grad. It then subtracts v from theta or, for Nesterov's rule,
 // gamma·v + eta·grad.
-func Momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
-	n := len(theta)
-	momentum(theta, grad[:n:len(grad)], v[:n:len(v)], eta, gamma, nesterov)
-}
-
 func momentumGo[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
 	for i := range theta {
 		v[i] = flush(gamma*v[i] + eta*grad[i])
@@ -48,12 +41,7 @@ func momentumGo[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov 
 	}
 }
 
-// Adaptive sets v = decay·v + gain·grad², then subtracts step·grad/(√v + eps) from theta.
-func Adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
-	n := len(theta)
-	adaptive(theta, grad[:n:len(grad)], v[:n:len(v)], decay, gain, step, eps)
-}
-
+// adaptiveGo sets v = decay·v + gain·grad², then subtracts step·grad/(√v + eps) from theta.
 func adaptiveGo[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
 	for i, g := range grad {
 		v[i] = flush(decay*v[i] + gain*g*g)
@@ -90,5 +78,33 @@ func adamGo[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta
 			vmax[i] = square
 		}
 		theta[i] = flush(shrink*theta[i] - step*(m[i]/(sqrt(square)+eps)))
+	}
+}
+
+// addProductsGo adds xᵢ·yᵢ to each dstᵢ.
+func addProductsGo[T constraints.Float](dst, x, y []T) {
+	for i := range dst {
+		dst[i] += x[i] * y[i]
+	}
+}
+
+// shrinkGo moves each xᵢ towards zero by step·byᵢ, and stops there.
+func shrinkGo[T constraints.Float](x, by []T, step T) {
+	for i, v := range x {
+		x[i] -= min(max(v, -step*by[i]), step*by[i])
+	}
+}
+
+// clampGo moves each xᵢ into [lowerᵢ, upperᵢ]. A NaN stays.
+func clampGo[T constraints.Float](x, lower, upper []T) {
+	for i, v := range x {
+		x[i] = min(max(v, lower[i]), upper[i])
+	}
+}
+
+// inverseRootsGo sets dst to 1/(√v + eps).
+func inverseRootsGo[T constraints.Float](dst, v []T, eps T) {
+	for i := range dst {
+		dst[i] = 1 / (sqrt(v[i]) + eps)
 	}
 }

@@ -8,7 +8,9 @@ import "unsafe"
 
 import "golang.org/x/exp/constraints"
 
-func lerp[T constraints.Float](avg, x []T, c T) {
+// Lerp adds c·(x − avg) to avg.
+func Lerp[T constraints.Float](avg, x []T, c T) {
+	x = x[:len(avg):len(x)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		lerpAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(avg))), len(avg), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(c))
@@ -35,7 +37,11 @@ func lerpAVX512F32(avg *float32, avgLen int, x *float32, xLen int, c float32)
 //go:noescape
 func lerpAVX512F64(avg *float64, avgLen int, x *float64, xLen int, c float64)
 
-func momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+// Momentum sets v = gamma·v + eta·grad. It then subtracts v from theta or, for Nesterov's rule,
+// gamma·v + eta·grad.
+func Momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+	grad = grad[:len(theta):len(grad)]
+	v = v[:len(theta):len(v)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		momentumAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(grad))), len(grad), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(eta), float32(gamma), nesterov)
@@ -62,7 +68,10 @@ func momentumAVX512F32(theta *float32, thetaLen int, grad *float32, gradLen int,
 //go:noescape
 func momentumAVX512F64(theta *float64, thetaLen int, grad *float64, gradLen int, v *float64, vLen int, eta float64, gamma float64, nesterov bool)
 
-func adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
+// Adaptive sets v = decay·v + gain·grad², then subtracts step·grad/(√v + eps) from theta.
+func Adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
+	grad = grad[:len(theta):len(grad)]
+	v = v[:len(theta):len(v)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		adaptiveAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(grad))), len(grad), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(decay), float32(gain), float32(step), float32(eps))
@@ -115,3 +124,121 @@ func adamAVX512F32(theta *float32, thetaLen int, grad *float32, gradLen int, m *
 
 //go:noescape
 func adamAVX512F64(theta *float64, thetaLen int, grad *float64, gradLen int, m *float64, mLen int, v *float64, vLen int, vmax *float64, vmaxLen int, amsgrad bool, beta1 float64, gain1 float64, beta2 float64, gain2 float64, shrink float64, step float64, eps float64)
+
+// AddProducts adds xᵢ·yᵢ to each dstᵢ.
+func AddProducts[T constraints.Float](dst, x, y []T) {
+	x = x[:len(dst):len(x)]
+	y = y[:len(dst):len(y)]
+	switch {
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		addProductsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		addProductsAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		addProductsAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		addProductsAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
+	default:
+		addProductsGo(dst, x, y)
+	}
+}
+
+//go:noescape
+func addProductsAVX2F32(dst *float32, dstLen int, x *float32, xLen int, y *float32, yLen int)
+
+//go:noescape
+func addProductsAVX2F64(dst *float64, dstLen int, x *float64, xLen int, y *float64, yLen int)
+
+//go:noescape
+func addProductsAVX512F32(dst *float32, dstLen int, x *float32, xLen int, y *float32, yLen int)
+
+//go:noescape
+func addProductsAVX512F64(dst *float64, dstLen int, x *float64, xLen int, y *float64, yLen int)
+
+// Shrink moves each xᵢ towards zero by step·byᵢ, and stops there.
+func Shrink[T constraints.Float](x, by []T, step T) {
+	by = by[:len(x):len(by)]
+	switch {
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		shrinkAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(by))), len(by), float32(step))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		shrinkAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float64)(unsafe.Pointer(unsafe.SliceData(by))), len(by), float64(step))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		shrinkAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(by))), len(by), float32(step))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		shrinkAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float64)(unsafe.Pointer(unsafe.SliceData(by))), len(by), float64(step))
+	default:
+		shrinkGo(x, by, step)
+	}
+}
+
+//go:noescape
+func shrinkAVX2F32(x *float32, xLen int, by *float32, byLen int, step float32)
+
+//go:noescape
+func shrinkAVX2F64(x *float64, xLen int, by *float64, byLen int, step float64)
+
+//go:noescape
+func shrinkAVX512F32(x *float32, xLen int, by *float32, byLen int, step float32)
+
+//go:noescape
+func shrinkAVX512F64(x *float64, xLen int, by *float64, byLen int, step float64)
+
+// Clamp moves each xᵢ into [lowerᵢ, upperᵢ]. A NaN stays.
+func Clamp[T constraints.Float](x, lower, upper []T) {
+	lower = lower[:len(x):len(lower)]
+	upper = upper[:len(x):len(upper)]
+	switch {
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		clampAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(lower))), len(lower), (*float32)(unsafe.Pointer(unsafe.SliceData(upper))), len(upper))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		clampAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float64)(unsafe.Pointer(unsafe.SliceData(lower))), len(lower), (*float64)(unsafe.Pointer(unsafe.SliceData(upper))), len(upper))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		clampAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(lower))), len(lower), (*float32)(unsafe.Pointer(unsafe.SliceData(upper))), len(upper))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		clampAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float64)(unsafe.Pointer(unsafe.SliceData(lower))), len(lower), (*float64)(unsafe.Pointer(unsafe.SliceData(upper))), len(upper))
+	default:
+		clampGo(x, lower, upper)
+	}
+}
+
+//go:noescape
+func clampAVX2F32(x *float32, xLen int, lower *float32, lowerLen int, upper *float32, upperLen int)
+
+//go:noescape
+func clampAVX2F64(x *float64, xLen int, lower *float64, lowerLen int, upper *float64, upperLen int)
+
+//go:noescape
+func clampAVX512F32(x *float32, xLen int, lower *float32, lowerLen int, upper *float32, upperLen int)
+
+//go:noescape
+func clampAVX512F64(x *float64, xLen int, lower *float64, lowerLen int, upper *float64, upperLen int)
+
+// InverseRoots sets dst to 1/(√v + eps).
+func InverseRoots[T constraints.Float](dst, v []T, eps T) {
+	v = v[:len(dst):len(v)]
+	switch {
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		inverseRootsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(eps))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		inverseRootsAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float64(eps))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		inverseRootsAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(eps))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		inverseRootsAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float64(eps))
+	default:
+		inverseRootsGo(dst, v, eps)
+	}
+}
+
+//go:noescape
+func inverseRootsAVX2F32(dst *float32, dstLen int, v *float32, vLen int, eps float32)
+
+//go:noescape
+func inverseRootsAVX2F64(dst *float64, dstLen int, v *float64, vLen int, eps float64)
+
+//go:noescape
+func inverseRootsAVX512F32(dst *float32, dstLen int, v *float32, vLen int, eps float32)
+
+//go:noescape
+func inverseRootsAVX512F64(dst *float64, dstLen int, v *float64, vLen int, eps float64)

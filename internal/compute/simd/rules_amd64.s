@@ -248,10 +248,9 @@ loop4:
 skip3:
 	ADDQ        $+16, DX
 	JEQ         skip5
-	MOVQ        DX, SI
-	LEAQ        edge<>+64(SB), DX
-	NEGQ        SI
-	VMOVUPS     (DX)(SI*4), Z3
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        DX
+	VMOVUPS     (SI)(DX*4), Z3
 	VPMOVD2M    Z3, K1
 	VMOVUPS.Z   (AX)(BX*4), K1, Z3
 	VMOVUPS.Z   (CX)(BX*4), K1, Z4
@@ -339,10 +338,9 @@ loop4:
 skip3:
 	ADDQ        $+8, DX
 	JEQ         skip5
-	MOVQ        DX, SI
-	LEAQ        edge<>+64(SB), DX
-	NEGQ        SI
-	VMOVUPD     (DX)(SI*8), Z3
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        DX
+	VMOVUPD     (SI)(DX*8), Z3
 	VPMOVQ2M    Z3, K1
 	VMOVUPD.Z   (AX)(BX*8), K1, Z3
 	VMOVUPD.Z   (CX)(BX*8), K1, Z4
@@ -863,10 +861,9 @@ loop6:
 skip5:
 	ADDQ        $+16, BX
 	JEQ         skip7
-	MOVQ        BX, DI
-	LEAQ        edge<>+64(SB), BX
-	NEGQ        DI
-	VMOVUPS     (BX)(DI*4), Z4
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPS     (DI)(BX*4), Z4
 	VPMOVD2M    Z4, K1
 	VMOVUPS.Z   (CX)(SI*4), K1, Z4
 	VMULPS      Z4, Z0, Z0
@@ -940,10 +937,9 @@ loop11:
 skip10:
 	ADDQ        $+16, BX
 	JEQ         skip12
-	MOVQ        BX, DI
-	LEAQ        edge<>+64(SB), BX
-	NEGQ        DI
-	VMOVUPS     (BX)(DI*4), Z4
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPS     (DI)(BX*4), Z4
 	VPMOVD2M    Z4, K1
 	VMOVUPS.Z   (CX)(SI*4), K1, Z4
 	VMULPS      Z4, Z0, Z0
@@ -1033,10 +1029,9 @@ loop6:
 skip5:
 	ADDQ        $+8, BX
 	JEQ         skip7
-	MOVQ        BX, DI
-	LEAQ        edge<>+64(SB), BX
-	NEGQ        DI
-	VMOVUPD     (BX)(DI*8), Z4
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPD     (DI)(BX*8), Z4
 	VPMOVQ2M    Z4, K1
 	VMOVUPD.Z   (CX)(SI*8), K1, Z4
 	VMULPD      Z4, Z0, Z0
@@ -1110,10 +1105,9 @@ loop11:
 skip10:
 	ADDQ        $+8, BX
 	JEQ         skip12
-	MOVQ        BX, DI
-	LEAQ        edge<>+64(SB), BX
-	NEGQ        DI
-	VMOVUPD     (BX)(DI*8), Z4
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPD     (DI)(BX*8), Z4
 	VPMOVQ2M    Z4, K1
 	VMOVUPD.Z   (CX)(SI*8), K1, Z4
 	VMULPD      Z4, Z0, Z0
@@ -1360,10 +1354,9 @@ loop2:
 skip1:
 	ADDQ         $+16, BX
 	JEQ          skip3
-	MOVQ         BX, DI
-	LEAQ         edge<>+64(SB), BX
-	NEGQ         DI
-	VMOVUPS      (BX)(DI*4), Z6
+	LEAQ         edge<>+64(SB), DI
+	NEGQ         BX
+	VMOVUPS      (DI)(BX*4), Z6
 	VPMOVD2M     Z6, K1
 	VMOVUPS.Z    (CX)(SI*4), K1, Z6
 	VMOVUPS.Z    (AX)(SI*4), K1, Z7
@@ -1425,10 +1418,9 @@ loop2:
 skip1:
 	ADDQ         $+8, BX
 	JEQ          skip3
-	MOVQ         BX, DI
-	LEAQ         edge<>+64(SB), BX
-	NEGQ         DI
-	VMOVUPD      (BX)(DI*8), Z6
+	LEAQ         edge<>+64(SB), DI
+	NEGQ         BX
+	VMOVUPD      (DI)(BX*8), Z6
 	VPMOVQ2M     Z6, K1
 	VMOVUPD.Z    (CX)(SI*8), K1, Z6
 	VMOVUPD.Z    (AX)(SI*8), K1, Z7
@@ -2052,10 +2044,9 @@ loop4:
 skip3:
 	ADDQ         $+16, DX
 	JEQ          skip5
-	MOVQ         DX, R9
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         R9
-	VMOVUPS      (DX)(R9*4), Z9
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DX
+	VMOVUPS      (R9)(DX*4), Z9
 	VPMOVD2M     Z9, K1
 	VMOVUPS.Z    (CX)(R8*4), K1, Z9
 	VMOVUPS.Z    (BX)(R8*4), K1, Z10
@@ -2129,10 +2120,9 @@ loop7:
 skip6:
 	ADDQ         $+16, DX
 	JEQ          skip8
-	MOVQ         DX, R8
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         R8
-	VMOVUPS      (DX)(R8*4), Z9
+	LEAQ         edge<>+64(SB), R8
+	NEGQ         DX
+	VMOVUPS      (R8)(DX*4), Z9
 	VPMOVD2M     Z9, K1
 	VMOVUPS.Z    (CX)(DI*4), K1, Z9
 	VMOVUPS.Z    (BX)(DI*4), K1, Z10
@@ -2227,10 +2217,9 @@ loop4:
 skip3:
 	ADDQ         $+8, DX
 	JEQ          skip5
-	MOVQ         DX, R9
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         R9
-	VMOVUPD      (DX)(R9*8), Z9
+	LEAQ         edge<>+64(SB), R9
+	NEGQ         DX
+	VMOVUPD      (R9)(DX*8), Z9
 	VPMOVQ2M     Z9, K1
 	VMOVUPD.Z    (CX)(R8*8), K1, Z9
 	VMOVUPD.Z    (BX)(R8*8), K1, Z10
@@ -2304,10 +2293,9 @@ loop7:
 skip6:
 	ADDQ         $+8, DX
 	JEQ          skip8
-	MOVQ         DX, R8
-	LEAQ         edge<>+64(SB), DX
-	NEGQ         R8
-	VMOVUPD      (DX)(R8*8), Z9
+	LEAQ         edge<>+64(SB), R8
+	NEGQ         DX
+	VMOVUPD      (R8)(DX*8), Z9
 	VPMOVQ2M     Z9, K1
 	VMOVUPD.Z    (CX)(DI*8), K1, Z9
 	VMOVUPD.Z    (BX)(DI*8), K1, Z10
@@ -2338,5 +2326,1063 @@ skip6:
 
 skip8:
 done1:
+	VZEROUPPER
+	RET
+
+// func addProductsAVX2F32(dst *float32, dstLen int, x *float32, xLen int, y *float32, yLen int)
+// Requires: AVX, FMA3
+TEXT ·addProductsAVX2F32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ x+16(FP), CX
+	MOVQ y+32(FP), DX
+	MOVQ dstLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+16, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS     (AX)(SI*4), Y0
+	VMOVUPS     (CX)(SI*4), Y1
+	VMOVUPS     (DX)(SI*4), Y2
+	VFMADD231PS Y2, Y1, Y0
+	VMOVUPS     Y0, (AX)(SI*4)
+	VMOVUPS     32(AX)(SI*4), Y0
+	VMOVUPS     32(CX)(SI*4), Y1
+	VMOVUPS     32(DX)(SI*4), Y2
+	VFMADD231PS Y2, Y1, Y0
+	VMOVUPS     Y0, 32(AX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+16, BX
+	JGE         loop2
+
+skip1:
+	ADDQ $+16, BX
+	SUBQ $+8, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (AX)(SI*4), Y0
+	VMOVUPS     (CX)(SI*4), Y1
+	VMOVUPS     (DX)(SI*4), Y2
+	VFMADD231PS Y2, Y1, Y0
+	VMOVUPS     Y0, (AX)(SI*4)
+	ADDQ        $+8, SI
+	SUBQ        $+8, BX
+	JGE         loop4
+
+skip3:
+	ADDQ        $+8, BX
+	JEQ         skip5
+	TESTQ       $+4, BX
+	JEQ         skip6
+	VMOVUPS     (AX)(SI*4), X0
+	VMOVUPS     (CX)(SI*4), X1
+	VMOVUPS     (DX)(SI*4), X2
+	VFMADD231PS Y2, Y1, Y0
+	VMOVUPS     X0, (AX)(SI*4)
+	ADDQ        $+4, SI
+
+skip6:
+	TESTQ       $+2, BX
+	JEQ         skip7
+	VMOVSD      (AX)(SI*4), X0
+	VMOVSD      (CX)(SI*4), X1
+	VMOVSD      (DX)(SI*4), X2
+	VFMADD231PS Y2, Y1, Y0
+	VMOVSD      X0, (AX)(SI*4)
+	ADDQ        $+2, SI
+
+skip7:
+	TESTQ       $+1, BX
+	JEQ         skip8
+	VMOVSS      (AX)(SI*4), X0
+	VMOVSS      (CX)(SI*4), X1
+	VMOVSS      (DX)(SI*4), X2
+	VFMADD231PS Y2, Y1, Y0
+	VMOVSS      X0, (AX)(SI*4)
+	ADDQ        $+1, SI
+
+skip8:
+skip5:
+	VZEROUPPER
+	RET
+
+// func addProductsAVX2F64(dst *float64, dstLen int, x *float64, xLen int, y *float64, yLen int)
+// Requires: AVX, FMA3
+TEXT ·addProductsAVX2F64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ x+16(FP), CX
+	MOVQ y+32(FP), DX
+	MOVQ dstLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+8, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS     (AX)(SI*8), Y0
+	VMOVUPS     (CX)(SI*8), Y1
+	VMOVUPS     (DX)(SI*8), Y2
+	VFMADD231PD Y2, Y1, Y0
+	VMOVUPS     Y0, (AX)(SI*8)
+	VMOVUPS     32(AX)(SI*8), Y0
+	VMOVUPS     32(CX)(SI*8), Y1
+	VMOVUPS     32(DX)(SI*8), Y2
+	VFMADD231PD Y2, Y1, Y0
+	VMOVUPS     Y0, 32(AX)(SI*8)
+	ADDQ        $+8, SI
+	SUBQ        $+8, BX
+	JGE         loop2
+
+skip1:
+	ADDQ $+8, BX
+	SUBQ $+4, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (AX)(SI*8), Y0
+	VMOVUPS     (CX)(SI*8), Y1
+	VMOVUPS     (DX)(SI*8), Y2
+	VFMADD231PD Y2, Y1, Y0
+	VMOVUPS     Y0, (AX)(SI*8)
+	ADDQ        $+4, SI
+	SUBQ        $+4, BX
+	JGE         loop4
+
+skip3:
+	ADDQ        $+4, BX
+	JEQ         skip5
+	TESTQ       $+2, BX
+	JEQ         skip6
+	VMOVUPS     (AX)(SI*8), X0
+	VMOVUPS     (CX)(SI*8), X1
+	VMOVUPS     (DX)(SI*8), X2
+	VFMADD231PD Y2, Y1, Y0
+	VMOVUPS     X0, (AX)(SI*8)
+	ADDQ        $+2, SI
+
+skip6:
+	TESTQ       $+1, BX
+	JEQ         skip7
+	VMOVSD      (AX)(SI*8), X0
+	VMOVSD      (CX)(SI*8), X1
+	VMOVSD      (DX)(SI*8), X2
+	VFMADD231PD Y2, Y1, Y0
+	VMOVSD      X0, (AX)(SI*8)
+	ADDQ        $+1, SI
+
+skip7:
+skip5:
+	VZEROUPPER
+	RET
+
+// func addProductsAVX512F32(dst *float32, dstLen int, x *float32, xLen int, y *float32, yLen int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·addProductsAVX512F32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ x+16(FP), CX
+	MOVQ y+32(FP), DX
+	MOVQ dstLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+32, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS     (AX)(SI*4), Z0
+	VMOVUPS     (CX)(SI*4), Z1
+	VMOVUPS     (DX)(SI*4), Z2
+	VFMADD231PS Z2, Z1, Z0
+	VMOVUPS     Z0, (AX)(SI*4)
+	VMOVUPS     64(AX)(SI*4), Z0
+	VMOVUPS     64(CX)(SI*4), Z1
+	VMOVUPS     64(DX)(SI*4), Z2
+	VFMADD231PS Z2, Z1, Z0
+	VMOVUPS     Z0, 64(AX)(SI*4)
+	ADDQ        $+32, SI
+	SUBQ        $+32, BX
+	JGE         loop2
+
+skip1:
+	ADDQ $+32, BX
+	SUBQ $+16, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (AX)(SI*4), Z0
+	VMOVUPS     (CX)(SI*4), Z1
+	VMOVUPS     (DX)(SI*4), Z2
+	VFMADD231PS Z2, Z1, Z0
+	VMOVUPS     Z0, (AX)(SI*4)
+	ADDQ        $+16, SI
+	SUBQ        $+16, BX
+	JGE         loop4
+
+skip3:
+	ADDQ        $+16, BX
+	JEQ         skip5
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPS     (DI)(BX*4), Z0
+	VPMOVD2M    Z0, K1
+	VMOVUPS.Z   (AX)(SI*4), K1, Z0
+	VMOVUPS.Z   (CX)(SI*4), K1, Z1
+	VMOVUPS.Z   (DX)(SI*4), K1, Z2
+	VFMADD231PS Z2, Z1, Z0
+	VMOVUPS     Z0, K1, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func addProductsAVX512F64(dst *float64, dstLen int, x *float64, xLen int, y *float64, yLen int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·addProductsAVX512F64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ x+16(FP), CX
+	MOVQ y+32(FP), DX
+	MOVQ dstLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+16, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS     (AX)(SI*8), Z0
+	VMOVUPS     (CX)(SI*8), Z1
+	VMOVUPS     (DX)(SI*8), Z2
+	VFMADD231PD Z2, Z1, Z0
+	VMOVUPS     Z0, (AX)(SI*8)
+	VMOVUPS     64(AX)(SI*8), Z0
+	VMOVUPS     64(CX)(SI*8), Z1
+	VMOVUPS     64(DX)(SI*8), Z2
+	VFMADD231PD Z2, Z1, Z0
+	VMOVUPS     Z0, 64(AX)(SI*8)
+	ADDQ        $+16, SI
+	SUBQ        $+16, BX
+	JGE         loop2
+
+skip1:
+	ADDQ $+16, BX
+	SUBQ $+8, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS     (AX)(SI*8), Z0
+	VMOVUPS     (CX)(SI*8), Z1
+	VMOVUPS     (DX)(SI*8), Z2
+	VFMADD231PD Z2, Z1, Z0
+	VMOVUPS     Z0, (AX)(SI*8)
+	ADDQ        $+8, SI
+	SUBQ        $+8, BX
+	JGE         loop4
+
+skip3:
+	ADDQ        $+8, BX
+	JEQ         skip5
+	LEAQ        edge<>+64(SB), DI
+	NEGQ        BX
+	VMOVUPD     (DI)(BX*8), Z0
+	VPMOVQ2M    Z0, K1
+	VMOVUPD.Z   (AX)(SI*8), K1, Z0
+	VMOVUPD.Z   (CX)(SI*8), K1, Z1
+	VMOVUPD.Z   (DX)(SI*8), K1, Z2
+	VFMADD231PD Z2, Z1, Z0
+	VMOVUPD     Z0, K1, (AX)(SI*8)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func shrinkAVX2F32(x *float32, xLen int, by *float32, byLen int, step float32)
+// Requires: AVX
+TEXT ·shrinkAVX2F32(SB), NOSPLIT, $0-36
+	MOVQ         x+0(FP), AX
+	MOVQ         by+16(FP), CX
+	VBROADCASTSS step+32(FP), Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         xLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+16, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (AX)(BX*4), Y2
+	VMOVUPS (CX)(BX*4), Y3
+	VMULPS  Y3, Y0, Y3
+	VSUBPS  Y3, Y1, Y4
+	VMAXPS  Y2, Y4, Y4
+	VMINPS  Y4, Y3, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, (AX)(BX*4)
+	VMOVUPS 32(AX)(BX*4), Y2
+	VMOVUPS 32(CX)(BX*4), Y3
+	VMULPS  Y3, Y0, Y3
+	VSUBPS  Y3, Y1, Y4
+	VMAXPS  Y2, Y4, Y4
+	VMINPS  Y4, Y3, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, 32(AX)(BX*4)
+	ADDQ    $+16, BX
+	SUBQ    $+16, DX
+	JGE     loop2
+
+skip1:
+	ADDQ $+16, DX
+	SUBQ $+8, DX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (AX)(BX*4), Y2
+	VMOVUPS (CX)(BX*4), Y3
+	VMULPS  Y3, Y0, Y3
+	VSUBPS  Y3, Y1, Y4
+	VMAXPS  Y2, Y4, Y4
+	VMINPS  Y4, Y3, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, (AX)(BX*4)
+	ADDQ    $+8, BX
+	SUBQ    $+8, DX
+	JGE     loop4
+
+skip3:
+	ADDQ    $+8, DX
+	JEQ     skip5
+	TESTQ   $+4, DX
+	JEQ     skip6
+	VMOVUPS (AX)(BX*4), X2
+	VMOVUPS (CX)(BX*4), X3
+	VMULPS  Y3, Y0, Y3
+	VSUBPS  Y3, Y1, Y4
+	VMAXPS  Y2, Y4, Y4
+	VMINPS  Y4, Y3, Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS X2, (AX)(BX*4)
+	ADDQ    $+4, BX
+
+skip6:
+	TESTQ  $+2, DX
+	JEQ    skip7
+	VMOVSD (AX)(BX*4), X2
+	VMOVSD (CX)(BX*4), X3
+	VMULPS Y3, Y0, Y3
+	VSUBPS Y3, Y1, Y4
+	VMAXPS Y2, Y4, Y4
+	VMINPS Y4, Y3, Y3
+	VSUBPS Y3, Y2, Y2
+	VMOVSD X2, (AX)(BX*4)
+	ADDQ   $+2, BX
+
+skip7:
+	TESTQ  $+1, DX
+	JEQ    skip8
+	VMOVSS (AX)(BX*4), X2
+	VMOVSS (CX)(BX*4), X3
+	VMULPS Y3, Y0, Y0
+	VSUBPS Y0, Y1, Y1
+	VMAXPS Y2, Y1, Y1
+	VMINPS Y1, Y0, Y0
+	VSUBPS Y0, Y2, Y0
+	VMOVSS X0, (AX)(BX*4)
+	ADDQ   $+1, BX
+
+skip8:
+skip5:
+	VZEROUPPER
+	RET
+
+// func shrinkAVX2F64(x *float64, xLen int, by *float64, byLen int, step float64)
+// Requires: AVX
+TEXT ·shrinkAVX2F64(SB), NOSPLIT, $0-40
+	MOVQ         x+0(FP), AX
+	MOVQ         by+16(FP), CX
+	VBROADCASTSD step+32(FP), Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         xLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+8, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (AX)(BX*8), Y2
+	VMOVUPS (CX)(BX*8), Y3
+	VMULPD  Y3, Y0, Y3
+	VSUBPD  Y3, Y1, Y4
+	VMAXPD  Y2, Y4, Y4
+	VMINPD  Y4, Y3, Y3
+	VSUBPD  Y3, Y2, Y2
+	VMOVUPS Y2, (AX)(BX*8)
+	VMOVUPS 32(AX)(BX*8), Y2
+	VMOVUPS 32(CX)(BX*8), Y3
+	VMULPD  Y3, Y0, Y3
+	VSUBPD  Y3, Y1, Y4
+	VMAXPD  Y2, Y4, Y4
+	VMINPD  Y4, Y3, Y3
+	VSUBPD  Y3, Y2, Y2
+	VMOVUPS Y2, 32(AX)(BX*8)
+	ADDQ    $+8, BX
+	SUBQ    $+8, DX
+	JGE     loop2
+
+skip1:
+	ADDQ $+8, DX
+	SUBQ $+4, DX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (AX)(BX*8), Y2
+	VMOVUPS (CX)(BX*8), Y3
+	VMULPD  Y3, Y0, Y3
+	VSUBPD  Y3, Y1, Y4
+	VMAXPD  Y2, Y4, Y4
+	VMINPD  Y4, Y3, Y3
+	VSUBPD  Y3, Y2, Y2
+	VMOVUPS Y2, (AX)(BX*8)
+	ADDQ    $+4, BX
+	SUBQ    $+4, DX
+	JGE     loop4
+
+skip3:
+	ADDQ    $+4, DX
+	JEQ     skip5
+	TESTQ   $+2, DX
+	JEQ     skip6
+	VMOVUPS (AX)(BX*8), X2
+	VMOVUPS (CX)(BX*8), X3
+	VMULPD  Y3, Y0, Y3
+	VSUBPD  Y3, Y1, Y4
+	VMAXPD  Y2, Y4, Y4
+	VMINPD  Y4, Y3, Y3
+	VSUBPD  Y3, Y2, Y2
+	VMOVUPS X2, (AX)(BX*8)
+	ADDQ    $+2, BX
+
+skip6:
+	TESTQ  $+1, DX
+	JEQ    skip7
+	VMOVSD (AX)(BX*8), X2
+	VMOVSD (CX)(BX*8), X3
+	VMULPD Y3, Y0, Y0
+	VSUBPD Y0, Y1, Y1
+	VMAXPD Y2, Y1, Y1
+	VMINPD Y1, Y0, Y0
+	VSUBPD Y0, Y2, Y0
+	VMOVSD X0, (AX)(BX*8)
+	ADDQ   $+1, BX
+
+skip7:
+skip5:
+	VZEROUPPER
+	RET
+
+// func shrinkAVX512F32(x *float32, xLen int, by *float32, byLen int, step float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·shrinkAVX512F32(SB), NOSPLIT, $0-36
+	MOVQ         x+0(FP), AX
+	MOVQ         by+16(FP), CX
+	VBROADCASTSS step+32(FP), Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         xLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+32, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (AX)(BX*4), Z2
+	VMOVUPS (CX)(BX*4), Z3
+	VMULPS  Z3, Z0, Z3
+	VSUBPS  Z3, Z1, Z4
+	VMAXPS  Z2, Z4, Z4
+	VMINPS  Z4, Z3, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, (AX)(BX*4)
+	VMOVUPS 64(AX)(BX*4), Z2
+	VMOVUPS 64(CX)(BX*4), Z3
+	VMULPS  Z3, Z0, Z3
+	VSUBPS  Z3, Z1, Z4
+	VMAXPS  Z2, Z4, Z4
+	VMINPS  Z4, Z3, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, 64(AX)(BX*4)
+	ADDQ    $+32, BX
+	SUBQ    $+32, DX
+	JGE     loop2
+
+skip1:
+	ADDQ $+32, DX
+	SUBQ $+16, DX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (AX)(BX*4), Z2
+	VMOVUPS (CX)(BX*4), Z3
+	VMULPS  Z3, Z0, Z3
+	VSUBPS  Z3, Z1, Z4
+	VMAXPS  Z2, Z4, Z4
+	VMINPS  Z4, Z3, Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, (AX)(BX*4)
+	ADDQ    $+16, BX
+	SUBQ    $+16, DX
+	JGE     loop4
+
+skip3:
+	ADDQ      $+16, DX
+	JEQ       skip5
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPS   (SI)(DX*4), Z2
+	VPMOVD2M  Z2, K1
+	VMOVUPS.Z (AX)(BX*4), K1, Z2
+	VMOVUPS.Z (CX)(BX*4), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VSUBPS    Z0, Z1, Z1
+	VMAXPS    Z2, Z1, Z1
+	VMINPS    Z1, Z0, Z0
+	VSUBPS    Z0, Z2, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func shrinkAVX512F64(x *float64, xLen int, by *float64, byLen int, step float64)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·shrinkAVX512F64(SB), NOSPLIT, $0-40
+	MOVQ         x+0(FP), AX
+	MOVQ         by+16(FP), CX
+	VBROADCASTSD step+32(FP), Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         xLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+16, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (AX)(BX*8), Z2
+	VMOVUPS (CX)(BX*8), Z3
+	VMULPD  Z3, Z0, Z3
+	VSUBPD  Z3, Z1, Z4
+	VMAXPD  Z2, Z4, Z4
+	VMINPD  Z4, Z3, Z3
+	VSUBPD  Z3, Z2, Z2
+	VMOVUPS Z2, (AX)(BX*8)
+	VMOVUPS 64(AX)(BX*8), Z2
+	VMOVUPS 64(CX)(BX*8), Z3
+	VMULPD  Z3, Z0, Z3
+	VSUBPD  Z3, Z1, Z4
+	VMAXPD  Z2, Z4, Z4
+	VMINPD  Z4, Z3, Z3
+	VSUBPD  Z3, Z2, Z2
+	VMOVUPS Z2, 64(AX)(BX*8)
+	ADDQ    $+16, BX
+	SUBQ    $+16, DX
+	JGE     loop2
+
+skip1:
+	ADDQ $+16, DX
+	SUBQ $+8, DX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (AX)(BX*8), Z2
+	VMOVUPS (CX)(BX*8), Z3
+	VMULPD  Z3, Z0, Z3
+	VSUBPD  Z3, Z1, Z4
+	VMAXPD  Z2, Z4, Z4
+	VMINPD  Z4, Z3, Z3
+	VSUBPD  Z3, Z2, Z2
+	VMOVUPS Z2, (AX)(BX*8)
+	ADDQ    $+8, BX
+	SUBQ    $+8, DX
+	JGE     loop4
+
+skip3:
+	ADDQ      $+8, DX
+	JEQ       skip5
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPD   (SI)(DX*8), Z2
+	VPMOVQ2M  Z2, K1
+	VMOVUPD.Z (AX)(BX*8), K1, Z2
+	VMOVUPD.Z (CX)(BX*8), K1, Z3
+	VMULPD    Z3, Z0, Z0
+	VSUBPD    Z0, Z1, Z1
+	VMAXPD    Z2, Z1, Z1
+	VMINPD    Z1, Z0, Z0
+	VSUBPD    Z0, Z2, Z0
+	VMOVUPD   Z0, K1, (AX)(BX*8)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func clampAVX2F32(x *float32, xLen int, lower *float32, lowerLen int, upper *float32, upperLen int)
+// Requires: AVX
+TEXT ·clampAVX2F32(SB), NOSPLIT, $0-48
+	MOVQ x+0(FP), AX
+	MOVQ lower+16(FP), CX
+	MOVQ upper+32(FP), DX
+	MOVQ xLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+16, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX)(SI*4), Y0
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS (AX)(SI*4), Y2
+	VMAXPS  Y2, Y1, Y1
+	VMINPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS 32(DX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS 32(AX)(SI*4), Y2
+	VMAXPS  Y2, Y1, Y1
+	VMINPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(AX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+16, BX
+	JGE     loop2
+
+skip1:
+	ADDQ $+16, BX
+	SUBQ $+8, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX)(SI*4), Y0
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS (AX)(SI*4), Y2
+	VMAXPS  Y2, Y1, Y1
+	VMINPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(SI*4)
+	ADDQ    $+8, SI
+	SUBQ    $+8, BX
+	JGE     loop4
+
+skip3:
+	ADDQ    $+8, BX
+	JEQ     skip5
+	TESTQ   $+4, BX
+	JEQ     skip6
+	VMOVUPS (DX)(SI*4), X0
+	VMOVUPS (CX)(SI*4), X1
+	VMOVUPS (AX)(SI*4), X2
+	VMAXPS  Y2, Y1, Y1
+	VMINPS  Y1, Y0, Y0
+	VMOVUPS X0, (AX)(SI*4)
+	ADDQ    $+4, SI
+
+skip6:
+	TESTQ  $+2, BX
+	JEQ    skip7
+	VMOVSD (DX)(SI*4), X0
+	VMOVSD (CX)(SI*4), X1
+	VMOVSD (AX)(SI*4), X2
+	VMAXPS Y2, Y1, Y1
+	VMINPS Y1, Y0, Y0
+	VMOVSD X0, (AX)(SI*4)
+	ADDQ   $+2, SI
+
+skip7:
+	TESTQ  $+1, BX
+	JEQ    skip8
+	VMOVSS (DX)(SI*4), X0
+	VMOVSS (CX)(SI*4), X1
+	VMOVSS (AX)(SI*4), X2
+	VMAXPS Y2, Y1, Y1
+	VMINPS Y1, Y0, Y0
+	VMOVSS X0, (AX)(SI*4)
+	ADDQ   $+1, SI
+
+skip8:
+skip5:
+	VZEROUPPER
+	RET
+
+// func clampAVX2F64(x *float64, xLen int, lower *float64, lowerLen int, upper *float64, upperLen int)
+// Requires: AVX
+TEXT ·clampAVX2F64(SB), NOSPLIT, $0-48
+	MOVQ x+0(FP), AX
+	MOVQ lower+16(FP), CX
+	MOVQ upper+32(FP), DX
+	MOVQ xLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+8, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX)(SI*8), Y0
+	VMOVUPS (CX)(SI*8), Y1
+	VMOVUPS (AX)(SI*8), Y2
+	VMAXPD  Y2, Y1, Y1
+	VMINPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(SI*8)
+	VMOVUPS 32(DX)(SI*8), Y0
+	VMOVUPS 32(CX)(SI*8), Y1
+	VMOVUPS 32(AX)(SI*8), Y2
+	VMAXPD  Y2, Y1, Y1
+	VMINPD  Y1, Y0, Y0
+	VMOVUPS Y0, 32(AX)(SI*8)
+	ADDQ    $+8, SI
+	SUBQ    $+8, BX
+	JGE     loop2
+
+skip1:
+	ADDQ $+8, BX
+	SUBQ $+4, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX)(SI*8), Y0
+	VMOVUPS (CX)(SI*8), Y1
+	VMOVUPS (AX)(SI*8), Y2
+	VMAXPD  Y2, Y1, Y1
+	VMINPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(SI*8)
+	ADDQ    $+4, SI
+	SUBQ    $+4, BX
+	JGE     loop4
+
+skip3:
+	ADDQ    $+4, BX
+	JEQ     skip5
+	TESTQ   $+2, BX
+	JEQ     skip6
+	VMOVUPS (DX)(SI*8), X0
+	VMOVUPS (CX)(SI*8), X1
+	VMOVUPS (AX)(SI*8), X2
+	VMAXPD  Y2, Y1, Y1
+	VMINPD  Y1, Y0, Y0
+	VMOVUPS X0, (AX)(SI*8)
+	ADDQ    $+2, SI
+
+skip6:
+	TESTQ  $+1, BX
+	JEQ    skip7
+	VMOVSD (DX)(SI*8), X0
+	VMOVSD (CX)(SI*8), X1
+	VMOVSD (AX)(SI*8), X2
+	VMAXPD Y2, Y1, Y1
+	VMINPD Y1, Y0, Y0
+	VMOVSD X0, (AX)(SI*8)
+	ADDQ   $+1, SI
+
+skip7:
+skip5:
+	VZEROUPPER
+	RET
+
+// func clampAVX512F32(x *float32, xLen int, lower *float32, lowerLen int, upper *float32, upperLen int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·clampAVX512F32(SB), NOSPLIT, $0-48
+	MOVQ x+0(FP), AX
+	MOVQ lower+16(FP), CX
+	MOVQ upper+32(FP), DX
+	MOVQ xLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+32, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX)(SI*4), Z0
+	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS (AX)(SI*4), Z2
+	VMAXPS  Z2, Z1, Z1
+	VMINPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS 64(DX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS 64(AX)(SI*4), Z2
+	VMAXPS  Z2, Z1, Z1
+	VMINPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(AX)(SI*4)
+	ADDQ    $+32, SI
+	SUBQ    $+32, BX
+	JGE     loop2
+
+skip1:
+	ADDQ $+32, BX
+	SUBQ $+16, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX)(SI*4), Z0
+	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS (AX)(SI*4), Z2
+	VMAXPS  Z2, Z1, Z1
+	VMINPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $+16, SI
+	SUBQ    $+16, BX
+	JGE     loop4
+
+skip3:
+	ADDQ      $+16, BX
+	JEQ       skip5
+	LEAQ      edge<>+64(SB), DI
+	NEGQ      BX
+	VMOVUPS   (DI)(BX*4), Z0
+	VPMOVD2M  Z0, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z0
+	VMOVUPS.Z (CX)(SI*4), K1, Z1
+	VMOVUPS.Z (AX)(SI*4), K1, Z2
+	VMAXPS    Z2, Z1, Z1
+	VMINPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func clampAVX512F64(x *float64, xLen int, lower *float64, lowerLen int, upper *float64, upperLen int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·clampAVX512F64(SB), NOSPLIT, $0-48
+	MOVQ x+0(FP), AX
+	MOVQ lower+16(FP), CX
+	MOVQ upper+32(FP), DX
+	MOVQ xLen+8(FP), BX
+	XORL SI, SI
+	SUBQ $+16, BX
+	JLT  skip1
+
+loop2:
+	VMOVUPS (DX)(SI*8), Z0
+	VMOVUPS (CX)(SI*8), Z1
+	VMOVUPS (AX)(SI*8), Z2
+	VMAXPD  Z2, Z1, Z1
+	VMINPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(SI*8)
+	VMOVUPS 64(DX)(SI*8), Z0
+	VMOVUPS 64(CX)(SI*8), Z1
+	VMOVUPS 64(AX)(SI*8), Z2
+	VMAXPD  Z2, Z1, Z1
+	VMINPD  Z1, Z0, Z0
+	VMOVUPS Z0, 64(AX)(SI*8)
+	ADDQ    $+16, SI
+	SUBQ    $+16, BX
+	JGE     loop2
+
+skip1:
+	ADDQ $+16, BX
+	SUBQ $+8, BX
+	JLT  skip3
+
+loop4:
+	VMOVUPS (DX)(SI*8), Z0
+	VMOVUPS (CX)(SI*8), Z1
+	VMOVUPS (AX)(SI*8), Z2
+	VMAXPD  Z2, Z1, Z1
+	VMINPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(SI*8)
+	ADDQ    $+8, SI
+	SUBQ    $+8, BX
+	JGE     loop4
+
+skip3:
+	ADDQ      $+8, BX
+	JEQ       skip5
+	LEAQ      edge<>+64(SB), DI
+	NEGQ      BX
+	VMOVUPD   (DI)(BX*8), Z0
+	VPMOVQ2M  Z0, K1
+	VMOVUPD.Z (DX)(SI*8), K1, Z0
+	VMOVUPD.Z (CX)(SI*8), K1, Z1
+	VMOVUPD.Z (AX)(SI*8), K1, Z2
+	VMAXPD    Z2, Z1, Z1
+	VMINPD    Z1, Z0, Z0
+	VMOVUPD   Z0, K1, (AX)(SI*8)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func inverseRootsAVX2F32(dst *float32, dstLen int, v *float32, vLen int, eps float32)
+// Requires: AVX
+TEXT ·inverseRootsAVX2F32(SB), NOSPLIT, $0-36
+	MOVQ         dst+0(FP), AX
+	MOVQ         v+16(FP), CX
+	VBROADCASTSS eps+32(FP), Y0
+	VBROADCASTSS bits3f800000<>+0(SB), Y1
+	MOVQ         dstLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+8, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX)(BX*4), Y2
+	VSQRTPS Y2, Y2
+	VADDPS  Y0, Y2, Y2
+	VDIVPS  Y2, Y1, Y2
+	VMOVUPS Y2, (AX)(BX*4)
+	ADDQ    $+8, BX
+	SUBQ    $+8, DX
+	JGE     loop2
+
+skip1:
+	ADDQ    $+8, DX
+	JEQ     skip3
+	TESTQ   $+4, DX
+	JEQ     skip4
+	VMOVUPS (CX)(BX*4), X2
+	VSQRTPS Y2, Y2
+	VADDPS  Y0, Y2, Y2
+	VDIVPS  Y2, Y1, Y2
+	VMOVUPS X2, (AX)(BX*4)
+	ADDQ    $+4, BX
+
+skip4:
+	TESTQ   $+2, DX
+	JEQ     skip5
+	VMOVSD  (CX)(BX*4), X2
+	VSQRTPS Y2, Y2
+	VADDPS  Y0, Y2, Y2
+	VDIVPS  Y2, Y1, Y2
+	VMOVSD  X2, (AX)(BX*4)
+	ADDQ    $+2, BX
+
+skip5:
+	TESTQ   $+1, DX
+	JEQ     skip6
+	VMOVSS  (CX)(BX*4), X2
+	VSQRTPS Y2, Y2
+	VADDPS  Y0, Y2, Y0
+	VDIVPS  Y0, Y1, Y0
+	VMOVSS  X0, (AX)(BX*4)
+	ADDQ    $+1, BX
+
+skip6:
+skip3:
+	VZEROUPPER
+	RET
+
+DATA bits3f800000<>+0(SB)/8, $0x000000003f800000
+GLOBL bits3f800000<>(SB), RODATA|NOPTR, $8
+
+// func inverseRootsAVX2F64(dst *float64, dstLen int, v *float64, vLen int, eps float64)
+// Requires: AVX
+TEXT ·inverseRootsAVX2F64(SB), NOSPLIT, $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         v+16(FP), CX
+	VBROADCASTSD eps+32(FP), Y0
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
+	MOVQ         dstLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+4, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX)(BX*8), Y2
+	VSQRTPD Y2, Y2
+	VADDPD  Y0, Y2, Y2
+	VDIVPD  Y2, Y1, Y2
+	VMOVUPS Y2, (AX)(BX*8)
+	ADDQ    $+4, BX
+	SUBQ    $+4, DX
+	JGE     loop2
+
+skip1:
+	ADDQ    $+4, DX
+	JEQ     skip3
+	TESTQ   $+2, DX
+	JEQ     skip4
+	VMOVUPS (CX)(BX*8), X2
+	VSQRTPD Y2, Y2
+	VADDPD  Y0, Y2, Y2
+	VDIVPD  Y2, Y1, Y2
+	VMOVUPS X2, (AX)(BX*8)
+	ADDQ    $+2, BX
+
+skip4:
+	TESTQ   $+1, DX
+	JEQ     skip5
+	VMOVSD  (CX)(BX*8), X2
+	VSQRTPD Y2, Y2
+	VADDPD  Y0, Y2, Y0
+	VDIVPD  Y0, Y1, Y0
+	VMOVSD  X0, (AX)(BX*8)
+	ADDQ    $+1, BX
+
+skip5:
+skip3:
+	VZEROUPPER
+	RET
+
+DATA bits3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+GLOBL bits3ff0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func inverseRootsAVX512F32(dst *float32, dstLen int, v *float32, vLen int, eps float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·inverseRootsAVX512F32(SB), NOSPLIT, $0-36
+	MOVQ         dst+0(FP), AX
+	MOVQ         v+16(FP), CX
+	VBROADCASTSS eps+32(FP), Z0
+	VBROADCASTSS bits3f800000<>+0(SB), Z1
+	MOVQ         dstLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+16, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX)(BX*4), Z2
+	VSQRTPS Z2, Z2
+	VADDPS  Z0, Z2, Z2
+	VDIVPS  Z2, Z1, Z2
+	VMOVUPS Z2, (AX)(BX*4)
+	ADDQ    $+16, BX
+	SUBQ    $+16, DX
+	JGE     loop2
+
+skip1:
+	ADDQ      $+16, DX
+	JEQ       skip3
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPS   (SI)(DX*4), Z2
+	VPMOVD2M  Z2, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z2
+	VSQRTPS   Z2, Z2
+	VADDPS    Z0, Z2, Z0
+	VDIVPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func inverseRootsAVX512F64(dst *float64, dstLen int, v *float64, vLen int, eps float64)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·inverseRootsAVX512F64(SB), NOSPLIT, $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         v+16(FP), CX
+	VBROADCASTSD eps+32(FP), Z0
+	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z1
+	MOVQ         dstLen+8(FP), DX
+	XORL         BX, BX
+	SUBQ         $+8, DX
+	JLT          skip1
+
+loop2:
+	VMOVUPS (CX)(BX*8), Z2
+	VSQRTPD Z2, Z2
+	VADDPD  Z0, Z2, Z2
+	VDIVPD  Z2, Z1, Z2
+	VMOVUPS Z2, (AX)(BX*8)
+	ADDQ    $+8, BX
+	SUBQ    $+8, DX
+	JGE     loop2
+
+skip1:
+	ADDQ      $+8, DX
+	JEQ       skip3
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPD   (SI)(DX*8), Z2
+	VPMOVQ2M  Z2, K1
+	VMOVUPD.Z (CX)(BX*8), K1, Z2
+	VSQRTPD   Z2, Z2
+	VADDPD    Z0, Z2, Z0
+	VDIVPD    Z0, Z1, Z0
+	VMOVUPD   Z0, K1, (AX)(BX*8)
+
+skip3:
 	VZEROUPPER
 	RET

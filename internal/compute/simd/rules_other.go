@@ -6,18 +6,53 @@ package simd
 
 import "golang.org/x/exp/constraints"
 
-func lerp[T constraints.Float](avg, x []T, c T) {
+// Lerp adds c·(x − avg) to avg.
+func Lerp[T constraints.Float](avg, x []T, c T) {
+	x = x[:len(avg):len(x)]
 	lerpGo(avg, x, c)
 }
 
-func momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+// Momentum sets v = gamma·v + eta·grad. It then subtracts v from theta or, for Nesterov's rule,
+// gamma·v + eta·grad.
+func Momentum[T constraints.Float](theta, grad, v []T, eta, gamma T, nesterov bool) {
+	grad = grad[:len(theta):len(grad)]
+	v = v[:len(theta):len(v)]
 	momentumGo(theta, grad, v, eta, gamma, nesterov)
 }
 
-func adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
+// Adaptive sets v = decay·v + gain·grad², then subtracts step·grad/(√v + eps) from theta.
+func Adaptive[T constraints.Float](theta, grad, v []T, decay, gain, step, eps T) {
+	grad = grad[:len(theta):len(grad)]
+	v = v[:len(theta):len(v)]
 	adaptiveGo(theta, grad, v, decay, gain, step, eps)
 }
 
 func adam[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T) {
 	adamGo(theta, grad, m, v, vmax, amsgrad, beta1, gain1, beta2, gain2, shrink, step, eps)
+}
+
+// AddProducts adds xᵢ·yᵢ to each dstᵢ.
+func AddProducts[T constraints.Float](dst, x, y []T) {
+	x = x[:len(dst):len(x)]
+	y = y[:len(dst):len(y)]
+	addProductsGo(dst, x, y)
+}
+
+// Shrink moves each xᵢ towards zero by step·byᵢ, and stops there.
+func Shrink[T constraints.Float](x, by []T, step T) {
+	by = by[:len(x):len(by)]
+	shrinkGo(x, by, step)
+}
+
+// Clamp moves each xᵢ into [lowerᵢ, upperᵢ]. A NaN stays.
+func Clamp[T constraints.Float](x, lower, upper []T) {
+	lower = lower[:len(x):len(lower)]
+	upper = upper[:len(x):len(upper)]
+	clampGo(x, lower, upper)
+}
+
+// InverseRoots sets dst to 1/(√v + eps).
+func InverseRoots[T constraints.Float](dst, v []T, eps T) {
+	v = v[:len(dst):len(v)]
+	inverseRootsGo(dst, v, eps)
 }

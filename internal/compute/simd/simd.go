@@ -1,7 +1,8 @@
 // Package simd holds the vector kernels. Each has assembly for AVX2 with FMA and for AVX-512,
 // written by the program in gen and chosen at run time, and a portable twin whose name ends in Go.
-// The twins serve on other CPUs and under the purego build tag. GODEBUG=cpu.avx512f=off
-// turns AVX-512 off, and GODEBUG=cpu.avx2=off all assembly.
+// The twin's declaration is the kernel's. Where a kernel is exported, gen writes that function, with the
+// twin's comment and the checks of lengths. The twins serve on other CPUs and under the purego build tag.
+// GODEBUG=cpu.avx512f=off turns AVX-512 off, and GODEBUG=cpu.avx2=off all assembly.
 //
 // A kernel works on as many elements as its first slice has, and panics if another is shorter.
 // An element's result does not depend on its position in the slice.

@@ -39,37 +39,18 @@ type Sweep = struct {
 	Eta, Mix, Scales, Shares, Thresholds, Z []float64 // without Mix, Rest and Average are left alone
 }
 
-// SweepLogistic takes all the steps, with the slope −y/(1 + exp(y·z)).
-func SweepLogistic(s *Sweep) {
-	if s.Starts == nil {
-		logisticDense(s)
-	} else {
-		logisticSparse(s)
-	}
-}
-
-// Advance ends step k − 1 with the slope, and returns Z[k]. Call it for each k
-// from 0 to len(Z).
-func Advance(s *Sweep, k int, slope float64) (z float64) {
-	if s.Starts == nil {
-		return advanceDense(s, k, slope)
-	}
-	return advanceSparse(s, k, slope)
-}
-
-func logisticSparseGo(s *Sweep) { logisticDenseGo(s) }
-
-func logisticDenseGo(s *Sweep) {
-	z := advanceDenseGo(s, 0, 0)
+// sweepLogisticGo takes all the steps, with the slope −y/(1 + exp(y·z)).
+func sweepLogisticGo(s *Sweep) {
+	z := advanceGo(s, 0, 0)
 	for k := range s.Z {
 		y := s.Y[s.Rows[k]]
-		z = advanceDenseGo(s, k+1, -y/(1+math.Exp(y*z)))
+		z = advanceGo(s, k+1, -y/(1+math.Exp(y*z)))
 	}
 }
 
-func advanceSparseGo(s *Sweep, k int, slope float64) float64 { return advanceDenseGo(s, k, slope) }
-
-func advanceDenseGo(s *Sweep, k int, slope float64) float64 {
+// advanceGo ends step k − 1 with the slope, and returns Z[k]. Call it for each k
+// from 0 to len(Z).
+func advanceGo(s *Sweep, k int, slope float64) float64 {
 	if k > 0 {
 		i, a := s.Rows[k-1], -s.Eta[k-1]*slope/s.Scales[k]
 		if s.Weights != nil {

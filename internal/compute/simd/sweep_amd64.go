@@ -4,202 +4,39 @@
 
 package simd
 
-func logisticDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
+// SweepLogistic takes all the steps, with the slope −y/(1 + exp(y·z)).
+func SweepLogistic(s *Sweep) {
 	switch {
 	case active == avx2:
-		logisticDenseAVX2F64(s)
+		sweepLogisticAVX2F64(s)
 	case active == avx512:
-		logisticDenseAVX512F64(s)
+		sweepLogisticAVX512F64(s)
 	default:
-		logisticDenseGo(s)
+		sweepLogisticGo(s)
 	}
 }
 
 //go:noescape
-func logisticDenseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func sweepLogisticAVX2F64(s *Sweep)
 
 //go:noescape
-func logisticDenseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func sweepLogisticAVX512F64(s *Sweep)
 
-func logisticSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
+// Advance ends step k − 1 with the slope, and returns Z[k]. Call it for each k
+// from 0 to len(Z).
+func Advance(s *Sweep, k int, slope float64) float64 {
 	switch {
 	case active == avx2:
-		logisticSparseAVX2F64(s)
+		return advanceAVX2F64(s, k, slope)
 	case active == avx512:
-		logisticSparseAVX512F64(s)
+		return advanceAVX512F64(s, k, slope)
 	default:
-		logisticSparseGo(s)
+		return advanceGo(s, k, slope)
 	}
 }
 
 //go:noescape
-func logisticSparseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
+func advanceAVX2F64(s *Sweep, k int, slope float64) float64
 
 //go:noescape
-func logisticSparseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-})
-
-func advanceDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64 {
-	switch {
-	case active == avx2:
-		return advanceDenseAVX2F64(s, k, slope)
-	case active == avx512:
-		return advanceDenseAVX512F64(s, k, slope)
-	default:
-		return advanceDenseGo(s, k, slope)
-	}
-}
-
-//go:noescape
-func advanceDenseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64
-
-//go:noescape
-func advanceDenseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64
-
-func advanceSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64 {
-	switch {
-	case active == avx2:
-		return advanceSparseAVX2F64(s, k, slope)
-	case active == avx512:
-		return advanceSparseAVX512F64(s, k, slope)
-	default:
-		return advanceSparseGo(s, k, slope)
-	}
-}
-
-//go:noescape
-func advanceSparseAVX2F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64
-
-//go:noescape
-func advanceSparseAVX512F64(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64
+func advanceAVX512F64(s *Sweep, k int, slope float64) float64

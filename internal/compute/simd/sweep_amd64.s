@@ -4,135 +4,160 @@
 
 #include "textflag.h"
 
-// func logisticDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// func sweepLogisticAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX2, CMOV, FMA3, MMX+
-TEXT ·logisticDenseAVX2F64(SB), NOSPLIT, $0-8
+TEXT ·sweepLogisticAVX2F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	MOVQ s+0(FP), DX
+	XORL BX, BX
+	CMPQ 56(AX), $+0
+	JEQ  skip2
 
-step1:
+step3:
 	CMPQ  8(AX), $+1048576
-	JLT   small2
+	JLT   small4
 	TESTQ $+7, CX
-	JNE   located3
+	JNE   located5
 	LEAQ  32(CX), DX
 	CMPQ  DX, 248(AX)
-	JGE   skip4
+	JGE   skip6
 
-burst5:
+burst7:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip6
+	JEQ        skip8
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip6:
+skip8:
 	CMPQ       144(AX), $+0
-	JEQ        skip7
+	JEQ        skip9
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip7:
+skip9:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst5
+	JNE        burst7
 	SUBQ       $+8, CX
 
-skip4:
-	JMP located3
+skip6:
+	JMP located5
 
-small2:
+small4:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip8
+	JGE        skip10
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip9
+	JEQ        skip11
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip9:
+skip11:
 	CMPQ       144(AX), $+0
-	JEQ        skip10
+	JEQ        skip12
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip12:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
 skip10:
-skip8:
-located3:
+located5:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip11
+	JGE        skip13
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), DX
 	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
-	MOVQ       $+0, DX
-
-fetch12:
-	PREFETCHT0 (BX)(DX*8)
-	ADDQ       $+8, DX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
 	CMPQ       DX, DI
-	JLT        fetch12
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
 
-skip11:
+fetch14:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch14
+
+skip13:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   88(AX), SI
-	VMOVSD (SI)(DX*8), X0
-	MOVQ   264(AX), SI
-	VMOVSD (SI)(CX*8), X1
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), SI
+	MOVQ   24(AX), R8
+	SUBQ   DI, SI
+	LEAQ   (R8)(DI*4), R8
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   88(AX), DI
+	VMOVSD (DI)(DX*8), X0
+	MOVQ   264(AX), DI
+	VMOVSD (DI)(CX*8), X1
 	CMPQ   120(AX), $+0
-	JEQ    skip13
-	MOVQ   112(AX), SI
+	JEQ    skip15
+	MOVQ   112(AX), DI
 	VMOVSD 160(AX), X2
-	VMULSD (SI)(DX*8), X2, X2
+	VMULSD (DI)(DX*8), X2, X2
 	VMULSD X2, X1, X1
 
-skip13:
-	MOVQ   312(AX), SI
-	VDIVSD 8(SI)(CX*8), X1, X1
+skip15:
+	MOVQ   312(AX), DI
+	VDIVSD 8(DI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
 	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
-	MOVQ   312(AX), SI
-	VMOVSD (SI)(CX*8), X2
+	MOVQ   312(AX), DI
+	VMOVSD (DI)(CX*8), X2
 	VMOVSD 216(AX), X3
 	CMPQ   144(AX), $+0
-	JEQ    skip14
-	MOVQ   136(AX), SI
-	VADDSD (SI)(DX*8), X3, X3
+	JEQ    skip16
+	MOVQ   136(AX), DI
+	VADDSD (DI)(DX*8), X3, X3
 
-skip14:
+skip16:
 	CMPQ         368(AX), $+0
-	JEQ          skip16
+	JEQ          skip18
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Y4
 	VBROADCASTSD bits8000000000000000<>+0(SB), Y5
@@ -142,284 +167,139 @@ skip14:
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
-	CMPQ         DI, $+8
-	JLT          skip18
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+16, SI
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
 	JLT          skip19
 
 loop20:
-	VMOVUPS     (DX)(R8*8), Y10
-	VMAXPD      Y5, Y10, Y11
-	VMINPD      Y4, Y11, Y11
-	VSUBPD      Y11, Y10, Y10
-	VMOVUPS     (BX)(R8*8), Y11
-	VFMADD231PD Y11, Y10, Y6
-	VMOVUPS     32(DX)(R8*8), Y10
-	VMAXPD      Y5, Y10, Y11
-	VMINPD      Y4, Y11, Y11
-	VSUBPD      Y11, Y10, Y10
-	VMOVUPS     32(BX)(R8*8), Y11
-	VFMADD231PD Y11, Y10, Y7
-	VMOVUPS     64(DX)(R8*8), Y10
-	VMAXPD      Y5, Y10, Y11
-	VMINPD      Y4, Y11, Y11
-	VSUBPD      Y11, Y10, Y10
-	VMOVUPS     64(BX)(R8*8), Y11
-	VFMADD231PD Y11, Y10, Y8
-	VMOVUPS     96(DX)(R8*8), Y10
-	VMAXPD      Y5, Y10, Y11
-	VMINPD      Y4, Y11, Y11
-	VSUBPD      Y11, Y10, Y10
-	VMOVUPS     96(BX)(R8*8), Y11
-	VFMADD231PD Y11, Y10, Y9
-	ADDQ        $+16, R8
-	SUBQ        $+16, SI
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X6
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X7
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R9), X10, X8
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R9), X10, X9
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
 	JGE         loop20
 
 skip19:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
-	JLT  skip21
-
-loop22:
-	VMOVUPS     (DX)(R8*8), Y10
-	VMAXPD      Y5, Y10, Y11
-	VMINPD      Y4, Y11, Y11
-	VSUBPD      Y11, Y10, Y10
-	VMOVUPS     (BX)(R8*8), Y11
-	VFMADD231PD Y11, Y10, Y6
-	ADDQ        $+4, R8
-	SUBQ        $+4, SI
-	JGE         loop22
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip21
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X8
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X9
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
 skip21:
-	ADDQ        $+4, SI
-	JEQ         skip23
-	TESTQ       $+2, SI
-	JEQ         skip24
-	VMOVUPS     (DX)(R8*8), X10
-	VMAXPD      Y5, Y10, Y11
-	VMINPD      Y4, Y11, Y11
-	VSUBPD      Y11, Y10, Y10
-	VMOVUPS     (BX)(R8*8), X11
-	VFMADD231PD Y11, Y10, Y6
-	ADDQ        $+2, R8
-
-skip24:
-	TESTQ       $+1, SI
-	JEQ         skip25
-	VMOVSD      (DX)(R8*8), X10
-	VMAXPD      Y5, Y10, Y5
-	VMINPD      Y4, Y5, Y5
-	VSUBPD      Y5, Y10, Y10
-	VMOVSD      (BX)(R8*8), X4
-	VFMADD231PD Y4, Y10, Y6
-	ADDQ        $+1, R8
-
-skip25:
-skip23:
-	VADDPD       Y7, Y6, Y4
-	VADDPD       Y9, Y8, Y5
-	VADDPD       Y5, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X5
-	VADDPD       X5, X4, X4
-	VUNPCKHPD    X4, X4, X5
-	VADDPD       X5, X4, X4
-	VMOVAPD      X4, X4
-	JMP          done17
-
-skip18:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip26
-
-loop27:
-	VMOVSD      (DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R8), X10, X6
-	VMOVSD      8(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R8), X10, X7
-	VMOVSD      16(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 16(R8), X10, X8
-	VMOVSD      24(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 24(R8), X10, X9
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop27
-
-skip26:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip28
-	VMOVSD      (DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R8), X10, X8
-	VMOVSD      8(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R8), X10, X9
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip28:
-	TESTQ       $+1, SI
-	JEQ         skip29
-	VMOVSD      (DX), X10
+	TESTQ       $+1, DI
+	JEQ         skip22
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X10
 	VMAXPD      X5, X10, X5
 	VMINPD      X4, X5, X5
 	VSUBPD      X5, X10, X10
-	VFMADD231SD (R8), X10, X7
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
+	VFMADD231SD (R9), X10, X7
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip29:
-	VADDSD X6, X7, X4
-	VADDSD X8, X9, X5
-	VADDSD X4, X5, X4
-
-done17:
+skip22:
+	VADDSD  X6, X7, X4
+	VADDSD  X8, X9, X5
+	VADDSD  X4, X5, X4
 	VMOVAPD X4, X4
-	JMP     done15
+	JMP     done17
 
-skip16:
+skip18:
 	MOVQ   168(AX), DX
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	CMPQ   DI, $+8
-	JLT    skip31
-	MOVQ   DI, SI
-	XORL   R8, R8
-	SUBQ   $+16, SI
-	JLT    skip32
+	MOVQ   SI, DI
+	MOVQ   BX, R9
+	MOVQ   R8, R10
+	SUBQ   $+4, DI
+	JLT    skip23
 
-loop33:
-	VMOVUPS     (DX)(R8*8), Y8
-	VMOVUPS     (BX)(R8*8), Y9
-	VFMADD231PD Y9, Y8, Y4
-	VMOVUPS     32(DX)(R8*8), Y8
-	VMOVUPS     32(BX)(R8*8), Y9
-	VFMADD231PD Y9, Y8, Y5
-	VMOVUPS     64(DX)(R8*8), Y8
-	VMOVUPS     64(BX)(R8*8), Y9
-	VFMADD231PD Y9, Y8, Y6
-	VMOVUPS     96(DX)(R8*8), Y8
-	VMOVUPS     96(BX)(R8*8), Y9
-	VFMADD231PD Y9, Y8, Y7
-	ADDQ        $+16, R8
-	SUBQ        $+16, SI
-	JGE         loop33
+loop24:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X4
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X5
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 16(R9), X8, X6
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 24(R9), X8, X7
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop24
 
-skip32:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
-	JLT  skip34
+skip23:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip25
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X6
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X7
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
-loop35:
-	VMOVUPS     (DX)(R8*8), Y8
-	VMOVUPS     (BX)(R8*8), Y9
-	VFMADD231PD Y9, Y8, Y4
-	ADDQ        $+4, R8
-	SUBQ        $+4, SI
-	JGE         loop35
+skip25:
+	TESTQ       $+1, DI
+	JEQ         skip26
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X8
+	VFMADD231SD (R9), X8, X5
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip34:
-	ADDQ        $+4, SI
-	JEQ         skip36
-	TESTQ       $+2, SI
-	JEQ         skip37
-	VMOVUPS     (DX)(R8*8), X8
-	VMOVUPS     (BX)(R8*8), X9
-	VFMADD231PD Y9, Y8, Y4
-	ADDQ        $+2, R8
-
-skip37:
-	TESTQ       $+1, SI
-	JEQ         skip38
-	VMOVSD      (DX)(R8*8), X8
-	VMOVSD      (BX)(R8*8), X9
-	VFMADD231PD Y9, Y8, Y4
-	ADDQ        $+1, R8
-
-skip38:
-skip36:
-	VADDPD       Y5, Y4, Y4
-	VADDPD       Y7, Y6, Y5
-	VADDPD       Y5, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X5
-	VADDPD       X5, X4, X4
-	VUNPCKHPD    X4, X4, X5
-	VADDPD       X5, X4, X4
-	VMOVAPD      X4, X4
-	JMP          done30
-
-skip31:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip39
-
-loop40:
-	VMOVSD      (DX), X8
-	VFMADD231SD (R8), X8, X4
-	VMOVSD      8(DX), X8
-	VFMADD231SD 8(R8), X8, X5
-	VMOVSD      16(DX), X8
-	VFMADD231SD 16(R8), X8, X6
-	VMOVSD      24(DX), X8
-	VFMADD231SD 24(R8), X8, X7
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop40
-
-skip39:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip41
-	VMOVSD      (DX), X8
-	VFMADD231SD (R8), X8, X6
-	VMOVSD      8(DX), X8
-	VFMADD231SD 8(R8), X8, X7
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip41:
-	TESTQ       $+1, SI
-	JEQ         skip42
-	VMOVSD      (DX), X8
-	VFMADD231SD (R8), X8, X5
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
-
-skip42:
-	VADDSD X4, X5, X4
-	VADDSD X6, X7, X5
-	VADDSD X4, X5, X4
-
-done30:
+skip26:
+	VADDSD  X4, X5, X4
+	VADDSD  X6, X7, X5
+	VADDSD  X4, X5, X4
 	VMOVAPD X4, X4
 
-done15:
+done17:
 	VMOVAPD      X3, X5
 	VFMADD231SD  X2, X4, X5
 	MOVQ         384(AX), DX
@@ -458,240 +338,411 @@ done15:
 	VFMADD231SD  X0, X3, X1
 	VDIVSD       X4, X1, X0
 	CMPQ         368(AX), $+0
-	JEQ          skip44
+	JEQ          skip28
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Y1
 	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
 	VORPD        Y2, Y1, Y3
 	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip46
-	VBROADCASTSD X0, Y4
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+16, SI
-	JLT          skip47
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip29
 
-loop48:
-	VMOVUPS     (DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     (BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, (DX)(R8*8)
-	VMOVUPS     32(DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     32(BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, 32(DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     64(BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, 64(DX)(R8*8)
-	VMOVUPS     96(DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     96(BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, 96(DX)(R8*8)
-	ADDQ        $+16, R8
-	SUBQ        $+16, SI
-	JGE         loop48
-
-skip47:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
-	JLT  skip49
-
-loop50:
-	VMOVUPS     (DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     (BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, (DX)(R8*8)
-	ADDQ        $+4, R8
-	SUBQ        $+4, SI
-	JGE         loop50
-
-skip49:
-	ADDQ        $+4, SI
-	JEQ         skip51
-	TESTQ       $+2, SI
-	JEQ         skip52
-	VMOVUPS     (DX)(R8*8), X5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     (BX)(R8*8), X6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     X5, (DX)(R8*8)
-	ADDQ        $+2, R8
-
-skip52:
-	TESTQ       $+1, SI
-	JEQ         skip53
-	VMOVSD      (DX)(R8*8), X5
-	VMAXPD      Y3, Y5, Y3
-	VMINPD      Y1, Y3, Y3
-	VSUBPD      Y3, Y5, Y5
-	VMOVSD      (BX)(R8*8), X3
-	VFMADD231PD Y3, Y4, Y5
-	VANDPD      Y2, Y5, Y2
-	VORPD       Y1, Y2, Y2
-	VADDPD      Y2, Y5, Y5
-	VMOVSD      X5, (DX)(R8*8)
-	ADDQ        $+1, R8
-
-skip53:
-skip51:
-	JMP done45
-
-skip46:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip54
-
-loop55:
-	VMOVSD      (DX), X4
+loop30:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
+	VFMADD231SD 8(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	VMOVSD      16(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R8), X0, X4
+	VFMADD231SD 16(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 16(DX)
-	VMOVSD      24(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R8), X0, X4
+	VFMADD231SD 24(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop55
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop30
 
-skip54:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip56
-	VMOVSD      (DX), X4
+skip29:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip31
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
+	VFMADD231SD 8(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
-skip56:
-	TESTQ       $+1, SI
-	JEQ         skip57
-	VMOVSD      (DX), X4
+skip31:
+	TESTQ       $+1, DI
+	JEQ         skip32
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
 	VMAXPD      X3, X4, X3
 	VMINPD      X1, X3, X3
 	VSUBPD      X3, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X2
 	VORPD       X1, X2, X2
 	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip57:
-done45:
-	JMP done43
+skip32:
+	JMP done27
 
-skip44:
-	MOVQ         168(AX), DX
+skip28:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip33
+
+loop34:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 16(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 24(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop34
+
+skip33:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip35
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip35:
+	TESTQ       $+1, DI
+	JEQ         skip36
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip36:
+done27:
+	VMOVSD      216(AX), X1
+	CMPQ        296(AX), $+0
+	JEQ         skip37
+	VMOVSD      224(AX), X2
+	VSUBSD      X2, X1, X3
+	MOVQ        288(AX), DX
+	VMOVAPD     X2, X2
+	VFMADD231SD (DX)(CX*8), X3, X2
+	VMOVSD      X2, 224(AX)
+	MOVQ        336(AX), DX
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
+	VMULSD      (DX)(CX*8), X2, X2
+	VMULSD      X2, X0, X2
+	MOVQ        192(AX), DX
+	MOVQ        BX, BX
+	MOVQ        R8, DI
+	SUBQ        $+4, SI
+	JLT         skip38
+
+loop39:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop39
+
+skip38:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip40
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip40:
+	TESTQ       $+1, SI
+	JEQ         skip41
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (DX)(SI*8)
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip41:
+skip37:
+	MOVQ        312(AX), DX
+	VMOVSD      232(AX), X2
+	VMULSD      8(DX)(CX*8), X2, X2
+	VMOVAPD     X1, X1
+	VFMADD231SD X2, X0, X1
+	VMOVSD      X1, 216(AX)
+	INCQ        CX
+	CMPQ        CX, 392(AX)
+	JLT         step3
+	JMP         done1
+
+skip2:
+step42:
+	CMPQ  8(DX), $+1048576
+	JLT   small43
+	TESTQ $+7, BX
+	JNE   located44
+	LEAQ  32(BX), AX
+	CMPQ  AX, 248(DX)
+	JGE   skip45
+
+burst46:
+	MOVQ       240(DX), AX
+	MOVQ       192(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip47
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip47:
+	CMPQ       144(DX), $+0
+	JEQ        skip48
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip48:
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+0, AX
+	PREFETCHT0 (CX)(AX*8)
+	PREFETCHT0 -1(CX)(DI*8)
+	INCQ       BX
+	TESTQ      $+7, BX
+	JNE        burst46
+	SUBQ       $+8, BX
+
+skip45:
+	JMP located44
+
+small43:
+	LEAQ       12(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip49
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip50
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip50:
+	CMPQ       144(DX), $+0
+	JEQ        skip51
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip51:
+skip49:
+located44:
+	LEAQ       4(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip52
+	MOVQ       240(DX), AX
+	MOVQ       32(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+1024, AX
+	CMPQ       DI, AX
+	CMOVQGT    AX, DI
+	PREFETCHT0 -1(CX)(DI*8)
+	MOVQ       $+0, AX
+
+fetch53:
+	PREFETCHT0 (CX)(AX*8)
+	ADDQ       $+8, AX
+	CMPQ       AX, DI
+	JLT        fetch53
+
+skip52:
+	MOVQ   240(DX), AX
+	MOVQ   (AX)(BX*8), AX
+	MOVQ   (DX), CX
+	MOVQ   80(DX), SI
+	MOVQ   72(DX), DI
+	IMULQ  AX, SI
+	LEAQ   (CX)(SI*8), CX
+	MOVQ   88(DX), SI
+	VMOVSD (SI)(AX*8), X0
+	MOVQ   264(DX), SI
+	VMOVSD (SI)(BX*8), X1
+	CMPQ   120(DX), $+0
+	JEQ    skip54
+	MOVQ   112(DX), SI
+	VMOVSD 160(DX), X2
+	VMULSD (SI)(AX*8), X2, X2
+	VMULSD X2, X1, X1
+
+skip54:
+	MOVQ   312(DX), SI
+	VDIVSD 8(SI)(BX*8), X1, X1
+	VMULSD X1, X0, X1
+	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
+	MOVQ   312(DX), SI
+	VMOVSD (SI)(BX*8), X2
+	VMOVSD 216(DX), X3
+	CMPQ   144(DX), $+0
+	JEQ    skip55
+	MOVQ   136(DX), SI
+	VADDSD (SI)(AX*8), X3, X3
+
+skip55:
+	CMPQ         368(DX), $+0
+	JEQ          skip57
+	MOVQ         360(DX), AX
+	VBROADCASTSD (AX)(BX*8), Y4
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y5
+	VORPD        Y5, Y4, Y5
+	MOVQ         168(DX), AX
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
 	CMPQ         DI, $+8
 	JLT          skip59
-	VBROADCASTSD X0, Y1
 	MOVQ         DI, SI
 	XORL         R8, R8
 	SUBQ         $+16, SI
 	JLT          skip60
 
 loop61:
-	VMOVUPS     (DX)(R8*8), Y2
-	VMOVUPS     (BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, (DX)(R8*8)
-	VMOVUPS     32(DX)(R8*8), Y2
-	VMOVUPS     32(BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, 32(DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Y2
-	VMOVUPS     64(BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, 64(DX)(R8*8)
-	VMOVUPS     96(DX)(R8*8), Y2
-	VMOVUPS     96(BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, 96(DX)(R8*8)
+	VMOVUPS     (AX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     (CX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y6
+	VMOVUPS     32(AX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     32(CX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y7
+	VMOVUPS     64(AX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     64(CX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y8
+	VMOVUPS     96(AX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     96(CX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y9
 	ADDQ        $+16, R8
 	SUBQ        $+16, SI
 	JGE         loop61
@@ -702,10 +753,12 @@ skip60:
 	JLT  skip62
 
 loop63:
-	VMOVUPS     (DX)(R8*8), Y2
-	VMOVUPS     (BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, (DX)(R8*8)
+	VMOVUPS     (AX)(R8*8), Y10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     (CX)(R8*8), Y11
+	VFMADD231PD Y11, Y10, Y6
 	ADDQ        $+4, R8
 	SUBQ        $+4, SI
 	JGE         loop63
@@ -715,45 +768,65 @@ skip62:
 	JEQ         skip64
 	TESTQ       $+2, SI
 	JEQ         skip65
-	VMOVUPS     (DX)(R8*8), X2
-	VMOVUPS     (BX)(R8*8), X3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     X2, (DX)(R8*8)
+	VMOVUPS     (AX)(R8*8), X10
+	VMAXPD      Y5, Y10, Y11
+	VMINPD      Y4, Y11, Y11
+	VSUBPD      Y11, Y10, Y10
+	VMOVUPS     (CX)(R8*8), X11
+	VFMADD231PD Y11, Y10, Y6
 	ADDQ        $+2, R8
 
 skip65:
 	TESTQ       $+1, SI
 	JEQ         skip66
-	VMOVSD      (DX)(R8*8), X2
-	VMOVSD      (BX)(R8*8), X3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVSD      X2, (DX)(R8*8)
+	VMOVSD      (AX)(R8*8), X10
+	VMAXPD      Y5, Y10, Y5
+	VMINPD      Y4, Y5, Y5
+	VSUBPD      Y5, Y10, Y10
+	VMOVSD      (CX)(R8*8), X4
+	VFMADD231PD Y4, Y10, Y6
 	ADDQ        $+1, R8
 
 skip66:
 skip64:
-	JMP done58
+	VADDPD       Y7, Y6, Y4
+	VADDPD       Y9, Y8, Y5
+	VADDPD       Y5, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X5
+	VADDPD       X5, X4, X4
+	VUNPCKHPD    X4, X4, X5
+	VADDPD       X5, X4, X4
+	VMOVAPD      X4, X4
+	JMP          done58
 
 skip59:
 	MOVQ DI, SI
-	MOVQ BX, R8
+	MOVQ CX, R8
 	SUBQ $+4, SI
 	JLT  skip67
 
 loop68:
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	VMOVSD      16(DX), X1
-	VFMADD231SD 16(R8), X0, X1
-	VMOVSD      X1, 16(DX)
-	VMOVSD      24(DX), X1
-	VFMADD231SD 24(R8), X0, X1
-	VMOVSD      X1, 24(DX)
-	ADDQ        $+32, DX
+	VMOVSD      (AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X6
+	VMOVSD      8(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X7
+	VMOVSD      16(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R8), X10, X8
+	VMOVSD      24(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R8), X10, X9
+	ADDQ        $+32, AX
 	ADDQ        $+32, R8
 	SUBQ        $+4, SI
 	JGE         loop68
@@ -762,166 +835,664 @@ skip67:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
 	JEQ         skip69
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	ADDQ        $+16, DX
+	VMOVSD      (AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X8
+	VMOVSD      8(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X9
+	ADDQ        $+16, AX
 	ADDQ        $+16, R8
 
 skip69:
 	TESTQ       $+1, SI
 	JEQ         skip70
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	ADDQ        $+8, DX
+	VMOVSD      (AX), X10
+	VMAXPD      X5, X10, X5
+	VMINPD      X4, X5, X5
+	VSUBPD      X5, X10, X10
+	VFMADD231SD (R8), X10, X7
+	ADDQ        $+8, AX
 	ADDQ        $+8, R8
 
 skip70:
+	VADDSD X6, X7, X4
+	VADDSD X8, X9, X5
+	VADDSD X4, X5, X4
+
 done58:
-done43:
-	VMOVSD       216(AX), X1
-	CMPQ         296(AX), $+0
-	JEQ          skip71
-	VMOVSD       224(AX), X2
-	VSUBSD       X2, X1, X3
-	MOVQ         288(AX), DX
-	VMOVAPD      X2, X2
-	VFMADD231SD  (DX)(CX*8), X3, X2
-	VMOVSD       X2, 224(AX)
-	MOVQ         336(AX), DX
+	VMOVAPD X4, X4
+	JMP     done56
+
+skip57:
+	MOVQ   168(DX), AX
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	CMPQ   DI, $+8
+	JLT    skip72
+	MOVQ   DI, SI
+	XORL   R8, R8
+	SUBQ   $+16, SI
+	JLT    skip73
+
+loop74:
+	VMOVUPS     (AX)(R8*8), Y8
+	VMOVUPS     (CX)(R8*8), Y9
+	VFMADD231PD Y9, Y8, Y4
+	VMOVUPS     32(AX)(R8*8), Y8
+	VMOVUPS     32(CX)(R8*8), Y9
+	VFMADD231PD Y9, Y8, Y5
+	VMOVUPS     64(AX)(R8*8), Y8
+	VMOVUPS     64(CX)(R8*8), Y9
+	VFMADD231PD Y9, Y8, Y6
+	VMOVUPS     96(AX)(R8*8), Y8
+	VMOVUPS     96(CX)(R8*8), Y9
+	VFMADD231PD Y9, Y8, Y7
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop74
+
+skip73:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip75
+
+loop76:
+	VMOVUPS     (AX)(R8*8), Y8
+	VMOVUPS     (CX)(R8*8), Y9
+	VFMADD231PD Y9, Y8, Y4
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop76
+
+skip75:
+	ADDQ        $+4, SI
+	JEQ         skip77
+	TESTQ       $+2, SI
+	JEQ         skip78
+	VMOVUPS     (AX)(R8*8), X8
+	VMOVUPS     (CX)(R8*8), X9
+	VFMADD231PD Y9, Y8, Y4
+	ADDQ        $+2, R8
+
+skip78:
+	TESTQ       $+1, SI
+	JEQ         skip79
+	VMOVSD      (AX)(R8*8), X8
+	VMOVSD      (CX)(R8*8), X9
+	VFMADD231PD Y9, Y8, Y4
+	ADDQ        $+1, R8
+
+skip79:
+skip77:
+	VADDPD       Y5, Y4, Y4
+	VADDPD       Y7, Y6, Y5
+	VADDPD       Y5, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X5
+	VADDPD       X5, X4, X4
+	VUNPCKHPD    X4, X4, X5
+	VADDPD       X5, X4, X4
+	VMOVAPD      X4, X4
+	JMP          done71
+
+skip72:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip80
+
+loop81:
+	VMOVSD      (AX), X8
+	VFMADD231SD (R8), X8, X4
+	VMOVSD      8(AX), X8
+	VFMADD231SD 8(R8), X8, X5
+	VMOVSD      16(AX), X8
+	VFMADD231SD 16(R8), X8, X6
+	VMOVSD      24(AX), X8
+	VFMADD231SD 24(R8), X8, X7
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop81
+
+skip80:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip82
+	VMOVSD      (AX), X8
+	VFMADD231SD (R8), X8, X6
+	VMOVSD      8(AX), X8
+	VFMADD231SD 8(R8), X8, X7
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip82:
+	TESTQ       $+1, SI
+	JEQ         skip83
+	VMOVSD      (AX), X8
+	VFMADD231SD (R8), X8, X5
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip83:
+	VADDSD X4, X5, X4
+	VADDSD X6, X7, X5
+	VADDSD X4, X5, X4
+
+done71:
+	VMOVAPD X4, X4
+
+done56:
+	VMOVAPD      X3, X5
+	VFMADD231SD  X2, X4, X5
+	MOVQ         384(DX), AX
+	VMOVSD       X5, (AX)(BX*8)
+	VMULSD       X0, X2, X2
+	VMULSD       X0, X3, X0
+	VMOVAPD      X0, X0
+	VFMADD231SD  X2, X4, X0
+	VROUNDSD     $0x08, X0, X0, X2
+	VSUBSD       X2, X0, X0
+	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
+	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
+	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
+	VPSLLQ       $0x34, X2, X2
+	VMULSD       X0, X0, X3
+	VMULSD       X3, X3, X4
+	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD      X5, X5
+	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD      X6, X3
+	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
+	VMULSD       X0, X2, X2
+	VMULSD       X5, X4, X4
+	VMOVAPD      X4, X4
+	VFMADD231SD  X2, X3, X4
 	VMOVSD       lanesbff0000000000000<>+0(SB), X2
-	VMULSD       (DX)(CX*8), X2, X2
-	VMULSD       X2, X0, X2
-	MOVQ         192(AX), DX
+	VMULSD       X1, X2, X2
+	VMULSD       X0, X2, X0
+	VMULSD       X5, X1, X1
+	VMOVAPD      X1, X1
+	VFMADD231SD  X0, X3, X1
+	VDIVSD       X4, X1, X0
+	CMPQ         368(DX), $+0
+	JEQ          skip85
+	MOVQ         360(DX), AX
+	VBROADCASTSD (AX)(BX*8), Y1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
+	VORPD        Y2, Y1, Y3
+	MOVQ         168(DX), AX
 	CMPQ         DI, $+8
-	JLT          skip73
+	JLT          skip87
+	VBROADCASTSD X0, Y4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip88
+
+loop89:
+	VMOVUPS     (AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (CX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (AX)(R8*8)
+	VMOVUPS     32(AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     32(CX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 32(AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     64(CX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 64(AX)(R8*8)
+	VMOVUPS     96(AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     96(CX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 96(AX)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop89
+
+skip88:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip90
+
+loop91:
+	VMOVUPS     (AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (CX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (AX)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop91
+
+skip90:
+	ADDQ        $+4, SI
+	JEQ         skip92
+	TESTQ       $+2, SI
+	JEQ         skip93
+	VMOVUPS     (AX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (CX)(R8*8), X6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     X5, (AX)(R8*8)
+	ADDQ        $+2, R8
+
+skip93:
+	TESTQ       $+1, SI
+	JEQ         skip94
+	VMOVSD      (AX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y3
+	VMINPD      Y1, Y3, Y3
+	VSUBPD      Y3, Y5, Y5
+	VMOVSD      (CX)(R8*8), X3
+	VFMADD231PD Y3, Y4, Y5
+	VANDPD      Y2, Y5, Y2
+	VORPD       Y1, Y2, Y2
+	VADDPD      Y2, Y5, Y5
+	VMOVSD      X5, (AX)(R8*8)
+	ADDQ        $+1, R8
+
+skip94:
+skip92:
+	JMP done86
+
+skip87:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip95
+
+loop96:
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	VMOVSD      16(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(AX)
+	VMOVSD      24(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop96
+
+skip95:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip97
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip97:
+	TESTQ       $+1, SI
+	JEQ         skip98
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip98:
+done86:
+	JMP done84
+
+skip85:
+	MOVQ         168(DX), AX
+	CMPQ         DI, $+8
+	JLT          skip100
+	VBROADCASTSD X0, Y1
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip101
+
+loop102:
+	VMOVUPS     (AX)(R8*8), Y2
+	VMOVUPS     (CX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, (AX)(R8*8)
+	VMOVUPS     32(AX)(R8*8), Y2
+	VMOVUPS     32(CX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, 32(AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Y2
+	VMOVUPS     64(CX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, 64(AX)(R8*8)
+	VMOVUPS     96(AX)(R8*8), Y2
+	VMOVUPS     96(CX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, 96(AX)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop102
+
+skip101:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip103
+
+loop104:
+	VMOVUPS     (AX)(R8*8), Y2
+	VMOVUPS     (CX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, (AX)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop104
+
+skip103:
+	ADDQ        $+4, SI
+	JEQ         skip105
+	TESTQ       $+2, SI
+	JEQ         skip106
+	VMOVUPS     (AX)(R8*8), X2
+	VMOVUPS     (CX)(R8*8), X3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     X2, (AX)(R8*8)
+	ADDQ        $+2, R8
+
+skip106:
+	TESTQ       $+1, SI
+	JEQ         skip107
+	VMOVSD      (AX)(R8*8), X2
+	VMOVSD      (CX)(R8*8), X3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVSD      X2, (AX)(R8*8)
+	ADDQ        $+1, R8
+
+skip107:
+skip105:
+	JMP done99
+
+skip100:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip108
+
+loop109:
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	VMOVSD      16(AX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(AX)
+	VMOVSD      24(AX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop109
+
+skip108:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip110
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip110:
+	TESTQ       $+1, SI
+	JEQ         skip111
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip111:
+done99:
+done84:
+	VMOVSD       216(DX), X1
+	CMPQ         296(DX), $+0
+	JEQ          skip112
+	VMOVSD       224(DX), X2
+	VSUBSD       X2, X1, X3
+	MOVQ         288(DX), AX
+	VMOVAPD      X2, X2
+	VFMADD231SD  (AX)(BX*8), X3, X2
+	VMOVSD       X2, 224(DX)
+	MOVQ         336(DX), AX
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       (AX)(BX*8), X2, X2
+	VMULSD       X2, X0, X2
+	MOVQ         192(DX), AX
+	CMPQ         DI, $+8
+	JLT          skip114
 	VBROADCASTSD X2, Y2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip74
+	JLT          skip115
 
-loop75:
-	VMOVUPS     (DX)(DI*8), Y3
-	VMOVUPS     (BX)(DI*8), Y4
+loop116:
+	VMOVUPS     (AX)(DI*8), Y3
+	VMOVUPS     (CX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, (DX)(DI*8)
-	VMOVUPS     32(DX)(DI*8), Y3
-	VMOVUPS     32(BX)(DI*8), Y4
+	VMOVUPS     Y3, (AX)(DI*8)
+	VMOVUPS     32(AX)(DI*8), Y3
+	VMOVUPS     32(CX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, 32(DX)(DI*8)
-	VMOVUPS     64(DX)(DI*8), Y3
-	VMOVUPS     64(BX)(DI*8), Y4
+	VMOVUPS     Y3, 32(AX)(DI*8)
+	VMOVUPS     64(AX)(DI*8), Y3
+	VMOVUPS     64(CX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, 64(DX)(DI*8)
-	VMOVUPS     96(DX)(DI*8), Y3
-	VMOVUPS     96(BX)(DI*8), Y4
+	VMOVUPS     Y3, 64(AX)(DI*8)
+	VMOVUPS     96(AX)(DI*8), Y3
+	VMOVUPS     96(CX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, 96(DX)(DI*8)
+	VMOVUPS     Y3, 96(AX)(DI*8)
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop75
+	JGE         loop116
 
-skip74:
+skip115:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip76
+	JLT  skip117
 
-loop77:
-	VMOVUPS     (DX)(DI*8), Y3
-	VMOVUPS     (BX)(DI*8), Y4
+loop118:
+	VMOVUPS     (AX)(DI*8), Y3
+	VMOVUPS     (CX)(DI*8), Y4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, (DX)(DI*8)
+	VMOVUPS     Y3, (AX)(DI*8)
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop77
+	JGE         loop118
 
-skip76:
+skip117:
 	ADDQ        $+4, SI
-	JEQ         skip78
+	JEQ         skip119
 	TESTQ       $+2, SI
-	JEQ         skip79
-	VMOVUPS     (DX)(DI*8), X3
-	VMOVUPS     (BX)(DI*8), X4
+	JEQ         skip120
+	VMOVUPS     (AX)(DI*8), X3
+	VMOVUPS     (CX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     X3, (DX)(DI*8)
+	VMOVUPS     X3, (AX)(DI*8)
 	ADDQ        $+2, DI
 
-skip79:
+skip120:
 	TESTQ       $+1, SI
-	JEQ         skip80
-	VMOVSD      (DX)(DI*8), X3
-	VMOVSD      (BX)(DI*8), X4
+	JEQ         skip121
+	VMOVSD      (AX)(DI*8), X3
+	VMOVSD      (CX)(DI*8), X4
 	VFMADD231PD Y4, Y2, Y3
-	VMOVSD      X3, (DX)(DI*8)
+	VMOVSD      X3, (AX)(DI*8)
 	ADDQ        $+1, DI
 
-skip80:
-skip78:
-	JMP done72
+skip121:
+skip119:
+	JMP done113
 
-skip73:
+skip114:
 	MOVQ DI, SI
-	MOVQ DX, DX
+	MOVQ AX, AX
 	SUBQ $+4, SI
-	JLT  skip81
+	JLT  skip122
 
-loop82:
-	VMOVSD      (DX), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	VMOVSD      16(DX), X3
-	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, 16(DX)
-	VMOVSD      24(DX), X3
-	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, BX
+loop123:
+	VMOVSD      (AX), X3
+	VFMADD231SD (CX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(CX), X2, X3
+	VMOVSD      X3, 8(AX)
+	VMOVSD      16(AX), X3
+	VFMADD231SD 16(CX), X2, X3
+	VMOVSD      X3, 16(AX)
+	VMOVSD      24(AX), X3
+	VFMADD231SD 24(CX), X2, X3
+	VMOVSD      X3, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, CX
 	SUBQ        $+4, SI
-	JGE         loop82
+	JGE         loop123
 
-skip81:
+skip122:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip83
-	VMOVSD      (DX), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, BX
+	JEQ         skip124
+	VMOVSD      (AX), X3
+	VFMADD231SD (CX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(CX), X2, X3
+	VMOVSD      X3, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, CX
 
-skip83:
+skip124:
 	TESTQ       $+1, SI
-	JEQ         skip84
-	VMOVSD      (DX), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, BX
+	JEQ         skip125
+	VMOVSD      (AX), X3
+	VFMADD231SD (CX), X2, X3
+	VMOVSD      X3, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, CX
 
-skip84:
-done72:
-skip71:
-	MOVQ        312(AX), DX
-	VMOVSD      232(AX), X2
-	VMULSD      8(DX)(CX*8), X2, X2
+skip125:
+done113:
+skip112:
+	MOVQ        312(DX), AX
+	VMOVSD      232(DX), X2
+	VMULSD      8(AX)(BX*8), X2, X2
 	VMOVAPD     X1, X1
 	VFMADD231SD X2, X0, X1
-	VMOVSD      X1, 216(AX)
-	INCQ        CX
-	CMPQ        CX, 392(AX)
-	JLT         step1
+	VMOVSD      X1, 216(DX)
+	INCQ        BX
+	CMPQ        BX, 392(DX)
+	JLT         step42
+
+done1:
 	VZEROUPPER
 	RET
 
@@ -1038,135 +1609,160 @@ DATA lanesbff0000000000000<>+48(SB)/8, $0xbff0000000000000
 DATA lanesbff0000000000000<>+56(SB)/8, $0xbff0000000000000
 GLOBL lanesbff0000000000000<>(SB), RODATA|NOPTR, $64
 
-// func logisticDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
+// func sweepLogisticAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
-TEXT ·logisticDenseAVX512F64(SB), NOSPLIT, $0-8
+TEXT ·sweepLogisticAVX512F64(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), AX
 	XORL CX, CX
+	MOVQ s+0(FP), DX
+	XORL BX, BX
+	CMPQ 56(AX), $+0
+	JEQ  skip2
 
-step1:
+step3:
 	CMPQ  8(AX), $+1048576
-	JLT   small2
+	JLT   small4
 	TESTQ $+7, CX
-	JNE   located3
+	JNE   located5
 	LEAQ  32(CX), DX
 	CMPQ  DX, 248(AX)
-	JGE   skip4
+	JGE   skip6
 
-burst5:
+burst7:
 	MOVQ       240(AX), DX
 	MOVQ       192(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip6
+	JEQ        skip8
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip6:
+skip8:
 	CMPQ       144(AX), $+0
-	JEQ        skip7
+	JEQ        skip9
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip7:
+skip9:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 -1(BX)(DI*8)
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
 	INCQ       CX
 	TESTQ      $+7, CX
-	JNE        burst5
+	JNE        burst7
 	SUBQ       $+8, CX
 
-skip4:
-	JMP located3
+skip6:
+	JMP located5
 
-small2:
+small4:
 	LEAQ       12(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip8
+	JGE        skip10
 	MOVQ       240(AX), DX
 	MOVQ       96(DX)(CX*8), DX
 	MOVQ       88(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 	CMPQ       120(AX), $+0
-	JEQ        skip9
+	JEQ        skip11
 	MOVQ       112(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
-skip9:
+skip11:
 	CMPQ       144(AX), $+0
-	JEQ        skip10
+	JEQ        skip12
 	MOVQ       136(AX), BX
 	PREFETCHT0 (BX)(DX*8)
 
+skip12:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
 skip10:
-skip8:
-located3:
+located5:
 	LEAQ       4(CX), DX
 	CMPQ       DX, 248(AX)
-	JGE        skip11
+	JGE        skip13
 	MOVQ       240(AX), DX
 	MOVQ       32(DX)(CX*8), DX
 	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
-	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+1024, DX
-	CMPQ       DI, DX
-	CMOVQGT    DX, DI
-	PREFETCHT0 -1(BX)(DI*8)
-	MOVQ       $+0, DX
-
-fetch12:
-	PREFETCHT0 (BX)(DX*8)
-	ADDQ       $+8, DX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+1024, DI
 	CMPQ       DX, DI
-	JLT        fetch12
+	CMOVQGT    DI, DX
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	MOVQ       $+0, DI
 
-skip11:
+fetch14:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 64(BX)(DI*8)
+	ADDQ       $+16, DI
+	CMPQ       DI, DX
+	JLT        fetch14
+
+skip13:
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   88(AX), SI
-	VMOVSD (SI)(DX*8), X0
-	MOVQ   264(AX), SI
-	VMOVSD (SI)(CX*8), X1
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), SI
+	MOVQ   24(AX), R8
+	SUBQ   DI, SI
+	LEAQ   (R8)(DI*4), R8
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   88(AX), DI
+	VMOVSD (DI)(DX*8), X0
+	MOVQ   264(AX), DI
+	VMOVSD (DI)(CX*8), X1
 	CMPQ   120(AX), $+0
-	JEQ    skip13
-	MOVQ   112(AX), SI
+	JEQ    skip15
+	MOVQ   112(AX), DI
 	VMOVSD 160(AX), X2
-	VMULSD (SI)(DX*8), X2, X2
+	VMULSD (DI)(DX*8), X2, X2
 	VMULSD X2, X1, X1
 
-skip13:
-	MOVQ   312(AX), SI
-	VDIVSD 8(SI)(CX*8), X1, X1
+skip15:
+	MOVQ   312(AX), DI
+	VDIVSD 8(DI)(CX*8), X1, X1
 	VMULSD X1, X0, X1
 	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
-	MOVQ   312(AX), SI
-	VMOVSD (SI)(CX*8), X2
+	MOVQ   312(AX), DI
+	VMOVSD (DI)(CX*8), X2
 	VMOVSD 216(AX), X3
 	CMPQ   144(AX), $+0
-	JEQ    skip14
-	MOVQ   136(AX), SI
-	VADDSD (SI)(DX*8), X3, X3
+	JEQ    skip16
+	MOVQ   136(AX), DI
+	VADDSD (DI)(DX*8), X3, X3
 
-skip14:
+skip16:
 	CMPQ         368(AX), $+0
-	JEQ          skip16
+	JEQ          skip18
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Z4
 	VBROADCASTSD bits8000000000000000<>+0(SB), Z5
@@ -1176,271 +1772,139 @@ skip14:
 	VXORPS       Z7, Z7, Z7
 	VXORPS       Z8, Z8, Z8
 	VXORPS       Z9, Z9, Z9
-	CMPQ         DI, $+8
-	JLT          skip18
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+32, SI
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
 	JLT          skip19
 
 loop20:
-	VMOVUPS     (DX)(R8*8), Z10
-	VMAXPD      Z5, Z10, Z11
-	VMINPD      Z4, Z11, Z11
-	VSUBPD      Z11, Z10, Z10
-	VMOVUPS     (BX)(R8*8), Z11
-	VFMADD231PD Z11, Z10, Z6
-	VMOVUPS     64(DX)(R8*8), Z10
-	VMAXPD      Z5, Z10, Z11
-	VMINPD      Z4, Z11, Z11
-	VSUBPD      Z11, Z10, Z10
-	VMOVUPS     64(BX)(R8*8), Z11
-	VFMADD231PD Z11, Z10, Z7
-	VMOVUPS     128(DX)(R8*8), Z10
-	VMAXPD      Z5, Z10, Z11
-	VMINPD      Z4, Z11, Z11
-	VSUBPD      Z11, Z10, Z10
-	VMOVUPS     128(BX)(R8*8), Z11
-	VFMADD231PD Z11, Z10, Z8
-	VMOVUPS     192(DX)(R8*8), Z10
-	VMAXPD      Z5, Z10, Z11
-	VMINPD      Z4, Z11, Z11
-	VSUBPD      Z11, Z10, Z10
-	VMOVUPS     192(BX)(R8*8), Z11
-	VFMADD231PD Z11, Z10, Z9
-	ADDQ        $+32, R8
-	SUBQ        $+32, SI
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X6
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X7
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R9), X10, X8
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R9), X10, X9
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
 	JGE         loop20
 
 skip19:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip21
-
-loop22:
-	VMOVUPS     (DX)(R8*8), Z10
-	VMAXPD      Z5, Z10, Z11
-	VMINPD      Z4, Z11, Z11
-	VSUBPD      Z11, Z10, Z10
-	VMOVUPS     (BX)(R8*8), Z11
-	VFMADD231PD Z11, Z10, Z6
-	ADDQ        $+8, R8
-	SUBQ        $+8, SI
-	JGE         loop22
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip21
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R9), X10, X8
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R9), X10, X9
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
 skip21:
-	ADDQ        $+8, SI
-	JEQ         skip23
-	MOVQ        SI, R9
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R9
-	VMOVUPD     (SI)(R9*8), Z10
-	VPMOVQ2M    Z10, K1
-	VMOVUPD.Z   (DX)(R8*8), K1, Z10
-	VMAXPD      Z5, Z10, Z5
-	VMINPD      Z4, Z5, Z5
-	VSUBPD      Z5, Z10, Z10
-	VMOVUPD.Z   (BX)(R8*8), K1, Z4
-	VFMADD231PD Z4, Z10, Z6
-
-skip23:
-	VADDPD        Z7, Z6, Z4
-	VADDPD        Z9, Z8, Z5
-	VADDPD        Z5, Z4, Z4
-	VEXTRACTF64X4 $0x01, Z4, Y5
-	VADDPD        Y5, Y4, Y4
-	VEXTRACTF32X4 $0x01, Y4, X5
-	VADDPD        X5, X4, X4
-	VUNPCKHPD     X4, X4, X5
-	VADDPD        X5, X4, X4
-	VMOVAPD       X4, X4
-	JMP           done17
-
-skip18:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip24
-
-loop25:
-	VMOVSD      (DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R8), X10, X6
-	VMOVSD      8(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R8), X10, X7
-	VMOVSD      16(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 16(R8), X10, X8
-	VMOVSD      24(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 24(R8), X10, X9
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop25
-
-skip24:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip26
-	VMOVSD      (DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R8), X10, X8
-	VMOVSD      8(DX), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R8), X10, X9
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip26:
-	TESTQ       $+1, SI
-	JEQ         skip27
-	VMOVSD      (DX), X10
+	TESTQ       $+1, DI
+	JEQ         skip22
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X10
 	VMAXPD      X5, X10, X5
 	VMINPD      X4, X5, X5
 	VSUBPD      X5, X10, X10
-	VFMADD231SD (R8), X10, X7
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
+	VFMADD231SD (R9), X10, X7
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip27:
-	VADDSD X6, X7, X4
-	VADDSD X8, X9, X5
-	VADDSD X4, X5, X4
-
-done17:
+skip22:
+	VADDSD  X6, X7, X4
+	VADDSD  X8, X9, X5
+	VADDSD  X4, X5, X4
 	VMOVAPD X4, X4
-	JMP     done15
+	JMP     done17
 
-skip16:
+skip18:
 	MOVQ   168(AX), DX
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	CMPQ   DI, $+8
-	JLT    skip29
-	MOVQ   DI, SI
-	XORL   R8, R8
-	SUBQ   $+32, SI
-	JLT    skip30
+	MOVQ   SI, DI
+	MOVQ   BX, R9
+	MOVQ   R8, R10
+	SUBQ   $+4, DI
+	JLT    skip23
 
-loop31:
-	VMOVUPS     (DX)(R8*8), Z8
-	VMOVUPS     (BX)(R8*8), Z9
-	VFMADD231PD Z9, Z8, Z4
-	VMOVUPS     64(DX)(R8*8), Z8
-	VMOVUPS     64(BX)(R8*8), Z9
-	VFMADD231PD Z9, Z8, Z5
-	VMOVUPS     128(DX)(R8*8), Z8
-	VMOVUPS     128(BX)(R8*8), Z9
-	VFMADD231PD Z9, Z8, Z6
-	VMOVUPS     192(DX)(R8*8), Z8
-	VMOVUPS     192(BX)(R8*8), Z9
-	VFMADD231PD Z9, Z8, Z7
-	ADDQ        $+32, R8
-	SUBQ        $+32, SI
-	JGE         loop31
+loop24:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X4
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X5
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 16(R9), X8, X6
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 24(R9), X8, X7
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop24
 
-skip30:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip32
+skip23:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip25
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD (R9), X8, X6
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X8
+	VFMADD231SD 8(R9), X8, X7
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
-loop33:
-	VMOVUPS     (DX)(R8*8), Z8
-	VMOVUPS     (BX)(R8*8), Z9
-	VFMADD231PD Z9, Z8, Z4
-	ADDQ        $+8, R8
-	SUBQ        $+8, SI
-	JGE         loop33
+skip25:
+	TESTQ       $+1, DI
+	JEQ         skip26
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X8
+	VFMADD231SD (R9), X8, X5
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip32:
-	ADDQ        $+8, SI
-	JEQ         skip34
-	MOVQ        SI, R9
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R9
-	VMOVUPD     (SI)(R9*8), Z8
-	VPMOVQ2M    Z8, K1
-	VMOVUPD.Z   (DX)(R8*8), K1, Z8
-	VMOVUPD.Z   (BX)(R8*8), K1, Z9
-	VFMADD231PD Z9, Z8, Z4
-
-skip34:
-	VADDPD        Z5, Z4, Z4
-	VADDPD        Z7, Z6, Z5
-	VADDPD        Z5, Z4, Z4
-	VEXTRACTF64X4 $0x01, Z4, Y5
-	VADDPD        Y5, Y4, Y4
-	VEXTRACTF32X4 $0x01, Y4, X5
-	VADDPD        X5, X4, X4
-	VUNPCKHPD     X4, X4, X5
-	VADDPD        X5, X4, X4
-	VMOVAPD       X4, X4
-	JMP           done28
-
-skip29:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip35
-
-loop36:
-	VMOVSD      (DX), X8
-	VFMADD231SD (R8), X8, X4
-	VMOVSD      8(DX), X8
-	VFMADD231SD 8(R8), X8, X5
-	VMOVSD      16(DX), X8
-	VFMADD231SD 16(R8), X8, X6
-	VMOVSD      24(DX), X8
-	VFMADD231SD 24(R8), X8, X7
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop36
-
-skip35:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip37
-	VMOVSD      (DX), X8
-	VFMADD231SD (R8), X8, X6
-	VMOVSD      8(DX), X8
-	VFMADD231SD 8(R8), X8, X7
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip37:
-	TESTQ       $+1, SI
-	JEQ         skip38
-	VMOVSD      (DX), X8
-	VFMADD231SD (R8), X8, X5
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
-
-skip38:
-	VADDSD X4, X5, X4
-	VADDSD X6, X7, X5
-	VADDSD X4, X5, X4
-
-done28:
+skip26:
+	VADDSD  X4, X5, X4
+	VADDSD  X6, X7, X5
+	VADDSD  X4, X5, X4
 	VMOVAPD X4, X4
 
-done15:
+done17:
 	VMOVAPD      X3, X5
 	VFMADD231SD  X2, X4, X5
 	MOVQ         384(AX), DX
@@ -1479,431 +1943,235 @@ done15:
 	VFMADD231SD  X0, X3, X1
 	VDIVSD       X4, X1, X0
 	CMPQ         368(AX), $+0
-	JEQ          skip40
+	JEQ          skip28
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Z1
 	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
 	VORPD        Z2, Z1, Z3
 	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip42
-	VBROADCASTSD X0, Z4
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+32, SI
-	JLT          skip43
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
+	JLT          skip29
 
-loop44:
-	VMOVUPS     (DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     (BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, (DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     64(BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, 64(DX)(R8*8)
-	VMOVUPS     128(DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     128(BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, 128(DX)(R8*8)
-	VMOVUPS     192(DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     192(BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, 192(DX)(R8*8)
-	ADDQ        $+32, R8
-	SUBQ        $+32, SI
-	JGE         loop44
-
-skip43:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip45
-
-loop46:
-	VMOVUPS     (DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     (BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, (DX)(R8*8)
-	ADDQ        $+8, R8
-	SUBQ        $+8, SI
-	JGE         loop46
-
-skip45:
-	ADDQ        $+8, SI
-	JEQ         skip47
-	MOVQ        SI, R9
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R9
-	VMOVUPD     (SI)(R9*8), Z5
-	VPMOVQ2M    Z5, K1
-	VMOVUPD.Z   (DX)(R8*8), K1, Z5
-	VMAXPD      Z3, Z5, Z3
-	VMINPD      Z1, Z3, Z3
-	VSUBPD      Z3, Z5, Z5
-	VMOVUPD.Z   (BX)(R8*8), K1, Z3
-	VFMADD231PD Z3, Z4, Z5
-	VANDPD      Z2, Z5, Z2
-	VORPD       Z1, Z2, Z2
-	VADDPD      Z2, Z5, Z5
-	VMOVUPD     Z5, K1, (DX)(R8*8)
-
-skip47:
-	JMP done41
-
-skip42:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip48
-
-loop49:
-	VMOVSD      (DX), X4
+loop30:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
+	VFMADD231SD 8(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	VMOVSD      16(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R8), X0, X4
+	VFMADD231SD 16(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 16(DX)
-	VMOVSD      24(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R8), X0, X4
+	VFMADD231SD 24(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop49
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop30
 
-skip48:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip50
-	VMOVSD      (DX), X4
+skip29:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip31
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
 	VMAXPD      X3, X4, X5
 	VMINPD      X1, X5, X5
 	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
+	VFMADD231SD 8(R9), X0, X4
 	VANDPD      X2, X4, X5
 	VORPD       X1, X5, X5
 	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
-skip50:
-	TESTQ       $+1, SI
-	JEQ         skip51
-	VMOVSD      (DX), X4
+skip31:
+	TESTQ       $+1, DI
+	JEQ         skip32
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
 	VMAXPD      X3, X4, X3
 	VMINPD      X1, X3, X3
 	VSUBPD      X3, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X2
 	VORPD       X1, X2, X2
 	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip51:
-done41:
-	JMP done39
+skip32:
+	JMP done27
 
-skip40:
-	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip53
-	VBROADCASTSD X0, Z1
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+32, SI
-	JLT          skip54
+skip28:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip33
 
-loop55:
-	VMOVUPS     (DX)(R8*8), Z2
-	VMOVUPS     (BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, (DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Z2
-	VMOVUPS     64(BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, 64(DX)(R8*8)
-	VMOVUPS     128(DX)(R8*8), Z2
-	VMOVUPS     128(BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, 128(DX)(R8*8)
-	VMOVUPS     192(DX)(R8*8), Z2
-	VMOVUPS     192(BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, 192(DX)(R8*8)
-	ADDQ        $+32, R8
-	SUBQ        $+32, SI
-	JGE         loop55
+loop34:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 16(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 24(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop34
 
-skip54:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip56
+skip33:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip35
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
-loop57:
-	VMOVUPS     (DX)(R8*8), Z2
-	VMOVUPS     (BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, (DX)(R8*8)
-	ADDQ        $+8, R8
-	SUBQ        $+8, SI
-	JGE         loop57
+skip35:
+	TESTQ       $+1, DI
+	JEQ         skip36
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip56:
-	ADDQ        $+8, SI
-	JEQ         skip58
-	MOVQ        SI, R9
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R9
-	VMOVUPD     (SI)(R9*8), Z2
-	VPMOVQ2M    Z2, K1
-	VMOVUPD.Z   (DX)(R8*8), K1, Z2
-	VMOVUPD.Z   (BX)(R8*8), K1, Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPD     Z2, K1, (DX)(R8*8)
-
-skip58:
-	JMP done52
-
-skip53:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip59
-
-loop60:
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	VMOVSD      16(DX), X1
-	VFMADD231SD 16(R8), X0, X1
-	VMOVSD      X1, 16(DX)
-	VMOVSD      24(DX), X1
-	VFMADD231SD 24(R8), X0, X1
-	VMOVSD      X1, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
+skip36:
+done27:
+	VMOVSD      216(AX), X1
+	CMPQ        296(AX), $+0
+	JEQ         skip37
+	VMOVSD      224(AX), X2
+	VSUBSD      X2, X1, X3
+	MOVQ        288(AX), DX
+	VMOVAPD     X2, X2
+	VFMADD231SD (DX)(CX*8), X3, X2
+	VMOVSD      X2, 224(AX)
+	MOVQ        336(AX), DX
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
+	VMULSD      (DX)(CX*8), X2, X2
+	VMULSD      X2, X0, X2
+	MOVQ        192(AX), DX
+	MOVQ        BX, BX
+	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JGE         loop60
+	JLT         skip38
 
-skip59:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip61
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip61:
-	TESTQ       $+1, SI
-	JEQ         skip62
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
-
-skip62:
-done52:
-done39:
-	VMOVSD       216(AX), X1
-	CMPQ         296(AX), $+0
-	JEQ          skip63
-	VMOVSD       224(AX), X2
-	VSUBSD       X2, X1, X3
-	MOVQ         288(AX), DX
-	VMOVAPD      X2, X2
-	VFMADD231SD  (DX)(CX*8), X3, X2
-	VMOVSD       X2, 224(AX)
-	MOVQ         336(AX), DX
-	VMOVSD       lanesbff0000000000000<>+0(SB), X2
-	VMULSD       (DX)(CX*8), X2, X2
-	VMULSD       X2, X0, X2
-	MOVQ         192(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip65
-	VBROADCASTSD X2, Z2
-	MOVQ         DI, SI
-	XORL         DI, DI
-	SUBQ         $+32, SI
-	JLT          skip66
-
-loop67:
-	VMOVUPS     (DX)(DI*8), Z3
-	VMOVUPS     (BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, (DX)(DI*8)
-	VMOVUPS     64(DX)(DI*8), Z3
-	VMOVUPS     64(BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, 64(DX)(DI*8)
-	VMOVUPS     128(DX)(DI*8), Z3
-	VMOVUPS     128(BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, 128(DX)(DI*8)
-	VMOVUPS     192(DX)(DI*8), Z3
-	VMOVUPS     192(BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, 192(DX)(DI*8)
-	ADDQ        $+32, DI
-	SUBQ        $+32, SI
-	JGE         loop67
-
-skip66:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip68
-
-loop69:
-	VMOVUPS     (DX)(DI*8), Z3
-	VMOVUPS     (BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, (DX)(DI*8)
-	ADDQ        $+8, DI
-	SUBQ        $+8, SI
-	JGE         loop69
-
-skip68:
-	ADDQ        $+8, SI
-	JEQ         skip70
-	MOVQ        SI, R8
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R8
-	VMOVUPD     (SI)(R8*8), Z3
-	VPMOVQ2M    Z3, K1
-	VMOVUPD.Z   (DX)(DI*8), K1, Z3
-	VMOVUPD.Z   (BX)(DI*8), K1, Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPD     Z3, K1, (DX)(DI*8)
-
-skip70:
-	JMP done64
-
-skip65:
-	MOVQ DI, SI
-	MOVQ DX, DX
-	SUBQ $+4, SI
-	JLT  skip71
-
-loop72:
-	VMOVSD      (DX), X3
+loop39:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	VMOVSD      16(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, 16(DX)
-	VMOVSD      24(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, 24(DX)
-	ADDQ        $+32, DX
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop72
+	JGE         loop39
 
-skip71:
+skip38:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip73
-	VMOVSD      (DX), X3
+	JEQ         skip40
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	ADDQ        $+16, DX
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip73:
+skip40:
 	TESTQ       $+1, SI
-	JEQ         skip74
-	VMOVSD      (DX), X3
+	JEQ         skip41
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	ADDQ        $+8, DX
+	VMOVSD      X3, (DX)(SI*8)
+	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip74:
-done64:
-skip63:
+skip41:
+skip37:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -1912,7 +2180,876 @@ skip63:
 	VMOVSD      X1, 216(AX)
 	INCQ        CX
 	CMPQ        CX, 392(AX)
-	JLT         step1
+	JLT         step3
+	JMP         done1
+
+skip2:
+step42:
+	CMPQ  8(DX), $+1048576
+	JLT   small43
+	TESTQ $+7, BX
+	JNE   located44
+	LEAQ  32(BX), AX
+	CMPQ  AX, 248(DX)
+	JGE   skip45
+
+burst46:
+	MOVQ       240(DX), AX
+	MOVQ       192(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip47
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip47:
+	CMPQ       144(DX), $+0
+	JEQ        skip48
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip48:
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+0, AX
+	PREFETCHT0 (CX)(AX*8)
+	PREFETCHT0 -1(CX)(DI*8)
+	INCQ       BX
+	TESTQ      $+7, BX
+	JNE        burst46
+	SUBQ       $+8, BX
+
+skip45:
+	JMP located44
+
+small43:
+	LEAQ       12(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip49
+	MOVQ       240(DX), AX
+	MOVQ       96(AX)(BX*8), AX
+	MOVQ       88(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+	CMPQ       120(DX), $+0
+	JEQ        skip50
+	MOVQ       112(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip50:
+	CMPQ       144(DX), $+0
+	JEQ        skip51
+	MOVQ       136(DX), CX
+	PREFETCHT0 (CX)(AX*8)
+
+skip51:
+skip49:
+located44:
+	LEAQ       4(BX), AX
+	CMPQ       AX, 248(DX)
+	JGE        skip52
+	MOVQ       240(DX), AX
+	MOVQ       32(AX)(BX*8), AX
+	MOVQ       (DX), CX
+	MOVQ       80(DX), SI
+	MOVQ       72(DX), DI
+	IMULQ      AX, SI
+	LEAQ       (CX)(SI*8), CX
+	MOVQ       $+1024, AX
+	CMPQ       DI, AX
+	CMOVQGT    AX, DI
+	PREFETCHT0 -1(CX)(DI*8)
+	MOVQ       $+0, AX
+
+fetch53:
+	PREFETCHT0 (CX)(AX*8)
+	ADDQ       $+8, AX
+	CMPQ       AX, DI
+	JLT        fetch53
+
+skip52:
+	MOVQ   240(DX), AX
+	MOVQ   (AX)(BX*8), AX
+	MOVQ   (DX), CX
+	MOVQ   80(DX), SI
+	MOVQ   72(DX), DI
+	IMULQ  AX, SI
+	LEAQ   (CX)(SI*8), CX
+	MOVQ   88(DX), SI
+	VMOVSD (SI)(AX*8), X0
+	MOVQ   264(DX), SI
+	VMOVSD (SI)(BX*8), X1
+	CMPQ   120(DX), $+0
+	JEQ    skip54
+	MOVQ   112(DX), SI
+	VMOVSD 160(DX), X2
+	VMULSD (SI)(AX*8), X2, X2
+	VMULSD X2, X1, X1
+
+skip54:
+	MOVQ   312(DX), SI
+	VDIVSD 8(SI)(BX*8), X1, X1
+	VMULSD X1, X0, X1
+	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
+	MOVQ   312(DX), SI
+	VMOVSD (SI)(BX*8), X2
+	VMOVSD 216(DX), X3
+	CMPQ   144(DX), $+0
+	JEQ    skip55
+	MOVQ   136(DX), SI
+	VADDSD (SI)(AX*8), X3, X3
+
+skip55:
+	CMPQ         368(DX), $+0
+	JEQ          skip57
+	MOVQ         360(DX), AX
+	VBROADCASTSD (AX)(BX*8), Z4
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z5
+	VORPD        Z5, Z4, Z5
+	MOVQ         168(DX), AX
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	CMPQ         DI, $+8
+	JLT          skip59
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip60
+
+loop61:
+	VMOVUPS     (AX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     (CX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z6
+	VMOVUPS     64(AX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     64(CX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z7
+	VMOVUPS     128(AX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     128(CX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z8
+	VMOVUPS     192(AX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     192(CX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z9
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop61
+
+skip60:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip62
+
+loop63:
+	VMOVUPS     (AX)(R8*8), Z10
+	VMAXPD      Z5, Z10, Z11
+	VMINPD      Z4, Z11, Z11
+	VSUBPD      Z11, Z10, Z10
+	VMOVUPS     (CX)(R8*8), Z11
+	VFMADD231PD Z11, Z10, Z6
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop63
+
+skip62:
+	ADDQ        $+8, SI
+	JEQ         skip64
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        SI
+	VMOVUPD     (R9)(SI*8), Z10
+	VPMOVQ2M    Z10, K1
+	VMOVUPD.Z   (AX)(R8*8), K1, Z10
+	VMAXPD      Z5, Z10, Z5
+	VMINPD      Z4, Z5, Z5
+	VSUBPD      Z5, Z10, Z10
+	VMOVUPD.Z   (CX)(R8*8), K1, Z4
+	VFMADD231PD Z4, Z10, Z6
+
+skip64:
+	VADDPD        Z7, Z6, Z4
+	VADDPD        Z9, Z8, Z5
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y5
+	VADDPD        Y5, Y4, Y4
+	VEXTRACTF32X4 $0x01, Y4, X5
+	VADDPD        X5, X4, X4
+	VUNPCKHPD     X4, X4, X5
+	VADDPD        X5, X4, X4
+	VMOVAPD       X4, X4
+	JMP           done58
+
+skip59:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip65
+
+loop66:
+	VMOVSD      (AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X6
+	VMOVSD      8(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X7
+	VMOVSD      16(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 16(R8), X10, X8
+	VMOVSD      24(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 24(R8), X10, X9
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop66
+
+skip65:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip67
+	VMOVSD      (AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD (R8), X10, X8
+	VMOVSD      8(AX), X10
+	VMAXPD      X5, X10, X11
+	VMINPD      X4, X11, X11
+	VSUBPD      X11, X10, X10
+	VFMADD231SD 8(R8), X10, X9
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip67:
+	TESTQ       $+1, SI
+	JEQ         skip68
+	VMOVSD      (AX), X10
+	VMAXPD      X5, X10, X5
+	VMINPD      X4, X5, X5
+	VSUBPD      X5, X10, X10
+	VFMADD231SD (R8), X10, X7
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip68:
+	VADDSD X6, X7, X4
+	VADDSD X8, X9, X5
+	VADDSD X4, X5, X4
+
+done58:
+	VMOVAPD X4, X4
+	JMP     done56
+
+skip57:
+	MOVQ   168(DX), AX
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	CMPQ   DI, $+8
+	JLT    skip70
+	MOVQ   DI, SI
+	XORL   R8, R8
+	SUBQ   $+32, SI
+	JLT    skip71
+
+loop72:
+	VMOVUPS     (AX)(R8*8), Z8
+	VMOVUPS     (CX)(R8*8), Z9
+	VFMADD231PD Z9, Z8, Z4
+	VMOVUPS     64(AX)(R8*8), Z8
+	VMOVUPS     64(CX)(R8*8), Z9
+	VFMADD231PD Z9, Z8, Z5
+	VMOVUPS     128(AX)(R8*8), Z8
+	VMOVUPS     128(CX)(R8*8), Z9
+	VFMADD231PD Z9, Z8, Z6
+	VMOVUPS     192(AX)(R8*8), Z8
+	VMOVUPS     192(CX)(R8*8), Z9
+	VFMADD231PD Z9, Z8, Z7
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop72
+
+skip71:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip73
+
+loop74:
+	VMOVUPS     (AX)(R8*8), Z8
+	VMOVUPS     (CX)(R8*8), Z9
+	VFMADD231PD Z9, Z8, Z4
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop74
+
+skip73:
+	ADDQ        $+8, SI
+	JEQ         skip75
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        SI
+	VMOVUPD     (R9)(SI*8), Z8
+	VPMOVQ2M    Z8, K1
+	VMOVUPD.Z   (AX)(R8*8), K1, Z8
+	VMOVUPD.Z   (CX)(R8*8), K1, Z9
+	VFMADD231PD Z9, Z8, Z4
+
+skip75:
+	VADDPD        Z5, Z4, Z4
+	VADDPD        Z7, Z6, Z5
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y5
+	VADDPD        Y5, Y4, Y4
+	VEXTRACTF32X4 $0x01, Y4, X5
+	VADDPD        X5, X4, X4
+	VUNPCKHPD     X4, X4, X5
+	VADDPD        X5, X4, X4
+	VMOVAPD       X4, X4
+	JMP           done69
+
+skip70:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip76
+
+loop77:
+	VMOVSD      (AX), X8
+	VFMADD231SD (R8), X8, X4
+	VMOVSD      8(AX), X8
+	VFMADD231SD 8(R8), X8, X5
+	VMOVSD      16(AX), X8
+	VFMADD231SD 16(R8), X8, X6
+	VMOVSD      24(AX), X8
+	VFMADD231SD 24(R8), X8, X7
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop77
+
+skip76:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip78
+	VMOVSD      (AX), X8
+	VFMADD231SD (R8), X8, X6
+	VMOVSD      8(AX), X8
+	VFMADD231SD 8(R8), X8, X7
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip78:
+	TESTQ       $+1, SI
+	JEQ         skip79
+	VMOVSD      (AX), X8
+	VFMADD231SD (R8), X8, X5
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip79:
+	VADDSD X4, X5, X4
+	VADDSD X6, X7, X5
+	VADDSD X4, X5, X4
+
+done69:
+	VMOVAPD X4, X4
+
+done56:
+	VMOVAPD      X3, X5
+	VFMADD231SD  X2, X4, X5
+	MOVQ         384(DX), AX
+	VMOVSD       X5, (AX)(BX*8)
+	VMULSD       X0, X2, X2
+	VMULSD       X0, X3, X0
+	VMOVAPD      X0, X0
+	VFMADD231SD  X2, X4, X0
+	VROUNDSD     $0x08, X0, X0, X2
+	VSUBSD       X2, X0, X0
+	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
+	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
+	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
+	VPSLLQ       $0x34, X2, X2
+	VMULSD       X0, X0, X3
+	VMULSD       X3, X3, X4
+	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
+	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
+	VMOVAPD      X5, X5
+	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
+	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
+	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
+	VMOVAPD      X6, X3
+	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
+	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
+	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
+	VMULSD       X0, X2, X2
+	VMULSD       X5, X4, X4
+	VMOVAPD      X4, X4
+	VFMADD231SD  X2, X3, X4
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       X1, X2, X2
+	VMULSD       X0, X2, X0
+	VMULSD       X5, X1, X1
+	VMOVAPD      X1, X1
+	VFMADD231SD  X0, X3, X1
+	VDIVSD       X4, X1, X0
+	CMPQ         368(DX), $+0
+	JEQ          skip81
+	MOVQ         360(DX), AX
+	VBROADCASTSD (AX)(BX*8), Z1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
+	VORPD        Z2, Z1, Z3
+	MOVQ         168(DX), AX
+	CMPQ         DI, $+8
+	JLT          skip83
+	VBROADCASTSD X0, Z4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip84
+
+loop85:
+	VMOVUPS     (AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (CX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     64(CX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 64(AX)(R8*8)
+	VMOVUPS     128(AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     128(CX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 128(AX)(R8*8)
+	VMOVUPS     192(AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     192(CX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 192(AX)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop85
+
+skip84:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip86
+
+loop87:
+	VMOVUPS     (AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (CX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (AX)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop87
+
+skip86:
+	ADDQ        $+8, SI
+	JEQ         skip88
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        SI
+	VMOVUPD     (R9)(SI*8), Z5
+	VPMOVQ2M    Z5, K1
+	VMOVUPD.Z   (AX)(R8*8), K1, Z5
+	VMAXPD      Z3, Z5, Z3
+	VMINPD      Z1, Z3, Z3
+	VSUBPD      Z3, Z5, Z5
+	VMOVUPD.Z   (CX)(R8*8), K1, Z3
+	VFMADD231PD Z3, Z4, Z5
+	VANDPD      Z2, Z5, Z2
+	VORPD       Z1, Z2, Z2
+	VADDPD      Z2, Z5, Z5
+	VMOVUPD     Z5, K1, (AX)(R8*8)
+
+skip88:
+	JMP done82
+
+skip83:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip89
+
+loop90:
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	VMOVSD      16(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(AX)
+	VMOVSD      24(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop90
+
+skip89:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip91
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip91:
+	TESTQ       $+1, SI
+	JEQ         skip92
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip92:
+done82:
+	JMP done80
+
+skip81:
+	MOVQ         168(DX), AX
+	CMPQ         DI, $+8
+	JLT          skip94
+	VBROADCASTSD X0, Z1
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip95
+
+loop96:
+	VMOVUPS     (AX)(R8*8), Z2
+	VMOVUPS     (CX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, (AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Z2
+	VMOVUPS     64(CX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, 64(AX)(R8*8)
+	VMOVUPS     128(AX)(R8*8), Z2
+	VMOVUPS     128(CX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, 128(AX)(R8*8)
+	VMOVUPS     192(AX)(R8*8), Z2
+	VMOVUPS     192(CX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, 192(AX)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop96
+
+skip95:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip97
+
+loop98:
+	VMOVUPS     (AX)(R8*8), Z2
+	VMOVUPS     (CX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, (AX)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop98
+
+skip97:
+	ADDQ        $+8, SI
+	JEQ         skip99
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        SI
+	VMOVUPD     (R9)(SI*8), Z2
+	VPMOVQ2M    Z2, K1
+	VMOVUPD.Z   (AX)(R8*8), K1, Z2
+	VMOVUPD.Z   (CX)(R8*8), K1, Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPD     Z2, K1, (AX)(R8*8)
+
+skip99:
+	JMP done93
+
+skip94:
+	MOVQ DI, SI
+	MOVQ CX, R8
+	SUBQ $+4, SI
+	JLT  skip100
+
+loop101:
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	VMOVSD      16(AX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(AX)
+	VMOVSD      24(AX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop101
+
+skip100:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip102
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip102:
+	TESTQ       $+1, SI
+	JEQ         skip103
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip103:
+done93:
+done80:
+	VMOVSD       216(DX), X1
+	CMPQ         296(DX), $+0
+	JEQ          skip104
+	VMOVSD       224(DX), X2
+	VSUBSD       X2, X1, X3
+	MOVQ         288(DX), AX
+	VMOVAPD      X2, X2
+	VFMADD231SD  (AX)(BX*8), X3, X2
+	VMOVSD       X2, 224(DX)
+	MOVQ         336(DX), AX
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       (AX)(BX*8), X2, X2
+	VMULSD       X2, X0, X2
+	MOVQ         192(DX), AX
+	CMPQ         DI, $+8
+	JLT          skip106
+	VBROADCASTSD X2, Z2
+	MOVQ         DI, SI
+	XORL         DI, DI
+	SUBQ         $+32, SI
+	JLT          skip107
+
+loop108:
+	VMOVUPS     (AX)(DI*8), Z3
+	VMOVUPS     (CX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, (AX)(DI*8)
+	VMOVUPS     64(AX)(DI*8), Z3
+	VMOVUPS     64(CX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, 64(AX)(DI*8)
+	VMOVUPS     128(AX)(DI*8), Z3
+	VMOVUPS     128(CX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, 128(AX)(DI*8)
+	VMOVUPS     192(AX)(DI*8), Z3
+	VMOVUPS     192(CX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, 192(AX)(DI*8)
+	ADDQ        $+32, DI
+	SUBQ        $+32, SI
+	JGE         loop108
+
+skip107:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip109
+
+loop110:
+	VMOVUPS     (AX)(DI*8), Z3
+	VMOVUPS     (CX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, (AX)(DI*8)
+	ADDQ        $+8, DI
+	SUBQ        $+8, SI
+	JGE         loop110
+
+skip109:
+	ADDQ        $+8, SI
+	JEQ         skip111
+	LEAQ        edge<>+64(SB), R8
+	NEGQ        SI
+	VMOVUPD     (R8)(SI*8), Z3
+	VPMOVQ2M    Z3, K1
+	VMOVUPD.Z   (AX)(DI*8), K1, Z3
+	VMOVUPD.Z   (CX)(DI*8), K1, Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPD     Z3, K1, (AX)(DI*8)
+
+skip111:
+	JMP done105
+
+skip106:
+	MOVQ DI, SI
+	MOVQ AX, AX
+	SUBQ $+4, SI
+	JLT  skip112
+
+loop113:
+	VMOVSD      (AX), X3
+	VFMADD231SD (CX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(CX), X2, X3
+	VMOVSD      X3, 8(AX)
+	VMOVSD      16(AX), X3
+	VFMADD231SD 16(CX), X2, X3
+	VMOVSD      X3, 16(AX)
+	VMOVSD      24(AX), X3
+	VFMADD231SD 24(CX), X2, X3
+	VMOVSD      X3, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, CX
+	SUBQ        $+4, SI
+	JGE         loop113
+
+skip112:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip114
+	VMOVSD      (AX), X3
+	VFMADD231SD (CX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(CX), X2, X3
+	VMOVSD      X3, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, CX
+
+skip114:
+	TESTQ       $+1, SI
+	JEQ         skip115
+	VMOVSD      (AX), X3
+	VFMADD231SD (CX), X2, X3
+	VMOVSD      X3, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, CX
+
+skip115:
+done105:
+skip104:
+	MOVQ        312(DX), AX
+	VMOVSD      232(DX), X2
+	VMULSD      8(AX)(BX*8), X2, X2
+	VMOVAPD     X1, X1
+	VFMADD231SD X2, X0, X1
+	VMOVSD      X1, 216(DX)
+	INCQ        BX
+	CMPQ        BX, 392(DX)
+	JLT         step42
+
+done1:
 	VZEROUPPER
 	RET
 
@@ -1934,1633 +3071,273 @@ DATA edge<>+112(SB)/8, $0x0000000000000000
 DATA edge<>+120(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $128
 
-// func logisticSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·logisticSparseAVX2F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-
-step1:
-	CMPQ  8(AX), $+1048576
-	JLT   small2
-	TESTQ $+7, CX
-	JNE   located3
-	LEAQ  32(CX), DX
-	CMPQ  DX, 248(AX)
-	JGE   skip4
-
-burst5:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip6
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip6:
-	CMPQ       144(AX), $+0
-	JEQ        skip7
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip7:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+0, DI
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst5
-	SUBQ       $+8, CX
-
-skip4:
-	JMP located3
-
-small2:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip8
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip9
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip9:
-	CMPQ       144(AX), $+0
-	JEQ        skip10
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip10:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-
-skip8:
-located3:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip11
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	MOVQ       $+0, DI
-
-fetch12:
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 64(BX)(DI*8)
-	ADDQ       $+16, DI
-	CMPQ       DI, DX
-	JLT        fetch12
-
-skip11:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), SI
-	MOVQ   24(AX), R8
-	SUBQ   DI, SI
-	LEAQ   (R8)(DI*4), R8
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   88(AX), DI
-	VMOVSD (DI)(DX*8), X0
-	MOVQ   264(AX), DI
-	VMOVSD (DI)(CX*8), X1
-	CMPQ   120(AX), $+0
-	JEQ    skip13
-	MOVQ   112(AX), DI
-	VMOVSD 160(AX), X2
-	VMULSD (DI)(DX*8), X2, X2
-	VMULSD X2, X1, X1
-
-skip13:
-	MOVQ   312(AX), DI
-	VDIVSD 8(DI)(CX*8), X1, X1
-	VMULSD X1, X0, X1
-	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
-	MOVQ   312(AX), DI
-	VMOVSD (DI)(CX*8), X2
-	VMOVSD 216(AX), X3
-	CMPQ   144(AX), $+0
-	JEQ    skip14
-	MOVQ   136(AX), DI
-	VADDSD (DI)(DX*8), X3, X3
-
-skip14:
-	CMPQ         368(AX), $+0
-	JEQ          skip16
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Y4
-	VBROADCASTSD bits8000000000000000<>+0(SB), Y5
-	VORPD        Y5, Y4, Y5
-	MOVQ         168(AX), DX
-	VXORPS       Y6, Y6, Y6
-	VXORPS       Y7, Y7, Y7
-	VXORPS       Y8, Y8, Y8
-	VXORPS       Y9, Y9, Y9
-	MOVQ         SI, DI
-	MOVQ         BX, R9
-	MOVQ         R8, R10
-	SUBQ         $+4, DI
-	JLT          skip17
-
-loop18:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R9), X10, X6
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R9), X10, X7
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 16(R9), X10, X8
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 24(R9), X10, X9
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop18
-
-skip17:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip19
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R9), X10, X8
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R9), X10, X9
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip19:
-	TESTQ       $+1, DI
-	JEQ         skip20
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X10
-	VMAXPD      X5, X10, X5
-	VMINPD      X4, X5, X5
-	VSUBPD      X5, X10, X10
-	VFMADD231SD (R9), X10, X7
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip20:
-	VADDSD  X6, X7, X4
-	VADDSD  X8, X9, X5
-	VADDSD  X4, X5, X4
-	VMOVAPD X4, X4
-	JMP     done15
-
-skip16:
-	MOVQ   168(AX), DX
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	MOVQ   SI, DI
-	MOVQ   BX, R9
-	MOVQ   R8, R10
-	SUBQ   $+4, DI
-	JLT    skip21
-
-loop22:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD (R9), X8, X4
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 8(R9), X8, X5
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 16(R9), X8, X6
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 24(R9), X8, X7
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop22
-
-skip21:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip23
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD (R9), X8, X6
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 8(R9), X8, X7
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip23:
-	TESTQ       $+1, DI
-	JEQ         skip24
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X8
-	VFMADD231SD (R9), X8, X5
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip24:
-	VADDSD  X4, X5, X4
-	VADDSD  X6, X7, X5
-	VADDSD  X4, X5, X4
-	VMOVAPD X4, X4
-
-done15:
-	VMOVAPD      X3, X5
-	VFMADD231SD  X2, X4, X5
-	MOVQ         384(AX), DX
-	VMOVSD       X5, (DX)(CX*8)
-	VMULSD       X0, X2, X2
-	VMULSD       X0, X3, X0
-	VMOVAPD      X0, X0
-	VFMADD231SD  X2, X4, X0
-	VROUNDSD     $0x08, X0, X0, X2
-	VSUBSD       X2, X0, X0
-	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
-	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
-	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
-	VPSLLQ       $0x34, X2, X2
-	VMULSD       X0, X0, X3
-	VMULSD       X3, X3, X4
-	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
-	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
-	VMOVAPD      X5, X5
-	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
-	VMOVAPD      X6, X3
-	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
-	VMULSD       X0, X2, X2
-	VMULSD       X5, X4, X4
-	VMOVAPD      X4, X4
-	VFMADD231SD  X2, X3, X4
-	VMOVSD       lanesbff0000000000000<>+0(SB), X2
-	VMULSD       X1, X2, X2
-	VMULSD       X0, X2, X0
-	VMULSD       X5, X1, X1
-	VMOVAPD      X1, X1
-	VFMADD231SD  X0, X3, X1
-	VDIVSD       X4, X1, X0
-	CMPQ         368(AX), $+0
-	JEQ          skip26
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Y1
-	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
-	VORPD        Y2, Y1, Y3
-	MOVQ         168(AX), DX
-	MOVQ         SI, DI
-	MOVQ         BX, R9
-	MOVQ         R8, R10
-	SUBQ         $+4, DI
-	JLT          skip27
-
-loop28:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop28
-
-skip27:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip29
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip29:
-	TESTQ       $+1, DI
-	JEQ         skip30
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X4
-	VMAXPD      X3, X4, X3
-	VMINPD      X1, X3, X3
-	VSUBPD      X3, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X2
-	VORPD       X1, X2, X2
-	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip30:
-	JMP done25
-
-skip26:
-	MOVQ 168(AX), DX
-	MOVQ SI, DI
-	MOVQ BX, R9
-	MOVQ R8, R10
-	SUBQ $+4, DI
-	JLT  skip31
-
-loop32:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 16(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 24(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop32
-
-skip31:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip33
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip33:
-	TESTQ       $+1, DI
-	JEQ         skip34
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip34:
-done25:
-	VMOVSD      216(AX), X1
-	CMPQ        296(AX), $+0
-	JEQ         skip35
-	VMOVSD      224(AX), X2
-	VSUBSD      X2, X1, X3
-	MOVQ        288(AX), DX
-	VMOVAPD     X2, X2
-	VFMADD231SD (DX)(CX*8), X3, X2
-	VMOVSD      X2, 224(AX)
-	MOVQ        336(AX), DX
-	VMOVSD      lanesbff0000000000000<>+0(SB), X2
-	VMULSD      (DX)(CX*8), X2, X2
-	VMULSD      X2, X0, X2
-	MOVQ        192(AX), DX
-	MOVQ        BX, BX
-	MOVQ        R8, DI
-	SUBQ        $+4, SI
-	JLT         skip36
-
-loop37:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop37
-
-skip36:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip38
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip38:
-	TESTQ       $+1, SI
-	JEQ         skip39
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(SI*8)
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip39:
-skip35:
-	MOVQ        312(AX), DX
-	VMOVSD      232(AX), X2
-	VMULSD      8(DX)(CX*8), X2, X2
-	VMOVAPD     X1, X1
-	VFMADD231SD X2, X0, X1
-	VMOVSD      X1, 216(AX)
-	INCQ        CX
-	CMPQ        CX, 392(AX)
-	JLT         step1
-	VZEROUPPER
-	RET
-
-// func logisticSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64})
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, FMA3, MMX+
-TEXT ·logisticSparseAVX512F64(SB), NOSPLIT, $0-8
-	MOVQ s+0(FP), AX
-	XORL CX, CX
-
-step1:
-	CMPQ  8(AX), $+1048576
-	JLT   small2
-	TESTQ $+7, CX
-	JNE   located3
-	LEAQ  32(CX), DX
-	CMPQ  DX, 248(AX)
-	JGE   skip4
-
-burst5:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip6
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip6:
-	CMPQ       144(AX), $+0
-	JEQ        skip7
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip7:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+0, DI
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst5
-	SUBQ       $+8, CX
-
-skip4:
-	JMP located3
-
-small2:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip8
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip9
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip9:
-	CMPQ       144(AX), $+0
-	JEQ        skip10
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip10:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-
-skip8:
-located3:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip11
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+1024, DI
-	CMPQ       DX, DI
-	CMOVQGT    DI, DX
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	MOVQ       $+0, DI
-
-fetch12:
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 64(BX)(DI*8)
-	ADDQ       $+16, DI
-	CMPQ       DI, DX
-	JLT        fetch12
-
-skip11:
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), SI
-	MOVQ   24(AX), R8
-	SUBQ   DI, SI
-	LEAQ   (R8)(DI*4), R8
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   88(AX), DI
-	VMOVSD (DI)(DX*8), X0
-	MOVQ   264(AX), DI
-	VMOVSD (DI)(CX*8), X1
-	CMPQ   120(AX), $+0
-	JEQ    skip13
-	MOVQ   112(AX), DI
-	VMOVSD 160(AX), X2
-	VMULSD (DI)(DX*8), X2, X2
-	VMULSD X2, X1, X1
-
-skip13:
-	MOVQ   312(AX), DI
-	VDIVSD 8(DI)(CX*8), X1, X1
-	VMULSD X1, X0, X1
-	VMULSD lanes3ff71547652b82fe<>+0(SB), X0, X0
-	MOVQ   312(AX), DI
-	VMOVSD (DI)(CX*8), X2
-	VMOVSD 216(AX), X3
-	CMPQ   144(AX), $+0
-	JEQ    skip14
-	MOVQ   136(AX), DI
-	VADDSD (DI)(DX*8), X3, X3
-
-skip14:
-	CMPQ         368(AX), $+0
-	JEQ          skip16
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Z4
-	VBROADCASTSD bits8000000000000000<>+0(SB), Z5
-	VORPD        Z5, Z4, Z5
-	MOVQ         168(AX), DX
-	VXORPS       Z6, Z6, Z6
-	VXORPS       Z7, Z7, Z7
-	VXORPS       Z8, Z8, Z8
-	VXORPS       Z9, Z9, Z9
-	MOVQ         SI, DI
-	MOVQ         BX, R9
-	MOVQ         R8, R10
-	SUBQ         $+4, DI
-	JLT          skip17
-
-loop18:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R9), X10, X6
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R9), X10, X7
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 16(R9), X10, X8
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 24(R9), X10, X9
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop18
-
-skip17:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip19
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD (R9), X10, X8
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X10
-	VMAXPD      X5, X10, X11
-	VMINPD      X4, X11, X11
-	VSUBPD      X11, X10, X10
-	VFMADD231SD 8(R9), X10, X9
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip19:
-	TESTQ       $+1, DI
-	JEQ         skip20
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X10
-	VMAXPD      X5, X10, X5
-	VMINPD      X4, X5, X5
-	VSUBPD      X5, X10, X10
-	VFMADD231SD (R9), X10, X7
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip20:
-	VADDSD  X6, X7, X4
-	VADDSD  X8, X9, X5
-	VADDSD  X4, X5, X4
-	VMOVAPD X4, X4
-	JMP     done15
-
-skip16:
-	MOVQ   168(AX), DX
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   SI, DI
-	MOVQ   BX, R9
-	MOVQ   R8, R10
-	SUBQ   $+4, DI
-	JLT    skip21
-
-loop22:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD (R9), X8, X4
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 8(R9), X8, X5
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 16(R9), X8, X6
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 24(R9), X8, X7
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop22
-
-skip21:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip23
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD (R9), X8, X6
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X8
-	VFMADD231SD 8(R9), X8, X7
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip23:
-	TESTQ       $+1, DI
-	JEQ         skip24
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X8
-	VFMADD231SD (R9), X8, X5
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip24:
-	VADDSD  X4, X5, X4
-	VADDSD  X6, X7, X5
-	VADDSD  X4, X5, X4
-	VMOVAPD X4, X4
-
-done15:
-	VMOVAPD      X3, X5
-	VFMADD231SD  X2, X4, X5
-	MOVQ         384(AX), DX
-	VMOVSD       X5, (DX)(CX*8)
-	VMULSD       X0, X2, X2
-	VMULSD       X0, X3, X0
-	VMOVAPD      X0, X0
-	VFMADD231SD  X2, X4, X0
-	VROUNDSD     $0x08, X0, X0, X2
-	VSUBSD       X2, X0, X0
-	VMAXSD       lanesc07f400000000000<>+0(SB), X2, X2
-	VMINSD       lanes407f400000000000<>+0(SB), X2, X2
-	VADDSD       lanes43300000000003ff<>+0(SB), X2, X2
-	VPSLLQ       $0x34, X2, X2
-	VMULSD       X0, X0, X3
-	VMULSD       X3, X3, X4
-	VMOVSD       lanes3ff0000000000000<>+0(SB), X5
-	VFMADD231SD  lanes3fab551aaa3b5a46<>+0(SB), X3, X5
-	VMOVAPD      X5, X5
-	VFMADD231SD  lanes3f2e04116d4ca854<>+0(SB), X4, X5
-	VMOVSD       lanes3fd62e42fefa39ef<>+0(SB), X6
-	VFMADD231SD  lanes3f72f205e4adc080<>+0(SB), X3, X6
-	VMOVAPD      X6, X3
-	VFMADD231SD  lanes3ed63144fb784852<>+0(SB), X4, X3
-	VADDSD       lanes3ff0000000000000<>+0(SB), X2, X4
-	VSUBSD       lanes3ff0000000000000<>+0(SB), X2, X2
-	VMULSD       X0, X2, X2
-	VMULSD       X5, X4, X4
-	VMOVAPD      X4, X4
-	VFMADD231SD  X2, X3, X4
-	VMOVSD       lanesbff0000000000000<>+0(SB), X2
-	VMULSD       X1, X2, X2
-	VMULSD       X0, X2, X0
-	VMULSD       X5, X1, X1
-	VMOVAPD      X1, X1
-	VFMADD231SD  X0, X3, X1
-	VDIVSD       X4, X1, X0
-	CMPQ         368(AX), $+0
-	JEQ          skip26
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Z1
-	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
-	VORPD        Z2, Z1, Z3
-	MOVQ         168(AX), DX
-	MOVQ         SI, DI
-	MOVQ         BX, R9
-	MOVQ         R8, R10
-	SUBQ         $+4, DI
-	JLT          skip27
-
-loop28:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop28
-
-skip27:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip29
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip29:
-	TESTQ       $+1, DI
-	JEQ         skip30
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X4
-	VMAXPD      X3, X4, X3
-	VMINPD      X1, X3, X3
-	VSUBPD      X3, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X2
-	VORPD       X1, X2, X2
-	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip30:
-	JMP done25
-
-skip26:
-	MOVQ 168(AX), DX
-	MOVQ SI, DI
-	MOVQ BX, R9
-	MOVQ R8, R10
-	SUBQ $+4, DI
-	JLT  skip31
-
-loop32:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 16(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 24(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop32
-
-skip31:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip33
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip33:
-	TESTQ       $+1, DI
-	JEQ         skip34
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip34:
-done25:
-	VMOVSD      216(AX), X1
-	CMPQ        296(AX), $+0
-	JEQ         skip35
-	VMOVSD      224(AX), X2
-	VSUBSD      X2, X1, X3
-	MOVQ        288(AX), DX
-	VMOVAPD     X2, X2
-	VFMADD231SD (DX)(CX*8), X3, X2
-	VMOVSD      X2, 224(AX)
-	MOVQ        336(AX), DX
-	VMOVSD      lanesbff0000000000000<>+0(SB), X2
-	VMULSD      (DX)(CX*8), X2, X2
-	VMULSD      X2, X0, X2
-	MOVQ        192(AX), DX
-	MOVQ        BX, BX
-	MOVQ        R8, DI
-	SUBQ        $+4, SI
-	JLT         skip36
-
-loop37:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop37
-
-skip36:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip38
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip38:
-	TESTQ       $+1, SI
-	JEQ         skip39
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(SI*8)
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip39:
-skip35:
-	MOVQ        312(AX), DX
-	VMOVSD      232(AX), X2
-	VMULSD      8(DX)(CX*8), X2, X2
-	VMOVAPD     X1, X1
-	VFMADD231SD X2, X0, X1
-	VMOVSD      X1, 216(AX)
-	INCQ        CX
-	CMPQ        CX, 392(AX)
-	JLT         step1
-	VZEROUPPER
-	RET
-
-// func advanceDenseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
+// func advanceAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
 // Requires: AVX, AVX2, CMOV, FMA3, MMX+, SSE2
-TEXT ·advanceDenseAVX2F64(SB), NOSPLIT, $0-32
+TEXT ·advanceAVX2F64(SB), NOSPLIT, $0-32
 	MOVQ   s+0(FP), AX
+	XORL   CX, CX
+	MOVQ   s+0(FP), CX
+	XORL   DX, DX
+	CMPQ   56(AX), $+0
+	JEQ    skip2
 	MOVQ   k+8(FP), CX
 	DECQ   CX
-	JLT    skip1
+	JLT    skip3
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   264(AX), SI
-	VMOVSD (SI)(CX*8), X0
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), SI
+	MOVQ   24(AX), R8
+	SUBQ   DI, SI
+	LEAQ   (R8)(DI*4), R8
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   264(AX), DI
+	VMOVSD (DI)(CX*8), X0
 	CMPQ   120(AX), $+0
-	JEQ    skip2
-	MOVQ   112(AX), SI
+	JEQ    skip4
+	MOVQ   112(AX), DI
 	VMOVSD 160(AX), X1
-	VMULSD (SI)(DX*8), X1, X1
+	VMULSD (DI)(DX*8), X1, X1
 	VMULSD X1, X0, X0
 
-skip2:
+skip4:
 	MOVQ         312(AX), DX
 	VDIVSD       8(DX)(CX*8), X0, X0
 	VMOVSD       lanesbff0000000000000<>+0(SB), X1
 	VMULSD       X0, X1, X0
 	VMULSD       slope+16(FP), X0, X0
 	CMPQ         368(AX), $+0
-	JEQ          skip4
+	JEQ          skip6
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Y1
 	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
 	VORPD        Y2, Y1, Y3
 	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip6
-	VBROADCASTSD X0, Y4
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+16, SI
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
 	JLT          skip7
 
 loop8:
-	VMOVUPS     (DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     (BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, (DX)(R8*8)
-	VMOVUPS     32(DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     32(BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, 32(DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     64(BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, 64(DX)(R8*8)
-	VMOVUPS     96(DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     96(BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, 96(DX)(R8*8)
-	ADDQ        $+16, R8
-	SUBQ        $+16, SI
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
 	JGE         loop8
 
 skip7:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
-	JLT  skip9
-
-loop10:
-	VMOVUPS     (DX)(R8*8), Y5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     (BX)(R8*8), Y6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     Y5, (DX)(R8*8)
-	ADDQ        $+4, R8
-	SUBQ        $+4, SI
-	JGE         loop10
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip9
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
 skip9:
-	ADDQ        $+4, SI
-	JEQ         skip11
-	TESTQ       $+2, SI
-	JEQ         skip12
-	VMOVUPS     (DX)(R8*8), X5
-	VMAXPD      Y3, Y5, Y6
-	VMINPD      Y1, Y6, Y6
-	VSUBPD      Y6, Y5, Y5
-	VMOVUPS     (BX)(R8*8), X6
-	VFMADD231PD Y6, Y4, Y5
-	VANDPD      Y2, Y5, Y6
-	VORPD       Y1, Y6, Y6
-	VADDPD      Y6, Y5, Y5
-	VMOVUPS     X5, (DX)(R8*8)
-	ADDQ        $+2, R8
-
-skip12:
-	TESTQ       $+1, SI
-	JEQ         skip13
-	VMOVSD      (DX)(R8*8), X5
-	VMAXPD      Y3, Y5, Y3
-	VMINPD      Y1, Y3, Y3
-	VSUBPD      Y3, Y5, Y5
-	VMOVSD      (BX)(R8*8), X3
-	VFMADD231PD Y3, Y4, Y5
-	VANDPD      Y2, Y5, Y2
-	VORPD       Y1, Y2, Y2
-	VADDPD      Y2, Y5, Y5
-	VMOVSD      X5, (DX)(R8*8)
-	ADDQ        $+1, R8
-
-skip13:
-skip11:
-	JMP done5
-
-skip6:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip14
-
-loop15:
-	VMOVSD      (DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	VMOVSD      16(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 16(DX)
-	VMOVSD      24(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop15
-
-skip14:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip16
-	VMOVSD      (DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip16:
-	TESTQ       $+1, SI
-	JEQ         skip17
-	VMOVSD      (DX), X4
+	TESTQ       $+1, DI
+	JEQ         skip10
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
 	VMAXPD      X3, X4, X3
 	VMINPD      X1, X3, X3
 	VSUBPD      X3, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X2
 	VORPD       X1, X2, X2
 	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip17:
-done5:
-	JMP done3
+skip10:
+	JMP done5
 
-skip4:
-	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip19
-	VBROADCASTSD X0, Y1
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+16, SI
-	JLT          skip20
+skip6:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip11
 
-loop21:
-	VMOVUPS     (DX)(R8*8), Y2
-	VMOVUPS     (BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, (DX)(R8*8)
-	VMOVUPS     32(DX)(R8*8), Y2
-	VMOVUPS     32(BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, 32(DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Y2
-	VMOVUPS     64(BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, 64(DX)(R8*8)
-	VMOVUPS     96(DX)(R8*8), Y2
-	VMOVUPS     96(BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, 96(DX)(R8*8)
-	ADDQ        $+16, R8
-	SUBQ        $+16, SI
-	JGE         loop21
+loop12:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 16(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 24(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop12
 
-skip20:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
-	JLT  skip22
-
-loop23:
-	VMOVUPS     (DX)(R8*8), Y2
-	VMOVUPS     (BX)(R8*8), Y3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     Y2, (DX)(R8*8)
-	ADDQ        $+4, R8
-	SUBQ        $+4, SI
-	JGE         loop23
-
-skip22:
-	ADDQ        $+4, SI
-	JEQ         skip24
-	TESTQ       $+2, SI
-	JEQ         skip25
-	VMOVUPS     (DX)(R8*8), X2
-	VMOVUPS     (BX)(R8*8), X3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVUPS     X2, (DX)(R8*8)
-	ADDQ        $+2, R8
-
-skip25:
-	TESTQ       $+1, SI
-	JEQ         skip26
-	VMOVSD      (DX)(R8*8), X2
-	VMOVSD      (BX)(R8*8), X3
-	VFMADD231PD Y3, Y1, Y2
-	VMOVSD      X2, (DX)(R8*8)
-	ADDQ        $+1, R8
-
-skip26:
-skip24:
-	JMP done18
-
-skip19:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip27
-
-loop28:
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	VMOVSD      16(DX), X1
-	VFMADD231SD 16(R8), X0, X1
-	VMOVSD      X1, 16(DX)
-	VMOVSD      24(DX), X1
-	VFMADD231SD 24(R8), X0, X1
-	VMOVSD      X1, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop28
-
-skip27:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip29
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip29:
-	TESTQ       $+1, SI
-	JEQ         skip30
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
-
-skip30:
-done18:
-done3:
-	VMOVSD       216(AX), X1
-	CMPQ         296(AX), $+0
-	JEQ          skip31
-	VMOVSD       224(AX), X2
-	VSUBSD       X2, X1, X3
-	MOVQ         288(AX), DX
-	VMOVAPD      X2, X2
-	VFMADD231SD  (DX)(CX*8), X3, X2
-	VMOVSD       X2, 224(AX)
-	MOVQ         336(AX), DX
-	VMOVSD       lanesbff0000000000000<>+0(SB), X2
-	VMULSD       (DX)(CX*8), X2, X2
-	VMULSD       X2, X0, X2
-	MOVQ         192(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip33
-	VBROADCASTSD X2, Y2
-	MOVQ         DI, SI
-	XORL         DI, DI
-	SUBQ         $+16, SI
-	JLT          skip34
-
-loop35:
-	VMOVUPS     (DX)(DI*8), Y3
-	VMOVUPS     (BX)(DI*8), Y4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, (DX)(DI*8)
-	VMOVUPS     32(DX)(DI*8), Y3
-	VMOVUPS     32(BX)(DI*8), Y4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, 32(DX)(DI*8)
-	VMOVUPS     64(DX)(DI*8), Y3
-	VMOVUPS     64(BX)(DI*8), Y4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, 64(DX)(DI*8)
-	VMOVUPS     96(DX)(DI*8), Y3
-	VMOVUPS     96(BX)(DI*8), Y4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, 96(DX)(DI*8)
-	ADDQ        $+16, DI
-	SUBQ        $+16, SI
-	JGE         loop35
-
-skip34:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
-	JLT  skip36
-
-loop37:
-	VMOVUPS     (DX)(DI*8), Y3
-	VMOVUPS     (BX)(DI*8), Y4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     Y3, (DX)(DI*8)
+skip11:
 	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip13
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip13:
+	TESTQ       $+1, DI
+	JEQ         skip14
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip14:
+done5:
+	VMOVSD      216(AX), X1
+	CMPQ        296(AX), $+0
+	JEQ         skip15
+	VMOVSD      224(AX), X2
+	VSUBSD      X2, X1, X3
+	MOVQ        288(AX), DX
+	VMOVAPD     X2, X2
+	VFMADD231SD (DX)(CX*8), X3, X2
+	VMOVSD      X2, 224(AX)
+	MOVQ        336(AX), DX
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
+	VMULSD      (DX)(CX*8), X2, X2
+	VMULSD      X2, X0, X2
+	MOVQ        192(AX), DX
+	MOVQ        BX, BX
+	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JGE         loop37
+	JLT         skip16
 
-skip36:
-	ADDQ        $+4, SI
-	JEQ         skip38
-	TESTQ       $+2, SI
-	JEQ         skip39
-	VMOVUPS     (DX)(DI*8), X3
-	VMOVUPS     (BX)(DI*8), X4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVUPS     X3, (DX)(DI*8)
-	ADDQ        $+2, DI
-
-skip39:
-	TESTQ       $+1, SI
-	JEQ         skip40
-	VMOVSD      (DX)(DI*8), X3
-	VMOVSD      (BX)(DI*8), X4
-	VFMADD231PD Y4, Y2, Y3
-	VMOVSD      X3, (DX)(DI*8)
-	ADDQ        $+1, DI
-
-skip40:
-skip38:
-	JMP done32
-
-skip33:
-	MOVQ DI, SI
-	MOVQ DX, DX
-	SUBQ $+4, SI
-	JLT  skip41
-
-loop42:
-	VMOVSD      (DX), X3
+loop17:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	VMOVSD      16(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, 16(DX)
-	VMOVSD      24(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, 24(DX)
-	ADDQ        $+32, DX
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop42
+	JGE         loop17
 
-skip41:
+skip16:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip43
-	VMOVSD      (DX), X3
+	JEQ         skip18
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	ADDQ        $+16, DX
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip43:
+skip18:
 	TESTQ       $+1, SI
-	JEQ         skip44
-	VMOVSD      (DX), X3
+	JEQ         skip19
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	ADDQ        $+8, DX
+	VMOVSD      X3, (DX)(SI*8)
+	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip44:
-done32:
-skip31:
+skip19:
+skip15:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -3568,30 +3345,33 @@ skip31:
 	VFMADD231SD X2, X0, X1
 	VMOVSD      X1, 216(AX)
 
-skip1:
+skip3:
 	INCQ   CX
 	VXORPS Y0, Y0, Y0
 	MOVSD  X0, ret+24(FP)
 	CMPQ   CX, 392(AX)
-	JGE    skip45
+	JGE    skip20
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   312(AX), SI
-	VMOVSD (SI)(CX*8), X0
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), SI
+	MOVQ   24(AX), R8
+	SUBQ   DI, SI
+	LEAQ   (R8)(DI*4), R8
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   312(AX), DI
+	VMOVSD (DI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip46
-	MOVQ   136(AX), SI
-	VADDSD (SI)(DX*8), X1, X1
+	JEQ    skip21
+	MOVQ   136(AX), DI
+	VADDSD (DI)(DX*8), X1, X1
 
-skip46:
+skip21:
 	CMPQ         368(AX), $+0
-	JEQ          skip48
+	JEQ          skip23
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Y2
 	VBROADCASTSD bits8000000000000000<>+0(SB), Y3
@@ -3601,33 +3381,800 @@ skip46:
 	VXORPS       Y5, Y5, Y5
 	VXORPS       Y6, Y6, Y6
 	VXORPS       Y7, Y7, Y7
+	MOVQ         BX, BX
+	MOVQ         R8, DI
+	SUBQ         $+4, SI
+	JLT          skip24
+
+loop25:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X4
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X5
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 16(BX), X8, X6
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 24(BX), X8, X7
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop25
+
+skip24:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip26
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X6
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X7
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip26:
+	TESTQ       $+1, SI
+	JEQ         skip27
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X8
+	VMAXPD      X3, X8, X3
+	VMINPD      X2, X3, X3
+	VSUBPD      X3, X8, X8
+	VFMADD231SD (BX), X8, X5
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip27:
+	VADDSD  X4, X5, X2
+	VADDSD  X6, X7, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+	JMP     done22
+
+skip23:
+	MOVQ   168(AX), DX
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   BX, BX
+	MOVQ   R8, DI
+	SUBQ   $+4, SI
+	JLT    skip28
+
+loop29:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X2
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X3
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 16(BX), X6, X4
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 24(BX), X6, X5
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop29
+
+skip28:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip30
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X4
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X5
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip30:
+	TESTQ       $+1, SI
+	JEQ         skip31
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X6
+	VFMADD231SD (BX), X6, X3
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip31:
+	VADDSD  X2, X3, X2
+	VADDSD  X4, X5, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+
+done22:
+	VMOVAPD     X1, X1
+	VFMADD231SD X0, X2, X1
+	MOVQ        384(AX), DX
+	VMOVSD      X1, (DX)(CX*8)
+	MOVSD       X1, ret+24(FP)
+	CMPQ        8(AX), $+1048576
+	JLT         small32
+	TESTQ       $+7, CX
+	JNE         located33
+	LEAQ        32(CX), DX
+	CMPQ        DX, 248(AX)
+	JGE         skip34
+
+burst35:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip36
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip36:
+	CMPQ       144(AX), $+0
+	JEQ        skip37
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip37:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst35
+	SUBQ       $+8, CX
+
+skip34:
+	JMP located33
+
+small32:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip38
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip39
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip39:
+	CMPQ       144(AX), $+0
+	JEQ        skip40
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip40:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip38:
+located33:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip41
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), CX
+	MOVQ       (AX), DX
+	MOVQ       48(AX), BX
+	MOVQ       (BX)(CX*8), SI
+	MOVQ       8(BX)(CX*8), CX
+	MOVQ       24(AX), AX
+	SUBQ       SI, CX
+	LEAQ       (AX)(SI*4), AX
+	LEAQ       (DX)(SI*8), DX
+	MOVQ       $+1024, BX
+	CMPQ       CX, BX
+	CMOVQGT    BX, CX
+	PREFETCHT0 -1(DX)(CX*8)
+	PREFETCHT0 -1(AX)(CX*4)
+	MOVQ       $+0, BX
+
+fetch42:
+	PREFETCHT0 (DX)(BX*8)
+	PREFETCHT0 (AX)(BX*4)
+	PREFETCHT0 64(DX)(BX*8)
+	ADDQ       $+16, BX
+	CMPQ       BX, CX
+	JLT        fetch42
+
+skip41:
+skip20:
+	JMP done1
+
+skip2:
+	MOVQ   k+8(FP), DX
+	DECQ   DX
+	JLT    skip43
+	MOVQ   240(CX), AX
+	MOVQ   (AX)(DX*8), AX
+	MOVQ   (CX), BX
+	MOVQ   80(CX), SI
+	MOVQ   72(CX), DI
+	IMULQ  AX, SI
+	LEAQ   (BX)(SI*8), BX
+	MOVQ   264(CX), SI
+	VMOVSD (SI)(DX*8), X0
+	CMPQ   120(CX), $+0
+	JEQ    skip44
+	MOVQ   112(CX), SI
+	VMOVSD 160(CX), X1
+	VMULSD (SI)(AX*8), X1, X1
+	VMULSD X1, X0, X0
+
+skip44:
+	MOVQ         312(CX), AX
+	VDIVSD       8(AX)(DX*8), X0, X0
+	VMOVSD       lanesbff0000000000000<>+0(SB), X1
+	VMULSD       X0, X1, X0
+	VMULSD       slope+16(FP), X0, X0
+	CMPQ         368(CX), $+0
+	JEQ          skip46
+	MOVQ         360(CX), AX
+	VBROADCASTSD (AX)(DX*8), Y1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
+	VORPD        Y2, Y1, Y3
+	MOVQ         168(CX), AX
 	CMPQ         DI, $+8
-	JLT          skip50
+	JLT          skip48
+	VBROADCASTSD X0, Y4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip49
+
+loop50:
+	VMOVUPS     (AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (AX)(R8*8)
+	VMOVUPS     32(AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     32(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 32(AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     64(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 64(AX)(R8*8)
+	VMOVUPS     96(AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     96(BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, 96(AX)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop50
+
+skip49:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip51
+
+loop52:
+	VMOVUPS     (AX)(R8*8), Y5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), Y6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     Y5, (AX)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop52
+
+skip51:
+	ADDQ        $+4, SI
+	JEQ         skip53
+	TESTQ       $+2, SI
+	JEQ         skip54
+	VMOVUPS     (AX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y6
+	VMINPD      Y1, Y6, Y6
+	VSUBPD      Y6, Y5, Y5
+	VMOVUPS     (BX)(R8*8), X6
+	VFMADD231PD Y6, Y4, Y5
+	VANDPD      Y2, Y5, Y6
+	VORPD       Y1, Y6, Y6
+	VADDPD      Y6, Y5, Y5
+	VMOVUPS     X5, (AX)(R8*8)
+	ADDQ        $+2, R8
+
+skip54:
+	TESTQ       $+1, SI
+	JEQ         skip55
+	VMOVSD      (AX)(R8*8), X5
+	VMAXPD      Y3, Y5, Y3
+	VMINPD      Y1, Y3, Y3
+	VSUBPD      Y3, Y5, Y5
+	VMOVSD      (BX)(R8*8), X3
+	VFMADD231PD Y3, Y4, Y5
+	VANDPD      Y2, Y5, Y2
+	VORPD       Y1, Y2, Y2
+	VADDPD      Y2, Y5, Y5
+	VMOVSD      X5, (AX)(R8*8)
+	ADDQ        $+1, R8
+
+skip55:
+skip53:
+	JMP done47
+
+skip48:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip56
+
+loop57:
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	VMOVSD      16(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(AX)
+	VMOVSD      24(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop57
+
+skip56:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip58
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip58:
+	TESTQ       $+1, SI
+	JEQ         skip59
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip59:
+done47:
+	JMP done45
+
+skip46:
+	MOVQ         168(CX), AX
+	CMPQ         DI, $+8
+	JLT          skip61
+	VBROADCASTSD X0, Y1
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+16, SI
+	JLT          skip62
+
+loop63:
+	VMOVUPS     (AX)(R8*8), Y2
+	VMOVUPS     (BX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, (AX)(R8*8)
+	VMOVUPS     32(AX)(R8*8), Y2
+	VMOVUPS     32(BX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, 32(AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Y2
+	VMOVUPS     64(BX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, 64(AX)(R8*8)
+	VMOVUPS     96(AX)(R8*8), Y2
+	VMOVUPS     96(BX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, 96(AX)(R8*8)
+	ADDQ        $+16, R8
+	SUBQ        $+16, SI
+	JGE         loop63
+
+skip62:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip64
+
+loop65:
+	VMOVUPS     (AX)(R8*8), Y2
+	VMOVUPS     (BX)(R8*8), Y3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     Y2, (AX)(R8*8)
+	ADDQ        $+4, R8
+	SUBQ        $+4, SI
+	JGE         loop65
+
+skip64:
+	ADDQ        $+4, SI
+	JEQ         skip66
+	TESTQ       $+2, SI
+	JEQ         skip67
+	VMOVUPS     (AX)(R8*8), X2
+	VMOVUPS     (BX)(R8*8), X3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVUPS     X2, (AX)(R8*8)
+	ADDQ        $+2, R8
+
+skip67:
+	TESTQ       $+1, SI
+	JEQ         skip68
+	VMOVSD      (AX)(R8*8), X2
+	VMOVSD      (BX)(R8*8), X3
+	VFMADD231PD Y3, Y1, Y2
+	VMOVSD      X2, (AX)(R8*8)
+	ADDQ        $+1, R8
+
+skip68:
+skip66:
+	JMP done60
+
+skip61:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip69
+
+loop70:
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	VMOVSD      16(AX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(AX)
+	VMOVSD      24(AX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop70
+
+skip69:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip71
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip71:
+	TESTQ       $+1, SI
+	JEQ         skip72
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip72:
+done60:
+done45:
+	VMOVSD       216(CX), X1
+	CMPQ         296(CX), $+0
+	JEQ          skip73
+	VMOVSD       224(CX), X2
+	VSUBSD       X2, X1, X3
+	MOVQ         288(CX), AX
+	VMOVAPD      X2, X2
+	VFMADD231SD  (AX)(DX*8), X3, X2
+	VMOVSD       X2, 224(CX)
+	MOVQ         336(CX), AX
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       (AX)(DX*8), X2, X2
+	VMULSD       X2, X0, X2
+	MOVQ         192(CX), AX
+	CMPQ         DI, $+8
+	JLT          skip75
+	VBROADCASTSD X2, Y2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+16, SI
-	JLT          skip51
+	JLT          skip76
 
-loop52:
-	VMOVUPS     (DX)(DI*8), Y8
+loop77:
+	VMOVUPS     (AX)(DI*8), Y3
+	VMOVUPS     (BX)(DI*8), Y4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVUPS     Y3, (AX)(DI*8)
+	VMOVUPS     32(AX)(DI*8), Y3
+	VMOVUPS     32(BX)(DI*8), Y4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVUPS     Y3, 32(AX)(DI*8)
+	VMOVUPS     64(AX)(DI*8), Y3
+	VMOVUPS     64(BX)(DI*8), Y4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVUPS     Y3, 64(AX)(DI*8)
+	VMOVUPS     96(AX)(DI*8), Y3
+	VMOVUPS     96(BX)(DI*8), Y4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVUPS     Y3, 96(AX)(DI*8)
+	ADDQ        $+16, DI
+	SUBQ        $+16, SI
+	JGE         loop77
+
+skip76:
+	ADDQ $+16, SI
+	SUBQ $+4, SI
+	JLT  skip78
+
+loop79:
+	VMOVUPS     (AX)(DI*8), Y3
+	VMOVUPS     (BX)(DI*8), Y4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVUPS     Y3, (AX)(DI*8)
+	ADDQ        $+4, DI
+	SUBQ        $+4, SI
+	JGE         loop79
+
+skip78:
+	ADDQ        $+4, SI
+	JEQ         skip80
+	TESTQ       $+2, SI
+	JEQ         skip81
+	VMOVUPS     (AX)(DI*8), X3
+	VMOVUPS     (BX)(DI*8), X4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVUPS     X3, (AX)(DI*8)
+	ADDQ        $+2, DI
+
+skip81:
+	TESTQ       $+1, SI
+	JEQ         skip82
+	VMOVSD      (AX)(DI*8), X3
+	VMOVSD      (BX)(DI*8), X4
+	VFMADD231PD Y4, Y2, Y3
+	VMOVSD      X3, (AX)(DI*8)
+	ADDQ        $+1, DI
+
+skip82:
+skip80:
+	JMP done74
+
+skip75:
+	MOVQ DI, SI
+	MOVQ AX, AX
+	SUBQ $+4, SI
+	JLT  skip83
+
+loop84:
+	VMOVSD      (AX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(AX)
+	VMOVSD      16(AX), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, 16(AX)
+	VMOVSD      24(AX), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop84
+
+skip83:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip85
+	VMOVSD      (AX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, BX
+
+skip85:
+	TESTQ       $+1, SI
+	JEQ         skip86
+	VMOVSD      (AX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, BX
+
+skip86:
+done74:
+skip73:
+	MOVQ        312(CX), AX
+	VMOVSD      232(CX), X2
+	VMULSD      8(AX)(DX*8), X2, X2
+	VMOVAPD     X1, X1
+	VFMADD231SD X2, X0, X1
+	VMOVSD      X1, 216(CX)
+
+skip43:
+	INCQ   DX
+	VXORPS Y0, Y0, Y0
+	MOVSD  X0, ret+24(FP)
+	CMPQ   DX, 392(CX)
+	JGE    skip87
+	MOVQ   240(CX), AX
+	MOVQ   (AX)(DX*8), AX
+	MOVQ   (CX), BX
+	MOVQ   80(CX), SI
+	MOVQ   72(CX), DI
+	IMULQ  AX, SI
+	LEAQ   (BX)(SI*8), BX
+	MOVQ   312(CX), SI
+	VMOVSD (SI)(DX*8), X0
+	VMOVSD 216(CX), X1
+	CMPQ   144(CX), $+0
+	JEQ    skip88
+	MOVQ   136(CX), SI
+	VADDSD (SI)(AX*8), X1, X1
+
+skip88:
+	CMPQ         368(CX), $+0
+	JEQ          skip90
+	MOVQ         360(CX), AX
+	VBROADCASTSD (AX)(DX*8), Y2
+	VBROADCASTSD bits8000000000000000<>+0(SB), Y3
+	VORPD        Y3, Y2, Y3
+	MOVQ         168(CX), AX
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	CMPQ         DI, $+8
+	JLT          skip92
+	MOVQ         DI, SI
+	XORL         DI, DI
+	SUBQ         $+16, SI
+	JLT          skip93
+
+loop94:
+	VMOVUPS     (AX)(DI*8), Y8
 	VMAXPD      Y3, Y8, Y9
 	VMINPD      Y2, Y9, Y9
 	VSUBPD      Y9, Y8, Y8
 	VMOVUPS     (BX)(DI*8), Y9
 	VFMADD231PD Y9, Y8, Y4
-	VMOVUPS     32(DX)(DI*8), Y8
+	VMOVUPS     32(AX)(DI*8), Y8
 	VMAXPD      Y3, Y8, Y9
 	VMINPD      Y2, Y9, Y9
 	VSUBPD      Y9, Y8, Y8
 	VMOVUPS     32(BX)(DI*8), Y9
 	VFMADD231PD Y9, Y8, Y5
-	VMOVUPS     64(DX)(DI*8), Y8
+	VMOVUPS     64(AX)(DI*8), Y8
 	VMAXPD      Y3, Y8, Y9
 	VMINPD      Y2, Y9, Y9
 	VSUBPD      Y9, Y8, Y8
 	VMOVUPS     64(BX)(DI*8), Y9
 	VFMADD231PD Y9, Y8, Y6
-	VMOVUPS     96(DX)(DI*8), Y8
+	VMOVUPS     96(AX)(DI*8), Y8
 	VMAXPD      Y3, Y8, Y9
 	VMINPD      Y2, Y9, Y9
 	VSUBPD      Y9, Y8, Y8
@@ -3635,15 +4182,15 @@ loop52:
 	VFMADD231PD Y9, Y8, Y7
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop52
+	JGE         loop94
 
-skip51:
+skip93:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip53
+	JLT  skip95
 
-loop54:
-	VMOVUPS     (DX)(DI*8), Y8
+loop96:
+	VMOVUPS     (AX)(DI*8), Y8
 	VMAXPD      Y3, Y8, Y9
 	VMINPD      Y2, Y9, Y9
 	VSUBPD      Y9, Y8, Y8
@@ -3651,14 +4198,14 @@ loop54:
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop54
+	JGE         loop96
 
-skip53:
+skip95:
 	ADDQ        $+4, SI
-	JEQ         skip55
+	JEQ         skip97
 	TESTQ       $+2, SI
-	JEQ         skip56
-	VMOVUPS     (DX)(DI*8), X8
+	JEQ         skip98
+	VMOVUPS     (AX)(DI*8), X8
 	VMAXPD      Y3, Y8, Y9
 	VMINPD      Y2, Y9, Y9
 	VSUBPD      Y9, Y8, Y8
@@ -3666,10 +4213,10 @@ skip53:
 	VFMADD231PD Y9, Y8, Y4
 	ADDQ        $+2, DI
 
-skip56:
+skip98:
 	TESTQ       $+1, SI
-	JEQ         skip57
-	VMOVSD      (DX)(DI*8), X8
+	JEQ         skip99
+	VMOVSD      (AX)(DI*8), X8
 	VMAXPD      Y3, Y8, Y3
 	VMINPD      Y2, Y3, Y3
 	VSUBPD      Y3, Y8, Y8
@@ -3677,8 +4224,8 @@ skip56:
 	VFMADD231PD Y2, Y8, Y4
 	ADDQ        $+1, DI
 
-skip57:
-skip55:
+skip99:
+skip97:
 	VADDPD       Y5, Y4, Y2
 	VADDPD       Y7, Y6, Y3
 	VADDPD       Y3, Y2, Y2
@@ -3687,140 +4234,140 @@ skip55:
 	VUNPCKHPD    X2, X2, X3
 	VADDPD       X3, X2, X2
 	VMOVAPD      X2, X2
-	JMP          done49
+	JMP          done91
 
-skip50:
+skip92:
 	MOVQ DI, SI
-	MOVQ DX, DX
+	MOVQ AX, AX
 	SUBQ $+4, SI
-	JLT  skip58
+	JLT  skip100
 
-loop59:
-	VMOVSD      (DX), X8
+loop101:
+	VMOVSD      (AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD (BX), X8, X4
-	VMOVSD      8(DX), X8
+	VMOVSD      8(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 8(BX), X8, X5
-	VMOVSD      16(DX), X8
+	VMOVSD      16(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 16(BX), X8, X6
-	VMOVSD      24(DX), X8
+	VMOVSD      24(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 24(BX), X8, X7
-	ADDQ        $+32, DX
+	ADDQ        $+32, AX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop59
+	JGE         loop101
 
-skip58:
+skip100:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip60
-	VMOVSD      (DX), X8
+	JEQ         skip102
+	VMOVSD      (AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD (BX), X8, X6
-	VMOVSD      8(DX), X8
+	VMOVSD      8(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 8(BX), X8, X7
-	ADDQ        $+16, DX
+	ADDQ        $+16, AX
 	ADDQ        $+16, BX
 
-skip60:
+skip102:
 	TESTQ       $+1, SI
-	JEQ         skip61
-	VMOVSD      (DX), X8
+	JEQ         skip103
+	VMOVSD      (AX), X8
 	VMAXPD      X3, X8, X3
 	VMINPD      X2, X3, X3
 	VSUBPD      X3, X8, X8
 	VFMADD231SD (BX), X8, X5
-	ADDQ        $+8, DX
+	ADDQ        $+8, AX
 	ADDQ        $+8, BX
 
-skip61:
+skip103:
 	VADDSD X4, X5, X2
 	VADDSD X6, X7, X3
 	VADDSD X2, X3, X2
 
-done49:
+done91:
 	VMOVAPD X2, X2
-	JMP     done47
+	JMP     done89
 
-skip48:
-	MOVQ   168(AX), DX
+skip90:
+	MOVQ   168(CX), AX
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	CMPQ   DI, $+8
-	JLT    skip63
+	JLT    skip105
 	MOVQ   DI, SI
 	XORL   DI, DI
 	SUBQ   $+16, SI
-	JLT    skip64
+	JLT    skip106
 
-loop65:
-	VMOVUPS     (DX)(DI*8), Y6
+loop107:
+	VMOVUPS     (AX)(DI*8), Y6
 	VMOVUPS     (BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y2
-	VMOVUPS     32(DX)(DI*8), Y6
+	VMOVUPS     32(AX)(DI*8), Y6
 	VMOVUPS     32(BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y3
-	VMOVUPS     64(DX)(DI*8), Y6
+	VMOVUPS     64(AX)(DI*8), Y6
 	VMOVUPS     64(BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y4
-	VMOVUPS     96(DX)(DI*8), Y6
+	VMOVUPS     96(AX)(DI*8), Y6
 	VMOVUPS     96(BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y5
 	ADDQ        $+16, DI
 	SUBQ        $+16, SI
-	JGE         loop65
+	JGE         loop107
 
-skip64:
+skip106:
 	ADDQ $+16, SI
 	SUBQ $+4, SI
-	JLT  skip66
+	JLT  skip108
 
-loop67:
-	VMOVUPS     (DX)(DI*8), Y6
+loop109:
+	VMOVUPS     (AX)(DI*8), Y6
 	VMOVUPS     (BX)(DI*8), Y7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+4, DI
 	SUBQ        $+4, SI
-	JGE         loop67
+	JGE         loop109
 
-skip66:
+skip108:
 	ADDQ        $+4, SI
-	JEQ         skip68
+	JEQ         skip110
 	TESTQ       $+2, SI
-	JEQ         skip69
-	VMOVUPS     (DX)(DI*8), X6
+	JEQ         skip111
+	VMOVUPS     (AX)(DI*8), X6
 	VMOVUPS     (BX)(DI*8), X7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+2, DI
 
-skip69:
+skip111:
 	TESTQ       $+1, SI
-	JEQ         skip70
-	VMOVSD      (DX)(DI*8), X6
+	JEQ         skip112
+	VMOVSD      (AX)(DI*8), X6
 	VMOVSD      (BX)(DI*8), X7
 	VFMADD231PD Y7, Y6, Y2
 	ADDQ        $+1, DI
 
-skip70:
-skip68:
+skip112:
+skip110:
 	VADDPD       Y3, Y2, Y2
 	VADDPD       Y5, Y4, Y3
 	VADDPD       Y3, Y2, Y2
@@ -3829,608 +4376,421 @@ skip68:
 	VUNPCKHPD    X2, X2, X3
 	VADDPD       X3, X2, X2
 	VMOVAPD      X2, X2
-	JMP          done62
+	JMP          done104
 
-skip63:
+skip105:
 	MOVQ DI, SI
-	MOVQ DX, DX
+	MOVQ AX, AX
 	SUBQ $+4, SI
-	JLT  skip71
+	JLT  skip113
 
-loop72:
-	VMOVSD      (DX), X6
+loop114:
+	VMOVSD      (AX), X6
 	VFMADD231SD (BX), X6, X2
-	VMOVSD      8(DX), X6
+	VMOVSD      8(AX), X6
 	VFMADD231SD 8(BX), X6, X3
-	VMOVSD      16(DX), X6
+	VMOVSD      16(AX), X6
 	VFMADD231SD 16(BX), X6, X4
-	VMOVSD      24(DX), X6
+	VMOVSD      24(AX), X6
 	VFMADD231SD 24(BX), X6, X5
-	ADDQ        $+32, DX
+	ADDQ        $+32, AX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop72
+	JGE         loop114
 
-skip71:
+skip113:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip73
-	VMOVSD      (DX), X6
+	JEQ         skip115
+	VMOVSD      (AX), X6
 	VFMADD231SD (BX), X6, X4
-	VMOVSD      8(DX), X6
+	VMOVSD      8(AX), X6
 	VFMADD231SD 8(BX), X6, X5
-	ADDQ        $+16, DX
+	ADDQ        $+16, AX
 	ADDQ        $+16, BX
 
-skip73:
+skip115:
 	TESTQ       $+1, SI
-	JEQ         skip74
-	VMOVSD      (DX), X6
+	JEQ         skip116
+	VMOVSD      (AX), X6
 	VFMADD231SD (BX), X6, X3
-	ADDQ        $+8, DX
+	ADDQ        $+8, AX
 	ADDQ        $+8, BX
 
-skip74:
+skip116:
 	VADDSD X2, X3, X2
 	VADDSD X4, X5, X3
 	VADDSD X2, X3, X2
 
-done62:
+done104:
 	VMOVAPD X2, X2
 
-done47:
+done89:
 	VMOVAPD     X1, X1
 	VFMADD231SD X0, X2, X1
-	MOVQ        384(AX), DX
-	VMOVSD      X1, (DX)(CX*8)
+	MOVQ        384(CX), AX
+	VMOVSD      X1, (AX)(DX*8)
 	MOVSD       X1, ret+24(FP)
-	CMPQ        8(AX), $+1048576
-	JLT         small75
-	TESTQ       $+7, CX
-	JNE         located76
-	LEAQ        32(CX), DX
-	CMPQ        DX, 248(AX)
-	JGE         skip77
+	CMPQ        8(CX), $+1048576
+	JLT         small117
+	TESTQ       $+7, DX
+	JNE         located118
+	LEAQ        32(DX), AX
+	CMPQ        AX, 248(CX)
+	JGE         skip119
 
-burst78:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip79
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+burst120:
+	MOVQ       240(CX), AX
+	MOVQ       192(AX)(DX*8), AX
+	MOVQ       88(CX), BX
+	PREFETCHT0 (BX)(AX*8)
+	CMPQ       120(CX), $+0
+	JEQ        skip121
+	MOVQ       112(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip79:
-	CMPQ       144(AX), $+0
-	JEQ        skip80
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+skip121:
+	CMPQ       144(CX), $+0
+	JEQ        skip122
+	MOVQ       136(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip80:
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
+skip122:
+	MOVQ       240(CX), AX
+	MOVQ       96(AX)(DX*8), AX
+	MOVQ       (CX), BX
+	MOVQ       80(CX), SI
+	MOVQ       72(CX), DI
+	IMULQ      AX, SI
 	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
+	MOVQ       $+0, AX
+	PREFETCHT0 (BX)(AX*8)
 	PREFETCHT0 -1(BX)(DI*8)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst78
-	SUBQ       $+8, CX
+	INCQ       DX
+	TESTQ      $+7, DX
+	JNE        burst120
+	SUBQ       $+8, DX
 
-skip77:
-	JMP located76
+skip119:
+	JMP located118
 
-small75:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip81
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip82
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+small117:
+	LEAQ       12(DX), AX
+	CMPQ       AX, 248(CX)
+	JGE        skip123
+	MOVQ       240(CX), AX
+	MOVQ       96(AX)(DX*8), AX
+	MOVQ       88(CX), BX
+	PREFETCHT0 (BX)(AX*8)
+	CMPQ       120(CX), $+0
+	JEQ        skip124
+	MOVQ       112(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip82:
-	CMPQ       144(AX), $+0
-	JEQ        skip83
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+skip124:
+	CMPQ       144(CX), $+0
+	JEQ        skip125
+	MOVQ       136(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip83:
-skip81:
-located76:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip84
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       80(AX), BX
-	MOVQ       72(AX), AX
-	IMULQ      CX, BX
+skip125:
+skip123:
+located118:
+	LEAQ       4(DX), AX
+	CMPQ       AX, 248(CX)
+	JGE        skip126
+	MOVQ       240(CX), AX
+	MOVQ       32(AX)(DX*8), AX
+	MOVQ       (CX), DX
+	MOVQ       80(CX), BX
+	MOVQ       72(CX), CX
+	IMULQ      AX, BX
 	LEAQ       (DX)(BX*8), DX
-	MOVQ       $+1024, CX
-	CMPQ       AX, CX
-	CMOVQGT    CX, AX
-	PREFETCHT0 -1(DX)(AX*8)
-	MOVQ       $+0, CX
-
-fetch85:
-	PREFETCHT0 (DX)(CX*8)
-	ADDQ       $+8, CX
+	MOVQ       $+1024, AX
 	CMPQ       CX, AX
-	JLT        fetch85
+	CMOVQGT    AX, CX
+	PREFETCHT0 -1(DX)(CX*8)
+	MOVQ       $+0, AX
 
-skip84:
-skip45:
+fetch127:
+	PREFETCHT0 (DX)(AX*8)
+	ADDQ       $+8, AX
+	CMPQ       AX, CX
+	JLT        fetch127
+
+skip126:
+skip87:
+done1:
 	VZEROUPPER
 	RET
 
-// func advanceDenseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
+// func advanceAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+, SSE2
-TEXT ·advanceDenseAVX512F64(SB), NOSPLIT, $0-32
+TEXT ·advanceAVX512F64(SB), NOSPLIT, $0-32
 	MOVQ   s+0(FP), AX
+	XORL   CX, CX
+	MOVQ   s+0(FP), CX
+	XORL   DX, DX
+	CMPQ   56(AX), $+0
+	JEQ    skip2
 	MOVQ   k+8(FP), CX
 	DECQ   CX
-	JLT    skip1
+	JLT    skip3
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   264(AX), SI
-	VMOVSD (SI)(CX*8), X0
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), SI
+	MOVQ   24(AX), R8
+	SUBQ   DI, SI
+	LEAQ   (R8)(DI*4), R8
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   264(AX), DI
+	VMOVSD (DI)(CX*8), X0
 	CMPQ   120(AX), $+0
-	JEQ    skip2
-	MOVQ   112(AX), SI
+	JEQ    skip4
+	MOVQ   112(AX), DI
 	VMOVSD 160(AX), X1
-	VMULSD (SI)(DX*8), X1, X1
+	VMULSD (DI)(DX*8), X1, X1
 	VMULSD X1, X0, X0
 
-skip2:
+skip4:
 	MOVQ         312(AX), DX
 	VDIVSD       8(DX)(CX*8), X0, X0
 	VMOVSD       lanesbff0000000000000<>+0(SB), X1
 	VMULSD       X0, X1, X0
 	VMULSD       slope+16(FP), X0, X0
 	CMPQ         368(AX), $+0
-	JEQ          skip4
+	JEQ          skip6
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Z1
 	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
 	VORPD        Z2, Z1, Z3
 	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip6
-	VBROADCASTSD X0, Z4
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+32, SI
+	MOVQ         SI, DI
+	MOVQ         BX, R9
+	MOVQ         R8, R10
+	SUBQ         $+4, DI
 	JLT          skip7
 
 loop8:
-	VMOVUPS     (DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     (BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, (DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     64(BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, 64(DX)(R8*8)
-	VMOVUPS     128(DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     128(BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, 128(DX)(R8*8)
-	VMOVUPS     192(DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     192(BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, 192(DX)(R8*8)
-	ADDQ        $+32, R8
-	SUBQ        $+32, SI
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
 	JGE         loop8
 
 skip7:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip9
-
-loop10:
-	VMOVUPS     (DX)(R8*8), Z5
-	VMAXPD      Z3, Z5, Z6
-	VMINPD      Z1, Z6, Z6
-	VSUBPD      Z6, Z5, Z5
-	VMOVUPS     (BX)(R8*8), Z6
-	VFMADD231PD Z6, Z4, Z5
-	VANDPD      Z2, Z5, Z6
-	VORPD       Z1, Z6, Z6
-	VADDPD      Z6, Z5, Z5
-	VMOVUPS     Z5, (DX)(R8*8)
-	ADDQ        $+8, R8
-	SUBQ        $+8, SI
-	JGE         loop10
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip9
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R9), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
 
 skip9:
-	ADDQ        $+8, SI
-	JEQ         skip11
-	MOVQ        SI, R9
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R9
-	VMOVUPD     (SI)(R9*8), Z5
-	VPMOVQ2M    Z5, K1
-	VMOVUPD.Z   (DX)(R8*8), K1, Z5
-	VMAXPD      Z3, Z5, Z3
-	VMINPD      Z1, Z3, Z3
-	VSUBPD      Z3, Z5, Z5
-	VMOVUPD.Z   (BX)(R8*8), K1, Z3
-	VFMADD231PD Z3, Z4, Z5
-	VANDPD      Z2, Z5, Z2
-	VORPD       Z1, Z2, Z2
-	VADDPD      Z2, Z5, Z5
-	VMOVUPD     Z5, K1, (DX)(R8*8)
-
-skip11:
-	JMP done5
-
-skip6:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip12
-
-loop13:
-	VMOVSD      (DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	VMOVSD      16(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 16(DX)
-	VMOVSD      24(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
-	SUBQ        $+4, SI
-	JGE         loop13
-
-skip12:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip14
-	VMOVSD      (DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)
-	VMOVSD      8(DX), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R8), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip14:
-	TESTQ       $+1, SI
-	JEQ         skip15
-	VMOVSD      (DX), X4
+	TESTQ       $+1, DI
+	JEQ         skip10
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X4
 	VMAXPD      X3, X4, X3
 	VMINPD      X1, X3, X3
 	VSUBPD      X3, X4, X4
-	VFMADD231SD (R8), X0, X4
+	VFMADD231SD (R9), X0, X4
 	VANDPD      X2, X4, X2
 	VORPD       X1, X2, X2
 	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
+	VMOVSD      X4, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
 
-skip15:
+skip10:
+	JMP done5
+
+skip6:
+	MOVQ 168(AX), DX
+	MOVQ SI, DI
+	MOVQ BX, R9
+	MOVQ R8, R10
+	SUBQ $+4, DI
+	JLT  skip11
+
+loop12:
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     8(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 16(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     12(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 24(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+16, R10
+	ADDQ        $+32, R9
+	SUBQ        $+4, DI
+	JGE         loop12
+
+skip11:
+	ADDQ        $+4, DI
+	TESTQ       $+2, DI
+	JEQ         skip13
+	MOVLQZX     (R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	MOVLQZX     4(R10), R11
+	VMOVSD      (DX)(R11*8), X1
+	VFMADD231SD 8(R9), X0, X1
+	VMOVSD      X1, (DX)(R11*8)
+	ADDQ        $+8, R10
+	ADDQ        $+16, R9
+
+skip13:
+	TESTQ       $+1, DI
+	JEQ         skip14
+	MOVLQZX     (R10), DI
+	VMOVSD      (DX)(DI*8), X1
+	VFMADD231SD (R9), X0, X1
+	VMOVSD      X1, (DX)(DI*8)
+	ADDQ        $+4, R10
+	ADDQ        $+8, R9
+
+skip14:
 done5:
-	JMP done3
-
-skip4:
-	MOVQ         168(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip17
-	VBROADCASTSD X0, Z1
-	MOVQ         DI, SI
-	XORL         R8, R8
-	SUBQ         $+32, SI
-	JLT          skip18
-
-loop19:
-	VMOVUPS     (DX)(R8*8), Z2
-	VMOVUPS     (BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, (DX)(R8*8)
-	VMOVUPS     64(DX)(R8*8), Z2
-	VMOVUPS     64(BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, 64(DX)(R8*8)
-	VMOVUPS     128(DX)(R8*8), Z2
-	VMOVUPS     128(BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, 128(DX)(R8*8)
-	VMOVUPS     192(DX)(R8*8), Z2
-	VMOVUPS     192(BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, 192(DX)(R8*8)
-	ADDQ        $+32, R8
-	SUBQ        $+32, SI
-	JGE         loop19
-
-skip18:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip20
-
-loop21:
-	VMOVUPS     (DX)(R8*8), Z2
-	VMOVUPS     (BX)(R8*8), Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPS     Z2, (DX)(R8*8)
-	ADDQ        $+8, R8
-	SUBQ        $+8, SI
-	JGE         loop21
-
-skip20:
-	ADDQ        $+8, SI
-	JEQ         skip22
-	MOVQ        SI, R9
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R9
-	VMOVUPD     (SI)(R9*8), Z2
-	VPMOVQ2M    Z2, K1
-	VMOVUPD.Z   (DX)(R8*8), K1, Z2
-	VMOVUPD.Z   (BX)(R8*8), K1, Z3
-	VFMADD231PD Z3, Z1, Z2
-	VMOVUPD     Z2, K1, (DX)(R8*8)
-
-skip22:
-	JMP done16
-
-skip17:
-	MOVQ DI, SI
-	MOVQ BX, R8
-	SUBQ $+4, SI
-	JLT  skip23
-
-loop24:
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	VMOVSD      16(DX), X1
-	VFMADD231SD 16(R8), X0, X1
-	VMOVSD      X1, 16(DX)
-	VMOVSD      24(DX), X1
-	VFMADD231SD 24(R8), X0, X1
-	VMOVSD      X1, 24(DX)
-	ADDQ        $+32, DX
-	ADDQ        $+32, R8
+	VMOVSD      216(AX), X1
+	CMPQ        296(AX), $+0
+	JEQ         skip15
+	VMOVSD      224(AX), X2
+	VSUBSD      X2, X1, X3
+	MOVQ        288(AX), DX
+	VMOVAPD     X2, X2
+	VFMADD231SD (DX)(CX*8), X3, X2
+	VMOVSD      X2, 224(AX)
+	MOVQ        336(AX), DX
+	VMOVSD      lanesbff0000000000000<>+0(SB), X2
+	VMULSD      (DX)(CX*8), X2, X2
+	VMULSD      X2, X0, X2
+	MOVQ        192(AX), DX
+	MOVQ        BX, BX
+	MOVQ        R8, DI
 	SUBQ        $+4, SI
-	JGE         loop24
+	JLT         skip16
 
-skip23:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip25
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	VMOVSD      8(DX), X1
-	VFMADD231SD 8(R8), X0, X1
-	VMOVSD      X1, 8(DX)
-	ADDQ        $+16, DX
-	ADDQ        $+16, R8
-
-skip25:
-	TESTQ       $+1, SI
-	JEQ         skip26
-	VMOVSD      (DX), X1
-	VFMADD231SD (R8), X0, X1
-	VMOVSD      X1, (DX)
-	ADDQ        $+8, DX
-	ADDQ        $+8, R8
-
-skip26:
-done16:
-done3:
-	VMOVSD       216(AX), X1
-	CMPQ         296(AX), $+0
-	JEQ          skip27
-	VMOVSD       224(AX), X2
-	VSUBSD       X2, X1, X3
-	MOVQ         288(AX), DX
-	VMOVAPD      X2, X2
-	VFMADD231SD  (DX)(CX*8), X3, X2
-	VMOVSD       X2, 224(AX)
-	MOVQ         336(AX), DX
-	VMOVSD       lanesbff0000000000000<>+0(SB), X2
-	VMULSD       (DX)(CX*8), X2, X2
-	VMULSD       X2, X0, X2
-	MOVQ         192(AX), DX
-	CMPQ         DI, $+8
-	JLT          skip29
-	VBROADCASTSD X2, Z2
-	MOVQ         DI, SI
-	XORL         DI, DI
-	SUBQ         $+32, SI
-	JLT          skip30
-
-loop31:
-	VMOVUPS     (DX)(DI*8), Z3
-	VMOVUPS     (BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, (DX)(DI*8)
-	VMOVUPS     64(DX)(DI*8), Z3
-	VMOVUPS     64(BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, 64(DX)(DI*8)
-	VMOVUPS     128(DX)(DI*8), Z3
-	VMOVUPS     128(BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, 128(DX)(DI*8)
-	VMOVUPS     192(DX)(DI*8), Z3
-	VMOVUPS     192(BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, 192(DX)(DI*8)
-	ADDQ        $+32, DI
-	SUBQ        $+32, SI
-	JGE         loop31
-
-skip30:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
-	JLT  skip32
-
-loop33:
-	VMOVUPS     (DX)(DI*8), Z3
-	VMOVUPS     (BX)(DI*8), Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPS     Z3, (DX)(DI*8)
-	ADDQ        $+8, DI
-	SUBQ        $+8, SI
-	JGE         loop33
-
-skip32:
-	ADDQ        $+8, SI
-	JEQ         skip34
-	MOVQ        SI, R8
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R8
-	VMOVUPD     (SI)(R8*8), Z3
-	VPMOVQ2M    Z3, K1
-	VMOVUPD.Z   (DX)(DI*8), K1, Z3
-	VMOVUPD.Z   (BX)(DI*8), K1, Z4
-	VFMADD231PD Z4, Z2, Z3
-	VMOVUPD     Z3, K1, (DX)(DI*8)
-
-skip34:
-	JMP done28
-
-skip29:
-	MOVQ DI, SI
-	MOVQ DX, DX
-	SUBQ $+4, SI
-	JLT  skip35
-
-loop36:
-	VMOVSD      (DX), X3
+loop17:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	VMOVSD      16(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, 16(DX)
-	VMOVSD      24(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, 24(DX)
-	ADDQ        $+32, DX
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+16, DI
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop36
+	JGE         loop17
 
-skip35:
+skip16:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip37
-	VMOVSD      (DX), X3
+	JEQ         skip18
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	VMOVSD      8(DX), X3
+	VMOVSD      X3, (DX)(R8*8)
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X3
 	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, 8(DX)
-	ADDQ        $+16, DX
+	VMOVSD      X3, (DX)(R8*8)
+	ADDQ        $+8, DI
 	ADDQ        $+16, BX
 
-skip37:
+skip18:
 	TESTQ       $+1, SI
-	JEQ         skip38
-	VMOVSD      (DX), X3
+	JEQ         skip19
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X3
 	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)
-	ADDQ        $+8, DX
+	VMOVSD      X3, (DX)(SI*8)
+	ADDQ        $+4, DI
 	ADDQ        $+8, BX
 
-skip38:
-done28:
-skip27:
+skip19:
+skip15:
 	MOVQ        312(AX), DX
 	VMOVSD      232(AX), X2
 	VMULSD      8(DX)(CX*8), X2, X2
@@ -4438,30 +4798,33 @@ skip27:
 	VFMADD231SD X2, X0, X1
 	VMOVSD      X1, 216(AX)
 
-skip1:
+skip3:
 	INCQ   CX
 	VXORPS Z0, Z0, Z0
 	MOVSD  X0, ret+24(FP)
 	CMPQ   CX, 392(AX)
-	JGE    skip39
+	JGE    skip20
 	MOVQ   240(AX), DX
 	MOVQ   (DX)(CX*8), DX
 	MOVQ   (AX), BX
-	MOVQ   80(AX), SI
-	MOVQ   72(AX), DI
-	IMULQ  DX, SI
-	LEAQ   (BX)(SI*8), BX
-	MOVQ   312(AX), SI
-	VMOVSD (SI)(CX*8), X0
+	MOVQ   48(AX), SI
+	MOVQ   (SI)(DX*8), DI
+	MOVQ   8(SI)(DX*8), SI
+	MOVQ   24(AX), R8
+	SUBQ   DI, SI
+	LEAQ   (R8)(DI*4), R8
+	LEAQ   (BX)(DI*8), BX
+	MOVQ   312(AX), DI
+	VMOVSD (DI)(CX*8), X0
 	VMOVSD 216(AX), X1
 	CMPQ   144(AX), $+0
-	JEQ    skip40
-	MOVQ   136(AX), SI
-	VADDSD (SI)(DX*8), X1, X1
+	JEQ    skip21
+	MOVQ   136(AX), DI
+	VADDSD (DI)(DX*8), X1, X1
 
-skip40:
+skip21:
 	CMPQ         368(AX), $+0
-	JEQ          skip42
+	JEQ          skip23
 	MOVQ         360(AX), DX
 	VBROADCASTSD (DX)(CX*8), Z2
 	VBROADCASTSD bits8000000000000000<>+0(SB), Z3
@@ -4471,33 +4834,767 @@ skip40:
 	VXORPS       Z5, Z5, Z5
 	VXORPS       Z6, Z6, Z6
 	VXORPS       Z7, Z7, Z7
+	MOVQ         BX, BX
+	MOVQ         R8, DI
+	SUBQ         $+4, SI
+	JLT          skip24
+
+loop25:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X4
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X5
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 16(BX), X8, X6
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 24(BX), X8, X7
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop25
+
+skip24:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip26
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD (BX), X8, X6
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X8
+	VMAXPD      X3, X8, X9
+	VMINPD      X2, X9, X9
+	VSUBPD      X9, X8, X8
+	VFMADD231SD 8(BX), X8, X7
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip26:
+	TESTQ       $+1, SI
+	JEQ         skip27
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X8
+	VMAXPD      X3, X8, X3
+	VMINPD      X2, X3, X3
+	VSUBPD      X3, X8, X8
+	VFMADD231SD (BX), X8, X5
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip27:
+	VADDSD  X4, X5, X2
+	VADDSD  X6, X7, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+	JMP     done22
+
+skip23:
+	MOVQ   168(AX), DX
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   BX, BX
+	MOVQ   R8, DI
+	SUBQ   $+4, SI
+	JLT    skip28
+
+loop29:
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X2
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X3
+	MOVLQZX     8(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 16(BX), X6, X4
+	MOVLQZX     12(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 24(BX), X6, X5
+	ADDQ        $+16, DI
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop29
+
+skip28:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip30
+	MOVLQZX     (DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD (BX), X6, X4
+	MOVLQZX     4(DI), R8
+	VMOVSD      (DX)(R8*8), X6
+	VFMADD231SD 8(BX), X6, X5
+	ADDQ        $+8, DI
+	ADDQ        $+16, BX
+
+skip30:
+	TESTQ       $+1, SI
+	JEQ         skip31
+	MOVLQZX     (DI), SI
+	VMOVSD      (DX)(SI*8), X6
+	VFMADD231SD (BX), X6, X3
+	ADDQ        $+4, DI
+	ADDQ        $+8, BX
+
+skip31:
+	VADDSD  X2, X3, X2
+	VADDSD  X4, X5, X3
+	VADDSD  X2, X3, X2
+	VMOVAPD X2, X2
+
+done22:
+	VMOVAPD     X1, X1
+	VFMADD231SD X0, X2, X1
+	MOVQ        384(AX), DX
+	VMOVSD      X1, (DX)(CX*8)
+	MOVSD       X1, ret+24(FP)
+	CMPQ        8(AX), $+1048576
+	JLT         small32
+	TESTQ       $+7, CX
+	JNE         located33
+	LEAQ        32(CX), DX
+	CMPQ        DX, 248(AX)
+	JGE         skip34
+
+burst35:
+	MOVQ       240(AX), DX
+	MOVQ       192(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip36
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip36:
+	CMPQ       144(AX), $+0
+	JEQ        skip37
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip37:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       (AX), BX
+	MOVQ       48(AX), SI
+	MOVQ       (SI)(DX*8), DI
+	MOVQ       8(SI)(DX*8), DX
+	MOVQ       24(AX), SI
+	SUBQ       DI, DX
+	LEAQ       (SI)(DI*4), SI
+	LEAQ       (BX)(DI*8), BX
+	MOVQ       $+0, DI
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 (SI)(DI*4)
+	PREFETCHT0 -1(BX)(DX*8)
+	PREFETCHT0 -1(SI)(DX*4)
+	INCQ       CX
+	TESTQ      $+7, CX
+	JNE        burst35
+	SUBQ       $+8, CX
+
+skip34:
+	JMP located33
+
+small32:
+	LEAQ       12(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip38
+	MOVQ       240(AX), DX
+	MOVQ       96(DX)(CX*8), DX
+	MOVQ       88(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	CMPQ       120(AX), $+0
+	JEQ        skip39
+	MOVQ       112(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip39:
+	CMPQ       144(AX), $+0
+	JEQ        skip40
+	MOVQ       136(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+
+skip40:
+	MOVQ       48(AX), BX
+	PREFETCHT0 (BX)(DX*8)
+	PREFETCHT0 8(BX)(DX*8)
+
+skip38:
+located33:
+	LEAQ       4(CX), DX
+	CMPQ       DX, 248(AX)
+	JGE        skip41
+	MOVQ       240(AX), DX
+	MOVQ       32(DX)(CX*8), CX
+	MOVQ       (AX), DX
+	MOVQ       48(AX), BX
+	MOVQ       (BX)(CX*8), SI
+	MOVQ       8(BX)(CX*8), CX
+	MOVQ       24(AX), AX
+	SUBQ       SI, CX
+	LEAQ       (AX)(SI*4), AX
+	LEAQ       (DX)(SI*8), DX
+	MOVQ       $+1024, BX
+	CMPQ       CX, BX
+	CMOVQGT    BX, CX
+	PREFETCHT0 -1(DX)(CX*8)
+	PREFETCHT0 -1(AX)(CX*4)
+	MOVQ       $+0, BX
+
+fetch42:
+	PREFETCHT0 (DX)(BX*8)
+	PREFETCHT0 (AX)(BX*4)
+	PREFETCHT0 64(DX)(BX*8)
+	ADDQ       $+16, BX
+	CMPQ       BX, CX
+	JLT        fetch42
+
+skip41:
+skip20:
+	JMP done1
+
+skip2:
+	MOVQ   k+8(FP), DX
+	DECQ   DX
+	JLT    skip43
+	MOVQ   240(CX), AX
+	MOVQ   (AX)(DX*8), AX
+	MOVQ   (CX), BX
+	MOVQ   80(CX), SI
+	MOVQ   72(CX), DI
+	IMULQ  AX, SI
+	LEAQ   (BX)(SI*8), BX
+	MOVQ   264(CX), SI
+	VMOVSD (SI)(DX*8), X0
+	CMPQ   120(CX), $+0
+	JEQ    skip44
+	MOVQ   112(CX), SI
+	VMOVSD 160(CX), X1
+	VMULSD (SI)(AX*8), X1, X1
+	VMULSD X1, X0, X0
+
+skip44:
+	MOVQ         312(CX), AX
+	VDIVSD       8(AX)(DX*8), X0, X0
+	VMOVSD       lanesbff0000000000000<>+0(SB), X1
+	VMULSD       X0, X1, X0
+	VMULSD       slope+16(FP), X0, X0
+	CMPQ         368(CX), $+0
+	JEQ          skip46
+	MOVQ         360(CX), AX
+	VBROADCASTSD (AX)(DX*8), Z1
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
+	VORPD        Z2, Z1, Z3
+	MOVQ         168(CX), AX
 	CMPQ         DI, $+8
-	JLT          skip44
+	JLT          skip48
+	VBROADCASTSD X0, Z4
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip49
+
+loop50:
+	VMOVUPS     (AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     64(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 64(AX)(R8*8)
+	VMOVUPS     128(AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     128(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 128(AX)(R8*8)
+	VMOVUPS     192(AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     192(BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, 192(AX)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop50
+
+skip49:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip51
+
+loop52:
+	VMOVUPS     (AX)(R8*8), Z5
+	VMAXPD      Z3, Z5, Z6
+	VMINPD      Z1, Z6, Z6
+	VSUBPD      Z6, Z5, Z5
+	VMOVUPS     (BX)(R8*8), Z6
+	VFMADD231PD Z6, Z4, Z5
+	VANDPD      Z2, Z5, Z6
+	VORPD       Z1, Z6, Z6
+	VADDPD      Z6, Z5, Z5
+	VMOVUPS     Z5, (AX)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop52
+
+skip51:
+	ADDQ        $+8, SI
+	JEQ         skip53
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        SI
+	VMOVUPD     (R9)(SI*8), Z5
+	VPMOVQ2M    Z5, K1
+	VMOVUPD.Z   (AX)(R8*8), K1, Z5
+	VMAXPD      Z3, Z5, Z3
+	VMINPD      Z1, Z3, Z3
+	VSUBPD      Z3, Z5, Z5
+	VMOVUPD.Z   (BX)(R8*8), K1, Z3
+	VFMADD231PD Z3, Z4, Z5
+	VANDPD      Z2, Z5, Z2
+	VORPD       Z1, Z2, Z2
+	VADDPD      Z2, Z5, Z5
+	VMOVUPD     Z5, K1, (AX)(R8*8)
+
+skip53:
+	JMP done47
+
+skip48:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip54
+
+loop55:
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	VMOVSD      16(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 16(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 16(AX)
+	VMOVSD      24(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 24(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop55
+
+skip54:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip56
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, (AX)
+	VMOVSD      8(AX), X4
+	VMAXPD      X3, X4, X5
+	VMINPD      X1, X5, X5
+	VSUBPD      X5, X4, X4
+	VFMADD231SD 8(R8), X0, X4
+	VANDPD      X2, X4, X5
+	VORPD       X1, X5, X5
+	VADDPD      X5, X4, X4
+	VMOVSD      X4, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip56:
+	TESTQ       $+1, SI
+	JEQ         skip57
+	VMOVSD      (AX), X4
+	VMAXPD      X3, X4, X3
+	VMINPD      X1, X3, X3
+	VSUBPD      X3, X4, X4
+	VFMADD231SD (R8), X0, X4
+	VANDPD      X2, X4, X2
+	VORPD       X1, X2, X2
+	VADDPD      X2, X4, X4
+	VMOVSD      X4, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip57:
+done47:
+	JMP done45
+
+skip46:
+	MOVQ         168(CX), AX
+	CMPQ         DI, $+8
+	JLT          skip59
+	VBROADCASTSD X0, Z1
+	MOVQ         DI, SI
+	XORL         R8, R8
+	SUBQ         $+32, SI
+	JLT          skip60
+
+loop61:
+	VMOVUPS     (AX)(R8*8), Z2
+	VMOVUPS     (BX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, (AX)(R8*8)
+	VMOVUPS     64(AX)(R8*8), Z2
+	VMOVUPS     64(BX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, 64(AX)(R8*8)
+	VMOVUPS     128(AX)(R8*8), Z2
+	VMOVUPS     128(BX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, 128(AX)(R8*8)
+	VMOVUPS     192(AX)(R8*8), Z2
+	VMOVUPS     192(BX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, 192(AX)(R8*8)
+	ADDQ        $+32, R8
+	SUBQ        $+32, SI
+	JGE         loop61
+
+skip60:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip62
+
+loop63:
+	VMOVUPS     (AX)(R8*8), Z2
+	VMOVUPS     (BX)(R8*8), Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPS     Z2, (AX)(R8*8)
+	ADDQ        $+8, R8
+	SUBQ        $+8, SI
+	JGE         loop63
+
+skip62:
+	ADDQ        $+8, SI
+	JEQ         skip64
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        SI
+	VMOVUPD     (R9)(SI*8), Z2
+	VPMOVQ2M    Z2, K1
+	VMOVUPD.Z   (AX)(R8*8), K1, Z2
+	VMOVUPD.Z   (BX)(R8*8), K1, Z3
+	VFMADD231PD Z3, Z1, Z2
+	VMOVUPD     Z2, K1, (AX)(R8*8)
+
+skip64:
+	JMP done58
+
+skip59:
+	MOVQ DI, SI
+	MOVQ BX, R8
+	SUBQ $+4, SI
+	JLT  skip65
+
+loop66:
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	VMOVSD      16(AX), X1
+	VFMADD231SD 16(R8), X0, X1
+	VMOVSD      X1, 16(AX)
+	VMOVSD      24(AX), X1
+	VFMADD231SD 24(R8), X0, X1
+	VMOVSD      X1, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, R8
+	SUBQ        $+4, SI
+	JGE         loop66
+
+skip65:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip67
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	VMOVSD      8(AX), X1
+	VFMADD231SD 8(R8), X0, X1
+	VMOVSD      X1, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, R8
+
+skip67:
+	TESTQ       $+1, SI
+	JEQ         skip68
+	VMOVSD      (AX), X1
+	VFMADD231SD (R8), X0, X1
+	VMOVSD      X1, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, R8
+
+skip68:
+done58:
+done45:
+	VMOVSD       216(CX), X1
+	CMPQ         296(CX), $+0
+	JEQ          skip69
+	VMOVSD       224(CX), X2
+	VSUBSD       X2, X1, X3
+	MOVQ         288(CX), AX
+	VMOVAPD      X2, X2
+	VFMADD231SD  (AX)(DX*8), X3, X2
+	VMOVSD       X2, 224(CX)
+	MOVQ         336(CX), AX
+	VMOVSD       lanesbff0000000000000<>+0(SB), X2
+	VMULSD       (AX)(DX*8), X2, X2
+	VMULSD       X2, X0, X2
+	MOVQ         192(CX), AX
+	CMPQ         DI, $+8
+	JLT          skip71
+	VBROADCASTSD X2, Z2
 	MOVQ         DI, SI
 	XORL         DI, DI
 	SUBQ         $+32, SI
-	JLT          skip45
+	JLT          skip72
 
-loop46:
-	VMOVUPS     (DX)(DI*8), Z8
+loop73:
+	VMOVUPS     (AX)(DI*8), Z3
+	VMOVUPS     (BX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, (AX)(DI*8)
+	VMOVUPS     64(AX)(DI*8), Z3
+	VMOVUPS     64(BX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, 64(AX)(DI*8)
+	VMOVUPS     128(AX)(DI*8), Z3
+	VMOVUPS     128(BX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, 128(AX)(DI*8)
+	VMOVUPS     192(AX)(DI*8), Z3
+	VMOVUPS     192(BX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, 192(AX)(DI*8)
+	ADDQ        $+32, DI
+	SUBQ        $+32, SI
+	JGE         loop73
+
+skip72:
+	ADDQ $+32, SI
+	SUBQ $+8, SI
+	JLT  skip74
+
+loop75:
+	VMOVUPS     (AX)(DI*8), Z3
+	VMOVUPS     (BX)(DI*8), Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPS     Z3, (AX)(DI*8)
+	ADDQ        $+8, DI
+	SUBQ        $+8, SI
+	JGE         loop75
+
+skip74:
+	ADDQ        $+8, SI
+	JEQ         skip76
+	LEAQ        edge<>+64(SB), R8
+	NEGQ        SI
+	VMOVUPD     (R8)(SI*8), Z3
+	VPMOVQ2M    Z3, K1
+	VMOVUPD.Z   (AX)(DI*8), K1, Z3
+	VMOVUPD.Z   (BX)(DI*8), K1, Z4
+	VFMADD231PD Z4, Z2, Z3
+	VMOVUPD     Z3, K1, (AX)(DI*8)
+
+skip76:
+	JMP done70
+
+skip71:
+	MOVQ DI, SI
+	MOVQ AX, AX
+	SUBQ $+4, SI
+	JLT  skip77
+
+loop78:
+	VMOVSD      (AX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(AX)
+	VMOVSD      16(AX), X3
+	VFMADD231SD 16(BX), X2, X3
+	VMOVSD      X3, 16(AX)
+	VMOVSD      24(AX), X3
+	VFMADD231SD 24(BX), X2, X3
+	VMOVSD      X3, 24(AX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	SUBQ        $+4, SI
+	JGE         loop78
+
+skip77:
+	ADDQ        $+4, SI
+	TESTQ       $+2, SI
+	JEQ         skip79
+	VMOVSD      (AX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (AX)
+	VMOVSD      8(AX), X3
+	VFMADD231SD 8(BX), X2, X3
+	VMOVSD      X3, 8(AX)
+	ADDQ        $+16, AX
+	ADDQ        $+16, BX
+
+skip79:
+	TESTQ       $+1, SI
+	JEQ         skip80
+	VMOVSD      (AX), X3
+	VFMADD231SD (BX), X2, X3
+	VMOVSD      X3, (AX)
+	ADDQ        $+8, AX
+	ADDQ        $+8, BX
+
+skip80:
+done70:
+skip69:
+	MOVQ        312(CX), AX
+	VMOVSD      232(CX), X2
+	VMULSD      8(AX)(DX*8), X2, X2
+	VMOVAPD     X1, X1
+	VFMADD231SD X2, X0, X1
+	VMOVSD      X1, 216(CX)
+
+skip43:
+	INCQ   DX
+	VXORPS Z0, Z0, Z0
+	MOVSD  X0, ret+24(FP)
+	CMPQ   DX, 392(CX)
+	JGE    skip81
+	MOVQ   240(CX), AX
+	MOVQ   (AX)(DX*8), AX
+	MOVQ   (CX), BX
+	MOVQ   80(CX), SI
+	MOVQ   72(CX), DI
+	IMULQ  AX, SI
+	LEAQ   (BX)(SI*8), BX
+	MOVQ   312(CX), SI
+	VMOVSD (SI)(DX*8), X0
+	VMOVSD 216(CX), X1
+	CMPQ   144(CX), $+0
+	JEQ    skip82
+	MOVQ   136(CX), SI
+	VADDSD (SI)(AX*8), X1, X1
+
+skip82:
+	CMPQ         368(CX), $+0
+	JEQ          skip84
+	MOVQ         360(CX), AX
+	VBROADCASTSD (AX)(DX*8), Z2
+	VBROADCASTSD bits8000000000000000<>+0(SB), Z3
+	VORPD        Z3, Z2, Z3
+	MOVQ         168(CX), AX
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	CMPQ         DI, $+8
+	JLT          skip86
+	MOVQ         DI, SI
+	XORL         DI, DI
+	SUBQ         $+32, SI
+	JLT          skip87
+
+loop88:
+	VMOVUPS     (AX)(DI*8), Z8
 	VMAXPD      Z3, Z8, Z9
 	VMINPD      Z2, Z9, Z9
 	VSUBPD      Z9, Z8, Z8
 	VMOVUPS     (BX)(DI*8), Z9
 	VFMADD231PD Z9, Z8, Z4
-	VMOVUPS     64(DX)(DI*8), Z8
+	VMOVUPS     64(AX)(DI*8), Z8
 	VMAXPD      Z3, Z8, Z9
 	VMINPD      Z2, Z9, Z9
 	VSUBPD      Z9, Z8, Z8
 	VMOVUPS     64(BX)(DI*8), Z9
 	VFMADD231PD Z9, Z8, Z5
-	VMOVUPS     128(DX)(DI*8), Z8
+	VMOVUPS     128(AX)(DI*8), Z8
 	VMAXPD      Z3, Z8, Z9
 	VMINPD      Z2, Z9, Z9
 	VSUBPD      Z9, Z8, Z8
 	VMOVUPS     128(BX)(DI*8), Z9
 	VFMADD231PD Z9, Z8, Z6
-	VMOVUPS     192(DX)(DI*8), Z8
+	VMOVUPS     192(AX)(DI*8), Z8
 	VMAXPD      Z3, Z8, Z9
 	VMINPD      Z2, Z9, Z9
 	VSUBPD      Z9, Z8, Z8
@@ -4505,15 +5602,15 @@ loop46:
 	VFMADD231PD Z9, Z8, Z7
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop46
+	JGE         loop88
 
-skip45:
+skip87:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip47
+	JLT  skip89
 
-loop48:
-	VMOVUPS     (DX)(DI*8), Z8
+loop90:
+	VMOVUPS     (AX)(DI*8), Z8
 	VMAXPD      Z3, Z8, Z9
 	VMINPD      Z2, Z9, Z9
 	VSUBPD      Z9, Z8, Z8
@@ -4521,24 +5618,23 @@ loop48:
 	VFMADD231PD Z9, Z8, Z4
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop48
+	JGE         loop90
 
-skip47:
+skip89:
 	ADDQ        $+8, SI
-	JEQ         skip49
-	MOVQ        SI, R8
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R8
-	VMOVUPD     (SI)(R8*8), Z8
+	JEQ         skip91
+	LEAQ        edge<>+64(SB), R8
+	NEGQ        SI
+	VMOVUPD     (R8)(SI*8), Z8
 	VPMOVQ2M    Z8, K1
-	VMOVUPD.Z   (DX)(DI*8), K1, Z8
+	VMOVUPD.Z   (AX)(DI*8), K1, Z8
 	VMAXPD      Z3, Z8, Z3
 	VMINPD      Z2, Z3, Z3
 	VSUBPD      Z3, Z8, Z8
 	VMOVUPD.Z   (BX)(DI*8), K1, Z2
 	VFMADD231PD Z2, Z8, Z4
 
-skip49:
+skip91:
 	VADDPD        Z5, Z4, Z2
 	VADDPD        Z7, Z6, Z3
 	VADDPD        Z3, Z2, Z2
@@ -4549,133 +5645,132 @@ skip49:
 	VUNPCKHPD     X2, X2, X3
 	VADDPD        X3, X2, X2
 	VMOVAPD       X2, X2
-	JMP           done43
+	JMP           done85
 
-skip44:
+skip86:
 	MOVQ DI, SI
-	MOVQ DX, DX
+	MOVQ AX, AX
 	SUBQ $+4, SI
-	JLT  skip50
+	JLT  skip92
 
-loop51:
-	VMOVSD      (DX), X8
+loop93:
+	VMOVSD      (AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD (BX), X8, X4
-	VMOVSD      8(DX), X8
+	VMOVSD      8(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 8(BX), X8, X5
-	VMOVSD      16(DX), X8
+	VMOVSD      16(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 16(BX), X8, X6
-	VMOVSD      24(DX), X8
+	VMOVSD      24(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 24(BX), X8, X7
-	ADDQ        $+32, DX
+	ADDQ        $+32, AX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop51
+	JGE         loop93
 
-skip50:
+skip92:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip52
-	VMOVSD      (DX), X8
+	JEQ         skip94
+	VMOVSD      (AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD (BX), X8, X6
-	VMOVSD      8(DX), X8
+	VMOVSD      8(AX), X8
 	VMAXPD      X3, X8, X9
 	VMINPD      X2, X9, X9
 	VSUBPD      X9, X8, X8
 	VFMADD231SD 8(BX), X8, X7
-	ADDQ        $+16, DX
+	ADDQ        $+16, AX
 	ADDQ        $+16, BX
 
-skip52:
+skip94:
 	TESTQ       $+1, SI
-	JEQ         skip53
-	VMOVSD      (DX), X8
+	JEQ         skip95
+	VMOVSD      (AX), X8
 	VMAXPD      X3, X8, X3
 	VMINPD      X2, X3, X3
 	VSUBPD      X3, X8, X8
 	VFMADD231SD (BX), X8, X5
-	ADDQ        $+8, DX
+	ADDQ        $+8, AX
 	ADDQ        $+8, BX
 
-skip53:
+skip95:
 	VADDSD X4, X5, X2
 	VADDSD X6, X7, X3
 	VADDSD X2, X3, X2
 
-done43:
+done85:
 	VMOVAPD X2, X2
-	JMP     done41
+	JMP     done83
 
-skip42:
-	MOVQ   168(AX), DX
+skip84:
+	MOVQ   168(CX), AX
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	CMPQ   DI, $+8
-	JLT    skip55
+	JLT    skip97
 	MOVQ   DI, SI
 	XORL   DI, DI
 	SUBQ   $+32, SI
-	JLT    skip56
+	JLT    skip98
 
-loop57:
-	VMOVUPS     (DX)(DI*8), Z6
+loop99:
+	VMOVUPS     (AX)(DI*8), Z6
 	VMOVUPS     (BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z2
-	VMOVUPS     64(DX)(DI*8), Z6
+	VMOVUPS     64(AX)(DI*8), Z6
 	VMOVUPS     64(BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z3
-	VMOVUPS     128(DX)(DI*8), Z6
+	VMOVUPS     128(AX)(DI*8), Z6
 	VMOVUPS     128(BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z4
-	VMOVUPS     192(DX)(DI*8), Z6
+	VMOVUPS     192(AX)(DI*8), Z6
 	VMOVUPS     192(BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z5
 	ADDQ        $+32, DI
 	SUBQ        $+32, SI
-	JGE         loop57
+	JGE         loop99
 
-skip56:
+skip98:
 	ADDQ $+32, SI
 	SUBQ $+8, SI
-	JLT  skip58
+	JLT  skip100
 
-loop59:
-	VMOVUPS     (DX)(DI*8), Z6
+loop101:
+	VMOVUPS     (AX)(DI*8), Z6
 	VMOVUPS     (BX)(DI*8), Z7
 	VFMADD231PD Z7, Z6, Z2
 	ADDQ        $+8, DI
 	SUBQ        $+8, SI
-	JGE         loop59
+	JGE         loop101
 
-skip58:
+skip100:
 	ADDQ        $+8, SI
-	JEQ         skip60
-	MOVQ        SI, R8
-	LEAQ        edge<>+64(SB), SI
-	NEGQ        R8
-	VMOVUPD     (SI)(R8*8), Z6
+	JEQ         skip102
+	LEAQ        edge<>+64(SB), R8
+	NEGQ        SI
+	VMOVUPD     (R8)(SI*8), Z6
 	VPMOVQ2M    Z6, K1
-	VMOVUPD.Z   (DX)(DI*8), K1, Z6
+	VMOVUPD.Z   (AX)(DI*8), K1, Z6
 	VMOVUPD.Z   (BX)(DI*8), K1, Z7
 	VFMADD231PD Z7, Z6, Z2
 
-skip60:
+skip102:
 	VADDPD        Z3, Z2, Z2
 	VADDPD        Z5, Z4, Z3
 	VADDPD        Z3, Z2, Z2
@@ -4686,1251 +5781,150 @@ skip60:
 	VUNPCKHPD     X2, X2, X3
 	VADDPD        X3, X2, X2
 	VMOVAPD       X2, X2
-	JMP           done54
+	JMP           done96
 
-skip55:
+skip97:
 	MOVQ DI, SI
-	MOVQ DX, DX
+	MOVQ AX, AX
 	SUBQ $+4, SI
-	JLT  skip61
+	JLT  skip103
 
-loop62:
-	VMOVSD      (DX), X6
+loop104:
+	VMOVSD      (AX), X6
 	VFMADD231SD (BX), X6, X2
-	VMOVSD      8(DX), X6
+	VMOVSD      8(AX), X6
 	VFMADD231SD 8(BX), X6, X3
-	VMOVSD      16(DX), X6
+	VMOVSD      16(AX), X6
 	VFMADD231SD 16(BX), X6, X4
-	VMOVSD      24(DX), X6
+	VMOVSD      24(AX), X6
 	VFMADD231SD 24(BX), X6, X5
-	ADDQ        $+32, DX
+	ADDQ        $+32, AX
 	ADDQ        $+32, BX
 	SUBQ        $+4, SI
-	JGE         loop62
+	JGE         loop104
 
-skip61:
+skip103:
 	ADDQ        $+4, SI
 	TESTQ       $+2, SI
-	JEQ         skip63
-	VMOVSD      (DX), X6
+	JEQ         skip105
+	VMOVSD      (AX), X6
 	VFMADD231SD (BX), X6, X4
-	VMOVSD      8(DX), X6
+	VMOVSD      8(AX), X6
 	VFMADD231SD 8(BX), X6, X5
-	ADDQ        $+16, DX
+	ADDQ        $+16, AX
 	ADDQ        $+16, BX
 
-skip63:
+skip105:
 	TESTQ       $+1, SI
-	JEQ         skip64
-	VMOVSD      (DX), X6
+	JEQ         skip106
+	VMOVSD      (AX), X6
 	VFMADD231SD (BX), X6, X3
-	ADDQ        $+8, DX
+	ADDQ        $+8, AX
 	ADDQ        $+8, BX
 
-skip64:
+skip106:
 	VADDSD X2, X3, X2
 	VADDSD X4, X5, X3
 	VADDSD X2, X3, X2
 
-done54:
+done96:
 	VMOVAPD X2, X2
 
-done41:
+done83:
 	VMOVAPD     X1, X1
 	VFMADD231SD X0, X2, X1
-	MOVQ        384(AX), DX
-	VMOVSD      X1, (DX)(CX*8)
+	MOVQ        384(CX), AX
+	VMOVSD      X1, (AX)(DX*8)
 	MOVSD       X1, ret+24(FP)
-	CMPQ        8(AX), $+1048576
-	JLT         small65
-	TESTQ       $+7, CX
-	JNE         located66
-	LEAQ        32(CX), DX
-	CMPQ        DX, 248(AX)
-	JGE         skip67
+	CMPQ        8(CX), $+1048576
+	JLT         small107
+	TESTQ       $+7, DX
+	JNE         located108
+	LEAQ        32(DX), AX
+	CMPQ        AX, 248(CX)
+	JGE         skip109
 
-burst68:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip69
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+burst110:
+	MOVQ       240(CX), AX
+	MOVQ       192(AX)(DX*8), AX
+	MOVQ       88(CX), BX
+	PREFETCHT0 (BX)(AX*8)
+	CMPQ       120(CX), $+0
+	JEQ        skip111
+	MOVQ       112(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip69:
-	CMPQ       144(AX), $+0
-	JEQ        skip70
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+skip111:
+	CMPQ       144(CX), $+0
+	JEQ        skip112
+	MOVQ       136(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip70:
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       80(AX), SI
-	MOVQ       72(AX), DI
-	IMULQ      DX, SI
+skip112:
+	MOVQ       240(CX), AX
+	MOVQ       96(AX)(DX*8), AX
+	MOVQ       (CX), BX
+	MOVQ       80(CX), SI
+	MOVQ       72(CX), DI
+	IMULQ      AX, SI
 	LEAQ       (BX)(SI*8), BX
-	MOVQ       $+0, DX
-	PREFETCHT0 (BX)(DX*8)
+	MOVQ       $+0, AX
+	PREFETCHT0 (BX)(AX*8)
 	PREFETCHT0 -1(BX)(DI*8)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst68
-	SUBQ       $+8, CX
+	INCQ       DX
+	TESTQ      $+7, DX
+	JNE        burst110
+	SUBQ       $+8, DX
 
-skip67:
-	JMP located66
+skip109:
+	JMP located108
 
-small65:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip71
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip72
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+small107:
+	LEAQ       12(DX), AX
+	CMPQ       AX, 248(CX)
+	JGE        skip113
+	MOVQ       240(CX), AX
+	MOVQ       96(AX)(DX*8), AX
+	MOVQ       88(CX), BX
+	PREFETCHT0 (BX)(AX*8)
+	CMPQ       120(CX), $+0
+	JEQ        skip114
+	MOVQ       112(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip72:
-	CMPQ       144(AX), $+0
-	JEQ        skip73
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
+skip114:
+	CMPQ       144(CX), $+0
+	JEQ        skip115
+	MOVQ       136(CX), BX
+	PREFETCHT0 (BX)(AX*8)
 
-skip73:
-skip71:
-located66:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip74
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       80(AX), BX
-	MOVQ       72(AX), AX
-	IMULQ      CX, BX
+skip115:
+skip113:
+located108:
+	LEAQ       4(DX), AX
+	CMPQ       AX, 248(CX)
+	JGE        skip116
+	MOVQ       240(CX), AX
+	MOVQ       32(AX)(DX*8), AX
+	MOVQ       (CX), DX
+	MOVQ       80(CX), BX
+	MOVQ       72(CX), CX
+	IMULQ      AX, BX
 	LEAQ       (DX)(BX*8), DX
-	MOVQ       $+1024, CX
-	CMPQ       AX, CX
-	CMOVQGT    CX, AX
-	PREFETCHT0 -1(DX)(AX*8)
-	MOVQ       $+0, CX
-
-fetch75:
-	PREFETCHT0 (DX)(CX*8)
-	ADDQ       $+8, CX
+	MOVQ       $+1024, AX
 	CMPQ       CX, AX
-	JLT        fetch75
-
-skip74:
-skip39:
-	VZEROUPPER
-	RET
-
-// func advanceSparseAVX2F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
-// Requires: AVX, CMOV, FMA3, MMX+, SSE2
-TEXT ·advanceSparseAVX2F64(SB), NOSPLIT, $0-32
-	MOVQ   s+0(FP), AX
-	MOVQ   k+8(FP), CX
-	DECQ   CX
-	JLT    skip1
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), SI
-	MOVQ   24(AX), R8
-	SUBQ   DI, SI
-	LEAQ   (R8)(DI*4), R8
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   264(AX), DI
-	VMOVSD (DI)(CX*8), X0
-	CMPQ   120(AX), $+0
-	JEQ    skip2
-	MOVQ   112(AX), DI
-	VMOVSD 160(AX), X1
-	VMULSD (DI)(DX*8), X1, X1
-	VMULSD X1, X0, X0
-
-skip2:
-	MOVQ         312(AX), DX
-	VDIVSD       8(DX)(CX*8), X0, X0
-	VMOVSD       lanesbff0000000000000<>+0(SB), X1
-	VMULSD       X0, X1, X0
-	VMULSD       slope+16(FP), X0, X0
-	CMPQ         368(AX), $+0
-	JEQ          skip4
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Y1
-	VBROADCASTSD bits8000000000000000<>+0(SB), Y2
-	VORPD        Y2, Y1, Y3
-	MOVQ         168(AX), DX
-	MOVQ         SI, DI
-	MOVQ         BX, R9
-	MOVQ         R8, R10
-	SUBQ         $+4, DI
-	JLT          skip5
-
-loop6:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop6
-
-skip5:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip7
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip7:
-	TESTQ       $+1, DI
-	JEQ         skip8
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X4
-	VMAXPD      X3, X4, X3
-	VMINPD      X1, X3, X3
-	VSUBPD      X3, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X2
-	VORPD       X1, X2, X2
-	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip8:
-	JMP done3
-
-skip4:
-	MOVQ 168(AX), DX
-	MOVQ SI, DI
-	MOVQ BX, R9
-	MOVQ R8, R10
-	SUBQ $+4, DI
-	JLT  skip9
-
-loop10:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 16(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 24(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop10
-
-skip9:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip11
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip11:
-	TESTQ       $+1, DI
-	JEQ         skip12
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip12:
-done3:
-	VMOVSD      216(AX), X1
-	CMPQ        296(AX), $+0
-	JEQ         skip13
-	VMOVSD      224(AX), X2
-	VSUBSD      X2, X1, X3
-	MOVQ        288(AX), DX
-	VMOVAPD     X2, X2
-	VFMADD231SD (DX)(CX*8), X3, X2
-	VMOVSD      X2, 224(AX)
-	MOVQ        336(AX), DX
-	VMOVSD      lanesbff0000000000000<>+0(SB), X2
-	VMULSD      (DX)(CX*8), X2, X2
-	VMULSD      X2, X0, X2
-	MOVQ        192(AX), DX
-	MOVQ        BX, BX
-	MOVQ        R8, DI
-	SUBQ        $+4, SI
-	JLT         skip14
-
-loop15:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop15
-
-skip14:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip16
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip16:
-	TESTQ       $+1, SI
-	JEQ         skip17
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(SI*8)
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip17:
-skip13:
-	MOVQ        312(AX), DX
-	VMOVSD      232(AX), X2
-	VMULSD      8(DX)(CX*8), X2, X2
-	VMOVAPD     X1, X1
-	VFMADD231SD X2, X0, X1
-	VMOVSD      X1, 216(AX)
-
-skip1:
-	INCQ   CX
-	VXORPS Y0, Y0, Y0
-	MOVSD  X0, ret+24(FP)
-	CMPQ   CX, 392(AX)
-	JGE    skip18
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), SI
-	MOVQ   24(AX), R8
-	SUBQ   DI, SI
-	LEAQ   (R8)(DI*4), R8
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   312(AX), DI
-	VMOVSD (DI)(CX*8), X0
-	VMOVSD 216(AX), X1
-	CMPQ   144(AX), $+0
-	JEQ    skip19
-	MOVQ   136(AX), DI
-	VADDSD (DI)(DX*8), X1, X1
-
-skip19:
-	CMPQ         368(AX), $+0
-	JEQ          skip21
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Y2
-	VBROADCASTSD bits8000000000000000<>+0(SB), Y3
-	VORPD        Y3, Y2, Y3
-	MOVQ         168(AX), DX
-	VXORPS       Y4, Y4, Y4
-	VXORPS       Y5, Y5, Y5
-	VXORPS       Y6, Y6, Y6
-	VXORPS       Y7, Y7, Y7
-	MOVQ         BX, BX
-	MOVQ         R8, DI
-	SUBQ         $+4, SI
-	JLT          skip22
-
-loop23:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD (BX), X8, X4
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 8(BX), X8, X5
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 16(BX), X8, X6
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 24(BX), X8, X7
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop23
-
-skip22:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip24
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD (BX), X8, X6
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 8(BX), X8, X7
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip24:
-	TESTQ       $+1, SI
-	JEQ         skip25
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X8
-	VMAXPD      X3, X8, X3
-	VMINPD      X2, X3, X3
-	VSUBPD      X3, X8, X8
-	VFMADD231SD (BX), X8, X5
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip25:
-	VADDSD  X4, X5, X2
-	VADDSD  X6, X7, X3
-	VADDSD  X2, X3, X2
-	VMOVAPD X2, X2
-	JMP     done20
-
-skip21:
-	MOVQ   168(AX), DX
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	MOVQ   BX, BX
-	MOVQ   R8, DI
-	SUBQ   $+4, SI
-	JLT    skip26
-
-loop27:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD (BX), X6, X2
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 8(BX), X6, X3
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 16(BX), X6, X4
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 24(BX), X6, X5
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop27
-
-skip26:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip28
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD (BX), X6, X4
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 8(BX), X6, X5
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip28:
-	TESTQ       $+1, SI
-	JEQ         skip29
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X6
-	VFMADD231SD (BX), X6, X3
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip29:
-	VADDSD  X2, X3, X2
-	VADDSD  X4, X5, X3
-	VADDSD  X2, X3, X2
-	VMOVAPD X2, X2
-
-done20:
-	VMOVAPD     X1, X1
-	VFMADD231SD X0, X2, X1
-	MOVQ        384(AX), DX
-	VMOVSD      X1, (DX)(CX*8)
-	MOVSD       X1, ret+24(FP)
-	CMPQ        8(AX), $+1048576
-	JLT         small30
-	TESTQ       $+7, CX
-	JNE         located31
-	LEAQ        32(CX), DX
-	CMPQ        DX, 248(AX)
-	JGE         skip32
-
-burst33:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip34
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip34:
-	CMPQ       144(AX), $+0
-	JEQ        skip35
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip35:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+0, DI
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst33
-	SUBQ       $+8, CX
-
-skip32:
-	JMP located31
-
-small30:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip36
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip37
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip37:
-	CMPQ       144(AX), $+0
-	JEQ        skip38
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip38:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-
-skip36:
-located31:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip39
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       48(AX), BX
-	MOVQ       (BX)(CX*8), SI
-	MOVQ       8(BX)(CX*8), CX
-	MOVQ       24(AX), AX
-	SUBQ       SI, CX
-	LEAQ       (AX)(SI*4), AX
-	LEAQ       (DX)(SI*8), DX
-	MOVQ       $+1024, BX
-	CMPQ       CX, BX
-	CMOVQGT    BX, CX
+	CMOVQGT    AX, CX
 	PREFETCHT0 -1(DX)(CX*8)
-	PREFETCHT0 -1(AX)(CX*4)
-	MOVQ       $+0, BX
+	MOVQ       $+0, AX
 
-fetch40:
-	PREFETCHT0 (DX)(BX*8)
-	PREFETCHT0 (AX)(BX*4)
-	PREFETCHT0 64(DX)(BX*8)
-	ADDQ       $+16, BX
-	CMPQ       BX, CX
-	JLT        fetch40
+fetch117:
+	PREFETCHT0 (DX)(AX*8)
+	ADDQ       $+8, AX
+	CMPQ       AX, CX
+	JLT        fetch117
 
-skip39:
-skip18:
-	VZEROUPPER
-	RET
-
-// func advanceSparseAVX512F64(s *struct{Values []float64; Indices []int32; Starts []int; Cols int; Stride int; Y []float64; Weights []float64; Offsets []float64; WeightScale float64; W []float64; Rest []float64; Intercept float64; Average float64; InterceptRate float64; Rows []int; Eta []float64; Mix []float64; Scales []float64; Shares []float64; Thresholds []float64; Z []float64}, k int, slope float64) float64
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, FMA3, MMX+, SSE2
-TEXT ·advanceSparseAVX512F64(SB), NOSPLIT, $0-32
-	MOVQ   s+0(FP), AX
-	MOVQ   k+8(FP), CX
-	DECQ   CX
-	JLT    skip1
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), SI
-	MOVQ   24(AX), R8
-	SUBQ   DI, SI
-	LEAQ   (R8)(DI*4), R8
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   264(AX), DI
-	VMOVSD (DI)(CX*8), X0
-	CMPQ   120(AX), $+0
-	JEQ    skip2
-	MOVQ   112(AX), DI
-	VMOVSD 160(AX), X1
-	VMULSD (DI)(DX*8), X1, X1
-	VMULSD X1, X0, X0
-
-skip2:
-	MOVQ         312(AX), DX
-	VDIVSD       8(DX)(CX*8), X0, X0
-	VMOVSD       lanesbff0000000000000<>+0(SB), X1
-	VMULSD       X0, X1, X0
-	VMULSD       slope+16(FP), X0, X0
-	CMPQ         368(AX), $+0
-	JEQ          skip4
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Z1
-	VBROADCASTSD bits8000000000000000<>+0(SB), Z2
-	VORPD        Z2, Z1, Z3
-	MOVQ         168(AX), DX
-	MOVQ         SI, DI
-	MOVQ         BX, R9
-	MOVQ         R8, R10
-	SUBQ         $+4, DI
-	JLT          skip5
-
-loop6:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 16(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 24(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop6
-
-skip5:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip7
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X4
-	VMAXPD      X3, X4, X5
-	VMINPD      X1, X5, X5
-	VSUBPD      X5, X4, X4
-	VFMADD231SD 8(R9), X0, X4
-	VANDPD      X2, X4, X5
-	VORPD       X1, X5, X5
-	VADDPD      X5, X4, X4
-	VMOVSD      X4, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip7:
-	TESTQ       $+1, DI
-	JEQ         skip8
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X4
-	VMAXPD      X3, X4, X3
-	VMINPD      X1, X3, X3
-	VSUBPD      X3, X4, X4
-	VFMADD231SD (R9), X0, X4
-	VANDPD      X2, X4, X2
-	VORPD       X1, X2, X2
-	VADDPD      X2, X4, X4
-	VMOVSD      X4, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip8:
-	JMP done3
-
-skip4:
-	MOVQ 168(AX), DX
-	MOVQ SI, DI
-	MOVQ BX, R9
-	MOVQ R8, R10
-	SUBQ $+4, DI
-	JLT  skip9
-
-loop10:
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     8(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 16(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     12(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 24(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+16, R10
-	ADDQ        $+32, R9
-	SUBQ        $+4, DI
-	JGE         loop10
-
-skip9:
-	ADDQ        $+4, DI
-	TESTQ       $+2, DI
-	JEQ         skip11
-	MOVLQZX     (R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	MOVLQZX     4(R10), R11
-	VMOVSD      (DX)(R11*8), X1
-	VFMADD231SD 8(R9), X0, X1
-	VMOVSD      X1, (DX)(R11*8)
-	ADDQ        $+8, R10
-	ADDQ        $+16, R9
-
-skip11:
-	TESTQ       $+1, DI
-	JEQ         skip12
-	MOVLQZX     (R10), DI
-	VMOVSD      (DX)(DI*8), X1
-	VFMADD231SD (R9), X0, X1
-	VMOVSD      X1, (DX)(DI*8)
-	ADDQ        $+4, R10
-	ADDQ        $+8, R9
-
-skip12:
-done3:
-	VMOVSD      216(AX), X1
-	CMPQ        296(AX), $+0
-	JEQ         skip13
-	VMOVSD      224(AX), X2
-	VSUBSD      X2, X1, X3
-	MOVQ        288(AX), DX
-	VMOVAPD     X2, X2
-	VFMADD231SD (DX)(CX*8), X3, X2
-	VMOVSD      X2, 224(AX)
-	MOVQ        336(AX), DX
-	VMOVSD      lanesbff0000000000000<>+0(SB), X2
-	VMULSD      (DX)(CX*8), X2, X2
-	VMULSD      X2, X0, X2
-	MOVQ        192(AX), DX
-	MOVQ        BX, BX
-	MOVQ        R8, DI
-	SUBQ        $+4, SI
-	JLT         skip14
-
-loop15:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 16(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 24(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop15
-
-skip14:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip16
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X3
-	VFMADD231SD 8(BX), X2, X3
-	VMOVSD      X3, (DX)(R8*8)
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip16:
-	TESTQ       $+1, SI
-	JEQ         skip17
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X3
-	VFMADD231SD (BX), X2, X3
-	VMOVSD      X3, (DX)(SI*8)
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip17:
-skip13:
-	MOVQ        312(AX), DX
-	VMOVSD      232(AX), X2
-	VMULSD      8(DX)(CX*8), X2, X2
-	VMOVAPD     X1, X1
-	VFMADD231SD X2, X0, X1
-	VMOVSD      X1, 216(AX)
-
-skip1:
-	INCQ   CX
-	VXORPS Z0, Z0, Z0
-	MOVSD  X0, ret+24(FP)
-	CMPQ   CX, 392(AX)
-	JGE    skip18
-	MOVQ   240(AX), DX
-	MOVQ   (DX)(CX*8), DX
-	MOVQ   (AX), BX
-	MOVQ   48(AX), SI
-	MOVQ   (SI)(DX*8), DI
-	MOVQ   8(SI)(DX*8), SI
-	MOVQ   24(AX), R8
-	SUBQ   DI, SI
-	LEAQ   (R8)(DI*4), R8
-	LEAQ   (BX)(DI*8), BX
-	MOVQ   312(AX), DI
-	VMOVSD (DI)(CX*8), X0
-	VMOVSD 216(AX), X1
-	CMPQ   144(AX), $+0
-	JEQ    skip19
-	MOVQ   136(AX), DI
-	VADDSD (DI)(DX*8), X1, X1
-
-skip19:
-	CMPQ         368(AX), $+0
-	JEQ          skip21
-	MOVQ         360(AX), DX
-	VBROADCASTSD (DX)(CX*8), Z2
-	VBROADCASTSD bits8000000000000000<>+0(SB), Z3
-	VORPD        Z3, Z2, Z3
-	MOVQ         168(AX), DX
-	VXORPS       Z4, Z4, Z4
-	VXORPS       Z5, Z5, Z5
-	VXORPS       Z6, Z6, Z6
-	VXORPS       Z7, Z7, Z7
-	MOVQ         BX, BX
-	MOVQ         R8, DI
-	SUBQ         $+4, SI
-	JLT          skip22
-
-loop23:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD (BX), X8, X4
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 8(BX), X8, X5
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 16(BX), X8, X6
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 24(BX), X8, X7
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop23
-
-skip22:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip24
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD (BX), X8, X6
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X8
-	VMAXPD      X3, X8, X9
-	VMINPD      X2, X9, X9
-	VSUBPD      X9, X8, X8
-	VFMADD231SD 8(BX), X8, X7
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip24:
-	TESTQ       $+1, SI
-	JEQ         skip25
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X8
-	VMAXPD      X3, X8, X3
-	VMINPD      X2, X3, X3
-	VSUBPD      X3, X8, X8
-	VFMADD231SD (BX), X8, X5
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip25:
-	VADDSD  X4, X5, X2
-	VADDSD  X6, X7, X3
-	VADDSD  X2, X3, X2
-	VMOVAPD X2, X2
-	JMP     done20
-
-skip21:
-	MOVQ   168(AX), DX
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   BX, BX
-	MOVQ   R8, DI
-	SUBQ   $+4, SI
-	JLT    skip26
-
-loop27:
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD (BX), X6, X2
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 8(BX), X6, X3
-	MOVLQZX     8(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 16(BX), X6, X4
-	MOVLQZX     12(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 24(BX), X6, X5
-	ADDQ        $+16, DI
-	ADDQ        $+32, BX
-	SUBQ        $+4, SI
-	JGE         loop27
-
-skip26:
-	ADDQ        $+4, SI
-	TESTQ       $+2, SI
-	JEQ         skip28
-	MOVLQZX     (DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD (BX), X6, X4
-	MOVLQZX     4(DI), R8
-	VMOVSD      (DX)(R8*8), X6
-	VFMADD231SD 8(BX), X6, X5
-	ADDQ        $+8, DI
-	ADDQ        $+16, BX
-
-skip28:
-	TESTQ       $+1, SI
-	JEQ         skip29
-	MOVLQZX     (DI), SI
-	VMOVSD      (DX)(SI*8), X6
-	VFMADD231SD (BX), X6, X3
-	ADDQ        $+4, DI
-	ADDQ        $+8, BX
-
-skip29:
-	VADDSD  X2, X3, X2
-	VADDSD  X4, X5, X3
-	VADDSD  X2, X3, X2
-	VMOVAPD X2, X2
-
-done20:
-	VMOVAPD     X1, X1
-	VFMADD231SD X0, X2, X1
-	MOVQ        384(AX), DX
-	VMOVSD      X1, (DX)(CX*8)
-	MOVSD       X1, ret+24(FP)
-	CMPQ        8(AX), $+1048576
-	JLT         small30
-	TESTQ       $+7, CX
-	JNE         located31
-	LEAQ        32(CX), DX
-	CMPQ        DX, 248(AX)
-	JGE         skip32
-
-burst33:
-	MOVQ       240(AX), DX
-	MOVQ       192(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip34
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip34:
-	CMPQ       144(AX), $+0
-	JEQ        skip35
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip35:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       (AX), BX
-	MOVQ       48(AX), SI
-	MOVQ       (SI)(DX*8), DI
-	MOVQ       8(SI)(DX*8), DX
-	MOVQ       24(AX), SI
-	SUBQ       DI, DX
-	LEAQ       (SI)(DI*4), SI
-	LEAQ       (BX)(DI*8), BX
-	MOVQ       $+0, DI
-	PREFETCHT0 (BX)(DI*8)
-	PREFETCHT0 (SI)(DI*4)
-	PREFETCHT0 -1(BX)(DX*8)
-	PREFETCHT0 -1(SI)(DX*4)
-	INCQ       CX
-	TESTQ      $+7, CX
-	JNE        burst33
-	SUBQ       $+8, CX
-
-skip32:
-	JMP located31
-
-small30:
-	LEAQ       12(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip36
-	MOVQ       240(AX), DX
-	MOVQ       96(DX)(CX*8), DX
-	MOVQ       88(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	CMPQ       120(AX), $+0
-	JEQ        skip37
-	MOVQ       112(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip37:
-	CMPQ       144(AX), $+0
-	JEQ        skip38
-	MOVQ       136(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-
-skip38:
-	MOVQ       48(AX), BX
-	PREFETCHT0 (BX)(DX*8)
-	PREFETCHT0 8(BX)(DX*8)
-
-skip36:
-located31:
-	LEAQ       4(CX), DX
-	CMPQ       DX, 248(AX)
-	JGE        skip39
-	MOVQ       240(AX), DX
-	MOVQ       32(DX)(CX*8), CX
-	MOVQ       (AX), DX
-	MOVQ       48(AX), BX
-	MOVQ       (BX)(CX*8), SI
-	MOVQ       8(BX)(CX*8), CX
-	MOVQ       24(AX), AX
-	SUBQ       SI, CX
-	LEAQ       (AX)(SI*4), AX
-	LEAQ       (DX)(SI*8), DX
-	MOVQ       $+1024, BX
-	CMPQ       CX, BX
-	CMOVQGT    BX, CX
-	PREFETCHT0 -1(DX)(CX*8)
-	PREFETCHT0 -1(AX)(CX*4)
-	MOVQ       $+0, BX
-
-fetch40:
-	PREFETCHT0 (DX)(BX*8)
-	PREFETCHT0 (AX)(BX*4)
-	PREFETCHT0 64(DX)(BX*8)
-	ADDQ       $+16, BX
-	CMPQ       BX, CX
-	JLT        fetch40
-
-skip39:
-skip18:
+skip116:
+skip81:
+done1:
 	VZEROUPPER
 	RET

@@ -4,62 +4,13 @@
 
 package simd
 
-func logisticDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	logisticDenseGo(s)
+// SweepLogistic takes all the steps, with the slope −y/(1 + exp(y·z)).
+func SweepLogistic(s *Sweep) {
+	sweepLogisticGo(s)
 }
 
-func logisticSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}) {
-	logisticSparseGo(s)
-}
-
-func advanceDense(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64 {
-	return advanceDenseGo(s, k, slope)
-}
-
-func advanceSparse(s *struct {
-	Values                                  []float64
-	Indices                                 []int32
-	Starts                                  []int
-	Cols, Stride                            int
-	Y, Weights, Offsets                     []float64
-	WeightScale                             float64
-	W, Rest                                 []float64
-	Intercept, Average, InterceptRate       float64
-	Rows                                    []int
-	Eta, Mix, Scales, Shares, Thresholds, Z []float64
-}, k int, slope float64) float64 {
-	return advanceSparseGo(s, k, slope)
+// Advance ends step k − 1 with the slope, and returns Z[k]. Call it for each k
+// from 0 to len(Z).
+func Advance(s *Sweep, k int, slope float64) float64 {
+	return advanceGo(s, k, slope)
 }

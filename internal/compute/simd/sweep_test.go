@@ -65,7 +65,7 @@ func TestSweep(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		for seed := range uint64(16 * 36) {
 			want, whole, stepwise := randomSweep(t, seed), randomSweep(t, seed), randomSweep(t, seed)
-			logisticDenseGo(want)
+			sweepLogisticGo(want)
 			SweepLogistic(whole)
 			z := Advance(stepwise, 0, 0)
 			for k := range stepwise.Z {

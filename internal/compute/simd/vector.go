@@ -1,13 +1,14 @@
 package simd
 
 import (
+	"math"
+	"unsafe"
+
 	"golang.org/x/exp/constraints"
 	"gonum.org/v1/gonum/blas/gonum"
 )
 
-// Dot returns Σ xᵢ·yᵢ.
-func Dot[T constraints.Float](x, y []T) T { return dot(x, y[:len(x):len(y)]) }
-
+// dotGo returns Σ xᵢ·yᵢ.
 func dotGo[T constraints.Float](x, y []T) T {
 	if x, ok := any(x).([]float32); ok {
 		return T(gonum.Implementation{}.Sdot(len(x), x, 1, any(y).([]float32), 1))
@@ -15,9 +16,7 @@ func dotGo[T constraints.Float](x, y []T) T {
 	return T(gonum.Implementation{}.Ddot(len(x), any(x).([]float64), 1, any(y).([]float64), 1))
 }
 
-// Axpy adds a·x to y.
-func Axpy[T constraints.Float](a T, x, y []T) { axpy(a, x, y[:len(x):len(y)]) }
-
+// axpyGo adds a·x to y.
 func axpyGo[T constraints.Float](a T, x, y []T) {
 	if a == 0 { // BLAS would return at once, and hide a NaN in x
 		for i := range x {
@@ -30,9 +29,7 @@ func axpyGo[T constraints.Float](a T, x, y []T) {
 	}
 }
 
-// Scale multiplies x by a.
-func Scale[T constraints.Float](a T, x []T) { scale(a, x) }
-
+// scaleGo multiplies x by a.
 func scaleGo[T constraints.Float](a T, x []T) {
 	for i := range x {
 		x[i] *= a
@@ -63,3 +60,30 @@ func widenGo(dst []float64, x []float32) {
 		dst[i] = float64(x[i])
 	}
 }
+
+// expGo sets dst to eˣ, to within two units in the last place. The two may be the same slice.
+// Results too small to be normal numbers, or nearly so, are zero.
+func expGo[T constraints.Float](dst, x []T) {
+	for i := range dst {
+		dst[i] = flush(T(math.Exp(float64(x[i]))))
+	}
+}
+
+// logGo sets dst to the natural logarithm of x, to within two units in the last place.
+// The two may be the same slice.
+func logGo[T constraints.Float](dst, x []T) {
+	for i := range dst {
+		if v := float64(x[i]); v < 0x1p-1022 { // math.Log misreads subnormals on amd64
+			dst[i] = T(math.Log(v*0x1p52) - 52*math.Ln2)
+		} else {
+			dst[i] = T(math.Log(v))
+		}
+	}
+}
+
+// Prefetch starts loading all of x into the cache.
+func Prefetch[T any](x []T) {
+	prefetch((*byte)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*sizeOf[T]())
+}
+
+func prefetchGo(first *byte, size int) {}

@@ -8,7 +8,9 @@ import "unsafe"
 
 import "golang.org/x/exp/constraints"
 
-func dot[T constraints.Float](x, y []T) T {
+// Dot returns Σ xᵢ·yᵢ.
+func Dot[T constraints.Float](x, y []T) T {
+	y = y[:len(x):len(y)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		return T(dotAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y)))
@@ -35,7 +37,9 @@ func dotAVX512F32(x *float32, xLen int, y *float32, yLen int) float32
 //go:noescape
 func dotAVX512F64(x *float64, xLen int, y *float64, yLen int) float64
 
-func axpy[T constraints.Float](a T, x, y []T) {
+// Axpy adds a·x to y.
+func Axpy[T constraints.Float](a T, x, y []T) {
+	y = y[:len(x):len(y)]
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		axpyAVX2F32(float32(a), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y))
@@ -62,7 +66,8 @@ func axpyAVX512F32(a float32, x *float32, xLen int, y *float32, yLen int)
 //go:noescape
 func axpyAVX512F64(a float64, x *float64, xLen int, y *float64, yLen int)
 
-func scale[T constraints.Float](a T, x []T) {
+// Scale multiplies x by a.
+func Scale[T constraints.Float](a T, x []T) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
 		scaleAVX2F32(float32(a), (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
@@ -122,3 +127,20 @@ func widenAVX2F64(dst *float64, dstLen int, x *float32, xLen int)
 
 //go:noescape
 func widenAVX512F64(dst *float64, dstLen int, x *float32, xLen int)
+
+func prefetch(first *byte, size int) {
+	switch {
+	case active == avx2:
+		prefetchAVX2F64(first, size)
+	case active == avx512:
+		prefetchAVX512F64(first, size)
+	default:
+		prefetchGo(first, size)
+	}
+}
+
+//go:noescape
+func prefetchAVX2F64(first *byte, size int)
+
+//go:noescape
+func prefetchAVX512F64(first *byte, size int)

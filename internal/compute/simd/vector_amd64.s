@@ -9,11 +9,11 @@
 TEXT ·dotAVX2F32(SB), NOSPLIT, $0-36
 	MOVQ   x+0(FP), AX
 	MOVQ   y+16(FP), CX
+	MOVQ   xLen+8(FP), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   xLen+8(FP), DX
 	XORL   BX, BX
 	SUBQ   $+32, DX
 	JLT    skip1
@@ -76,8 +76,8 @@ skip7:
 
 skip8:
 skip5:
-	VADDPS       Y3, Y2, Y2
-	VADDPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y1
 	VADDPS       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
@@ -94,11 +94,11 @@ skip5:
 TEXT ·dotAVX2F64(SB), NOSPLIT, $0-40
 	MOVQ   x+0(FP), AX
 	MOVQ   y+16(FP), CX
+	MOVQ   xLen+8(FP), DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   xLen+8(FP), DX
 	XORL   BX, BX
 	SUBQ   $+16, DX
 	JLT    skip1
@@ -153,8 +153,8 @@ skip6:
 
 skip7:
 skip5:
-	VADDPD       Y3, Y2, Y2
-	VADDPD       Y2, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+	VADDPD       Y3, Y2, Y1
 	VADDPD       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
@@ -169,11 +169,11 @@ skip5:
 TEXT ·dotAVX512F32(SB), NOSPLIT, $0-36
 	MOVQ   x+0(FP), AX
 	MOVQ   y+16(FP), CX
+	MOVQ   xLen+8(FP), DX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   xLen+8(FP), DX
 	XORL   BX, BX
 	SUBQ   $+64, DX
 	JLT    skip1
@@ -211,18 +211,17 @@ loop4:
 skip3:
 	ADDQ        $+16, DX
 	JEQ         skip5
-	MOVQ        DX, SI
-	LEAQ        edge<>+64(SB), DX
-	NEGQ        SI
-	VMOVUPS     (DX)(SI*4), Z4
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        DX
+	VMOVUPS     (SI)(DX*4), Z4
 	VPMOVD2M    Z4, K1
 	VMOVUPS.Z   (AX)(BX*4), K1, Z4
 	VMOVUPS.Z   (CX)(BX*4), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
 
 skip5:
-	VADDPS        Z3, Z2, Z2
-	VADDPS        Z2, Z1, Z1
+	VADDPS        Z1, Z0, Z0
+	VADDPS        Z3, Z2, Z1
 	VADDPS        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
@@ -259,11 +258,11 @@ GLOBL edge<>(SB), RODATA|NOPTR, $128
 TEXT ·dotAVX512F64(SB), NOSPLIT, $0-40
 	MOVQ   x+0(FP), AX
 	MOVQ   y+16(FP), CX
+	MOVQ   xLen+8(FP), DX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   xLen+8(FP), DX
 	XORL   BX, BX
 	SUBQ   $+32, DX
 	JLT    skip1
@@ -301,18 +300,17 @@ loop4:
 skip3:
 	ADDQ        $+8, DX
 	JEQ         skip5
-	MOVQ        DX, SI
-	LEAQ        edge<>+64(SB), DX
-	NEGQ        SI
-	VMOVUPD     (DX)(SI*8), Z4
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        DX
+	VMOVUPD     (SI)(DX*8), Z4
 	VPMOVQ2M    Z4, K1
 	VMOVUPD.Z   (AX)(BX*8), K1, Z4
 	VMOVUPD.Z   (CX)(BX*8), K1, Z5
 	VFMADD231PD Z5, Z4, Z0
 
 skip5:
-	VADDPD        Z3, Z2, Z2
-	VADDPD        Z2, Z1, Z1
+	VADDPD        Z1, Z0, Z0
+	VADDPD        Z3, Z2, Z1
 	VADDPD        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
@@ -524,10 +522,9 @@ loop4:
 skip3:
 	ADDQ        $+16, DX
 	JEQ         skip5
-	MOVQ        DX, SI
-	LEAQ        edge<>+64(SB), DX
-	NEGQ        SI
-	VMOVUPS     (DX)(SI*4), Z1
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        DX
+	VMOVUPS     (SI)(DX*4), Z1
 	VPMOVD2M    Z1, K1
 	VMOVUPS.Z   (CX)(BX*4), K1, Z1
 	VMOVUPS.Z   (AX)(BX*4), K1, Z2
@@ -587,10 +584,9 @@ loop4:
 skip3:
 	ADDQ        $+8, DX
 	JEQ         skip5
-	MOVQ        DX, SI
-	LEAQ        edge<>+64(SB), DX
-	NEGQ        SI
-	VMOVUPD     (DX)(SI*8), Z1
+	LEAQ        edge<>+64(SB), SI
+	NEGQ        DX
+	VMOVUPD     (SI)(DX*8), Z1
 	VPMOVQ2M    Z1, K1
 	VMOVUPD.Z   (CX)(BX*8), K1, Z1
 	VMOVUPD.Z   (AX)(BX*8), K1, Z2
@@ -778,10 +774,9 @@ loop4:
 skip3:
 	ADDQ      $+16, CX
 	JEQ       skip5
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPS   (CX)(BX*4), Z1
+	LEAQ      edge<>+64(SB), BX
+	NEGQ      CX
+	VMOVUPS   (BX)(CX*4), Z1
 	VPMOVD2M  Z1, K1
 	VMOVUPS.Z (AX)(DX*4), K1, Z1
 	VMULPS    Z1, Z0, Z0
@@ -834,10 +829,9 @@ loop4:
 skip3:
 	ADDQ      $+8, CX
 	JEQ       skip5
-	MOVQ      CX, BX
-	LEAQ      edge<>+64(SB), CX
-	NEGQ      BX
-	VMOVUPD   (CX)(BX*8), Z1
+	LEAQ      edge<>+64(SB), BX
+	NEGQ      CX
+	VMOVUPD   (BX)(CX*8), Z1
 	VPMOVQ2M  Z1, K1
 	VMOVUPD.Z (AX)(DX*8), K1, Z1
 	VMULPD    Z1, Z0, Z0
@@ -941,10 +935,9 @@ loop4:
 skip3:
 	ADDQ      $+8, DX
 	JEQ       skip5
-	MOVQ      DX, SI
-	LEAQ      edge<>+64(SB), DX
-	NEGQ      SI
-	VMOVUPD   (DX)(SI*8), Z0
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPD   (SI)(DX*8), Z0
 	VPMOVQ2M  Z0, K1
 	VMOVUPD.Z (CX)(BX*8), K1, Z0
 	VCVTPD2PS Z0, Y0
@@ -1048,15 +1041,46 @@ loop4:
 skip3:
 	ADDQ      $+8, DX
 	JEQ       skip5
-	MOVQ      DX, SI
-	LEAQ      edge<>+64(SB), DX
-	NEGQ      SI
-	VMOVUPD   (DX)(SI*8), Z0
+	LEAQ      edge<>+64(SB), SI
+	NEGQ      DX
+	VMOVUPD   (SI)(DX*8), Z0
 	VPMOVQ2M  Z0, K1
 	VMOVUPS.Z (CX)(BX*4), K1, Z0
 	VCVTPS2PD Y0, Z0
 	VMOVUPD   Z0, K1, (AX)(BX*8)
 
 skip5:
+	VZEROUPPER
+	RET
+
+// func prefetchAVX2F64(first *byte, size int)
+// Requires: AVX, MMX+
+TEXT ·prefetchAVX2F64(SB), NOSPLIT, $0-16
+	MOVQ first+0(FP), AX
+	MOVQ size+8(FP), CX
+	ADDQ AX, CX
+	ANDQ $-64, AX
+
+loop1:
+	PREFETCHT0 (AX)
+	ADDQ       $+64, AX
+	CMPQ       AX, CX
+	JCS        loop1
+	VZEROUPPER
+	RET
+
+// func prefetchAVX512F64(first *byte, size int)
+// Requires: AVX, MMX+
+TEXT ·prefetchAVX512F64(SB), NOSPLIT, $0-16
+	MOVQ first+0(FP), AX
+	MOVQ size+8(FP), CX
+	ADDQ AX, CX
+	ANDQ $-64, AX
+
+loop1:
+	PREFETCHT0 (AX)
+	ADDQ       $+64, AX
+	CMPQ       AX, CX
+	JCS        loop1
 	VZEROUPPER
 	RET

@@ -6,15 +6,20 @@ package simd
 
 import "golang.org/x/exp/constraints"
 
-func dot[T constraints.Float](x, y []T) T {
+// Dot returns Σ xᵢ·yᵢ.
+func Dot[T constraints.Float](x, y []T) T {
+	y = y[:len(x):len(y)]
 	return T(dotGo(x, y))
 }
 
-func axpy[T constraints.Float](a T, x, y []T) {
+// Axpy adds a·x to y.
+func Axpy[T constraints.Float](a T, x, y []T) {
+	y = y[:len(x):len(y)]
 	axpyGo(a, x, y)
 }
 
-func scale[T constraints.Float](a T, x []T) {
+// Scale multiplies x by a.
+func Scale[T constraints.Float](a T, x []T) {
 	scaleGo(a, x)
 }
 
@@ -24,4 +29,8 @@ func narrow(dst []float32, x []float64) {
 
 func widen(dst []float64, x []float32) {
 	widenGo(dst, x)
+}
+
+func prefetch(first *byte, size int) {
+	prefetchGo(first, size)
 }

@@ -1,14 +1,15 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"go/ast"
 	"go/format"
 	"go/parser"
+	"go/token"
 	"go/types"
-	"log"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -34,7 +35,35 @@ func (v variant) instantiate(typ string) string {
 	return typeParameter.ReplaceAllString(typ, fmt.Sprint("float", 8*v.size))
 }
 
-func (k kernel) generic() bool { return typeParameter.MatchString(k.signature) }
+// declared holds the functions and types of package simd, by name.
+var declared = map[string]ast.Node{}
+
+func readDeclarations() {
+	for _, path := range must(filepath.Glob("../*.go")) {
+		for node := range ast.Preorder(must(parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments))) {
+			switch node := node.(type) {
+			case *ast.FuncDecl:
+				declared[node.Name.Name+"()"] = node
+			case *ast.TypeSpec:
+				declared[node.Name.Name] = node.Type
+			}
+		}
+	}
+}
+
+// spellOut replaces the types of package simd in a signature, since avo does not know them.
+func spellOut(signature string) string {
+	return regexp.MustCompile(`\w+`).ReplaceAllStringFunc(signature, func(word string) string {
+		if typ, ok := declared[word].(ast.Expr); ok && ast.IsExported(word) {
+			return spellOut(types.ExprString(typ))
+		}
+		return word
+	})
+}
+
+func (k kernel) private() string     { return strings.ToLower(k.name[:1]) + k.name[1:] }
+func (k kernel) twin() *ast.FuncDecl { return declared[k.private()+"Go()"].(*ast.FuncDecl) }
+func (k kernel) generic() bool       { return k.twin().Type.TypeParams != nil }
 
 func (k kernel) variants() []variant {
 	if k.generic() {
@@ -47,11 +76,7 @@ type parameter struct{ name, typ string }
 
 // parse returns the kernel's parameters and the type of its result, if it has one.
 func (k kernel) parse() (params []parameter, result string) {
-	expr, err := parser.ParseExpr(k.signature)
-	if err != nil {
-		log.Fatalf("%s: %v", k.name, err)
-	}
-	f := expr.(*ast.FuncType)
+	f := k.twin().Type
 	for _, field := range f.Params.List {
 		for _, name := range field.Names {
 			params = append(params, parameter{name.Name, types.ExprString(field.Type)})
@@ -82,8 +107,6 @@ func (p parameter) argument(v variant) string {
 	switch p.typ {
 	case "T":
 		return fmt.Sprintf("%s(%s)", v.instantiate("T"), p.name)
-	case "*T":
-		return fmt.Sprintf("(%s)(unsafe.Pointer(%s))", v.instantiate("*T"), p.name)
 	case "[]T":
 		return fmt.Sprintf("(%s)(unsafe.Pointer(unsafe.SliceData(%s))), len(%[2]s)", v.instantiate("*T"), p.name)
 	}
@@ -110,44 +133,55 @@ func (k kernel) call(function string, argument func(parameter) string) string {
 	return "return " + call
 }
 
-// dispatchers returns the Go source of the kernels for builds with and without the assembly.
-func dispatchers(kernels []kernel) (native, portable []byte, err error) {
+// opening is the kernel's function up to the choice of a variant.
+func (k kernel) opening() string {
+	text := "func " + k.name
+	if k.generic() {
+		text += "[T constraints.Float]"
+	}
+	text += strings.TrimPrefix(types.ExprString(k.twin().Type), "func") + " {\n"
+	if !ast.IsExported(k.name) {
+		return text
+	}
+	params, _ := k.parse()
+	params = slices.DeleteFunc(params, func(p parameter) bool { return !strings.HasPrefix(p.typ, "[]") })
+	for i := 1; i < len(params); i++ {
+		text += fmt.Sprintf("%s = %[1]s[:len(%s):len(%[1]s)]\n", params[i].name, params[0].name)
+	}
+	doc := strings.Replace(k.twin().Doc.Text(), k.twin().Name.Name, k.name, 1)
+	return "// " + strings.ReplaceAll(strings.TrimSpace(doc), "\n", "\n// ") + "\n" + text
+}
+
+// dispatchers returns the Go declarations of the kernels for builds with and without the assembly.
+func dispatchers(kernels []kernel) (native, portable string) {
 	var with, without strings.Builder
 	for _, k := range kernels {
-		head := "func " + k.name
-		if k.generic() {
-			head += "[T constraints.Float]"
-		}
-		head += strings.TrimPrefix(k.signature, "func")
-		twin := k.call(k.name+"Go", func(p parameter) string { return p.name })
-		fmt.Fprintf(&without, "%s {\n%s\n}\n\n", head, twin)
+		twin := k.call(k.twin().Name.Name, func(p parameter) string { return p.name })
+		fmt.Fprintf(&without, "%s%s\n}\n\n", k.opening(), twin)
 
-		fmt.Fprintf(&with, "%s {\nswitch {\n", head)
+		fmt.Fprintf(&with, "%sswitch {\n", k.opening())
 		for _, v := range k.variants() {
 			condition := "active == " + strings.ToLower(v.isa())
 			if k.generic() {
 				condition = fmt.Sprintf("unsafe.Sizeof(T(0)) == %d && %s", v.size, condition)
 			}
-			call := k.call(k.name+v.String(), func(p parameter) string { return p.argument(v) })
+			call := k.call(k.private()+v.String(), func(p parameter) string { return p.argument(v) })
 			fmt.Fprintf(&with, "case %s:\n%s\n", condition, call)
 		}
 		fmt.Fprintf(&with, "default:\n%s\n}\n}\n\n", twin)
 		for _, v := range k.variants() {
-			fmt.Fprintf(&with, "//go:noescape\nfunc %s%v%s\n\n", k.name, v, strings.TrimPrefix(k.stub(v), "func"))
+			fmt.Fprintf(&with, "//go:noescape\nfunc %s%v%s\n\n", k.private(), v, strings.TrimPrefix(k.stub(v), "func"))
 		}
 	}
-	native, err1 := source("!purego", with.String())
-	portable, err2 := source("!amd64 || purego", without.String())
-	return native, portable, errors.Join(err1, err2)
+	return with.String(), without.String()
 }
 
-func source(constraint, declarations string) ([]byte, error) {
-	if strings.Contains(declarations, "constraints.") {
-		declarations = "import \"golang.org/x/exp/constraints\"\n\n" + declarations
-	}
-	if strings.Contains(declarations, "unsafe.") {
-		declarations = "import \"unsafe\"\n\n" + declarations
+func source(constraint, declarations string) []byte {
+	for _, imported := range []string{"golang.org/x/exp/constraints", "unsafe"} {
+		if strings.Contains(declarations, filepath.Base(imported)+".") {
+			declarations = fmt.Sprintf("import %q\n\n%s", imported, declarations)
+		}
 	}
 	const layout = "// Code generated by gen. DO NOT EDIT.\n\n//go:build %s\n\npackage simd\n\n%s"
-	return format.Source(fmt.Appendf(nil, layout, constraint, declarations))
+	return must(format.Source(fmt.Appendf(nil, layout, constraint, declarations)))
 }

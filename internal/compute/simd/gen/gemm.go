@@ -7,9 +7,10 @@ import (
 )
 
 func init() {
-	const signature = "func(rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, " +
-		"add, negate, transpose, pack bool)"
-	file("gemm", kernel{"panel", signature, panel})
+	file("gemm",
+		kernel{"panel", panel},
+		kernel{"strip", strip},
+	)
 }
 
 // These agree with gemm.go in package simd.
@@ -66,8 +67,7 @@ func (m *machine) stride(name string) integer {
 
 // lastLanes selects the lanes that n elements use in their last vector.
 func (m *machine) lastLanes(n integer) mask {
-	rest := m.GP64()
-	m.LEAQ(at(n, -1), rest)
+	rest := m.locate(at(n, -1))
 	m.ANDQ(imm(m.lanes()-1), rest)
 	m.INCQ(rest)
 	return m.firstLanes(rest)
@@ -82,9 +82,7 @@ func (p *product) column(vectors int, ragged bool, done operand.LabelRef) {
 			// Low tiles wait on their own sums, so 7 or 8 rows start with 4.
 			lower := p.label("lower")
 			if height > 4 {
-				rest := p.GP64()
-				p.LEAQ(at(p.rows, -7), rest)
-				p.CMPQ(rest, imm(2))
+				p.CMPQ(p.locate(at(p.rows, -7)), imm(2))
 				p.JCS(lower)
 			}
 			p.tile(height, vectors, ragged)
@@ -186,8 +184,7 @@ type walk struct {
 func (m *machine) walk(first, stride integer, rows int) walk {
 	w := walk{m, []integer{m.copy(first)}, stride}
 	for i := 3; i < rows; i += 3 {
-		next := m.GP64()
-		m.LEAQ(w.row(i-1), next)
+		next := m.locate(w.row(i - 1))
 		m.ADDQ(stride, next)
 		w.pointers = append(w.pointers, next)
 	}
@@ -205,8 +202,8 @@ func (w walk) advance(bytes operand.Op) { w.m.advance(bytes, w.pointers...) }
 
 // pack copies the strip of B to aligned, adjacent rows, and points b at them.
 func (p *product) pack() {
-	pitch, packed := p.tileVectors()*p.bytes(), p.GP64()
-	p.LEAQ(p.AllocLocal(maxDepth*pitch+64).Offset(63), packed)
+	pitch := p.tileVectors() * p.bytes()
+	packed := p.locate(p.AllocLocal(maxDepth*pitch + 64).Offset(63))
 	p.ANDQ(imm(-64), packed)
 	sign := p.zero()
 	p.when("negate", func() { p.VMOVAPS(p.constant(math.Copysign(0, -1)), sign) })
@@ -298,4 +295,51 @@ func (m *machine) transposeSquares(from walk, squares int) []vector {
 		rows = next
 	}
 	return rows
+}
+
+// strip multiplies A by a B that is at most rowVectors wide, a row at a time. It reads
+// more than panel does, but has nothing to set up. Under AVX2 its width is whole vectors.
+func strip(m *machine) {
+	a, down, across := m.integer("a"), m.stride("down"), m.stride("across")
+	ldb, c, ldc := m.stride("ldb"), m.integer("c"), m.stride("ldc")
+	rows, cols, done := m.integer("rows"), m.integer("cols"), m.label("done")
+	var edge mask
+	if m.avx512 {
+		edge = m.lastLanes(cols)
+	}
+	for vectors := 1; vectors <= rowVectors; vectors++ {
+		masked := func(j int) bool { return m.avx512 && j == vectors-1 }
+		m.CMPQ(cols, imm(vectors*m.lanes()))
+		m.unless(m.JGT, func() {
+			m.repeat(rows, func() {
+				sums, x, b := make([]vector, vectors), m.copy(a), m.integer("b")
+				for j := range sums {
+					sums[j] = m.zero()
+				}
+				m.repeat(m.integer("depth"), func() {
+					factor := m.broadcast(at(x, 0))
+					for j, sum := range sums {
+						if masked(j) {
+							m.addProduct(sum, factor, m.loadMasked(at(b, j*m.bytes()), edge))
+						} else {
+							m.addProduct(sum, factor, at(b, j*m.bytes()))
+						}
+					}
+					m.ADDQ(across, x)
+					m.ADDQ(ldb, b)
+				})
+				for j, sum := range sums {
+					if masked(j) {
+						m.storeMasked(at(c, j*m.bytes()), sum, edge)
+					} else {
+						m.store(at(c, j*m.bytes()), sum)
+					}
+				}
+				m.ADDQ(down, a)
+				m.ADDQ(ldc, c)
+			})
+			m.JMP(done)
+		})
+	}
+	m.mark(done)
 }

@@ -7,27 +7,26 @@ import (
 )
 
 func init() {
-	const quads = "[][4]float64"
 	file("lanes",
-		quadKernel("panelDistances", "func(panel, x "+quads+", dims, stride int) float64", panelDistances),
-		quadKernel("panelFactor", "func(a "+quads+", n int)", panelFactor),
-		quadKernel("panelSolve", "func(x "+quads+", stride int, factor "+quads+", n int)", panelSolve),
-		quadKernel("panelSolveTransposed", "func(x, factor "+quads+")", panelSolveTransposed),
-		quadKernel("panelMul", "func(y, a, x "+quads+")", panelMul),
-		quadKernel("quadDot", "func(sum *[4]float64, x, y "+quads+")", quadDot),
-		quadKernel("evaluatePieces", "func(p *[1026][4][4]float64, y1, y2, x "+quads+")", evaluatePieces),
+		kernel{"panelDistances", onQuads(panelDistances)},
+		kernel{"panelFactor", onQuads(panelFactor)},
+		kernel{"panelSolve", onQuads(panelSolve)},
+		kernel{"panelSolveTransposed", onQuads(panelSolveTransposed)},
+		kernel{"panelMul", onQuads(panelMul)},
+		kernel{"quadDot", onQuads(quadDot)},
+		kernel{"evaluatePieces", onQuads(evaluatePieces)},
 	)
 }
 
 // Bytes in a Quad, and in one column of a panel.
 const quad, column = 32, 4 * 32
 
-// quadKernel is a kernel whose vectors have four lanes on every CPU.
-func quadKernel(name, signature string, body func(m *machine)) kernel {
-	return kernel{name, signature, func(m *machine) {
+// onQuads gives a kernel vectors of four lanes on every CPU.
+func onQuads(body func(m *machine)) func(m *machine) {
+	return func(m *machine) {
 		m.avx512 = false
 		body(m)
-	}}
+	}
 }
 
 // times runs body n times, and leaves n alone.
@@ -42,7 +41,7 @@ func (m *machine) scaled(r integer, shift int) integer {
 	return r
 }
 
-func (m *machine) plus(a, b integer) integer {
+func (m *machine) plus(a, b operand.Op) integer {
 	sum := m.copy(a)
 	m.ADDQ(b, sum)
 	return sum
@@ -144,7 +143,6 @@ func (e eliminator) pair(j int, pivots bool) {
 
 // panels solves for the elements that go with the first n rows of the factor.
 func (e eliminator) panels(n integer) {
-	e.XORQ(e.done, e.done)
 	e.countDown(n, 4, func() {
 		e.pair(0, false)
 		e.pair(2, false)
@@ -157,7 +155,7 @@ func panelFactor(m *machine) {
 	a, n := m.integer("a"), m.integer("n")
 	panel := m.plus(a, m.scaled(m.length("a"), 5))
 	m.SUBQ(m.scaled(n, 7), panel)
-	e := eliminator{m, panel, column, func(base integer, r, k int) operand.Mem { return at(base, k*column+r*quad) }, a, m.GP64()}
+	e := eliminator{m, panel, column, func(base integer, r, k int) operand.Mem { return at(base, k*column+r*quad) }, a, m.counter()}
 	m.SUBQ(imm(4), n)
 	e.panels(n)
 	e.pair(0, true)
@@ -173,7 +171,7 @@ func panelSolve(m *machine) {
 		}
 		return operand.Mem{Base: base, Index: [...]integer{1: stride, stride, thrice}[r], Scale: uint8(2 - r%2), Disp: k * quad}
 	}
-	eliminator{m, m.integer("x"), quad, element, m.integer("factor"), m.GP64()}.panels(m.integer("n"))
+	eliminator{m, m.integer("x"), quad, element, m.integer("factor"), m.counter()}.panels(m.integer("n"))
 }
 
 func panelSolveTransposed(m *machine) {
@@ -204,16 +202,14 @@ func panelSolveTransposed(m *machine) {
 }
 
 func panelMul(m *machine) {
-	a, y, x, end := m.integer("a"), m.integer("y"), m.integer("x"), m.GP64()
-	m.XORQ(end, end) // bytes of x before the panel's rows
+	a, y, x, end := m.integer("a"), m.integer("y"), m.integer("x"), m.counter() // end is the bytes of x before the panel's rows
 	from := func(base, offset integer, r int) operand.Mem {
 		return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: r * quad}
 	}
 	m.countDown(m.length("y"), 4, func() {
 		own := fourOf(func(r int) vector { return m.load(from(x, end, r)) })
 		sums := fourOf(func(int) vector { return m.zero() })
-		k := m.GP64()
-		m.XORQ(k, k)
+		k := m.counter()
 		m.countDown(m.copy(end), quad, func() {
 			other, sum := m.load(from(x, k, 0)), m.load(from(y, k, 0))
 			for r := range sums {
@@ -254,7 +250,7 @@ func quadDot(m *machine) {
 // parts of both polynomials in the lanes, and transposes each four results.
 func evaluatePieces(m *machine) {
 	const shift, base, last = 49, (1023-112)*8 - 1, 1025 // as in pieces.go
-	p, f, g, x, n := m.integer("p"), m.integer("y1"), m.integer("y2"), m.integer("x"), m.length("x")
+	p, f, g, x, n := m.integer("p"), m.integer("fx"), m.integer("gx"), m.integer("x"), m.length("x")
 	first, lastPiece := m.bits(base), m.bits(last)
 	fraction, one, middle := m.bits(1<<shift-1), m.constant(1), m.constant(1+1.0/16)
 	const run = 4 // Quads whose pieces are found before any is read, to hide the latency
@@ -273,9 +269,7 @@ func evaluatePieces(m *machine) {
 	}
 	evaluate := func(q int) {
 		parts := fourOf(func(lane int) vector {
-			c := m.GP64()
-			m.MOVQ(offsets(q).Offset(8*lane), c)
-			m.ADDQ(p, c)
+			c := m.plus(offsets(q).Offset(8*lane), p)
 			square, sum := m.broadcast(squares(q).Offset(8*lane)), m.load(at(c, 3*quad))
 			for k := 2; k >= 0; k-- {
 				m.mulAdd(sum, square, at(c, k*quad))

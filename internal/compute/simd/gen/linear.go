@@ -3,24 +3,20 @@ package main
 import "github.com/mmcloughlin/avo/operand"
 
 func init() {
-	const rows = "func(s " + sweepType + ")"
 	file("linear",
-		kernel{"dotsDense", rows, func(m *machine) { newSweep(m, false).dots() }},
-		kernel{"dotsSparse", rows, func(m *machine) { newSweep(m, true).dots() }},
-		kernel{"axpysDense", rows, func(m *machine) { newSweep(m, false).axpys() }},
-		kernel{"axpysSparse", rows, func(m *machine) { newSweep(m, true).axpys() }},
-		kernel{"sparseMoments", rows, func(m *machine) { newSweep(m, true).moments() }},
-		kernel{"addOuterLower", "func(sum []float64, stride int, weight float64, x []float64, slots []int32)", addOuterLower},
-		kernel{"logisticLoss", "func(value, slope, curvature, z, y []float64)", logisticLoss},
-		kernel{"total", "func(x []float64) float64", total},
-		kernel{"multiply", "func(x, y []float64)", multiply},
-		kernel{"squaredDistance", "func(x, centre, weight []float64) float64", squaredDistance},
+		kernel{"Dots", overRows((*sweep).dots)},
+		kernel{"Axpys", overRows((*sweep).axpys)},
+		kernel{"SparseMoments", sparseMoments},
+		kernel{"addOuterLower", addOuterLower},
+		kernel{"LogisticLoss", logisticLoss},
+		kernel{"Sum", total},
+		kernel{"Multiply", multiply},
+		kernel{"SquaredDistance", squaredDistance},
 	)
 }
 
 // eachRow runs body for each element of Z.
 func (s *sweep) eachRow(body func(r row, z operand.Mem)) {
-	s.XORL(s.k.As32(), s.k.As32())
 	test := s.label("test")
 	s.JMP(test)
 	top := s.here("row")
@@ -41,7 +37,7 @@ func (s *sweep) dots() {
 // axpys finds its rows in the cache, where dots left them, so memory would stand idle.
 // If they are consecutive, it fetches as many again meanwhile.
 func (s *sweep) axpys() {
-	ahead := s.copy(imm(0)) // in bytes of Values
+	ahead := s.counter() // in bytes of Values
 	s.CMPQ(s.length("Y"), imm(0))
 	s.unless(s.JNE, func() {
 		s.given("Z", func() {
@@ -80,7 +76,8 @@ func (s *sweep) axpys() {
 	})
 }
 
-func (s *sweep) moments() {
+func sparseMoments(m *machine) {
+	s := newSweep(m, true)
 	s.eachRow(func(r row, z operand.Mem) {
 		weight, one := s.sd("VMOVDDUP", z), s.sd("VMOVSD", s.literal(1))
 		s.singly(r, s.base("W"), func(_ int, x, w operand.Mem) {
@@ -149,13 +146,6 @@ func logisticLoss(m *machine) {
 		m.addProduct(sum, t, m.polynomial(m.mul(t, t), even))
 		s.store(value, sum)
 	})
-}
-
-// reduce returns from the kernel the sum over n elements of what add adds to its accumulator.
-func (m *machine) reduce(n integer, add func(sum vector, s span)) {
-	sums := []vector{m.zero(), m.zero(), m.zero(), m.zero()}
-	m.each(n, len(sums), func(s span) { add(sums[s.slot], s) })
-	m.result(m.sum(m.add(m.add(sums[0], sums[1]), m.add(sums[2], sums[3]))))
 }
 
 func total(m *machine) {

@@ -87,8 +87,7 @@ type span struct {
 // each runs body over n elements, unrolled so many times, and uses n up.
 // The tail goes through the same body, so no result depends on its position.
 func (m *machine) each(n integer, unroll int, body func(s span)) {
-	i := m.GP64()
-	m.XORL(i.As32(), i.As32())
+	i := m.counter()
 	run := func(copies, count int) {
 		for slot := range copies {
 			body(span{m: m, index: i, offset: slot * count, count: count, slot: slot})

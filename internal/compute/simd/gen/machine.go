@@ -99,13 +99,7 @@ func (m *machine) length(name string) integer { return m.integer(name + "Len") }
 // address is where a parameter lies.
 func (m *machine) address(name string) operand.Mem { return resolve(m.Param(name)) }
 
-func resolve(c gotypes.Component) operand.Mem {
-	basic, err := c.Resolve()
-	if err != nil {
-		log.Fatal(err)
-	}
-	return basic.Addr
-}
+func resolve(c gotypes.Component) operand.Mem { return must(c.Resolve()).Addr }
 
 // scalar loads a parameter into every lane.
 func (m *machine) scalar(name string) vector { return m.broadcast(m.address(name)) }
@@ -159,8 +153,7 @@ func (m *machine) broadcast(from operand.Mem) vector { return m.value("VBROADCAS
 // firstLanes selects the first n lanes, for n from 0 to all of them.
 func (m *machine) firstLanes(n integer) mask {
 	words := append(slices.Repeat([]uint64{math.MaxUint64}, 8), make([]uint64, 8)...)
-	edge, back := m.GP64(), m.copy(n)
-	m.LEAQ(m.table("edge", words...).Offset(64), edge)
+	edge, back := m.locate(m.table("edge", words...).Offset(64)), m.copy(n)
 	m.NEGQ(back)
 	v := m.load(m.element(edge, back))
 	if !m.avx512 {
@@ -203,6 +196,20 @@ func (m *machine) copy(r operand.Op) integer {
 	c := m.GP64()
 	m.MOVQ(r, c)
 	return c
+}
+
+// counter returns a new register that holds zero.
+func (m *machine) counter() integer {
+	r := m.GP64()
+	m.XORL(r.As32(), r.As32())
+	return r
+}
+
+// locate loads an address into a new register.
+func (m *machine) locate(place operand.Mem) integer {
+	r := m.GP64()
+	m.LEAQ(place, r)
+	return r
 }
 
 // advance adds so many bytes to each pointer.

@@ -5,11 +5,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,13 +20,13 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A kernel becomes an unexported function of package simd, which runs the variant
-// for this CPU or, if there is none, the hand-written twin called name+"Go".
+// A kernel becomes a function of package simd, which runs the variant for this CPU or, if there is none, the
+// hand-written twin. That is dotGo for the name Dot or dot, and gives the kernel its signature, which may use
+// T and []T for either precision. Without T, the lanes hold float64.
 type kernel struct {
+	// If name is exported, the function cuts all its slices to the length of the first, or panics.
 	name string
-	// signature may use T, *T and []T for either precision. Without T, the lanes hold float64.
-	signature string
-	// body emits one variant, but for its return. Nothing checks bounds for it.
+	// body emits one variant, but for its return. Nothing else checks bounds for it.
 	body func(m *machine)
 }
 
@@ -38,49 +36,42 @@ var files = map[string][]kernel{}
 func file(name string, kernels ...kernel) { files[name] = kernels }
 
 func main() {
+	readDeclarations()
 	for name, kernels := range files {
-		if err := generate(name, kernels); err != nil {
-			log.Fatalf("%s: %v", name, err)
-		}
+		native, portable := dispatchers(kernels)
+		check(os.WriteFile("../"+name+"_amd64.s", assemble(name, kernels), 0o644))
+		check(os.WriteFile("../"+name+"_amd64.go", source("!purego", native), 0o644))
+		check(os.WriteFile("../"+name+"_other.go", source("!amd64 || purego", portable), 0o644))
 	}
 }
 
-func generate(name string, kernels []kernel) error {
-	assembly, err := assemble(name, kernels)
+func check(err error) {
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	native, portable, err := dispatchers(kernels)
-	if err != nil {
-		return err
-	}
-	write := func(suffix string, text []byte) error {
-		return os.WriteFile(filepath.Join("..", name+suffix), text, 0o644)
-	}
-	return errors.Join(write("_amd64.s", assembly), write("_amd64.go", native), write("_other.go", portable))
 }
 
-func assemble(name string, kernels []kernel) ([]byte, error) {
+func must[V any](v V, err error) V {
+	check(err)
+	return v
+}
+
+func assemble(name string, kernels []kernel) []byte {
 	out := &output{Context: build.NewContext(), data: map[string]operand.Mem{}}
 	out.ConstraintExpr("!purego")
 	for _, k := range kernels {
 		for _, v := range k.variants() {
-			out.Function(k.name + v.String())
+			out.Function(k.private() + v.String())
 			out.Attributes(attr.NOSPLIT)
-			out.SignatureExpr(k.stub(v))
+			out.SignatureExpr(spellOut(k.stub(v)))
 			k.body(&machine{output: out, variant: v})
 			out.VZEROUPPER()
 			out.RET()
 		}
 	}
-	f, err := out.Result()
-	if err != nil {
-		return nil, err
-	}
-	if err := pass.Concat(pass.Compile, pass.FunctionPass(checkAVX2)).Execute(f); err != nil {
-		return nil, err
-	}
-	return printer.NewGoAsm(printer.Config{Name: "gen/" + name + ".go"}).Print(f)
+	f := must(out.Result())
+	check(pass.Concat(pass.Compile, pass.FunctionPass(checkAVX2)).Execute(f))
+	return must(printer.NewGoAsm(printer.Config{Name: "gen/" + name + ".go"}).Print(f))
 }
 
 // checkAVX2 refuses an AVX2 variant that needs AVX-512, which avo would let pass.

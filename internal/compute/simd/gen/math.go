@@ -9,8 +9,8 @@ import (
 
 func init() {
 	file("math",
-		kernel{"exp", "func(dst, x []T)", elementwise((*machine).exp)},
-		kernel{"log", "func(dst, x []T)", elementwise((*machine).log)},
+		kernel{"Exp", elementwise((*machine).exp)},
+		kernel{"Log", elementwise((*machine).log)},
 	)
 }
 

@@ -8,16 +8,14 @@ import (
 )
 
 func init() {
-	const gathering = "ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64)"
 	file("nnet",
-		kernel{"gatherNarrow", "func(dst []float32, " + gathering, gather(4)},
-		kernel{"gatherWide", "func(dst []float64, " + gathering, gather(8)},
-		kernel{"addMoments", "func(first, second, absolute, x, mean []float64, share float64)", addMoments},
-		kernel{"softmax", "func(dst, z []T, ld, classes int, weights, tops, totals []T)", softmax},
-		kernel{"activate", "func(kind int, x []T)", activate},
-		kernel{"slope", "func(kind int, d, y []T)", slope},
-		kernel{"rowDots", "func(dst, a []T, lda int, x []T, bias T)", rowDots},
-		kernel{"head", "func(kind int, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T)", head},
+		kernel{"gather", gather},
+		kernel{"AddMoments", addMoments},
+		kernel{"softmax", softmax},
+		kernel{"Activate", activate},
+		kernel{"Slope", slope},
+		kernel{"rowDots", rowDots},
+		kernel{"head", head},
 	)
 }
 
@@ -117,8 +115,7 @@ func slope(m *machine) {
 
 // eachDot runs body on the dot product of x with each of n rows of a, plus the parameter bias.
 func (m *machine) eachDot(n integer, a, lda, x string, body func(r integer, dot vector)) {
-	row, stride, factors, bias, r := m.integer(a), m.stride(lda), m.integer(x), m.scalar("bias"), m.GP64()
-	m.XORQ(r, r)
+	row, stride, factors, bias, r := m.integer(a), m.stride(lda), m.integer(x), m.scalar("bias"), m.counter()
 	m.countDown(n, 1, func() {
 		sum := m.zero()
 		m.each(m.length(x), 1, func(s span) { m.addProduct(sum, s.load(row), s.load(factors)) })
@@ -153,34 +150,33 @@ func head(m *machine) {
 	})
 }
 
-// gather scales rows into elements of the given size, and prefetches a later row as it goes.
-func gather(size int) func(*machine) {
-	return func(m *machine) {
-		dst, center, gain, r := m.integer("dst"), m.integer("center"), m.integer("gain"), m.GP64()
-		m.XORQ(r, r)
-		row := func(k integer) integer {
-			p := m.integer("rows")
-			m.MOVQ(m.element(p, k), p)
-			m.IMULQ(m.address("ldx"), p)
-			m.LEAQ(m.element(m.integer("x"), p), p)
-			return p
-		}
-		m.countDown(m.integer("count"), 1, func() {
-			later := m.integer("ahead")
-			m.ADDQ(r, later)
-			m.CMPQ(later, m.address("rowsLen"))
-			m.CMOVQGE(r, later)
-			x, next := row(r), row(later)
-			m.each(m.length("gain"), 64/m.bytes(), func(s span) {
-				if s.slot == 0 {
-					m.PREFETCHT0(s.memory(next, 8))
-				}
-				s.storeAs(dst, size, m.mul(m.sub(s.load(x), s.load(center)), s.load(gain)))
-			})
-			m.LEAQ(operand.Mem{Base: dst, Index: m.integer("ldd"), Scale: uint8(size)}, dst)
-			m.INCQ(r)
-		})
+// gather scales rows in float64, whatever their size in dst, and prefetches a later row as it goes.
+func gather(m *machine) {
+	size := m.size
+	m.size = 8
+	dst, center, gain, r := m.integer("dst"), m.integer("center"), m.integer("gain"), m.counter()
+	row := func(k integer) integer {
+		p := m.integer("rows")
+		m.MOVQ(m.element(p, k), p)
+		m.IMULQ(m.address("ldx"), p)
+		m.LEAQ(m.element(m.integer("x"), p), p)
+		return p
 	}
+	m.countDown(m.integer("count"), 1, func() {
+		later := m.integer("ahead")
+		m.ADDQ(r, later)
+		m.CMPQ(later, m.address("rowsLen"))
+		m.CMOVQGE(r, later)
+		x, next := row(r), row(later)
+		m.each(m.length("gain"), 64/m.bytes(), func(s span) {
+			if s.slot == 0 {
+				m.PREFETCHT0(s.memory(next, 8))
+			}
+			s.storeAs(dst, size, m.mul(m.sub(s.load(x), s.load(center)), s.load(gain)))
+		})
+		m.LEAQ(operand.Mem{Base: dst, Index: m.integer("ldd"), Scale: uint8(size)}, dst)
+		m.INCQ(r)
+	})
 }
 
 // softmax goes over the rows twice, since two short chains overlap better than one long one.

@@ -2,10 +2,14 @@ package main
 
 func init() {
 	file("rules",
-		kernel{"lerp", "func(avg, x []T, c T)", lerp},
-		kernel{"momentum", "func(theta, grad, v []T, eta, gamma T, nesterov bool)", momentum},
-		kernel{"adaptive", "func(theta, grad, v []T, decay, gain, step, eps T)", adaptive},
-		kernel{"adam", "func(theta, grad, m, v, vmax []T, amsgrad bool, beta1, gain1, beta2, gain2, shrink, step, eps T)", adam},
+		kernel{"Lerp", lerp},
+		kernel{"Momentum", momentum},
+		kernel{"Adaptive", adaptive},
+		kernel{"adam", adam},
+		kernel{"AddProducts", addProducts},
+		kernel{"Shrink", shrink},
+		kernel{"Clamp", clamp},
+		kernel{"InverseRoots", inverseRoots},
 	)
 }
 
@@ -85,4 +89,31 @@ func adam(m *machine) {
 		})
 	}
 	m.either("amsgrad", func() { loop(true) }, func() { loop(false) })
+}
+
+func addProducts(m *machine) {
+	dst, x, y := m.integer("dst"), m.integer("x"), m.integer("y")
+	m.each(m.length("dst"), 2, func(s span) {
+		v := s.load(dst)
+		m.addProduct(v, s.load(x), s.load(y))
+		s.store(dst, v)
+	})
+}
+
+func shrink(m *machine) {
+	x, by, step, zero := m.integer("x"), m.integer("by"), m.scalar("step"), m.zero()
+	m.each(m.length("x"), 2, func(s span) {
+		v, reach := s.load(x), m.mul(step, s.load(by))
+		s.store(x, m.sub(v, m.min(reach, m.max(m.sub(zero, reach), v))))
+	})
+}
+
+func clamp(m *machine) {
+	x, lower, upper := m.integer("x"), m.integer("lower"), m.integer("upper")
+	m.each(m.length("x"), 2, func(s span) { s.store(x, m.min(s.load(upper), m.max(s.load(lower), s.load(x)))) })
+}
+
+func inverseRoots(m *machine) {
+	dst, v, eps, one := m.integer("dst"), m.integer("v"), m.scalar("eps"), m.constant(1)
+	m.each(m.length("dst"), 1, func(s span) { s.store(dst, m.div(one, m.add(m.sqrt(s.load(v)), eps))) })
 }

@@ -8,18 +8,10 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// sweepType is simd.Sweep, as the compiler checks.
-const sweepType = `*struct{Values []float64; Indices []int32; Starts []int; Cols, Stride int;
-	Y, Weights, Offsets []float64; WeightScale float64; W, Rest []float64; Intercept, Average, InterceptRate float64;
-	Rows []int; Eta, Mix, Scales, Shares, Thresholds, Z []float64}`
-
 func init() {
-	const all, one = "func(s " + sweepType + ")", "func(s " + sweepType + ", k int, slope float64) float64"
 	file("sweep",
-		kernel{"logisticDense", all, func(m *machine) { newSweep(m, false).logistic() }},
-		kernel{"logisticSparse", all, func(m *machine) { newSweep(m, true).logistic() }},
-		kernel{"advanceDense", one, func(m *machine) { newSweep(m, false).advance() }},
-		kernel{"advanceSparse", one, func(m *machine) { newSweep(m, true).advance() }},
+		kernel{"SweepLogistic", overRows((*sweep).logistic)},
+		kernel{"Advance", overRows((*sweep).advance)},
 	)
 }
 
@@ -35,8 +27,17 @@ type sweep struct {
 	k      integer
 }
 
+// overRows is the kernel that runs body on its simd.Sweep, whose rows may be sparse or dense.
+func overRows(body func(s *sweep)) func(m *machine) {
+	return func(m *machine) {
+		sparse, dense := newSweep(m, true), newSweep(m, false)
+		m.CMPQ(sparse.length("Starts"), imm(0))
+		m.branch(m.JEQ, func() { body(sparse) }, func() { body(dense) })
+	}
+}
+
 func newSweep(m *machine, sparse bool) *sweep {
-	return &sweep{m, sparse, m.Dereference(m.Param("s")), m.GP64()}
+	return &sweep{m, sparse, m.Dereference(m.Param("s")), m.counter()}
 }
 
 func (s *sweep) field(name string) operand.Mem  { return resolve(s.fields.Field(name)) }
@@ -94,9 +95,7 @@ func (s *sweep) row(later int) row {
 
 // within runs body if Rows has an entry so many after k.
 func (s *sweep) within(later int, body func()) {
-	k := s.GP64()
-	s.LEAQ(at(s.k, later), k)
-	s.CMPQ(k, s.length("Rows"))
+	s.CMPQ(s.locate(at(s.k, later)), s.length("Rows"))
 	s.unless(s.JGE, body)
 }
 
@@ -340,7 +339,6 @@ func (s *sweep) advance() {
 
 // logistic takes every step, with −slope = y/(1 + 2ᵘ) for u = y·z·log₂e.
 func (s *sweep) logistic() {
-	s.XORL(s.k.As32(), s.k.As32())
 	top := s.here("step")
 	s.prefetch()
 	r := s.row(0)

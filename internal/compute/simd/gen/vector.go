@@ -2,21 +2,25 @@ package main
 
 func init() {
 	file("vector",
-		kernel{"dot", "func(x, y []T) T", dot},
-		kernel{"axpy", "func(a T, x, y []T)", axpy},
-		kernel{"scale", "func(a T, x []T)", scale},
-		kernel{"narrow", "func(dst []float32, x []float64)", narrow},
-		kernel{"widen", "func(dst []float64, x []float32)", widen},
+		kernel{"Dot", dot},
+		kernel{"Axpy", axpy},
+		kernel{"Scale", scale},
+		kernel{"narrow", narrow},
+		kernel{"widen", widen},
+		kernel{"prefetch", prefetch},
 	)
+}
+
+// reduce returns from the kernel the sum over n elements of what add adds to its accumulator.
+func (m *machine) reduce(n integer, add func(sum vector, s span)) {
+	sums := []vector{m.zero(), m.zero(), m.zero(), m.zero()}
+	m.each(n, len(sums), func(s span) { add(sums[s.slot], s) })
+	m.result(m.sum(m.add(m.add(sums[0], sums[1]), m.add(sums[2], sums[3]))))
 }
 
 func dot(m *machine) {
 	x, y := m.integer("x"), m.integer("y")
-	sums := []vector{m.zero(), m.zero(), m.zero(), m.zero()}
-	m.each(m.length("x"), len(sums), func(s span) {
-		m.addProduct(sums[s.slot], s.load(x), s.load(y))
-	})
-	m.result(m.sum(m.add(sums[0], m.add(sums[1], m.add(sums[2], sums[3])))))
+	m.reduce(m.length("x"), func(sum vector, s span) { m.addProduct(sum, s.load(x), s.load(y)) })
 }
 
 func axpy(m *machine) {
@@ -54,4 +58,15 @@ func widen(m *machine) {
 		_, half := move(s.loadSized(x, 4), m.bytes()/2)
 		s.store(dst, m.value("VCVTPS2PD", half))
 	})
+}
+
+func prefetch(m *machine) {
+	line, end := m.integer("first"), m.integer("size")
+	m.ADDQ(line, end)
+	m.ANDQ(imm(-64), line)
+	top := m.here("loop")
+	m.PREFETCHT0(at(line, 0))
+	m.ADDQ(imm(64), line)
+	m.CMPQ(line, end)
+	m.JCS(top)
 }
