@@ -17,8 +17,7 @@ type field struct {
 	position  int  // in the file, from 0; -1 for a target, weight or offset that is absent
 	undecided bool // it has held only gaps so far
 	levels    *levels
-	words     *sparseRows // of a Text column
-	sum       float64     // of the numbers, and their count, where gaps are filled
+	sum       float64 // of the numbers, and their count, where gaps are filled
 	count     float64
 }
 
@@ -156,10 +155,10 @@ func (c columns) fieldsAt(positions []int, declared []sgd.ColumnKind, buckets in
 		case f.Kind == sgd.Categorical:
 			f.levels = newLevels(true)
 		case role <= target:
-			if k := countKinds(c.sample, j); k.words > 0 && !k.numeric() {
+			if k := sortKinds(c.sample, j); len(k.words) > 0 && !k.numeric() {
 				f.Kind, f.levels = sgd.Categorical, newLevels(false)
 			} else {
-				f.undecided = k.numbers+k.words == 0 && c.sample != nil
+				f.undecided = len(k.numbers)+len(k.words) == 0 && c.sample != nil
 			}
 		}
 		taken[f.Name] = j

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -34,8 +36,8 @@ type sampleRow struct {
 
 func (r sampleRow) hasHash() bool { return bytes.HasPrefix(r.cells[0], []byte("#")) }
 
-// openRecords finds the layout of a text table, and moves text to its first row of data.
-func openRecords(text *lines, head lines, o *Options) (*records, *layout, error) {
+// openRecords finds the layout of a text table, and returns a decoder that starts at its first row of data.
+func openRecords(text *lines, head lines, o *Options) (decoder, error) {
 	separator := byte(o.Separator)
 	if separator == 0 {
 		separator = findSeparator(head, o)
@@ -43,14 +45,14 @@ func openRecords(text *lines, head lines, o *Options) (*records, *layout, error)
 	const leastRows = 3 // show a layout, so that an error below them can wait until its row is read
 	rows, err := sample(head, separator, sampleRows)
 	if len(rows) == 0 || err != nil && len(rows) < leastRows {
-		return nil, nil, cmp.Or(err, errNoRows)
+		return nil, cmp.Or(err, errNoRows)
 	}
 	for len(rows) > 1 && isComment(rows, separator) {
 		rows = rows[1:]
 	}
 	l, err := findLayout(rows, o)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	r := &records{lines: text, separator: separator}
 	for text.number < l.firstLine-1 && err == nil {
@@ -59,7 +61,10 @@ func openRecords(text *lines, head lines, o *Options) (*records, *layout, error)
 	if l.header != nil && err == nil {
 		err = r.next()
 	}
-	return r, l, err
+	if err != nil {
+		return nil, err
+	}
+	return newTable(r, l, o)
 }
 
 // findLayout finds the table in a sample of the rows.
@@ -226,7 +231,7 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		case ok:
 			numbers = append(numbers, v)
 		case cell.Missing(c):
-		case countKinds(below, j).numeric():
+		case sortKinds(below, j).numeric():
 			word = c
 		default:
 			long = long || len(c) > longestName
@@ -262,3 +267,81 @@ func countsUp(numbers []float64) bool {
 	}
 	return len(numbers) > 2 && numbers[0] == 0 || len(numbers) > 1 && firstYear < numbers[0] && numbers[0] < lastYear
 }
+
+// kinds sorts a column's cells in the sample, but for the gaps.
+type kinds struct{ numbers, words [][]byte }
+
+// formattedNumber matches words such as 1,234.5, (12) or 5%.
+var formattedNumber = regexp.MustCompile(`^[-+−(]?\p{Sc}?[-+−]? ?\p{Nd}[\p{Nd}.,'’\p{Zs}]*[%\p{Sc}]?[-)]?$`)
+
+func sortKinds(rows []sampleRow, j int) kinds {
+	k := kinds{numbers: make([][]byte, 0, len(rows))}
+	for _, row := range rows {
+		switch {
+		case j >= len(row.cells) || cell.Missing(row.cells[j]):
+		case isNumber(row.cells[j]):
+			k.numbers = append(k.numbers, row.cells[j])
+		default:
+			k.words = append(k.words, row.cells[j])
+		}
+	}
+	return k
+}
+
+// numeric reports whether the column is meant to hold numbers, so that a word in
+// it is a mistake and not a level.
+func (k kinds) numeric() bool {
+	plainWords := len(slices.DeleteFunc(slices.Clone(k.words), formattedNumber.Match))
+	numbers := len(k.numbers) + len(k.words) - plainWords
+	return numbers > 0 && (numbers >= plainWords || distinct(k.numbers) >= distinct(k.words))
+}
+
+func distinct(cells [][]byte) int {
+	return len(slices.CompactFunc(slices.SortedFunc(slices.Values(cells), bytes.Compare), bytes.Equal))
+}
+
+var thousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}[.,]\d{3}$`)
+
+// findPoint returns the decimal mark. It is a comma only if some number of the
+// sample proves it, which 1,234 does not.
+func (l *layout) findPoint(slots []slot, o *Options) byte {
+	if o.Decimal != 0 {
+		return byte(o.Decimal)
+	}
+	proofs := func(point byte, enough int) (n int) {
+		for _, row := range l.sample {
+			for j, c := range row.cells[:min(len(row.cells), len(slots))] {
+				if bytes.IndexByte(c, point) >= 0 && (slots[j].numeric || point == ',') && isNumber(c) && !thousands.Match(c) {
+					n++
+				}
+				if n == enough {
+					return n
+				}
+			}
+		}
+		return n
+	}
+	commas := proofs(',', math.MaxInt)
+	if commas == 0 && o.Schema != nil && o.Schema.DecimalComma {
+		commas = 1
+	}
+	if commas > 0 && proofs('.', commas) < commas {
+		return ','
+	}
+	return '.'
+}
+
+func anyNumber(c []byte) (float64, bool) {
+	if v, ok := cell.Number(c, '.'); ok {
+		return v, true
+	}
+	return cell.Number(c, ',')
+}
+
+func isNumber(c []byte) bool {
+	_, ok := anyNumber(c)
+	return ok
+}
+
+// isValue reports whether c is a number or a mark for a missing one.
+func isValue(c []byte) bool { return isNumber(c) || len(c) > 0 && cell.Missing(c) }

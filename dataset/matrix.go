@@ -41,13 +41,9 @@ func (t *table) plain() bool {
 
 func (t *table) discard() []float64 {
 	y := t.others[target].take()
-	t.x, t.others, t.count = pile[float64]{}, [roles]pile[float64]{}, 0
-	for _, k := range t.textual {
-		if f := &t.fields[k]; f.words != nil {
-			*f.words = sparseRows{}
-		} else if k == t.inputs+target {
-			y = nil
-		}
+	t.x, t.words, t.others, t.count = pile[float64]{}, sparseRows{}, [roles]pile[float64]{}, 0
+	if t.fields[t.inputs+target].levels != nil {
+		return nil
 	}
 	return y
 }
@@ -66,12 +62,7 @@ func (t *table) matrix() mat.Matrix {
 		t.expand(func(i, j int, v float64) { x[i*width+j] = v })
 		return newDense(t.count, width, x)
 	}
-	most := t.x.size
-	for _, k := range t.textual {
-		if words := t.fields[k].words; words != nil {
-			most += words.values.size
-		}
-	}
+	most := t.x.size + t.words.values.size
 	indptr := make([]int, t.count+1)
 	indices, values := make([]int32, 0, most), make([]float64, 0, most)
 	t.expand(func(i, j int, v float64) {
@@ -85,13 +76,7 @@ func (t *table) matrix() mat.Matrix {
 
 // expand empties the rows gathered into set, entry by entry, in order.
 func (t *table) expand(set func(i, j int, v float64)) {
-	nextRow := t.x.drain()
-	nextIndices, nextValues := map[int]func(int) []int32{}, map[int]func(int) []float64{}
-	for _, k := range t.textual {
-		if words := t.fields[k].words; words != nil {
-			nextIndices[k], nextValues[k] = words.indices.drain(), words.values.drain()
-		}
-	}
+	nextRow, nextIndices, nextValues := t.x.drain(), t.words.indices.drain(), t.words.values.drain()
 	for i := range t.count {
 		j := 0
 		for k, v := range nextRow(t.inputs) {
@@ -101,9 +86,9 @@ func (t *table) expand(set func(i, j int, v float64)) {
 					set(i, j+rank, 1)
 				}
 				j += len(f.Levels)
-			case f.words != nil:
-				values := nextValues[k](int(v))
-				for e, bucket := range nextIndices[k](int(v)) {
+			case f.Kind == sgd.Text:
+				values := nextValues(int(v))
+				for e, bucket := range nextIndices(int(v)) {
 					set(i, j+int(bucket), values[e])
 				}
 				j += f.Buckets

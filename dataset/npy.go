@@ -39,16 +39,16 @@ var (
 	errNPYShort = errors.New("the .npy file is shorter than its header says")
 )
 
-func openNPY(r io.Reader) (*npy, *layout, error) {
+func openNPY(r io.Reader, o *Options) (decoder, error) {
 	header, err := readNPYHeader(r)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	dtype := npyType.FindStringSubmatch(header)
 	order := npyOrder.FindStringSubmatch(header)
 	shape := npyShape.FindStringSubmatch(header)
 	if dtype == nil || order == nil || shape == nil {
-		return nil, nil, fmt.Errorf("the array must be of float32, float64, integers or booleans, in one or two dimensions, "+
+		return nil, fmt.Errorf("the array must be of float32, float64, integers or booleans, in one or two dimensions, "+
 			"but its header is %.120q", header)
 	}
 	a := &npy{r: r, kind: dtype[2][0], size: int(dtype[2][1] - '0'), bigEndian: dtype[1] == ">"}
@@ -56,17 +56,20 @@ func openNPY(r io.Reader) (*npy, *layout, error) {
 	a.cols, _ = strconv.Atoi(cmp.Or(shape[2], "1"))
 	switch {
 	case a.cols > MaxColumns:
-		return nil, nil, fmt.Errorf("the array has more columns than the limit of %d", MaxColumns)
+		return nil, fmt.Errorf("the array has more columns than the limit of %d", MaxColumns)
 	case a.rows == 0 || a.cols == 0:
-		return nil, nil, errNoRows
+		return nil, errNoRows
 	case a.rows > math.MaxInt/8/a.cols:
-		return nil, nil, errNPYShort
+		return nil, errNPYShort
 	}
 	a.raw, a.row = make([]byte, a.cols*a.size), make([]float64, a.cols)
-	if order[1] == "True" {
-		return a, &layout{width: a.cols, rows: a.rows}, a.readColumns()
+	if order[1] == "False" {
+		return newTable(a, &layout{width: a.cols}, o)
 	}
-	return a, &layout{width: a.cols}, nil
+	if err := a.readColumns(); err != nil {
+		return nil, err
+	}
+	return newTable(a, &layout{width: a.cols, rows: a.rows}, o)
 }
 
 func readNPYHeader(r io.Reader) (string, error) {

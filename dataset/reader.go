@@ -84,11 +84,7 @@ func newDecoder(file io.Reader, o *Options) (decoder, error) {
 	if magic, err := in.Peek(len(npyMagic)); err != nil && err != io.EOF {
 		return nil, err
 	} else if o.Format == NPY || o.Format == DetectFormat && string(magic) == npyMagic {
-		rows, layout, err := openNPY(in)
-		if err != nil {
-			return nil, err
-		}
-		return newTable(rows, layout, o)
+		return openNPY(in, o)
 	}
 
 	text := &lines{r: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
@@ -107,11 +103,7 @@ func newDecoder(file io.Reader, o *Options) (decoder, error) {
 	if o.Format == LIBSVM || o.Format == DetectFormat && (o.Schema != nil && o.Schema.Features > 0 || looksLikeLIBSVM(head)) {
 		return newLIBSVM(text, o)
 	}
-	rows, layout, err := openRecords(text, head, o)
-	if err != nil {
-		return nil, err
-	}
-	return newTable(rows, layout, o)
+	return openRecords(text, head, o)
 }
 
 // read gathers up to limit more rows. It returns fewer only at the end of the file.

@@ -10,7 +10,9 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/data/cell"
+	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
 // rows are the raw rows of a table.
@@ -51,6 +53,7 @@ type table struct {
 	values  []float64
 	texts   [][]byte
 	x       pile[float64]
+	words   sparseRows // of all Text columns, in the order of x
 	others  [roles]pile[float64]
 	count   int  // of the rows gathered
 	started bool // some row has been
@@ -81,9 +84,7 @@ func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
 		if !numeric {
 			t.textual = append(t.textual, k)
 		}
-		if f.Kind == sgd.Text {
-			f.words = &sparseRows{}
-		} else if f.undecided {
+		if f.undecided {
 			t.undecided = append(t.undecided, k)
 		}
 	}
@@ -194,8 +195,8 @@ func (t *table) encodeTexts() error {
 			if !utf8.Valid(text) {
 				return fmt.Errorf("%s: %w", t.at(k), errNotUTF8(text))
 			}
-			cell.Hash(norm.NFC.Bytes(text), f.Buckets, f.words.add)
-			t.values[k] = float64(f.words.endRow())
+			cell.Hash(norm.NFC.Bytes(text), f.Buckets, t.words.add)
+			t.values[k] = float64(t.words.endRow())
 			continue
 		}
 		id, err := f.levels.id(text)
@@ -243,4 +244,73 @@ func (t *table) notNumber(text []byte, k int) error {
 		advice += ", or name the column in Options.Categorical or Ignore"
 	}
 	return fmt.Errorf("%s is not a finite number; %s", cell.Quote(text), advice)
+}
+
+func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
+	if err := t.learnLevels(group, rows); err != nil {
+		return nil, err
+	}
+	if t.fill {
+		if err := t.learnMeans(group); err != nil {
+			return nil, err
+		}
+	}
+	others := t.fields[t.inputs:]
+	t.schema = &sgd.Schema{
+		Target: others[target].Name, Labels: others[target].Levels, Weights: others[weights].Name, Offset: others[offset].Name,
+		Fill: t.fill, DecimalComma: t.point == ',',
+	}
+	t.schema.Columns = slices.Grow(t.schema.Columns, t.inputs)
+	for _, f := range t.fields[:t.inputs] {
+		t.schema.Columns = append(t.schema.Columns, f.Column)
+	}
+	if !t.header {
+		t.schema.Positions = len(t.slots)
+	}
+	return t.schema, checkWidth(t.schema)
+}
+
+func (t *table) learnLevels(group *cluster.Group, rows int) error {
+	for _, k := range t.textual {
+		f := &t.fields[k]
+		if f.levels == nil {
+			continue
+		}
+		counts, err := f.levels.pool(group)
+		if err != nil {
+			return err
+		}
+		if f.Levels, err = f.levels.learn(counts, rows); err != nil {
+			return fmt.Errorf("column %q: %w", f.Name, err)
+		}
+		if t.options.Reference && k < t.inputs {
+			first := 0
+			if len(f.Levels) > 1 && f.Levels[0] == cell.MissingLevel {
+				first = 1
+			}
+			f.Reference = f.Levels[first]
+			f.Levels = slices.Delete(f.Levels, first, first+1)
+		}
+		f.levels.settle(&f.Column)
+	}
+	return nil
+}
+
+func (t *table) learnMeans(group *cluster.Group) error {
+	var totals []float64
+	for _, f := range t.fields[:t.inputs] {
+		totals = append(totals, f.sum, f.count)
+	}
+	if err := group.Sum(totals); err != nil {
+		return err
+	}
+	for k := range t.inputs {
+		if f := &t.fields[k]; f.Kind == sgd.Numeric {
+			f.Mean = totals[2*k] / totals[2*k+1]
+			if !matrix.Finite(f.Mean) {
+				return fmt.Errorf("column %q has no mean to fill its gaps with; name it in Options.Ignore", f.Name)
+			}
+		}
+	}
+	return nil
 }

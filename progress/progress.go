@@ -7,12 +7,17 @@
 package progress
 
 import (
+	"cmp"
+	"fmt"
 	"io"
 	"log/slog"
 	"math"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 	"gonum.org/v1/gonum/floats/scalar"
 
@@ -37,9 +42,7 @@ func Bar(terminal io.Writer) sgd.Observer {
 // Log returns an observer that logs the first loss, then a line every five seconds
 // at most, and the end of the run. A nil logger means [slog.Default].
 func Log(logger *slog.Logger) sgd.Observer {
-	if logger == nil {
-		logger = slog.Default()
-	}
+	logger = cmp.Or(logger, slog.Default())
 	return &meter{interval: 5 * time.Second, show: func(r reading) {
 		message, attrs := "sgd running", []any{"step", r.Step}
 		if r.Done {
@@ -101,4 +104,46 @@ func (m *meter) Observe(s *sgd.Snapshot) error {
 	m.shown = now
 	m.show(r)
 	return nil
+}
+
+// A bar draws readings on a terminal.
+type bar struct {
+	terminal io.Writer
+	line     *progressbar.ProgressBar
+}
+
+func (b *bar) show(r reading) {
+	if r.first {
+		b.line = progressbar.NewOptions(cmp.Or(r.Steps, -1), // −1 asks for a spinner
+			progressbar.OptionSetWriter(b.terminal),
+			progressbar.OptionSetWidth(16),
+			progressbar.OptionShowDescriptionAtLineEnd(),
+			progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionSetSpinnerChangeInterval(0), // or it would start a goroutine
+		)
+	}
+	if r.Steps > 0 {
+		b.line.Set(r.Step)
+	}
+	b.line.Describe(describe(r))
+	if r.Done {
+		fmt.Fprintln(b.terminal)
+	}
+}
+
+func describe(r reading) string {
+	var parts []string
+	add := func(known bool, format string, value any) {
+		if known {
+			parts = append(parts, fmt.Sprintf(format, value))
+		}
+	}
+	add(r.Steps == 0, "step %d", r.Step)
+	add(table.Finite(r.Loss), "loss %.5g", r.Loss)
+	add(r.Steps == 0 && table.Finite(r.Gap), "gap %.2g", r.Gap)
+	add(r.rate > 0, "%v steps/s", strconv.FormatFloat(r.rate, 'f', -1, 64))
+	add(r.left > 0, "%v left", r.left)
+	add(r.Done, "took %v", r.Elapsed.Round(time.Millisecond))
+	return strings.Join(parts, ", ")
 }

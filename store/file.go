@@ -98,9 +98,15 @@ func readFile(r io.Reader) (*file, error) {
 	for name, info := range header.Tensors() {
 		f.tensors[name] = tensor{info.DType, info.Shape, b[8+size:][info.DataOffsets[0]:info.DataOffsets[1]]}
 	}
-	f.names = slices.AppendSeq(slices.Collect(maps.Keys(f.tensors)), maps.Keys(f.strings))
-	slices.Sort(f.names)
+	f.names = f.entries()
 	return f, nil
+}
+
+// entries returns the names of those that have not been taken out, in order.
+func (f *file) entries() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(f.tensors)), maps.Keys(f.strings))
+	slices.Sort(names)
+	return names
 }
 
 // under returns the names as read that start with prefix.
@@ -111,15 +117,4 @@ func (f *file) under(prefix string) []string {
 		end++
 	}
 	return f.names[start:end]
-}
-
-// unread returns the name of an entry that has not been taken out, or "".
-func (f *file) unread() string {
-	for _, name := range f.names {
-		_, isString := f.strings[name]
-		if _, isTensor := f.tensors[name]; isString || isTensor {
-			return strconv.Quote(name)
-		}
-	}
-	return ""
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"strconv"
 
 	"github.com/sgd/sgd"
 )
@@ -93,8 +94,9 @@ func decodeModel[M any](r io.Reader) (none M, err error) {
 	if err := f.take("", v.Elem()); err != nil {
 		return none, err
 	}
-	if name := f.unread(); name != "" {
-		return none, fmt.Errorf("the file has the entry %.80s, which this release does not know; use a newer one", name)
+	if unread := f.entries(); len(unread) > 0 {
+		return none, fmt.Errorf("the file has the entry %.80s, which this release does not know; use a newer one",
+			strconv.Quote(unread[0]))
 	}
 	return model, nil
 }

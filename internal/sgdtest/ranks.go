@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"sync"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // A Rank is one goroutine's end of an sgd.Cluster inside one process.
@@ -52,7 +54,8 @@ func (r *Rank) Sum(x []float64) error {
 	r.Sums, r.Words = r.Sums+1, r.Words+len(x)
 	round := j.round
 	j.parts[r.rank] = x
-	if j.arrived++; j.arrived == len(j.parts) && j.err == nil {
+	j.arrived++
+	if j.arrived == len(j.parts) && j.err == nil {
 		j.err = j.sum()
 		j.cond.Broadcast()
 	}
@@ -71,9 +74,7 @@ func (j *job) sum() error {
 		if len(part) != len(total) {
 			return fmt.Errorf("sgdtest: ranks sum vectors of %d and %d numbers", len(total), len(part))
 		}
-		for i, v := range part {
-			total[i] += v
-		}
+		floats.Add(total, part)
 	}
 	for _, part := range j.parts[1:] {
 		copy(part, total)

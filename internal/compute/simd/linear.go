@@ -65,7 +65,12 @@ func logisticLossGo(value, slope, curvature, z, y []float64) {
 }
 
 // sumGo returns Σ xᵢ.
-func sumGo(x []float64) float64 { return floats.Sum(x) }
+func sumGo(x []float64) (sum float64) {
+	for _, v := range x { // floats.Sum would move x to the heap
+		sum += v
+	}
+	return sum
+}
 
 // multiplyGo multiplies x by y, element by element.
 func multiplyGo(x, y []float64) { floats.Mul(x, y) }

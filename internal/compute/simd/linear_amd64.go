@@ -103,7 +103,7 @@ func logisticLossAVX2F64(value *float64, valueLen int, slope *float64, slopeLen 
 func logisticLossAVX512F64(value *float64, valueLen int, slope *float64, slopeLen int, curvature *float64, curvatureLen int, z *float64, zLen int, y *float64, yLen int)
 
 // Sum returns Σ xᵢ.
-func Sum(x []float64) float64 {
+func Sum(x []float64) (sum float64) {
 	switch {
 	case active == avx2:
 		return sumAVX2F64(unsafe.SliceData(x), len(x))

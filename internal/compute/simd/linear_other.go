@@ -36,7 +36,7 @@ func LogisticLoss(value, slope, curvature, z, y []float64) {
 }
 
 // Sum returns Σ xᵢ.
-func Sum(x []float64) float64 {
+func Sum(x []float64) (sum float64) {
 	return sumGo(x)
 }
 

@@ -49,6 +49,8 @@ const (
 	// The average loses as many digits as the scale has fallen.
 	averageFloor = 1e-4
 	minWindow    = 256
+	// Past a few clocks, each costs a Tick as much as so many coordinates cost a dense step.
+	freeClocks, clockCost = 8, 32
 )
 
 // New returns a Vector that starts at a copy of the iterates.
@@ -76,9 +78,11 @@ func NewWeighted(from loop.Iterates, l1, l2 []float64) *Vector {
 		v.clocks, v.class = nil, make([]int32, len(l2))
 		for j, l2 := range l2 {
 			if _, ok := classes[l2]; !ok {
-				classes[l2], v.clocks = int32(len(v.clocks)), append(v.clocks, clock{l2: l2, scale: 1})
+				classes[l2] = int32(len(v.clocks))
+				v.clocks = append(v.clocks, clock{l2: l2, scale: 1})
 			}
-			if v.class[j] = classes[l2]; len(classes) > 8+len(v.z)/32 {
+			v.class[j] = classes[l2]
+			if len(classes) > freeClocks+len(v.z)/clockCost {
 				return nil
 			}
 		}
@@ -103,11 +107,13 @@ func (v *Vector) Tick(eta, mix float64) {
 		c := &v.clocks[k]
 		if v.rest != nil {
 			share := mix * c.scale / keep
-			if c.share += share; v.l1 > 0 {
+			c.share += share
+			if v.l1 > 0 {
 				c.record(share)
 			}
 		}
-		if c.scale *= 1 - eta*c.l2; v.l1 > 0 {
+		c.scale *= 1 - eta*c.l2
+		if v.l1 > 0 {
 			c.before, c.level = c.level, c.level+eta/c.scale
 		}
 	}
@@ -273,7 +279,8 @@ func (v *Vector) Add(a []float64, index []int32, x []float64) {
 			old := z[j]
 			next := objective.Shrink(old, threshold) + a[k]*x[at]
 			next += math.Copysign(threshold, next)
-			if z[j] = next; rest != nil {
+			z[j] = next
+			if rest != nil {
 				rest[j] += c.past(old, v.l1) - c.past(next, v.l1)
 			}
 		}
