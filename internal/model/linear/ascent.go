@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 )
@@ -154,7 +155,7 @@ func (a *ascent) moveAnchors() {
 // round visits all rows, and then spends as long again on those that keep changing,
 // as most rest at a bound.
 func (a *ascent) round(random *rand.Rand) {
-	for rows, visits := sequence(len(a.Y)), 0; len(rows) > 0 && visits < 2*len(a.Y) && a.err == nil; {
+	for rows, visits := dense.Sequence[int](len(a.Y)), 0; len(rows) > 0 && visits < 2*len(a.Y) && a.err == nil; {
 		visits += len(rows)
 		a.passes += float64(len(rows)) / a.n / float64(a.Outputs)
 		random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })

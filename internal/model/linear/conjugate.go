@@ -3,6 +3,8 @@ package linear
 import (
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/objective"
 )
@@ -90,16 +92,13 @@ func (c *conjugate) forcing(gain float64) float64 {
 func (c *conjugate) multiplyHessian(v []float64, ridge float64) {
 	outputs := c.Outputs
 	c.pass(c.product, func(sum []float64, b block) {
-		rows, curvature := c.curvedRows(b)
-		if len(rows) == 0 {
-			return
-		}
+		rows, curvature := c.rowsOf(b), b.of(c.at.curvature, outputs)
 		z := b.z[:len(curvature)]
 		c.multiply(b, z, rows, v[:outputs], v[outputs:])
 		if c.Softmax() { // a row's Hessian is diag(p) − ppᵀ
 			for at := 0; at < len(z); at += outputs {
 				p, z := curvature[at:][:outputs], z[at:][:outputs]
-				subtract(z, simd.Dot(p, z)/max(simd.Sum(p), tiny))
+				floats.AddConst(-simd.Dot(p, z)/max(simd.Sum(p), tiny), z)
 			}
 		}
 		simd.Multiply(z, curvature)
@@ -112,21 +111,6 @@ func (c *conjugate) multiplyHessian(v []float64, ridge float64) {
 			c.product[at] += ridge * v[at] / c.inverse[at]
 		}
 	}
-}
-
-// curvedRows returns the block's rows of X and their curvatures, without those that have none if many may not.
-func (c *conjugate) curvedRows(b block) (rows []int, curvature []float64) {
-	rows, curvature = c.rowsOf(b), b.of(c.at.curvature, c.Outputs)
-	if c.Outputs > 1 || c.damping == 0 {
-		return rows, curvature
-	}
-	keptRows, kept := b.rows[:0], b.curvature[:0]
-	for r, h := range curvature {
-		if h != 0 {
-			keptRows, kept = append(keptRows, rows[r]), append(kept, h)
-		}
-	}
-	return keptRows, kept
 }
 
 // chooseOrthant returns the sign that each coefficient has or is pulled towards, and adds the

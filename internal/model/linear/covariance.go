@@ -93,7 +93,7 @@ func (p *Problem) Covariances(env *loop.Env, theta []float64, aliased []int, cou
 
 // invert returns H⁻¹ and H⁻¹·scores·H⁻¹ in the layout of θ, given both matrices for the centred columns.
 func (s *shard) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwich []float64) {
-	dim, n, columns := s.Dim(), s.dim(), sequence(s.X.Cols)
+	dim, n, columns := s.Dim(), s.dim(), dense.Sequence[int](s.X.Cols)
 	unit, change := make([]float64, n), make([]float64, n)
 	influence := make([]float64, 0, dim*n) // row a is how parameter a responds to the centred gradient
 	for a := s.padding(); a < n && s.env.Ctx.Err() == nil; a++ {

@@ -54,7 +54,7 @@ func (s *shard) separated(whole, unsaturated dense.Matrix, aliased []int) (place
 	size := func(a int) float64 { return math.Sqrt(whole.Row(a)[a]) }
 	moves, change := make([]bool, s.dim()), make([]float64, s.dim())
 	for _, null := range s.nulls(unsaturated, aliased) {
-		s.uncentre(change, null.Vector, sequence(s.X.Cols))
+		s.uncentre(change, null.Vector, dense.Sequence[int](s.X.Cols))
 		for a, v := range change {
 			unseen := unsaturated.Row(a)[a] == 0 && size(a) > 0 // even an alias, if it is the rare level itself
 			moves[a] = moves[a] || unseen || math.Abs(v)*size(a) > leastPart*size(null.Column)
@@ -118,7 +118,7 @@ func (s *shard) nulls(gram dense.Matrix, fixed []int) []dense.Null {
 // identified returns the parameters that are free, less those at the fixed places
 // of θ. The softmax sees only differences, so its first class is the reference.
 func (s *shard) identified(fixed []int) []int {
-	return slices.DeleteFunc(sequence(s.dim())[s.padding():], func(a int) bool {
+	return slices.DeleteFunc(dense.Sequence[int](s.dim())[s.padding():], func(a int) bool {
 		return s.Softmax() && a%s.Outputs == 0 || slices.Contains(fixed, a-s.padding())
 	})
 }
@@ -139,7 +139,7 @@ func (s *shard) dropAliases(at *point, aliases []dense.Null) []float64 {
 	if allZero(centred) {
 		return theta
 	}
-	s.uncentre(change, centred, sequence(s.X.Cols))
+	s.uncentre(change, centred, dense.Sequence[int](s.X.Cols))
 	simd.Axpy(1, change, theta)
 	s.recentre(theta)
 	for _, alias := range aliases {

@@ -27,7 +27,7 @@ type direct struct {
 func (d *direct) chooseWorkingSet() {
 	const leastEntrants = 100 // a Hessian of so few costs little
 	if d.L1 == 0 {
-		d.columns, d.complete = sequence(min(d.X.Cols, maxDirect)), true // too many, if it is cut short
+		d.columns, d.complete = dense.Sequence[int](min(d.X.Cols, maxDirect)), true // too many, if it is cut short
 		return
 	}
 	grad, pull := d.at.grad, make([]float64, d.X.Cols)

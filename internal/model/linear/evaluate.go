@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 )
@@ -88,9 +90,7 @@ func (s *shard) penalty(theta []float64) float64 {
 		j = s.L2 / 2 * simd.Dot(w, w)
 	}
 	if s.L1 > 0 {
-		for _, w := range w {
-			j += s.L1 * math.Abs(w)
-		}
+		j += s.L1 * floats.Norm(w, 1)
 	}
 	return j
 }
@@ -124,7 +124,7 @@ func (s *shard) newPoint() *point {
 }
 
 func (p *point) finite() bool {
-	return table.FirstNonFinite(p.grad) < 0 && math.Abs(p.exact) <= math.MaxFloat64
+	return table.FirstNonFinite(p.grad) < 0 && table.Finite(p.exact)
 }
 
 // pointAt returns theta evaluated, with the loss as it is.

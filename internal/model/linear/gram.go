@@ -127,7 +127,7 @@ func (s *shard) sampleGram(weight coupling, rows float64) dense.Matrix {
 		base = 1
 	}
 	s.draw(&d, rows, 0, s.Weights, base)
-	return s.gram(sequence(s.X.Cols), &d, weight)
+	return s.gram(dense.Sequence[int](s.X.Cols), &d, weight)
 }
 
 // A gramKernel adds Σ weight·x̃x̃ᵀ over the rows to the lower triangle of each of a

@@ -3,6 +3,8 @@ package linear
 import (
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -66,7 +68,11 @@ func (n *newton) findLength(start, end float64) float64 {
 	b := bracket{hi: math.Inf(1), loSlope: start, hiSlope: math.NaN()}
 	length, slope := 1.0, end
 	for trial := 0; trial < maxTrials && n.err == nil; trial++ {
-		b.add(length, slope)
+		if slope <= 0 {
+			b.lo, b.loSlope = length, slope
+		} else {
+			b.hi, b.hiSlope = length, slope
+		}
 		length = b.next()
 		var value float64
 		value, slope = n.along(length)
@@ -82,14 +88,6 @@ func (n *newton) findLength(start, end float64) float64 {
 
 // A bracket is two lengths between which the slope changes its sign.
 type bracket struct{ lo, hi, loSlope, hiSlope float64 }
-
-func (b *bracket) add(length, slope float64) {
-	if slope <= 0 {
-		b.lo, b.loSlope = length, slope
-	} else {
-		b.hi, b.hiSlope = length, slope
-	}
-}
 
 // next returns the length to try: where it can, the root of the secant through the two slopes.
 func (b *bracket) next() float64 {
@@ -121,8 +119,7 @@ func (n *newton) along(length float64) (value, slope float64) {
 		copy(z, from)
 		simd.Lerp(z, to, length)
 		n.method.losses(b, b.curvature[:len(z)], z)
-		copy(z, to)
-		simd.Axpy(-1, from, z)
+		floats.SubTo(z, to, from)
 		sum[0] += simd.Sum(n.weigh(b, b.value))
 		sum[1] += simd.Dot(n.weigh(b, b.slope), z)
 	})

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -179,7 +181,7 @@ func (s *shard) recentre(step []float64) {
 		step = step[:s.Outputs]
 	}
 	for row := range slices.Chunk(step, s.Outputs) {
-		subtract(row, simd.Sum(row)/float64(len(row)))
+		floats.AddConst(-simd.Sum(row)/float64(len(row)), row)
 	}
 }
 

@@ -4,7 +4,7 @@
 // To read the solver, begin at solver.go. It finds a first point (start.go), and then runs
 // newton.go, whose steps come from direct.go, conjugate.go or lbfgs.go and go through
 // linesearch.go. For a kinked loss, multipliers.go runs that on smoothed losses, after
-// ascent.go if the data are wide, and dual.go bounds the gap. Every sum goes through shard.go.
+// ascent.go if the data are wide, and bounds the gap by the dual. Every sum goes through shard.go.
 package linear
 
 import (

@@ -1,6 +1,10 @@
 package linear
 
 import (
+	"cmp"
+	"math"
+	"slices"
+
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 )
@@ -160,4 +164,43 @@ func (w *scratch) together(x *table.Table, rows []int) (data []float64, stride i
 		copy(w.left[r*x.Cols:], x.Row(i))
 	}
 	return w.left, x.Cols
+}
+
+func allZero(x []float64) bool {
+	return !slices.ContainsFunc(x, func(v float64) bool { return v != 0 })
+}
+
+func sign(x float64) float64 { return float64(cmp.Compare(x, 0)) }
+
+// signBit returns 1 for a negative number and 0 for a positive one, where a branch would be a coin toss.
+func signBit(x float64) int { return int(math.Float64bits(x) >> 63) }
+
+// repeatAfter returns n numbers, of which the first few are zero and the rest are v.
+func repeatAfter(first int, v float64, n int) []float64 {
+	x := slices.Repeat([]float64{v}, n)
+	clear(x[:first])
+	return x
+}
+
+// pick returns the elements of x at those indices, or nil if x is nil.
+func pick[T any](x []T, indices []int) []T { return pickInto([]T{}, x, indices) }
+
+// pickInto is pick, in the memory of dst if there is room.
+func pickInto[T any](dst, x []T, indices []int) []T {
+	if x == nil {
+		return nil
+	}
+	picked := resize(dst, len(indices))
+	for k, i := range indices {
+		picked[k] = x[i]
+	}
+	return picked
+}
+
+// resize returns n elements: x's own if they fit in its memory, and otherwise zeros.
+func resize[T any](x []T, n int) []T {
+	if n > cap(x) {
+		return make([]T, n)
+	}
+	return x[:n]
 }
