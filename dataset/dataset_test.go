@@ -468,3 +468,20 @@ func TestSplit(t *testing.T) {
 		}
 	}
 }
+
+func TestSeveralTextColumnsReadAsTheyEncode(t *testing.T) {
+	var rows []map[string]string
+	text := "a,x,b\n"
+	for i := range 2000 {
+		a, b := strings.Repeat(fmt.Sprintf("w%d ", i), i%3), fmt.Sprintf("p%d q%d r", i%7, i)
+		rows = append(rows, map[string]string{"a": a, "x": fmt.Sprint(i), "b": b})
+		text += fmt.Sprintf("%s,%d,%s\n", a, i, b)
+	}
+	data, err := dataset.Read(strings.NewReader(text), &options{Text: list("b", "a"), Buckets: 16})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want, err := data.Schema.Encode(rows...); err != nil || !mat.Equal(data.X, want) {
+		t.Errorf("the file and its rows are encoded differently (%v)", err)
+	}
+}
