@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"math"
 
-	descent "github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/method/engine"
 )
 
 // An Averaging weighs the points θₜ at which the gradients were taken:
@@ -46,6 +47,10 @@ func (a TailAverage) Share(t int, _, _ float64) float64 {
 	return 1 / float64(t-max(a.From, 1)+1)
 }
 
+func (a TailAverage) check() error { return check.Size("TailAverage.From", a.From) }
+
+func (a TailAverage) over(steps int) Averaging { return TailAverage{From: cmp.Or(a.From, steps/2+1)} }
+
 // PolynomialAverage weighs step t roughly as t^Power (Shamir and Zhang, 2013).
 // It forgets the start without knowing how long the run will be.
 type PolynomialAverage struct {
@@ -56,6 +61,8 @@ type PolynomialAverage struct {
 func (a PolynomialAverage) Share(t int, _, _ float64) float64 {
 	return (a.Power + 1) / (float64(t) + a.Power)
 }
+
+func (a PolynomialAverage) check() error { return check.Size("PolynomialAverage.Power", a.Power) }
 
 // ExponentialAverage weighs a step of age k as Decay^k. It remembers about
 // 1/(1 − Decay) steps, and so follows an optimum that moves.
@@ -71,26 +78,38 @@ func (a ExponentialAverage) Share(t int, _, _ float64) float64 {
 	return (1 - a.Decay) / (1 - math.Exp(float64(t)*math.Log(a.Decay)))
 }
 
+func (a ExponentialAverage) check() error {
+	return check.That(a.Decay > 0 && a.Decay < 1, "ExponentialAverage.Decay", a.Decay, "in (0, 1)")
+}
+
 // NoAverage saves the time and memory of an average. Result.Average is nil.
 type NoAverage struct{}
 
 // Share implements Averaging.
 func (NoAverage) Share(int, float64, float64) float64 { return 0 }
 
-// newAverager returns the averager of a run of horizon steps, or nil for none.
-func newAverager(averaging Averaging, horizon int) (*descent.Averager, error) {
-	var err error
-	switch a := byValue(averaging).(type) {
-	case NoAverage:
-		return nil, nil
-	case nil, WeightedAverage:
-		return &descent.Averager{}, nil
-	case TailAverage:
-		averaging, err = TailAverage{From: cmp.Or(a.From, horizon/2+1)}, checkSize("TailAverage.From", a.From)
-	case PolynomialAverage:
-		err = checkSize("PolynomialAverage.Power", a.Power)
-	case ExponentialAverage:
-		err = require(a.Decay > 0 && a.Decay < 1, "ExponentialAverage.Decay", a.Decay, "in (0, 1)")
+func (NoAverage) skipped() {}
+
+// An averagingOver depends on the number of steps in the run.
+type averagingOver interface{ over(steps int) Averaging }
+
+func checkAveraging(averaging Averaging) error {
+	if a, ok := averaging.(interface{ check() error }); ok {
+		return a.check()
 	}
-	return &descent.Averager{Averaging: averaging}, err
+	return nil
+}
+
+// newAverager returns the averager of a run of horizon steps, or nil for none.
+func newAverager(averaging Averaging, horizon int) *engine.Averager {
+	if _, none := check.Own[interface{ skipped() }](averaging); none {
+		return nil
+	}
+	if a, ok := check.Own[averagingOver](averaging); ok {
+		averaging = a.over(horizon)
+	}
+	if averaging == (WeightedAverage{}) { // the averager's own default, which it computes in bulk
+		averaging = nil
+	}
+	return &engine.Averager{Averaging: averaging}
 }

@@ -1,14 +1,16 @@
 package sgd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/sparse"
 )
 
 // Data are the rows that a model is fitted to. They are never changed.
@@ -33,43 +35,9 @@ type Data struct {
 	Cluster Cluster
 }
 
-// check returns X by rows after checking all but its values, which a model may
-// check during its first pass with Table.CheckFinite. X may be nil if needX is not
-// set. A shard may have no rows.
-func (d Data) check(needX bool) (table.Table, error) {
-	x, n := table.Of(d.X), len(d.Y)
-	switch {
-	case x.Rows == 0 && n == 0 && d.Cluster == nil:
-		return x, errors.New("sgd: the data have no rows")
-	case d.Y == nil && x.Rows > 0:
-		return x, errors.New("sgd: Data.Y is nil; when reading a file, name the response in dataset.Options.Target")
-	case x.Rows == 0 && n > 0 && needX:
-		return x, errors.New("sgd: Data.X is nil or empty")
-	case x.Rows != n && x.Rows > 0:
-		return x, fmt.Errorf("sgd: Data.X has %d rows, but Data.Y has %d values", x.Rows, n)
-	}
-	for _, column := range []struct {
-		name   string
-		values []float64
-	}{{"Y", d.Y}, {"Weights", d.Weights}, {"Offset", d.Offset}} {
-		if column.values != nil && len(column.values) != n {
-			return x, fmt.Errorf("sgd: Data.%s has %d values for %d rows", column.name, len(column.values), n)
-		}
-		if i := table.FirstNonFinite(column.values); i >= 0 {
-			return x, fmt.Errorf("sgd: Data.%s has %v in row %d (counted from 0)", column.name, column.values[i], i)
-		}
-	}
-	if i := slices.IndexFunc(d.Weights, func(w float64) bool { return w < 0 }); i >= 0 {
-		return x, fmt.Errorf("sgd: Data.Weights has the negative weight %v in row %d (counted from 0)", d.Weights[i], i)
-	}
-	if d.Weights != nil && d.Cluster == nil && slices.Max(d.Weights) == 0 {
-		return x, errors.New("sgd: Data.Weights are all zero")
-	}
-	return x, nil
+func (d Data) input() input.Data {
+	return input.Data{X: table.Of(d.X), Y: d.Y, Weights: d.Weights, Offset: d.Offset, Classes: d.Classes}
 }
-
-// group returns the ranks that share the data, or nil. Its user must call Finish.
-func (d Data) group() *cluster.Group { return newGroup(d.Cluster) }
 
 // on returns the data as a shard of the cluster in the settings, if there is one.
 func (d Data) on(settings *Settings) Data {
@@ -79,39 +47,65 @@ func (d Data) on(settings *Settings) Data {
 	return d
 }
 
-// maxClasses keeps a numeric response from being taken for class labels.
-const maxClasses = 10_000
+// checkShard returns an error unless an objective was built as one rank's shard.
+func checkShard(c Cluster) error {
+	if c == nil {
+		return errNoShard
+	}
+	return nil
+}
 
-// classes returns the labels of all ranks in ascending order: at least two.
-func (d Data) classes(group *cluster.Group) ([]float64, error) {
-	classes := slices.Clone(d.Classes)
-	for k, label := range classes {
-		if label != label || k > 0 && label <= classes[k-1] {
-			return nil, fmt.Errorf("sgd: Data.Classes must be distinct and ascending, but are %v", classes)
+var errNoShard = errors.New("sgd: Settings.Cluster is set, but the objective was built without Data.Cluster, " +
+	"so the ranks may not agree on its classes and scales")
+
+// A Layout declares the rows of a stream. What it leaves out comes from its
+// Schema, or from the model's WarmStart.
+type Layout struct {
+	Columns int       // of X
+	Classes []float64 // a classifier's labels, ascending
+	Schema  *Schema   // optional; the models keep it
+}
+
+// Layout returns the layout of the data, for a stream of more rows like them.
+func (d Data) Layout() Layout {
+	layout := Layout{Classes: d.Classes, Schema: d.Schema}
+	if !check.IsNil(d.X) {
+		_, layout.Columns = d.X.Dims()
+	}
+	return layout
+}
+
+// complete fills in the layout from that of a saved model. It returns data of one
+// empty row like that, from which to build a stream's objective.
+func (l Layout) complete(saved Layout, classify bool) (Data, error) {
+	const mostColumns = 1 << 28
+	l.Schema = cmp.Or(l.Schema, saved.Schema)
+	if width := l.Schema.Width(); width > 0 {
+		if l.Columns != 0 && l.Columns != width {
+			return Data{}, fmt.Errorf("sgd: Layout.Columns is %d, but its Schema has %d", l.Columns, width)
+		}
+		l.Columns = width
+	}
+	l.Columns = cmp.Or(l.Columns, saved.Columns)
+	switch {
+	case !classify:
+		l.Classes = nil
+	case l.Classes != nil:
+	case saved.Classes != nil:
+		l.Classes = saved.Classes
+	case l.Schema != nil:
+		for k := range l.Schema.Labels {
+			l.Classes = append(l.Classes, float64(k))
 		}
 	}
-	for i, y := range d.Y {
-		if len(classes) == 2 && (y-classes[0])*(y-classes[1]) == 0 {
-			continue // two classes are common, and this test needs no branch on the label
-		}
-		k, found := slices.BinarySearch(classes, y)
-		switch {
-		case found:
-		case d.Classes != nil:
-			return nil, fmt.Errorf("sgd: row %d has the label %v, which is not in Data.Classes", i, y)
-		case len(classes) == maxClasses:
-			return nil, fmt.Errorf("sgd: Data.Y has over %d distinct labels; for a numeric response, fit a regression", maxClasses)
-		default:
-			classes = slices.Insert(classes, k, y)
-		}
+	if err := cmp.Or(
+		check.That(l.Columns > 0 && l.Columns <= mostColumns, "Layout.Columns", l.Columns, "the number of columns, from 1 to 2²⁸"),
+		check.That(!classify || len(l.Classes) >= 2, "Layout.Classes", l.Classes, "all the labels that a classifier will see"),
+	); err != nil {
+		return Data{}, err
 	}
-	all, err := group.Gather(classes)
-	if err != nil {
-		return nil, err
-	}
-	classes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all...))))
-	if len(classes) < 2 {
-		return nil, fmt.Errorf("sgd: Data.Y holds a single class, %v; a classifier needs rows of at least two", classes)
-	}
-	return classes, nil
+	x, err := sparse.NewCSR(1, l.Columns, []int{0, 0}, nil, nil)
+	data := Data{X: x, Y: []float64{1}, Classes: l.Classes, Schema: l.Schema} // every loss takes a y of 1
+	copy(data.Y, l.Classes)
+	return data, err
 }

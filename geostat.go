@@ -10,10 +10,15 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/data/enum"
+	"github.com/sgd/sgd/internal/data/input"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/gp"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // Geostat fits a Gaussian field to measurements at sites, by maximum likelihood:
@@ -69,14 +74,14 @@ func (l Likelihood) String() string {
 // settings have a Tolerance, it stops within about 0.001 of the maximum log-likelihood.
 // With ErrNotConverged or a context's error, it returns the best model so far, if any.
 func (g Geostat) Fit(ctx context.Context, sites mat.Matrix, data Data, settings *Settings) (*GeostatModel, error) {
-	obj, err := g.objective(ctx, cmp.Or(settings, &Settings{}).Workers, sites, data.on(settings))
+	obj, err := g.objective(ctx, settings.own().Workers, sites, data.on(settings))
 	if err != nil {
 		return nil, err
 	}
 	if obj.Dim() == 0 {
 		return obj.model(ctx, nil)
 	}
-	result, err := fit(ctx, obj, settings)
+	result, err := fit(ctx, obj, obj.Start, settings)
 	if result == nil {
 		return nil, err
 	}
@@ -108,20 +113,24 @@ func (g Geostat) objective(ctx context.Context, workers int, sites mat.Matrix, d
 	return &GeostatObjective{problem: problem, observed: observed, sphere: g.Sphere, schema: data.Schema, workers: workers}, nil
 }
 
+var errGeostatCluster = errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; " +
+	"use Settings.Workers")
+
 // prepare checks the arguments of a fit.
 func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec gp.Spec, observed gp.Data, err error) {
 	switch {
 	case ctx == nil:
-		return spec, observed, errNilContext
+		return spec, observed, check.ErrNilContext
 	case data.Cluster != nil:
-		return spec, observed, errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; " +
-			"use Settings.Workers")
+		return spec, observed, errGeostatCluster
+	case len(data.Y) == 0 && table.Of(data.X).Rows == 0:
+		return spec, observed, input.ErrNoRows
 	case data.Weights != nil:
 		return spec, observed, errors.New("sgd: a geostatistical model takes no Data.Weights")
 	case data.Offset != nil:
 		return spec, observed, errors.New("sgd: a geostatistical model takes no Data.Offset; subtract it from Data.Y")
 	}
-	if _, err := data.check(false); err != nil {
+	if err := new(data.input()).Check(false); err != nil {
 		return spec, observed, err
 	}
 	if observed, err = gp.ReadSites(sites, data.X, "Data.X", g.Sphere); err != nil {
@@ -131,7 +140,7 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	if observed.Sites.Len() != len(data.Y) {
 		return spec, observed, fmt.Errorf("sgd: there are %d sites, but Data.Y has %d values", observed.Sites.Len(), len(data.Y))
 	}
-	if isNil(g.Covariance) {
+	if check.IsNil(g.Covariance) {
 		g.Covariance = covariance.Exponential{}
 	}
 	spec = gp.Spec{Terms: g.Covariance.Terms(), Nugget: g.Nugget, Beta: g.Beta, Design: gp.Design(g.Likelihood), Size: g.SubsetSize}
@@ -198,10 +207,12 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 	}, nil
 }
 
-func (o *GeostatObjective) concurrent() {}
-
-func (o *GeostatObjective) solver(env *loop.Env, start []float64) (loop.Solver, error) {
-	return o.problem.Solver(env, start), nil
+func (o *GeostatObjective) family(penalty objective.Penalty) method.Family {
+	family := method.Family{NoCluster: errGeostatCluster}
+	if penalty.Smooth() && penalty.L2 == nil { // Fisher scoring takes no penalty
+		family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return o.problem.Solver(env, start), nil }
+	}
+	return family
 }
 
 // A GeostatModel is a Gaussian field, with the observations that it predicts from.

@@ -13,7 +13,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
 )
 
@@ -57,24 +60,24 @@ func (m Linear) Infer(ctx context.Context, data Data, settings *Settings) (*Infe
 	if err := obj.problem.CheckInference(); err != nil {
 		return nil, err
 	}
-	tight := *cmp.Or(settings, &Settings{})
-	tight.Tolerance = cmp.Or(tight.Tolerance, obj.problem.InferenceTolerance(obj.weight))
-	model, flaws, err := obj.fit(ctx, &tight)
+	tight, weight := settings.own(), obj.problem.TotalWeight
+	tight.Tolerance = cmp.Or(tight.Tolerance, obj.problem.InferenceTolerance(weight))
+	model, err := obj.fit(ctx, &tight)
 	if err != nil {
 		return nil, err
 	}
 	if model.Result.Stop != Converged {
 		return nil, fmt.Errorf("%w: standard errors need the optimum, but the run ended with %q", ErrNotConverged, model.Result.Stop)
 	}
-	var c *linear.Covariances
-	if err := obj.with(ctx, settings, func(env *loop.Env) (err error) {
-		c, err = obj.problem.Covariances(env, model.Result.Solution, flaws.Aliased, obj.weight)
-		return err
-	}); err != nil {
+	env := &loop.Env{Ctx: ctx, Pool: parallel.New(tight.Workers), Group: newGroup(obj.cluster), Seed: tight.Seed}
+	defer env.Pool.Close()
+	flaws := obj.problem.Flaws(model.Result.Solution)
+	c, err := obj.problem.Covariances(env, model.Result.Solution, flaws.Aliased, weight)
+	if err := env.Group.Finish(err); err != nil {
 		return nil, err
 	}
 	inference := &Inference{
-		Model: model, Rows: obj.weight, Parameters: c.Rank, Dispersion: c.Dispersion,
+		Model: model, Rows: weight, Parameters: c.Rank, Dispersion: c.Dispersion,
 		ModelBased: obj.estimates(model.Result.Solution, c.Model, flaws),
 		Sandwich:   obj.estimates(model.Result.Solution, c.Sandwich, flaws),
 		Deviance:   c.Deviance, NullDeviance: c.NullDeviance, LogLikelihood: c.LogLikelihood,
@@ -102,14 +105,15 @@ func (o *LinearObjective) estimates(theta, covariance []float64, flaws linear.Fl
 			a := j*p.Outputs + k
 			value, stdErr := theta[a], math.Sqrt(covariance[a*len(theta)+a])
 			if k > 0 {
-				name, value = o.schema.Label(o.classes[k])+": "+name, value-theta[a-k]
+				name, value = o.schema.Label(p.Classes[k])+": "+name, value-theta[a-k]
 			}
 			if slices.Contains(flaws.Separated, a) {
 				stdErr = math.Inf(1)
 			} else if stdErr == 0 && value == 0 || slices.Contains(flaws.Aliased, a) {
 				stdErr = math.NaN()
 			}
-			order, e.Names, e.Values, e.StdErr = append(order, a), append(e.Names, name), append(e.Values, value), append(e.StdErr, stdErr)
+			order = append(order, a)
+			e.Names, e.Values, e.StdErr = append(e.Names, name), append(e.Values, value), append(e.StdErr, stdErr)
 		}
 	}
 	e.Covariance = mat.NewSymDense(len(order), nil)
@@ -151,7 +155,8 @@ func (e Estimates) String() string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	names, width := make([]string, len(e.Names)), 0
 	for j, name := range e.Names {
-		if names[j] = name; strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		names[j] = name
+		if strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
 			names[j] = strconv.Quote(name)
 		}
 		width = max(width, len([]rune(names[j])))
@@ -207,8 +212,10 @@ func stars(p float64) string {
 
 // String returns the table of model-based estimates, and the measures of the fit.
 func (f *Inference) String() string {
-	text := fmt.Sprintf("Coefficients:\n%v\n%.10g rows, %d parameters, dispersion %.5g\n", f.ModelBased, f.Rows, f.Parameters, f.Dispersion)
-	text += fmt.Sprintf("Null deviance: %.7g\nResidual deviance: %.7g on %.10g degrees of freedom\n", f.NullDeviance, f.Deviance, f.Rows-float64(f.Parameters))
+	text := fmt.Sprintf("Coefficients:\n%v\n%.10g rows, %d parameters, dispersion %.5g\n",
+		f.ModelBased, f.Rows, f.Parameters, f.Dispersion)
+	text += fmt.Sprintf("Null deviance: %.7g\nResidual deviance: %.7g on %.10g degrees of freedom\n",
+		f.NullDeviance, f.Deviance, f.Rows-float64(f.Parameters))
 	if math.IsNaN(f.LogLikelihood) {
 		return text
 	}
@@ -220,4 +227,71 @@ func (f *Inference) String() string {
 		parameters++ // the dispersion
 	}
 	return text + fmt.Sprintf("Log-likelihood: %.7g, AIC: %.7g\n", f.LogLikelihood, 2*float64(parameters)-2*f.LogLikelihood)
+}
+
+// Intervals are confidence intervals for the parameters, one for each.
+type Intervals struct {
+	Estimate, Lower, Upper []float64
+}
+
+// RandomScaling makes one pass over obj, and returns intervals at a level such as 0.95
+// for the θ that minimises the expected loss of rows like these (Lee, Liao, Seo and
+// Shin, 2022). It needs no Hessian: the width comes from how the average wanders.
+//
+// The rows must be independent, F must be smooth near a single minimum, and the steps
+// must settle in the first tenth of the rows, which the average leaves out. A nil
+// schedule sees to that, for up to 500 parameters and at least 200 rows for each: it
+// takes a start and a preconditioner from a fit to a sample of the rows. With a
+// schedule of your own, steps that are too short make the intervals too narrow.
+//
+// The settings must leave the budget, the average and the observer to this function.
+func RandomScaling(
+	ctx context.Context, obj Objective, start []float64, schedule StepSchedule, level float64, settings *Settings,
+) (*Intervals, error) {
+	const leastSteps = 100
+	s := settings.own()
+	if err := cmp.Or(checkStart(start),
+		s.check("RandomScaling", "Iterations", "Epochs", "Tolerance", "Averaging", "Observer", "Cluster", "Checkpoint"),
+		check.That(level > 0 && level < 1, "the level", level, "between 0 and 1, such as 0.95"),
+		check.That(s.Sampling == Shuffled || s.Sampling == InOrder, "Settings.Sampling", s.Sampling,
+			"Shuffled or InOrder, so that each row is read once"),
+	); err != nil {
+		return nil, err
+	}
+	p, err := newProblem(ctx, obj, start, &s)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Env.Pool.Close()
+	var lag float64
+	if check.IsNil(schedule) {
+		if err := s.check("RandomScaling with a nil schedule", "BatchSize", "Preconditioner"); err != nil {
+			return nil, err
+		}
+		settled, hessian, batch, rate, err := p.Settle()
+		if err == nil {
+			s.Preconditioner, err = NewDensePreconditioner(hessian)
+		}
+		if err != nil {
+			return nil, err
+		}
+		start, schedule, s.BatchSize, lag = settled, RateFunc(rate), batch, 1/method.SettledRate
+	}
+	s.Iterations = p.Rows / max(s.BatchSize, 1)
+	if s.Iterations < leastSteps {
+		return nil, fmt.Errorf("sgd: RandomScaling needs at least %d steps, but the rows make %d", leastSteps, s.Iterations)
+	}
+	path := method.NewWandering(p.Dim, s.Iterations, lag)
+	s.ObserveEvery, s.Averaging = path.Every, TailAverage{From: path.Skipped + 1}
+	s.Observer = ObserverFunc(func(now *Snapshot) error {
+		if !now.Done {
+			path.Look(now.Step, now.Theta, now.Average)
+		}
+		return nil
+	})
+	if _, err := Optimize(ctx, obj, start, schedule, &s); err != nil {
+		return nil, err
+	}
+	lower, upper := path.Intervals(level)
+	return &Intervals{path.Estimate, lower, upper}, nil
 }

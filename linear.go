@@ -3,8 +3,21 @@ package sgd
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
 
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/class"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -39,36 +52,312 @@ func (m Linear) Fit(ctx context.Context, data Data, settings *Settings) (*Linear
 	if err != nil {
 		return nil, err
 	}
-	model, _, err := obj.fit(ctx, settings)
-	return model, err
+	return obj.fit(ctx, settings)
 }
+
+// ErrSeparated means that a logistic model has no optimum, as a plane divides its classes. An L2 gives it one.
+var ErrSeparated = errSeparated()
+
+func errSeparated() error { return linear.ErrSeparated }
 
 // Objective returns F, for use with [Optimize].
 func (m Linear) Objective(data Data) (*LinearObjective, error) { return m.objective(data, true) }
 
 func (m Linear) objective(data Data, checkX bool) (*LinearObjective, error) {
-	obj, group := &LinearObjective{spec: m, schema: data.Schema, cluster: data.Cluster}, data.group()
-	described, err := m.check()
-	if err == nil {
-		err = obj.load(described, data, group)
-	}
+	obj, group := &LinearObjective{warm: m.WarmStart, schema: data.Schema, cluster: data.Cluster}, newGroup(data.Cluster)
+	err := m.load(&obj.problem, data, group)
 	if err == nil && checkX {
 		err = obj.problem.X.CheckFinite("Data.X")
 	}
-	if err = group.Finish(err); err != nil {
+	if err := group.Finish(err); err != nil {
 		return nil, err
 	}
 	return obj, nil
 }
 
-// check returns the loss, described, if the fields are valid.
-func (m Linear) check() (*linear.Loss, error) {
-	if err := cmp.Or(require(!isNil(m.Loss), "Linear.Loss", m.Loss, "set"), checkSize("L1", m.L1), checkSize("L2", m.L2)); err != nil {
+// load checks the model and the data, and makes them the problem.
+func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err error) {
+	if err := cmp.Or(check.That(!check.IsNil(m.Loss), "Linear.Loss", m.Loss, "set"), check.Size("L1", m.L1),
+		check.Size("L2", m.L2)); err != nil {
+		return err
+	}
+	if p.Loss, err = linear.NewLoss(m.Loss, m.Classify); err != nil {
+		return err
+	}
+	if err := p.Loss.CheckPenalty(m.L1, m.L2); err != nil {
+		return err
+	}
+	p.Intercept, p.L1, p.L2 = !m.NoIntercept, m.L1, m.L2
+	if err := p.Load(data.input(), m.Classify, group); err != nil || m.WarmStart == nil {
+		return err
+	}
+	if err := m.WarmStart.check(p.X.Cols); err != nil {
+		return fmt.Errorf("%w (in WarmStart)", err)
+	}
+	if !slices.Equal(m.WarmStart.Classes, p.Classes) {
+		return fmt.Errorf("sgd: WarmStart has the classes %v, but the data have %v", m.WarmStart.Classes, p.Classes)
+	}
+	return nil
+}
+
+// LinearObjective is the objective of a linear model. Its parameters are the
+// intercepts, if there are any, and then each column's coefficients: one of each
+// for every output.
+type LinearObjective struct {
+	problem linear.Objective
+	warm    *LinearModel
+	schema  *Schema
+	cluster Cluster
+}
+
+// Size returns the number of rows.
+func (o *LinearObjective) Size() int { return o.problem.X.Rows }
+
+// Dim returns the number of parameters.
+func (o *LinearObjective) Dim() int { return o.problem.Dim() }
+
+// Start returns zeros, or the warm start.
+func (o *LinearObjective) Start(seed uint64) []float64 {
+	theta := make([]float64, o.Dim())
+	if m := o.warm; m != nil {
+		copy(theta[:o.problem.First()], m.Intercept)
+		o.coefficients(theta).Copy(m.Coef.T())
+	}
+	return theta
+}
+
+// coefficients returns a view of θ, features × outputs.
+func (o *LinearObjective) coefficients(theta []float64) *mat.Dense {
+	return mat.NewDense(o.problem.X.Cols, o.problem.Outputs, theta[o.problem.First():])
+}
+
+// AddGradient adds ∇fᵢ(θ) to grad and returns fᵢ(θ).
+func (o *LinearObjective) AddGradient(grad, theta []float64, i int) float64 {
+	return o.problem.AddGradient(grad, theta, i)
+}
+
+// AddBatchGradient implements [BatchObjective].
+func (o *LinearObjective) AddBatchGradient(grad, theta []float64, rows []int, _ uint64) float64 {
+	if len(rows) == 1 {
+		return o.problem.AddGradient(grad, theta, rows[0])
+	}
+	return o.problem.AddBatchGradient(grad, theta, rows)
+}
+
+// Penalty returns J, which leaves the intercepts alone.
+func (o *LinearObjective) Penalty() Penalty {
+	penalty := Penalty{L1: o.problem.L1, L2: o.problem.L2}
+	if first := o.problem.First(); first > 0 && penalty.L1+penalty.L2 > 0 {
+		penalty.Scale = slices.Repeat([]float64{1}, o.Dim())
+		clear(penalty.Scale[:first])
+	}
+	return penalty
+}
+
+func (o *LinearObjective) family(penalty objective.Penalty) method.Family {
+	family := o.problem.Family(penalty)
+	family.NoCluster = checkShard(o.cluster)
+	return family
+}
+
+func (o *LinearObjective) fit(ctx context.Context, settings *Settings) (*LinearModel, error) {
+	result, err := fit(ctx, o, o.Start, settings)
+	if result == nil || result.Stop == Failed && result.Iterations == 0 || errors.Is(err, ErrSeparated) {
 		return nil, err
 	}
-	described, err := linear.NewLoss(m.Loss, m.Classify)
+	model := o.model(result.Solution)
+	model.Result = result
+	return model, err
+}
+
+// Model returns the model with the parameters theta. If they are the optimum that a nil
+// schedule last found, it has Aliased and Separated, as from Fit.
+func (o *LinearObjective) Model(theta []float64) (*LinearModel, error) {
+	if err := checkTheta(o, theta); err != nil {
+		return nil, err
+	}
+	return o.model(theta), nil
+}
+
+func (o *LinearObjective) model(theta []float64) *LinearModel {
+	m := &LinearModel{
+		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
+		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), Schema: o.schema,
+	}
+	flaws := o.problem.Flaws(theta)
+	m.Aliased, m.Separated = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated)
+	copy(m.Intercept, theta[:o.problem.First()])
+	return m
+}
+
+// LinearModel is a fitted linear model. It is safe for concurrent use.
+type LinearModel struct {
+	Coef      *mat.Dense // outputs × features
+	Intercept []float64  // one for each output
+	Classes   []float64  // a classifier's labels, ascending; nil for a regression
+	Link      Link
+
+	// Aliased lists the columns that are linear combinations of earlier ones and
+	// the intercept. Separated lists those whose best coefficient is infinite, so
+	// that its size here means nothing. Fit looks for both if there is no penalty.
+	Aliased, Separated []int
+
+	Schema *Schema
+	Result *Result
+}
+
+// Link says what a model's linear predictor stands for.
+type Link string
+
+const (
+	IdentityLink Link = ""      // the response itself, or a classifier's margin
+	LogLink      Link = "log"   // the log of the mean
+	LogitLink    Link = "logit" // the log odds or, with several outputs, the softmax's input
+)
+
+// Predict returns the label or the response for each row of x. For a Poisson
+// model that is the mean. Any offset is taken to be zero; see Scores.
+func (m *LinearModel) Predict(x mat.Matrix) ([]float64, error) {
+	scores, err := m.Scores(x)
 	if err != nil {
 		return nil, err
 	}
-	return described, described.CheckPenalty(m.L1, m.L2)
+	rows, _ := scores.Dims()
+	predictions := make([]float64, rows)
+	for i := range predictions {
+		predictions[i] = m.response(scores.RawRowView(i))
+	}
+	return predictions, nil
 }
+
+// PredictRow is Predict for one row. It does not allocate.
+func (m *LinearModel) PredictRow(x []float64) (float64, error) {
+	if err := m.check(len(x)); err != nil {
+		return 0, err
+	}
+	best, top := 0, m.score(x, 0)
+	if err := checkScore(top, x); err != nil {
+		return 0, err
+	}
+	for k := 1; k < len(m.Intercept); k++ {
+		if z := m.score(x, k); z > top {
+			best, top = k, z
+		}
+	}
+	if len(m.Intercept) > 1 {
+		return m.Classes[best], nil
+	}
+	return m.response([]float64{top}), nil
+}
+
+// Probabilities returns a row for each row of x, and a column for each of Classes.
+// Only a logistic model has them.
+func (m *LinearModel) Probabilities(x mat.Matrix) (*mat.Dense, error) {
+	if m.Link != LogitLink {
+		return nil, errNoProbabilities
+	}
+	scores, err := m.Scores(x)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := scores.Dims()
+	probabilities := mat.NewDense(rows, len(m.Classes), nil)
+	for i := range rows {
+		class.Probabilities(probabilities.RawRowView(i), scores.RawRowView(i))
+	}
+	return probabilities, nil
+}
+
+// ProbabilitiesRow is Probabilities for one row. It fills dst, which must be as
+// long as Classes, and does not allocate.
+func (m *LinearModel) ProbabilitiesRow(dst, x []float64) error {
+	if m.Link != LogitLink {
+		return errNoProbabilities
+	}
+	if err := m.check(len(x)); err != nil {
+		return err
+	}
+	if len(dst) != len(m.Classes) {
+		return fmt.Errorf("sgd: dst has room for %d probabilities, but the model has %d classes", len(dst), len(m.Classes))
+	}
+	scores := dst[len(dst)-len(m.Intercept):]
+	for k := range scores {
+		scores[k] = m.score(x, k)
+	}
+	err := checkScore(scores[0], x)
+	class.Probabilities(dst, scores)
+	return err
+}
+
+var errNoProbabilities = errors.New("sgd: only a logistic model gives probabilities; use Scores to rank rows")
+
+// Scores returns the linear predictor x·w + b, with a row for each row of x and a
+// column for each output. Add any offset to it.
+func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) {
+	t := table.Of(x)
+	if t.Rows == 0 {
+		return nil, errors.New("sgd: x has no rows")
+	}
+	if err := m.check(t.Cols); err != nil {
+		return nil, err
+	}
+	outputs := len(m.Intercept)
+	scores := make([]float64, t.Rows*outputs)
+	for i := range t.Rows {
+		for k, b := range m.Intercept {
+			z := scores[i*outputs+k:][:1]
+			z[0] = b
+			linear.AddRowProduct(z, &t, i, m.Coef.RawRowView(k))
+		}
+	}
+	if table.FirstNonFinite(scores) >= 0 { // as it must be if x has a NaN or an infinity
+		return nil, cmp.Or(t.CheckFinite("x"), errScore)
+	}
+	return mat.NewDense(t.Rows, outputs, scores), nil
+}
+
+func (m *LinearModel) score(x []float64, output int) float64 {
+	return m.Intercept[output] + simd.Dot(x, m.Coef.RawRowView(output))
+}
+
+// response returns the prediction for a row with the scores z.
+func (m *LinearModel) response(z []float64) float64 {
+	switch {
+	case m.Classes != nil:
+		return class.Best(m.Classes, z)
+	case m.Link == LogLink:
+		return math.Exp(z[0])
+	}
+	return z[0]
+}
+
+// check reports whether the model is whole, and takes rows of that many columns.
+func (m *LinearModel) check(columns int) error {
+	if m.Coef == nil || m.Coef.IsEmpty() {
+		return errors.New("sgd: the model has no coefficients")
+	}
+	outputs, features := m.Coef.Dims()
+	regression := m.Classes == nil && m.Link != LogitLink
+	switch {
+	case len(m.Intercept) != outputs:
+		return fmt.Errorf("sgd: the model has %d intercepts for %d outputs", len(m.Intercept), outputs)
+	case len(m.Classes) != max(outputs, 2) && !(regression && outputs == 1):
+		return fmt.Errorf("sgd: the model has %d classes for %d outputs", len(m.Classes), outputs)
+	case columns != features:
+		return fmt.Errorf("sgd: the rows have %d columns, but the model has %d", columns, features)
+	}
+	return nil
+}
+
+// checkScore names any NaN or infinity in the row x, which would show in its score z.
+func checkScore(z float64, x []float64) error {
+	if table.Finite(z) {
+		return nil
+	}
+	if j := table.FirstNonFinite(x); j >= 0 {
+		return fmt.Errorf("sgd: x has %v in column %d (counted from 0)", x[j], j)
+	}
+	return errScore
+}
+
+var errScore = errors.New("sgd: the linear predictor is not finite; x or the model has huge values")

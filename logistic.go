@@ -31,6 +31,11 @@ func (m Logistic) Infer(ctx context.Context, data Data, settings *Settings) (*In
 // Objective returns F, for use with [Optimize].
 func (m Logistic) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
 
+// Stream is [Linear.Stream].
+func (m Logistic) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	return m.linear().Stream(layout, schedule, settings)
+}
+
 func (m Logistic) linear() Linear {
 	return Linear{loss.Logistic{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
@@ -51,6 +56,11 @@ func (m SVM) Fit(ctx context.Context, data Data, settings *Settings) (*LinearMod
 
 // Objective returns F, for use with [Optimize].
 func (m SVM) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+// Stream is [Linear.Stream].
+func (m SVM) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	return m.linear().Stream(layout, schedule, settings)
+}
 
 func (m SVM) linear() Linear {
 	return Linear{loss.Hinge{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}
@@ -79,6 +89,11 @@ func (m LeastSquares) Objective(data Data) (*LinearObjective, error) {
 	return m.linear().Objective(data)
 }
 
+// Stream is [Linear.Stream].
+func (m LeastSquares) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	return m.linear().Stream(layout, schedule, settings)
+}
+
 func (m LeastSquares) linear() Linear {
 	return Linear{loss.Squared{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
@@ -103,6 +118,11 @@ func (m Poisson) Infer(ctx context.Context, data Data, settings *Settings) (*Inf
 
 // Objective returns F, for use with [Optimize].
 func (m Poisson) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+// Stream is [Linear.Stream].
+func (m Poisson) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	return m.linear().Stream(layout, schedule, settings)
+}
 
 func (m Poisson) linear() Linear {
 	return Linear{loss.Poisson{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
@@ -130,6 +150,11 @@ func (m Huber) Infer(ctx context.Context, data Data, settings *Settings) (*Infer
 // Objective returns F, for use with [Optimize].
 func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
 
+// Stream is [Linear.Stream].
+func (m Huber) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	return m.linear().Stream(layout, schedule, settings)
+}
+
 func (m Huber) linear() Linear {
 	return Linear{loss.Huber{Delta: cmp.Or(m.Delta, 1)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
@@ -155,6 +180,11 @@ func (m Quantile) Infer(ctx context.Context, data Data, settings *Settings) (*In
 
 // Objective returns F, for use with [Optimize].
 func (m Quantile) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+
+// Stream is [Linear.Stream].
+func (m Quantile) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	return m.linear().Stream(layout, schedule, settings)
+}
 
 func (m Quantile) linear() Linear {
 	return Linear{loss.Quantile{Tau: cmp.Or(m.Tau, 0.5)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}

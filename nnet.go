@@ -6,15 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/cluster"
-	"github.com/sgd/sgd/internal/data/table"
-	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/mlp"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // Network is a neural network with fully connected layers. It minimises
@@ -38,7 +40,8 @@ type Network struct {
 	// Dropout, in [0, 1), is the chance that a step leaves a hidden unit out of a row.
 	Dropout float64
 
-	// ExactOutput makes Fit end a regression with [NetworkObjective.SolveOutput].
+	// ExactOutput makes Fit, and any run of Optimize, end a regression
+	// with [NetworkObjective.SolveOutput].
 	ExactOutput bool
 	// Float64 computes in float64, at about half the speed of float32.
 	Float64 bool
@@ -55,19 +58,13 @@ func (m Network) Fit(ctx context.Context, data Data, settings *Settings) (*Netwo
 	if err != nil {
 		return nil, err
 	}
-	var trial []float64
-	obj.offer = func(theta []float64) { trial = theta }
-	result, err := fit(ctx, obj, settings)
+	result, err := fit(ctx, obj, obj.Start, settings)
 	if result == nil {
 		return nil, err
 	}
 	theta := result.Solution
-	if result.Stop == Cancelled && trial != nil && Value(obj, trial) < Value(obj, theta) {
-		theta = trial
-	}
-	if err == nil && m.ExactOutput {
-		theta = slices.Clone(theta)
-		err = obj.SolveOutput(ctx, theta)
+	if trial := obj.trial.Load(); result.Stop == Cancelled && trial != nil && Value(obj, *trial) < Value(obj, theta) {
+		theta = *trial
 	}
 	model := obj.model(theta)
 	model.Result = result
@@ -81,10 +78,11 @@ func (m Network) Objective(data Data) (*NetworkObjective, error) {
 
 func (m Network) objective(ctx context.Context, data Data) (*NetworkObjective, error) {
 	if ctx == nil {
-		return nil, errNilContext
+		return nil, check.ErrNilContext
 	}
-	group, obj := data.group(), &NetworkObjective{activation: m.Activation, data: data, offer: func([]float64) {}}
-	if err := group.Finish(obj.build(ctx, m, group)); err != nil {
+	obj := &NetworkObjective{activation: m.Activation, schema: data.Schema, cluster: data.Cluster}
+	group := newGroup(data.Cluster)
+	if err := group.Finish(obj.build(ctx, m, data, group)); err != nil {
 		return nil, err
 	}
 	return obj, nil
@@ -99,7 +97,8 @@ func (m Network) check(data Data) error {
 	if data.Offset != nil {
 		return errors.New("sgd: a Network takes no Data.Offset; make it a column of X")
 	}
-	return cmp.Or(checkSize("Network.HiddenL2", m.HiddenL2), checkSize("Network.OutputL2", m.OutputL2), checkFraction("Network.Dropout", m.Dropout))
+	return cmp.Or(check.Size("Network.HiddenL2", m.HiddenL2), check.Size("Network.OutputL2", m.OutputL2),
+		check.Fraction("Network.Dropout", m.Dropout))
 }
 
 // NetworkObjective is the objective of a [Network]. Its parameters are each layer
@@ -107,127 +106,51 @@ func (m Network) check(data Data) error {
 type NetworkObjective struct {
 	problem    *mlp.Problem
 	activation Activation
-	data       Data
-	rows       int       // on all ranks
 	warm       []float64 // the warm start, if there is one
-
-	offer func(theta []float64) // is given the best trial run so far
+	schema     *Schema
+	cluster    Cluster
+	trial      atomic.Pointer[[]float64] // the θ of the best trial run so far
 }
 
-// maxParameters is far more than a CPU can train, and keeps a mistyped size from exhausting memory.
-const maxParameters = 1 << 28
-
-func (o *NetworkObjective) build(ctx context.Context, m Network, group *cluster.Group) error {
-	if err := m.check(o.data); err != nil {
+func (o *NetworkObjective) build(ctx context.Context, m Network, data Data, group *cluster.Group) error {
+	activation, err := m.Activation.kernel()
+	if err := cmp.Or(m.check(data), err); err != nil {
 		return err
 	}
-	x, err := o.data.check(true)
-	if err != nil {
-		return err
-	}
-	columns, weight, err := o.pool(x, group)
-	if err != nil {
-		return err
-	}
-	p := &mlp.Problem{HiddenL2: m.HiddenL2, OutputL2: m.OutputL2, Dropout: m.Dropout, WeightScale: float64(o.rows) / weight}
-	p.SetRows(x, o.data.Y, o.data.Weights)
+	p := &mlp.Problem{HiddenL2: m.HiddenL2, OutputL2: m.OutputL2, Dropout: m.Dropout, ExactOutput: m.ExactOutput}
 	o.problem = p
-	if m.WarmStart != nil {
-		err = o.adopt(m, columns)
-	} else {
-		err = o.design(m, columns, group)
+	if m.WarmStart == nil {
+		if m.Hidden == nil {
+			m.Hidden = []int{128}
+		}
+		p.Net = &mlp.Net{Activation: activation}
+		err = p.Design(ctx, data.input(), m.Hidden, m.Classify, group)
+	} else if err = o.adopt(m, activation); err == nil {
+		err = p.Adopt(data.input(), group)
 	}
 	if err != nil {
 		return err
 	}
-	if p.Float64 = m.Float64; m.ExactOutput && !p.HasRidge() {
-		return errNoRidge
+	p.Float64 = m.Float64
+	if m.ExactOutput {
+		return p.CheckRidge()
 	}
-	if m.WarmStart != nil {
-		return x.CheckFinite("Data.X")
-	}
-	return p.Measure(ctx, group, weight)
-}
-
-// pool counts the rows of all ranks, and returns their width and total weight.
-func (o *NetworkObjective) pool(x table.Table, group *cluster.Group) (columns int, weight float64, err error) {
-	own := []float64{float64(x.Rows), float64(x.Cols), float64(x.Rows)}
-	if o.data.Weights != nil {
-		own[2] = floats.Sum(o.data.Weights)
-	}
-	shards, err := group.Gather(own)
-	if err != nil {
-		return 0, 0, err
-	}
-	for _, shard := range shards {
-		if shard[0] == 0 {
-			continue
-		}
-		if o.rows > 0 && int(shard[1]) != columns {
-			return 0, 0, fmt.Errorf("sgd: Data.X has %d columns on one rank and %d on another", columns, int(shard[1]))
-		}
-		o.rows, columns, weight = o.rows+int(shard[0]), int(shard[1]), weight+shard[2]
-	}
-	switch {
-	case o.rows == 0:
-		err = errors.New("sgd: the data have no rows")
-	case columns == 0:
-		err = errors.New("sgd: Data.X has no columns")
-	case weight == 0 || !finite(weight):
-		err = fmt.Errorf("sgd: Data.Weights sum to %v", weight)
-	}
-	return columns, weight, err
-}
-
-// design lays out a new net.
-func (o *NetworkObjective) design(m Network, columns int, group *cluster.Group) (err error) {
-	if m.Hidden == nil {
-		m.Hidden = []int{128}
-	}
-	net := &mlp.Net{}
-	if net.Activation, err = m.Activation.kernel(); err != nil {
-		return err
-	}
-	if m.Classify {
-		if net.Classes, err = o.data.classes(group); err != nil {
-			return err
-		}
-	}
-	net.Sizes = slices.Concat([]int{columns}, m.Hidden, []int{max(len(net.Classes), 1)})
-	parameters := 0.0
-	for l, units := range net.Sizes[1:] {
-		parameters += float64(net.Sizes[l]) * float64(units)
-	}
-	if parameters > maxParameters {
-		return fmt.Errorf("sgd: layers of %v units have %.3g weights, but the limit is %d", net.Sizes, parameters, maxParameters)
-	}
-	o.problem.Net = net
 	return nil
 }
 
 // adopt takes the net from the warm start.
-func (o *NetworkObjective) adopt(m Network, columns int) error {
+func (o *NetworkObjective) adopt(m Network, activation simd.Activation) error {
 	net, theta, err := m.WarmStart.flatten()
 	if err != nil {
 		return err
 	}
-	activation, err := m.Activation.kernel()
 	switch hidden := net.Sizes[1 : len(net.Sizes)-1]; {
-	case err != nil:
-		return err
-	case columns != net.Sizes[0]:
-		return fmt.Errorf("sgd: Data.X has %d columns, but Network.WarmStart has %d", columns, net.Sizes[0])
 	case m.Hidden != nil && !slices.Equal(m.Hidden, hidden):
 		return fmt.Errorf("sgd: Network.Hidden is %v, but WarmStart has %v", m.Hidden, hidden)
 	case m.Activation != "" && activation != net.Activation:
 		return fmt.Errorf("sgd: Network.Activation is %q, but WarmStart has %q", m.Activation, m.WarmStart.Activation)
 	case m.Classify != (net.Classes != nil):
 		return fmt.Errorf("sgd: Network.Classify is %v, but WarmStart has %d classes", m.Classify, len(net.Classes))
-	}
-	for i, y := range o.data.Y {
-		if _, known := slices.BinarySearch(net.Classes, y); m.Classify && !known {
-			return fmt.Errorf("sgd: row %d has the label %v, which is not a class of Network.WarmStart", i, y)
-		}
 	}
 	o.problem.Net, o.warm, o.activation = net, theta, m.WarmStart.Activation
 	return nil
@@ -261,41 +184,72 @@ func (o *NetworkObjective) AddBatchGradient(grad, theta []float64, rows []int, k
 
 // Penalty returns the two L2 penalties.
 func (o *NetworkObjective) Penalty() Penalty {
-	p := o.problem
-	if p.HiddenL2 == 0 && p.OutputL2 == 0 {
-		return Penalty{}
+	if l2 := o.problem.PenaltyWeights(); l2 != nil {
+		return Penalty{L2: 1, Scale: l2}
 	}
-	scale := make([]float64, p.Dim())
-	for l := range p.Sizes[1:] {
-		weights, _ := p.Layer(scale, l)
-		floats.AddConst(p.L2(l), weights)
-	}
-	return Penalty{L2: 1, Scale: scale}
+	return Penalty{}
 }
 
-func (*NetworkObjective) concurrent() {}
+// DefaultSchedule returns Adam with weight decay, whose rate warms up for a tenth
+// of the run and then falls to zero. The rate, and the batch size and epochs that
+// the settings leave open, follow from the size of the net and of the data.
+//
+// If the settings have no budget, it first makes trial runs on some of the rows,
+// and picks the decay and the number of epochs that predict the others best.
+// There are no trials on a cluster or from a warm start, and no decay if the
+// network has a penalty or the settings a Tolerance.
+func (o *NetworkObjective) DefaultSchedule(ctx context.Context, settings *Settings) (StepSchedule, error) {
+	s := settings.forMethod()
+	plan := o.problem.Plan(ctx, &s, o.trainer())
+	if ctx.Err() != nil && settings.Checkpoint != nil {
+		return nil, ctx.Err() // the plan is unfinished, so a resumed run would not match it
+	}
+	s = plan.Fill(s)
+	settings.Epochs, settings.BatchSize = s.Epochs, s.BatchSize
+	return plannedAdam(plan), nil
+}
 
-func (o *NetworkObjective) sharded() bool { return o.data.Cluster != nil }
+func (o *NetworkObjective) family(penalty objective.Penalty) method.Family {
+	family := o.problem.Family(penalty, o.trainer())
+	family.NoCluster = checkShard(o.cluster)
+	return family
+}
 
-func (o *NetworkObjective) engine(env *loop.Env, spec rule.Spec, start []float64, average bool) loop.Engine {
-	return o.problem.Engine(env, spec, from(start, average))
+// trainer returns nil if there are to be no trials.
+func (o *NetworkObjective) trainer() mlp.Trainer {
+	if o.cluster != nil || o.warm != nil {
+		return nil
+	}
+	return netTrainer{&o.trial}
+}
+
+type netTrainer struct{ best *atomic.Pointer[[]float64] }
+
+func (t netTrainer) Offer(theta []float64) { t.best.Store(&theta) }
+
+func (netTrainer) Train(
+	ctx context.Context, p *mlp.Problem, start []float64, plan method.Plan, s method.Settings,
+) ([]float64, float64, error) {
+	s = plan.Fill(s)
+	result, err := Optimize(ctx, &NetworkObjective{problem: p}, start, plannedAdam(plan), &Settings{
+		Epochs: s.Epochs, BatchSize: s.BatchSize, Workers: s.Workers, Seed: s.Seed, Sampling: Sampling(s.Order), Averaging: NoAverage{},
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	return result.Solution, result.Loss, nil
 }
 
 // SolveOutput replaces the output layer in theta with the one that minimises F
 // for its hidden layers, which is a ridge regression on the last of them.
 // On a cluster, all ranks call it together.
 func (o *NetworkObjective) SolveOutput(ctx context.Context, theta []float64) error {
-	group := o.data.group()
-	switch {
-	case !o.problem.HasRidge():
-		return errNoRidge
-	case len(theta) != o.Dim():
-		return group.Finish(checkDim(o, len(theta)))
+	group, err := newGroup(o.cluster), cmp.Or(o.problem.CheckRidge(), checkDim(o, len(theta)))
+	if err == nil {
+		err = o.problem.SolveOutput(ctx, group, theta)
 	}
-	return group.Finish(o.problem.SolveOutput(ctx, group, theta))
+	return group.Finish(err)
 }
-
-var errNoRidge = errors.New("sgd: only a regression with a hidden layer has an exact output layer")
 
 // Model returns the model with the parameters theta.
 func (o *NetworkObjective) Model(theta []float64) (*NetworkModel, error) {
@@ -309,11 +263,130 @@ func (o *NetworkObjective) model(theta []float64) *NetworkModel {
 	p, theta := o.problem, slices.Clone(theta)
 	m := &NetworkModel{
 		Center: slices.Clone(p.Center), Scale: slices.Clone(p.Scale), TargetCenter: p.TargetCenter, TargetScale: p.TargetScale,
-		Activation: cmp.Or(o.activation, ReLU), Classes: slices.Clone(p.Classes), Float64: p.Float64, Schema: o.data.Schema,
+		Activation: cmp.Or(o.activation, ReLU), Classes: slices.Clone(p.Classes), Float64: p.Float64, Schema: o.schema,
 	}
 	for l, units := range p.Sizes[1:] {
 		weights, bias := p.Layer(theta, l)
 		m.Layers = append(m.Layers, Layer{mat.NewDense(p.Sizes[l], units, weights), bias})
 	}
 	return m
+}
+
+// NetworkModel is a fitted neural network. It is safe for concurrent use. Its
+// first prediction copies the fields, so later changes to them have no effect.
+type NetworkModel struct {
+	// The first layer's inputs are (x − Center)/Scale, column by column. A
+	// regression predicts TargetCenter + TargetScale·output.
+	Center, Scale             []float64
+	TargetCenter, TargetScale float64
+
+	Layers     []Layer    // the hidden layers, then the output layer
+	Activation Activation // of the hidden layers
+	Classes    []float64  // the label of each output, ascending; nil for a regression
+	Float64    bool       // predictions are computed in float64, and not in float32
+
+	Schema *Schema
+	Result *Result
+
+	once      sync.Once
+	predictor mlp.Predictor
+	err       error
+}
+
+// A Layer maps a row x to x·Weights + Bias.
+type Layer struct {
+	Weights *mat.Dense // inputs × units
+	Bias    []float64
+}
+
+// Activation is the function that a network's hidden units apply.
+type Activation string
+
+const (
+	ReLU    Activation = "relu"    // max(z, 0), the default
+	Tanh    Activation = "tanh"    // tanh z
+	Sigmoid Activation = "sigmoid" // 1/(1 + e⁻ᶻ)
+)
+
+func (a Activation) kernel() (simd.Activation, error) {
+	switch a {
+	case "", ReLU:
+		return simd.ReLU, nil
+	case Tanh:
+		return simd.Tanh, nil
+	case Sigmoid:
+		return simd.Sigmoid, nil
+	}
+	return 0, fmt.Errorf("sgd: Activation is %q, but must be %q, %q or %q", a, ReLU, Tanh, Sigmoid)
+}
+
+// Predict returns the label or the response for each row of x.
+func (m *NetworkModel) Predict(x mat.Matrix) ([]float64, error) {
+	if err := m.prepare(); err != nil {
+		return nil, err
+	}
+	return m.predictor.Predict(x, false)
+}
+
+// Probabilities returns a row for each row of x, and a column for each of Classes.
+func (m *NetworkModel) Probabilities(x mat.Matrix) (*mat.Dense, error) {
+	if err := m.prepare(); err != nil {
+		return nil, err
+	}
+	p, err := m.predictor.Predict(x, true)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := x.Dims()
+	return mat.NewDense(rows, len(p)/rows, p), nil
+}
+
+// PredictRow is Predict for one row. It does not allocate.
+func (m *NetworkModel) PredictRow(x []float64) (float64, error) {
+	if err := m.prepare(); err != nil {
+		return 0, err
+	}
+	return m.predictor.PredictRow(nil, x, false)
+}
+
+// ProbabilitiesRow is Probabilities for one row. It fills dst, which must be as
+// long as Classes, and does not allocate.
+func (m *NetworkModel) ProbabilitiesRow(dst, x []float64) error {
+	if err := m.prepare(); err != nil {
+		return err
+	}
+	_, err := m.predictor.PredictRow(dst, x, true)
+	return err
+}
+
+// prepare makes the predictor, at its first call.
+func (m *NetworkModel) prepare() error {
+	m.once.Do(func() {
+		net, theta, err := m.flatten()
+		if err == nil {
+			m.predictor = net.Predictor(theta)
+		}
+		m.err = err
+	})
+	return m.err
+}
+
+// flatten checks the model, and returns a copy of it as a net and its θ.
+func (m *NetworkModel) flatten() (net *mlp.Net, theta []float64, err error) {
+	net = &mlp.Net{
+		Sizes: []int{len(m.Scale)}, Float64: m.Float64,
+		Center: slices.Clone(m.Center), Scale: slices.Clone(m.Scale), TargetCenter: m.TargetCenter, TargetScale: m.TargetScale,
+	}
+	if len(m.Classes) > 0 {
+		net.Classes = slices.Clone(m.Classes)
+	}
+	if net.Activation, err = m.Activation.kernel(); err != nil {
+		return nil, nil, err
+	}
+	for _, layer := range m.Layers {
+		if theta, err = net.AppendLayer(theta, layer.Weights, layer.Bias); err != nil {
+			return nil, nil, err
+		}
+	}
+	return net, theta, net.Check(theta)
 }

@@ -1,6 +1,20 @@
 package sgd
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method"
+	"github.com/sgd/sgd/internal/objective"
+)
 
 // An Objective is the function that Optimize minimises:
 //
@@ -48,4 +62,195 @@ type ScheduledObjective interface {
 	// DefaultSchedule may also fill in fields that the caller left zero.
 	// The settings are the run's own copy.
 	DefaultSchedule(ctx context.Context, settings *Settings) (StepSchedule, error)
+}
+
+// A Penalty is the J in F, with any constraints on θ:
+//
+//	J(θ) = Σ Scaleⱼ·(L1·|θⱼ| + L2/2·θⱼ²)
+//
+// L1 and the constraints are applied by a proximal step, which leaves exact zeros
+// in the final iterate. A schedule or preconditioner under which that step would
+// solve another problem is refused.
+type Penalty struct {
+	L1, L2 float64
+	Scale  []float64 // default all 1; a 0 leaves a parameter, such as an intercept, free
+
+	// Lower and Upper, if set, bound each parameter. Use math.Inf for no bound.
+	Lower, Upper []float64
+
+	// Project, if set, moves theta to the nearest point of a convex set.
+	// It cannot be combined with L1 or bounds.
+	Project func(theta []float64)
+}
+
+// A PenalizedObjective has a J. Its AddGradient leaves J out.
+type PenalizedObjective interface {
+	Objective
+	Penalty() Penalty
+}
+
+// Penalize returns obj with a penalty, on top of any that it has.
+func Penalize(obj Objective, penalty Penalty) Objective { return &penalized{obj, penalty} }
+
+type penalized struct {
+	Objective
+	added Penalty
+}
+
+// unwrap returns the objective inside any calls of Penalize, and all its penalties.
+func unwrap(obj Objective) (Objective, []objective.Part) {
+	if p, ok := obj.(*penalized); ok {
+		inner, parts := unwrap(p.Objective)
+		return inner, append(parts, objective.Part(p.added))
+	}
+	if p, ok := obj.(PenalizedObjective); ok && !check.IsNil(obj) {
+		return obj, []objective.Part{objective.Part(p.Penalty())}
+	}
+	return obj, nil
+}
+
+// Func returns the Objective of n terms whose AddGradient is f.
+func Func(n int, f func(grad, theta []float64, i int) (loss float64)) Objective {
+	if f == nil {
+		return nil
+	}
+	return &funcObjective{n, f}
+}
+
+type funcObjective struct {
+	n int
+	f func(grad, theta []float64, i int) float64
+}
+
+func (o *funcObjective) Size() int { return o.n }
+
+func (o *funcObjective) AddGradient(grad, theta []float64, i int) float64 { return o.f(grad, theta, i) }
+
+// Value returns F(θ): the mean of the fᵢ, plus the penalty. It ignores constraints.
+// It is NaN if the objective is nil or empty, or if theta does not fit it.
+func Value(obj Objective, theta []float64) float64 {
+	p, err := newProblem(context.Background(), obj, theta, &Settings{})
+	if err != nil {
+		return math.NaN()
+	}
+	defer p.Env.Pool.Close()
+	value, _ := p.Evaluate(nil, theta, nil) // only a context or a cluster can fail
+	return value
+}
+
+// FuncAndGrad returns F and its gradient, for dim parameters, in the form that
+// gonum's optimize package takes:
+//
+//	optimize.Minimize(optimize.Problem{Func: f, Grad: grad}, start, nil, nil)
+//
+// Its methods need a smooth F, so an L1 penalty or a constraint is an error.
+func FuncAndGrad(obj Objective, dim int) (f func(theta []float64) float64, grad func(grad, theta []float64), err error) {
+	p, err := newProblem(context.Background(), obj, make([]float64, max(dim, 0)), &Settings{Workers: 1})
+	if err != nil {
+		return nil, nil, err
+	}
+	if !p.Penalty.Smooth() {
+		return nil, nil, errors.New("sgd: an objective with an L1 penalty or a constraint has no gradient to hand over")
+	}
+	var mu sync.Mutex // some of gonum's methods evaluate concurrently
+	evaluate := func(grad, theta []float64) float64 {
+		mu.Lock()
+		defer mu.Unlock()
+		value, _ := p.Evaluate(grad, theta, nil) // only a context or a cluster can fail
+		return value
+	}
+	f = func(theta []float64) float64 { return evaluate(nil, theta) }
+	return f, func(grad, theta []float64) { evaluate(grad, theta) }, nil
+}
+
+// CheckGradient compares AddGradient at theta with central differences of the
+// loss, on up to 20 rows, and names the first row and parameter where they
+// disagree. It also checks that the gradient is added, not assigned. Choose a
+// theta away from zeros and kinks. Of many parameters it checks 1,000 a row.
+func CheckGradient(obj Objective, theta []float64) error {
+	p, err := newProblem(context.Background(), obj, theta, &Settings{Workers: 1})
+	if err != nil {
+		return err
+	}
+	return p.CheckGradient(theta)
+}
+
+// A modelObjective is that of a built-in model. It may be called from many goroutines at once.
+type modelObjective interface {
+	family(penalty objective.Penalty) method.Family
+}
+
+// newProblem checks an objective, and takes it apart for one run on this rank's rows.
+// The caller closes its pool.
+func newProblem(ctx context.Context, given Objective, start []float64, s *Settings) (*method.Problem, error) {
+	obj, parts := unwrap(given)
+	if err := checkObjective(ctx, obj, len(start), s.Cluster != nil); err != nil {
+		return nil, err
+	}
+	penalty, err := objective.Combine(parts, len(start))
+	if err != nil {
+		return nil, err
+	}
+	p := &method.Problem{
+		Problem: &objective.Problem{Terms: obj, Penalty: penalty, Dim: len(start), Rows: obj.Size(), Total: obj.Size()},
+		Start:   slices.Clone(start), Settings: s.forMethod(), Loop: descend, Planned: planned,
+	}
+	_, p.Wrapped = given.(*penalized)
+	penalty.Prox(p.Start, 0, nil)
+
+	// A type that embeds a model's objective may override AddGradient, which every shortcut would miss.
+	workers := max(s.Workers, 1)
+	model, isModel := obj.(modelObjective)
+	embeds := isModel && check.Inherits[modelObjective](obj)
+	if embeds {
+		p.Family.NoCluster = model.family(penalty).NoCluster
+	} else if isModel {
+		p.Family, workers = model.family(penalty), s.Workers
+	}
+	if !embeds {
+		p.Batch, _ = obj.(BatchObjective)
+		p.Sparse, _ = obj.(SparseObjective)
+	}
+	p.Env = &loop.Env{Ctx: ctx, Pool: parallel.New(workers), Seed: s.Seed, BatchSize: s.BatchSize, Tolerance: s.Tolerance}
+	return p, nil
+}
+
+func checkObjective(ctx context.Context, obj Objective, dim int, shard bool) error {
+	switch sized, ok := obj.(SizedObjective); {
+	case ctx == nil:
+		return check.ErrNilContext
+	case check.IsNil(obj):
+		return errNilObjective
+	case obj.Size() < 0 || obj.Size() == 0 && !shard:
+		return fmt.Errorf("sgd: the objective has no rows: its Size is %d", obj.Size())
+	case ok && sized.Dim() != dim:
+		return checkDim(sized, dim)
+	case dim == 0:
+		return errors.New("sgd: θ is empty; it needs a value for each parameter")
+	}
+	return nil
+}
+
+var errNilObjective = errors.New("sgd: the objective is nil")
+
+func checkStart(start []float64) error {
+	if j := table.FirstNonFinite(start); j >= 0 {
+		return fmt.Errorf("sgd: the start has %v in parameter %d", start[j], j)
+	}
+	return nil
+}
+
+func checkDim(obj SizedObjective, dim int) error {
+	if dim != obj.Dim() {
+		return fmt.Errorf("sgd: θ has %d values, but the objective has %d parameters", dim, obj.Dim())
+	}
+	return nil
+}
+
+// checkTheta returns an error unless theta can be made into a model of obj.
+func checkTheta(obj SizedObjective, theta []float64) error {
+	if j := table.FirstNonFinite(theta); j >= 0 {
+		return fmt.Errorf("sgd: θ has %v in parameter %d", theta[j], j)
+	}
+	return checkDim(obj, len(theta))
 }

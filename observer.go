@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 )
 
@@ -33,17 +36,18 @@ type Snapshot struct {
 
 	Theta, Average []float64 // Average is nil if none is kept
 
-	optimizer *optimizer
+	problem *objective.Problem
+	kept    []float64
 }
 
 // Value returns F(θ), at the cost of a pass; on a cluster, over this rank's rows.
 func (s *Snapshot) Value(theta []float64) float64 {
-	value, _ := s.optimizer.watch.alone.Evaluate(nil, theta, nil) // NaN once the context has ended
+	value, _ := s.problem.Alone().Evaluate(nil, theta, nil) // NaN once the context has ended
 	return value
 }
 
 // Keep makes a copy of theta the run's Solution, unless a later call replaces it.
-func (s *Snapshot) Keep(theta []float64) { s.optimizer.watch.offered = slices.Clone(theta) }
+func (s *Snapshot) Keep(theta []float64) { s.kept = slices.Clone(theta) }
 
 // ObserverFunc is a function as an Observer.
 type ObserverFunc func(s *Snapshot) error
@@ -57,7 +61,7 @@ type Observers []Observer
 // Observe implements Observer.
 func (all Observers) Observe(s *Snapshot) (stop error) {
 	for _, observer := range all {
-		if isNil(observer) {
+		if check.IsNil(observer) {
 			continue
 		}
 		if err := observer.Observe(s); errors.Is(err, ErrStop) {
@@ -67,6 +71,17 @@ func (all Observers) Observe(s *Snapshot) (stop error) {
 		}
 	}
 	return stop
+}
+
+// State implements Stateful.
+func (all Observers) State() State {
+	state := State{}
+	for _, observer := range all {
+		if s, ok := observer.(Stateful); ok && !check.IsNil(s) {
+			state[strconv.Itoa(len(state))] = s.State()
+		}
+	}
+	return state
 }
 
 // A Trace is an Observer that records F against steps and seconds. The seconds
@@ -89,11 +104,13 @@ func (t *Trace) Observe(s *Snapshot) error {
 		*t = Trace{Paths: t.Paths}
 	}
 	t.Steps, t.Seconds = append(t.Steps, s.Step), append(t.Seconds, s.Elapsed.Seconds())
-	if t.Final = append(t.Final, s.Value(s.Theta)); t.Paths {
+	t.Final = append(t.Final, s.Value(s.Theta))
+	if t.Paths {
 		t.FinalPath = append(t.FinalPath, slices.Clone(s.Theta))
 	}
 	if s.Average != nil {
-		if t.Average = append(t.Average, s.Value(s.Average)); t.Paths {
+		t.Average = append(t.Average, s.Value(s.Average))
+		if t.Paths {
 			t.AveragePath = append(t.AveragePath, slices.Clone(s.Average))
 		}
 	}
@@ -117,11 +134,10 @@ type EarlyStopping struct {
 
 // Observe implements Observer. It scores both θ and the average.
 func (e *EarlyStopping) Observe(s *Snapshot) error {
-	if err := cmp.Or(require(e.Loss != nil, "EarlyStopping.Loss", "nil", "a function"), checkSize("EarlyStopping.Patience", e.Patience)); err != nil {
+	err := cmp.Or(check.That(e.Loss != nil, "EarlyStopping.Loss", "nil", "a function"),
+		check.Size("EarlyStopping.Patience", e.Patience))
+	if err != nil || s.Done {
 		return err
-	}
-	if s.Done {
-		return nil
 	}
 	if s.Step == 0 {
 		e.Best, e.step = math.Inf(1), -1
@@ -153,84 +169,40 @@ func (e *EarlyStopping) State() State {
 	return State{"best": &e.Best, "bestStep": &e.BestStep, "step": &e.step, "waited": &e.waited}
 }
 
-// A watch is the loop's side of the Observer.
-type watch struct {
-	every         int // math.MaxInt if no rank has an observer
-	recent        runningMean
-	kept, offered []float64
-	alone         *objective.Problem
-}
-
-func (o *optimizer) beginWatch() error {
-	s, w := &o.settings, &o.watch
-	observed, err := o.vote(!isNil(s.Observer))
-	switch w.alone = o.problem.Alone(); {
-	case !observed[0]:
-		w.every = math.MaxInt
-	case o.method.solver:
-		w.every = cmp.Or(s.ObserveEvery, 1)
-	default:
-		w.every = cmp.Or(s.ObserveEvery, o.method.epochs.Steps(1))
+// watch has the supervisor show the run to the observer, if any rank has one.
+func (c *call) watch() error {
+	observed := c.settings.Observer != nil
+	err := c.group.Any(&observed)
+	if observed {
+		c.run.Watch = &loop.Watch{Every: cmp.Or(c.settings.ObserveEvery, c.run.Epoch), Show: c.show}
 	}
 	return err
 }
 
-// observe shows the run to the observer if that is due. The last step always is,
-// so that it can still be kept.
-func (o *optimizer) observe() error {
-	w := &o.watch
-	if w.every == math.MaxInt || o.t%w.every != 0 && o.reason() == "" {
-		return nil
+// show is the Show of a loop.Watch.
+func (c *call) show(loss float64) (stop bool, keep []float64, err error) {
+	s := c.snapshot()
+	if !c.run.Solver {
+		s.Loss = loss + c.problem.Penalty.Value(s.Theta)
 	}
-	paused := time.Now()
-	defer func() { o.began = o.began.Add(time.Since(paused)) }()
-	if err := o.read(); err != nil {
-		return err
+	err = Observers{c.settings.Observer}.Observe(s)
+	switch {
+	case err != nil && !errors.Is(err, ErrStop):
+		return false, nil, err
+	case s.kept != nil && len(s.kept) != len(s.Theta):
+		return false, nil, fmt.Errorf("sgd: Snapshot.Keep got %d values for %d parameters", len(s.kept), len(s.Theta))
 	}
-	if !finite(o.final...) {
-		return o.diverged(math.NaN())
-	}
-
-	s := o.snapshot(paused)
-	if !o.method.solver {
-		s.Loss = w.recent.take() + o.problem.Penalty.Value(o.final)
-	}
-	w.offered = nil
-	err := Observers{o.settings.Observer}.Observe(s)
-	if err != nil && !errors.Is(err, ErrStop) {
-		return err
-	}
-	if w.offered != nil && len(w.offered) != len(o.final) {
-		return fmt.Errorf("sgd: Snapshot.Keep got %d values for %d parameters", len(w.offered), len(o.final))
-	}
-
-	says, err := o.vote(err != nil, w.offered != nil)
-	if stop := says[0]; stop {
-		o.stop = cmp.Or(o.reason(), Stopped)
-	}
-	if keep := says[1]; keep && err == nil {
-		var offers [][]float64
-		if offers, err = o.group.Gather(w.offered); err == nil {
-			w.kept = offers[slices.IndexFunc(offers, func(theta []float64) bool { return len(theta) > 0 })]
-		}
-	}
-	return err
+	return err != nil, s.kept, nil
 }
 
-// observeEnd tells the observer that the run is over.
-func (o *optimizer) observeEnd() {
-	s := o.snapshot(time.Now())
-	s.Done = true
-	_ = Observers{o.settings.Observer}.Observe(s) // there is nothing left to stop
-}
-
-func (o *optimizer) snapshot(now time.Time) *Snapshot {
+func (c *call) snapshot() *Snapshot {
+	run := c.run
 	s := &Snapshot{
-		Step: o.t, Passes: o.passes, Elapsed: now.Sub(o.began), Loss: o.report.Loss, Gap: o.report.Gap,
-		Theta: o.final, Average: o.average, optimizer: o,
+		Step: run.Step, Steps: run.Steps, Passes: run.Passes, Elapsed: time.Since(c.began), Loss: run.Report.Loss, Gap: run.Report.Gap,
+		Theta: run.Final, Average: run.Average, problem: c.problem.Problem,
 	}
-	if !o.method.solver && o.settings.budgeted() || o.settings.Iterations > 0 {
-		s.Steps = o.method.budget
+	if run.Watch != nil {
+		s.Elapsed -= run.Watch.Spent
 	}
 	return s
 }

@@ -2,9 +2,10 @@ package sgd
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"math"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/method/rule"
 )
@@ -19,8 +20,43 @@ type Rate interface {
 	At(t int) float64
 }
 
+// A HorizonRate depends on the length of the run, such as a decay with no Steps. Until
+// it is told, its At gives NaN. A Rate that wraps another must pass the call on.
+type HorizonRate interface {
+	Rate
+	// Over returns the rate in a run of at most so many steps.
+	Over(steps int) Rate
+}
+
+// A BulkRate gives many rates at once, for less than the cost of calling At for each.
+type BulkRate interface {
+	Rate
+	// Fill sets eta to the rates from step t on.
+	Fill(eta []float64, t int)
+}
+
+// over returns the rate in a run of so many steps, which are 0 if they are unknown.
+func over(rate Rate, steps int) Rate {
+	if r, ok := check.Own[HorizonRate](rate); ok && steps > 0 {
+		return r.Over(steps)
+	}
+	return rate
+}
+
+func pace(rate Rate) rule.Pace {
+	return rule.Pace{Rate: rate, Over: func(steps int) rule.Rate { return over(rate, steps) }}
+}
+
 func startRate(rate Rate, dim int, checks ...error) (Stepper, error) {
-	return startRule(rule.Spec{Rate: rate}, dim, checks...)
+	return startRule(rule.Spec{}, rate, dim, checks...)
+}
+
+func checkRate(field string, rate Rate) error {
+	if check.IsNil(rate) {
+		return errors.New("sgd: " + field + " is required; for example sgd.Constant(0.01)")
+	}
+	_, err := rate.Start(1)
+	return err
 }
 
 // Constant is a fixed, positive rate. The iterates do not settle but wander around
@@ -30,9 +66,16 @@ type Constant float64
 // At implements Rate.
 func (c Constant) At(int) float64 { return float64(c) }
 
+// Fill implements BulkRate.
+func (c Constant) Fill(eta []float64, _ int) {
+	for k := range eta {
+		eta[k] = float64(c)
+	}
+}
+
 // Start implements StepSchedule.
 func (c Constant) Start(dim int) (Stepper, error) {
-	return startRate(c, dim, checkPositive("the Constant rate", float64(c)))
+	return startRate(c, dim, check.Positive("the Constant rate", float64(c)))
 }
 
 // RobbinsMonro is the falling rate of Robbins and Monro (1951):
@@ -52,7 +95,8 @@ func (r RobbinsMonro) At(t int) float64 {
 	return r.Scale / math.Pow(float64(t)+r.Offset, cmp.Or(r.Power, 1))
 }
 
-func (r RobbinsMonro) fill(eta []float64, t int) {
+// Fill implements BulkRate.
+func (r RobbinsMonro) Fill(eta []float64, t int) {
 	if cmp.Or(r.Power, 1) == 1 {
 		for k := range eta {
 			eta[k] = r.Scale / (float64(t+k) + r.Offset)
@@ -70,8 +114,9 @@ func (r RobbinsMonro) fill(eta []float64, t int) {
 
 // Start implements StepSchedule.
 func (r RobbinsMonro) Start(dim int) (Stepper, error) {
-	return startRate(r, dim, checkPositive("RobbinsMonro.Scale", r.Scale), checkSize("RobbinsMonro.Offset", r.Offset),
-		require(r.Power >= 0 && r.Power <= 1, "RobbinsMonro.Power", r.Power, "in (0, 1], or the steps cannot add up to reach the optimum"))
+	return startRate(r, dim, check.Positive("RobbinsMonro.Scale", r.Scale), check.Size("RobbinsMonro.Offset", r.Offset),
+		check.That(r.Power >= 0 && r.Power <= 1, "RobbinsMonro.Power", r.Power,
+			"in (0, 1], or the steps cannot add up to reach the optimum"))
 }
 
 // LinearDecay falls in a straight line from From at step 1, and stays at To after
@@ -83,6 +128,9 @@ type LinearDecay struct {
 
 // At implements Rate.
 func (l LinearDecay) At(t int) float64 { return l.To + (l.From-l.To)*(1-progress(t, l.Steps)) }
+
+// Over implements HorizonRate.
+func (l LinearDecay) Over(steps int) Rate { return LinearDecay{l.From, l.To, cmp.Or(l.Steps, steps)} }
 
 // Start implements StepSchedule.
 func (l LinearDecay) Start(dim int) (Stepper, error) {
@@ -101,22 +149,20 @@ func (c CosineDecay) At(t int) float64 {
 	return c.To + (c.From-c.To)*(1+math.Cos(math.Pi*progress(t, c.Steps)))/2
 }
 
+// Over implements HorizonRate.
+func (c CosineDecay) Over(steps int) Rate { return CosineDecay{c.From, c.To, cmp.Or(c.Steps, steps)} }
+
 // Start implements StepSchedule.
 func (c CosineDecay) Start(dim int) (Stepper, error) {
 	return startRate(c, dim, checkDecay("CosineDecay", LinearDecay(c)))
 }
 
 func checkDecay(name string, d LinearDecay) error {
-	return cmp.Or(checkPositive(name+".From", d.From), checkSize(name+".To", d.To), checkSize(name+".Steps", d.Steps))
+	return cmp.Or(check.Positive(name+".From", d.From), check.Size(name+".To", d.To), check.Size(name+".Steps", d.Steps))
 }
 
-// progress returns the share of so many steps that lies before step t.
-func progress(t, steps int) float64 {
-	if steps == 0 {
-		return 0
-	}
-	return float64(min(t-1, steps)) / float64(steps)
-}
+// progress returns the share of so many steps that lies before step t, or NaN if they are 0.
+func progress(t, steps int) float64 { return float64(min(t-1, steps)) / float64(steps) }
 
 // StepDecay starts at From, and is multiplied by Factor after every Every steps.
 type StepDecay struct {
@@ -132,9 +178,9 @@ func (s StepDecay) At(t int) float64 {
 
 // Start implements StepSchedule.
 func (s StepDecay) Start(dim int) (Stepper, error) {
-	return startRate(s, dim, checkPositive("StepDecay.From", s.From),
-		require(s.Factor > 0 && s.Factor <= 1, "StepDecay.Factor", s.Factor, "in (0, 1]"),
-		require(s.Every > 0, "StepDecay.Every", s.Every, "positive"))
+	return startRate(s, dim, check.Positive("StepDecay.From", s.From),
+		check.That(s.Factor > 0 && s.Factor <= 1, "StepDecay.Factor", s.Factor, "in (0, 1]"),
+		check.That(s.Every > 0, "StepDecay.Every", s.Every, "positive"))
 }
 
 // Warmup rises in a straight line from From for Steps steps, and then follows
@@ -153,9 +199,15 @@ func (w Warmup) At(t int) float64 {
 	return w.From + (w.Rate.At(1)-w.From)*progress(t, w.Steps)
 }
 
+// Over implements HorizonRate.
+func (w Warmup) Over(steps int) Rate {
+	return Warmup{over(w.Rate, max(steps-w.Steps, 1)), w.Steps, w.From}
+}
+
 // Start implements StepSchedule.
 func (w Warmup) Start(dim int) (Stepper, error) {
-	return startRate(w, dim, checkRate("Warmup.Rate", w.Rate), checkSize("Warmup.Steps", w.Steps), checkSize("Warmup.From", w.From))
+	return startRate(w, dim, checkRate("Warmup.Rate", w.Rate), check.Size("Warmup.Steps", w.Steps),
+		check.Size("Warmup.From", w.From))
 }
 
 // RateFunc is any function of t as a Rate.
@@ -166,48 +218,5 @@ func (f RateFunc) At(t int) float64 { return f(t) }
 
 // Start implements StepSchedule.
 func (f RateFunc) Start(dim int) (Stepper, error) {
-	return startRate(f, dim, require(f != nil, "the RateFunc", "nil", "a function"))
+	return startRate(f, dim, check.That(f != nil, "the RateFunc", "nil", "a function"))
 }
-
-// over returns the rate with any decay that has no length spread over the horizon.
-func over(rate Rate, horizon int) Rate {
-	switch r := byValue(rate).(type) {
-	case LinearDecay:
-		r.Steps = cmp.Or(r.Steps, horizon)
-		return r
-	case CosineDecay:
-		r.Steps = cmp.Or(r.Steps, horizon)
-		return r
-	case Warmup:
-		r.Rate = over(r.Rate, max(horizon-r.Steps, min(horizon, 1)))
-		return r
-	}
-	return rate
-}
-
-// bulk returns a function that fills eta with the rates from step t on, which for
-// the commonest rates is much cheaper than calling At for each.
-func bulk(rate Rate) func(eta []float64, t int) error {
-	return func(eta []float64, t int) error {
-		switch r := rate.(type) {
-		case Constant:
-			for k := range eta {
-				eta[k] = float64(r)
-			}
-		case RobbinsMonro:
-			r.fill(eta, t)
-		default:
-			for k := range eta {
-				if eta[k] = r.At(t + k); !(eta[k] >= 0 && eta[k] <= math.MaxFloat64) {
-					return checkSize(fmt.Sprint("the rate at step ", t+k), eta[k])
-				}
-			}
-		}
-		return nil
-	}
-}
-
-// paced is the part of a stepper that follows a Rate.
-type paced struct{ rate Rate }
-
-func (p *paced) SetHorizon(steps int) { p.rate = over(p.rate, steps) }

@@ -79,6 +79,9 @@ func (c *Column) Width() int {
 
 // Width returns the number of columns of X.
 func (s *Schema) Width() int {
+	if s == nil {
+		return 0
+	}
 	width := s.Features
 	for i := range s.Columns {
 		width += s.Columns[i].Width()
@@ -246,4 +249,12 @@ func (s *Schema) prediction(value float64, classes, probabilities []float64, uns
 		}
 	}
 	return p
+}
+
+// sameEncoding reports whether two schemas give the columns and labels the same meaning, if both are known.
+func sameEncoding(a, b *Schema) bool {
+	return a == nil || b == nil || a == b || a.FirstIndex == b.FirstIndex && slices.Equal(a.Labels, b.Labels) &&
+		slices.EqualFunc(a.Columns, b.Columns, func(a, b Column) bool {
+			return a.Name == b.Name && a.Kind == b.Kind && slices.Equal(a.Levels, b.Levels)
+		})
 }

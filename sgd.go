@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method"
+	"github.com/sgd/sgd/internal/method/engine"
 )
 
 // Optimize minimises obj from start, which it does not change. Each step draws a
@@ -22,145 +26,179 @@ import (
 // With that error, with ErrDiverged and with any other that ends a run under
 // way, such as the context's, the last good result is returned too.
 func Optimize(ctx context.Context, obj Objective, start []float64, schedule StepSchedule, settings *Settings) (*Result, error) {
-	o := &optimizer{settings: *cmp.Or(settings, &Settings{}), began: time.Now(), pace: 1}
-	o.group = newGroup(o.settings.Cluster)
-	defer o.close()
+	c := newCall(settings)
+	defer c.close()
+	run, err := c.begin(ctx, obj, start, schedule)
+	if err != nil {
+		return nil, c.finish(err)
+	}
 
-	if err := o.begin(ctx, obj, start, schedule); err != nil {
-		return nil, o.finish(err)
+	// A stretch of steps takes a few milliseconds. Between stretches the supervisor
+	// heeds the budget, the tolerance, divergence, the observer, checkpoints and the context.
+	for run.Begin(); run.Running(); {
+		steps := run.Stretch(math.MaxInt)
+		run.Review(run.Method.Advance(steps)) // descend, or one step of a solver
 	}
-	err := o.run()
-	if err == nil {
-		err = o.conclude()
+	return c.end(run.Conclude())
+}
+
+// descend takes a schedule's steps up to step end, for Optimize and for streams.
+func descend(d *engine.Descent, end int) (loop.Report, error) {
+	for d.Draw(end) {
+		if d.Fused != nil { // it does all that learn does, in one pass over θ
+			d.Record(d.Fused.Steps(&d.Batches))
+		} else {
+			d.Record(learn(d.General, &d.Batches))
+		}
 	}
-	err = o.finish(err)
-	result := o.result(err)
-	o.observeEnd()
+	return d.Report()
+}
+
+// learn takes one step for each batch, and returns the mean loss of their rows.
+func learn(e *engine.General, batches *loop.Batches) (float64, error) {
+	var sum float64
+	for k := range batches.Steps {
+		loss, err := e.Gradient(batches, k)
+		if err != nil {
+			return 0, err
+		}
+		sum += loss
+		e.Average(batches, k) // of the θ at which the gradient was taken
+		if err := e.Step(batches, k); err != nil {
+			return 0, err
+		}
+	}
+	return sum / float64(batches.Count()), nil
+}
+
+// Result is the outcome of Optimize.
+type Result struct {
+	Final    []float64 // θ after the last step
+	Average  []float64 // η-weighted unless the settings ask for another, or none
+	Solution []float64 // the iterate to use: the better of those two, the schedule's own, or the best observed
+
+	Iterations int           // steps taken
+	Passes     float64       // rows read by those steps, as a multiple of n
+	Loss       float64       // F at Solution; from 10,000 rows after a plain run of under 10 passes
+	Gap        float64       // the estimate of (F − F*)/|F*| at Solution, or NaN if it was not checked
+	Stop       Stop          // why the run ended
+	Elapsed    time.Duration // without the observer's time
+}
+
+// Stop is the reason that a run ended.
+type Stop string
+
+const (
+	Converged   Stop = "converged"    // the gap was checked, and is within the tolerance
+	BudgetSpent Stop = "budget spent" // the iterations or epochs ran out
+	Stalled     Stop = "stalled"      // F has stopped falling, but the gap is not known to be small
+	Stopped     Stop = "stopped"      // the observer returned ErrStop
+	Cancelled   Stop = "cancelled"    // the context ended
+	Diverged    Stop = "diverged"
+	Failed      Stop = "failed" // any other error
+)
+
+// With these two errors, and with a context's, Optimize also returns the last good result.
+var (
+	// ErrDiverged means that F blew up, whether or not it reached infinity.
+	ErrDiverged = errDiverged()
+	// ErrNotConverged means that a run with no budget from its caller could not meet its tolerance.
+	ErrNotConverged = errNotConverged()
+)
+
+func errDiverged() error     { return loop.ErrDiverged }
+func errNotConverged() error { return loop.ErrNotConverged }
+
+// A call is the arguments and the outcome of one call of Optimize.
+type call struct {
+	settings Settings
+	group    *cluster.Group
+	problem  *method.Problem
+	run      *method.Run
+	began    time.Time
+	finished bool
+}
+
+func newCall(settings *Settings) *call {
+	c := &call{settings: settings.own(), began: time.Now()}
+	c.group = newGroup(c.settings.Cluster)
+	return c
+}
+
+// begin checks the arguments, and returns the run at its start or at its checkpoint.
+func (c *call) begin(ctx context.Context, obj Objective, start []float64, schedule StepSchedule) (run *method.Run, err error) {
+	s := &c.settings
+	if err := cmp.Or(checkStart(start), s.check("Optimize, as it is for a stream", "ShuffleBuffer")); err != nil {
+		return nil, err
+	}
+	if c.problem, err = newProblem(ctx, obj, start, s); err != nil {
+		return nil, err
+	}
+	p, ownBudget := c.problem, !c.problem.Settings.Budgeted()
+	if err := p.Join(c.group, s.ObserveEvery); err != nil {
+		return nil, err
+	}
+	if scheduled, ok := p.Terms.(ScheduledObjective); ok && check.IsNil(schedule) && p.Family.Plan == nil {
+		schedule, err = scheduled.DefaultSchedule(ctx, s)
+		if err := cmp.Or(err, s.check("")); err != nil {
+			return nil, err
+		}
+		p.Settings = s.forMethod()
+	}
+	named, err := scheduleOf(schedule)
+	if err != nil {
+		return nil, err
+	}
+	if c.run, err = method.NewRun(p, named, ownBudget, Observers{s.Observer}); err != nil {
+		return nil, err
+	}
+	return c.run, c.watch()
+}
+
+// end returns the outcome of a run that ended with err, and shows it to the observer.
+func (c *call) end(err error) (*Result, error) {
+	err = c.finish(err)
+	run, last := c.run, c.snapshot()
+	result := &Result{
+		Final: run.Final, Average: run.Average, Solution: run.Solution,
+		Iterations: run.Step, Passes: run.Passes, Loss: run.Report.Loss, Gap: run.Report.Gap, Elapsed: last.Elapsed,
+	}
+	switch {
+	case err == nil || errors.Is(err, ErrNotConverged):
+		result.Stop = Stop(run.Stop)
+	case errors.Is(err, ErrDiverged):
+		result.Stop = Diverged
+	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
+		result.Stop = Cancelled
+	default:
+		result.Stop = Failed
+	}
+	last.Done = true
+	_ = Observers{c.settings.Observer}.Observe(last) // there is nothing left to stop
 	return result, err
 }
 
-// An optimizer is one call of Optimize.
-type optimizer struct {
-	settings  Settings
-	ownBudget bool // the caller set none
-	group     *cluster.Group
-	problem   *problem
-	method    method
-	start     []float64
-
-	t      int // steps taken
-	passes float64
-	report loop.Report // of the latest steps
-	stop   Stop
-	pace   int // steps between looks at the clock and the context
-
-	guard       guard
-	monitor     monitor
-	watch       watch
-	checkpoints checkpoints
-
-	final, average, solution []float64
-	began                    time.Time // moved forward by the observer's time
-	finished                 bool
-}
-
-// run is the loop. It advances a stretch of steps at a time, and no result depends
-// on how long the stretches are.
-func (o *optimizer) run() error {
-	if err := o.observe(); err != nil {
-		return err
-	}
-	for o.stop = cmp.Or(o.stop, o.reason()); o.stop == ""; o.stop = cmp.Or(o.stop, o.reason()) {
-		steps, began := o.stretch(), time.Now()
-		report, err := o.method.Advance(steps)
-		if err != nil {
-			return err
-		}
-		took := time.Since(began)
-		o.record(steps, report)
-
-		for _, check := range [...]func() error{o.checkDivergence, o.checkGap, o.observe} {
-			if err := check(); err != nil {
-				return err
-			}
-		}
-		if err := o.pause(steps, took); err != nil {
-			return err
-		}
-	}
-	return o.save()
-}
-
-// reason returns why the run should stop now, if it should.
-func (o *optimizer) reason() Stop {
-	s := &o.settings
-	switch {
-	case o.report.Converged && (s.Tolerance > 0 || o.ownBudget || o.report.Stalled):
-		return Converged
-	case o.report.Stalled:
-		return Stalled
-	case o.t >= o.method.budget, o.method.solver && s.Epochs > 0 && o.passes >= float64(s.Epochs):
-		return BudgetSpent
-	}
-	return ""
-}
-
-// stretch returns the number of steps before something else is due.
-func (o *optimizer) stretch() int {
-	if o.method.solver {
-		return 1
-	}
-	pace := o.pace
-	if round := o.settings.LocalSteps; round > 0 { // the ranks meet only between rounds
-		pace = max(pace/round, 1)*round - o.t%round
-	}
-	return min(pace, o.method.budget-o.t, o.guard.next-o.t, o.monitor.next-o.t, o.watch.every-o.t%o.watch.every)
-}
-
-func (o *optimizer) record(steps int, report loop.Report) {
-	o.t, o.report = o.t+steps, report
-	if o.method.solver {
-		o.passes += report.Passes
-	} else {
-		o.passes = o.method.epochs.Passes(o.t)
-	}
-	o.guard.recent.add(report.Loss, steps)
-	o.watch.recent.add(report.Loss, steps)
-}
-
-// pause sizes the next stretch to a few milliseconds, saves a checkpoint if one
-// is due, and heeds the context. All ranks come to the same decisions.
-func (o *optimizer) pause(steps int, took time.Duration) error {
-	const target = 2 * time.Millisecond
-	ctxErr := o.problem.Env.Ctx.Err()
-	says, err := o.vote(took > 4*target, took > target, o.checkpoints.due(o.t), ctxErr != nil)
-	tooLong, longEnough, due, cancelled := says[0], says[1], says[2], says[3]
-	if tooLong {
-		o.pace = max(steps/2, 1)
-	} else if !longEnough {
-		o.pace = max(o.pace, 2*steps)
-	}
-	if err == nil && (due || cancelled) {
-		err = o.save()
-	}
-	if err == nil && cancelled {
-		err = o.finish(ctxErr)
-	}
-	return err
-}
-
 // finish shares the outcome with the other ranks, once.
-func (o *optimizer) finish(err error) error {
-	if o.finished {
+func (c *call) finish(err error) error {
+	if c.finished {
 		return err
 	}
-	o.finished = true
-	return o.group.Finish(err)
+	c.finished = true
+	return c.group.Finish(err)
 }
 
-func (o *optimizer) close() {
-	_ = o.finish(errors.New("sgd: Optimize panicked")) // does nothing after a return
-	if o.problem != nil {
-		o.problem.Env.Pool.Close()
+func (c *call) close() {
+	_ = c.finish(errors.New("sgd: Optimize panicked")) // does nothing after a return
+	if c.problem != nil {
+		c.problem.Env.Pool.Close()
 	}
+}
+
+// fit is the call of Optimize in a model's Fit. It keeps no average unless asked to.
+func fit(ctx context.Context, obj Objective, start func(seed uint64) []float64, settings *Settings) (*Result, error) {
+	s := settings.own()
+	if s.Averaging == nil {
+		s.Averaging = NoAverage{}
+	}
+	return Optimize(ctx, obj, start(s.Seed), nil, &s)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -54,8 +55,8 @@ func TestNoScheduleChangesTheAnswer(t *testing.T) {
 			for _, preconditioner := range []sgd.Preconditioner{nil, sgd.DiagonalPreconditioner{1, 2, 0.7}} {
 				settings := &sgd.Settings{Iterations: 4000, Sampling: sgd.FullBatch, Preconditioner: preconditioner}
 				result, err := sgd.Optimize(t.Context(), sgd.Penalize(obj, test.penalty), []float64{0.1, 0.1, 0.1}, schedule, settings)
-				if err != nil && result == nil && (problem == "project" || preconditioner != nil && name == "nil") {
-					continue // refused: see TestBadInput
+				if err != nil && result == nil && (problem == "project" || preconditioner != nil && strings.Contains(err.Error(), "Preconditioner")) {
+					continue // refused: see TestBadInput and TestDiagonalPreconditionerActsOrIsRefused
 				} else if err != nil {
 					t.Fatalf("%s, %s: %v", problem, name, err)
 				}

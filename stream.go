@@ -5,16 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
+	"reflect"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/sgd/sgd/internal/data/stream"
-	"github.com/sgd/sgd/internal/loop"
-	descent "github.com/sgd/sgd/internal/method/engine"
-	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/data/input"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/method"
+	"github.com/sgd/sgd/internal/method/online"
+	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/internal/model/mlp"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // A Stream learns from rows as they arrive, for as long as they do, in constant
@@ -26,124 +29,44 @@ import (
 // settings they use BatchSize, ShuffleBuffer, Seed, Averaging (by default
 // PolynomialAverage{3}), Preconditioner, Workers and Checkpoint, and refuse the rest.
 type Stream[Chunk, Model any] struct {
-	source   source[Chunk, Model]
-	schedule StepSchedule
-	settings Settings
-	fed      atomic.Int64
-
-	feeding  sync.Mutex // guards the source's rows and this group of fields
-	window   stream.Window
-	pace     int // steps between looks at the context
-	position []byte
-	identity map[string][]float64
-
-	stepping sync.Mutex // guards this group, for a few milliseconds at a time
-	problem  *problem
-	start    []float64
-	driver   *descent.Driver
-	stepper  Stepper
-	guard    streamGuard
-	err      error // that ended the stream
+	learner *online.Learner
+	offer   func(ctx context.Context, chunk Chunk) (rows int, err error) // checks it, and hands it to the learner's source
+	model   func(theta []float64) Model
 }
 
-// A source turns a stream's chunks into the rows of one objective.
-type source[Chunk, Model any] interface {
-	// offer checks a chunk and returns its number of rows. It changes nothing
-	// but the chunk that hold reads.
-	offer(ctx context.Context, chunk Chunk) (rows int, err error)
-	// hold adds some of those rows to the objective's.
-	hold(from, to int)
-	// sizes returns the least and the most rows to hold, given the least that are wanted.
-	sizes(least int) (int, int)
-	// bind readies the held rows, and reports whether objective must be called again.
-	bind() (stale bool, err error)
-	release()
+// A streamed returns a stream's objective on the rows that it holds now, its start, and what a nil schedule means.
+type streamed func() (Objective, []float64, *method.Schedule)
 
-	// objective returns an objective over the held rows, its start, and what a nil schedule means.
-	objective() (Objective, []float64, StepSchedule, error)
-	model(theta []float64) Model
-	state() State
-	identity() []float64 // numbers that tell it from other sources
-}
-
-// windowRows is enough rows to repay the cost of a call of the engine.
-const windowRows = 256
-
-func newStream[Chunk, Model any](source source[Chunk, Model], schedule StepSchedule, settings *Settings) (*Stream[Chunk, Model], error) {
-	s := &Stream[Chunk, Model]{source: source, settings: *cmp.Or(settings, &Settings{}), pace: 1}
-	if err := s.settings.checkStream(); err != nil {
+// open gives the stream its learner.
+func (s *Stream[Chunk, Model]) open(
+	source online.Source, current streamed, schedule StepSchedule, own Settings,
+) (*Stream[Chunk, Model], error) {
+	const mostWaiting = 1 << 29
+	tail, isTail := check.Own[averagingOver](own.Averaging)
+	named, err := scheduleOf(schedule)
+	if err := cmp.Or(own.check("a stream", "Iterations", "Epochs", "Tolerance", "Cluster", "Observer"), err,
+		check.That(own.BatchSize <= mostWaiting, "Settings.BatchSize", own.BatchSize, "at most 2²⁹"),
+		check.That(own.ShuffleBuffer <= mostWaiting, "Settings.ShuffleBuffer", own.ShuffleBuffer, "at most 2²⁹"),
+		check.That(own.Sampling == Shuffled || own.Sampling == InOrder && own.ShuffleBuffer == 0, "Settings.Sampling", own.Sampling,
+			"left out for a stream, whose order is set by ShuffleBuffer"),
+		check.That(!isTail || tail.over(0) == tail.over(math.MaxInt), "TailAverage.From", 0, "set for a stream, which has no halfway"),
+	); err != nil {
 		return nil, err
 	}
-	if _, own := schedule.(engineSchedule); own {
-		return nil, fmt.Errorf("sgd: the schedule %T needs all the rows at once, so a stream cannot use it", schedule)
-	} else if !isNil(schedule) {
-		s.schedule = schedule
-	} else if s.settings.Preconditioner != nil {
-		return nil, errOwnPreconditioner
+	own.BatchSize = max(own.BatchSize, 1)
+	if own.Averaging == nil {
+		own.Averaging = PolynomialAverage{Power: 3}
 	}
-	if s.settings.BatchSize = max(s.settings.BatchSize, 1); isNil(s.settings.Averaging) {
-		s.settings.Averaging = PolynomialAverage{Power: 3}
+	pose := func() (*method.Problem, *method.Schedule, error) {
+		obj, start, schedule := current()
+		// Steps are never cut short, so that the stream can go on after a cancelled Feed.
+		p, err := newProblem(context.Background(), obj, start, &own)
+		return p, schedule, err
 	}
-	if err := s.build(); err != nil {
-		return nil, err
-	}
-	if r, ok := s.stepper.(*rule.Stepper); ok && over(r.Rate.(Rate), 1).At(math.MaxInt32) != r.Rate.At(math.MaxInt32) {
-		return nil, errors.New("sgd: a stream has no end, so a rate that decays needs its Steps")
-	}
-	if err := s.resume(); err != nil {
+	if s.learner, err = online.New(source, pose, named, own.forMethod()); err != nil {
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *Settings) checkStream() error {
-	const unset = "left out for a stream"
-	tail, isTail := byValue(s.Averaging).(TailAverage)
-	return cmp.Or(s.check(),
-		require(max(s.BatchSize, s.ShuffleBuffer) <= 1<<29, "Settings.BatchSize or ShuffleBuffer", max(s.BatchSize, s.ShuffleBuffer), "at most 2²⁹"),
-		require(s.Iterations == 0, "Settings.Iterations", s.Iterations, unset),
-		require(s.Epochs == 0, "Settings.Epochs", s.Epochs, unset),
-		require(s.Tolerance == 0, "Settings.Tolerance", s.Tolerance, unset),
-		require(s.Cluster == nil, "Settings.Cluster", "set", unset),
-		require(isNil(s.Observer), "Settings.Observer", "set", unset+", which can be read at any time"),
-		require(s.Sampling == Shuffled || s.Sampling == InOrder && s.ShuffleBuffer == 0, "Settings.Sampling", s.Sampling, unset+", whose order is set by ShuffleBuffer"),
-		require(!isTail || tail.From > 0, "TailAverage.From", 0, "set for a stream, which has no halfway"))
-}
-
-// build makes the engine for the source's objective. It goes on from the steps of any earlier one.
-func (s *Stream[Chunk, Model]) build() error {
-	obj, start, schedule, err := s.source.objective()
-	if err != nil {
-		return err
-	}
-	if s.schedule != nil {
-		schedule = s.schedule
-	}
-	// Steps are never cut short, so that the stream can go on after a cancelled Feed.
-	p, err := newProblem(context.Background(), obj, len(start), &s.settings)
-	if err != nil {
-		return err
-	}
-	p.Penalty.Prox(start, 0, nil)
-	averager, err := newAverager(s.settings.Averaging, 0)
-	if err != nil {
-		return err
-	}
-	driver, stepper, err := p.driver(start, schedule, s.settings.Preconditioner, averager, 0, false)
-	if err == nil && s.driver != nil && s.driver.T > 0 {
-		var saved map[string][]byte
-		if saved, err = loop.Encode(s.driver.State()); err == nil {
-			err = loop.Decode(saved, driver.State())
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if s.problem != nil {
-		s.problem.Env.Pool.Close()
-	}
-	s.problem, s.start, s.driver, s.stepper = p, start, driver, stepper
-	return nil
 }
 
 // Feed learns from the rows of a chunk. Those that do not yet fill a batch or the
@@ -153,163 +76,237 @@ func (s *Stream[Chunk, Model]) build() error {
 // Rows tells how many were taken, and the stream can go on. After ErrDiverged it
 // takes no more rows, and its models are the last good ones.
 func (s *Stream[Chunk, Model]) Feed(ctx context.Context, chunk Chunk) error {
-	return s.feed(ctx, chunk, 0)
+	return s.learner.Feed(ctx, func() (int, error) { return s.offer(ctx, chunk) }, 0)
 }
 
-func (s *Stream[Chunk, Model]) feed(ctx context.Context, chunk Chunk, at int) error {
-	defer s.take()()
-	if err := s.ready(ctx); err != nil {
-		return err
-	}
-	n, err := s.source.offer(ctx, chunk)
-	if err == nil {
-		err = s.learn(ctx)
-	}
-	batch := s.settings.BatchSize
-	for at < n && err == nil {
-		least, most := s.source.sizes(max(batch, s.settings.ShuffleBuffer))
-		if least = (least + batch - 1) / batch * batch; s.settings.ShuffleBuffer > 0 {
-			most = least
-		}
-		taken, full := s.window.Fill(min(n-at, 1<<14), least, most)
-		s.source.hold(at, at+taken)
-		s.fed.Add(int64(taken))
-		if at += taken; full {
-			s.seal()
-		}
-		err = s.learn(ctx)
-	}
-	return err
-}
-
-// Flush learns from any rows that are waiting, with a short last batch.
-func (s *Stream[Chunk, Model]) Flush(ctx context.Context) error {
-	defer s.take()()
-	if err := s.ready(ctx); err != nil {
-		return err
-	}
-	s.seal()
-	return s.learn(ctx)
-}
-
-func (s *Stream[Chunk, Model]) ready(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
-	}
-	return s.err
-}
-
-// take waits for its turn to feed. The function that it returns ends the turn,
-// and leaves no goroutine behind.
-func (s *Stream[Chunk, Model]) take() func() {
-	s.feeding.Lock()
-	return s.give
-}
-
-func (s *Stream[Chunk, Model]) give() {
-	s.problem.Env.Pool.Close()
-	s.feeding.Unlock()
-}
-
-func (s *Stream[Chunk, Model]) seal() {
-	var key uint64
-	if s.settings.ShuffleBuffer > 0 {
-		key = loop.Key(^s.settings.Seed, s.driver.T)
-	}
-	s.window.Seal(key)
-}
-
-// learn takes the steps of a sealed window.
-func (s *Stream[Chunk, Model]) learn(ctx context.Context) error {
-	for bound := false; ctx.Err() == nil && s.window.Sealed(); bound = true {
-		if err := s.stretch(bound); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// bind readies the engine for the held rows.
-func (s *Stream[Chunk, Model]) bind() error {
-	for {
-		if stale, err := s.source.bind(); !stale || err != nil {
-			return err
-		}
-		if err := s.build(); err != nil {
-			return err
-		}
-	}
-}
-
-var errStreamPanicked = errors.New("sgd: the stream has ended, as a step panicked")
-
-// stretch takes a few milliseconds of steps. Any error ends the stream.
-func (s *Stream[Chunk, Model]) stretch(bound bool) (err error) {
-	const target = 2 * time.Millisecond
-	s.stepping.Lock()
-	defer s.stepping.Unlock()
-	err = errStreamPanicked
-	defer func() { s.err = err }()
-
-	if !bound {
-		if err := s.bind(); err != nil {
-			return err
-		}
-	}
-	batch, began := s.settings.BatchSize, time.Now()
-	rows := s.window.Next(s.pace * batch)
-	loss, failure := s.driver.Steps(rows, batch)
-	if took := time.Since(began); took > 2*target {
-		s.pace = max(s.pace/4, 1)
-	} else if took < target/2 && len(rows) == s.pace*batch {
-		s.pace *= 2
-	}
-	if failure == nil {
-		failure = s.checkDivergence(loss, rows)
-	}
-	if !s.window.Sealed() {
-		s.source.release()
-	}
-	return failure
-}
-
-// read returns new copies of θ and of its average, which is θ if none is kept.
-func (s *Stream[Chunk, Model]) read() (theta, average []float64) {
-	theta = make([]float64, len(s.start))
-	if s.driver.Averager != nil {
-		average = make([]float64, len(s.start))
-	}
-	if s.driver.Read(theta, average); average == nil {
-		average = theta
-	}
-	if own, ok := s.stepper.(answerer); ok && s.driver.T > 0 {
-		average = slices.Clone(own.Solution())
-	}
-	return theta, average
-}
+// Flush learns from any rows that are waiting, with a short last batch. It also judges
+// the stream as Optimize does a run that has ended, and so may return ErrDiverged.
+func (s *Stream[Chunk, Model]) Flush(ctx context.Context) error { return s.learner.Flush(ctx) }
 
 // Current returns the model after the latest step.
-func (s *Stream[Chunk, Model]) Current() Model { return s.model(false) }
+func (s *Stream[Chunk, Model]) Current() Model { return s.view(false) }
 
 // Average returns the averaged model, which is usually the better one. Under
 // NoAverage it is the current one, and a schedule with its own answer gives that.
-func (s *Stream[Chunk, Model]) Average() Model { return s.model(true) }
+func (s *Stream[Chunk, Model]) Average() Model { return s.view(true) }
 
-func (s *Stream[Chunk, Model]) model(averaged bool) Model {
-	s.stepping.Lock()
-	defer s.stepping.Unlock()
-	theta, average := s.read()
-	if errors.Is(s.err, ErrDiverged) || !finite(theta...) {
-		if theta, average = slices.Clone(s.guard.final), slices.Clone(s.guard.average); theta == nil {
-			theta = slices.Clone(s.start)
-			average = theta
-		}
-	}
-	if averaged {
-		theta = average
-	}
-	return s.source.model(theta)
+func (s *Stream[Chunk, Model]) view(averaged bool) (model Model) {
+	s.learner.View(averaged, func(theta []float64) { model = s.model(theta) })
+	return model
 }
 
 // Rows returns the number of rows taken, those that are waiting included.
-func (s *Stream[Chunk, Model]) Rows() int64 { return s.fed.Load() }
+func (s *Stream[Chunk, Model]) Rows() int64 { return s.learner.Rows() }
+
+// Checkpoint saves the stream to Settings.Checkpoint, together with the caller's
+// position in its input, such as an offset. A stream made later with the same
+// arguments goes on from there, and ends on the same bits.
+func (s *Stream[Chunk, Model]) Checkpoint(position string) error {
+	return s.learner.Checkpoint(position)
+}
+
+// Position returns that of the latest checkpoint, or "" if there is none.
+func (s *Stream[Chunk, Model]) Position() string { return s.learner.Position() }
+
+// NewStream returns a stream that minimises the expected value of an objective's
+// terms. Its models are θ itself. Each chunk is an objective of the same type as
+// like, which also sets the penalty. The rows of like are not read, and it may have none.
+//
+// A chunk is rejected if a term's loss at the start is not finite. With a BatchSize
+// or a ShuffleBuffer its rows may have to wait, so do not reuse its memory.
+func NewStream(
+	like Objective, start []float64, schedule StepSchedule, settings *Settings,
+) (*Stream[Objective, []float64], error) {
+	inner, parts := unwrap(like)
+	if check.IsNil(inner) {
+		return nil, errNilObjective
+	}
+	if _, ok := inner.(modelObjective); ok {
+		return nil, fmt.Errorf("sgd: each %T has classes and scales of its own; use the model's Stream method", inner)
+	}
+	start = slices.Clone(start)
+	if err := cmp.Or(checkStart(start), checkChunk(inner, inner, len(start))); err != nil {
+		return nil, err
+	}
+	source := online.NewTerms(start)
+	obj, byDefault := Objective(source), method.OnePass(pace(Constant(1)))
+	if _, ok := inner.(SparseObjective); ok {
+		obj = online.SparseTerms{Terms: source}
+	}
+	for _, part := range parts {
+		obj = Penalize(obj, Penalty(part))
+		if part.Project != nil { // which needs the same step in every coordinate
+			byDefault = steppedBy(DoG{})
+		}
+	}
+	s := &Stream[Objective, []float64]{model: func(theta []float64) []float64 { return theta }}
+	s.offer = func(ctx context.Context, given Objective) (int, error) {
+		chunk, own := unwrap(given)
+		if err := checkChunk(chunk, inner, len(start)); err != nil {
+			return 0, err
+		}
+		if len(own) > len(parts) || !slices.EqualFunc(own, parts[:len(own)], objective.Part.Like) {
+			return 0, errors.New("sgd: the chunk's penalty is not the stream's")
+		}
+		return chunk.Size(), source.Offer(ctx, chunk)
+	}
+	return s.open(source, func() (Objective, []float64, *method.Schedule) { return obj, start, byDefault }, schedule, settings.own())
+}
+
+func checkChunk(chunk, like Objective, dim int) error {
+	switch sized, ok := chunk.(SizedObjective); {
+	case check.IsNil(chunk):
+		return errors.New("sgd: the chunk is nil")
+	case reflect.TypeOf(chunk) != reflect.TypeOf(like):
+		return fmt.Errorf("sgd: the chunk is a %T, but the stream is of %T", chunk, like)
+	case ok:
+		return checkDim(sized, dim)
+	}
+	return nil
+}
+
+// offerData returns a stream's offer for chunks that follow a schema, if there is one.
+func offerData(schema *Schema, offer func(context.Context, input.Data) error) func(context.Context, Data) (int, error) {
+	return func(ctx context.Context, chunk Data) (int, error) {
+		rows := chunk.input()
+		if err := rows.Check(true); err != nil || rows.X.Rows == 0 {
+			return 0, err
+		}
+		if !sameEncoding(chunk.Schema, schema) {
+			return 0, errors.New("sgd: the chunk's columns, levels or labels are not the stream's; read it with the stream's Schema")
+		}
+		return rows.X.Rows, offer(ctx, rows)
+	}
+}
+
+// Stream returns a stream that learns the model from chunks of Data. Its nil
+// schedule is an AdaGrad that standardises the columns as it goes, at a cost in
+// proportion to the non-zeros. From a WarmStart it begins gently.
+func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	var saved Layout
+	if w := m.WarmStart; w != nil && w.Coef != nil {
+		saved = Data{X: w.Coef, Classes: w.Classes, Schema: w.Schema}.Layout()
+	}
+	data, err := layout.complete(saved, m.Classify)
+	if err != nil {
+		return nil, err
+	}
+	obj, err := m.Objective(data)
+	if err != nil {
+		return nil, err
+	}
+	source, start := linear.NewSource(&obj.problem), obj.Start(0)
+	s := &Stream[Data, *LinearModel]{offer: offerData(data.Schema, source.Offer), model: obj.model}
+	return s.open(source, func() (Objective, []float64, *method.Schedule) {
+		_, _ = source.Bind() // so that a checkpoint's rows decide the engine; their steps report any error
+		return obj, start, method.OnePass(pace(Constant(1)))
+	}, schedule, settings.own())
+}
+
+// Stream returns a stream that learns the network from chunks of Data. Unless there is a
+// WarmStart, it takes no step until the first 1,000 rows, or the first shuffle
+// buffer, have set the scales of the columns and the target. A scale grows if a
+// later value is far beyond it. The nil schedule is Adam on batches of 32.
+func (m Network) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *NetworkModel], error) {
+	var saved Layout
+	if w := m.WarmStart; w != nil {
+		saved = Layout{len(w.Scale), w.Classes, w.Schema}
+	}
+	own := settings.own()
+	if check.IsNil(schedule) {
+		own.BatchSize = cmp.Or(own.BatchSize, 32)
+	}
+	data, err := layout.complete(saved, m.Classify)
+	if err := cmp.Or(err, check.That(!m.ExactOutput, "Network.ExactOutput", true, "left out for a stream")); err != nil {
+		return nil, err
+	}
+	obj, err := m.Objective(data)
+	if err != nil {
+		return nil, err
+	}
+	source := mlp.NewSource(obj.problem, obj.warm, own.forMethod())
+	s := &Stream[Data, *NetworkModel]{model: obj.model}
+	s.offer = offerData(data.Schema, func(ctx context.Context, chunk input.Data) error {
+		return cmp.Or(m.check(Data{Offset: chunk.Offset}), source.Offer(ctx, chunk))
+	})
+	return s.open(source, func() (Objective, []float64, *method.Schedule) {
+		obj.problem = source.Problem
+		return obj, source.Start, steppedBy(Adam{Rate: RateFunc(source.Rate)})
+	}, schedule, own)
+}
+
+// A Streamer is a model that can learn from a stream, such as Logistic or Network.
+type Streamer[Model any] interface {
+	Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, Model], error)
+}
+
+// FitChunks fits a model to more rows than fit in memory, such as those of
+// dataset.Chunks. It feeds them to the model's stream under a nil schedule, and
+// returns the average, which is near the optimum but not checked against it.
+//
+// It ranges over the chunks Settings.Epochs times, by default once. Unless the
+// sampling is InOrder, the default ShuffleBuffer holds about 16 MB of rows, and rows
+// whose order outlasts it, as in a file sorted by label, give ErrNotConverged. With
+// a Checkpoint it saves and resumes. Beside an error it returns any model so far.
+func FitChunks[Model any](
+	ctx context.Context, model Streamer[Model], chunks iter.Seq2[Data, error], settings *Settings,
+) (fitted Model, err error) {
+	f := chunkFit[Model]{model: model, settings: settings.own()}
+	epochs := cmp.Or(f.settings.Epochs, 1)
+	f.settings.Epochs = 0
+	err = cmp.Or(check.Size("Settings.Epochs", epochs),
+		check.That(ctx != nil && !check.IsNil(model) && chunks != nil, "an argument of FitChunks", "nil", "set"))
+	for epoch := 0; epoch < epochs && err == nil; epoch++ {
+		err = f.pass(ctx, chunks, epoch)
+	}
+	if f.stream != nil {
+		fitted = f.stream.Average()
+	}
+	return fitted, err
+}
+
+type chunkFit[Model any] struct {
+	model    Streamer[Model]
+	settings Settings
+	stream   *Stream[Data, Model]
+	passes   *online.Passes
+}
+
+// pass feeds those rows of an epoch that no checkpoint holds.
+func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error], epoch int) error {
+	if f.passes != nil && epoch < f.passes.Epoch {
+		return nil
+	}
+	for chunk, err := range chunks {
+		if err == nil && len(chunk.Y) == 0 && check.IsNil(chunk.X) {
+			continue
+		}
+		if err == nil && f.passes == nil {
+			err = f.open(ctx, chunk)
+		}
+		if err != nil || epoch < f.passes.Epoch {
+			return err
+		}
+		if err := f.passes.Feed(ctx, chunk.input(), func() (int, error) { return f.stream.offer(ctx, chunk) }); err != nil {
+			return err
+		}
+	}
+	if f.passes == nil {
+		return input.ErrNoRows
+	}
+	return f.passes.End(ctx)
+}
+
+func (f *chunkFit[Model]) open(ctx context.Context, first Data) (err error) {
+	if f.settings.Sampling == Shuffled {
+		f.settings.ShuffleBuffer = cmp.Or(f.settings.ShuffleBuffer, online.ShuffleBuffer(table.Of(first.X)))
+	}
+	if f.stream, err = f.model.Stream(first.Layout(), nil, &f.settings); err != nil {
+		return err
+	}
+	f.passes, err = online.NewPasses(f.stream.learner, func(d input.Data) error {
+		_, err := f.stream.offer(ctx, Data{X: d.X.Matrix(), Y: d.Y, Weights: d.Weights, Offset: d.Offset})
+		return err
+	})
+	return err
+}

@@ -20,7 +20,7 @@ import (
 func train(settings sgd.Settings) (*sgd.Result, error) {
 	data := must(dataset.Open("../testdata/digits.csv", &dataset.Options{Target: "digit"}))
 	obj := must(sgd.Logistic{L2: 1e-3}.Objective(data))
-	settings.Epochs, settings.BatchSize, settings.Workers = 30, 8, 1
+	settings.Epochs, settings.BatchSize, settings.Workers = 300, 8, 1
 	return sgd.Optimize(context.Background(), obj, obj.Start(0), sgd.Adam{Rate: sgd.Constant(1e-3)}, &settings)
 }
 

@@ -18,7 +18,15 @@ import (
 
 // version is that of the format. It rises when a release writes files that the
 // one before it would misread.
-const version = 1
+const version = 2
+
+// version returns the first one that had the file's contents, so that older releases still read models.
+func (f *file) version() int {
+	if f.kind == checkpointKind {
+		return 2
+	}
+	return 1
+}
 
 // maxHeader is the limit that safetensors puts on the bytes of its header.
 const maxHeader = 100_000_000
@@ -38,7 +46,8 @@ func newFile(kind string) *file {
 // encode returns the bytes of the file.
 func (f *file) encode() ([]byte, error) {
 	metadata := maps.Clone(f.strings)
-	maps.Copy(metadata, map[string]string{"format": "sgd", "version": strconv.Itoa(version), "kind": f.kind, "crc32": "00000000"})
+	maps.Copy(metadata, map[string]string{"format": "sgd", "version": strconv.Itoa(f.version()), "kind": f.kind,
+		"crc32": "00000000"})
 	b, err := safetensors.Serialize(f.tensors, metadata)
 	if err != nil {
 		return nil, err

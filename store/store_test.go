@@ -131,7 +131,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 	_, text := store.Read[any](strings.NewReader("x,y\n1,2\n3,4\n"))
 	dir := t.TempDir()
 	for want, err := range map[string]error{
-		"version 2":                         read(`"version":"1"`, `"version":"2"`),
+		"version 3":                         read(`"version":"1"`, `"version":"3"`),
 		"another program's":                 read(`"format":"sgd"`, `"format":"tf2"`),
 		`"forest", which is not a model`:    read(`"kind":"linear"`, `"kind":"forest"`),
 		`"Coeg", which this release`:        read(`"Coef"`, `"Coeg"`),

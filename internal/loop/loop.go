@@ -1,11 +1,13 @@
-// Package loop holds the contracts between sgd.Optimize and the code that takes
-// its steps. The loop owns budgets, stopping, divergence, observers and
-// checkpoints; an Engine or a Solver only moves θ.
+// Package loop holds the Supervisor, which owns budgets, stopping, divergence,
+// observers and checkpoints for runs and streams alike, and its contracts with
+// the code that takes the steps. An Engine or a Solver only moves θ.
 package loop
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
@@ -23,37 +25,53 @@ type Env struct {
 	Tolerance float64
 }
 
-// A Run is what the loop advances: an Engine with its batches, or a Solver.
-type Run interface {
-	// Advance takes that many steps. For an Engine, the report's loss is the mean
-	// over their batches, without the penalty.
+// A Method is what a Supervisor watches: an Engine with its batches, or a Solver.
+type Method interface {
+	// Advance takes so many steps.
 	Advance(steps int) (Report, error)
 
 	// Read copies out θ and, unless average is nil, the running average.
 	// All ranks call it together.
 	Read(theta, average []float64) error
 
+	// Answer returns the schedule's own solution, or nil if it has none.
+	Answer() []float64
+
 	State() State
 }
 
-// An Engine takes plain steps on the batches that the loop draws. Its bits
-// depend on the batches alone: not on how they are split between calls of
-// Steps, nor on calls of Read and State.
-type Engine interface {
-	// Steps takes one step for each batch, and returns the mean of fᵢ over
-	// their rows, each at the θ where its gradient was taken. The mean only
-	// feeds progress reports and the check for divergence, so an estimate serves.
-	Steps(b *Batches) (loss float64, err error)
+// An Objective is F as a Supervisor sees it. All ranks call its methods together.
+type Objective interface {
+	// Evaluate returns F(θ) on those rows, or on all if they are nil. grad may be nil.
+	Evaluate(grad, theta []float64, rows []int) (float64, error)
+	// Sample returns about m rows, or nil if that would be all.
+	Sample(m int) []int
+	// CheckRows names a row whose loss or gradient is not finite at the start.
+	CheckRows(start []float64) error
+}
 
+// A Mover holds the iterates of a named schedule. Its bits depend on the batches
+// alone: not on how they are split into stretches, nor on calls of Read and State.
+type Mover interface {
 	// Read copies out θ and, unless average is nil, the running average.
 	Read(theta, average []float64)
 
 	State() State
 }
 
-// A LocalEngine is an Engine that can take a cluster's local steps.
-type LocalEngine interface {
-	Engine
+// An Engine takes the gradient, the average and the step in one go.
+type Engine interface {
+	Mover
+
+	// Steps takes one step for each batch, and returns the mean of fᵢ over
+	// their rows, each at the θ where its gradient was taken. The mean only
+	// feeds progress reports and the check for divergence, so an estimate serves.
+	Steps(b *Batches) (loss float64, err error)
+}
+
+// A Local Mover can take a cluster's local steps.
+type Local interface {
+	Mover
 
 	// Write replaces θ, and sets a vector to add to the gradient of every
 	// later batch. The first call precedes any step and any call of State.
@@ -80,9 +98,15 @@ func (it Iterates) After(n int) Iterates {
 
 // Batches is a stretch of consecutive steps.
 type Batches struct {
-	Rows []int // step k uses Rows[k·Size:], at most Size of them
-	Size int
-	T    int // the number of the first step, counted from 1
+	Rows  []int // step k uses Rows[k·Size:], at most Size of them
+	Size  int
+	T     int // the number of the first step, counted from 1
+	Steps int
+
+	// Pooled, if set, is the size of the one batch that these rows are a rank's share of.
+	Pooled int
+	// Lone is set for a stretch of one step, which may be long, and so heeds the context.
+	Lone bool
 
 	// Eta holds each step's rate, if the schedule is a rule.Spec.
 	Eta []float64
@@ -93,8 +117,8 @@ type Batches struct {
 	Mix []float64
 }
 
-// Len returns the number of steps.
-func (b *Batches) Len() int { return (len(b.Rows) + b.Size - 1) / b.Size }
+// Count returns the number of rows, on all ranks if they are pooled.
+func (b *Batches) Count() int { return cmp.Or(b.Pooled, len(b.Rows)) }
 
 // Batch returns the rows of step k.
 func (b *Batches) Batch(k int) []int { return b.Rows[k*b.Size : min((k+1)*b.Size, len(b.Rows))] }
@@ -127,17 +151,30 @@ type Report struct {
 // made from the same arguments, overwrites. A value is a pointer to an int, a
 // uint64, a float64 or a bool; a slice of float64, float32, int, int32 or byte,
 // whose length is fixed; a pointer to such a slice, whose length is not; or
-// another State. The names are part of the checkpoint format.
+// another State.
+//
+// A method whose names or sizes have changed since a checkpoint starts afresh from
+// its θ, so a variable that changes its meaning must change its name. A stream
+// would forget what it has learnt, so its engines need a migration instead.
 type State = map[string]any
 
-// Key returns the random key of step t. It is never zero.
-func Key(seed uint64, t int) uint64 { return Hash(Hash(seed)+uint64(t)*golden) | 1 }
+// StateOf returns the state of v if it is an sgd.Stateful, and otherwise nil.
+func StateOf(v any) State {
+	if s, ok := v.(interface{ State() State }); ok && !check.IsNil(v) {
+		return s.State()
+	}
+	return nil
+}
 
-const golden = 0x9e3779b97f4a7c15
+// Key returns the random key of step t. It is never zero.
+func Key(seed uint64, t int) uint64 { return Hash(Hash(seed)+uint64(t)*Stride) | 1 }
+
+// Stride is how far SplitMix64's counter moves from one number to the next.
+const Stride = 0x9e3779b97f4a7c15
 
 // Hash is the output function of SplitMix64 (Steele, Lea and Flood, 2014).
 func Hash(x uint64) uint64 {
-	x += golden
+	x += Stride
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31

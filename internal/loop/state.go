@@ -39,6 +39,26 @@ func Decode(saved map[string][]byte, state State) error {
 	})
 }
 
+// Copy overwrites the variables of one state with those of another like it.
+func Copy(to, from State) error {
+	saved, err := Encode(from)
+	if err != nil {
+		return err
+	}
+	return Decode(saved, to)
+}
+
+// decodeSome is Decode for the variables that were saved. It returns their names.
+func decodeSome(saved map[string][]byte, state State) (names []string) {
+	_ = walk(state, "", func(name string, v any) error { // which cannot fail
+		if data, ok := saved[name]; ok && decode(data, v) {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names
+}
+
 func decode(data []byte, v any) bool {
 	if p := reflect.ValueOf(v); p.Kind() == reflect.Pointer && p.Elem().Kind() == reflect.Slice {
 		slice := p.Elem()

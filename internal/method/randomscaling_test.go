@@ -91,7 +91,7 @@ func TestRandomScalingRefuses(t *testing.T) {
 	}{
 		"objective":    {nil, 0.95, nil},
 		"level":        {points, 95, nil},
-		"budget":       {points, 0.95, &sgd.Settings{Epochs: 2}},
+		"Epochs":       {points, 0.95, &sgd.Settings{Epochs: 2}},
 		"at least 400": {points[:300], 0.95, nil},
 		"pin down":     {twins, 0.95, nil},
 	} {

@@ -1,9 +1,13 @@
 package objective
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -68,4 +72,85 @@ func Shrink(x, by float64) float64 {
 	const sign = 1 << 63 // the bits of sizes are in the same order, and quicker to compare
 	bits := math.Float64bits(x)
 	return x - math.Float64frombits(min(bits&^sign, math.Float64bits(by))|bits&sign)
+}
+
+// A Part is an sgd.Penalty.
+type Part struct {
+	L1, L2       float64
+	Scale        []float64
+	Lower, Upper []float64
+	Project      func(theta []float64)
+}
+
+// Combine checks the penalties and spells out their sum for each of dim parameters.
+func Combine(penalties []Part, dim int) (sum Penalty, err error) {
+	for _, p := range penalties {
+		if err := p.check(dim); err != nil {
+			return sum, err
+		}
+		sum.L1, sum.L2 = p.addWeights(sum.L1, p.L1, dim), p.addWeights(sum.L2, p.L2, dim)
+		if sum.Lower == nil && (p.Lower != nil || p.Upper != nil) {
+			sum.Lower, sum.Upper = slices.Repeat([]float64{math.Inf(-1)}, dim), slices.Repeat([]float64{math.Inf(1)}, dim)
+		}
+		for j, lower := range p.Lower {
+			sum.Lower[j] = max(sum.Lower[j], lower)
+		}
+		for j, upper := range p.Upper {
+			sum.Upper[j] = min(sum.Upper[j], upper)
+		}
+		if p.Project != nil && sum.Project != nil {
+			return sum, errors.New("sgd: the objective has two projections; write one that projects on both sets")
+		} else if p.Project != nil {
+			sum.Project = p.Project
+		}
+	}
+	for j, lower := range sum.Lower {
+		if upper := sum.Upper[j]; !(lower <= upper) || math.IsInf(lower, 1) || math.IsInf(upper, -1) {
+			return sum, fmt.Errorf("sgd: Penalty.Lower and Upper leave parameter %d no value: [%v, %v]", j, lower, upper)
+		}
+	}
+	if sum.Project != nil && (sum.L1 != nil || sum.Lower != nil) {
+		return sum, errors.New("sgd: Penalty.Project cannot be combined with L1 or bounds, " +
+			"as one after the other solves another problem")
+	}
+	return sum, nil
+}
+
+func (p Part) check(dim int) error {
+	length := func(field string, v []float64) error {
+		if v != nil && len(v) != dim {
+			return fmt.Errorf("sgd: Penalty.%s has %d values for %d parameters", field, len(v), dim)
+		}
+		return nil
+	}
+	for j, scale := range p.Scale {
+		if !(scale >= 0 && scale <= math.MaxFloat64) {
+			return check.Size(fmt.Sprintf("Penalty.Scale[%d]", j), scale)
+		}
+	}
+	return cmp.Or(check.Size("Penalty.L1", p.L1), check.Size("Penalty.L2", p.L2),
+		length("Scale", p.Scale), length("Lower", p.Lower), length("Upper", p.Upper))
+}
+
+func (p Part) addWeights(weights []float64, strength float64, dim int) []float64 {
+	if strength == 0 {
+		return weights
+	}
+	if weights == nil {
+		weights = make([]float64, dim)
+	}
+	for j := range weights {
+		if p.Scale == nil {
+			weights[j] += strength
+		} else {
+			weights[j] += strength * p.Scale[j]
+		}
+	}
+	return weights
+}
+
+// Like reports whether two parts are equal, as far as that can be told of a function.
+func (p Part) Like(q Part) bool {
+	return p.L1 == q.L1 && p.L2 == q.L2 && (p.Project == nil) == (q.Project == nil) &&
+		slices.Equal(p.Scale, q.Scale) && slices.Equal(p.Lower, q.Lower) && slices.Equal(p.Upper, q.Upper)
 }

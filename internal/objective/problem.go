@@ -15,6 +15,7 @@ import (
 
 // Terms are the fᵢ: sgd.Objective.
 type Terms interface {
+	Size() int
 	AddGradient(grad, theta []float64, i int) float64
 }
 
@@ -23,11 +24,16 @@ type BatchTerms interface {
 	AddBatchGradient(grad, theta []float64, rows []int, key uint64) float64
 }
 
+// SparseTerms are those of an sgd.SparseObjective.
+type SparseTerms interface {
+	Support(dst []int, i int) []int
+}
+
 // A Problem is an objective in the setting of one run.
 type Problem struct {
 	Terms   Terms
-	Batch   BatchTerms // nil if the objective has none
-	Sparse  bool       // each term touches few parameters
+	Batch   BatchTerms  // nil if the objective has none
+	Sparse  SparseTerms // likewise
 	Penalty Penalty
 	Dim     int
 	Rows    int // on this rank
@@ -67,7 +73,7 @@ const (
 func (p *Problem) blockSize(n int) int {
 	size := min(n/16, mostBlock)
 	switch {
-	case p.Sparse:
+	case p.Sparse != nil:
 		return max(size, leastBatchBlock, p.Dim/8)
 	case p.Batch != nil:
 		return max(size, leastBatchBlock)
@@ -185,7 +191,9 @@ func (p *Problem) Sample(m int) []int {
 func (p *Problem) Alone() *Problem {
 	env := *p.Env
 	env.Group = nil
-	return &Problem{Terms: p.Terms, Batch: p.Batch, Sparse: p.Sparse, Penalty: p.Penalty, Dim: p.Dim, Rows: p.Rows, Total: p.Rows, Env: &env}
+	return &Problem{
+		Terms: p.Terms, Batch: p.Batch, Sparse: p.Sparse, Penalty: p.Penalty, Dim: p.Dim, Rows: p.Rows, Total: p.Rows, Env: &env,
+	}
 }
 
 // CheckRows names a row, on any rank, whose loss or gradient is not finite at the start.

@@ -71,6 +71,24 @@ func (g *Group) Sum(x []float64) error {
 	return g.err
 }
 
+// Any sets each flag that some rank has set.
+func (g *Group) Any(flags ...*bool) error {
+	if g == nil {
+		return nil
+	}
+	counts := make([]float64, len(flags))
+	for k, flag := range flags {
+		if *flag {
+			counts[k] = 1
+		}
+	}
+	err := g.Sum(counts)
+	for k, flag := range flags {
+		*flag = counts[k] > 0
+	}
+	return err
+}
+
 // Finish ends a collective call with this rank's outcome, and returns the
 // outcome of the job: nil, or the error of the lowest rank that failed.
 func (g *Group) Finish(err error) error {
@@ -121,7 +139,8 @@ func (g *Group) exchange(x []float64, own error) error {
 	if own != nil {
 		g.frame[0] = 1
 	}
-	if g.err = g.comm.Sum(g.frame[:]); g.err == nil && g.frame[0] > 0 {
+	g.err = g.comm.Sum(g.frame[:])
+	if g.err == nil && g.frame[0] > 0 {
 		g.err = g.share(own)
 	}
 	copy(x, g.frame[1:])

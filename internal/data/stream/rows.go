@@ -31,7 +31,9 @@ func (r *Rows) Append(x *table.Table, i int, y, weight, offset float64) {
 	if r.count == 0 {
 		r.dense = x.Sparse == nil
 	}
-	if r.count, r.total = r.count+1, r.total+weight; weight > 0 {
+	r.count++
+	r.total += weight
+	if weight > 0 {
 		weight *= r.count / r.total
 	}
 	r.Y, r.Weights, r.Offsets = append(r.Y, y), append(r.Weights, weight), append(r.Offsets, offset)

@@ -37,13 +37,17 @@ func (w *Window) Seal(key uint64) {
 	w.sealed = w.Len() > 0
 }
 
+// Left returns the number of rows that Next has yet to give.
+func (w *Window) Left() int { return w.Len() - w.done }
+
 // Sealed reports whether there are rows for Next.
 func (w *Window) Sealed() bool { return w.sealed }
 
 // Next returns up to n rows of a sealed window. After the last, it can fill again.
 func (w *Window) Next(n int) []int {
 	rows := w.order[w.done:min(w.done+n, w.Len())]
-	if w.done += len(rows); w.done == w.Len() {
+	w.done += len(rows)
+	if w.done == w.Len() {
 		*w = Window{order: w.order[:0]}
 	}
 	return rows

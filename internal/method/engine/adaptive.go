@@ -38,7 +38,8 @@ func (a *Adaptive) Step(j int, x, g, rate, eta float64) float64 {
 	l2 := wait * Entry(a.L2, j)
 	whole := g + l2*x
 	squares = squares*(1-fading*each) + (1+fading)*whole*whole
-	if memory[0], memory[1] = visits, squares; squares == 0 {
+	memory[0], memory[1] = visits, squares
+	if squares == 0 {
 		return x
 	}
 	// The step is rate/√squares, and one division serves it and the L2.

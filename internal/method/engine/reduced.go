@@ -29,7 +29,8 @@ func NewReduced(p *objective.Problem, terms *Terms, from *loop.Iterates, automat
 	}
 	readers, start, err := terms.Survey(p.Rows, from.Theta, p.Env.Ctx.Err)
 	from.Theta = start
-	return Reduced{Penalty: terms.Penalty, Rows: float64(p.Rows), readers: readers, Mean: make([]float64, p.Dim), Automatic: automatic}, err
+	return Reduced{Penalty: terms.Penalty, Rows: float64(p.Rows), readers: readers, Mean: make([]float64, p.Dim),
+		Automatic: automatic}, err
 }
 
 // Prepare works out the waits, once the size of a batch is known.

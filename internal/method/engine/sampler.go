@@ -7,13 +7,14 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 )
 
-// Order is a way to draw rows.
+// Order is sgd.Sampling.
 type Order int
 
 const (
 	Shuffled Order = iota
 	Independent
 	InOrder
+	FullBatch // InOrder, with all rows in a batch
 )
 
 // A sampler is an endless sequence of rows in [0, n) that depends on its seed
@@ -34,11 +35,12 @@ type sampler struct {
 func (s *sampler) draw(rows []int, position int64) {
 	switch {
 	case len(rows) == 0:
-	case s.order == InOrder || s.n == 1:
+	case s.order >= InOrder || s.n == 1:
 		i := int(position % int64(s.n))
 		for k := range rows {
 			rows[k] = i
-			if i++; i == s.n {
+			i++
+			if i == s.n {
 				i = 0
 			}
 		}
@@ -64,11 +66,12 @@ func (s *sampler) shuffle(rows []int) {
 	}
 	for k := range rows {
 		j := i + below(len(moved)-i, counter)
-		counter += stride
+		counter += loop.Stride
 		rows[k] = j + int(moved[j])
 		moved[j] = int32(i-j) + moved[i]
 		moved[i] = 0
-		if i++; i == len(moved) {
+		i++
+		if i == len(moved) {
 			i = 0
 		}
 	}
@@ -88,10 +91,7 @@ func (s *sampler) touch(rows []int) {
 	runtime.KeepAlive(sum)
 }
 
-// stride is how far SplitMix64's counter moves from one position to the next.
-const stride = 0x9e3779b97f4a7c15
-
-func (s *sampler) counter(position int64) uint64 { return s.seed + uint64(position)*stride }
+func (s *sampler) counter(position int64) uint64 { return s.seed + uint64(position)*loop.Stride }
 
 // below returns the random number in [0, n) that belongs to a counter.
 func below(n int, counter uint64) int {

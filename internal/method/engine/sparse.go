@@ -61,7 +61,7 @@ func NewMoving(terms Terms, m Mover, vector *lazy.Vector, dim int) *sparse {
 }
 
 func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
-	for k := range b.Len() {
+	for k := range b.Steps {
 		if e.terms.Prepare != nil {
 			if err := e.terms.Prepare(b, k); err != nil {
 				return 0, err
@@ -77,7 +77,8 @@ func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 			e.theta[support[at]] = clip(&e.terms.Penalty, support[at], e.theta[support[at]])
 		}
 		sum := e.terms.AddGradient(e.grad, e.theta, rows, loop.Key(e.terms.Seed, b.T+k))
-		if loss += sum; len(rows) > 1 {
+		loss += sum
+		if len(rows) > 1 {
 			for _, j := range support {
 				e.grad[j] *= share
 			}
@@ -98,7 +99,8 @@ func (e *sparse) clearGradient() error {
 	for _, j := range e.support.list {
 		e.grad[j] = 0
 	}
-	if e.credit -= len(e.support.list) + 1; e.credit < 0 {
+	e.credit -= len(e.support.list) + 1
+	if e.credit < 0 {
 		e.credit = 8 * len(e.grad)
 		if j := slices.IndexFunc(e.grad, func(g float64) bool { return g != 0 }); j >= 0 {
 			return fmt.Errorf("sgd: the gradient of a term has parameter %d, which its Support leaves out", j)
@@ -110,7 +112,8 @@ func (e *sparse) clearGradient() error {
 func (e *sparse) Read(theta, average []float64) {
 	e.vector.Read(theta, average)
 	for j := range e.terms.Penalty.Lower {
-		if theta[j] = clip(&e.terms.Penalty, j, theta[j]); average != nil {
+		theta[j] = clip(&e.terms.Penalty, j, theta[j])
+		if average != nil {
 			average[j] = clip(&e.terms.Penalty, j, average[j])
 		}
 	}

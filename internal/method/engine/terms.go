@@ -46,7 +46,8 @@ func (s *support) find(terms *Terms, rows []int) error {
 		s.list = terms.Support(s.list[:0], rows[0])
 		return nil
 	}
-	if s.calls++; s.calls == 0 {
+	s.calls++
+	if s.calls == 0 {
 		clear(s.seen)
 		s.calls++
 	}

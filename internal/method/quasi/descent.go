@@ -12,14 +12,16 @@ import (
 // first. On a small one it is the second try, if the Solver stalls.
 type withDescent struct {
 	*Solver
-	run         loop.Run
+	run         loop.Method
+	runPasses   func(t int) float64
 	left, round int // the run's steps: in all, and in one Step
 	descending  bool
 }
 
 // WithDescent adds a run of so many steps from the solver's start, taken in rounds.
-func WithDescent(s *Solver, run loop.Run, steps, round int) loop.Solver {
-	return &withDescent{Solver: s, run: run, left: steps, round: round, descending: !Small(s.problem)}
+// Passes gives those of its first t steps.
+func WithDescent(s *Solver, run loop.Method, passes func(t int) float64, steps, round int) loop.Solver {
+	return &withDescent{Solver: s, run: run, runPasses: passes, left: steps, round: round, descending: !Small(s.problem)}
 }
 
 func (w *withDescent) Step() (report loop.Report, err error) {
@@ -34,22 +36,24 @@ func (w *withDescent) Step() (report loop.Report, err error) {
 
 // descend takes a round of steps, and hands the solver their end if it is better.
 func (w *withDescent) descend() (report loop.Report, err error) {
-	if w.passes = 0; math.IsNaN(w.at.value) {
+	w.passes = 0
+	if math.IsNaN(w.at.value) {
 		if err := w.begin(); err != nil {
 			return report, err
 		}
 	}
 	stride := 1
-	if w.problem.Sparse { // its steps are tiny
+	if w.problem.Sparse != nil { // its steps are tiny
 		stride = 256
 	}
 	for end := max(w.left-w.round, 0); w.left > end; {
 		steps := min(stride, w.left-end)
-		taken, err := w.run.Advance(steps)
+		_, err := w.run.Advance(steps)
 		if err := cmp.Or(err, w.problem.Env.Ctx.Err()); err != nil {
 			return report, err
 		}
-		w.left, w.passes = w.left-steps, w.passes+taken.Passes
+		w.passes += w.runPasses(w.left) - w.runPasses(w.left-steps)
+		w.left -= steps
 	}
 	t := &w.trial
 	if err := w.run.Read(t.theta, nil); err != nil {

@@ -50,6 +50,8 @@ type subset struct {
 	rows  []int
 }
 
+func (s subset) Size() int { return len(s.rows) }
+
 func (s subset) AddGradient(grad, theta []float64, i int) float64 {
 	return s.terms.AddGradient(grad, theta, s.rows[i])
 }

@@ -1,3 +1,5 @@
+// Package rule implements the update rules once. Those that treat each coordinate
+// alone work in float32 and float64.
 package rule
 
 import (
@@ -7,6 +9,25 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/simd"
 )
+
+// Kind names a rule whose update of one coordinate needs no other coordinate.
+type Kind int
+
+const (
+	Plain    Kind = iota // θ ← θ − η·g
+	Momentum             // Beta1 is γ
+	Adaptive             // v ← Beta2·v + Gain·g²; θ ← θ − η·g/(√v + ε)
+	Adam
+)
+
+// A Spec is a validated rule of some Kind, in no particular precision.
+type Spec struct {
+	Kind              Kind
+	Beta1, Beta2      float64
+	Gain              float64
+	Epsilon, Decay    float64
+	Nesterov, AMSGrad bool
+}
 
 // A Rule is a Spec with the state of one run.
 type Rule[T constraints.Float] struct {
@@ -83,12 +104,17 @@ type Powers struct {
 	of [2]float64
 }
 
-// Corrections returns 1 − β₁ᵗ and √(1 − β₂ᵗ).
+// Corrections returns 1 − β₁ᵗ and √(1 − β₂ᵗ). They count the steps from their first
+// call, as the moments do that they correct.
 func (p *Powers) Corrections(t int, beta1, beta2 float64) (mean, root float64) {
+	const negligible = 1e-20 // beyond this a power adds nothing, and would turn subnormal
 	for k, beta := range [2]float64{beta1, beta2} {
-		if t == 1 || t != p.t+1 {
+		switch {
+		case t == 1 || p.t == 0:
+			p.of[k] = beta
+		case t != p.t+1:
 			p.of[k] = math.Pow(beta, float64(t))
-		} else if p.of[k] > 1e-20 { // beyond this it adds nothing, and would turn subnormal
+		case p.of[k] > negligible:
 			p.of[k] *= beta
 		}
 	}

@@ -10,6 +10,7 @@ import (
 // an engine may want only the Spec.
 type Stepper struct {
 	Spec
+	Pace
 	Dim    int
 	rule   *Rule[float64]
 	scales []float64
@@ -44,15 +45,15 @@ func (s *Stepper) EffectiveStep() (step float64, scales []float64) {
 			v = r.vmax
 		}
 	}
-	s.scales = InverseRoots(s.scales, v, epsilon)
+	s.scales = inverseRoots(s.scales, v, epsilon)
 	return step, s.scales
 }
 
 // State names what a checkpoint saves.
 func (s *Stepper) State() map[string]any { return s.Rule().State() }
 
-// InverseRoots returns 1/(√v + epsilon), in dst unless that is nil.
-func InverseRoots(dst, v []float64, epsilon float64) []float64 {
+// inverseRoots returns 1/(√v + epsilon), in dst unless that is nil.
+func inverseRoots(dst, v []float64, epsilon float64) []float64 {
 	if dst == nil {
 		dst = make([]float64, len(v))
 	}

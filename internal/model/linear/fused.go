@@ -23,9 +23,9 @@ type fused struct {
 	scales, shares, thresholds, scores [sweepLength + 1]float64
 }
 
-// NewFused returns an engine for the rows that p has at each call, which must
+// newFused returns an engine for the rows that p has at each call, which must
 // stay dense or stay sparse, or nil if the general one would be as fast.
-func NewFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.Engine {
+func newFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.Engine {
 	const columnsPerRow = 32 // that the general engine updates in the time of one sparse row
 	first, dense := p.First(), p.X.Sparse == nil
 	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || from.Average == nil)
@@ -47,7 +47,7 @@ func NewFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.En
 
 func (e *fused) Steps(b *loop.Batches) (loss float64, err error) {
 	e.every, e.skips = lossEvery(b), 0
-	for k, end := 0, b.Len(); k < end; {
+	for k, end := 0, b.Steps; k < end; {
 		steps, sum := 0, 0.0
 		if e.sweeps && b.Size == 1 {
 			steps, sum = e.sweep(b, k)

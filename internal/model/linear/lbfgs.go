@@ -1,8 +1,6 @@
 package linear
 
 import (
-	"slices"
-
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
@@ -14,7 +12,6 @@ type lbfgs struct {
 	*jacobi
 	useLBFGS bool // until it first does badly
 	pairs    dense.Pairs
-	saved    []float64 // the pairs as a checkpoint holds them: s, y, s, y and so on
 }
 
 const (
@@ -48,20 +45,4 @@ func (l *lbfgs) learn(length, progress float64) {
 	simd.Axpy(-1, l.at.theta, l.trial.theta)
 	simd.Axpy(-1, l.at.grad, l.trial.grad)
 	l.pairs.Add(l.trial.theta, l.trial.grad, lbfgsPairs)
-}
-
-func (l *lbfgs) save() *[]float64 {
-	if l.begun {
-		l.saved = nil
-		for at := 0; at < len(l.pairs.S); at += l.dim() {
-			l.saved = slices.Concat(l.saved, l.pairs.S[at:][:l.dim()], l.pairs.Y[at:][:l.dim()])
-		}
-	}
-	return &l.saved
-}
-
-func (l *lbfgs) restore() {
-	for pair := range slices.Chunk(l.saved, 2*l.dim()) {
-		l.pairs.Add(pair[:l.dim()], pair[l.dim():], lbfgsPairs)
-	}
 }

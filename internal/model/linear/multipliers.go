@@ -124,11 +124,10 @@ func (m *multipliers) losses(b block, curvature, z []float64) (exact, excess flo
 }
 
 func (m *multipliers) State() loop.State {
-	state := m.newton.State()
-	state["kinks"] = loop.State{
-		"multipliers": m.alpha, "sharpness": &m.sharpness, "scale": &m.residual, "stiffness": &m.ascent.proximity,
+	return loop.State{
+		"newton": m.newton.State(), "alpha": m.alpha, "sharpness": &m.sharpness, "residual": &m.residual,
+		"proximity": &m.ascent.proximity,
 	}
-	return state
 }
 
 // Xᵀα may miss the dual's constraints by these shares of the size of its terms, and still be taken to meet them.

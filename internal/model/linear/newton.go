@@ -188,7 +188,7 @@ func (s *shard) recentre(step []float64) {
 func (n *newton) State() loop.State {
 	return loop.State{
 		"damping": &n.damping, "gain": &n.gain, "settled": &n.settled, "moments": &n.conjugate.moments,
-		"effort": &n.direct.growth, "iterations": &n.conjugate.iterations,
-		"brisk": &n.lbfgs.useLBFGS, "history": n.lbfgs.save(),
+		"sample growth": &n.direct.growth, "iterations": &n.conjugate.iterations,
+		"use lbfgs": &n.lbfgs.useLBFGS, "pairs": loop.State{"s": &n.lbfgs.pairs.S, "y": &n.lbfgs.pairs.Y},
 	}
 }

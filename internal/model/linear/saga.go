@@ -20,8 +20,8 @@ type saga struct {
 	curvature, changes float64
 }
 
-// NewSAGA is NewSVRG for a problem whose terms are those of a linear model.
-func NewSAGA(p *objective.Problem, model *Problem, from loop.Iterates, automatic bool) (loop.Engine, error) {
+// newSAGA is engine.NewSVRG for a problem whose terms are those of the model.
+func (model *Problem) newSAGA(p *objective.Problem, from loop.Iterates, automatic bool) (loop.Engine, error) {
 	terms := model.Terms()
 	terms.Penalty = p.Penalty
 	step, err := engine.NewReduced(p, &terms, &from, automatic)

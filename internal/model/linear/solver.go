@@ -2,7 +2,6 @@ package linear
 
 import (
 	"cmp"
-	"maps"
 	"math"
 
 	"github.com/sgd/sgd/internal/compute/dense"
@@ -18,7 +17,7 @@ type Solver struct {
 	*shard
 	places    []int // in the caller's θ, if empty columns were left out
 	tolerance float64
-	method    method
+	method    algorithm
 	newton    *newton
 	at        *point
 	begun     bool // at holds more than θ
@@ -31,8 +30,8 @@ type Solver struct {
 	converged bool
 }
 
-// A method takes a Solver's steps.
-type method interface {
+// An algorithm takes a Solver's steps.
+type algorithm interface {
 	// begin is told the size of a typical loss, before the first step.
 	begin(scale float64)
 	// losses gives the smooth loss that the method is minimising just now.
@@ -135,14 +134,12 @@ func (s *Solver) Read(theta []float64) {
 	}
 }
 
-// State implements loop.Solver.
+// State implements loop.Solver. Checkpoints of format 1 are read through "theta", so it keeps its name and layout.
 func (s *Solver) State() loop.State {
-	state := s.method.State()
-	maps.Copy(state, loop.State{
-		"theta": s.at.theta, "steps": &s.steps, "idle": &s.idleSteps,
+	return loop.State{
+		"theta": s.at.theta, "method": s.method.State(), "steps": &s.steps, "idle steps": &s.idleSteps,
 		"lowest": &s.lowest, "floor": &s.floor, "bound": &s.bound, "converged": &s.converged,
-	})
-	return state
+	}
 }
 
 // narrowed returns the Problem without its empty columns, and the place in θ of each

@@ -20,7 +20,6 @@ func (s *Solver) begin() {
 		s.findLeverage()
 	}
 	if s.steps > 0 {
-		s.newton.lbfgs.restore()
 		s.evaluate(s.at)
 		s.passes = 0 // the run that was saved has counted them
 		return

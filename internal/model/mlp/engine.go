@@ -36,8 +36,8 @@ type scratch[T constraints.Float] struct {
 	theta []float64
 }
 
-// Engine returns the fused steps of the rule.
-func (p *Problem) Engine(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.LocalEngine {
+// engine returns the fused steps of the rule.
+func (p *Problem) engine(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.Engine {
 	if p.Float64 {
 		return newEngine[float64](p, env, spec, from)
 	}
@@ -80,7 +80,7 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	if !sparse || e.drained != nil {
 		e.live = nil
 	}
-	for k := range b.Len() {
+	for k := range b.Steps {
 		rows := len(b.Batch(k))
 		e.factor = 1 / float64(rows)
 		e.summed = sparse || rows > maxRows

@@ -325,7 +325,7 @@ func TestNetworkExactOutput(t *testing.T) {
 		obj := objectiveOf(t, net, data)
 		theta := obj.Start(0)
 		wantWithin(t, "the output layer's gradient", gradient(obj, theta)[obj.Dim()-21:], make([]float64, 21), 1e-8)
-		if got, before := sgd.Value(obj, theta), sgd.Value(obj, model.Result.Solution); !(got < before) {
+		if got, before := sgd.Value(obj, theta), sgd.Value(obj, model.Result.Final); !(got < before) {
 			t.Errorf("F went from %v to %v", before, got)
 		}
 	}

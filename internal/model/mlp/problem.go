@@ -1,6 +1,7 @@
 package mlp
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -19,19 +20,17 @@ type Problem struct {
 	*Net
 	HiddenL2, OutputL2 float64
 	Dropout            float64
-	WeightScale        float64 // multiplies the rows' weights
+	ExactOutput        bool
 
-	x          table.Table
-	y, weights []float64
-	power      []float64 // the mean square of each scaled input, if Measure was called
-	subset     []int     // if set, the rows that count
+	total       int     // the rows of all ranks
+	weightScale float64 // multiplies the rows' weights
+	x           table.Table
+	y, weights  []float64
+	power       []float64 // the mean square of each scaled input, if measure was called
+	subset      []int     // if set, the rows that count
 
 	idle32, idle64 sync.Pool // of backprops
 }
-
-// SetRows replaces the rows, which may be done between the steps of an engine.
-// The values must be finite, and the labels among the Net's classes.
-func (p *Problem) SetRows(x table.Table, y, weights []float64) { p.x, p.y, p.weights = x, y, weights }
 
 // Size returns the number of rows.
 func (p *Problem) Size() int {
@@ -43,32 +42,32 @@ func (p *Problem) Size() int {
 
 func (p *Problem) weight(i int) float64 {
 	if p.weights == nil {
-		return p.WeightScale
+		return p.weightScale
 	}
-	return p.WeightScale * p.weights[i]
+	return p.weightScale * p.weights[i]
 }
 
-// Subset returns the problem on those of its rows, without a copy of the data.
-func (p *Problem) Subset(rows []int) *Problem {
+// on returns a copy of the problem, on those of its rows unless they are nil. It shares the data.
+func (p *Problem) on(rows []int) *Problem {
 	return &Problem{
-		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, WeightScale: p.WeightScale,
-		x: p.x, y: p.y, weights: p.weights, power: p.power, subset: rows,
+		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, total: cmp.Or(len(rows), p.total),
+		weightScale: p.weightScale, x: p.x, y: p.y, weights: p.weights, power: p.power, subset: rows,
 	}
 }
 
-// Inputs returns the number of columns that vary, and their total power: about how many inputs a row has.
-func (p *Problem) Inputs() (used int, power float64) {
+// inputs returns the number of columns that vary, and their total power: about how many inputs a row has.
+func (p *Problem) inputs() (used int, power float64) {
 	if p.power == nil {
 		return p.Sizes[0], float64(p.Sizes[0])
 	}
 	return floats.Count(func(v float64) bool { return v > 0 }, p.power), floats.Sum(p.power)
 }
 
-// RowCost returns roughly how many multiply-adds take as long as training on one row.
-func (p *Problem) RowCost(batch int) float64 {
+// rowCost returns roughly how many multiply-adds take as long as training on one row.
+func (p *Problem) rowCost(batch int) float64 {
 	const perWeight, perUnit, perRow, perStep = 2.5, 40, 500, 20_000
 	read, updated := p.Dim(), p.Dim()
-	if used, _ := p.Inputs(); newLayout[float32](p.Net).isSparse(&p.x) {
+	if used, _ := p.inputs(); newLayout[float32](p.Net).isSparse(&p.x) {
 		read -= (p.Sizes[0] - sparseWork*valuesPerRow(&p.x)) * p.Sizes[1]
 		updated -= (p.Sizes[0] - used) * p.Sizes[1]
 	}
@@ -125,7 +124,7 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 
 // Start returns random weights under which each layer passes on about as much
 // variance as it gets. The weights of an input that never varies are zero.
-// It must follow Measure.
+// It must follow Design.
 func (p *Problem) Start(seed uint64) []float64 {
 	random := rand.New(rand.NewPCG(seed, 0x6d6c70))
 	theta := make([]float64, p.Dim())

@@ -10,8 +10,13 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
-// HasRidge reports whether the net is a regression on hidden units.
-func (n *Net) HasRidge() bool { return n.Classes == nil && len(n.Sizes) > 2 }
+// CheckRidge returns an error unless the net is a regression on hidden units.
+func (n *Net) CheckRidge() error {
+	if n.Classes != nil || len(n.Sizes) <= 2 {
+		return errors.New("sgd: only a regression with a hidden layer has an exact output layer")
+	}
+	return nil
+}
 
 // SolveOutput replaces the last layer of a regression's theta with the best one
 // for the hidden layers before it: a ridge regression on their units, over all ranks.

@@ -18,9 +18,9 @@ const (
 	pollValues  = 1 << 20   // pass between looks at the context
 )
 
-// Measure sets the Net's scales from the rows of all ranks, whose weights sum to
+// measure sets the Net's scales from the rows of all ranks, whose weights sum to
 // total, and checks that they are finite.
-func (p *Problem) Measure(ctx context.Context, group *cluster.Group, total float64) error {
+func (p *Problem) measure(ctx context.Context, group *cluster.Group, total float64) error {
 	columns, err := p.describe(ctx, group, &p.x, p.Sizes[0], total)
 	if err != nil {
 		return err

@@ -1,0 +1,126 @@
+// Package input checks a model's rows, and agrees on their shape with the other ranks.
+package input
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/class"
+	"github.com/sgd/sgd/internal/data/table"
+)
+
+// Data are an sgd.Data, with X by rows.
+type Data struct {
+	X                           table.Table
+	Y, Weights, Offset, Classes []float64
+}
+
+// ErrNoRows is the error for data that are empty on all ranks.
+var ErrNoRows = errors.New("sgd: the data have no rows")
+
+// Check checks all but the values of X, which a model may do during its first pass
+// with Table.CheckFinite. X may be nil unless needX is set. There may be no rows.
+func (d *Data) Check(needX bool) error {
+	switch rows, n := d.X.Rows, len(d.Y); {
+	case d.Y == nil && rows > 0:
+		return errors.New("sgd: Data.Y is nil; when reading a file, name the response in dataset.Options.Target")
+	case rows == 0 && n > 0 && needX:
+		return errors.New("sgd: Data.X is nil or empty")
+	case rows != n && rows > 0:
+		return fmt.Errorf("sgd: Data.X has %d rows, but Data.Y has %d values", rows, n)
+	}
+	for _, column := range []struct {
+		name   string
+		values []float64
+	}{{"Y", d.Y}, {"Weights", d.Weights}, {"Offset", d.Offset}} {
+		if column.values != nil && len(column.values) != len(d.Y) {
+			return fmt.Errorf("sgd: Data.%s has %d values for %d rows", column.name, len(column.values), len(d.Y))
+		}
+		if i := table.FirstNonFinite(column.values); i >= 0 {
+			return fmt.Errorf("sgd: Data.%s has %v in row %d (counted from 0)", column.name, column.values[i], i)
+		}
+	}
+	if i := slices.IndexFunc(d.Weights, func(w float64) bool { return w < 0 }); i >= 0 {
+		return fmt.Errorf("sgd: Data.Weights has the negative weight %v in row %d (counted from 0)", d.Weights[i], i)
+	}
+	return nil
+}
+
+// Pool checks the data, and returns the number and the total weight of the rows of
+// all ranks. It gives an empty shard the columns of the others.
+func (d *Data) Pool(group *cluster.Group) (rows int, weight float64, err error) {
+	if err := d.Check(true); err != nil {
+		return 0, 0, err
+	}
+	own := float64(d.X.Rows)
+	if d.Weights != nil {
+		own = floats.Sum(d.Weights)
+	}
+	shards, err := group.Gather([]float64{float64(d.X.Rows), float64(d.X.Cols), own})
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, shard := range shards {
+		if shard[0] == 0 {
+			continue
+		}
+		if rows > 0 && int(shard[1]) != d.X.Cols {
+			return 0, 0, fmt.Errorf("sgd: Data.X has %d columns on one rank and %v on another", d.X.Cols, shard[1])
+		}
+		d.X.Cols = int(shard[1])
+		rows += int(shard[0])
+		weight += shard[2]
+	}
+	switch {
+	case rows == 0:
+		err = ErrNoRows
+	case d.X.Cols == 0:
+		err = errors.New("sgd: Data.X has no columns")
+	case weight == 0:
+		err = errors.New("sgd: Data.Weights are all zero")
+	case !table.Finite(weight) || !table.Finite(float64(rows)/weight):
+		err = fmt.Errorf("sgd: Data.Weights sum to %v", weight)
+	}
+	return rows, weight, err
+}
+
+// maxClasses keeps a numeric response from being taken for class labels.
+const maxClasses = 10_000
+
+// PoolClasses returns the labels of all ranks in ascending order: at least two.
+func (d *Data) PoolClasses(group *cluster.Group) ([]float64, error) {
+	classes := slices.Clone(d.Classes)
+	for k, label := range classes {
+		if label != label || k > 0 && label <= classes[k-1] {
+			return nil, fmt.Errorf("sgd: Data.Classes must be distinct and ascending, but are %v", classes)
+		}
+	}
+	for i, y := range d.Y {
+		if len(classes) == 2 && (y-classes[0])*(y-classes[1]) == 0 {
+			continue // two classes are common, and this test needs no branch on the label
+		}
+		k, found := class.Index(classes, y)
+		switch {
+		case found:
+		case d.Classes != nil:
+			return nil, fmt.Errorf("sgd: row %d has the label %v, which is not in Data.Classes", i, y)
+		case len(classes) == maxClasses:
+			return nil, fmt.Errorf("sgd: Data.Y has over %d distinct labels; for a numeric response, fit a regression", maxClasses)
+		default:
+			classes = slices.Insert(classes, k, y)
+		}
+	}
+	all, err := group.Gather(classes)
+	if err != nil {
+		return nil, err
+	}
+	classes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all...))))
+	if len(classes) < 2 {
+		return nil, fmt.Errorf("sgd: Data.Y holds a single class, %v; a classifier needs rows of at least two", classes)
+	}
+	return classes, nil
+}

@@ -1,0 +1,97 @@
+package method
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/method/quasi"
+)
+
+// A Plan is what a nil schedule stands for. A checkpoint saves it, so that a resumed run
+// makes no trials, and does not change course when a default does.
+type Plan struct {
+	Rule          int
+	Batch, Epochs int // zero leaves them to the settings
+
+	// The rate rises for Warmup steps, and then falls in a straight line to zero.
+	Rate, WeightDecay float64
+	Warmup            int
+}
+
+// The rules of a Plan. Checkpoints hold these numbers.
+const (
+	Solver = iota
+	Adam
+	Prodigy
+	DoG
+	Sparse
+)
+
+func (p *Plan) state() loop.State {
+	return loop.State{
+		"rule": &p.Rule, "batch": &p.Batch, "epochs": &p.Epochs, "rate": &p.Rate, "weight decay": &p.WeightDecay, "warmup": &p.Warmup,
+	}
+}
+
+// Fill returns the settings with what the plan chose.
+func (p Plan) Fill(s Settings) Settings {
+	if !s.Budgeted() {
+		s.Epochs = p.Epochs
+	}
+	if s.Order != engine.FullBatch {
+		s.BatchSize = cmp.Or(p.Batch, s.BatchSize)
+	}
+	return s
+}
+
+// ErrOwnPreconditioner refuses a preconditioner beside a nil schedule.
+var ErrOwnPreconditioner = errors.New("sgd: a nil schedule does its own preconditioning; " +
+	"name a schedule, or leave out Settings.Preconditioner")
+
+// plan returns the saved plan, or else a new one. There may be no checkpoints.
+func (p *Problem) plan(checkpoints *loop.Checkpoints) (plan Plan, err error) {
+	s := &p.Settings
+	if s.Preconditioner != nil {
+		return plan, ErrOwnPreconditioner
+	}
+	if checkpoints != nil && checkpoints.Read(loop.State{"plan": plan.state()}) {
+		return plan, nil
+	}
+	if p.Family.Plan != nil {
+		plan = p.Family.Plan(p.Env.Ctx, s)
+		if checkpoints != nil {
+			err = p.Env.Ctx.Err() // an unfinished plan must not be saved
+		}
+		return plan, err
+	}
+	// Curvature takes many passes to repay its cost, and exact steps many rounds.
+	short := s.Epochs > 0 && float64(s.Epochs) < quasi.Passes(p.Problem)
+	if p.Family.Solver != nil || s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
+		return Plan{Rule: Solver}, nil
+	}
+	return p.tuningFree(), nil
+}
+
+// tuningFree returns a plan for any problem.
+func (p *Problem) tuningFree() Plan {
+	const (
+		leastBatches, mostBatch = 64, 32 // in an epoch, and on each rank
+		leastEpochs, leastSteps = 20, 4000
+	)
+	s := &p.Settings
+	plan := Plan{Rule: Prodigy, Rate: 1, Batch: min(max(p.Total/leastBatches, 1), mostBatch) * p.Env.Group.Size()}
+	switch {
+	case p.Penalty.Project != nil: // which needs the same step in every coordinate
+		plan.Rule = DoG
+	case p.Sparse != nil && p.Env.Group == nil && s.Order != engine.FullBatch:
+		plan.Rule, plan.Batch = Sparse, 1
+	}
+	plan.Batch = cmp.Or(s.BatchSize, plan.Batch)
+	if s.Order == engine.FullBatch {
+		plan.Batch = p.Total
+	}
+	plan.Epochs = max(leastEpochs, leastSteps*plan.Batch/p.Total)
+	return plan
+}

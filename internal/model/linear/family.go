@@ -1,0 +1,175 @@
+package linear
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/data/class"
+	"github.com/sgd/sgd/internal/data/input"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method"
+	"github.com/sgd/sgd/internal/method/online"
+	"github.com/sgd/sgd/internal/method/rule"
+	"github.com/sgd/sgd/internal/objective"
+)
+
+// An Objective is a Problem with what is known of all ranks' rows.
+type Objective struct {
+	Problem
+	Classes     []float64 // nil for a regression
+	TotalWeight float64
+
+	diagnosis atomic.Pointer[diagnosis]
+}
+
+// A diagnosis is that of the latest optimum.
+type diagnosis struct {
+	Flaws
+	theta []float64
+}
+
+// Load checks the data and makes them the rows, once the Problem has its other fields.
+func (o *Objective) Load(data input.Data, classify bool, group *cluster.Group) error {
+	rows, weight, err := data.Pool(group)
+	if err != nil {
+		return err
+	}
+	o.X, o.Weights, o.Offset, o.Outputs = data.X, data.Weights, data.Offset, 1
+	o.TotalWeight, o.WeightScale = weight, float64(rows)/weight
+	if classify {
+		if o.Classes, err = data.PoolClasses(group); err != nil {
+			return err
+		}
+	}
+	if len(o.Classes) > 2 {
+		o.Outputs = len(o.Classes)
+	}
+	o.Y, err = o.targets(data)
+	return err
+}
+
+// targets returns data.Y as the loss sees it.
+func (o *Objective) targets(data input.Data) ([]float64, error) {
+	if err := o.Loss.CheckTargets(data.Y); err != nil {
+		return nil, err
+	}
+	if o.Classes == nil || slices.Equal(o.Classes, []float64{-1, 1}) {
+		return data.Y, nil
+	}
+	targets := make([]float64, len(data.Y))
+	if len(o.Classes) == 2 {
+		middle := o.Classes[0]/2 + o.Classes[1]/2
+		for i, y := range data.Y {
+			targets[i] = math.Copysign(1, y-middle)
+		}
+		return targets, nil
+	}
+	if data.Offset != nil {
+		return nil, fmt.Errorf("sgd: Data.Offset needs a model with one output, but there are %d classes", len(o.Classes))
+	}
+	for i, y := range data.Y {
+		k, _ := class.Index(o.Classes, y)
+		targets[i] = float64(k)
+	}
+	return targets, nil
+}
+
+// Family returns what a linear model does best. Its solver and its fused steps take
+// one L1 and one L2 on all coefficients, and none on the intercepts.
+func (o *Objective) Family(penalty objective.Penalty) method.Family {
+	family := method.Family{Terms: o.Terms, SAGA: o.newSAGA, Kinked: o.Loss.Kinked()}
+	l1, uniformL1 := o.uniform(penalty.L1)
+	l2, uniformL2 := o.uniform(penalty.L2)
+	if !uniformL1 || !uniformL2 || penalty.Lower != nil || penalty.Project != nil {
+		return family
+	}
+	p := &o.Problem // whose rows a stream replaces
+	if l1 != p.L1 || l2 != p.L2 {
+		p = new(o.Problem)
+		p.L1, p.L2 = l1, l2
+	}
+	family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return NewSolver(p, env, start) }
+	family.Fused = func(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.Engine {
+		return newFused(p, spec, env.BatchSize, from)
+	}
+	family.OnePass = func(from loop.Iterates) loop.Engine { return newOnePass(p, o.Classes != nil, from) }
+	if l1 == 0 && l2 == 0 {
+		family.Conclude = o.diagnose
+	}
+	return family
+}
+
+// uniform returns the weight of every coefficient, if they share one and the intercepts have none.
+func (p *Problem) uniform(weights []float64) (weight float64, ok bool) {
+	if weights == nil {
+		return 0, true
+	}
+	coefficients := weights[p.First():]
+	return coefficients[0], allZero(weights[:p.First()]) && slices.Min(coefficients) == slices.Max(coefficients)
+}
+
+// diagnose looks for coefficients that mean nothing, if the solver has found an optimum.
+func (o *Objective) diagnose(run *loop.Supervisor) error {
+	if !run.Solver || run.Stop != loop.Converged {
+		return nil
+	}
+	flaws, err := o.Diagnose(run.Env, run.Solution)
+	o.diagnosis.Store(&diagnosis{flaws, slices.Clone(run.Solution)})
+	return err
+}
+
+// Flaws returns those of theta, if it is the latest optimum.
+func (o *Objective) Flaws(theta []float64) Flaws {
+	if d := o.diagnosis.Load(); d != nil && slices.Equal(d.theta, theta) {
+		return d.Flaws
+	}
+	return Flaws{}
+}
+
+// A Source is the online.Source of an Objective.
+type Source struct {
+	online.Table
+	objective *Objective
+}
+
+// NewSource returns a source that replaces the objective's rows with those of a stream.
+func NewSource(o *Objective) *Source {
+	s := &Source{objective: o}
+	s.Rows.Cols, s.Classes = o.X.Cols, o.Classes
+	return s
+}
+
+// Offer is online.Table.Offer.
+func (s *Source) Offer(ctx context.Context, chunk input.Data) (err error) {
+	if err = s.Table.Offer(ctx, chunk); err == nil {
+		s.Offered.Y, err = s.objective.targets(chunk)
+	}
+	return err
+}
+
+// Sizes implements online.Source.
+func (*Source) Sizes(least int) (int, int) { return least, online.WindowRows }
+
+// Bind asks for another engine if the rows have turned out to be dense.
+func (s *Source) Bind() (stale bool, err error) {
+	p := &s.objective.Problem
+	stale = s.Rows.Dense() != (p.X.Sparse == nil)
+	p.Y, p.Weights, p.Offset = s.Rows.Y, s.Rows.Weights, s.Rows.Offsets
+	p.X, err = s.Rows.Table()
+	p.X.Rows = max(p.X.Rows, 1) // an objective is never empty
+	return stale, err
+}
+
+// State implements online.Source.
+func (s *Source) State() loop.State { return loop.State{"rows": s.Rows.State()} }
+
+// Identify implements online.Source.
+func (s *Source) Identify(id loop.Identity) {
+	s.Table.Identify(id)
+	p := s.objective
+	id.Probes["model"] = []float64{float64(p.First()), p.Loss.Value(-0.5, 1), p.Loss.Value(1e9, 1)}
+}

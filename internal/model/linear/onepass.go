@@ -1,0 +1,152 @@
+package linear
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/method/lazy"
+	"github.com/sgd/sgd/loss"
+)
+
+// onePass is the one-pass rule for linear models. Like the normalised gradient of
+// Ross, Mineiro and Langford (2013), it steps as if the columns were standardised,
+// while θ stays in the data's units. It also centres them, and follows the
+// location and scale of a regression's target.
+type onePass struct {
+	engine.Adaptive
+	columns
+	p          *Problem
+	vector     *lazy.Vector // the engine's
+	average    bool
+	regression bool
+	warm       bool    // the start is a fitted model, which early steps must not spoil
+	entries    float64 // Σ over the rows of the columns visited
+
+	early []float64 // the intercepts that suit the first few rows
+	// The target's scale is the geometric mean of its changes from row to row.
+	lastY, logs, changes float64
+}
+
+// newOnePass returns an engine that needs no tuning and one pass, for the rows
+// that p has at each call.
+func newOnePass(p *Problem, classify bool, from loop.Iterates) loop.Engine {
+	terms, start := p.Terms(), from.Theta
+	m := &onePass{
+		Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
+		vector: lazy.New(from, 0, 0), average: from.Average != nil, regression: !classify, warm: !allZero(start),
+	}
+	addGradient := terms.AddGradient
+	terms.Support = m.support
+	terms.AddGradient = func(grad, theta []float64, rows []int, key uint64) float64 {
+		m.adjust(theta, rows)
+		return addGradient(grad, theta, rows, key)
+	}
+	return engine.NewMoving(terms, m, m.vector, len(start))
+}
+
+func (m *onePass) support(dst []int, i int) []int {
+	m.addRow(&m.p.X, i)
+	m.entries += float64(len(m.visited) + 1)
+	return appendParameters(dst, m.p, m.visited)
+}
+
+// adjust fits θ to what the rows have shown of the data's scales. What was learned
+// of a column whose spread has leapt shrinks as much, or it would swamp the rest.
+func (m *onePass) adjust(theta []float64, rows []int) {
+	first, outputs := m.p.First(), m.p.Outputs
+	for _, w := range m.widened {
+		for k := range outputs {
+			j := first + w.column*outputs + k
+			change := (w.ratio - 1) * (theta[j] - m.Start[j])
+			theta[j] += change
+			theta[k] -= change * w.centre
+			m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]) // before this step is averaged
+			if m.average {
+				change = (w.ratio - 1) * (m.vector.Average(j) - m.Start[j])
+				m.vector.ShiftAverage(j, change)
+				m.vector.ShiftAverage(k, -change*w.centre)
+			}
+		}
+	}
+	m.widened = m.widened[:0]
+	for _, i := range rows {
+		if m.regression && m.p.Weight(i) > 0 {
+			m.followTarget(theta, m.p.Y[i], m.p.offset(i))
+		}
+	}
+}
+
+const (
+	earlyRows  = 15   // whose median no few outliers can move
+	onlineRate = 1.25 // in the units of the linear predictor, shared among a row's entries
+	coldWarmUp = 50   // steps, until the rate is half of that
+	warmWarmUp = 2000 // the same from a fitted model
+)
+
+// followTarget notes the scale of y and, over the first rows, puts the intercept
+// at the median of those that would fit them.
+func (m *onePass) followTarget(theta []float64, y, offset float64) {
+	var best float64
+	if m.p.Link() == loss.Log {
+		best = m.p.Loss.logMean(y) - offset
+	} else if m.p.Loss.Value(y, y) == 0 {
+		best = y - offset
+		if len(m.early) > 0 && best != m.lastY {
+			m.logs += math.Log(math.Abs(best - m.lastY))
+			m.changes++
+		}
+		m.lastY = best
+	}
+	if len(m.early) < earlyRows {
+		m.early = append(m.early, best)
+		if m.p.Intercept && !m.warm {
+			slices.Sort(m.early)
+			median := m.early[len(m.early)/2]
+			theta[0] = theta[0] + median - m.Start[0]
+			m.Start[0] = median
+		}
+	}
+}
+
+// rate returns the size of a step in a standardised column.
+func (m *onePass) rate() float64 {
+	if m.regression && len(m.early) < earlyRows/2 {
+		return 0 // one outlier could still set the scale
+	}
+	warmUp := float64(coldWarmUp)
+	if m.warm {
+		warmUp = warmWarmUp
+	}
+	rate := onlineRate * m.Steps / (m.Steps + warmUp) * math.Sqrt(m.rows/m.entries)
+	if m.changes > 0 {
+		rate *= math.Exp(m.logs / m.changes)
+	}
+	return rate
+}
+
+func (m *onePass) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
+	m.Steps++
+	first, outputs, rate := m.p.First(), m.p.Outputs, m.rate()
+	for k := range first {
+		theta[k] += m.Step(k, m.Start[k], grad[k], rate, eta) - m.Start[k]
+	}
+	for _, j := range support[first:] {
+		column, k := j-first, 0
+		if outputs > 1 {
+			column, k = column/outputs, column%outputs
+		}
+		if centre, spread := m.centre[column], m.spread[column]; spread > 0 {
+			old := theta[j]
+			theta[j] = m.Step(j, old, grad[j]-centre*grad[k], rate/spread, eta)
+			theta[k] -= centre * (theta[j] - old)
+		}
+	}
+	return nil
+}
+
+func (m *onePass) State() loop.State {
+	return loop.State{"adaptive": m.Adaptive.State(), "columns": m.columns.State(), "warm": &m.warm, "entries": &m.entries,
+		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes}
+}
