@@ -44,17 +44,23 @@ func (s *Table) Offer(ctx context.Context, chunk input.Data) error {
 		if s.Classes == nil && math.Abs(y) > largestValue {
 			return fmt.Errorf("sgd: Data.Y has %v in row %d (counted from 0); a stream takes sizes up to %v", y, i, largestValue)
 		}
-		if _, values := x.Stored(i); simd.Dot(values, values) <= largestValue*largestValue {
-			continue // much the quickest way to clear a row
-		}
-		for j, v := range x.NonZeros(i) {
-			if !(math.Abs(v) <= largestValue) {
-				return fmt.Errorf("sgd: Data.X has %v in row %d, column %d (counted from 0); a stream takes sizes up to %v", v, i, j,
-					largestValue)
+		if _, values := x.Stored(i); !(simd.Dot(values, values) <= largestValue*largestValue) { // the quickest way to clear a row
+			if err := checkSizes(*x, i); err != nil {
+				return err
 			}
 		}
 	}
 	s.Offered = chunk
+	return nil
+}
+
+func checkSizes(x table.Table, i int) error {
+	for j, v := range x.NonZeros(i) {
+		if !(math.Abs(v) <= largestValue) {
+			return fmt.Errorf("sgd: Data.X has %v in row %d, column %d (counted from 0); a stream takes sizes up to %v",
+				v, i, j, largestValue)
+		}
+	}
 	return nil
 }
 
