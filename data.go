@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -37,6 +39,116 @@ type Data struct {
 
 func (d Data) input() input.Data {
 	return input.Data{X: table.Of(d.X), Y: d.Y, Weights: d.Weights, Offset: d.Offset, Classes: d.Classes}
+}
+
+// checkFor returns an error unless a model with that schema, fitted with or without an offset, can predict the rows.
+func (d Data) checkFor(schema *Schema, hasOffset bool) error {
+	if what := cmp.Or(d.Schema.otherEncoding(schema), d.Schema.otherValues(schema)); what != "" {
+		return fmt.Errorf("sgd: the data's schema is not the model's: %s; read them with Options.Schema set to the model's", what)
+	}
+	switch rows := d.rows(); {
+	case rows == 0:
+		return errors.New("sgd: x has no rows")
+	case d.Offset == nil && hasOffset:
+		return errors.New("sgd: the model was fitted with an offset, so Data.Offset must be set; zeros give the rate at an exposure of 1")
+	case d.Offset == nil:
+		return nil
+	case !hasOffset:
+		return errors.New("sgd: Data.Offset is set, but the model's HasOffset is not; if it was fitted without one, set Data.Offset to nil")
+	case len(d.Offset) != rows:
+		return fmt.Errorf("sgd: Data.Offset has %d values, but Data.X has %d rows", len(d.Offset), rows)
+	}
+	if i := table.FirstNonFinite(d.Offset); i >= 0 {
+		return fmt.Errorf("sgd: Data.Offset has %v in row %d (counted from 0)", d.Offset[i], i)
+	}
+	return nil
+}
+
+func (d Data) rows() (rows int) {
+	if !check.IsNil(d.X) {
+		rows, _ = d.X.Dims()
+	}
+	return rows
+}
+
+var errNeedsOffset = errors.New("sgd: the model was fitted with an offset, which this call would leave out; " +
+	"use PredictData or ProbabilitiesData, with Data.Offset")
+
+// namesOffset reports whether a column is the offset. Models saved by v0.1.0 have no other sign of one.
+func (s *Schema) namesOffset() bool { return s != nil && s.Offset != "" }
+
+// fitted returns the schema for a model to keep, which names no offset if the fit had none.
+func (s *Schema) fitted(hasOffset bool) *Schema {
+	if s.namesOffset() && !hasOffset {
+		s = new(*s)
+		s.Offset = ""
+	}
+	return s
+}
+
+// otherEncoding names the first column or label that means something else than in want.
+// It returns "" if there is none, or if either schema is unknown.
+func (s *Schema) otherEncoding(want *Schema) string {
+	if s == nil || want == nil || s == want {
+		return ""
+	}
+	for j := range min(len(s.Columns), len(want.Columns)) {
+		a, b := s.Columns[j], want.Columns[j]
+		levels := otherItem("level", a.Levels, b.Levels)
+		a.Mean, a.Levels, b.Mean, b.Levels = 0, nil, 0, nil
+		switch {
+		case a.Name != b.Name:
+			return fmt.Sprintf("input %d is %q, not %q", j+1, a.Name, b.Name)
+		case a.Kind != b.Kind:
+			return fmt.Sprintf("%q is %v, not %v", a.Name, a.Kind, b.Kind)
+		case levels != "":
+			return fmt.Sprintf("in %q, %s", a.Name, levels)
+		case a.Reference != b.Reference:
+			return fmt.Sprintf("the reference level of %q is %q, not %q", a.Name, a.Reference, b.Reference)
+		case !reflect.DeepEqual(a, b):
+			return fmt.Sprintf("%q is encoded as %+v, not %+v", a.Name, a, b)
+		}
+	}
+	if len(s.Columns) != len(want.Columns) {
+		return otherItem("column", slices.Collect(s.inputNames), slices.Collect(want.inputNames))
+	}
+	if s.FirstIndex != want.FirstIndex {
+		return fmt.Sprintf("the features are numbered from %d, not %d", s.FirstIndex, want.FirstIndex)
+	}
+	return otherItem("label", s.Labels, want.Labels)
+}
+
+// otherValues is otherEncoding for what fills the gaps and the offset.
+func (s *Schema) otherValues(want *Schema) string {
+	if s == nil || want == nil || s == want {
+		return ""
+	}
+	if s.namesOffset() && want.namesOffset() && s.Offset != want.Offset {
+		return fmt.Sprintf("the offset is %q, not %q", s.Offset, want.Offset)
+	}
+	for j := range min(len(s.Columns), len(want.Columns)) {
+		if a, b := &s.Columns[j], &want.Columns[j]; s.Fill && want.Fill && a.Mean != b.Mean {
+			return fmt.Sprintf("the gaps in %q are filled with %v, not %v", a.Name, a.Mean, b.Mean)
+		}
+	}
+	return ""
+}
+
+// otherItem names the first difference of two lists, or returns "".
+func otherItem(kind string, got, want []string) string {
+	k := 0
+	for k < min(len(got), len(want)) && got[k] == want[k] {
+		k++
+	}
+	switch {
+	case k < len(want) && !slices.Contains(got, want[k]):
+		return fmt.Sprintf("the %s %q is absent", kind, want[k])
+	case k < len(got) && !slices.Contains(want[k:], got[k]):
+		return fmt.Sprintf("the %s %q is new", kind, got[k])
+	case k < len(want):
+		return fmt.Sprintf("the %s %q is in another place", kind, want[k])
+	}
+	return ""
 }
 
 // on returns the data as a shard of the cluster in the settings, if there is one.

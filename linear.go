@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/check"
@@ -64,8 +65,12 @@ func errSeparated() error { return linear.ErrSeparated }
 func (m Linear) Objective(data Data) (*LinearObjective, error) { return m.objective(data, true) }
 
 func (m Linear) objective(data Data, checkX bool) (*LinearObjective, error) {
-	obj, group := &LinearObjective{warm: m.WarmStart, schema: data.Schema, cluster: data.Cluster}, newGroup(data.Cluster)
+	obj, group := &LinearObjective{warm: m.WarmStart, hasOffset: data.Offset != nil, cluster: data.Cluster}, newGroup(data.Cluster)
 	err := m.load(&obj.problem, data, group)
+	if err == nil {
+		err = group.Any(&obj.hasOffset) // a rank with no rows cannot tell
+		obj.schema = data.Schema.fitted(obj.hasOffset)
+	}
 	if err == nil && checkX {
 		err = obj.problem.X.CheckFinite("Data.X")
 	}
@@ -104,10 +109,11 @@ func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err 
 // intercepts, if there are any, and then each column's coefficients: one of each
 // for every output.
 type LinearObjective struct {
-	problem linear.Objective
-	warm    *LinearModel
-	schema  *Schema
-	cluster Cluster
+	problem   linear.Objective
+	warm      *LinearModel
+	hasOffset bool
+	schema    *Schema
+	cluster   Cluster
 }
 
 // Size returns the number of rows.
@@ -182,7 +188,7 @@ func (o *LinearObjective) Model(theta []float64) (*LinearModel, error) {
 func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
-		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), Schema: o.schema,
+		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), HasOffset: o.hasOffset, Schema: o.schema,
 	}
 	flaws := o.problem.Flaws(theta)
 	m.Aliased, m.Separated = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated)
@@ -196,6 +202,11 @@ type LinearModel struct {
 	Intercept []float64  // one for each output
 	Classes   []float64  // a classifier's labels, ascending; nil for a regression
 	Link      Link
+	// HasOffset says that the fit had a Data.Offset, so that predictions need one too.
+	HasOffset bool
+	// Threshold, if you set it, is the least probability at which the second of two
+	// classes is predicted; or the least score, if there are no probabilities.
+	Threshold float64
 
 	// Aliased lists the columns that are linear combinations of earlier ones and
 	// the intercept. Separated lists those whose best coefficient is infinite, so
@@ -216,9 +227,18 @@ const (
 )
 
 // Predict returns the label or the response for each row of x. For a Poisson
-// model that is the mean. Any offset is taken to be zero; see Scores.
+// model that is the mean. A model that was fitted with an offset needs PredictData.
 func (m *LinearModel) Predict(x mat.Matrix) ([]float64, error) {
-	scores, err := m.Scores(x)
+	if m.needsOffset() {
+		return nil, errNeedsOffset
+	}
+	return m.PredictData(Data{X: x})
+}
+
+// PredictData is Predict for data.X, with data.Offset. It refuses data whose Schema
+// gives the columns or the labels another meaning than the model's does.
+func (m *LinearModel) PredictData(data Data) ([]float64, error) {
+	scores, err := m.offsetScores(data)
 	if err != nil {
 		return nil, err
 	}
@@ -232,7 +252,7 @@ func (m *LinearModel) Predict(x mat.Matrix) ([]float64, error) {
 
 // PredictRow is Predict for one row. It does not allocate.
 func (m *LinearModel) PredictRow(x []float64) (float64, error) {
-	if err := m.check(len(x)); err != nil {
+	if err := m.checkRow(x); err != nil {
 		return 0, err
 	}
 	best, top := 0, m.score(x, 0)
@@ -253,10 +273,18 @@ func (m *LinearModel) PredictRow(x []float64) (float64, error) {
 // Probabilities returns a row for each row of x, and a column for each of Classes.
 // Only a logistic model has them.
 func (m *LinearModel) Probabilities(x mat.Matrix) (*mat.Dense, error) {
+	if m.Link == LogitLink && m.needsOffset() {
+		return nil, errNeedsOffset
+	}
+	return m.ProbabilitiesData(Data{X: x})
+}
+
+// ProbabilitiesData is to Probabilities as PredictData is to Predict.
+func (m *LinearModel) ProbabilitiesData(data Data) (*mat.Dense, error) {
 	if m.Link != LogitLink {
 		return nil, errNoProbabilities
 	}
-	scores, err := m.Scores(x)
+	scores, err := m.offsetScores(data)
 	if err != nil {
 		return nil, err
 	}
@@ -274,7 +302,7 @@ func (m *LinearModel) ProbabilitiesRow(dst, x []float64) error {
 	if m.Link != LogitLink {
 		return errNoProbabilities
 	}
-	if err := m.check(len(x)); err != nil {
+	if err := m.checkRow(x); err != nil {
 		return err
 	}
 	if len(dst) != len(m.Classes) {
@@ -292,7 +320,7 @@ func (m *LinearModel) ProbabilitiesRow(dst, x []float64) error {
 var errNoProbabilities = errors.New("sgd: only a logistic model gives probabilities; use Scores to rank rows")
 
 // Scores returns the linear predictor x·w + b, with a row for each row of x and a
-// column for each output. Add any offset to it.
+// column for each output. It leaves out any offset.
 func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) {
 	t := table.Of(x)
 	if t.Rows == 0 {
@@ -316,6 +344,23 @@ func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) {
 	return mat.NewDense(t.Rows, outputs, scores), nil
 }
 
+// offsetScores returns the Scores of the data, with their offset.
+func (m *LinearModel) offsetScores(data Data) (*mat.Dense, error) {
+	if err := data.checkFor(m.Schema, m.needsOffset()); err != nil {
+		return nil, err
+	}
+	scores, err := m.Scores(data.X)
+	if err != nil {
+		return nil, err
+	}
+	for i, offset := range data.Offset {
+		floats.AddConst(offset, scores.RawRowView(i))
+	}
+	return scores, nil
+}
+
+func (m *LinearModel) needsOffset() bool { return m.HasOffset || m.Schema.namesOffset() }
+
 func (m *LinearModel) score(x []float64, output int) float64 {
 	return m.Intercept[output] + simd.Dot(x, m.Coef.RawRowView(output))
 }
@@ -323,6 +368,12 @@ func (m *LinearModel) score(x []float64, output int) float64 {
 // response returns the prediction for a row with the scores z.
 func (m *LinearModel) response(z []float64) float64 {
 	switch {
+	case m.Threshold != 0 && m.Link == LogitLink:
+		var probabilities [2]float64
+		class.Probabilities(probabilities[:], z)
+		return class.Decide(m.Classes, probabilities[1], m.Threshold)
+	case m.Threshold != 0:
+		return class.Decide(m.Classes, z[0], m.Threshold)
 	case m.Classes != nil:
 		return class.Best(m.Classes, z)
 	case m.Link == LogLink:
@@ -346,7 +397,14 @@ func (m *LinearModel) check(columns int) error {
 	case columns != features:
 		return fmt.Errorf("sgd: the rows have %d columns, but the model has %d", columns, features)
 	}
-	return nil
+	return class.CheckThreshold(m.Threshold, m.Classes, m.Link == LogitLink)
+}
+
+func (m *LinearModel) checkRow(x []float64) error {
+	if m.needsOffset() {
+		return errNeedsOffset
+	}
+	return m.check(len(x))
 }
 
 // checkScore names any NaN or infinity in the row x, which would show in its score z.

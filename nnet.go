@@ -80,7 +80,7 @@ func (m Network) objective(ctx context.Context, data Data) (*NetworkObjective, e
 	if ctx == nil {
 		return nil, check.ErrNilContext
 	}
-	obj := &NetworkObjective{activation: m.Activation, schema: data.Schema, cluster: data.Cluster}
+	obj := &NetworkObjective{activation: m.Activation, schema: data.Schema.fitted(false), cluster: data.Cluster}
 	group := newGroup(data.Cluster)
 	if err := group.Finish(obj.build(ctx, m, data, group)); err != nil {
 		return nil, err
@@ -273,7 +273,7 @@ func (o *NetworkObjective) model(theta []float64) *NetworkModel {
 }
 
 // NetworkModel is a fitted neural network. It is safe for concurrent use. Its
-// first prediction copies the fields, so later changes to them have no effect.
+// first prediction copies the fields, so later changes have no effect, but to Threshold.
 type NetworkModel struct {
 	// The first layer's inputs are (x − Center)/Scale, column by column. A
 	// regression predicts TargetCenter + TargetScale·output.
@@ -284,6 +284,8 @@ type NetworkModel struct {
 	Activation Activation // of the hidden layers
 	Classes    []float64  // the label of each output, ascending; nil for a regression
 	Float64    bool       // predictions are computed in float64, and not in float32
+	// Threshold, if you set it, is the least probability at which the second of two classes is predicted.
+	Threshold float64
 
 	Schema *Schema
 	Result *Result
@@ -321,24 +323,30 @@ func (a Activation) kernel() (simd.Activation, error) {
 }
 
 // Predict returns the label or the response for each row of x.
-func (m *NetworkModel) Predict(x mat.Matrix) ([]float64, error) {
-	if err := m.prepare(); err != nil {
-		return nil, err
-	}
-	return m.predictor.Predict(x, false)
-}
+func (m *NetworkModel) Predict(x mat.Matrix) ([]float64, error) { return m.PredictData(Data{X: x}) }
+
+// PredictData is [LinearModel.PredictData].
+func (m *NetworkModel) PredictData(data Data) ([]float64, error) { return m.predict(data, false) }
 
 // Probabilities returns a row for each row of x, and a column for each of Classes.
 func (m *NetworkModel) Probabilities(x mat.Matrix) (*mat.Dense, error) {
-	if err := m.prepare(); err != nil {
-		return nil, err
-	}
-	p, err := m.predictor.Predict(x, true)
+	return m.ProbabilitiesData(Data{X: x})
+}
+
+// ProbabilitiesData is to Probabilities as PredictData is to Predict.
+func (m *NetworkModel) ProbabilitiesData(data Data) (*mat.Dense, error) {
+	p, err := m.predict(data, true)
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := x.Dims()
-	return mat.NewDense(rows, len(p)/rows, p), nil
+	return mat.NewDense(data.rows(), len(p)/data.rows(), p), nil
+}
+
+func (m *NetworkModel) predict(data Data, probabilities bool) ([]float64, error) {
+	if err := cmp.Or(m.prepare(), data.checkFor(m.Schema, false)); err != nil {
+		return nil, err
+	}
+	return m.predictor.Predict(data.X, mlp.Answer{Probabilities: probabilities, Threshold: m.Threshold})
 }
 
 // PredictRow is Predict for one row. It does not allocate.
@@ -346,7 +354,7 @@ func (m *NetworkModel) PredictRow(x []float64) (float64, error) {
 	if err := m.prepare(); err != nil {
 		return 0, err
 	}
-	return m.predictor.PredictRow(nil, x, false)
+	return m.predictor.PredictRow(nil, x, mlp.Answer{Threshold: m.Threshold})
 }
 
 // ProbabilitiesRow is Probabilities for one row. It fills dst, which must be as
@@ -355,7 +363,7 @@ func (m *NetworkModel) ProbabilitiesRow(dst, x []float64) error {
 	if err := m.prepare(); err != nil {
 		return err
 	}
-	_, err := m.predictor.PredictRow(dst, x, true)
+	_, err := m.predictor.PredictRow(dst, x, mlp.Answer{Probabilities: true})
 	return err
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/data/cell"
@@ -193,48 +192,56 @@ type Prediction struct {
 // PredictRaw predicts from a row of raw values by name, which the model's Schema
 // encodes as it did the training file. If that had an offset, so must the row.
 func (m *LinearModel) PredictRaw(row map[string]string) (Prediction, error) {
-	var e cell.Encoder
-	x, err := m.Schema.encode(&e, row)
+	data, unseen, err := m.Schema.rawRow(row, m.HasOffset)
 	if err != nil {
 		return Prediction{}, err
 	}
-	scores, err := m.Scores(x)
+	scores, err := m.offsetScores(data)
 	if err != nil {
 		return Prediction{}, err
 	}
 	z := scores.RawRowView(0)
-	if m.Schema.Offset != "" {
-		offset, err := e.Number(m.Schema.Offset)
-		if err != nil {
-			return Prediction{}, fmt.Errorf("sgd: %w", err)
-		}
-		floats.AddConst(offset, z)
-	}
 	var probabilities []float64
 	if m.Link == LogitLink {
 		probabilities = make([]float64, len(m.Classes))
 		class.Probabilities(probabilities, z)
 	}
-	return m.Schema.prediction(m.response(z), m.Classes, probabilities, e.Unseen), nil
+	return m.Schema.prediction(m.response(z), m.Classes, probabilities, unseen), nil
 }
 
-// PredictRaw predicts from a row of raw values by name, which the model's Schema
-// encodes as it did the training file.
+// PredictRaw is [LinearModel.PredictRaw].
 func (m *NetworkModel) PredictRaw(row map[string]string) (Prediction, error) {
-	var e cell.Encoder
-	x, err := m.Schema.encode(&e, row)
+	data, unseen, err := m.Schema.rawRow(row, false)
 	if err != nil {
 		return Prediction{}, err
 	}
-	values, err := m.Predict(x)
+	values, err := m.predict(data, false)
 	var probabilities []float64
 	if err == nil && len(m.Classes) > 0 {
-		probabilities, err = m.predictor.Predict(x, true)
+		probabilities, err = m.predict(data, true)
 	}
 	if err != nil {
 		return Prediction{}, err
 	}
-	return m.Schema.prediction(values[0], m.Classes, probabilities, e.Unseen), nil
+	return m.Schema.prediction(values[0], m.Classes, probabilities, unseen), nil
+}
+
+// rawRow returns a row of raw values as data, and its columns with an unseen level.
+func (s *Schema) rawRow(row map[string]string, hasOffset bool) (data Data, unseen []string, err error) {
+	var e cell.Encoder
+	if data.X, err = s.encode(&e, row); err != nil {
+		return data, nil, err
+	}
+	if s.namesOffset() {
+		offset, err := e.Number(s.Offset)
+		if err != nil {
+			return data, nil, fmt.Errorf("sgd: %w", err)
+		}
+		data.Offset = []float64{offset}
+	} else if hasOffset {
+		return data, nil, errNeedsOffset
+	}
+	return data, e.Unseen, nil
 }
 
 func (s *Schema) prediction(value float64, classes, probabilities []float64, unseen []string) Prediction {
@@ -249,12 +256,4 @@ func (s *Schema) prediction(value float64, classes, probabilities []float64, uns
 		}
 	}
 	return p
-}
-
-// sameEncoding reports whether two schemas give the columns and labels the same meaning, if both are known.
-func sameEncoding(a, b *Schema) bool {
-	return a == nil || b == nil || a == b || a.FirstIndex == b.FirstIndex && slices.Equal(a.Labels, b.Labels) &&
-		slices.EqualFunc(a.Columns, b.Columns, func(a, b Column) bool {
-			return a.Name == b.Name && a.Kind == b.Kind && slices.Equal(a.Levels, b.Levels)
-		})
 }

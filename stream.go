@@ -166,16 +166,22 @@ func checkChunk(chunk, like Objective, dim int) error {
 }
 
 // offerData returns a stream's offer for chunks that follow a schema, if there is one.
-func offerData(schema *Schema, offer func(context.Context, input.Data) error) func(context.Context, Data) (int, error) {
+func (s *Stream[Chunk, Model]) offerData(
+	schema *Schema, offer func(context.Context, input.Data) error,
+) func(context.Context, Data) (int, error) {
 	return func(ctx context.Context, chunk Data) (int, error) {
 		rows := chunk.input()
 		if err := rows.Check(true); err != nil || rows.X.Rows == 0 {
 			return 0, err
 		}
-		if !sameEncoding(chunk.Schema, schema) {
-			return 0, errors.New("sgd: the chunk's columns, levels or labels are not the stream's; read it with the stream's Schema")
+		if what := chunk.Schema.otherEncoding(schema); what != "" {
+			return 0, fmt.Errorf("sgd: the chunk's columns, levels or labels are not the stream's: %s; read it with the stream's Schema", what)
 		}
-		return rows.X.Rows, offer(ctx, rows)
+		err := offer(ctx, rows)
+		if err == nil && chunk.Offset != nil {
+			s.learner.NoteOffset()
+		}
+		return rows.X.Rows, err
 	}
 }
 
@@ -191,12 +197,21 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if err != nil {
 		return nil, err
 	}
+	if data.Schema.namesOffset() && len(data.Classes) <= 2 || m.WarmStart != nil && m.WarmStart.HasOffset {
+		data.Offset = []float64{0}
+	}
 	obj, err := m.Objective(data)
 	if err != nil {
 		return nil, err
 	}
 	source, start := linear.NewSource(&obj.problem), obj.Start(0)
-	s := &Stream[Data, *LinearModel]{offer: offerData(data.Schema, source.Offer), model: obj.model}
+	s := new(Stream[Data, *LinearModel])
+	s.offer = s.offerData(data.Schema, source.Offer)
+	s.model = func(theta []float64) *LinearModel {
+		model := obj.model(theta)
+		model.HasOffset = model.HasOffset || s.learner.HasOffset
+		return model
+	}
 	return s.open(source, func() (Objective, []float64, *method.Schedule) {
 		_, _ = source.Bind() // so that a checkpoint's rows decide the engine; their steps report any error
 		return obj, start, method.OnePass(pace(Constant(1)))
@@ -226,7 +241,7 @@ func (m Network) Stream(layout Layout, schedule StepSchedule, settings *Settings
 	}
 	source := mlp.NewSource(obj.problem, obj.warm, own.forMethod())
 	s := &Stream[Data, *NetworkModel]{model: obj.model}
-	s.offer = offerData(data.Schema, func(ctx context.Context, chunk input.Data) error {
+	s.offer = s.offerData(data.Schema, func(ctx context.Context, chunk input.Data) error {
 		return cmp.Or(m.check(Data{Offset: chunk.Offset}), source.Offer(ctx, chunk))
 	})
 	return s.open(source, func() (Objective, []float64, *method.Schedule) {

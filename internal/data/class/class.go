@@ -4,6 +4,8 @@
 package class
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -40,6 +42,28 @@ func Best[T constraints.Float](classes []float64, scores []T) float64 {
 		}
 	}
 	return classes[best]
+}
+
+// Decide returns the second of two classes if its score reaches the threshold, and otherwise the first.
+func Decide(classes []float64, score, threshold float64) float64 {
+	if score >= threshold {
+		return classes[1]
+	}
+	return classes[0]
+}
+
+// CheckThreshold refuses a model's threshold, on a probability or on any score, if it is set and can decide nothing.
+func CheckThreshold(threshold float64, classes []float64, probability bool) error {
+	switch {
+	case threshold == 0:
+	case len(classes) != 2:
+		return fmt.Errorf("sgd: a Threshold decides between two classes, but the model has %d", len(classes))
+	case probability && !(threshold > 0 && threshold <= 1):
+		return fmt.Errorf("sgd: the model's Threshold is %v; it must be a probability, from 0 to 1", threshold)
+	case math.IsNaN(threshold):
+		return errors.New("sgd: the model's Threshold is NaN")
+	}
+	return nil
 }
 
 // Probabilities sets dst to the probability of each class. The scores may be the end of dst.

@@ -41,6 +41,8 @@ type Pose func() (*method.Problem, *method.Schedule, error)
 
 // A Learner is an sgd.Stream.
 type Learner struct {
+	HasOffset bool // some chunk has had one; read it only inside View
+
 	source   Source
 	pose     Pose
 	schedule *method.Schedule // nil if the user's was
@@ -260,6 +262,13 @@ func (l *Learner) read(averaged bool) []float64 {
 	return it.Theta
 }
 
+// NoteOffset sets HasOffset, which checkpoints keep.
+func (l *Learner) NoteOffset() {
+	l.stepping.Lock()
+	defer l.stepping.Unlock()
+	l.HasOffset = true
+}
+
 // Rows returns the number of rows taken.
 func (l *Learner) Rows() int64 { return l.fed.Load() }
 
@@ -309,6 +318,8 @@ func (l *Learner) resume() error {
 	if err := c.Check(s.Seed); err != nil {
 		return err
 	}
+	c.Plan = loop.State{"has offset": &l.HasOffset}
+	c.Read(loop.State{"plan": c.Plan}) // which older checkpoints lack
 	// The source's state decides which engine there is.
 	if c.Format() > 0 && c.Read(loop.State{"source": l.source.State()}) {
 		if err := l.repose(); err != nil {

@@ -20,11 +20,17 @@ import (
 type Predictor interface {
 	// Predict returns, for each row of x, the label or the response; or else the
 	// probability of each class.
-	Predict(x mat.Matrix, probabilities bool) ([]float64, error)
+	Predict(x mat.Matrix, want Answer) ([]float64, error)
 
 	// PredictRow returns the label or the response of one row, and can store its
 	// probabilities in dst. It does not allocate.
-	PredictRow(dst, x []float64, probabilities bool) (float64, error)
+	PredictRow(dst, x []float64, want Answer) (float64, error)
+}
+
+// An Answer says what is asked of a Predictor.
+type Answer struct {
+	Probabilities bool
+	Threshold     float64 // if set, the least probability at which the second of two classes is the label
 }
 
 // Predictor returns the Net with the parameters theta.
@@ -53,19 +59,19 @@ const (
 	parallelWork = 100 * taskWork // multiply-adds repay starting the workers
 )
 
-func (p *predictor[T]) Predict(x mat.Matrix, probabilities bool) ([]float64, error) {
+func (p *predictor[T]) Predict(x mat.Matrix, want Answer) ([]float64, error) {
 	t := table.Of(x)
 	if t.Rows == 0 {
 		return nil, errors.New("sgd: x has no rows")
 	}
-	if err := p.check(t.Cols, probabilities); err != nil {
+	if err := p.check(t.Cols, want); err != nil {
 		return nil, err
 	}
 	if err := t.CheckFinite("x"); err != nil {
 		return nil, err
 	}
 	width := 1
-	if probabilities {
+	if want.Probabilities {
 		width = len(p.Classes)
 	}
 	dst := make([]float64, t.Rows*width)
@@ -80,10 +86,10 @@ func (p *predictor[T]) Predict(x mat.Matrix, probabilities bool) ([]float64, err
 		rows := min(predictRows, t.Rows-first)
 		b.evaluate(&t, first, rows)
 		for r := range rows {
-			if out := dst[(first+r)*width:][:width]; probabilities {
+			if out := dst[(first+r)*width:][:width]; want.Probabilities {
 				b.probabilities(out, r)
 			} else {
-				out[0] = b.prediction(r)
+				out[0] = b.prediction(r, want.Threshold)
 			}
 		}
 		p.idle.Put(b)
@@ -94,11 +100,11 @@ func (p *predictor[T]) Predict(x mat.Matrix, probabilities bool) ([]float64, err
 	return dst, nil
 }
 
-func (p *predictor[T]) PredictRow(dst, x []float64, probabilities bool) (float64, error) {
-	if err := p.check(len(x), probabilities); err != nil {
+func (p *predictor[T]) PredictRow(dst, x []float64, want Answer) (float64, error) {
+	if err := p.check(len(x), want); err != nil {
 		return 0, err
 	}
-	if probabilities && len(dst) != len(p.Classes) {
+	if want.Probabilities && len(dst) != len(p.Classes) {
 		return 0, fmt.Errorf("sgd: dst has room for %d probabilities, but the model has %d classes", len(dst), len(p.Classes))
 	}
 	if j := table.FirstNonFinite(x); j >= 0 {
@@ -106,8 +112,8 @@ func (p *predictor[T]) PredictRow(dst, x []float64, probabilities bool) (float64
 	}
 	b := p.idle.Get().(*batch[T])
 	b.evaluate(&table.Table{Rows: 1, Cols: len(x), Data: x}, 0, 1)
-	prediction := b.prediction(0)
-	if probabilities {
+	prediction := b.prediction(0, want.Threshold)
+	if want.Probabilities {
 		b.probabilities(dst, 0)
 	}
 	p.idle.Put(b)
@@ -120,14 +126,14 @@ func (p *predictor[T]) PredictRow(dst, x []float64, probabilities bool) (float64
 const overflows = "is so far from the training data that the network overflows"
 
 // check reports whether the net can answer for rows of that many columns.
-func (p *predictor[T]) check(columns int, probabilities bool) error {
+func (p *predictor[T]) check(columns int, want Answer) error {
 	switch {
-	case probabilities && p.Classes == nil:
+	case want.Probabilities && p.Classes == nil:
 		return errors.New("sgd: a regression gives no probabilities; set Network.Classify")
 	case columns != p.Sizes[0]:
 		return fmt.Errorf("sgd: the rows have %d columns, but the model has %d", columns, p.Sizes[0])
 	}
-	return nil
+	return class.CheckThreshold(want.Threshold, p.Classes, true)
 }
 
 // evaluate takes some rows of x, from first on, through the net.
@@ -149,13 +155,18 @@ func (b *batch[T]) output(r int) []T {
 }
 
 // prediction returns the label or the response of row r, or NaN after an overflow.
-func (b *batch[T]) prediction(r int) float64 {
+func (b *batch[T]) prediction(r int, threshold float64) float64 {
 	out := b.output(r)
 	if b.Classes == nil {
 		return b.TargetCenter + b.TargetScale*float64(out[0])
 	}
 	if !table.Finite(float64(slices.Max(out))) {
 		return math.NaN()
+	}
+	if threshold != 0 {
+		var pair [2]float64
+		b.probabilities(pair[:], r)
+		return class.Decide(b.Classes, pair[1], threshold)
 	}
 	return class.Best(b.Classes, out)
 }

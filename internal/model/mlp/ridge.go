@@ -43,7 +43,7 @@ func (p *Problem) SolveOutput(ctx context.Context, group *cluster.Group, theta [
 		for r := range rows {
 			units := weighted[r*stride:][:m]
 			simd.Scale(p.weight(first+r), units)
-			simd.Axpy((p.y[first+r]-b.prediction(r))/p.TargetScale, units, descent)
+			simd.Axpy((p.y[first+r]-b.prediction(r, 0))/p.TargetScale, units, descent)
 		}
 		simd.Gemm(simd.TransA|simd.Add, m, m, rows, weighted, stride, b.values[last], stride, hessian, m)
 	}
