@@ -83,14 +83,20 @@ func (s *scorer) loadTerm(lane, term int, key uint64) {
 	s.load(lane, p.records, ranks, p.records.Row(term))
 }
 
-// draw returns the other sites of a random subset.
+// draw returns the other sites of a random subset, by Floyd's algorithm.
 func (s *scorer) draw(term int, key uint64) []int32 {
+	n, state := len(s.rows)-1, loop.Key(key, term)
 	s.ranks = s.ranks[:0]
-	for state := loop.Key(key, term); len(s.ranks) < s.Problem.size-1; state++ {
-		pick := int32(loop.Hash(state) % uint64(len(s.rows)))
-		if int(pick) != term && !slices.Contains(s.ranks, pick) {
-			s.ranks = append(s.ranks, pick)
+	for j := n - (s.Problem.size - 1); j < n; j++ {
+		state = loop.Hash(state)
+		pick := int32(state % uint64(j+1))
+		if slices.Contains(s.ranks, pick) {
+			pick = int32(j)
 		}
+		s.ranks = append(s.ranks, pick)
+	}
+	for i, rank := range s.ranks {
+		s.ranks[i] += int32(count(int(rank) >= term))
 	}
 	return s.ranks
 }

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/floats/scalar"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/loss"
 )
@@ -45,7 +46,8 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 	if of := own.traits.Of; of != nil && !agrees(rowByRow(of)) {
 		own.traits = loss.Traits{Link: own.inheritedLink(), Targets: own.traits.Targets}
 	}
-	if vectorized, ok := l.(loss.Vectorized); ok && agrees(vectorized.Evaluate) {
+	// An override may act only on some targets, which no probe need meet.
+	if vectorized, ok := check.Own[loss.Vectorized](l); ok && agrees(vectorized.Evaluate) {
 		own.evaluate = vectorized.Evaluate
 	}
 	own.logistic = own.traits.Link == loss.Logit && agrees(simd.LogisticLoss)

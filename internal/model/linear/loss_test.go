@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/floats/scalar"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
@@ -59,6 +60,7 @@ func TestLossesByPointerOrEmbeddedFitAlike(t *testing.T) {
 		}
 		return struct{ loss.Hinge }{}
 	}
+	alike := func(a, b float64) bool { return scalar.Same(a, b) || scalar.EqualWithinAbsOrRel(a, b, 1e-10, 1e-10) }
 	for _, family := range allFamilies {
 		m, data := family.model, family.simulate(1, 1000, 3, 1)
 		want := everyWay(t, m, data)
@@ -67,7 +69,7 @@ func TestLossesByPointerOrEmbeddedFitAlike(t *testing.T) {
 		for _, m.Loss = range []loss.Loss{pointer.Interface().(loss.Loss), embedded(m.Loss)} {
 			got := everyWay(t, m, data)
 			for way := range want {
-				if !floats.Same(got[way], want[way]) {
+				if !floats.EqualFunc(got[way], want[way], alike) {
 					t.Errorf("%s as a %T: %s differs", family.name, m.Loss, way)
 				}
 			}
@@ -265,4 +267,22 @@ func TestTraitsRefuse(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+// banded weighs a narrow band of targets more, so it looks like the squared loss anywhere else.
+type banded struct{ loss.Squared }
+
+func (banded) Curvature(_, y float64) float64 {
+	if y > 170 && y < 200 {
+		return 50
+	}
+	return 1
+}
+func (b banded) Value(z, y float64) float64 { return b.Curvature(z, y) * (z - y) * (z - y) / 2 }
+func (b banded) Slope(z, y float64) float64 { return b.Curvature(z, y) * (z - y) }
+
+func TestOverridesOnFewTargetsAreHonoured(t *testing.T) {
+	data := sgd.Data{X: mat.NewDense(2, 1, []float64{1, 1}), Y: []float64{78, 180}}
+	model := fit(t, sgd.Linear{Loss: banded{}, NoIntercept: true}, data, nil)
+	sgdtest.Close(t, "the weighted mean", model.Result.Solution, []float64{178}, 1e-6)
 }

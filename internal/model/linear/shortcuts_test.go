@@ -7,19 +7,19 @@ import (
 )
 
 type counting struct {
-	loss.Vectorized
+	loss.Loss
 	calls int
 }
 
 func (c *counting) Evaluate(value, slope, curvature, z, y []float64) {
 	c.calls++
-	c.Vectorized.Evaluate(value, slope, curvature, z, y)
+	c.Loss.(loss.Vectorized).Evaluate(value, slope, curvature, z, y)
 }
 
 // An Evaluate that failed its check would cost only speed, which no other test sees.
 func TestBuiltInLossesKeepEvaluate(t *testing.T) {
 	for _, l := range []loss.Vectorized{loss.Logistic{}, loss.Squared{}, loss.Poisson{}, loss.Huber{Delta: 0.5}} {
-		counted := &counting{Vectorized: l}
+		counted := &counting{Loss: l}
 		own, err := NewLoss(counted, l == loss.Logistic{})
 		if err != nil {
 			t.Fatal(err)
