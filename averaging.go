@@ -17,6 +17,14 @@ type Averaging interface {
 	Share(t int, eta, total float64) float64
 }
 
+// A HorizonAveraging depends on the length of the run, such as a TailAverage with no From.
+// Until it is told, its Share gives NaN. An Averaging that wraps another must pass the call on.
+type HorizonAveraging interface {
+	Averaging
+	// Over returns the averaging in a run of at most so many steps.
+	Over(steps int) Averaging
+}
+
 // WeightedAverage is Σ ηₜθₜ / Σ ηₜ, the default. For a convex F with subgradients
 // no longer than L, independent draws and R = ‖θ₁ − θ*‖,
 //
@@ -41,15 +49,19 @@ type TailAverage struct {
 
 // Share implements Averaging.
 func (a TailAverage) Share(t int, _, _ float64) float64 {
-	if t < a.From {
+	switch {
+	case a.From == 0:
+		return math.NaN()
+	case t < a.From:
 		return 0
 	}
-	return 1 / float64(t-max(a.From, 1)+1)
+	return 1 / float64(t-a.From+1)
 }
 
 func (a TailAverage) check() error { return check.Size("TailAverage.From", a.From) }
 
-func (a TailAverage) over(steps int) Averaging { return TailAverage{From: cmp.Or(a.From, steps/2+1)} }
+// Over implements HorizonAveraging.
+func (a TailAverage) Over(steps int) Averaging { return TailAverage{From: cmp.Or(a.From, steps/2+1)} }
 
 // PolynomialAverage weighs step t roughly as t^Power (Shamir and Zhang, 2013).
 // It forgets the start without knowing how long the run will be.
@@ -90,14 +102,23 @@ func (NoAverage) Share(int, float64, float64) float64 { return 0 }
 
 func (NoAverage) skipped() {}
 
-// An averagingOver depends on the number of steps in the run.
-type averagingOver interface{ over(steps int) Averaging }
+func averagingOver(averaging Averaging, steps int) Averaging {
+	if a, ok := check.Own[HorizonAveraging](averaging); ok {
+		return a.Over(steps)
+	}
+	return averaging
+}
 
 func checkAveraging(averaging Averaging) error {
-	if a, ok := averaging.(interface{ check() error }); ok {
+	if a, ok := averaging.(interface{ check() error }); ok && a.check() != nil {
 		return a.check()
 	}
-	return nil
+	return check.That(!awaitsHorizon(averagingOver(averaging, 1)), "TailAverage.From", 0,
+		"set inside a wrapper that does not pass on Over")
+}
+
+func awaitsHorizon(averaging Averaging) bool {
+	return averaging != nil && math.IsNaN(averaging.Share(1, 1, 1))
 }
 
 // newAverager returns the averager of a run of horizon steps, or nil for none.
@@ -105,9 +126,7 @@ func newAverager(averaging Averaging, horizon int) *engine.Averager {
 	if _, none := check.Own[interface{ skipped() }](averaging); none {
 		return nil
 	}
-	if a, ok := check.Own[averagingOver](averaging); ok {
-		averaging = a.over(horizon)
-	}
+	averaging = averagingOver(averaging, horizon)
 	if averaging == (WeightedAverage{}) { // the averager's own default, which it computes in bulk
 		averaging = nil
 	}

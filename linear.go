@@ -226,6 +226,9 @@ const (
 	LogitLink    Link = "logit" // the log odds or, with several outputs, the softmax's input
 )
 
+// String returns "identity", "log" or "logit".
+func (l Link) String() string { return cmp.Or(string(l), "identity") }
+
 // Predict returns the label or the response for each row of x. For a Poisson
 // model that is the mean. A model that was fitted with an offset needs PredictData.
 func (m *LinearModel) Predict(x mat.Matrix) ([]float64, error) {

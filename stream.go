@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"reflect"
 	"slices"
 
@@ -42,14 +41,13 @@ func (s *Stream[Chunk, Model]) open(
 	source online.Source, current streamed, schedule StepSchedule, own Settings,
 ) (*Stream[Chunk, Model], error) {
 	const mostWaiting = 1 << 29
-	tail, isTail := check.Own[averagingOver](own.Averaging)
 	named, err := scheduleOf(schedule)
 	if err := cmp.Or(own.check("a stream", "Iterations", "Epochs", "Tolerance", "Cluster", "Observer"), err,
 		check.That(own.BatchSize <= mostWaiting, "Settings.BatchSize", own.BatchSize, "at most 2²⁹"),
 		check.That(own.ShuffleBuffer <= mostWaiting, "Settings.ShuffleBuffer", own.ShuffleBuffer, "at most 2²⁹"),
 		check.That(own.Sampling == Shuffled || own.Sampling == InOrder && own.ShuffleBuffer == 0, "Settings.Sampling", own.Sampling,
 			"left out for a stream, whose order is set by ShuffleBuffer"),
-		check.That(!isTail || tail.over(0) == tail.over(math.MaxInt), "TailAverage.From", 0, "set for a stream, which has no halfway"),
+		check.That(!awaitsHorizon(own.Averaging), "TailAverage.From", 0, "set for a stream, which has no halfway"),
 	); err != nil {
 		return nil, err
 	}

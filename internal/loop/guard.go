@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -23,8 +24,8 @@ type guard struct {
 	good           Iterates
 
 	// A stream's rows pass, so it is judged while they are there.
-	scale float64 // the largest size of F that the start has had on them
-	alarm int     // steps for which the latest blow-up still counts
+	startLoss Mean   // the size of F that the start has had on them
+	alarms    uint64 // a bit for each of the latest rows on which F had blown up
 }
 
 const (
@@ -41,16 +42,18 @@ const (
 	// A log-likelihood rises slowly, so slightRise counts if θ has moved by vastMove.
 	slightRise, vastMove = 2, 1e4
 
-	// hopelessRise ends a stream before its flush, which may never come.
-	hopelessRise = 1e12
-	// alarmSteps keeps a row or two that happen to fit from clearing a stream.
-	alarmSteps = 4
+	// hopelessRise ends a stream before its flush, which may never come. In its first
+	// steps a falling rate may overshoot by far more, and still recover.
+	hopelessRise, earlySteps = 1e12, 1000
+	// A stream has blown up if F has on most of its latest rows. One odd row proves nothing either way.
+	judgedRows = 9
 )
 
 func finite(x ...float64) bool { return table.FirstNonFinite(x) < 0 }
 
 func (g *guard) state() State {
-	return State{"next": &g.next, "before": &g.before, "lowest": &g.lowest, "scale": &g.scale, "alarm": &g.alarm}
+	return State{"next": &g.next, "before": &g.before, "lowest": &g.lowest,
+		"start loss": State{"sum": &g.startLoss.Sum, "rows": &g.startLoss.Count}, "alarms": &g.alarms}
 }
 
 func (g *guard) keep(theta, average []float64) {
@@ -116,36 +119,46 @@ func (s *Supervisor) checkFinal(last float64, rows []int) error {
 // It leaves the verdict to Flush, unless the rise is hopeless.
 func (s *Supervisor) checkPassingRows() error {
 	g, loss := &s.guard, s.Report.Loss
-	g.alarm = max(g.alarm-s.stretch, 0)
-	if loss <= min(plainRise*max(g.scale, 1), relativeRise*g.scale) {
+	rows := s.Objective.Sample(judgedRows)
+	if loss <= min(plainRise*max(g.scale(), 1), relativeRise*g.scale()) {
+		g.alarms <<= len(rows)
 		return nil
 	}
 	if err := s.readFinite(); err != nil {
 		return err
 	}
-	rows := s.Objective.Sample(s.stretch * s.Env.BatchSize)
-	first, firstErr := s.Objective.Evaluate(nil, s.Start, rows)
-	last, lastErr := s.Objective.Evaluate(nil, s.Final, rows)
-	g.scale = max(g.scale, math.Abs(first))
-	if loss > hopelessRise*max(g.scale, 1) {
+	for k := range rows {
+		first, firstErr := s.Objective.Evaluate(nil, s.Start, rows[k:k+1])
+		last, lastErr := s.Objective.Evaluate(nil, s.Final, rows[k:k+1])
+		if err := cmp.Or(firstErr, lastErr); err != nil {
+			return err
+		}
+		g.startLoss.Add(math.Abs(first), 1)
+		g.alarms <<= 1
+		if s.blownUp(first, last) {
+			g.alarms |= 1
+		}
+	}
+	if s.Step > earlySteps && loss > hopelessRise*max(g.scale(), 1) && g.alarmed() {
 		return s.diverged(loss)
 	}
-	if s.blownUp(first, last) {
-		g.alarm = alarmSteps
-	}
-	return cmp.Or(firstErr, lastErr)
+	return nil
 }
+
+func (g *guard) scale() float64 { return g.startLoss.Sum / max(g.startLoss.Count, 1) }
+
+func (g *guard) alarmed() bool { return bits.OnesCount64(g.alarms%(1<<judgedRows)) > judgedRows/2 }
 
 // Flush judges a stream as if it had ended.
 func (s *Supervisor) Flush() {
-	if s.Err == nil && s.guard.alarm > 0 {
+	if s.Err == nil && s.guard.alarmed() {
 		s.Err = s.diverged(s.Report.Loss)
 	}
 }
 
 // blownUp reports whether the rise of F from first to last is a blow-up.
 func (s *Supervisor) blownUp(first, last float64) bool {
-	rise, scale := last-first, max(math.Abs(first), -s.guard.lowest, s.guard.scale)
+	rise, scale := last-first, max(math.Abs(first), -s.guard.lowest, s.guard.scale())
 	moved, size := floats.Distance(s.Final, s.Start, math.Inf(1)), floats.Norm(s.Start, math.Inf(1))
 	return rise > plainRise*max(scale, 1) ||
 		rise > relativeRise*scale && scale > 0 && moved > farMove*size ||

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd/internal/data/table"
-	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -78,7 +77,7 @@ func (r *Rows) Clear() {
 }
 
 // State names what a checkpoint saves.
-func (r *Rows) State() loop.State {
-	return loop.State{"y": &r.Y, "weights": &r.Weights, "offsets": &r.Offsets, "dense": &r.dense,
+func (r *Rows) State() map[string]any {
+	return map[string]any{"y": &r.Y, "weights": &r.Weights, "offsets": &r.Offsets, "dense": &r.dense,
 		"values": &r.values, "indices": &r.indices, "ends": &r.ends, "count": &r.count, "total": &r.total}
 }

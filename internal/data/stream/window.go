@@ -3,8 +3,6 @@ package stream
 
 import (
 	"math/rand/v2"
-
-	"github.com/sgd/sgd/internal/loop"
 )
 
 // A Window numbers the rows that wait for their steps. It fills, is sealed, and
@@ -54,6 +52,6 @@ func (w *Window) Next(n int) []int {
 }
 
 // State names what a checkpoint saves.
-func (w *Window) State() loop.State {
-	return loop.State{"order": &w.order, "done": &w.done, "sealed": &w.sealed}
+func (w *Window) State() map[string]any {
+	return map[string]any{"order": &w.order, "done": &w.done, "sealed": &w.sealed}
 }

@@ -92,8 +92,8 @@ func TestStreamThatBlowsUpDivergesInAnyChunks(t *testing.T) {
 }
 
 func TestStreamThatOvershootsAndSettlesIsNoError(t *testing.T) {
-	rate := sgd.RobbinsMonro{Scale: 4}
-	for seed := range uint64(10) {
+	for seed := range uint64(20) {
+		rate := sgd.RobbinsMonro{Scale: 4 + 11*float64(seed%2)}
 		line := noisyLine(seed, 400)
 		want, growth := stepByHand(line, rate)
 		if growth > 1 {
@@ -104,5 +104,18 @@ func TestStreamThatOvershootsAndSettlesIsNoError(t *testing.T) {
 				t.Errorf("seed %d, %s: got %v, %v; want %v", seed, what, theta, err, want)
 			}
 		})
+	}
+}
+
+func TestAnOddRowOrAFlushIsNoBlowUp(t *testing.T) {
+	for seed := range uint64(20) {
+		line := noisyLine(seed, 300)
+		line.X[299][0] = 1000
+		s := sgdtest.Must(sgd.LeastSquares{}.Stream(sgd.Layout{Columns: 1}, nil, nil))(t)
+		for i, x := range line.X {
+			if err := cmp.Or(s.Feed(t.Context(), sgd.Data{X: mat.NewDense(1, 1, x), Y: line.Y[i : i+1]}), s.Flush(t.Context())); err != nil {
+				t.Fatalf("seed %d, row %d: %v", seed, i, err)
+			}
+		}
 	}
 }

@@ -126,7 +126,10 @@ type latestRows struct {
 	descent *engine.Descent
 }
 
-func (o latestRows) Sample(int) []int { return o.descent.Batches.Rows }
+func (o latestRows) Sample(m int) []int {
+	rows := o.descent.Batches.Rows
+	return rows[max(len(rows)-m, 0):]
+}
 
 // Feed learns from the rows of the chunk that offer checks, but for the first skip of them.
 func (l *Learner) Feed(ctx context.Context, offer func() (rows int, err error), skip int) error {

@@ -117,3 +117,11 @@ func TestDiagonalPreconditionerByPointerIsChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestWrappedTailAverageIsNeverUniform(t *testing.T) {
+	settings := &sgd.Settings{Iterations: 10, Averaging: struct{ sgd.TailAverage }{}}
+	_, err := sgd.Optimize(t.Context(), sgdtest.Points{{1}}, []float64{0}, sgd.Constant(0.1), settings)
+	if !strings.Contains(fmt.Sprint(err), "TailAverage.From") {
+		t.Errorf("got %v", err)
+	}
+}
