@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,60 +13,81 @@ import (
 // partial is what follows a file's name, before some random letters, while it is written.
 const partial = ".partial-"
 
-// replace makes b the content of the file at path. At any moment, even after a
-// crash, the path holds either the old content or the new.
+// replace makes b the content of the file at path. At any moment, even after a crash
+// and with other writers at work, the path holds the old content or a whole new one.
 func replace(path string, b []byte) error {
 	path = resolve(path)
 	old, _ := os.Stat(path)
 	if old != nil && !old.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	temporary, err := createPartial(path)
-	if err != nil {
+	removeAbandoned(path)
+	for {
+		name, err := writePartial(path, b, old)
+		if err != nil {
+			return err
+		}
+		err = os.Rename(name, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // another writer took it for abandoned, just before it was claimed or just after
+		}
+		if err != nil {
+			os.Remove(name)
+		} else if dir, err := os.Open(filepath.Dir(path)); err == nil {
+			dir.Sync() // makes the new name last, on the systems that allow it
+			dir.Close()
+		}
 		return err
 	}
-	if old != nil {
-		err = temporary.Chmod(old.Mode().Perm())
-	}
-	if err == nil {
-		_, err = temporary.Write(b)
-	}
-	err = cmp.Or(err, temporary.Sync(), temporary.Close())
-	if err == nil {
-		err = os.Rename(temporary.Name(), path)
-	}
-	if err != nil {
-		os.Remove(temporary.Name())
-		return err
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		dir.Sync() // makes the new name last, on the systems that allow it
-		dir.Close()
-	}
-	return nil
 }
 
-// prepare checks that a file can be made beside path, and removes those that
-// killed writers left there.
+// writePartial writes a new file beside path, with the permissions of any old one.
+func writePartial(path string, b []byte, old fs.FileInfo) (name string, err error) {
+	f, err := os.OpenFile(path+partial+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return "", err
+	}
+	claim(f)
+	if old != nil {
+		err = f.Chmod(old.Mode().Perm())
+	}
+	if err == nil && len(b) > 0 {
+		_, err = f.Write(b)
+		err = cmp.Or(err, f.Sync())
+	}
+	if err = cmp.Or(err, f.Close()); err != nil {
+		os.Remove(f.Name())
+	}
+	return f.Name(), err
+}
+
+// prepare checks that a file can be made beside path.
 func prepare(path string) error {
 	path = resolve(path)
-	probe, err := createPartial(path)
-	if err != nil {
-		return err
+	removeAbandoned(path)
+	probe, err := writePartial(path, nil, nil)
+	if err == nil {
+		os.Remove(probe)
 	}
-	probe.Close()
-	dir := filepath.Dir(path)
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, filepath.Base(path)+partial) && len(name) == len(filepath.Base(probe.Name())) {
-			os.Remove(filepath.Join(dir, name))
-		}
-	}
-	return nil
+	return err
 }
 
-func createPartial(path string) (*os.File, error) {
-	return os.OpenFile(path+partial+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+// removeAbandoned removes the files that killed writers left beside path.
+func removeAbandoned(path string) {
+	dir, prefix, letters := filepath.Dir(path), filepath.Base(path)+partial, len(rand.Text())
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if rest, ok := strings.CutPrefix(entry.Name(), prefix); !ok || len(rest) != letters || !entry.Type().IsRegular() {
+			continue
+		}
+		if f, err := os.Open(filepath.Join(dir, entry.Name())); err == nil {
+			abandoned := claim(f)
+			f.Close()
+			if abandoned {
+				os.Remove(f.Name())
+			}
+		}
+	}
 }
 
 // resolve returns the file that path links to, so that the link is kept.

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -72,30 +73,57 @@ func checksum(b []byte) (place []byte, sum string) {
 	return b[i : i+digits], fmt.Sprintf("%08x", crc)
 }
 
-// readFile reads a file to its end, and checks that it is whole.
-func readFile(r io.Reader) (*file, error) {
+// readHeader reads no more than a file's header, refuses one that is not ours, and
+// returns its bytes with the number that should follow.
+func readHeader(r io.Reader) (b *bytes.Buffer, rest int64, err error) {
 	var start [9]byte
 	if _, err := io.ReadFull(r, start[:]); err == io.EOF || err == io.ErrUnexpectedEOF {
-		return nil, errors.New("the file is empty or cut short")
+		return nil, 0, errors.New("the file is empty or cut short")
 	} else if err != nil {
-		return nil, err
-	} else if binary.LittleEndian.Uint64(start[:]) > maxHeader || start[8] != '{' {
-		return nil, errors.New("the file is corrupt, or is not a safetensors file")
+		return nil, 0, err
 	}
-	b, err := io.ReadAll(io.MultiReader(bytes.NewReader(start[:]), r))
+	size := binary.LittleEndian.Uint64(start[:])
+	if size > maxHeader || start[8] != '{' {
+		return nil, 0, errors.New("the file is corrupt, or is not a safetensors file")
+	}
+	b = bytes.NewBuffer(start[:])
+	if _, err := b.ReadFrom(io.LimitReader(r, int64(size)-1)); err != nil {
+		return nil, 0, err
+	}
+	var entries map[string]struct {
+		Format, Version string   // of the metadata
+		Span            [2]int64 `json:"data_offsets"` // of a tensor
+	}
+	if err := json.Unmarshal(b.Bytes()[8:], &entries); err != nil {
+		return nil, 0, fmt.Errorf("the file is cut short or corrupt: %.200s", err)
+	}
+	metadata := entries["__metadata__"]
+	if v, _ := strconv.Atoi(metadata.Version); metadata.Format != "sgd" || v < 1 {
+		return nil, 0, errors.New("the file is corrupt, or holds another program's tensors")
+	} else if v > version {
+		return nil, 0, fmt.Errorf("the file has version %d of the format, and this release reads up to %d; use a newer one", v, version)
+	}
+	for _, entry := range entries {
+		rest = max(rest, entry.Span[1])
+	}
+	return b, rest, nil
+}
+
+// readFile reads a file to its end, and checks that it is whole.
+func readFile(r io.Reader) (*file, error) {
+	buffer, rest, err := readHeader(r)
 	if err != nil {
 		return nil, err
 	}
+	if _, err := buffer.ReadFrom(io.LimitReader(r, rest+1)); err != nil { // one more, to find a file that is too long
+		return nil, err
+	}
+	b := buffer.Bytes()
 	size, header, err := safetensors.ReadMetadata(b)
 	if err != nil {
 		return nil, fmt.Errorf("the file is cut short or corrupt: %.200s", err)
 	}
 	metadata := header.Metadata()
-	if v, _ := strconv.Atoi(metadata["version"]); metadata["format"] != "sgd" || v < 1 {
-		return nil, errors.New("the file is corrupt, or holds another program's tensors")
-	} else if v > version {
-		return nil, fmt.Errorf("the file has version %d of the format, and this release reads up to %d; use a newer one", v, version)
-	}
 	if place, sum := checksum(b); string(place) != sum {
 		return nil, errors.New("the file is corrupt: its checksum is wrong")
 	}

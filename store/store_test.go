@@ -2,8 +2,10 @@ package store_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -168,4 +170,16 @@ func FuzzRead(f *testing.F) {
 		}
 		predict(model) // any error will do, but not a panic
 	})
+}
+
+func TestReadGoesNoFartherThanTheHeaderSays(t *testing.T) {
+	const header = `{"w":{"dtype":"U8","shape":[2000000000],"data_offsets":[0,2000000000]}}`
+	foreign := append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)
+	for want, start := range map[string][]byte{"another program": foreign, "corrupt": encoded(filled[sgd.LinearModel]())} {
+		rest := bytes.NewReader(make([]byte, 1000))
+		_, err := store.Read[any](io.MultiReader(bytes.NewReader(start), rest))
+		if !strings.Contains(fmt.Sprint(err), want) || rest.Len() < 999 {
+			t.Errorf("got %v with %d bytes left, want an error with %q", err, rest.Len(), want)
+		}
+	}
 }
