@@ -5,12 +5,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 )
-
-// spin is how long an idle worker polls before it sleeps. Waking a thread takes
-// tens of microseconds, which is as long as a whole step of a small net.
-const spin = 100 * time.Microsecond
 
 // mostWorkers bounds the scratch space that callers keep for each worker.
 const mostWorkers = 1024
@@ -19,6 +14,8 @@ const mostWorkers = 1024
 // use, so an unused Pool costs nothing. A nil Pool has one worker, the caller.
 type Pool struct {
 	size    int
+	yields  bool // it keeps brief work to one goroutine while the cores are crowded
+	brief   bool // the last work that it shared out was
 	task    func(task, worker int)
 	tickets atomic.Uint64 // the task count in the high half, the next task in the low
 	pending atomic.Int64  // tasks not yet finished
@@ -26,14 +23,15 @@ type Pool struct {
 	closed  atomic.Bool
 	failure atomic.Pointer[any]
 	wake    chan struct{}
+	done    chan struct{} // holds a token once a worker has finished the last task
 	workers sync.WaitGroup
 }
 
 // New returns a Pool of that many workers, the caller among them. Zero means
-// one for each core. The caller must Close it.
+// one for each core, while they are free. The caller must Close it.
 func New(workers int) *Pool {
 	if workers <= 0 {
-		workers = runtime.GOMAXPROCS(0)
+		return &Pool{size: min(runtime.GOMAXPROCS(0), mostWorkers), yields: true}
 	}
 	return &Pool{size: min(workers, mostWorkers)}
 }
@@ -56,24 +54,38 @@ func (p *Pool) Run(tasks int, f func(task, worker int)) {
 		}
 		return
 	}
+	first, began := 0, now()
+	if p.yields && p.brief && crowded(began) {
+		for ; first < tasks && now()-began < worthWaking; first++ {
+			f(first, 0)
+		}
+		if first == tasks {
+			return
+		}
+	}
 	if p.wake == nil {
-		p.wake = make(chan struct{}, p.size)
+		p.wake, p.done = make(chan struct{}, p.size), make(chan struct{}, 1)
 		for worker := 1; worker < p.size; worker++ {
 			p.workers.Go(func() { p.serve(worker) })
 		}
 	}
 	p.task = f
-	p.pending.Store(int64(tasks))
-	p.tickets.Store(uint64(tasks) << 32)
-	for range min(int(p.asleep.Load()), tasks-1) {
+	p.pending.Store(int64(tasks - first))
+	p.tickets.Store(uint64(tasks)<<32 | uint64(first))
+	for range min(int(p.asleep.Load()), tasks-first-1) {
 		select {
 		case p.wake <- struct{}{}:
 		default:
 		}
 	}
 	p.work(0)
-	for finished := func() bool { return p.pending.Load() == 0 }; !poll(finished); {
-		time.Sleep(spin / 2)
+	worked := now() - began
+	p.brief = worked < worthWaking
+	if finished := func() bool { return p.pending.Load() == 0 }; !poll(finished) {
+		for !finished() {
+			<-p.done
+		}
+		waste(now() - began - 2*worked) // no task is so much longer than the rest, unless its worker had no core
 	}
 	if failure := p.failure.Swap(nil); failure != nil {
 		panic(*failure)
@@ -126,27 +138,14 @@ func (p *Pool) call(task, worker int) {
 			failure := r
 			p.failure.CompareAndSwap(nil, &failure)
 		}
-		p.pending.Add(-1)
+		if p.pending.Add(-1) == 0 && worker > 0 {
+			select {
+			case p.done <- struct{}{}:
+			default:
+			}
+		}
 	}()
 	if p.failure.Load() == nil {
 		p.task(task, worker)
-	}
-}
-
-// poll reports whether ready became true within the spin time.
-func poll(ready func() bool) bool {
-	var start time.Time
-	for {
-		for range 2000 {
-			if ready() {
-				return true
-			}
-		}
-		if start.IsZero() {
-			start = time.Now()
-		} else if time.Since(start) > spin {
-			return false
-		}
-		runtime.Gosched()
 	}
 }
