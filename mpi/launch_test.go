@@ -20,7 +20,7 @@ import (
 // jobs are what the test binary does when mpirun starts it.
 var jobs = map[string]func(cluster sgd.Cluster, args []string) error{
 	"fit": fitJob, "descend": descendJob, "fail": failJob, "resume": resumeJob,
-	"dense": denseJob, "fashion": fashionJob, "sum": sumJob,
+	"dense": denseJob, "fashion": fashionJob, "sum": sumJob, "wide": wideJob,
 }
 
 func TestMain(m *testing.M) {
@@ -34,11 +34,21 @@ func TestMain(m *testing.M) {
 
 // launch runs a job under Open MPI, over TCP on loopback with one thread a rank.
 func launch(tb testing.TB, ranks int, job ...string) (stdout, stderr string, err error) {
+	return launchUnlike(tb, ranks, nil, job...)
+}
+
+// launchUnlike adds a rank for each value of GODEBUG.
+func launchUnlike(tb testing.TB, ranks int, debug []string, job ...string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeout(tb.Context(), 5*time.Minute)
 	defer cancel()
 	flags := fmt.Sprintf("--allow-run-as-root -np %d --oversubscribe --bind-to none --host localhost --mca plm isolated "+
 		"--mca oob_tcp_if_include lo --mca btl_tcp_if_include lo --mca pml ob1 --mca btl self,tcp -x GOMAXPROCS=1", ranks)
-	cmd := exec.CommandContext(ctx, "mpirun", append(append(strings.Fields(flags), os.Args[0], "job"), job...)...)
+	program := append([]string{os.Args[0], "job"}, job...)
+	args := append(strings.Fields(flags), program...)
+	for _, value := range debug {
+		args = append(append(args, ":", "-np", "1", "env", "GOMAXPROCS=1", "GODEBUG="+value), program...)
+	}
+	cmd := exec.CommandContext(ctx, "mpirun", args...)
 	var out, errs strings.Builder
 	cmd.Stdout, cmd.Stderr = &out, &errs
 	if err = cmd.Run(); ctx.Err() != nil {

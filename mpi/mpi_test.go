@@ -3,10 +3,13 @@
 package mpi_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,10 +19,12 @@ import (
 	"time"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/store"
 )
 
@@ -170,6 +175,56 @@ func TestResumeAfterARankIsKilled(t *testing.T) {
 		}
 		if got := numbers(t, ranks, "resume", path, local, "-1"); got[0] < 40 || !slices.Equal(got[1:], want[1:]) {
 			t.Errorf("resumed at step %v and got %v, want %v", got[0], got[1:], want[1:])
+		}
+	}
+}
+
+// wideRows returns the shards of some ranks: correlated columns of unequal scales, too many for a Hessian.
+func wideRows(from, to int) sgd.Data {
+	const rows, columns = 40, 2200
+	var x, y []float64
+	for rank := from; rank < to; rank++ {
+		rng := rand.New(rand.NewPCG(uint64(rank), 1))
+		for range rows {
+			z, common := rng.NormFloat64(), rng.NormFloat64()
+			for j := range columns {
+				v := rng.NormFloat64()
+				x = append(x, (v+common)*float64(1+j)+10)
+				z += v * math.Sin(float64(j)) / 3
+			}
+			y = append(y, math.Copysign(1, z))
+		}
+	}
+	return sgd.Data{X: mat.NewDense(len(y), columns, x), Y: y}
+}
+
+// wideJob fails unless all ranks get the same bits, and the optimum of the pooled rows.
+func wideJob(cluster sgd.Cluster, _ []string) error {
+	ctx, rank := context.Background(), cluster.Rank()
+	for _, model := range []sgd.Linear{{Loss: loss.Logistic{}, Classify: true, L2: 1e-3}, {Loss: loss.Squared{}, L2: 1}} {
+		pooled, pooledErr := model.Fit(ctx, wideRows(0, cluster.Size()), nil)
+		m, err := model.Fit(ctx, wideRows(rank, rank+1), &sgd.Settings{Cluster: cluster})
+		if err := cmp.Or(pooledErr, err); err != nil {
+			return err
+		}
+		first := make([]float64, len(m.Result.Solution))
+		if rank == 0 {
+			copy(first, m.Result.Solution)
+		}
+		if err := cluster.Sum(first); err != nil {
+			return err
+		}
+		if same := slices.Equal(first, m.Result.Solution); !same || math.Abs(m.Result.Loss/pooled.Result.Loss-1) > 1e-6 {
+			return fmt.Errorf("%T: F = %v, want %v; the same θ as rank 0: %v", model.Loss, m.Result.Loss, pooled.Result.Loss, same)
+		}
+	}
+	return nil
+}
+
+func TestRanksWithUnlikeKernelsGiveOneAnswer(t *testing.T) {
+	for _, debug := range [][]string{{"cpu.avx512f=off"}, {"cpu.avx512f=off", "cpu.avx2=off"}, {"cpu.fma=off"}} {
+		if _, stderr, err := launchUnlike(t, 1, debug, "wide"); err != nil {
+			t.Errorf("%v: %v\n%s", debug, err, stderr)
 		}
 	}
 }

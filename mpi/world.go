@@ -35,6 +35,7 @@ import (
 	"time"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/compute/cluster"
 )
 
 // grace is how long a rank that has failed waits for the others to finish, say to
@@ -59,7 +60,10 @@ func run(job func(sgd.Cluster) error) error {
 		return err
 	}
 	w := &world{rank: rank, size: size}
-	failure := job(w)
+	failure := cluster.New(w).Finish(nil) // the ranks agree on their kernels before any is run
+	if failure == nil {
+		failure = job(w)
+	}
 	w.ended = true
 	return cmp.Or(failure, end(failure != nil))
 }

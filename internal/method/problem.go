@@ -96,6 +96,7 @@ func (p *Problem) Join(group *cluster.Group, observeEvery int) error {
 		{"the number of parameters", p.Dim}, {"Iterations", s.Iterations}, {"Epochs", s.Epochs}, {"BatchSize", s.BatchSize},
 		{"Tolerance", s.Tolerance}, {"Seed", s.Seed}, {"Sampling", s.Order}, {"LocalSteps", s.LocalSteps},
 		{"ObserveEvery", observeEvery}, {"whether there is a Checkpoint", s.Checkpoint != nil}, {"the start", loop.Sketch(p.Start)},
+		{"the penalty", [][]float64{loop.Sketch(p.Penalty.L1), loop.Sketch(p.Penalty.L2)}},
 	} {
 		all, err := group.GatherBytes(fmt.Append(nil, setting.value))
 		if err != nil {

@@ -226,6 +226,9 @@ func (r *Run) solveFrom(theta []float64, enough float64) (value float64, optimal
 func (r *Run) Conclude() error {
 	err := r.Supervisor.Conclude()
 	r.Solution = slices.Clone(r.Solution)
+	if err == nil { // code outside the kernels, such as math.Exp, may round differently on each rank
+		err = r.Env.Group.Broadcast(r.Solution, r.Final, r.Average)
+	}
 	if conclude := r.problem.Family.Conclude; err == nil && conclude != nil {
 		return conclude(r.Supervisor)
 	}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
 )
 
 // Comm is the transport: sgd.Cluster.
@@ -16,10 +18,27 @@ type Comm interface {
 	Sum(x []float64) error
 }
 
-// Every collective starts with a frame of one size, so that a rank that has
-// failed can take part without knowing what the others meant to send. Its first
-// word counts failures, and short vectors ride in the rest.
-const frameSize = 256
+// Every collective starts with a frame of one size, so that a rank that has failed or
+// lost step can take part without knowing what the others meant to send. Short vectors
+// ride in it, and a long one is sent only once all ranks have announced its length.
+const (
+	failures   = 0                     // the count of ranks that have failed
+	lengthVote = 1                     // on the length of the vector
+	buildVote  = lengthVote + voteSize // on the build of the program
+	lacking    = buildVote + voteSize  // for each set of kernels, the count of ranks without it
+	payload    = lacking + simd.Sets
+	frameSize  = payload + mostShort
+
+	mostShort = 255
+	finishing = -1 // the length that a rank announces when it has no more to sum
+)
+
+var (
+	errBuilds = errors.New("sgd: the ranks run unlike builds, which round differently; " +
+		"build them all with one version of Go, of sgd and of gonum, and one GOARCH, GOAMD64 and set of tags")
+	errOutOfStep = errors.New("sgd: the ranks are out of step; all must make the same calls, with the same model and settings, " +
+		"and if only some of their CPUs have FMA, with GODEBUG=cpu.fma=off")
+)
 
 // A Group is the ranks of one job. All of them must make the same calls in the
 // same order, up to an error, and end with Finish. A nil Group is one machine.
@@ -61,14 +80,32 @@ func (g *Group) Sum(x []float64) error {
 	if g == nil {
 		return nil
 	}
-	if len(x) < frameSize {
-		return g.exchange(x, nil)
+	if len(x) <= mostShort {
+		return g.exchange(len(x), x, nil)
 	}
-	if err := g.exchange(nil, nil); err != nil {
+	if err := g.exchange(len(x), nil, nil); err != nil {
 		return err
 	}
 	g.err = g.comm.Sum(x)
 	return g.err
+}
+
+// Broadcast replaces each vector with that of rank 0.
+func (g *Group) Broadcast(vectors ...[]float64) error {
+	if g == nil {
+		return nil
+	}
+	all := slices.Concat(vectors...)
+	if g.Rank() > 0 {
+		clear(all)
+	}
+	if err := g.Sum(all); err != nil {
+		return err
+	}
+	for _, x := range vectors {
+		all = all[copy(x, all):]
+	}
+	return nil
 }
 
 // Any sets each flag that some rank has set.
@@ -95,7 +132,7 @@ func (g *Group) Finish(err error) error {
 	if g == nil {
 		return err
 	}
-	return g.exchange(nil, err)
+	return g.exchange(finishing, nil, err)
 }
 
 // Gather returns every rank's x, in the order of the ranks. Lengths may differ.
@@ -130,20 +167,38 @@ func (g *Group) gather(x []float64, sum func([]float64) error) ([][]float64, err
 	return parts, sum(all)
 }
 
-func (g *Group) exchange(x []float64, own error) error {
+// exchange sums a frame that announces a length, and carries x and this rank's outcome.
+func (g *Group) exchange(length int, x []float64, own error) error {
 	if g.err != nil {
 		return g.err
 	}
-	clear(g.frame[:])
-	copy(g.frame[1:], x)
+	frame := g.frame[:]
+	clear(frame)
 	if own != nil {
-		g.frame[0] = 1
+		frame[failures] = 1
 	}
-	g.err = g.comm.Sum(g.frame[:])
-	if g.err == nil && g.frame[0] > 0 {
+	vote(frame[lengthVote:], uint64(length))
+	vote(frame[buildVote:], build())
+	for set := simd.Set() + 1; set < simd.Sets; set++ {
+		frame[lacking+set] = 1
+	}
+	copy(frame[payload:], x)
+
+	switch g.err = g.comm.Sum(frame); {
+	case g.err != nil:
+	case !unanimous(frame[buildVote:], build(), g.Size()):
+		g.err = errBuilds
+	case frame[failures] > 0:
 		g.err = g.share(own)
+	case !unanimous(frame[lengthVote:], uint64(length), g.Size()):
+		g.err = errOutOfStep
+	default:
+		// Each rank repeats the work on θ, and branches on it, so all must round alike.
+		if set := slices.IndexFunc(frame[lacking:payload], func(ranks float64) bool { return ranks > 0 }); set > 0 {
+			simd.Limit(set - 1)
+		}
 	}
-	copy(x, g.frame[1:])
+	copy(x, frame[payload:])
 	return g.err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sgd/sgd/internal/compute/cluster"
@@ -130,4 +131,29 @@ func TestNilGroupIsOneMachine(t *testing.T) {
 	if g.Finish(nil) != nil || g.Finish(errUnknown) != errUnknown {
 		t.Error("Finish changed the outcome")
 	}
+}
+
+// The test's transport fails with another error if it is given vectors of two lengths.
+func TestRanksOutOfStepNeverReachTheTransport(t *testing.T) {
+	const finish = -1
+	for _, lengths := range [][]int{{3, 4}, {1000, 1001}, {2, 1000}, {1000, 999, 1001}, {300, 300 + 1<<16}, {0, finish}, {finish, 500, 500}} {
+		onRanks(len(lengths), func(g *cluster.Group) {
+			var err error
+			if n := lengths[g.Rank()]; n != finish {
+				err = g.Sum(multiples(n, 1))
+			}
+			if err = g.Finish(err); !strings.Contains(fmt.Sprint(err), "out of step") {
+				t.Errorf("lengths %v: rank %d got %v", lengths, g.Rank(), err)
+			}
+		})
+	}
+}
+
+func TestBroadcast(t *testing.T) {
+	onRanks(3, func(g *cluster.Group) {
+		a, b := multiples(2, g.Rank()+1), multiples(300, g.Rank()+2)
+		if err := g.Broadcast(a, nil, b); err != nil || !slices.Equal(a, multiples(2, 1)) || !slices.Equal(b, multiples(300, 2)) {
+			t.Errorf("rank %d got %v, %v", g.Rank(), a, err)
+		}
+	})
 }

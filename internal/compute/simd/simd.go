@@ -21,8 +21,21 @@ const (
 	avx512
 )
 
-// active is the set in use. Only tests change it.
+// active is the set in use. Only Limit and tests change it.
 var active = detect()
+
+// Sets is the number of instruction sets.
+const Sets = int(avx512) + 1
+
+// Set returns the number of the one in use. Any with a lower number can be used too.
+func Set() int { return int(active) }
+
+// Limit keeps the process to that set from now on. If that is a change, no kernel may be running.
+func Limit(set int) {
+	if set < Set() {
+		active = instructionSet(set)
+	}
+}
 
 func sizeOf[T any]() int {
 	var x T
