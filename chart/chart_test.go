@@ -28,13 +28,17 @@ func gallery(text string) map[string]chart.Chart {
 		FinalPath: [][]float64{{0, 1}, {2, 3}, {1, 4}}, AveragePath: [][]float64{{0, 1}, {1, 2}, {1, 3}},
 	}}}
 	x := []float64{1, 2, 3}
+	classifiers := []chart.Classifier{{Name: text, Y: []float64{0, 1, 0}, Scores: []float64{0.1, 0.6, 0.6}, Weights: x}}
 	return map[string]chart.Chart{
-		"lines":     chart.Lines{Title: text, XLabel: text, YLabel: text, Curves: []chart.Curve{{Name: text, X: x, Y: x}}},
-		"loss":      chart.Loss{Runs: runs, Seconds: true, LogX: true, LogY: true, Optimum: 1},
-		"paths":     chart.Paths{Runs: runs, Parameters: []int{1}},
-		"all paths": chart.Paths{Title: text, Runs: runs, Names: []string{text}},
-		"boxes":     chart.Boxes{Groups: []chart.Group{{Name: text, Values: x}, {Name: "one", Values: x[:1]}}},
-		"confusion": chart.Confusion{Table: score.Confusion{Labels: []string{text, "b"}, Counts: [][]int{{5, 1}, {0, 0}}}},
+		"ROC":         chart.ROC{Title: text, Classifiers: classifiers},
+		"precision":   chart.PrecisionRecall{Classifiers: classifiers},
+		"calibration": chart.Calibration{Classifiers: classifiers},
+		"lines":       chart.Lines{Title: text, XLabel: text, YLabel: text, Curves: []chart.Curve{{Name: text, X: x, Y: x}}},
+		"loss":        chart.Loss{Runs: runs, Seconds: true, LogX: true, LogY: true, Optimum: 1},
+		"paths":       chart.Paths{Runs: runs, Parameters: []int{1}},
+		"all paths":   chart.Paths{Title: text, Runs: runs, Names: []string{text}},
+		"boxes":       chart.Boxes{Groups: []chart.Group{{Name: text, Values: x}, {Name: "one", Values: x[:1]}}},
+		"confusion":   chart.Confusion{Table: score.Confusion{Labels: []string{text, "b"}, Counts: [][]int{{5, 1}, {0, 0}}}},
 		"variogram": chart.Variogram{Title: text, Empirical: &sgd.Variogram{Distance: x, Semivariance: x},
 			Model: &sgd.GeostatModel{Variance: 3, Range: 2, Smoothness: 0.5, Ratio: 1}},
 		"map": chart.Map{Title: text, Sites: mat.NewDense(3, 2, []float64{0, 0, 0, 1, 1, 0}), Mean: x, Variance: x},
@@ -61,6 +65,30 @@ func svgText(t *testing.T, c chart.Chart) string {
 		}
 		if data, ok := token.(xml.CharData); ok {
 			text.Write(data)
+		}
+	}
+}
+
+func TestClassifiers(t *testing.T) {
+	y, weights := []float64{0, 1, 0, 1}, []float64{1, 1, 3, 0.5}
+	good := []chart.Classifier{{Y: y, Scores: []float64{1, 2, 3, 4}, Weights: weights}}
+	for want, c := range map[string]chart.Chart{
+		"AUC 0.500": chart.ROC{Classifiers: good},
+		"AP 0.556":  chart.PrecisionRecall{Classifiers: good},
+		"10.5":      chart.Confusion{Table: score.Weighted{10.5}.Confusion(y[:1], y[:1], nil)},
+	} {
+		if got := svgText(t, c); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q in it", got, want)
+		}
+	}
+	for want, c := range map[string]chart.Chart{
+		"outside [0, 1]": chart.Calibration{Classifiers: good},
+		"no point":       chart.ROC{},
+		"4 labels, 0":    chart.ROC{Classifiers: []chart.Classifier{{Y: y}}},
+		"two labels":     chart.PrecisionRecall{Classifiers: []chart.Classifier{{Y: weights, Scores: y}}},
+	} {
+		if err := chart.Write(io.Discard, "svg", c); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
 }

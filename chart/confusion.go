@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -27,8 +28,8 @@ const (
 
 // Draw implements Chart.
 func (t Confusion) Draw(c draw.Canvas) error {
-	counts, n := t.Table.Counts, len(t.Table.Labels)
-	if n == 0 || len(counts) != n || slices.ContainsFunc(counts, func(row []int) bool { return len(row) != n }) {
+	counts, n := t.cells(), len(t.Table.Labels)
+	if n == 0 || len(counts) != n || slices.ContainsFunc(counts, func(row []float64) bool { return len(row) != n }) {
 		return errors.New("chart: a confusion table needs labels, and a row and a column for each")
 	}
 	p := newPlot(t.Title, "predicted", "true")
@@ -43,28 +44,46 @@ func (t Confusion) Draw(c draw.Canvas) error {
 	if slices.ContainsFunc(t.Table.Labels, tooWide) {
 		labels.Rotation, labels.XAlign, labels.YAlign = math.Pi/2, draw.XRight, draw.YCenter
 	}
-	p.Add(cells(counts))
+	p.Add(counts)
 	p.Draw(c)
 	return nil
 }
 
 // cells is a plot.Plotter of counts, with the first row on top.
-type cells [][]int
+type cells [][]float64
+
+func (t Confusion) cells() (counts cells) {
+	if t.Table.Weights != nil {
+		return t.Table.Weights
+	}
+	for i, row := range t.Table.Counts {
+		counts = append(counts, nil)
+		for _, count := range row {
+			counts[i] = append(counts[i], float64(count))
+		}
+	}
+	return counts
+}
+
+// rounded gives a sum of weights to three digits, or as a whole number.
+func rounded(count float64) string {
+	if count >= 100 {
+		return strconv.FormatFloat(count, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(count, 'g', 3, 64)
+}
 
 func (counts cells) Plot(c draw.Canvas, p *plot.Plot) {
 	x, y := p.Transforms(&c)
 	style := p.Y.Tick.Label
 	style.XAlign = draw.XCenter
 	for i, row := range counts {
-		total := 0
-		for _, count := range row {
-			total += count
-		}
+		total := floats.Sum(row)
 		for j, count := range row {
 			if count <= 0 {
 				continue
 			}
-			darkness := min(1, math.Sqrt(float64(count)/float64(total))) // the root lets rare mistakes show
+			darkness := min(1, math.Sqrt(count/total)) // the root lets rare mistakes show
 			shade, u, v := hue(0), float64(j), float64(i)
 			shade.A = uint8(255 * darkness)
 			c.SetColor(shade)
@@ -73,7 +92,7 @@ func (counts cells) Plot(c draw.Canvas, p *plot.Plot) {
 			if darkness > tooDark {
 				style.Color = color.White
 			}
-			c.FillText(style, vg.Point{X: x(u), Y: y(v)}, strconv.Itoa(count))
+			c.FillText(style, vg.Point{X: x(u), Y: y(v)}, rounded(count))
 		}
 	}
 }

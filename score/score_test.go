@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
 )
 
@@ -32,6 +33,17 @@ func TestScores(t *testing.T) {
 		"AUC with a tie":     {score.AUC(v{1, -1, 1, -1}, v{9, 2, 2, 1}), 3.5 / 4},
 		"AUC, one class":     {score.AUC(v{1, 1}, v{1, 2}), nan},
 		"AUC, three classes": {score.AUC(v{1, 2, 3}, v{1, 2, 3}), nan},
+		"nothing predicted":  {score.Precision(v{1, 0}, v{0, 0}, 1), nan},
+		"nothing found":      {score.F1(v{1, 0}, v{0, 0}, 1) + score.Recall(v{1, 0}, v{0, 0}, 1), 0},
+		"Brier, new label":   {score.Brier(v{-1, 7}, probabilities, v{-1, 1}), (0.5 + 1 + 50.0/64) / 4},
+		"no curve":           {score.NewPrecisionRecall(v{1, 1}, v{1, 2}).AveragePrecision(), nan},
+		"no ROC":             {float64(len(score.NewROC(v{0, 1}, v{1, nan}).Thresholds)), 0},
+		"R², constant":       {score.R2(v{0.1, 0.1, 0.1}, v{1, 2, 3}), nan},
+		"deviance at zero":   {score.Deviance(v{0, 2}, v{0, 2}, loss.Poisson{}), 0},
+		"deviance, certain":  {score.Deviance(v{-1, 1}, v{0, 1}, loss.Logistic{}), 0},
+		"deviance, label 2":  {score.Deviance(v{1, 2}, v{0.5, 0.5}, loss.Logistic{}), nan},
+		"deviance, negative": {score.Deviance(v{-1}, v{1}, loss.Poisson{}), nan},
+		"deviance, no Tau":   {score.Deviance(v{0}, v{1}, loss.Quantile{}), nan},
 		"CRPS":               {score.CRPS(v{4}, v{1}, v{4}), crps},
 		"CRPS, no variance":  {score.CRPS(v{4}, v{1}, v{0}), 3},
 		"interval":           {score.Interval(v{0, 5}, v{0, 0}, v{4, 4}, 0.95), 4*z + 20*(5-2*z)},

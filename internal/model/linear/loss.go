@@ -106,6 +106,9 @@ func (l *Loss) CheckTargets(y []float64) error {
 	return nil
 }
 
+// Known returns the traits that hold of the loss, with Least always set.
+func (l *Loss) Known() *loss.Traits { return &l.traits }
+
 // Kinked reports whether the loss is made of straight lines.
 func (l *Loss) Kinked() bool { return l.kinked != nil }
 

@@ -1,0 +1,179 @@
+package score
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/summary"
+)
+
+// A Measure says how badly a model predicts the data. It must not keep their X.
+type Measure func(sgd.Data) (float64, error)
+
+// LossOf returns the usual measure of a model, with the data's weights and offset: the
+// log loss if it gives probabilities, another classifier's error rate, or else the RMSE.
+func LossOf[Model *sgd.LinearModel | *sgd.NetworkModel](model Model) Measure {
+	if m, ok := any(model).(*sgd.LinearModel); ok {
+		return lossOf(m, m.Classes, m.Link == sgd.LogitLink)
+	}
+	m := any(model).(*sgd.NetworkModel)
+	return lossOf(m, m.Classes, len(m.Classes) > 0)
+}
+
+type predictor interface {
+	PredictData(sgd.Data) ([]float64, error)
+	ProbabilitiesData(sgd.Data) (*mat.Dense, error)
+}
+
+func lossOf(model predictor, classes []float64, hasProbabilities bool) Measure {
+	const leastProbability = 0x1p-52 // so that one row that is far out does not decide the mean
+	return func(data sgd.Data) (float64, error) {
+		w := Weighted(data.Weights)
+		if hasProbabilities {
+			p, err := model.ProbabilitiesData(data)
+			if err != nil {
+				return 0, err
+			}
+			p.Apply(func(_, _ int, p float64) float64 { return max(p, leastProbability) }, p)
+			return w.LogLoss(data.Y, p, classes), nil
+		}
+		predicted, err := model.PredictData(data)
+		switch {
+		case err != nil:
+			return 0, err
+		case len(classes) > 0:
+			return 1 - w.Accuracy(data.Y, predicted), nil
+		}
+		return w.RMSE(data.Y, predicted), nil
+	}
+}
+
+// Importance is how much a model relies on each input (Breiman, 2001). Printed, it is a table.
+type Importance struct {
+	Baseline float64 // the measure of the data as they are
+	Inputs   []Input // the most important first
+}
+
+// An Input is a column of the file, or of X if the data have no schema.
+type Input struct {
+	Name   string
+	Rise   float64 // of the measure when the input is shuffled among the rows: the mean of the repeats
+	StdErr float64 // of that mean, for these rows and this model
+}
+
+// NewImportance shuffles each input in turn, and measures the data again, for that many repeats; zero means 5.
+// All the columns of X that an input became, such as a category's indicators, move together, and a sparse X
+// stays sparse. Rows of no weight are left out of the shuffles. Use rows that the model was not fitted to.
+func NewImportance(ctx context.Context, data sgd.Data, measure Measure, repeats int, seed uint64) (*Importance, error) {
+	const defaultRepeats = 5
+	x, repeats := table.Of(data.X), cmp.Or(repeats, defaultRepeats)
+	if err := checkImportance(ctx, data, &x, measure, repeats); err != nil {
+		return nil, err
+	}
+	baseline, err := measure(data)
+	if err != nil {
+		return nil, err
+	}
+	if !table.Finite(baseline) {
+		return nil, fmt.Errorf("score: the measure of the data is %v; check that each row has a target that the model knows", baseline)
+	}
+	var counted []int
+	for i := range Weighted(data.Weights).rows(data.Y) {
+		counted = append(counted, i)
+	}
+	importance, shuffler := &Importance{Baseline: baseline}, table.NewShuffler(x, counted)
+	rng := rand.New(rand.NewPCG(seed, 0))
+	for _, source := range sources(data.Schema, x.Cols) {
+		rises := make([]float64, repeats)
+		for r := 0; r < repeats && shuffler.Holds(source.columns); r++ {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			data.X = shuffler.Shuffle(source.columns, rng)
+			value, err := measure(data)
+			if err != nil {
+				return nil, err
+			}
+			rises[r] = value - baseline
+		}
+		rise, deviation := stat.MeanStdDev(rises, nil)
+		importance.Inputs = append(importance.Inputs, Input{source.name, rise, deviation / math.Sqrt(float64(repeats))})
+	}
+	slices.SortStableFunc(importance.Inputs, func(a, b Input) int { return cmp.Compare(b.Rise, a.Rise) })
+	return importance, nil
+}
+
+func checkImportance(ctx context.Context, data sgd.Data, x *table.Table, measure Measure, repeats int) error {
+	switch width := data.Schema.Width(); {
+	case ctx == nil:
+		return check.ErrNilContext
+	case measure == nil:
+		return errors.New("score: the measure is nil; LossOf gives a model's")
+	case repeats < 2:
+		return fmt.Errorf("score: a standard error needs at least 2 repeats, not %d", repeats)
+	case x.Rows < 2 || len(data.Y) != x.Rows:
+		return fmt.Errorf("score: Data.X has %d rows and Data.Y %d; importance needs two or more, each with its target", x.Rows, len(data.Y))
+	case data.Weights != nil && len(data.Weights) != x.Rows || slices.ContainsFunc(data.Weights, func(w float64) bool { return !(w >= 0) }):
+		return errors.New("score: Data.Weights must be one for each row, and not negative")
+	case width != 0 && width != x.Cols:
+		return fmt.Errorf("score: Data.X has %d columns, but its Schema has %d", x.Cols, width)
+	}
+	return nil
+}
+
+// A source is an input, with the columns of X that it became in ascending order.
+type source struct {
+	name    string
+	columns []int
+}
+
+func sources(schema *sgd.Schema, width int) (all []source) {
+	if schema == nil || len(schema.Columns) == 0 {
+		prefix, first := "x", 0
+		if schema.Width() > 0 {
+			prefix, first = "", schema.FirstIndex
+		}
+		for j := range width {
+			all = append(all, source{prefix + strconv.Itoa(first+j), []int{j}})
+		}
+		return all
+	}
+	next := 0
+	for i := range schema.Columns {
+		s := source{name: schema.Columns[i].Name}
+		for range schema.Columns[i].Width() {
+			s.columns = append(s.columns, next)
+			next++
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+// String returns the table of the most important inputs.
+func (m *Importance) String() string {
+	var t summary.Table
+	t.Add("", "Rise", "Std. Error")
+	shown := m.Inputs[:min(len(m.Inputs), summary.MostRows)]
+	for _, input := range shown {
+		t.Add(input.Name, summary.Number(input.Rise), strconv.FormatFloat(input.StdErr, 'g', 2, 64))
+	}
+	text := fmt.Sprintf("Permutation importance, from a baseline of %s\n%v", summary.Number(m.Baseline), &t)
+	if more := len(m.Inputs) - len(shown); more > 0 {
+		text += fmt.Sprintf("and %d more", more)
+	}
+	return strings.TrimSuffix(text, "\n")
+}
