@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/summary"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -132,6 +134,26 @@ func (s *Schema) otherValues(want *Schema) string {
 		}
 	}
 	return ""
+}
+
+// describe returns what the summary of any model tells. The schema and the result may be nil.
+func (s *Schema) describe(columns int, classes []float64, result *Result) summary.Model {
+	m := summary.Model{Columns: columns, Name: func(j int) string { return "x" + strconv.Itoa(j) }}
+	if s != nil {
+		m.Target = s.Target
+		if names := s.Names(); len(names) == columns {
+			m.Name = func(j int) string { return names[j] }
+		} else if s.Features == columns {
+			m.Name = func(j int) string { return strconv.Itoa(s.FirstIndex + j) }
+		}
+	}
+	for _, y := range classes {
+		m.Labels = append(m.Labels, s.Label(y))
+	}
+	if result != nil {
+		m.Run = fmt.Sprintf("F = %.7g after %.1f passes: %s", result.Loss, result.Passes, result.Stop)
+	}
+	return m
 }
 
 // otherItem names the first difference of two lists, or returns "".

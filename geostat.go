@@ -19,6 +19,7 @@ import (
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/gp"
 	"github.com/sgd/sgd/internal/objective"
+	"github.com/sgd/sgd/internal/summary"
 )
 
 // Geostat fits a Gaussian field to measurements at sites, by maximum likelihood:
@@ -251,6 +252,14 @@ type GeostatModel struct {
 	once      sync.Once
 	kriger    *gp.Kriger
 	krigerErr error
+}
+
+// String returns a short summary: the parameters, with their standard errors.
+func (m *GeostatModel) String() string {
+	return m.Schema.describe(len(m.Beta)-1, nil, m.Result).Field(summary.Field{
+		Sites: len(m.Y), Sphere: m.Sphere, Beta: m.Beta, Nugget: m.Nugget, Terms: m.field().Terms,
+		StdErr: m.StdErr, LogLikelihood: m.LogLikelihood,
+	})
 }
 
 // Predict krigs: it returns the mean and the variance of the field at each site, given

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
-	"text/tabwriter"
 
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
@@ -18,6 +16,7 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
+	"github.com/sgd/sgd/internal/summary"
 )
 
 // Inference is a linear model with its standard errors. Printed, it is a summary
@@ -150,65 +149,7 @@ func (e Estimates) distribution() interface {
 }
 
 // String returns the table of coefficients, with 95% intervals.
-func (e Estimates) String() string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
-	names, width := make([]string, len(e.Names)), 0
-	for j, name := range e.Names {
-		names[j] = name
-		if strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
-			names[j] = strconv.Quote(name)
-		}
-		width = max(width, len([]rune(names[j])))
-	}
-	statistic := "t"
-	if math.IsInf(e.DF, 1) {
-		statistic = "z"
-	}
-	fmt.Fprintf(table, "\tEstimate\tStd. Error\t%s value\tPr(>|%[1]s|)\t2.5 %%\t97.5 %%\t\n", statistic)
-	for j, value := range e.Values {
-		switch stdErr := e.StdErr[j]; {
-		case math.IsNaN(stdErr):
-			fmt.Fprint(table, "\tNA\tNA\tNA\tNA\tNA\tNA\t aliased\n")
-		case math.IsInf(stdErr, 1):
-			fmt.Fprint(table, "\tNA\tNA\tNA\tNA\tNA\tNA\t separated\n")
-		default:
-			p := e.PValue(j)
-			lower, upper := e.Interval(j, 0.95)
-			fmt.Fprintf(table, "\t%.5g\t%.5g\t%.2f\t%s\t%.5g\t%.5g\t%s\n", value, stdErr, value/stdErr, formatP(p), lower, upper, stars(p))
-		}
-	}
-	table.Flush()
-
-	lines := strings.SplitAfter(text.String(), "\n")
-	for j, name := range slices.Insert(names, 0, "") {
-		lines[j] = fmt.Sprintf("%-*s", width, name) + strings.TrimPrefix(lines[j], "  ")
-	}
-	lines = append(lines, "---\nSignif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1\n")
-	if slices.ContainsFunc(e.StdErr, math.IsNaN) {
-		lines = append(lines, "aliased: not defined, as the column is a linear combination of earlier ones\n")
-	}
-	if slices.Contains(e.StdErr, math.Inf(1)) {
-		lines = append(lines, "separated: the best value is infinite, as it rests on rows that are predicted perfectly\n")
-	}
-	return strings.Join(lines, "")
-}
-
-func formatP(p float64) string {
-	if p < 2e-16 {
-		return "<2e-16"
-	}
-	return strconv.FormatFloat(p, 'g', 3, 64)
-}
-
-func stars(p float64) string {
-	for k, level := range []float64{0.001, 0.01, 0.05, 0.1} {
-		if p < level {
-			return []string{" ***", " **", " *", " ."}[k]
-		}
-	}
-	return ""
-}
+func (e Estimates) String() string { return summary.Estimates(e.Names, e.Values, e.StdErr, e.DF, e) }
 
 // String returns the table of model-based estimates, and the measures of the fit.
 func (f *Inference) String() string {

@@ -217,6 +217,17 @@ type LinearModel struct {
 	Result *Result
 }
 
+// String returns a short summary, with the largest coefficients if there are many.
+func (m *LinearModel) String() string {
+	columns := Data{X: m.Coef}.Layout().Columns
+	if err := m.check(columns); err != nil {
+		return err.Error()
+	}
+	s := m.Schema.describe(columns, m.Classes, m.Result)
+	s.HasOffset, s.Threshold = m.needsOffset(), m.Threshold
+	return s.Linear(loss.Link(m.Link).String(), m.Intercept, m.Coef, m.Aliased, m.Separated)
+}
+
 // Link says what a model's linear predictor stands for.
 type Link string
 

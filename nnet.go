@@ -295,6 +295,17 @@ type NetworkModel struct {
 	err       error
 }
 
+// String returns a short summary.
+func (m *NetworkModel) String() string {
+	var weights []*mat.Dense
+	for _, layer := range m.Layers {
+		weights = append(weights, layer.Weights)
+	}
+	s := m.Schema.describe(len(m.Scale), m.Classes, m.Result)
+	s.Threshold = m.Threshold
+	return s.Network(weights, string(cmp.Or(m.Activation, ReLU)))
+}
+
 // A Layer maps a row x to x·Weights + Bias.
 type Layer struct {
 	Weights *mat.Dense // inputs × units

@@ -16,12 +16,13 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/mpi"
 	"github.com/sgd/sgd/store"
 )
 
 var (
-	path       = flag.String("data", "testdata/breast_cancer.csv", "a table or LIBSVM file that every rank can read")
+	path       = flag.String("data", "", "a table or LIBSVM file that every rank can read (default: a sample of tumours)")
 	target     = flag.String("target", "diagnosis", "the column of labels; empty for LIBSVM")
 	l2         = flag.Float64("l2", 1e-3, "the L2 penalty")
 	checkpoint = flag.String("checkpoint", "", "a file to save the run in, and to resume it from")
@@ -40,7 +41,7 @@ func job(cluster sgd.Cluster) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	shard, err := dataset.Open(*path, &dataset.Options{Target: *target, Cluster: cluster})
+	shard, err := open(*path, &dataset.Options{Target: *target, Cluster: cluster})
 	if err != nil {
 		return err
 	}
@@ -60,4 +61,12 @@ func job(cluster sgd.Cluster) error {
 		return store.Save(*out, model)
 	}
 	return nil
+}
+
+// open reads a file, or else the sample.
+func open(path string, options *dataset.Options) (sgd.Data, error) {
+	if path == "" {
+		return sample.BreastCancer(options)
+	}
+	return dataset.Open(path, options)
 }

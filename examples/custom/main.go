@@ -17,6 +17,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 )
 
 // kMeans has fᵢ = half the squared distance from row i to its nearest centre.
@@ -64,14 +65,14 @@ func (m kMeans) start(k int, rng *rand.Rand) (centres []float64) {
 }
 
 func main() {
-	path := flag.String("data", "testdata/digits.csv", "a table of numbers")
+	path := flag.String("data", "", "a table of numbers (default: a sample of digits)")
 	target := flag.String("target", "digit", "a column to leave out, such as a label")
 	k := flag.Int("k", 10, "the number of clusters")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 
-	data, err := dataset.Open(*path, &dataset.Options{Target: *target})
+	data, err := open(*path, &dataset.Options{Target: *target})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -92,4 +93,12 @@ func main() {
 	}
 	fmt.Printf("F fell from %.2f to %.2f in %.0f passes (%s)\n", sgd.Value(obj, start), result.Loss, result.Passes, result.Stop)
 	fmt.Println("cluster sizes:", sizes)
+}
+
+// open reads a file, or else the sample.
+func open(path string, options *dataset.Options) (sgd.Data, error) {
+	if path == "" {
+		return sample.Digits(options)
+	}
+	return dataset.Open(path, options)
 }

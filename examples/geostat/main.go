@@ -22,11 +22,12 @@ import (
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/score"
 )
 
 var (
-	path      = flag.String("data", "testdata/precipitation.csv", "the measurements")
+	path      = flag.String("data", "", "the measurements (default: a sample of US precipitation)")
 	target    = flag.String("target", "anomaly", "the response's column, by name or position")
 	logTarget = flag.Bool("log", false, "model the logarithm of the response")
 	covariate = flag.String("covariate", "", "a numeric column for the mean, in both files")
@@ -86,7 +87,7 @@ func read(path, target string) (sgd.Data, error) {
 	if *covariate != "" {
 		columns = append(columns, *covariate)
 	}
-	data, err := dataset.Open(path, &dataset.Options{Target: target, Columns: columns})
+	data, err := open(path, &dataset.Options{Target: target, Columns: columns})
 	if err == nil && data.Schema.Width() != len(columns) {
 		err = fmt.Errorf("%s: the columns %q must hold numbers", path, columns)
 	}
@@ -168,4 +169,12 @@ func readGrid(sites *mat.Dense) (mat.Matrix, error) {
 		}
 	}
 	return mat.NewDense(side*side, 2, grid), nil
+}
+
+// open reads a file, or else the sample.
+func open(path string, options *dataset.Options) (sgd.Data, error) {
+	if path == "" {
+		return sample.Precipitation(options)
+	}
+	return dataset.Open(path, options)
 }

@@ -17,10 +17,11 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 )
 
 var (
-	path    = flag.String("data", "", "the table (default: testdata/breast_cancer.csv)")
+	path    = flag.String("data", "", "the table (default: a sample of tumours)")
 	target  = flag.String("target", "", "the response's column, by name or position")
 	columns = flag.String("columns", "", "the inputs, separated by commas (default: all other columns)")
 	name    = flag.String("model", "logistic", "logistic, poisson, squares or median")
@@ -36,8 +37,7 @@ var models = map[string]func(context.Context, sgd.Data, *sgd.Settings) (*sgd.Inf
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	if *path == "" { // with all thirty of its columns, this table is separable
-		*path, *target = "testdata/breast_cancer.csv", "diagnosis"
+	if *path == "" { // with all thirty of its columns, the sample is separable
 		*columns = cmp.Or(*columns, "mean_radius,mean_texture,mean_smoothness,mean_concavity,mean_symmetry")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -56,7 +56,7 @@ func run(ctx context.Context) error {
 	if *columns != "" {
 		options.Columns = strings.Split(*columns, ",")
 	}
-	data, err := dataset.Open(*path, options)
+	data, err := open(*path, options)
 	if err != nil {
 		return err
 	}
@@ -66,4 +66,12 @@ func run(ctx context.Context) error {
 	}
 	fmt.Printf("%v\nWith sandwich standard errors:\n%v", fit, fit.Sandwich)
 	return nil
+}
+
+// open reads a file, or else the sample.
+func open(path string, options *dataset.Options) (sgd.Data, error) {
+	if path == "" {
+		return sample.BreastCancer(options)
+	}
+	return dataset.Open(path, options)
 }

@@ -17,11 +17,12 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/score"
 )
 
 var (
-	path     = flag.String("data", "", "the training file (default: testdata/breast_cancer.csv)")
+	path     = flag.String("data", "", "the training file (default: a sample of tumours)")
 	testPath = flag.String("test", "", "the test file (default: a fifth of the rows are held out)")
 	target   = flag.String("target", "", "the label's column in a table, by name or position")
 	l2       = flag.Float64("l2", 1e-4, "the L2 penalty")
@@ -32,9 +33,6 @@ var (
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	if *path == "" {
-		*path, *target = "testdata/breast_cancer.csv", "diagnosis"
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	if err := run(ctx); err != nil && ctx.Err() == nil {
@@ -83,7 +81,7 @@ func run(ctx context.Context) error {
 }
 
 func read() (train, test sgd.Data, err error) {
-	if train, err = dataset.Open(*path, &dataset.Options{Target: *target}); err != nil {
+	if train, err = open(*path, &dataset.Options{Target: *target}); err != nil {
 		return train, test, err
 	}
 	if *testPath == "" {
@@ -91,4 +89,12 @@ func read() (train, test sgd.Data, err error) {
 	}
 	test, err = dataset.Open(*testPath, &dataset.Options{Schema: train.Schema})
 	return train, test, err
+}
+
+// open reads a file, or else the sample.
+func open(path string, options *dataset.Options) (sgd.Data, error) {
+	if path == "" {
+		return sample.BreastCancer(options)
+	}
+	return dataset.Open(path, options)
 }

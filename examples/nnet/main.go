@@ -17,11 +17,12 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/score"
 )
 
 var (
-	path     = flag.String("data", "testdata/digits.csv", "the training file")
+	path     = flag.String("data", "", "the training file (default: a sample of digits)")
 	testPath = flag.String("test", "", "the test file (default: a fifth of the rows are held out)")
 	target   = flag.String("target", "digit", "the label's column, by name or position")
 	hidden   = flag.String("hidden", "128", "the units in each hidden layer, such as 15,15,15")
@@ -71,7 +72,7 @@ func run() error {
 }
 
 func read() (train, test sgd.Data, err error) {
-	if train, err = dataset.Open(*path, &dataset.Options{Target: *target}); err != nil {
+	if train, err = open(*path, &dataset.Options{Target: *target}); err != nil {
 		return train, test, err
 	}
 	if *testPath == "" {
@@ -82,4 +83,12 @@ func read() (train, test sgd.Data, err error) {
 		err = fmt.Errorf("%s has no labels", *testPath)
 	}
 	return train, test, err
+}
+
+// open reads a file, or else the sample.
+func open(path string, options *dataset.Options) (sgd.Data, error) {
+	if path == "" {
+		return sample.Digits(options)
+	}
+	return dataset.Open(path, options)
 }

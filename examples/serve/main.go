@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/store"
 )
 
@@ -27,7 +29,7 @@ type predictor interface {
 }
 
 func main() {
-	path := flag.String("model", "testdata/saved/linear.safetensors", "a file written by store.Save")
+	path := flag.String("model", "", "a file written by store.Save (default: a model fitted to a sample of tumours)")
 	port := flag.Int("port", 8080, "the port on 127.0.0.1; 0 takes any free one")
 	flag.Parse()
 	if err := serve(*path, *port); err != nil {
@@ -38,7 +40,7 @@ func main() {
 func serve(path string, port int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	model, err := store.Load[predictor](path)
+	model, err := load(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -67,6 +69,18 @@ func serve(path string, port int) error {
 	case <-ctx.Done():
 		return server.Shutdown(context.Background()) // lets requests in progress finish
 	}
+}
+
+// load returns the saved model, or else fits one to the sample.
+func load(ctx context.Context, path string) (predictor, error) {
+	if path != "" {
+		return store.Load[predictor](path)
+	}
+	data, err := sample.BreastCancer(&dataset.Options{Columns: []string{"mean_radius", "mean_texture", "mean_smoothness"}})
+	if err != nil {
+		return nil, err
+	}
+	return sgd.Logistic{L2: 1e-6}.Fit(ctx, data, nil)
 }
 
 // predict answers an object of strings, numbers and booleans. A null is a missing value.
