@@ -52,11 +52,13 @@ func (d Data) checkFor(schema *Schema, hasOffset bool) error {
 	case rows == 0:
 		return errors.New("sgd: x has no rows")
 	case d.Offset == nil && hasOffset:
-		return errors.New("sgd: the model was fitted with an offset, so Data.Offset must be set; zeros give the rate at an exposure of 1")
+		return errors.New("sgd: the model was fitted with an offset, so Data.Offset must be set; " +
+			"zeros give the rate at an exposure of 1")
 	case d.Offset == nil:
 		return nil
 	case !hasOffset:
-		return errors.New("sgd: Data.Offset is set, but the model's HasOffset is not; if it was fitted without one, set Data.Offset to nil")
+		return errors.New("sgd: Data.Offset is set, but the model's HasOffset is not; " +
+			"if it was fitted without one, set Data.Offset to nil")
 	case len(d.Offset) != rows:
 		return fmt.Errorf("sgd: Data.Offset has %d values, but Data.X has %d rows", len(d.Offset), rows)
 	}

@@ -173,7 +173,8 @@ func (s *Stream[Chunk, Model]) offerData(
 			return 0, err
 		}
 		if what := chunk.Schema.otherEncoding(schema); what != "" {
-			return 0, fmt.Errorf("sgd: the chunk's columns, levels or labels are not the stream's: %s; read it with the stream's Schema", what)
+			return 0, fmt.Errorf("sgd: the chunk's columns, levels or labels are not the stream's: %s; read it with the stream's Schema",
+				what)
 		}
 		err := offer(ctx, rows)
 		if err == nil && chunk.Offset != nil {

@@ -90,7 +90,8 @@ func (b Calibration) Draw(c draw.Canvas) error {
 			return fmt.Errorf("chart: a calibration needs probabilities, but classifier %d has Scores outside [0, 1]", i)
 		}
 		bins := m.weighted().Calibration(m.Y, m.Scores, cmp.Or(b.Bins, defaultBins))
-		lines.Curves = append(lines.Curves, Curve{Name: cmp.Or(m.Name, fmt.Sprint("model ", i+1)), X: bins.Predicted, Y: bins.Observed},
+		name := cmp.Or(m.Name, fmt.Sprint("model ", i+1))
+		lines.Curves = append(lines.Curves, Curve{Name: name, X: bins.Predicted, Y: bins.Observed},
 			Curve{X: bins.Predicted, Y: bins.Observed, Style: Dots})
 		top = max(top, slices.Max(bins.Predicted), slices.Max(bins.Observed))
 	}
@@ -103,7 +104,8 @@ func (m Classifier) weighted() score.Weighted { return m.Weights }
 func (m Classifier) check() error {
 	switch {
 	case len(m.Scores) != len(m.Y) || m.Weights != nil && len(m.Weights) != len(m.Y):
-		return fmt.Errorf("chart: the classifier %q has %d labels, %d scores and %d weights", m.Name, len(m.Y), len(m.Scores), len(m.Weights))
+		return fmt.Errorf("chart: the classifier %q has %d labels, %d scores and %d weights",
+			m.Name, len(m.Y), len(m.Scores), len(m.Weights))
 	case slices.ContainsFunc(m.Weights, func(w float64) bool { return !(w >= 0) }):
 		return fmt.Errorf("chart: the classifier %q has a weight that is negative or NaN", m.Name)
 	case math.IsNaN(m.weighted().AUC(m.Y, m.Scores)):

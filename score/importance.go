@@ -125,8 +125,10 @@ func checkImportance(ctx context.Context, data sgd.Data, x *table.Table, measure
 	case repeats < 2:
 		return fmt.Errorf("score: a standard error needs at least 2 repeats, not %d", repeats)
 	case x.Rows < 2 || len(data.Y) != x.Rows:
-		return fmt.Errorf("score: Data.X has %d rows and Data.Y %d; importance needs two or more, each with its target", x.Rows, len(data.Y))
-	case data.Weights != nil && len(data.Weights) != x.Rows || slices.ContainsFunc(data.Weights, func(w float64) bool { return !(w >= 0) }):
+		return fmt.Errorf("score: Data.X has %d rows and Data.Y %d; importance needs two or more, each with its target",
+			x.Rows, len(data.Y))
+	case data.Weights != nil && len(data.Weights) != x.Rows,
+		slices.ContainsFunc(data.Weights, func(w float64) bool { return !(w >= 0) }):
 		return errors.New("score: Data.Weights must be one for each row, and not negative")
 	case width != 0 && width != x.Cols:
 		return fmt.Errorf("score: Data.X has %d columns, but its Schema has %d", x.Cols, width)

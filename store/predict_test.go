@@ -86,6 +86,16 @@ func TestAStreamRemembersItsOffset(t *testing.T) {
 	}
 }
 
+func TestRanksAgreeOnTheOffset(t *testing.T) {
+	data := parse(claims, dataset.Options{Target: "y", Offset: "logt"})
+	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
+		shard := []sgd.Data{data, {}}[rank.Rank()]
+		if model, err := (sgd.Poisson{}).Fit(t.Context(), shard, &sgd.Settings{Cluster: rank}); err != nil || !model.HasOffset {
+			t.Errorf("rank %d got %v, %v", rank.Rank(), model, err)
+		}
+	})
+}
+
 type classifier interface {
 	PredictData(sgd.Data) ([]float64, error)
 	ProbabilitiesData(sgd.Data) (*mat.Dense, error)

@@ -66,12 +66,16 @@ func (m Model) Linear(link string, intercept []float64, coef *mat.Dense, aliased
 	}
 	text += "\n" + t.String()
 	if len(aliased) > 0 {
-		text += "Aliased, and so zero: " + list(len(aliased), func(k int) string { return m.Name(aliased[k]) }) + "\n"
+		text += "Aliased, and so zero: " + m.names(aliased) + "\n"
 	}
 	if len(separated) > 0 {
-		text += "Separated, and so of no finite size: " + list(len(separated), func(k int) string { return m.Name(separated[k]) }) + "\n"
+		text += "Separated, and so of no finite size: " + m.names(separated) + "\n"
 	}
 	return m.end(text)
+}
+
+func (m Model) names(columns []int) string {
+	return list(len(columns), func(k int) string { return m.Name(columns[k]) })
 }
 
 // largest returns every index in order if they are few, and otherwise those of the largest sizes above zero.
