@@ -2,6 +2,8 @@ package sgd
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,8 +13,11 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/summary"
 	"github.com/sgd/sgd/sparse"
 )
@@ -122,6 +127,32 @@ func (s *Schema) otherEncoding(want *Schema) string {
 	return otherItem("label", s.Labels, want.Labels)
 }
 
+// checkWarmStart returns an error unless the columns and labels mean what they do to a model with that schema.
+func (s *Schema) checkWarmStart(saved *Schema) error {
+	if what := s.otherEncoding(saved); what != "" {
+		return fmt.Errorf("sgd: the data's schema is not that of WarmStart: %s; read them with Options.Schema set to the model's", what)
+	}
+	return nil
+}
+
+// identified returns the family of a model that follows the schema, so that a checkpoint of another is refused.
+func (s *Schema) identified(family method.Family) method.Family {
+	model := family.Identify
+	family.Identify = func(id loop.Identity, rows bool) {
+		model(id, rows)
+		if s == nil {
+			return
+		}
+		meaning := Schema{Columns: slices.Clone(s.Columns), Target: s.Target, Labels: s.Labels, FirstIndex: s.FirstIndex}
+		for j := range meaning.Columns {
+			meaning.Columns[j].Mean = 0 // a stream's next sample of rows gives another
+		}
+		text, _ := json.Marshal(meaning) // which leaves out the zeros, such as the fields of later releases
+		id.Fact("schema", sha256.Sum256(text))
+	}
+	return family
+}
+
 // otherValues is otherEncoding for what fills the gaps and the offset.
 func (s *Schema) otherValues(want *Schema) string {
 	if s == nil || want == nil || s == want {
@@ -202,11 +233,15 @@ type Layout struct {
 	Schema  *Schema   // optional; the models keep it
 }
 
-// Layout returns the layout of the data, for a stream of more rows like them.
+// Layout returns the layout of the data, for a stream of more rows like them. Unless
+// the data list their classes, those are the values of Y, if they are a few whole numbers.
 func (d Data) Layout() Layout {
 	layout := Layout{Classes: d.Classes, Schema: d.Schema}
 	if !check.IsNil(d.X) {
 		_, layout.Columns = d.X.Dims()
+	}
+	if d.Classes == nil && (d.Schema == nil || d.Schema.Labels == nil) {
+		layout.Classes = class.Whole(d.Y)
 	}
 	return layout
 }
@@ -226,9 +261,9 @@ func (l Layout) complete(saved Layout, classify bool) (Data, error) {
 	switch {
 	case !classify:
 		l.Classes = nil
-	case l.Classes != nil:
-	case saved.Classes != nil:
+	case saved.Classes != nil && class.FirstUnknown(saved.Classes, l.Classes) < 0:
 		l.Classes = saved.Classes
+	case l.Classes != nil:
 	case l.Schema != nil:
 		for k := range l.Schema.Labels {
 			l.Classes = append(l.Classes, float64(k))

@@ -209,7 +209,7 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 }
 
 func (o *GeostatObjective) family(penalty objective.Penalty) method.Family {
-	family := method.Family{NoCluster: errGeostatCluster}
+	family := o.schema.identified(method.Family{NoCluster: errGeostatCluster, Identify: o.observed.Identify})
 	if penalty.Smooth() && penalty.L2 == nil { // Fisher scoring takes no penalty
 		family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return o.problem.Solver(env, start), nil }
 	}

@@ -102,7 +102,7 @@ func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err 
 	if !slices.Equal(m.WarmStart.Classes, p.Classes) {
 		return fmt.Errorf("sgd: WarmStart has the classes %v, but the data have %v", m.WarmStart.Classes, p.Classes)
 	}
-	return nil
+	return data.Schema.checkWarmStart(m.WarmStart.Schema)
 }
 
 // LinearObjective is the objective of a linear model. Its parameters are the
@@ -161,7 +161,7 @@ func (o *LinearObjective) Penalty() Penalty {
 }
 
 func (o *LinearObjective) family(penalty objective.Penalty) method.Family {
-	family := o.problem.Family(penalty)
+	family := o.schema.identified(o.problem.Family(penalty))
 	family.NoCluster = checkShard(o.cluster)
 	return family
 }

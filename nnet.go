@@ -126,7 +126,7 @@ func (o *NetworkObjective) build(ctx context.Context, m Network, data Data, grou
 		p.Net = &mlp.Net{Activation: activation}
 		err = p.Design(ctx, data.input(), m.Hidden, m.Classify, group)
 	} else if err = o.adopt(m, activation); err == nil {
-		err = p.Adopt(data.input(), group)
+		err = cmp.Or(p.Adopt(data.input(), group), data.Schema.checkWarmStart(m.WarmStart.Schema))
 	}
 	if err != nil {
 		return err
@@ -210,7 +210,7 @@ func (o *NetworkObjective) DefaultSchedule(ctx context.Context, settings *Settin
 }
 
 func (o *NetworkObjective) family(penalty objective.Penalty) method.Family {
-	family := o.problem.Family(penalty, o.trainer())
+	family := o.schema.identified(o.problem.Family(penalty, o.trainer()))
 	family.NoCluster = checkShard(o.cluster)
 	return family
 }

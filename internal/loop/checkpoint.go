@@ -92,7 +92,8 @@ func (s *Supervisor) encode() (map[string][]byte, error) {
 		return nil, err
 	}
 	c := s.checkpoints
-	state := State{"format": new(format), "identity": c.Identity.state(), "plan": c.Plan, "private": s.Method.State()}
+	state := State{"format": new(format), "identity": c.Identity.state(), "plan": c.Plan, "private": s.Method.State(),
+		"tolerance": &s.Env.Tolerance}
 	for _, part := range []State{s.essential(), s.optional(), c.Owned()} {
 		maps.Copy(state, part)
 	}
@@ -205,13 +206,35 @@ func (s *Supervisor) restore(saved map[string][]byte, rebuild Builder) error {
 	if s.Step == 0 {
 		return nil
 	}
+	if !s.endless() && s.Step > s.Budget.Steps {
+		return fmt.Errorf("sgd: the checkpoint is of another run, which has taken %d steps where this one may take %d; "+
+			"delete it or use another", s.Step, s.Budget.Steps)
+	}
 	s.guard.keep(s.Final, s.Average)
-	fits, err := s.restorePrivate(saved)
-	if err != nil || fits {
-		return err
+	retuned := s.retune(saved)
+	if !retuned || !s.Solver {
+		if fits, err := s.restorePrivate(saved); err != nil || fits {
+			return err
+		}
 	}
 	s.Method, err = rebuild(s.Step, s.LastGood())
 	return err
+}
+
+// retune reports whether the run was saved under another tolerance, and if so forgets the verdicts of that one.
+func (s *Supervisor) retune(saved map[string][]byte) bool {
+	was := s.Env.Tolerance
+	if Decode(saved, State{"tolerance": &was}) != nil && s.Report.Converged && s.Env.Tolerance > 0 {
+		was = max(was, s.Report.Gap) // format 1 has only the gap that was reached
+	}
+	if was == s.Env.Tolerance {
+		return false
+	}
+	s.Report.Converged, s.Report.Stalled = false, false
+	if s.Monitor != nil {
+		s.Monitor.optimal = false
+	}
+	return true
 }
 
 // restorePrivate reports whether the method's private state was all there, on

@@ -21,7 +21,7 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 	}
 	step := stepOf(saved)
 	if step == 0 {
-		return saved, nil
+		return s.withNewVariables(saved)
 	}
 	reader, err := original(step, Iterates{s.Start, s.Average})
 	if err != nil {
@@ -36,8 +36,21 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 		return nil, err
 	}
 	essential, err := Encode(s.essential())
+	if err != nil {
+		return nil, err
+	}
 	maps.Copy(saved, essential)
-	return saved, err
+	return s.withNewVariables(saved)
+}
+
+// withNewVariables adds those that a stream has gained since format 1, as they start. A run is rebuilt instead.
+func (s *Supervisor) withNewVariables(saved map[string][]byte) (map[string][]byte, error) {
+	if !s.endless() {
+		return saved, nil
+	}
+	whole, err := Encode(State{"private": s.Method.State(), "source": s.checkpoints.Owned()["source"]})
+	maps.Copy(whole, saved)
+	return whole, err
 }
 
 // format1Identity is savedIdentity for format 1. That had only probes, with each

@@ -9,6 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/floats/scalar"
+
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // An Identity is what makes a run this run, by the names that an error gives. It holds
@@ -20,23 +22,30 @@ type Identity struct {
 	// Probes show how a part behaves, which is all that can be known of a function.
 	// They must be equal but for the rounding of another kind of CPU.
 	Probes map[string][]float64
+	// Prints come from Fingerprint. They are probes in which no large value hides a small one.
+	Prints map[string][]float64
 }
 
 // NewIdentity returns one that says nothing yet.
-func NewIdentity() Identity { return Identity{map[string]string{}, map[string][]float64{}} }
+func NewIdentity() Identity {
+	return Identity{map[string]string{}, map[string][]float64{}, map[string][]float64{}}
+}
 
 // Fact records the values as they print.
 func (id Identity) Fact(name string, values ...any) { id.Facts[name] = fmt.Sprintln(values...) }
 
 func (id Identity) state() State {
-	facts, probes := State{}, State{}
+	facts, probes, prints := State{}, State{}, State{}
 	for name, fact := range id.Facts {
 		facts[name] = []byte(fact)
 	}
 	for name, probe := range id.Probes {
 		probes[name] = probe
 	}
-	return State{"facts": facts, "probes": probes}
+	for name, sums := range id.Prints {
+		prints[name] = sums
+	}
+	return State{"facts": facts, "probes": probes, "prints": prints}
 }
 
 // savedIdentity returns the parts of id that the checkpoint has, as it has them.
@@ -79,6 +88,11 @@ func (id Identity) check(saved map[string][]byte, seed uint64) error {
 			differ[name] = true
 		}
 	}
+	for name, sums := range id.Prints {
+		if old, ok := floatsOf(saved, "identity/prints/"+name); ok && !floats.EqualFunc(old, sums, samePrint) {
+			differ[name] = true
+		}
+	}
 	if len(differ) == 0 {
 		return nil
 	}
@@ -96,13 +110,63 @@ func (d *Digest) Add(values ...float64) {
 	}
 }
 
+// DigestRow returns that of row i of x, dense or sparse, and of the columns beside it, which may be nil.
+func DigestRow(x *table.Table, i int, beside ...[]float64) Digest {
+	var d Digest
+	for j, v := range x.NonZeros(i) {
+		d += Digest(Hash(math.Float64bits(v) + uint64(j)*Stride)) // a sum, as no term of it waits for another
+	}
+	for k, column := range beside {
+		if column != nil {
+			d.Add(float64(k), column[i])
+		}
+	}
+	return d
+}
+
+// DigestRows is DigestRow for all of them, in their order.
+func DigestRows(x *table.Table, beside ...[]float64) (d Digest) {
+	for i := range x.Rows {
+		d = Digest(Hash(uint64(d))) + DigestRow(x, i, beside...)
+	}
+	return d
+}
+
+// Fingerprint returns a few weighted sums of the values' logarithms. A change in the first
+// nine digits of any value shows in them, whatever its size, and rounding does not.
+func Fingerprint(vectors ...[]float64) []float64 {
+	const mostSums = 256
+	x := slices.Concat(vectors...)
+	sums := make([]float64, min(len(x), mostSums))
+	for j, v := range x {
+		size := math.E // for a zero, or a value that is not finite
+		if v != 0 && finite(v) {
+			size = math.Log(math.Abs(v))
+		}
+		if v < 0 {
+			size += math.Pi
+		} else if v > 0 {
+			size -= math.Pi
+		}
+		sums[j%mostSums] += size * (1 + Uniform(j))
+	}
+	return sums
+}
+
+func samePrint(a, b float64) bool { return scalar.EqualWithinAbsOrRel(a, b, 1e-9, 1e-13) }
+
+// Uniform returns the jth of a fixed sequence of numbers that are spread over [0, 1).
+func Uniform(j int) float64 {
+	const bits = 24
+	return float64(Hash(uint64(j))>>(64-bits)) / (1 << bits)
+}
+
 // Sketch returns three sums that tell vectors apart, and that rounding hardly changes.
 func Sketch(x []float64) []float64 {
-	const bits = 24 // in each weight
 	sums := make([]float64, 3)
 	for j, v := range x {
 		if finite(v) {
-			weight := float64(Hash(uint64(j))>>(64-bits)) / (1 << bits)
+			weight := Uniform(j)
 			sums[0] += weight * math.Abs(v)
 			sums[1] += (1 - weight) * math.Abs(v)
 			sums[2] += max(v, 0)

@@ -2,9 +2,11 @@ package method
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/rule"
 )
 
 // Checkpoints of every format hold these probes, so their formulas must not change.
@@ -16,6 +18,14 @@ func (p *Problem) Identify(schedule *Schedule, horizon int) loop.Identity {
 	id.Fact("seed", p.Settings.Seed)
 	id.Probes["penalty"] = slices.Concat(
 		loop.Sketch(penalty.L1), loop.Sketch(penalty.L2), loop.Sketch(penalty.Lower), loop.Sketch(penalty.Upper))
+	id.Prints["penalty"] = loop.Fingerprint(penalty.L1, penalty.L2, penalty.Lower, penalty.Upper)
+	id.Probes["projection"] = nil
+	if penalty.Project != nil {
+		id.Probes["projection"] = probeProjection(penalty.Project, p.Dim)
+	}
+	if p.Family.Identify != nil {
+		p.Family.Identify(id, horizon > 0)
+	}
 	id.Probes["average"], id.Probes["schedule"] = nil, nil
 	if averager := p.Settings.Averager(horizon); averager != nil {
 		for _, t := range probeSteps {
@@ -28,7 +38,43 @@ func (p *Problem) Identify(schedule *Schedule, horizon int) loop.Identity {
 	} else if schedule != nil {
 		id.Probes["schedule"] = schedule.probe(p.Dim, horizon)
 	}
+	if schedule != nil {
+		id.Probes["schedule's rates"] = schedule.probeRates(p.Dim, horizon)
+	}
 	return id
+}
+
+// probeProjection returns where it takes points of many sizes.
+func probeProjection(project func([]float64), dim int) (probe []float64) {
+	theta := make([]float64, dim)
+	for _, size := range []float64{1e-3, 1, 1e6} {
+		for j := range theta {
+			theta[j] = size * (3*loop.Uniform(j) - 1)
+		}
+		project(theta)
+		probe = append(probe, loop.Sketch(theta)...)
+	}
+	return probe
+}
+
+// probeRates returns the schedule's rates, if it follows a Rate, at steps that are a few percent apart.
+func (s *Schedule) probeRates(dim, horizon int) (rates []float64) {
+	const growth, lastStep = 32, 1e6
+	pace := s.Pace
+	if s.Engine != nil {
+		pace.SetHorizon(horizon)
+	} else {
+		stepper, _ := s.stepper(dim, horizon)
+		built, ok := stepper.(*rule.Stepper)
+		if !ok {
+			return nil
+		}
+		pace = built.Pace
+	}
+	for t := 1; t <= lastStep; t += 1 + t/growth {
+		rates = append(rates, pace.Rate.At(t))
+	}
+	return rates
 }
 
 // probe returns the path of a fresh stepper under made-up gradients.
@@ -56,6 +102,7 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 	}
 	if plan != nil && r.schedule != nil {
 		id.Fact("planned budget", s.Iterations, s.Epochs)
+		id.Fact("having a tolerance", s.Tolerance > 0) // on which a plan may depend
 	}
 	id.Fact("kind", "run")
 	id.Fact("number of rows", p.Rows, p.Env.Group.Size())
@@ -63,12 +110,15 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 	id.Fact("batch size", batch, s.LocalSteps)
 	id.Fact("sampling", int(s.Order))
 	id.Probes["start"] = loop.Sketch(p.Start)
+	if p.Family.Identify == nil {
+		id.Prints["start"] = loop.Fingerprint(p.Start)
+	}
 
 	id.Probes["preconditioner"], id.Probes["objective or data"] = nil, nil
 	if _, learns := s.Preconditioner.(interface{ State() loop.State }); s.Preconditioner != nil && !learns {
 		ones := slices.Repeat([]float64{1}, p.Dim)
 		s.Preconditioner.Precondition(ones, p.Start, 1)
-		id.Probes["preconditioner"] = loop.Sketch(ones)
+		id.Probes["preconditioner"], id.Prints["preconditioner"] = loop.Sketch(ones), loop.Fingerprint(ones)
 	}
 	grad, few := make([]float64, p.Dim), p.Sample(fewRows)
 	once, err1 := p.Evaluate(nil, p.Start, few)
@@ -77,5 +127,34 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 	if once == twice { // an objective that draws its own random numbers cannot be recognised
 		id.Probes["objective or data"] = append(loop.Sketch(grad), value)
 	}
-	return id, cmp.Or(err1, err2, err3)
+	if once == twice && p.Family.Identify == nil {
+		id.Prints["objective or data"] = p.fingerprintTerms()
+	}
+	return id, cmp.Or(err1, err2, err3, p.Env.Ctx.Err())
+}
+
+// fingerprintTerms stands in for a hash of rows that only the user's objective can read. It takes
+// their losses and gradients a little way from the start, where a zero or a symmetry may hide them.
+func (p *Problem) fingerprintTerms() []float64 {
+	const parts, nudge, blockRows = 16, 1e-3, 4096
+	theta := slices.Clone(p.Start)
+	for j, x := range theta {
+		theta[j] += nudge * (1 + loop.Uniform(j)) * cmp.Or(x, 1)
+	}
+	p.Penalty.Prox(theta, 0, nil)
+	sizes, sums, rows := make([]float64, p.Dim+1), make([]float64, p.Dim+1), make([]int, 0, blockRows)
+	for part := range parts {
+		clear(sums)
+		for i := part; i < p.Rows; i += parts {
+			rows = append(rows, i)
+			if len(rows) == blockRows || i+parts >= p.Rows {
+				sums[p.Dim] += p.Add(sums[:p.Dim:p.Dim], theta, rows, 0, true)
+				rows = rows[:0]
+			}
+		}
+		for j, sum := range sums {
+			sizes[j] += (1 + loop.Uniform(part)) * math.Abs(sum) // which cannot cancel down to rounding
+		}
+	}
+	return loop.Fingerprint(sizes)
 }

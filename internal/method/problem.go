@@ -41,6 +41,9 @@ type Family struct {
 	SAGA    func(p *objective.Problem, from loop.Iterates, automatic bool) (loop.Engine, error)
 	Terms   func() engine.Terms // for sparse steps
 
+	// Identify adds the model's settings to a checkpoint's identity and, unless they are a stream's, a hash of its rows.
+	Identify func(id loop.Identity, rows bool)
+
 	// Conclude may improve the solution of a run that has ended well.
 	Conclude func(run *loop.Supervisor) error
 

@@ -86,3 +86,19 @@ func Softmax(z []float64) float64 {
 	}
 	return top + math.Log(sum)
 }
+
+// Whole returns the values of y in ascending order, or nil unless they are whole and few enough to be labels.
+func Whole(y []float64) (labels []float64) {
+	const most = 1000
+	for _, label := range y {
+		k, found := slices.BinarySearch(labels, label)
+		if found {
+			continue
+		}
+		if label != math.Trunc(label) || len(labels) == most {
+			return nil
+		}
+		labels = slices.Insert(labels, k, label)
+	}
+	return labels
+}

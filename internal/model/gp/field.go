@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
 	matrix "github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/loop"
 )
 
 // Rows is a matrix stored by rows, with no gaps.
@@ -188,4 +190,11 @@ func (r Rows) Dense() *mat.Dense {
 		return nil
 	}
 	return mat.NewDense(r.Len(), r.Cols, r.Data)
+}
+
+// Identify implements method.Family.Identify. The model shows in the objective's values.
+func (d Data) Identify(id loop.Identity, _ bool) {
+	var digest loop.Digest
+	digest.Add(slices.Concat(d.Sites.Data, d.X.Data, d.Y)...)
+	id.Fact("objective or data", digest)
 }

@@ -81,7 +81,7 @@ func (o *Objective) targets(data input.Data) ([]float64, error) {
 // Family returns what a linear model does best. Its solver and its fused steps take
 // one L1 and one L2 on all coefficients, and none on the intercepts.
 func (o *Objective) Family(penalty objective.Penalty) method.Family {
-	family := method.Family{Terms: o.Terms, SAGA: o.newSAGA, Kinked: o.Loss.Kinked()}
+	family := method.Family{Terms: o.Terms, SAGA: o.newSAGA, Kinked: o.Loss.Kinked(), Identify: o.identify}
 	l1, uniformL1 := o.uniform(penalty.L1)
 	l2, uniformL2 := o.uniform(penalty.L2)
 	if !uniformL1 || !uniformL2 || penalty.Lower != nil || penalty.Project != nil {
@@ -101,6 +101,24 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 		family.Conclude = o.diagnose
 	}
 	return family
+}
+
+// identify is method.Family.Identify. A loss is known by its slopes, near the target and far from it.
+func (o *Objective) identify(id loop.Identity, rows bool) {
+	var slopes []float64
+	for _, y := range []float64{-1, 1} {
+		if o.Classes == nil {
+			y = 2 + y // which every regression takes
+		}
+		for _, z := range []float64{-1e15, -30, 0.3, y + 1e-4, 30, 1e15} {
+			slopes = append(slopes, o.Loss.Slope(z, y))
+		}
+	}
+	id.Probes["loss"] = slopes
+	id.Fact("model", o.Intercept, o.Classes)
+	if rows {
+		id.Fact("objective or data", loop.DigestRows(&o.X, o.Y, o.Weights, o.Offset))
+	}
 }
 
 // uniform returns the weight of every coefficient, if they share one and the intercepts have none.

@@ -102,11 +102,20 @@ func (p *Problem) Family(penalty objective.Penalty, trainer Trainer) (family met
 	case p.ExactOutput:
 		family.Refusal = errors.New("sgd: Network.ExactOutput takes no penalty but HiddenL2 and OutputL2")
 	}
+	family.Identify = p.identify
 	family.Plan = func(ctx context.Context, s *method.Settings) method.Plan { return p.Plan(ctx, s, trainer) }
 	if p.ExactOutput {
 		family.Conclude = p.solveLastLayer
 	}
 	return family
+}
+
+// identify is method.Family.Identify.
+func (p *Problem) identify(id loop.Identity, rows bool) {
+	id.Fact("model", p.Sizes[1:], p.Activation, p.Dropout, p.Float64, p.Classes)
+	if rows {
+		id.Fact("objective or data", loop.DigestRows(&p.x, p.y, p.weights))
+	}
 }
 
 func (p *Problem) solveLastLayer(run *loop.Supervisor) (err error) {
