@@ -145,6 +145,7 @@ type Report struct {
 	Gap       float64 // (F − F*)/|F*| at that θ, or NaN if unknown
 	Converged bool    // the gap was checked, and is within the tolerance
 	Stalled   bool    // further steps cannot improve θ
+	Cause     string  // of a stall short of the optimum, with advice, if it is known
 }
 
 // State names the live variables that a checkpoint saves and, in a fresh value

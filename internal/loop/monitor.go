@@ -15,18 +15,19 @@ type Monitor struct {
 	last    float64 // F at the last check
 	floor   float64 // the lowest F that a solver has reached
 	optimal bool    // the floor is F*
+	cause   string  // why not, if the solver stalled
 }
 
-// Solve runs a solver from theta, and returns the F that it reaches and whether
-// that is the optimum. It may give up once F is below enough.
-type Solve func(theta []float64, enough float64) (value float64, optimal bool, err error)
+// Solve runs a solver from theta, and returns its last report, with F where it ended.
+// First is F at the run's start. It may give up once F is below enough.
+type Solve func(theta []float64, first, enough float64) (Report, error)
 
 const (
 	// Checks are an epoch apart, until they can be 1/checkGrowth of the run apart.
 	checkGrowth = 4
 	// F has slowed once it falls between checks by at most slowFall times the tolerance.
 	slowFall = 100
-	// An F* within rounding of zero, as a share of the first F, is replaced by leastScale of that F.
+	// An F* within rounding of zero, as a share of the first F or of 1 if that is less, is replaced by leastScale of it.
 	rounding, leastScale = 1e-16, 1e-6
 )
 
@@ -76,15 +77,18 @@ func (s *Supervisor) checkGap() error {
 
 	tolerance := s.Budget.Tolerance
 	slack := tolerance * gapDivisor(value, first)
-	slowed := m.last-value <= slowFall*slack || value <= tolerance*leastScale*first
+	slowed := m.last-value <= slowFall*slack || value <= tolerance*leastScale*min(first, 1)
 	floorInDoubt := value < m.floor-slack || !m.optimal && value <= m.floor+slack
 	risen := value > first+math.Abs(first)
 	m.last = value
 	if (slowed || ending) && floorInDoubt && !risen {
-		if m.floor, m.optimal, err = m.solve(theta, value-slack); err != nil {
+		reached, err := m.solve(theta, first, value-slack)
+		if err != nil {
 			return err
 		}
+		m.floor, m.optimal, m.cause = reached.Loss, reached.Converged, reached.Cause
 	}
+	s.Report.Cause = m.cause
 	if gap := max(value-m.floor, 0) / gapDivisor(m.floor, first); m.optimal || gap > tolerance {
 		s.Report.Gap, s.Report.Converged = gap, gap <= tolerance
 	}
@@ -93,8 +97,9 @@ func (s *Supervisor) checkGap() error {
 
 // gapDivisor returns |F*|, unless that is zero but for rounding.
 func gapDivisor(optimum, first float64) float64 {
-	if math.Abs(optimum) <= rounding*math.Abs(first) {
-		return max(leastScale*math.Abs(first), math.SmallestNonzeroFloat64)
+	unit := min(math.Abs(first), 1) // a start can be worse by any factor
+	if math.Abs(optimum) <= rounding*unit {
+		return max(leastScale*unit, math.SmallestNonzeroFloat64)
 	}
 	return math.Abs(optimum)
 }

@@ -31,7 +31,7 @@ type Budget struct {
 	Epochs int // a limit on the passes that a solver reports, or 0
 	// Tolerance is the gap that the caller wants checked, or 0.
 	Tolerance float64
-	// MustConverge makes it an error to end short of the optimum.
+	// MustConverge makes it an error to spend the budget. A stall always is one.
 	MustConverge bool
 
 	Round  int                 // if positive, the ranks of a cluster meet after this many steps
@@ -194,7 +194,7 @@ func (s *Supervisor) Conclude() error {
 	if s.Err == nil {
 		s.Err = s.choose()
 	}
-	if s.Err == nil && s.Budget.MustConverge && (s.Stop == Stalled || s.Stop == BudgetSpent) {
+	if s.Err == nil && (s.Stop == Stalled || s.Stop == BudgetSpent && s.Budget.MustConverge) {
 		s.Err = s.notConverged()
 	}
 	if s.Solution == nil {
@@ -254,18 +254,23 @@ func (s *Supervisor) best(last float64, rows []int) (theta []float64, value floa
 	return s.Final, last, nil
 }
 
+// notConverged names the cause. It never advises a budget, which would only hide the error.
 func (s *Supervisor) notConverged() error {
-	const accept = "set Settings.Epochs to accept what they reach"
-	cause := fmt.Sprintf("after %d steps and %.3g passes", s.Step, s.Passes)
-	if s.Stop == Stalled {
-		cause += ", F has stopped falling"
+	gap, cause := s.Report.Gap, s.Report.Cause
+	switch {
+	case cause != "":
+	case !s.Solver && gap > 0:
+		cause = fmt.Sprintf("the schedule has left a relative gap of %.2g or more; use a nil schedule, or another rate", gap)
+	case !s.Solver:
+		cause = "the schedule has not settled; use a nil schedule, or another rate"
+	case s.Stop == BudgetSpent:
+		cause = "F is still falling; centre and scale the inputs, and bound any parameter that is running off"
+	case gap > 0:
+		cause = fmt.Sprintf("F has stopped falling, with a relative gap of about %.2g; raise Settings.Tolerance if that will do", gap)
+	default:
+		cause = "F has stopped falling, with a gap that could not be checked"
 	}
-	if gap := s.Report.Gap; gap > 0 {
-		return fmt.Errorf("%w: %s, with a relative gap of about %.2g; raise Settings.Tolerance, or %s",
-			ErrNotConverged, cause, gap, accept)
-	}
-	return fmt.Errorf("%w: %s, with a gap that could not be checked, as happens where F is not smooth; %s",
-		ErrNotConverged, cause, accept)
+	return fmt.Errorf("%w: after %d steps and %.3g passes, %s", ErrNotConverged, s.Step, s.Passes, cause)
 }
 
 // salvage picks the Solution of a run that was cut short, without any more work.

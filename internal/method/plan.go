@@ -7,6 +7,7 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/quasi"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // A Plan is what a nil schedule stands for. A checkpoint saves it, so that a resumed run
@@ -50,8 +51,22 @@ func (p Plan) Fill(s Settings) Settings {
 var ErrOwnPreconditioner = errors.New("sgd: a nil schedule does its own preconditioning; " +
 	"name a schedule, or leave out Settings.Preconditioner")
 
+// noisy reports whether the user's terms draw random numbers, which a solver would take for F itself.
+// No tolerance can be checked on those, so it is an error to ask for one.
+func (p *Problem) noisy() (bool, error) {
+	if p.Family.Plan != nil || p.Family.Solver != nil {
+		return false, nil
+	}
+	noisy, err := p.IsNoisy(p.Start)
+	if noisy && (!p.Settings.Budgeted() || p.Settings.Tolerance > 0) {
+		return true, errors.New("sgd: " + objective.Noisy +
+			"; fix its draws, or set Settings.Iterations and no Tolerance to get a stochastic rule")
+	}
+	return noisy, err
+}
+
 // plan returns the saved plan, or else a new one. There may be no checkpoints.
-func (p *Problem) plan(checkpoints *loop.Checkpoints) (plan Plan, err error) {
+func (p *Problem) plan(checkpoints *loop.Checkpoints, noisy bool) (plan Plan, err error) {
 	s := &p.Settings
 	if s.Preconditioner != nil {
 		return plan, ErrOwnPreconditioner
@@ -68,7 +83,7 @@ func (p *Problem) plan(checkpoints *loop.Checkpoints) (plan Plan, err error) {
 	}
 	// Curvature takes many passes to repay its cost, and exact steps many rounds.
 	short := s.Epochs > 0 && float64(s.Epochs) < quasi.Passes(p.Problem)
-	if p.Family.Solver != nil || s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
+	if p.Family.Solver != nil || !noisy && s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
 		return Plan{Rule: Solver}, nil
 	}
 	return p.tuningFree(), nil

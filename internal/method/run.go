@@ -46,9 +46,13 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 	}
 	r = &Run{problem: asked, schedule: schedule}
 	var plan *Plan
+	var noisy bool
 	if schedule == nil {
+		if noisy, err = asked.noisy(); err != nil {
+			return nil, err
+		}
 		plan = new(Plan)
-		if *plan, err = asked.plan(checkpoints); err != nil {
+		if *plan, err = asked.plan(checkpoints, noisy); err != nil {
 			return nil, err
 		}
 		r = asked.planned(*plan)
@@ -56,7 +60,7 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 	if err := r.supervise(ownBudget); err != nil {
 		return nil, err
 	}
-	r.Settles = plan != nil && asked.Family.Plan != nil
+	r.Settles = noisy || plan != nil && asked.Family.Plan != nil
 	if checkpoints == nil {
 		return r, nil
 	}
@@ -200,13 +204,15 @@ func (p *Problem) solver(start []float64) (loop.Solver, error) {
 }
 
 // solveFrom is a loop.Solve.
-func (r *Run) solveFrom(theta []float64, enough float64) (value float64, optimal bool, err error) {
+func (r *Run) solveFrom(theta []float64, first, enough float64) (report loop.Report, err error) {
 	const tighter, leastSteps = 10, 30
 	p, env := r.problem, r.Env
 	defer func(saved loop.Env) { *env = saved }(*env)
 	env.Tolerance, env.BatchSize = env.Tolerance/tighter, 0
 	solver, err := p.solver(slices.Clone(theta))
-	var report loop.Report
+	if general, ok := solver.(*quasi.Solver); ok {
+		general.Since(p.Start, first)
+	}
 	for step := 0; err == nil && step < mostSolverSteps; step++ {
 		report, err = solver.Step()
 		if report.Converged || report.Stalled || step >= leastSteps && report.Loss < enough {
@@ -214,12 +220,12 @@ func (r *Run) solveFrom(theta []float64, enough float64) (value float64, optimal
 		}
 	}
 	if err != nil {
-		return 0, false, err
+		return report, err
 	}
 	reached := make([]float64, p.Dim)
 	solver.Read(reached)
-	value, err = p.Evaluate(nil, reached, nil)
-	return value, report.Converged, err
+	report.Loss, err = p.Evaluate(nil, reached, nil)
+	return report, err
 }
 
 // Conclude ends the run, and lets the family have the last word on its solution.

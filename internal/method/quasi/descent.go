@@ -9,7 +9,7 @@ import (
 
 // withDescent is a Solver with a stochastic run, which does better far from the
 // optimum of a large problem and on a rough one. On a large problem that run goes
-// first. On a small one it is the second try, if the Solver stalls.
+// first. On a small one, or on one term, it is the second try, if the Solver stalls.
 type withDescent struct {
 	*Solver
 	run         loop.Method
@@ -21,21 +21,23 @@ type withDescent struct {
 // WithDescent adds a run of so many steps from the solver's start, taken in rounds.
 // Passes gives those of its first t steps.
 func WithDescent(s *Solver, run loop.Method, passes func(t int) float64, steps, round int) loop.Solver {
-	return &withDescent{Solver: s, run: run, runPasses: passes, left: steps, round: round, descending: !Small(s.problem)}
+	first := !Small(s.problem) && s.problem.Total > 1
+	return &withDescent{Solver: s, run: run, runPasses: passes, left: steps, round: round, descending: first}
 }
 
-func (w *withDescent) Step() (report loop.Report, err error) {
+func (w *withDescent) Step() (loop.Report, error) {
 	if w.descending {
-		return w.descend()
+		return w.runRound()
 	}
-	if report, err = w.Solver.Step(); report.Stalled && !report.Converged && w.left > 0 {
+	report, v, err := w.stepAndJudge()
+	if report.Stalled && !report.Converged && !v.final && w.left > 0 {
 		report.Stalled, w.descending = false, true
 	}
 	return report, err
 }
 
-// descend takes a round of steps, and hands the solver their end if it is better.
-func (w *withDescent) descend() (report loop.Report, err error) {
+// runRound takes a round of steps, and hands the solver their end if it is better.
+func (w *withDescent) runRound() (report loop.Report, err error) {
 	w.passes = 0
 	if math.IsNaN(w.at.value) {
 		if err := w.begin(); err != nil {
@@ -65,9 +67,7 @@ func (w *withDescent) descend() (report loop.Report, err error) {
 	if !finite(*t) {
 		w.left = 0
 	} else if t.value < w.at.value {
-		w.at, w.trial = w.trial, w.at
-		w.steps, w.idleSteps = 0, 0
-		w.model.reset()
+		w.moveTo(*t)
 	}
 	w.descending = w.left > 0
 	return loop.Report{Passes: w.passes, Loss: w.at.value, Gap: math.NaN()}, nil

@@ -63,7 +63,7 @@ func (m *newton) measure(share float64) (exact bool, err error) {
 		moves: make([]float64, p.Dim), alone: make([]bool, p.Dim), exact: share == fine,
 	}
 	for j, x := range at.theta { // a shorter move would be lost in the rounding of another parameter
-		s.reach = max(s.reach, leastMove*math.Abs(x)*m.scale[j])
+		s.reach = max(s.reach, leastMove*math.Abs(x)*math.Sqrt(m.diagonal[j]))
 	}
 	if !m.allRows {
 		s.rows = p.Sample(hessianRows(p))
@@ -93,12 +93,16 @@ func (s *survey) measureColumn(j int) {
 	}
 	s.scale[j] = math.Sqrt(math.Abs(column[j]))
 	if s.scale[j] > 0 && s.scale[j] < huge {
+		s.diagonal[j] = math.Abs(column[j])
 		return
 	}
-	// F is flat, so make up a curvature with which a step about uses it up.
+	s.diagonal[j] = 0
+	// F is flat, so make up a curvature with which a step about uses it up, unless that would fling the parameter away.
+	const farthest = 100 // times its size
 	slope := math.Abs(s.pseudoGradient(j))
-	column[j] = slope * slope / s.height()
-	s.scale[j] = cmp.Or(slope/math.Sqrt(s.height()), 1)
+	size := max(math.Abs(s.at.theta[j]), 1)
+	column[j] = slope * max(slope/s.height(), 1/(farthest*size))
+	s.scale[j] = cmp.Or(math.Sqrt(column[j]), math.Sqrt(s.height())/size)
 	if slope != 0 {
 		s.alone[j], s.exact = true, false
 	}
@@ -114,7 +118,7 @@ func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (u
 	)
 	x, penalty := s.at.theta[j], &s.problem.Penalty
 	move, least := s.share*max(1, math.Abs(x)), leastMove*math.Abs(x)
-	if s.scale[j] > 0 {
+	if s.diagonal[j] > 0 {
 		move = s.reach / s.scale[j]
 	}
 	clear(dst)
@@ -136,6 +140,10 @@ func (s *survey) difference(dst []float64, j int, rows []int, base []float64) (u
 		}
 		curvature := math.Abs((s.grad[j] - base[j]) / actual)
 		if curvature == 0 && used != 0 { // so the last move crossed a kink
+			if math.Abs(dst[j])*used*used > s.height() { // or ran into a distant wall
+				clear(dst)
+				used = 0
+			}
 			break
 		}
 		if curvature > 0 || flat == 0 { // with none, the rest of the column may still show a saddle

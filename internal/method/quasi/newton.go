@@ -1,10 +1,11 @@
 package quasi
 
 import (
-	"cmp"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
@@ -14,11 +15,13 @@ import (
 // kept up to date in between by the BFGS formula.
 type newton struct {
 	*Solver
-	scale   []float64    // the root of the Hessian's diagonal when it was measured
-	hessian dense.Matrix // of F as a function of scale·θ
-	age     int          // steps since it was measured, or stale
-	trusted bool         // it was measured exactly, and was convex
-	allRows bool         // a sample has proved too few
+	scale    []float64    // the root of the Hessian's diagonal when it was measured
+	hessian  dense.Matrix // of F as a function of scale·θ
+	diagonal []float64    // the size of the diagonal as measured; where it is zero, the scale is made up
+	age      int          // steps since it was measured, or stale
+	trusted  bool         // it was measured exactly, and was convex
+	least    float64      // its least eigenvalue then
+	allRows  bool         // a sample has proved too few
 }
 
 const (
@@ -29,7 +32,6 @@ const (
 
 	leastRidge  = 1e-11 // above the rounding error of a Cholesky factor
 	convexRidge = 2e-6  // the error of fine differences explains a ridge up to this
-	thetaDigits = 1e-14 // a move of a smaller share of θ is lost in rounding
 
 	// BFGS passes over a step that showed less than flattest times the model's
 	// curvature, or more than steepest in all: the matrix would be singular, or overflow.
@@ -38,7 +40,7 @@ const (
 )
 
 func newNewton(s *Solver) *newton {
-	return &newton{Solver: s, scale: make([]float64, s.problem.Dim), hessian: dense.NewMatrix(s.problem.Dim), age: stale}
+	return &newton{Solver: s, scale: make([]float64, s.problem.Dim), hessian: dense.NewMatrix(s.problem.Dim), diagonal: make([]float64, s.problem.Dim), age: stale}
 }
 
 // propose vouches for a gap only by a fresh Hessian, so it measures one when the gap looks closed.
@@ -58,6 +60,8 @@ func (m *newton) propose(step []float64, target float64) (float64, error) {
 		gap, fresh := m.gap(best), m.age == 0
 		cornered := best.Gap() == 0 && !p.Penalty.Smooth() // the penalty holds every parameter, whatever the Hessian
 		switch {
+		case !cornered && !m.onFloor(target):
+			return math.NaN(), nil
 		case cornered, fresh && m.trusted && margin*gap <= target:
 			return gap, nil
 		case margin*gap > target:
@@ -70,6 +74,14 @@ func (m *newton) propose(step []float64, target float64) (float64, error) {
 			return math.NaN(), nil
 		}
 	}
+}
+
+// onFloor reports whether the gradient is small enough to believe the least eigenvalue. On the side of
+// a bent valley, the slope makes a curvature of about its own size along the valley, however flat that is.
+func (m *newton) onFloor(target float64) bool {
+	const singularCondition = 1e12 // the largest that is allowed for, as the eigenvalue may be zero
+	gain := m.diagonalGain(m.diagonal)
+	return margin*math.Sqrt(gain/m.height()) <= m.least || singularCondition*gain <= target
 }
 
 // quadratic returns the model of F around θ, in θ's own units.
@@ -91,19 +103,8 @@ func (m *newton) unscaled() dense.Matrix {
 	return h
 }
 
-// height returns the size of F, which is never zero.
-func (m *newton) height() float64 { return cmp.Or(math.Abs(m.at.value), math.Abs(m.first), 1) }
-
 // gap returns the most that F − F* is, if the model is about right.
 func (m *newton) gap(best dense.Step) float64 {
-	var move, size float64
-	for j, scale := range m.scale {
-		move = max(move, math.Abs(best.D[j])*scale)
-		size = max(size, math.Abs(m.at.theta[j])*scale)
-	}
-	if move <= thetaDigits*size {
-		return 0
-	}
 	gap := margin * best.Gap()
 	if !m.allRows { // with convex terms, a sample of one row in k overstates the curvature by at most k
 		gap *= float64(m.problem.Total) / float64(hessianRows(m.problem))
@@ -120,11 +121,74 @@ func (m *newton) refresh() error {
 	if err != nil {
 		return err
 	}
-	_, ridge, err := dense.FactorizeWithRidge(m.problem.Env.Ctx, m.hessian, leastRidge)
-	if err == nil {
-		m.age, m.trusted = 0, exact && ridge <= convexRidge
+	measured := slices.Clone(m.hessian.Data)
+	factor, ridge, err := dense.FactorizeWithRidge(m.problem.Env.Ctx, m.hessian, leastRidge)
+	if free := m.free(); err == nil && ridge > convexRidge && slices.Contains(free, 0) {
+		copy(m.hessian.Data, measured)
+		decouple(m.hessian, free) // F need not be convex in the parameters that are held
+		factor, ridge, err = dense.FactorizeWithRidge(m.problem.Env.Ctx, m.hessian, leastRidge)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	m.age, m.trusted = 0, exact && ridge <= convexRidge
+	m.least = leastEigenvalue(factor, m.hessian.N)
+	if ridge > convexRidge { // one that only just suffices would send the step far along a concave direction
+		for j := range m.hessian.N {
+			m.hessian.Row(j)[j] += ridge
+		}
+	}
+	return nil
+}
+
+// leastEigenvalue estimates that of a factorised matrix, by inverse iteration.
+func leastEigenvalue(factor *dense.Cholesky, n int) float64 {
+	x := make([]float64, n)
+	for j := range x {
+		x[j] = random(uint64(j))
+	}
+	x = factor.Solve(x)
+	return floats.Norm(x, 2) / floats.Norm(factor.Solve(x), 2)
+}
+
+// decouple gives a scaled Hessian the rows and columns of the identity where free is 0.
+func decouple(h dense.Matrix, free []float64) {
+	for j := range h.N {
+		floats.Mul(h.Row(j), free)
+		if free[j] == 0 {
+			clear(h.Row(j))
+			h.Row(j)[j] = 1
+		}
+	}
+}
+
+func (m *newton) curvature() (c curvature, err error) {
+	const mostDoubts = 12 // more flat directions than this are almost always exact ones
+	if m.age == stale || m.age > 1 {
+		if err := m.refresh(); err != nil {
+			return c, err
+		}
+	}
+	h := dense.Matrix{N: m.hessian.N, Data: slices.Clone(m.hessian.Data)}
+	decouple(h, m.free())
+	factor, _, err := dense.FactorizeWithRidge(m.problem.Env.Ctx, h, leastRidge)
+	if err != nil {
+		return c, err
+	}
+	c.diagonal = m.diagonal
+	c.solve = func(x []float64) { floats.DivTo(x, factor.Solve(floats.DivTo(x, x, m.scale)), m.scale) }
+	if m.trusted && m.least >= convexRidge {
+		return c, nil
+	}
+	c.doubts = min(h.N, mostDoubts)
+	var eigen mat.EigenSym
+	if eigen.Factorize(mat.NewSymDense(h.N, h.Data), true) {
+		var vectors mat.Dense
+		eigen.VectorsTo(&vectors)
+		c.weakest = mat.Col(nil, 0, &vectors)
+		floats.Div(c.weakest, m.scale)
+	}
+	return c, nil
 }
 
 func (m *newton) confine(theta []float64) { m.problem.Penalty.Prox(theta, 0, nil) }
@@ -145,5 +209,8 @@ func (m *newton) reset() bool {
 }
 
 func (m *newton) state() loop.State {
-	return loop.State{"scale": m.scale, "matrix": m.hessian.Data, "age": &m.age, "trusted": &m.trusted, "allRows": &m.allRows}
+	return loop.State{
+		"diagonal": m.diagonal, "scale": m.scale, "matrix": m.hessian.Data, "age": &m.age, "trusted": &m.trusted, "least": &m.least,
+		"allRows": &m.allRows,
+	}
 }

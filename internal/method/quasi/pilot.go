@@ -14,7 +14,7 @@ import (
 func Pilot(p *objective.Problem, start []float64, rows []int) (theta []float64, hessian *mat.SymDense, err error) {
 	const (
 		tolerance, mostSteps = 1e-3, 50        // a sample's optimum is only a start
-		leastEigenvalue      = 10 * leastRidge // below this, the scaled Hessian has little but its ridge
+		flat                 = 10 * leastRidge // below this, the scaled Hessian has little but its ridge
 		mostDiagonal         = 1.01            // it is 1, unless it took a large ridge to make it convex
 	)
 	part := p.Alone()
@@ -24,11 +24,11 @@ func Pilot(p *objective.Problem, start []float64, rows []int) (theta []float64, 
 	}
 	s := New(part, start, tolerance)
 	for before := math.Inf(1); s.steps < mostSteps; before = s.at.value {
-		report, err := s.Step()
+		gap, stalled, err := s.descend()
 		if err != nil {
 			return nil, nil, err
 		}
-		if report.Converged || report.Stalled || before-report.Loss < tolerance*tolerance*math.Abs(report.Loss) {
+		if gap <= s.target() || stalled || before-s.at.value < tolerance*tolerance*math.Abs(s.at.value) {
 			break
 		}
 	}
@@ -39,7 +39,7 @@ func Pilot(p *objective.Problem, start []float64, rows []int) (theta []float64, 
 	var eigen mat.EigenSym
 	scaled := mat.NewSymDense(p.Dim, m.hessian.Data)
 	solved := eigen.Factorize(scaled, false)
-	if !solved || slices.Min(eigen.Values(nil)) < leastEigenvalue || scaled.Trace() > mostDiagonal*float64(p.Dim) {
+	if !solved || slices.Min(eigen.Values(nil)) < flat || scaled.Trace() > mostDiagonal*float64(p.Dim) {
 		return s.at.theta, nil, nil
 	}
 	return s.at.theta, mat.NewSymDense(p.Dim, m.unscaled().Data), nil

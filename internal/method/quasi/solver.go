@@ -32,6 +32,8 @@ type model interface {
 	learn(s, y []float64)
 	// reset forgets what was learnt, and reports whether there was anything.
 	reset() bool
+	// curvature returns what it can tell an audit of the Hessian at the current point.
+	curvature() (curvature, error)
 	state() loop.State
 }
 
@@ -41,6 +43,8 @@ type point struct {
 	value       float64
 }
 
+func (p point) clone() point { return point{slices.Clone(p.theta), slices.Clone(p.grad), p.value} }
+
 // A Solver is a loop.Solver for any objective.
 type Solver struct {
 	problem   *objective.Problem
@@ -48,28 +52,33 @@ type Solver struct {
 	tolerance float64
 	at, trial point
 	step      []float64
-	first     float64 // F at the start
+	start     []float64
+	first     float64 // F there
+	audited   float64 // F where an audit last found an optimum, or NaN
+	gap       float64 // F − F* since then
+	stallGain float64 // the diagonal gain at the last stall
 	steps     int
 	idleSteps int // in a row, that gained next to nothing
 	passes    float64
 }
 
 const (
-	mostSteps     = 1000  // a smooth problem needs far fewer
 	mostIdleSteps = 50    // L-BFGS can creep for a long while and then pick up
-	vanishing     = 1e-20 // an F that has fallen to this share of its first value is on its way to zero
+	vanishing     = 1e-20 // an F that has fallen to this share of its unit is on its way to zero
 
 	// An idle step gains less than idleGain of F, and less than idleShare of the tolerance:
 	// all the steps that are allowed would not close the gap at that pace.
 	idleGain  = 1e-9
 	idleShare = 1e-5
+	// Where F is all but zero, an idle step gains less than idleNearZero of it.
+	idleNearZero = 0.01
 )
 
 // New returns a Solver that converges at the given relative gap.
 func New(p *objective.Problem, start []float64, tolerance float64) *Solver {
 	vector := func() []float64 { return make([]float64, p.Dim) }
 	s := &Solver{
-		problem: p, tolerance: tolerance, step: vector(),
+		problem: p, tolerance: tolerance, step: vector(), start: slices.Clone(start), audited: math.NaN(), stallGain: math.Inf(1),
 		at: point{slices.Clone(start), vector(), math.NaN()}, trial: point{theta: vector(), grad: vector()},
 	}
 	if Small(p) {
@@ -80,34 +89,99 @@ func New(p *objective.Problem, start []float64, tolerance float64) *Solver {
 	return s
 }
 
+// Since tells a Solver that its own start was reached from an earlier one, where F had that value.
+func (s *Solver) Since(start []float64, value float64) {
+	copy(s.start, start)
+	s.first = value
+}
+
 // Step implements loop.Solver.
-func (s *Solver) Step() (report loop.Report, err error) {
+func (s *Solver) Step() (loop.Report, error) {
+	report, _, err := s.stepAndJudge()
+	return report, err
+}
+
+// stepAndJudge takes a step, and has it audited if it claims an optimum or stalls.
+func (s *Solver) stepAndJudge() (report loop.Report, v verdict, err error) {
+	gap, stalled, err := s.descend()
+	if err != nil {
+		return report, v, err
+	}
+	claimed := gap <= s.target() || math.Abs(s.at.value) <= s.target()
+	switch {
+	case s.audited-s.at.value <= s.target():
+		v.optimal = true
+	case claimed || stalled:
+		v, err = s.judge(claimed, stalled)
+		if v.optimal {
+			s.audited, s.gap = s.at.value, s.target()
+		}
+	}
+	report = loop.Report{Passes: s.passes, Loss: s.at.value, Gap: math.NaN()}
+	switch {
+	case v.optimal:
+		if gap < s.gap {
+			s.gap = gap
+		}
+		report.Gap, report.Converged, report.Stalled = s.tolerance*min(s.gap/s.target(), 1), true, stalled
+	case v.cause != "":
+		report.Stalled, report.Cause = true, v.cause
+	}
+	return report, v, err
+}
+
+// descend takes a step. It returns the model's gap, or NaN, and whether more steps would be in vain.
+func (s *Solver) descend() (gap float64, stalled bool, err error) {
 	s.passes = 0
 	if math.IsNaN(s.at.value) {
 		if err := s.begin(); err != nil {
-			return report, err
+			return 0, false, err
 		}
 	}
-	before, scale := s.at.value, max(math.Abs(s.at.value), vanishing*math.Abs(s.first))
-	target := s.tolerance * scale
-	gap, err := s.model.propose(s.step, target)
-	if err != nil {
-		return report, err
+	before, target := s.at.value, s.target()
+	if gap, err = s.model.propose(s.step, target); err != nil {
+		return 0, false, err
 	}
 	if err := s.lineSearch(); err != nil {
-		return report, err
+		return 0, false, err
 	}
 	s.steps++
 	s.idleSteps++
-	if before-s.at.value > min(idleGain, s.tolerance*idleShare)*scale {
+	if s.progressed(before) {
 		s.idleSteps = 0
 	}
-	converged, stuck := gap <= target, s.at.value == before
-	if stuck && !converged {
+	stuck := s.at.value == before
+	if stuck && !(gap <= target) {
 		stuck = !s.model.reset() // a fresh model may yet find a way down
 	}
-	stalled := stuck || s.idleSteps > mostIdleSteps || s.steps >= mostSteps
-	return loop.Report{Passes: s.passes, Loss: s.at.value, Gap: gap / cmp.Or(scale, 1), Converged: converged, Stalled: stalled}, nil
+	return gap, stuck || s.idleSteps > mostIdleSteps || s.unbounded(), nil
+}
+
+// progressed reports whether the step from that F was not idle.
+func (s *Solver) progressed(before float64) bool {
+	if math.Abs(before) <= stalledZero*s.unit() {
+		return before-s.at.value > idleNearZero*math.Abs(before)
+	}
+	return before-s.at.value > min(idleGain, idleShare*s.tolerance)*math.Abs(before)
+}
+
+func (s *Solver) unbounded() bool { return s.at.value < -huge }
+
+// unit returns the size beside which F may count as zero. A start can be worse by any factor, so it is at most 1.
+func (s *Solver) unit() float64 { return min(cmp.Or(math.Abs(s.first), 1), 1) }
+
+// target returns the gap F − F* that would do.
+func (s *Solver) target() float64 { return max(s.tolerance*math.Abs(s.at.value), vanishing*s.unit()) }
+
+// height returns the size of F, which is never zero.
+func (s *Solver) height() float64 { return cmp.Or(math.Abs(s.at.value), s.unit()) }
+
+// moveTo goes on from a point that was found by other means.
+func (s *Solver) moveTo(p point) {
+	copy(s.at.theta, p.theta)
+	copy(s.at.grad, p.grad)
+	s.at.value, s.idleSteps = p.value, 0
+	s.model.reset()
 }
 
 // begin evaluates the start.
@@ -116,7 +190,7 @@ func (s *Solver) begin() error {
 	if err != nil {
 		return err
 	}
-	s.at.value, s.first = value, value
+	s.at.value, s.first = value, cmp.Or(s.first, value)
 	if !finite(s.at) {
 		return cmp.Or(s.problem.CheckRows(s.at.theta), errors.New("sgd: F or its gradient overflows at the start"))
 	}
@@ -143,7 +217,8 @@ func (s *Solver) Read(theta []float64) { copy(theta, s.at.theta) }
 // State implements loop.Solver.
 func (s *Solver) State() loop.State {
 	return loop.State{
-		"theta": s.at.theta, "grad": s.at.grad, "value": &s.at.value, "first": &s.first,
+		"theta": s.at.theta, "grad": s.at.grad, "value": &s.at.value, "start": s.start, "first": &s.first,
+		"audited": &s.audited, "gap": &s.gap, "stall gain": &s.stallGain,
 		"steps": &s.steps, "crawling": &s.idleSteps, "model": s.model.state(),
 	}
 }
@@ -163,65 +238,70 @@ func (s *Solver) pseudoGradient(j int) float64 {
 	return g
 }
 
+// slope returns the pseudo-gradient.
+func (s *Solver) slope() []float64 {
+	slope := make([]float64, s.problem.Dim)
+	for j := range slope {
+		slope[j] = s.pseudoGradient(j)
+	}
+	return slope
+}
+
+// free returns 0 for each parameter that an L1 penalty or a bound holds where it is, and 1 for the others.
+func (s *Solver) free() []float64 {
+	penalty, free := &s.problem.Penalty, make([]float64, s.problem.Dim)
+	for j, x := range s.at.theta {
+		kink := penalty.L1 != nil && penalty.L1[j] > 0 && x == 0
+		bound := penalty.Lower != nil && (x <= penalty.Lower[j] || x >= penalty.Upper[j])
+		if held := s.pseudoGradient(j) == 0 && (kink || bound && s.at.grad[j] != 0); !held {
+			free[j] = 1
+		}
+	}
+	return free
+}
+
+// size returns how large parameter j has been.
+func (s *Solver) size(j int) float64 { return max(math.Abs(s.at.theta[j]), math.Abs(s.start[j])) }
+
+// diagonalGain returns what a step promises in which each parameter has its own curvature.
+// A projection needs the same step in all, so there they have the largest.
+func (s *Solver) diagonalGain(diagonal []float64) (gain float64) {
+	if most := slices.Max(diagonal); s.problem.Penalty.Project != nil {
+		most = cmp.Or(most, 1)
+		floats.AddScaledTo(s.trial.theta, s.at.theta, -1/most, s.at.grad)
+		s.problem.Penalty.Project(s.trial.theta)
+		return most * math.Pow(floats.Distance(s.trial.theta, s.at.theta, 2), 2) / 2
+	}
+	for j, slope := range s.slope() {
+		if diagonal[j] > 0 {
+			gain += slope * slope / diagonal[j] / 2
+		} else {
+			gain += math.Abs(slope) * cmp.Or(s.size(j), 1)
+		}
+	}
+	return gain
+}
+
+// inward returns a move of parameter j, reversed if the bounds leave more room that way and too little this way.
+func (s *Solver) inward(j int, move float64) float64 {
+	penalty := &s.problem.Penalty
+	if penalty.Lower == nil {
+		return move
+	}
+	ahead, behind := penalty.Upper[j]-s.at.theta[j], s.at.theta[j]-penalty.Lower[j]
+	if move < 0 {
+		ahead, behind = behind, ahead
+	}
+	if ahead < math.Abs(move) && ahead < behind {
+		return -move
+	}
+	return move
+}
+
 // l2 returns the L2 penalty of parameter j.
 func (s *Solver) l2(j int) float64 {
 	if s.problem.Penalty.L2 == nil {
 		return 0
 	}
 	return s.problem.Penalty.L2[j]
-}
-
-const (
-	armijo     = 1e-4  // F must fall by this share of what the slope promises
-	wolfe      = 0.1   // and the slope should flatten by this share: Wolfe's c₂ is 0.9
-	growth     = 4     // of a step after which it has not
-	mostTrials = 40    // enough to grow or shrink a step by twelve digits
-	lastDigit  = 1e-16 // a smaller share of F is lost in rounding
-)
-
-// lineSearch moves along the step, if F falls there, and lets the model learn from the move.
-// It backtracks until Armijo's condition holds, or reaches out until Wolfe's does too.
-func (s *Solver) lineSearch() (err error) {
-	penalty, trial := &s.problem.Penalty, &s.trial
-	origin := point{slices.Clone(s.at.theta), slices.Clone(s.at.grad), s.at.value}
-	move, length := make([]float64, len(s.step)), 1.0
-	for range mostTrials {
-		floats.AddScaledTo(trial.theta, origin.theta, length, s.step)
-		s.model.confine(trial.theta)
-		floats.SubTo(move, trial.theta, origin.theta)
-		slope := floats.Dot(origin.grad, move)
-		promised := slope + penalty.Lasso(trial.theta) - penalty.Lasso(origin.theta)
-		if math.Abs(promised) <= lastDigit*math.Abs(origin.value) || slices.Equal(trial.theta, s.at.theta) {
-			break
-		}
-		if trial.value, err = s.evaluate(trial.grad, trial.theta, nil); err != nil {
-			return err
-		}
-		if finite(*trial) && trial.value < s.at.value && trial.value <= origin.value+armijo*promised {
-			s.at, s.trial = s.trial, s.at
-			if steep := floats.Dot(s.at.grad, move)-slope < -wolfe*promised; !steep || length < 1 {
-				break
-			}
-			length *= growth
-		} else if length <= 1 {
-			length *= backtrack(promised, trial.value-origin.value)
-		} else {
-			break
-		}
-	}
-	if s.at.value < origin.value {
-		floats.SubTo(move, s.at.theta, origin.theta)
-		s.model.learn(move, floats.SubTo(origin.grad, s.at.grad, origin.grad))
-	}
-	return nil
-}
-
-// backtrack returns the share of a failed step to try next: where the parabola
-// through the promised and the actual change in F is least.
-func backtrack(promised, actual float64) float64 {
-	const least, most = 0.01, 0.5 // the parabola is a poor guide beyond these
-	if share := -promised / (2 * (actual - promised)); share > least {
-		return min(share, most)
-	}
-	return least
 }
