@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -42,10 +43,44 @@ type Data struct {
 	// is then a call that all ranks make together, so that they agree on classes
 	// and scales. Fit takes it from the settings.
 	Cluster Cluster
+
+	// Kept holds columns that no model reads, such as IDs and groups, by name: one text for each row.
+	Kept map[string][]string
+	// Report says what became of the rows, if package dataset read them.
+	Report *Report
+}
+
+// A Report says what reading did. It numbers the source's rows of data from 0.
+type Report struct {
+	Rows []int // the number of each row of the Data
+
+	// These list rows of the source, in order, by the name of the column that was the cause.
+	Dropped map[string][]int // left out for a gap
+	Filled  map[string][]int // given the mean, or the level "(missing)"
+	Unseen  map[string][]int // with a level that the schema lacks
+
+	// OwnSchema is set if the schema was learnt from these rows, and not given.
+	OwnSchema bool
+}
+
+// String returns the counts, such as "98 rows; dropped: age 2; filled: income 7, job 1".
+func (r *Report) String() string {
+	text := fmt.Sprint(len(r.Rows), " rows")
+	for k, columns := range []map[string][]int{r.Dropped, r.Filled, r.Unseen} {
+		lead := [...]string{"; dropped:", "; filled:", "; unseen:"}[k]
+		for _, name := range slices.Sorted(maps.Keys(columns)) {
+			text += fmt.Sprintf("%s %s %d", lead, name, len(columns[name]))
+			lead = ","
+		}
+	}
+	return text
 }
 
 func (d Data) input() input.Data {
-	return input.Data{X: table.Of(d.X), Y: d.Y, Weights: d.Weights, Offset: d.Offset, Classes: d.Classes}
+	return input.Data{
+		X: table.Of(d.X), Y: d.Y, Weights: d.Weights, Offset: d.Offset, Classes: d.Classes,
+		SchemaWidth: d.Schema.Width(),
+	}
 }
 
 // checkFor returns an error unless a model with that schema, fitted with or without an offset, can predict the rows.
@@ -90,7 +125,7 @@ func (s *Schema) namesOffset() bool { return s != nil && s.Offset != "" }
 func (s *Schema) fitted(hasOffset bool) *Schema {
 	if s.namesOffset() && !hasOffset {
 		s = new(*s)
-		s.Offset = ""
+		s.Offset, s.Exposure = "", false
 	}
 	return s
 }
@@ -110,6 +145,8 @@ func (s *Schema) otherEncoding(want *Schema) string {
 			return fmt.Sprintf("input %d is %q, not %q", j+1, a.Name, b.Name)
 		case a.Kind != b.Kind:
 			return fmt.Sprintf("%q is %v, not %v", a.Name, a.Kind, b.Kind)
+		case s.Units[a.Name] != "" && want.Units[a.Name] != "" && s.Units[a.Name] != want.Units[a.Name]:
+			return fmt.Sprintf("%q is in %s, not %s", a.Name, s.Units[a.Name], want.Units[a.Name])
 		case levels != "":
 			return fmt.Sprintf("in %q, %s", a.Name, levels)
 		case a.Reference != b.Reference:
@@ -160,6 +197,9 @@ func (s *Schema) otherValues(want *Schema) string {
 	}
 	if s.namesOffset() && want.namesOffset() && s.Offset != want.Offset {
 		return fmt.Sprintf("the offset is %q, not %q", s.Offset, want.Offset)
+	}
+	if s.namesOffset() && want.namesOffset() && s.Exposure != want.Exposure {
+		return fmt.Sprintf("%q is an exposure in only one of them", s.Offset)
 	}
 	for j := range min(len(s.Columns), len(want.Columns)) {
 		if a, b := &s.Columns[j], &want.Columns[j]; s.Fill && want.Fill && a.Mean != b.Mean {

@@ -15,20 +15,32 @@ import (
 
 // A Schema says how a file's raw values became the columns of X and the values
 // of Y. Package dataset makes one, a model keeps it, and new rows follow it.
+// Its lists of levels must not change once it is in use.
 type Schema struct {
-	Columns []Column `json:"columns,omitempty"` // the inputs, in the order of X
+	Columns []Column `json:"columns,omitempty"` // the terms, in the order of X
 	Target  string   `json:"target,omitempty"`  // the name of Y, if it has one
 	// Labels are the names of the classes if the target is text: Y = k stands for Labels[k].
 	Labels []string `json:"labels,omitempty"`
 	// Weights and Offset name the columns that became those fields of Data.
 	Weights string `json:"weights,omitempty"`
 	Offset  string `json:"offset,omitempty"`
+	// Exposure is set if the offset is the logarithm of its column.
+	Exposure bool `json:"exposure,omitempty"`
+	// Keep names the columns that pass through to Data.Kept, where a file has them.
+	Keep []string `json:"keep,omitempty"`
 
 	// Fill is set if a missing number becomes its column's Mean, and a missing
 	// category the level "(missing)". Otherwise both are errors.
 	Fill bool `json:"fill,omitempty"`
-	// DecimalComma is set if 1,5 is a number.
+	// MissingMarks stand for a gap, as do an empty cell, NA, N/A, NaN, null and ?.
+	MissingMarks []string `json:"missing_marks,omitempty"`
+	// DecimalComma is set if 1,5 is a number, and Thousands if the other mark parts its thousands.
 	DecimalComma bool `json:"decimal_comma,omitempty"`
+	Thousands    bool `json:"thousands,omitempty"`
+	// Units are what stands beside the numbers of a column, by its name, such as "$" or "kg". "%" divides by 100.
+	Units map[string]string `json:"units,omitempty"`
+	// Dates are the layouts, as in package time, of the columns of dates and times. These become days since 1970.
+	Dates map[string]string `json:"dates,omitempty"`
 	// Positions is the number of columns of a file with no header, which are
 	// named "1", "2" and so on.
 	Positions int `json:"positions,omitempty"`
@@ -39,16 +51,35 @@ type Schema struct {
 	FirstIndex int `json:"first_index,omitempty"`
 }
 
-// A Column is one raw input, which becomes one or more columns of X.
+// A Column is one term: a raw input or something made from it, which has Width adjacent columns of X.
 type Column struct {
-	Name string     `json:"name"`
-	Kind ColumnKind `json:"kind,omitempty"`
+	Name      string     `json:"name"` // of the raw input, which several terms may share
+	Kind      ColumnKind `json:"kind,omitempty"`
+	Transform Transform  `json:"transform,omitempty"`
 
-	Mean      float64  `json:"mean,omitempty"`      // Numeric: what fills a gap
-	Levels    []string `json:"levels,omitempty"`    // Categorical: the levels that have an indicator
-	Reference string   `json:"reference,omitempty"` // Categorical: the level that has none, if any
-	Buckets   int      `json:"buckets,omitempty"`   // Text: the number of columns
+	Mean      float64   `json:"mean,omitempty"`      // Numeric and Spline: what fills a gap, after the Transform
+	Knots     []float64 `json:"knots,omitempty"`     // Spline: ascending
+	Levels    []string  `json:"levels,omitempty"`    // Categorical: those that have an indicator; Interaction: its columns' names
+	Reference string    `json:"reference,omitempty"` // Categorical: the level that has none, if any
+	Other     string    `json:"other,omitempty"`     // Categorical: the level of every value that is not listed, if any
+	Buckets   int       `json:"buckets,omitempty"`   // Text: the number of columns
+	Of        []int     `json:"of,omitempty"`        // Interaction: the indices of earlier Columns
 }
+
+// A Transform is applied to a raw value before it is encoded.
+type Transform string
+
+const (
+	Log       Transform = "log"
+	Log1p     Transform = "log1p"   // log(1 + x)
+	IsMissing Transform = "missing" // 1 for a gap, and else 0
+
+	// The parts of a date are Categorical, and go by the clock that it was written in.
+	Year    Transform = "year"
+	Month   Transform = "month"   // 1 to 12
+	Weekday Transform = "weekday" // 1 for Monday to 7
+	Hour    Transform = "hour"
+)
 
 // ColumnKind is the way that a Column is encoded.
 type ColumnKind string
@@ -60,6 +91,10 @@ const (
 	Categorical ColumnKind = "categorical"
 	// Text is the count of each lower-case word, hashed into buckets and scaled to length 1.
 	Text ColumnKind = "text"
+	// Spline is a number and then the other functions of a natural cubic spline: one column fewer than its knots.
+	Spline ColumnKind = "spline"
+	// Interaction is each product of one column from each of some other terms.
+	Interaction ColumnKind = "interaction"
 )
 
 // String returns the kind's name.
@@ -68,12 +103,22 @@ func (k ColumnKind) String() string { return cmp.Or(string(k), "numeric") }
 // Width returns the number of columns that c has in X.
 func (c *Column) Width() int {
 	switch c.Kind {
-	case Categorical:
+	case Categorical, Interaction:
 		return len(c.Levels)
+	case Spline:
+		return max(len(c.Knots)-1, 1)
 	case Text:
 		return c.Buckets
 	}
 	return 1
+}
+
+// Term returns the name with its Transform, such as "log(income)".
+func (c *Column) Term() string {
+	if c.Transform == "" {
+		return c.Name
+	}
+	return string(c.Transform) + "(" + c.Name + ")"
 }
 
 // Width returns the number of columns of X.
@@ -96,8 +141,8 @@ func (s *Schema) Sparse() bool {
 		slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Kind == Text })
 }
 
-// Names returns the name of each column of X, such as "age", "job=nurse" or
-// "message#17". It returns nil if s is nil or has only numbered features.
+// Names returns the name of each column of X, such as "age", "job=nurse", "log(income)"
+// or "message#17". It returns nil if s is nil or has only numbered features.
 func (s *Schema) Names() []string {
 	if s == nil {
 		return nil
@@ -107,11 +152,13 @@ func (s *Schema) Names() []string {
 		for k := range c.Width() {
 			switch c.Kind {
 			case Categorical:
-				names = append(names, c.Name+"="+c.Levels[k])
-			case Text:
-				names = append(names, c.Name+"#"+strconv.Itoa(k))
+				names = append(names, c.Term()+"="+c.Levels[k])
+			case Interaction:
+				names = append(names, c.Levels[k])
+			case Text, Spline:
+				names = append(names, c.Term()+"#"+strconv.Itoa(k))
 			default:
-				names = append(names, c.Name)
+				names = append(names, c.Term())
 			}
 		}
 	}
@@ -138,7 +185,11 @@ func (s *Schema) encode(e *cell.Encoder, rows ...map[string]string) (mat.Matrix,
 	if s == nil {
 		return nil, errors.New("sgd: there is no Schema to name the columns; data from package dataset have one")
 	}
-	e.Names, e.Fill, e.DecimalComma = s.inputNames, s.Fill, s.DecimalComma
+	e.Names, e.Fill, e.Units, e.Dates = s.inputNames, s.Fill, s.Units, s.Dates
+	e.Notation = cell.Notation{Point: '.', Grouped: s.Thousands, Marks: s.MissingMarks}
+	if s.DecimalComma {
+		e.Notation.Point = ','
+	}
 	for i, row := range rows {
 		switch err := s.encodeRow(e, row); {
 		case err != nil && len(rows) > 1:
@@ -159,11 +210,15 @@ func (s *Schema) encodeRow(e *cell.Encoder, row map[string]string) (err error) {
 	for i := 0; i < len(s.Columns) && err == nil; i++ {
 		switch c := &s.Columns[i]; c.Kind {
 		case Categorical:
-			err = e.AddLevel(c.Name, c.Levels, c.Reference)
+			err = e.AddLevel(c.Name, string(c.Transform), c.Levels, c.Reference, c.Other)
 		case Text:
 			err = e.AddWords(c.Name, c.Buckets)
+		case Interaction:
+			err = e.Row.AddProduct(c.Of, c.Width())
+		case Spline:
+			err = e.AddNumber(c.Name, string(c.Transform), c.Mean, c.Knots)
 		default:
-			err = e.AddNumber(c.Name, c.Mean)
+			err = e.AddNumber(c.Name, string(c.Transform), c.Mean, nil)
 		}
 	}
 	return err
@@ -233,7 +288,11 @@ func (s *Schema) rawRow(row map[string]string, hasOffset bool) (data Data, unsee
 		return data, nil, err
 	}
 	if s.namesOffset() {
-		offset, err := e.Number(s.Offset)
+		var transform Transform
+		if s.Exposure {
+			transform = Log
+		}
+		offset, err := e.Number(s.Offset, string(transform))
 		if err != nil {
 			return data, nil, fmt.Errorf("sgd: %w", err)
 		}

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +23,7 @@ import (
 // Classes if Y is text or has up to 1,000 whole values. Ranging over the sequence
 // again reads the file again, without that pass.
 func Chunks(path string, rows int, options *Options) iter.Seq2[sgd.Data, error] {
-	return chunks(source{path: path}, rows, options)
+	return chunks(origin{path: path}, rows, options)
 }
 
 // ReadChunks is Chunks for a stream of bytes. Since that can be read only once, it
@@ -35,11 +34,12 @@ func ReadChunks(r io.Reader, rows int, options *Options) iter.Seq2[sgd.Data, err
 			yield(sgd.Data{}, errors.New("dataset: ReadChunks needs Options.Schema; take it from a model, or from a sample of the rows"))
 		}
 	}
-	return chunks(source{r: r}, rows, options)
+	return chunks(origin{r: r}, rows, options)
 }
 
-func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {
-	o := *cmp.Or(options, &Options{})
+func chunks(s origin, rows int, options *Options) iter.Seq2[sgd.Data, error] {
+	o := newRequest(options)
+	o.live = true
 	var classes []float64
 	prepare := sync.OnceValue(func() error {
 		switch {
@@ -54,23 +54,26 @@ func chunks(s source, rows int, options *Options) iter.Seq2[sgd.Data, error] {
 		if info, err := os.Stat(s.path); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
 			return fmt.Errorf("dataset: %s can be read only once, so its chunks need Options.Schema", s.path)
 		}
-		return s.with(&o, func(r *reader) (err error) {
+		return s.with(newRequest(&o.Options), func(r *reader) (err error) {
 			classes, err = survey(r)
-			o = o.following(r)
+			o.follow(r)
 			return err
 		})
 	})
 	return func(yield func(sgd.Data, error) bool) {
 		err := prepare()
 		if err == nil {
-			err = s.with(&o, func(r *reader) error {
+			err = s.with(o, func(r *reader) error {
 				for {
 					if n, err := r.read(rows); err != nil {
 						return err
 					} else if n == 0 {
 						return r.finish()
 					}
-					chunk := r.take()
+					chunk, err := r.data()
+					if err != nil {
+						return err
+					}
 					chunk.Classes = classes
 					if !yield(chunk, nil) {
 						return nil
@@ -100,6 +103,7 @@ func survey(r *reader) (classes []float64, err error) {
 		if n, err = r.read(heldRows); err != nil {
 			return nil, err
 		}
+		r.forget()
 		for _, y := range r.discard() {
 			if y != math.Trunc(y) || len(labels) > maxLevels {
 				labels = nil
@@ -114,18 +118,17 @@ func survey(r *reader) (classes []float64, err error) {
 	return append(slices.Sorted(maps.Keys(labels)), labelClasses(r.schema)...), nil
 }
 
-// following returns the options that read r's file again by its schema.
-func (o Options) following(r *reader) Options {
+// follow sets the options to read r's file again by its schema.
+func (o *Options) follow(r *reader) {
 	o.Schema = r.schema
 	if t, ok := r.decoder.(*table); ok {
-		o.Decimal = rune(t.point)
+		o.Decimal = rune(t.notation.Point)
 		o.Header = NoHeader
 		if t.header {
 			o.Header = WithHeader
 		}
-		if text, ok := t.rows.(*records); ok {
+		if text, ok := t.source.(*records); ok {
 			o.Separator = rune(text.separator)
 		}
 	}
-	return o
 }

@@ -1,8 +1,10 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,23 +13,37 @@ import (
 	"github.com/sgd/sgd/internal/data/cell"
 )
 
-// A field is a column of the file that is used.
+// A field is one use of a column of the file.
 type field struct {
 	sgd.Column
-	position  int  // in the file, from 0; -1 for a target, weight or offset that is absent
-	undecided bool // it has held only gaps so far
-	levels    *levels
-	sum       float64 // of the numbers, and their count, where gaps are filled
-	count     float64
+	role     int
+	position int // in the file, from 0; -1 for an interaction, and for a target, weight or offset that is absent
+	form     cell.Form
+	levels   *levels
+	text     []byte // in the current row, unless it is a number
+
+	open    bool // its cells are to show how it is read
+	number  bool // it has to be a number
+	unnamed bool // it is an input by default, but the header has no name for it
+	refused bool // it is at fault, and no longer read
+
+	sum, count float64 // of its numbers
+	spline     *quantiles
 }
 
-// The fields of a table are its inputs and then these three.
+// The roles of fields. A table has its inputs, one each of the next three, and then those that are kept.
 const (
-	target = iota
+	input = iota - 1
+	target
 	weights
 	offset
-	roles
+	kept
+	roles = kept
 )
+
+func (f *field) isNumber() bool {
+	return f.position >= 0 && f.role != kept && (f.Kind == sgd.Numeric || f.Kind == sgd.Spline)
+}
 
 // columns finds a file's columns by name or by position.
 type columns struct {
@@ -64,11 +80,14 @@ func (c columns) find(name string) (int, error) {
 	return 0, c.absent(name)
 }
 
-func (c columns) absent(name string) error {
-	if c.header == nil {
-		return fmt.Errorf("no column is called %q: the file has no header, so its columns are 1 to %d", name, c.width)
+func (c columns) absent(names ...string) error {
+	name := strconv.Quote(names[0])
+	for _, other := range names[1:] {
+		name += " or " + strconv.Quote(other)
 	}
-	const mostShown = 40 // so that a wide file does not flood the message
+	if c.header == nil {
+		return fmt.Errorf("no column is called %s: the file has no header, so its columns are 1 to %d", name, c.width)
+	}
 	var shown []string
 	for _, name := range c.names.List[:min(c.width, mostShown)] {
 		shown = append(shown, cell.Quote(name))
@@ -76,131 +95,215 @@ func (c columns) absent(name string) error {
 	if len(shown) < c.width {
 		shown = append(shown, "…")
 	}
-	return fmt.Errorf("no column is called %q; the header has %s", name, strings.Join(shown, ", "))
+	return fmt.Errorf("no column is called %s; the header has %s", name, strings.Join(shown, ", "))
 }
 
-// choose returns the fields that the options ask for, with their kinds.
-func (c columns) choose(o *Options) ([]field, error) {
-	var err error
-	findAll := func(option string, names ...string) (positions []int) {
-		for _, name := range names {
-			j, e := c.find(name)
-			if e != nil && err == nil {
-				err = fmt.Errorf("in Options.%s, %w", option, e)
-			}
-			positions = append(positions, j)
-		}
-		return positions
+// field returns a use of the column at a position, or of none at -1.
+func (c columns) field(position, role int) field {
+	f := field{role: role, position: position, open: position >= 0 && role != kept, number: role == weights || role == offset}
+	if position >= 0 {
+		f.Name = c.names.List[position]
 	}
-	others := [roles]int{-1, -1, -1}
-	for role, name := range [roles]string{o.Target, o.Weights, o.Offset} {
-		if name != "" {
-			others[role] = findAll([...]string{"Target", "Weights", "Offset"}[role], name)[0]
+	return f
+}
+
+// A finder finds the columns that options name, and keeps the first error.
+type finder struct {
+	columns
+	err error
+}
+
+func (c *finder) all(option string, names ...string) (positions []int) {
+	for _, name := range names {
+		j, err := c.find(name)
+		if err != nil && c.err == nil {
+			c.err = fmt.Errorf("in Options.%s, %w", option, err)
 		}
+		positions = append(positions, j)
 	}
-	inputs, ignored := findAll("Columns", o.Columns...), findAll("Ignore", o.Ignore...)
-	categorical, text := findAll("Categorical", o.Categorical...), findAll("Text", o.Text...)
+	return positions
+}
+
+func (c *finder) set(option string, names []string) map[int]bool {
+	set := map[int]bool{}
+	for _, j := range c.all(option, names...) {
+		set[j] = true
+	}
+	return set
+}
+
+func (c *finder) byPosition(option string, byName map[string]string) map[int]string {
+	values := map[int]string{}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		values[c.all(option, name)[0]] = byName[name]
+	}
+	return values
+}
+
+// fields returns the fields that the options, or their schema, ask for.
+func (c columns) fields(o *Options) (fields []field, err error) {
+	if o.Schema == nil {
+		fields, err = c.choose(o)
+	} else if c, err = c.named(o.Schema); err == nil {
+		fields, err = c.follow(o.Schema)
+	}
 	if err != nil {
 		return nil, err
 	}
-	kinds, unwanted := make([]sgd.ColumnKind, c.width), make([]bool, c.width)
-	for _, j := range categorical {
-		kinds[j] = sgd.Categorical
-	}
-	for _, j := range text {
-		if kinds[j] == sgd.Categorical {
-			return nil, fmt.Errorf("column %q is in both Options.Categorical and Options.Text", c.names.List[j])
-		}
-		kinds[j] = sgd.Text
-	}
-	for _, j := range ignored {
-		unwanted[j] = true
-	}
-	if inputs == nil {
-		for j := range c.width {
-			if unwanted[j] || slices.Contains(others[:], j) {
-				continue
-			}
-			if c.header != nil && c.header[j] == "" {
-				return nil, fmt.Errorf(`column %d has no name in the header; if it numbers the rows or is empty, put "%[1]d" `+
-					"in Options.Ignore, and if the header is not the first line, set Options.SkipLines", j+1)
-			}
-			inputs = append(inputs, j)
+	find := &finder{columns: c}
+	for _, j := range find.all("Keep", o.Keep...) {
+		if !slices.ContainsFunc(fields, func(f field) bool { return f.role == kept && f.position == j }) {
+			fields = append(fields, c.field(j, kept))
 		}
 	}
-	inputs = slices.DeleteFunc(inputs, func(j int) bool { return unwanted[j] })
-	return c.fieldsAt(append(inputs, others[:]...), kinds, o.Buckets)
+	units, dates := find.byPosition("Units", o.Units), find.byPosition("Dates", o.Dates)
+	for k := range fields {
+		f := &fields[k]
+		if f.isNumber() || f.Transform != "" {
+			f.form.Unit, f.form.Date = cmp.Or(units[f.position], f.form.Unit), cmp.Or(dates[f.position], f.form.Date)
+			f.open = f.open && f.form == cell.Form{}
+			f.form.Transform = string(f.Transform)
+		}
+	}
+	return fields, find.err
 }
 
-// fieldsAt returns the fields at those positions. The sample decides the kinds that are not declared.
-func (c columns) fieldsAt(positions []int, declared []sgd.ColumnKind, buckets int) ([]field, error) {
-	fields, taken := make([]field, len(positions)), make(map[string]int, len(positions))
-	for k, j := range positions {
-		f, role := &fields[k], k-(len(fields)-roles)
-		f.position = j
-		if j < 0 {
-			continue
+// choose returns the inputs, the target, the weights and the offset that the options ask for.
+func (c columns) choose(o *Options) ([]field, error) {
+	find := &finder{columns: c}
+	others := []field{c.field(-1, target), c.field(-1, weights), c.field(-1, offset)}
+	for k, name := range []string{o.Target, o.Weights, o.Offset, o.Exposure} {
+		if role := min(k, offset); name != "" {
+			others[role] = c.field(find.all([]string{"Target", "Weights", "Offset", "Exposure"}[k], name)[0], role)
 		}
-		f.Name, f.Kind = c.names.List[j], declared[j]
-		switch other, twice := taken[f.Name]; {
-		case twice && other == j:
-			return nil, fmt.Errorf("the options use column %q twice", f.Name)
-		case twice:
-			return nil, fmt.Errorf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore",
-				other+1, j+1, f.Name)
-		case f.Kind == sgd.Text && role >= target || f.Kind == sgd.Categorical && role > target:
-			return nil, fmt.Errorf("column %q is not an input, so it cannot be %s", f.Name, f.Kind)
-		case f.Kind == sgd.Text:
-			f.Buckets = buckets
-		case f.Kind == sgd.Categorical:
-			f.levels = newLevels(true)
-		case role <= target:
-			if k := sortKinds(c.sample, j); len(k.words) > 0 && !k.numeric() {
-				f.Kind, f.levels = sgd.Categorical, newLevels(false)
-			} else {
-				f.undecided = len(k.numbers)+len(k.words) == 0 && c.sample != nil
-			}
-		}
-		taken[f.Name] = j
 	}
-	return fields, nil
+	if o.Exposure != "" {
+		others[offset].Transform = sgd.Log
+	}
+	positions, ignored, passed := find.all("Columns", o.Columns...), find.set("Ignore", o.Ignore), find.set("Keep", o.Keep)
+	declared := declarations{find.set("Categorical", o.Categorical), find.set("Numeric", o.Numeric), find.set("Text", o.Text), o.Buckets}
+	if find.err != nil {
+		return nil, find.err
+	}
+	for j := range c.width {
+		other := slices.ContainsFunc(others, func(f field) bool { return f.position == j })
+		if len(o.Columns) == 0 && !other && (!passed[j] && !(j == 0 && c.rowNames) || declared.categorical[j]) {
+			positions = append(positions, j)
+		}
+	}
+	inputs := make([]field, 0, len(positions)+roles)
+	for _, j := range positions {
+		if !ignored[j] {
+			inputs = append(inputs, c.field(j, input))
+			inputs[len(inputs)-1].unnamed = len(o.Columns) == 0 && c.header != nil && c.header[j] == "" && !declared.categorical[j]
+		}
+	}
+	err := declared.apply(inputs, others)
+	for k := 0; k < len(o.Terms) && err == nil; k++ {
+		if inputs, err = c.apply(o.Terms[k], inputs, o); err != nil {
+			err = fmt.Errorf("in Options.Terms, %w", err)
+		}
+	}
+	return append(inputs, others...), err
+}
+
+// declarations are the kinds that the options give to columns, by position.
+type declarations struct {
+	categorical, numeric, text map[int]bool
+	buckets                    int
+}
+
+// apply gives the fields their declared kinds, and checks that no two have one name.
+func (d declarations) apply(lists ...[]field) error {
+	taken := map[string]int{}
+	for _, fields := range lists {
+		for k := range fields {
+			f := &fields[k]
+			j := f.position
+			switch other, twice := taken[f.Name]; {
+			case j < 0:
+				continue
+			case twice && other == j:
+				return fmt.Errorf("the options use column %q twice", f.Name)
+			case twice:
+				return fmt.Errorf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore",
+					other+1, j+1, f.Name)
+			case d.categorical[j] && d.text[j] || d.numeric[j] && (d.categorical[j] || d.text[j]):
+				return fmt.Errorf("column %q is in more than one of Options.Categorical, Numeric and Text", f.Name)
+			case d.text[j]:
+				f.Kind, f.Buckets, f.open = sgd.Text, d.buckets, false
+			case d.categorical[j]:
+				f.Kind, f.levels, f.open = sgd.Categorical, &levels{declared: true}, false
+			case d.numeric[j]:
+				f.number = true
+			}
+			if f.Kind == sgd.Text && f.role != input || f.Kind == sgd.Categorical && f.role > target {
+				return fmt.Errorf("column %q is not an input, so it cannot be %s", f.Name, f.Kind)
+			}
+			taken[f.Name] = j
+		}
+	}
+	return nil
+}
+
+// named returns the columns with the names that a schema knows them by.
+func (c columns) named(s *sgd.Schema) (columns, error) {
+	if s.Features > 0 {
+		return c, errors.New("the schema is of a LIBSVM file, but this is a table")
+	}
+	if s.Positions > 0 {
+		c.names = newColumns(&layout{width: min(s.Positions, MaxColumns)}).names
+		if c.width == s.Positions-1 && s.Target != "" { // the file lacks the target
+			c.names = cell.NewNames(slices.DeleteFunc(c.names.List, func(name string) bool { return name == s.Target }))
+		}
+		if len(c.names.List) != c.width {
+			return c, fmt.Errorf("the file has %d columns, but the schema is of one with %d and no header", c.width, s.Positions)
+		}
+	}
+	return c, nil
 }
 
 // follow returns the fields that a schema asks for.
 func (c columns) follow(s *sgd.Schema) ([]field, error) {
-	if s.Features > 0 {
-		return nil, errors.New("the schema is of a LIBSVM file, but this is a table")
-	}
-	names := c.names
-	if s.Positions > 0 {
-		names = newColumns(&layout{width: min(s.Positions, MaxColumns)}).names
-		if c.width == s.Positions-1 && s.Target != "" { // the file lacks the target
-			names = cell.NewNames(slices.DeleteFunc(names.List, func(name string) bool { return name == s.Target }))
-		}
-		if len(names.List) != c.width {
-			return nil, fmt.Errorf("the file has %d columns, but the schema is of one with %d and no header", c.width, s.Positions)
-		}
-	}
 	wanted := slices.Concat(s.Columns, []sgd.Column{{Name: s.Target, Levels: s.Labels}, {Name: s.Weights}, {Name: s.Offset}})
-	fields, taken := make([]field, len(wanted)), make([]bool, c.width)
+	if s.Exposure {
+		wanted[len(s.Columns)+offset].Transform = sgd.Log
+	}
+	for _, name := range s.Keep {
+		wanted = append(wanted, sgd.Column{Name: name})
+	}
+	fields, taken := make([]field, 0, len(wanted)), make([]string, c.width)
+	var absent []string
 	for k, column := range wanted {
-		f, role := &fields[k], k-len(s.Columns)
-		f.Column, f.position = column, names.Find(column.Name)
-		switch j := f.position; {
+		f := field{Column: column, role: min(max(k-len(s.Columns), input), kept), position: -1}
+		f.form = cell.Form{Unit: s.Units[f.Name], Date: s.Dates[f.Name]}
+		switch j := c.names.Find(f.Name); {
+		case f.Kind == sgd.Interaction:
 		case j == cell.Ambiguous:
 			return nil, fmt.Errorf("more than one column is called %q", f.Name)
-		case role < 0 && (j < 0 || taken[j]) || j < 0 && role == offset && f.Name != "":
-			return nil, fmt.Errorf("the file does not fit the schema: %w", c.absent(f.Name))
-		case j < 0 || taken[j]:
-			f.position = -1
+		case j >= 0 && cmp.Or(taken[j], f.Name) == f.Name:
+			f.position, taken[j] = j, f.Name
+		case f.role == kept:
 			continue
+		case (f.role == input || f.role == offset && f.Name != "") && len(absent) < mostShown && !slices.Contains(absent, f.Name):
+			absent = append(absent, f.Name)
+		}
+		if f.Kind != sgd.Spline {
+			f.Knots = nil
+		}
+		switch {
 		case f.Kind == sgd.Text && (f.Buckets < 1 || f.Buckets > MaxIndex):
 			return nil, fmt.Errorf("the schema's Text column %q has %d Buckets, outside [1, %d]", f.Name, f.Buckets, MaxIndex)
-		case f.Kind == sgd.Categorical || role == target && len(s.Labels) > 0:
-			f.Kind, f.levels = sgd.Categorical, newLevels(false)
+		case f.Kind == sgd.Categorical || f.role == target && len(s.Labels) > 0:
+			f.Kind, f.levels = sgd.Categorical, &levels{}
 			f.levels.settle(&f.Column)
+		case !slices.Contains([]sgd.ColumnKind{sgd.Numeric, sgd.Spline, sgd.Text, sgd.Interaction}, f.Kind):
+			return nil, fmt.Errorf("the schema's column %q has the unknown kind %q", f.Name, f.Kind)
 		}
-		taken[f.position] = true
+		fields = append(fields, f)
+	}
+	if absent != nil {
+		return nil, fmt.Errorf("the file does not fit the schema: %w", c.absent(absent...))
 	}
 	return fields, checkWidth(s)
 }

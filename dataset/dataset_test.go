@@ -150,7 +150,7 @@ func TestOptions(t *testing.T) {
 		{",a\n0,5\n1,6\n", options{Ignore: list("1")}, "5; 6"},
 		{"a,b,c,d\n1,oops,3,4\n5,,7,8\n", options{Target: "d", Columns: list("c", "a")}, "4 | 3 1; 8 | 7 5"},
 		{"a\n2\n1.0\nNA\n1\n", options{Categorical: list("a")}, "0 1 0; 1 0 0; 0 0 1; 1 0 0"},
-		{"a\nAa\nAA\n", options{Categorical: list("a")}, "0 1; 1 0"},
+		{"a\nAa\nAA\n", options{Categorical: list("a")}, "1 0; 0 1"},
 		{"a,y\nq,1\np,2\nr,3\n", options{Target: "y", Reference: true}, "1 | 1 0; 2 | 0 0; 3 | 0 1"},
 		{gaps, options{Target: "y", Missing: dataset.DropMissing}, "1 | 1 1; 5 | 5 1"},
 		{gaps, options{Target: "y", Missing: dataset.FillMissing}, "1 | 1 0 1 0; 2 | 3 0 0 1; 3 | 3 1 0 0; 5 | 5 0 1 0"},
@@ -195,16 +195,16 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"PK\x03\x04\x14\x00", options{}, "not text"},
 		{zipped[:len(zipped)/2], options{}, "unexpected EOF"},
 		{"a,b\n1,2\n3,\n", options{}, `line 3, column "b": the value is missing; set Options.Missing`},
-		{"a,b\n1,\n", options{Missing: dataset.DropMissing}, `no rows are left: each has a missing value, the first at line 2, column "b"`},
-		{"a,b\n1,\n", options{Missing: dataset.FillMissing}, `column "b" has no mean`},
+		{"a,b\n1,\n", options{Missing: dataset.DropMissing}, `no rows are left, as each has a missing value: 1 in "b"`},
+		{"a,b\n1,\n", options{Missing: dataset.FillMissing}, `column "b": it has no value`},
 		{"a,b\n1,2\n3,4O\n", options{}, `line 3, column "b": "4O" is not a finite number`},
 		{numbered("a", "%d", 5000) + "x\n", options{}, `line 5002, column "a": "x"`},
 		{"a,b\n1,none\n2,none\n3,none\n4,5\n", options{}, `line 2, column "b": "none"`},
 		{numbered("a,b", "%d,none", 300) + "1,2\n3,4\n", options{}, `column "b": most of its values are numbers, but "none"`},
 		{"a,b\n1,2\n3,1e999\n", options{}, `"1e999" is not a finite`},
 		{"a,b\n1,\"1,200\"\n2,\"3,400\"\n", options{}, "Options.Decimal"},
-		{"a;b\n1.200;2,5\n", options{Columns: list("a")}, "decimal comma"},
-		{"a,b\n1,$5\n2,$5\n", options{}, "save plain numbers"},
+		{"a;b\n1.200;2,5\n", options{Columns: list("a")}, "Options.Decimal"},
+		{"a,b\n1,$5\n2,€5\n", options{}, "the column is in $"},
 		{"x\n1,5\n2,5\n", options{}, "line 1 is not as wide"},
 		{"a,b\nm,kg\n1,2\n", options{}, "second row of the header"},
 		{"a,b\n1,2\n3\n4,5\n", options{}, "line 3: the table has 2 columns, but this row has 1"},
@@ -215,7 +215,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"0,1,2\n3,4,5\n", options{}, "Options.Header"},
 		{"id,2019,2020\nu,1,2\n", options{}, "Options.Header"},
 		{"a,b\nc,d\n", options{Target: "1"}, "Options.Header"},
-		{",a\n0,5\n", options{}, "column 1 has no name"},
+		{",a\nOslo,5\n", options{}, "column 1: it has no name"},
 		{"a,a\n1,2\n", options{}, `both called "a"`},
 		{"a\nAa\nAA\n", options{}, `"AA" and "Aa" may be one level or two`},
 		{numbered("id,x", "u%d,1", 50), options{}, `column "id": it has at least 50 different values`},
@@ -322,7 +322,7 @@ func TestLargeFiles(t *testing.T) {
 	const n = 30_000
 	padding := strings.Repeat(" ", 20)
 	for name, text := range map[string]string{
-		"even":         numbered("y,a,b", "1,%06d,2", 2*n),
+		"even":         numbered("y,a,b", "1,1%05d,2", 2*n),
 		"longer rows":  numbered("y,a,b", "1,%d,2", n) + numbered("", "1,%d,2"+padding, n),
 		"shorter rows": numbered("y,a,b", "1,%d,2"+padding, n) + numbered("", "1,%d,2", n),
 		"LIBSVM":       numbered("", "1 1:%06d 2:2", 2*n),
@@ -413,6 +413,7 @@ func TestChunks(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	for _, text := range []string{
 		clean, "a;b\n1,5;\"x\"\"\ny\"\n", "T\n\n1 2\n3 4\n", "a\tb\n\"x\t1\ny\t2\r", "1 qid:1 3:1 2:.5 #\n-1\n", "#\nsep=;\na|b\nNA|Yes\n2|yes.\n",
+		"d,m\n2024-02-29 12:00,\"$1,200.5\"\n\\N,($3)\n", "T\n2\na\nb\n1 2\n", "\"a\"\n\"1\" 5%\n", "# a b\n1/2/03 12kg\n",
 		npy("<f4", "False", "(2, 1)", "\x00\x00\x80?\x00\x00\xc0\x7f"), npy(">i2", "True", "(2, 2)", "abcdefgh"),
 	} {
 		for flags := range 4 {
@@ -430,7 +431,14 @@ func FuzzRead(f *testing.F) {
 		} else if flags&32 != 0 {
 			o.Categorical = list("1")
 		}
+		if flags&48 == 48 {
+			o.Text, o.Keep, o.Terms = nil, list("-1"), []dataset.Term{dataset.Spline("1", 3), dataset.Interaction("1", "2")}
+		}
 		checkChunks(t, write(t, text), 2, o)
+		if data, err := dataset.Read(strings.NewReader(text), &o); err == nil {
+			dataset.Split(data, 0.5, 1)
+			dataset.Read(strings.NewReader(text), &options{Schema: data.Schema})
+		}
 	})
 }
 

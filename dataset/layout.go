@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/sgd/sgd/internal/data/cell"
@@ -20,6 +21,8 @@ type layout struct {
 	width     int
 	rows      int         // 0 unless it is certain
 	header    []string    // nil if there is none
+	rowNames  bool        // the first column only labels the rows
+	separator byte        // 0 unless the rows are text
 	firstLine int         // of the header, or else of the data
 	sample    []sampleRow // of the data; nil unless they are text
 }
@@ -32,29 +35,21 @@ type sampleRow struct {
 	cells    [][]byte
 	line     int
 	afterGap bool // an empty row comes before it
+	quoted   bool // its first cell is
 }
 
 func (r sampleRow) hasHash() bool { return bytes.HasPrefix(r.cells[0], []byte("#")) }
 
 // openRecords finds the layout of a text table, and returns a decoder that starts at its first row of data.
-func openRecords(text *lines, head lines, o *Options) (decoder, error) {
-	separator := byte(o.Separator)
-	if separator == 0 {
-		separator = findSeparator(head, o)
+func openRecords(text *lines, head lines, o *request) (decoder, error) {
+	l, err := geoEASLayout(head, &o.Options)
+	if l == nil && err == nil {
+		l, err = findLayout(head, &o.Options)
 	}
-	const leastRows = 3 // show a layout, so that an error below them can wait until its row is read
-	rows, err := sample(head, separator, sampleRows)
-	if len(rows) == 0 || err != nil && len(rows) < leastRows {
-		return nil, cmp.Or(err, errNoRows)
-	}
-	for len(rows) > 1 && isComment(rows, separator) {
-		rows = rows[1:]
-	}
-	l, err := findLayout(rows, o)
 	if err != nil {
 		return nil, err
 	}
-	r := &records{lines: text, separator: separator}
+	r := &records{lines: text, separator: l.separator}
 	for text.number < l.firstLine-1 && err == nil {
 		err = text.next()
 	}
@@ -64,34 +59,145 @@ func openRecords(text *lines, head lines, o *Options) (decoder, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !o.training {
+		return newTable(&everyRecord{records: r, gaps: make([][]byte, l.width)}, l, o)
+	}
 	return newTable(r, l, o)
 }
 
-// findLayout finds the table in a sample of the rows.
-func findLayout(rows []sampleRow, o *Options) (*layout, error) {
+// geoEASLayout returns nil unless the file is GSLIB's: a title, the number of
+// columns, a line for the name of each, and rows of that many numbers.
+func geoEASLayout(head lines, o *Options) (*layout, error) {
+	if o.Header == NoHeader || head.next() != nil || head.next() != nil {
+		return nil, nil
+	}
+	count, _, _ := strings.Cut(strings.TrimSpace(string(head.text())), " ") // a grid's size may follow
+	l := &layout{separator: ' '}
+	l.width, _ = strconv.Atoi(count)
+	var names [][]byte
+	for len(names) < l.width && head.next() == nil {
+		if words := bytes.Fields(head.text()); len(words) == 0 || isValue(words[0]) {
+			return nil, nil
+		}
+		names = append(names, cell.Trim(head.text()))
+	}
+	l.firstLine = head.number
+	l.sample, _ = sample(head, ' ', sampleRows) // an error recurs when its row is read
+	if l.width < 2 || len(l.sample) == 0 || len(l.sample[0].cells) != l.width || countIf(l.sample[0].cells, isValue) < l.width {
+		return nil, nil
+	}
+	return l, l.setHeader(names)
+}
+
+// findLayout finds the table in the head of a file.
+func findLayout(head lines, o *Options) (*layout, error) {
+	l := &layout{separator: byte(o.Separator)}
+	if l.separator == 0 {
+		l.separator = findSeparator(head, o)
+	}
+	const leastRows = 3 // show a layout, so that an error below them can wait until its row is read
+	rows, err := sample(head, l.separator, sampleRows)
+	if len(rows) == 0 || err != nil && len(rows) < leastRows {
+		return nil, cmp.Or(err, errNoRows)
+	}
+	top := rows[0].line
+	for len(rows) > 1 && isComment(rows, l.separator) && !uncomment(rows, o) {
+		rows = rows[1:]
+	}
+	if err := l.locate(rows, o); err != nil {
+		return nil, err
+	}
+	if l.header == nil && l.firstLine == top {
+		l.firstLine = head.number + 1 // with any empty rows above
+	}
+	return l, nil
+}
+
+// uncomment turns the first row into a header if it is a comment like NumPy's, and the options name one of its columns.
+func uncomment(rows []sampleRow, o *Options) bool {
+	names := slices.Clone(rows[0].cells)
+	if names[0] = bytes.TrimLeft(names[0], "#"); len(names[0]) == 0 {
+		names = names[1:]
+	}
+	if o.Header == NoHeader || len(names) != len(rows[1].cells) || rows[1].hasHash() || !namesAny(names, o) || namesAny(rows[1].cells, o) {
+		return false
+	}
+	rows[0].cells = names
+	return true
+}
+
+// namesAny reports whether the options call a column by one of the cells, and not by its position.
+func namesAny(cells [][]byte, o *Options) bool {
+	texts := make([]string, len(cells))
+	for j, c := range cells {
+		texts[j] = normal(string(c))
+	}
+	candidates := cell.NewNames(texts)
+	return slices.ContainsFunc(o.named(), func(name string) bool { return !isPosition(name) && candidates.Find(name) != cell.Absent })
+}
+
+func isPosition(name string) bool {
+	_, err := strconv.Atoi(name)
+	return err == nil
+}
+
+func (l *layout) setHeader(names [][]byte) error {
+	l.width, l.header = len(names), make([]string, len(names))
+	for j, name := range names {
+		if !utf8.Valid(name) {
+			return fmt.Errorf("line %d: %w", l.firstLine, errNotUTF8(name))
+		}
+		if word, ok := bytes.CutPrefix(name, []byte("# ")); ok && j == 0 && !bytes.Contains(word, []byte(" ")) {
+			name = word // NumPy's mark for a header
+		}
+		l.header[j] = normal(string(name))
+	}
+	return nil
+}
+
+// findRowNames notes a first column that R or pandas has added to label the rows.
+// Its name is empty or, from R's write.table, absent.
+func (l *layout) findRowNames(header sampleRow) {
+	var labels [][]byte
+	wider, marked := true, true
+	for i, row := range l.sample {
+		labels = append(labels, row.cells[0])
+		wider = wider && len(row.cells) == l.width+1
+		marked = marked && (row.quoted || l.separator == '\t' || string(row.cells[0]) == strconv.Itoa(i+1))
+	}
+	switch {
+	case len(labels) == 0 || distinct(labels) < len(labels):
+	case l.header[0] == "":
+		l.rowNames = countIf(labels, wholeNumber.Match) == len(labels)
+	case wider && marked && len(header.cells) == l.width && (l.width > 1 || header.quoted) &&
+		slices.ContainsFunc(l.sample, func(row sampleRow) bool { return filled(row.cells) > l.width }):
+		l.header = slices.Insert(l.header, 0, "")
+		l.width++
+		l.rowNames = true
+	}
+}
+
+// locate finds the header and the data in a sample of the rows.
+func (l *layout) locate(rows []sampleRow, o *Options) error {
 	title := titleRows(rows)
 	setApart := rows[title].afterGap && len(rows[0].cells) < len(rows[title].cells)
 	if o.Header == NoHeader && !setApart {
 		title = 0
 	}
 	top := rows[title]
-	l := &layout{firstLine: top.line, sample: rows[title:]}
+	l.firstLine, l.sample = top.line, rows[title:]
 	header, err := hasHeader(l.sample, o)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("line %d %w; set Options.Header", top.line, err)
+		return fmt.Errorf("line %d %w; set Options.Header", top.line, err)
 	case header:
 		l.sample = l.sample[1:]
-		l.width = filled(top.cells)
-		l.header = make([]string, l.width)
-		for j, name := range top.cells[:l.width] {
-			if !utf8.Valid(name) {
-				return nil, fmt.Errorf("line %d: %w", top.line, errNotUTF8(name))
-			}
-			l.header[j] = normal(string(name))
+		if err := l.setHeader(top.cells[:filled(top.cells)]); err != nil {
+			return err
 		}
+		l.findRowNames(top)
 	case title > 0 && !setApart:
-		return nil, fmt.Errorf("line %d is not as wide as the rows below it, which have no header; "+
+		return fmt.Errorf("line %d is not as wide as the rows below it, which have no header; "+
 			"if it is a title, set Options.SkipLines", rows[0].line)
 	default:
 		for _, row := range l.sample {
@@ -102,15 +208,20 @@ func findLayout(rows []sampleRow, o *Options) (*layout, error) {
 		}
 	}
 	if l.width > MaxColumns {
-		return nil, errTooWide(top.line)
+		return errTooWide(top.line)
 	}
-	return l, nil
+	return nil
+}
+
+// sampled reports whether so many rows and cells are enough.
+func sampled(rows, cells, limit int) bool {
+	return rows >= limit || cells >= sampleCells && rows >= headLines
 }
 
 // sample returns up to limit rows of the head, and the error that cut them short.
 func sample(head lines, separator byte, limit int) (rows []sampleRow, err error) {
 	r := records{lines: &head, separator: separator}
-	for size := 0; len(rows) < limit && (size < sampleCells || len(rows) < headLines); {
+	for size := 0; !sampled(len(rows), size, limit); {
 		last := r.number
 		if err = r.next(); err != nil {
 			break
@@ -118,7 +229,7 @@ func sample(head lines, separator byte, limit int) (rows []sampleRow, err error)
 		if _, err = r.cells(); err != nil {
 			break
 		}
-		rows = append(rows, sampleRow{cells: r.fields, line: r.first, afterGap: r.first > last+1})
+		rows = append(rows, sampleRow{cells: r.fields, line: r.first, afterGap: r.first > last+1, quoted: r.spans[0].quoted})
 		size += len(r.fields)
 		r.fields = nil
 	}
@@ -142,11 +253,18 @@ func findSeparator(head lines, o *Options) byte {
 		}
 	}
 	const majority = 0.5
-	if bestShare < majority && agreement(head, ' ') >= majority {
+	if bestShare >= majority && best != '\t' {
+		return best
+	}
+	spaces := agreement(head, ' ')
+	strayTabs := spaces == 1 && bestShare < 1 || spaces >= bestShare && alignedNumbers.Match(head.buf)
+	if spaces >= majority && (bestShare < majority || strayTabs) {
 		return ' '
 	}
 	return best
 }
+
+var alignedNumbers = regexp.MustCompile(`\d  +[-+.]?\d`)
 
 // agreement returns the share of the first rows that separator splits into the
 // commonest number of fields above one.
@@ -209,17 +327,8 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		return o.Header == WithHeader, nil
 	}
 	top, below := rows[0].cells, rows[1:]
-	texts := make([]string, len(top))
-	for j, c := range top {
-		texts[j] = normal(string(c))
-	}
-	candidates, positions := cell.NewNames(texts), false
-	for _, name := range o.named() {
-		if _, err := strconv.Atoi(name); err == nil {
-			positions = true
-		} else if candidates.Find(name) != cell.Absent {
-			return true, nil
-		}
+	if namesAny(top, o) {
+		return true, nil
 	}
 
 	const longestName = 64 // bytes; more is prose
@@ -228,10 +337,10 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 	recurs, long := false, false
 	for j, c := range top {
 		switch v, ok := anyNumber(c); {
-		case ok:
+		case ok || isMeasure(c):
 			numbers = append(numbers, v)
-		case cell.Missing(c):
-		case sortKinds(below, j).numeric():
+		case isValue(c) || len(c) == 0:
+		case sortKinds(column(below, j, &cell.Notation{Marks: o.marks()})).measured():
 			word = c
 		default:
 			long = long || len(c) > longestName
@@ -249,9 +358,11 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		return false, nil
 	case countsUp(numbers) && !recurs && len(below) > 0:
 		return false, fmt.Errorf("may be data, or a header of columns numbered from %v", numbers[0])
+	case !recurs && labelsColumns(top, below):
+		return false, errors.New("may be data, or a header of numbers, as it is unlike the rows below")
 	case numbers != nil || recurs || long:
 		return false, nil
-	case positions && len(below) > 0:
+	case slices.ContainsFunc(o.named(), isPosition) && len(below) > 0:
 		return false, errors.New("may be a header or data, since no column holds numbers")
 	}
 	return true, nil
@@ -268,80 +379,33 @@ func countsUp(numbers []float64) bool {
 	return len(numbers) > 2 && numbers[0] == 0 || len(numbers) > 1 && firstYear < numbers[0] && numbers[0] < lastYear
 }
 
-// kinds sorts a column's cells in the sample, but for the gaps.
-type kinds struct{ numbers, words [][]byte }
-
-// formattedNumber matches words such as 1,234.5, (12) or 5%.
-var formattedNumber = regexp.MustCompile(`^[-+−(]?\p{Sc}?[-+−]? ?\p{Nd}[\p{Nd}.,'’\p{Zs}]*[%\p{Sc}]?[-)]?$`)
-
-func sortKinds(rows []sampleRow, j int) kinds {
-	k := kinds{numbers: make([][]byte, 0, len(rows))}
-	for _, row := range rows {
-		switch {
-		case j >= len(row.cells) || cell.Missing(row.cells[j]):
-		case isNumber(row.cells[j]):
-			k.numbers = append(k.numbers, row.cells[j])
-		default:
-			k.words = append(k.words, row.cells[j])
+// labelsColumns reports whether the top row's numbers rise or fall, as wavelengths do, and each is unlike
+// those below it: far outside their range, or whole above fractions.
+func labelsColumns(top [][]byte, below []sampleRow) bool {
+	const leastRows, far = 3, 5 // rows that show a range, and its multiple
+	var labels []float64
+	for j, c := range top {
+		label, ok := anyNumber(c)
+		if !ok {
+			continue
 		}
-	}
-	return k
-}
-
-// numeric reports whether the column is meant to hold numbers, so that a word in
-// it is a mistake and not a level.
-func (k kinds) numeric() bool {
-	plainWords := len(slices.DeleteFunc(slices.Clone(k.words), formattedNumber.Match))
-	numbers := len(k.numbers) + len(k.words) - plainWords
-	return numbers > 0 && (numbers >= plainWords || distinct(k.numbers) >= distinct(k.words))
-}
-
-func distinct(cells [][]byte) int {
-	return len(slices.CompactFunc(slices.SortedFunc(slices.Values(cells), bytes.Compare), bytes.Equal))
-}
-
-var thousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}[.,]\d{3}$`)
-
-// findPoint returns the decimal mark. It is a comma only if some number of the
-// sample proves it, which 1,234 does not.
-func (l *layout) findPoint(slots []slot, o *Options) byte {
-	if o.Decimal != 0 {
-		return byte(o.Decimal)
-	}
-	proofs := func(point byte, enough int) (n int) {
-		for _, row := range l.sample {
-			for j, c := range row.cells[:min(len(row.cells), len(slots))] {
-				if bytes.IndexByte(c, point) >= 0 && (slots[j].numeric || point == ',') && isNumber(c) && !thousands.Match(c) {
-					n++
-				}
-				if n == enough {
-					return n
-				}
-			}
+		var values []float64
+		for _, text := range sortKinds(column(below, j, &cell.Notation{})).numbers {
+			v, _ := anyNumber(text)
+			values = append(values, v)
 		}
-		return n
+		if len(values) < leastRows {
+			return false
+		}
+		low, high := slices.Min(values), slices.Max(values)
+		fractions := countIf(values, func(v float64) bool { return v != math.Trunc(v) })
+		if max(low-label, label-high) <= far*(high-low) && !(wholeNumber.Match(c) && 2*fractions > len(values)) {
+			return false
+		}
+		labels = append(labels, label)
 	}
-	commas := proofs(',', math.MaxInt)
-	if commas == 0 && o.Schema != nil && o.Schema.DecimalComma {
-		commas = 1
+	if len(labels) > 1 && labels[0] > labels[1] {
+		slices.Reverse(labels)
 	}
-	if commas > 0 && proofs('.', commas) < commas {
-		return ','
-	}
-	return '.'
+	return len(labels) > 1 && slices.IsSorted(labels) && len(slices.Compact(labels)) == len(labels)
 }
-
-func anyNumber(c []byte) (float64, bool) {
-	if v, ok := cell.Number(c, '.'); ok {
-		return v, true
-	}
-	return cell.Number(c, ',')
-}
-
-func isNumber(c []byte) bool {
-	_, ok := anyNumber(c)
-	return ok
-}
-
-// isValue reports whether c is a number or a mark for a missing one.
-func isValue(c []byte) bool { return isNumber(c) || len(c) > 0 && cell.Missing(c) }

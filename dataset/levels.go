@@ -1,13 +1,13 @@
 package dataset
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -26,50 +26,54 @@ const unseen = -1
 // levels numbers the spellings in a categorical column in the order that they
 // come, and relates them to the column's levels once those are known.
 type levels struct {
-	declared bool // by Options.Categorical
-	ids      map[string]int
-	counts   []int // of each id
+	declared  bool // by Options.Categorical, so that each spelling is a level
+	sure      bool // it has levels, however many there are and whatever they look like
+	leastRows int  // of a level that is not pooled
+	ids       map[string]int
+	counts    []int // of each id
 
-	known *cell.Names // once settled: the Levels, then any Reference
-	ranks []int       // each id's index in the Levels, or -1
+	known *cell.Levels // once settled: the Levels, then any Reference
+	other int          // the index there of a level that it lacks
+	ranks []int        // each id's index in the Levels, or -1
 }
 
-func newLevels(declared bool) *levels { return &levels{declared: declared, ids: map[string]int{}} }
-
-// missing reports whether text is a gap, and not a level.
-func (l *levels) missing(text []byte) bool {
+// missing reports whether text is a gap, and not a level. The user's own marks always are.
+func (l *levels) missing(text []byte, n *cell.Notation, own []string) bool {
 	switch {
 	case l.declared:
-		return len(text) == 0
+		return len(text) == 0 || cell.Marked(text, own)
 	case l.known == nil:
-		return cell.Missing(text)
+		return n.Missing(text)
 	}
-	return l.known.IsGap(text)
+	return l.known.IsGap(text, n)
 }
 
-// id returns the number of a spelling.
-func (l *levels) id(text []byte) (int, error) {
-	if id, ok := l.ids[string(text)]; ok {
+// met counts a spelling that has an id, and returns that.
+func (l *levels) met(text []byte) (id int, ok bool) {
+	if id, ok = l.ids[string(text)]; ok {
 		l.counts[id]++
-		return id, nil
 	}
-	if !utf8.Valid(text) {
-		return 0, errNotUTF8(text)
+	return id, ok
+}
+
+// id returns the number of a spelling that has not been met.
+func (l *levels) id(text []byte) int {
+	if l.ids == nil {
+		l.ids = map[string]int{}
 	}
 	if l.known == nil {
-		id := len(l.counts)
-		l.ids[string(text)] = id
+		l.ids[string(text)] = len(l.counts)
 		l.counts = append(l.counts, 1)
-		return id, l.checkCount(len(l.counts), math.MaxInt) // the number of rows is not yet known
+		return len(l.counts) - 1
 	}
-	id := l.known.Find(levelOf(string(text)))
+	id := l.known.Find(cell.Level(string(text)))
 	if id < 0 {
-		return unseen, nil
+		return l.other
 	}
 	if len(l.ids) < 2*len(l.counts) { // so that memory does not grow with the file
 		l.ids[string(text)] = id
 	}
-	return id, nil
+	return id
 }
 
 // checkCount refuses a number of levels that is too large for so many rows.
@@ -77,24 +81,31 @@ func (l *levels) checkCount(count, rows int) error {
 	switch {
 	case count > MaxColumns:
 		return fmt.Errorf("it has more levels than the limit of %d", MaxColumns)
-	case !l.declared && (count > maxLevels || count > fewLevels && 2*count > rows):
-		return fmt.Errorf("it has at least %d different values, like an ID, a date or prose; "+
-			"name it in Options.Ignore, Text or Categorical", count)
+	case !l.declared && !l.sure && (count > maxLevels || count > fewLevels && 2*count > rows):
+		return fmt.Errorf("it has at least %d different values, like an ID or prose; "+
+			"name it in Options.Keep, Ignore, Text or Categorical, or Pool its rare levels", count)
 	}
 	return nil
 }
 
-// learn returns the levels of a column of so many rows, in order, from the
-// spellings of all ranks. Unless the column was declared, spellings of one level
-// are merged into the commonest.
-func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
-	names := slices.Sorted(maps.Keys(counts))
+// A spellingError is two spellings that may be one level.
+type spellingError [2]string
+
+func (e spellingError) Error() string {
+	return fmt.Sprintf("%s and %s may be one level or two; spell them alike, or name the column in Options.Categorical to keep both",
+		cell.Quote(e[0]), cell.Quote(e[1]))
+}
+
+// learn returns the count of each level in a column of so many rows, from those of its
+// spellings. Unless the column was declared, spellings of one level are merged into the commonest.
+func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) {
 	if l.declared {
-		return names, l.checkCount(len(names), rows)
+		return counts, l.checkCount(len(counts), rows)
 	}
-	commonest := map[string]string{}
+	commonest, totals := map[string]string{}, map[string]int{}
 	numbers, word := 0, ""
-	for _, name := range names {
+	var clash error
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		if isNumber([]byte(name)) {
 			numbers++
 		} else if name != cell.MissingLevel {
@@ -102,26 +113,46 @@ func (l *levels) learn(counts map[string]int, rows int) ([]string, error) {
 		}
 		key := strings.ToLower(cell.Loose(name))
 		other, met := commonest[key]
-		if met && cell.Loose(other) != cell.Loose(name) {
-			return nil, fmt.Errorf("%s and %s may be one level or two; spell them alike, "+
-				"or name the column in Options.Categorical to keep both", cell.Quote(other), cell.Quote(name))
+		if met && clash == nil && cell.Loose(other) != cell.Loose(name) {
+			clash = spellingError{other, name}
 		}
 		if !met || counts[name] > counts[other] {
 			commonest[key] = name
 		}
+		totals[key] += counts[name]
 	}
-	if 2*numbers > len(names) && word != "" {
-		return nil, fmt.Errorf("most of its values are numbers, but %s is not; mend that, or name the column in Options.Categorical",
-			cell.Quote(word))
+	if 2*numbers > len(counts) && word != "" && !l.sure {
+		return nil, fmt.Errorf("most of its values are numbers, but %s is not; mend that, put it in Options.MissingMarks, "+
+			"or name the column in Options.Categorical or Ignore", cell.Quote(word))
 	}
-	return slices.Sorted(maps.Values(commonest)), l.checkCount(len(commonest), rows)
+	merged := make(map[string]int, len(commonest))
+	for key, name := range commonest {
+		merged[name] = totals[key]
+	}
+	return merged, cmp.Or(l.checkCount(len(merged), rows), clash)
+}
+
+// common returns the levels in order, with any that are too rare as one other level.
+func (l *levels) common(counts map[string]int) (names []string, other string) {
+	for name, count := range counts {
+		if count < l.leastRows || l.leastRows > 0 && name == cell.OtherLevel {
+			other = cell.OtherLevel
+		} else {
+			names = append(names, name)
+		}
+	}
+	if other != "" {
+		names = append(names, other)
+	}
+	cell.SortLevels(names)
+	return names, other
 }
 
 // pool returns the count of each spelling over all ranks.
 func (l *levels) pool(group *cluster.Group) (map[string]int, error) {
 	own := map[string]int{}
 	for text, id := range l.ids {
-		own[levelOf(text)] += l.counts[id]
+		own[cell.Level(text)] += l.counts[id]
 	}
 	if group == nil {
 		return own, nil
@@ -142,21 +173,27 @@ func (l *levels) pool(group *cluster.Group) (map[string]int, error) {
 // settle fixes the column's levels. If no spelling has been met yet, ids are from
 // now on the levels' indices.
 func (l *levels) settle(c *sgd.Column) {
-	l.known = cell.NewLevels(c.Levels, c.Reference)
+	l.known, l.other = cell.NewLevels(c.Levels, c.Reference), unseen
+	if c.Other != "" {
+		l.other = max(l.known.Find(c.Other), unseen)
+	}
 	rank := func(k int) int {
-		if k < 0 || k >= len(c.Levels) {
+		if k < 0 {
+			k = l.other
+		}
+		if k >= len(c.Levels) {
 			return -1
 		}
 		return k
 	}
 	if len(l.ids) == 0 {
-		l.counts = make([]int, len(l.known.List))
+		l.counts = make([]int, len(c.Levels)+1)
 	}
 	for id := range l.counts {
 		l.ranks = append(l.ranks, rank(id))
 	}
 	for text, id := range l.ids {
-		l.ranks[id] = rank(l.known.Find(levelOf(text)))
+		l.ranks[id] = rank(l.known.Find(cell.Level(text)))
 	}
 }
 
@@ -170,11 +207,9 @@ func (l *levels) rank(id float64) int {
 	return l.ranks[int(id)]
 }
 
-func levelOf(text string) string { return cell.Level(normal(text)) }
-
 // normal returns text with its accents composed, whichever way they were saved.
 func normal(text string) string { return norm.NFC.String(text) }
 
 func errNotUTF8(text []byte) error {
-	return fmt.Errorf("%s is not UTF-8; save the file in that encoding", cell.Quote(text))
+	return fmt.Errorf(`%s is not UTF-8; name the file's encoding in Options.Encoding, such as "windows-1252"`, cell.Quote(text))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"sort"
@@ -16,8 +17,9 @@ import (
 // A libsvm decodes lines of a label and index:value pairs.
 type libsvm struct {
 	*lines
-	line   []byte // the current one, without its comment
-	schema *sgd.Schema
+	request *request
+	line    []byte // the current one, without its comment
+	schema  *sgd.Schema
 	// The indices gathered lie in [lowest, highest]. They are kept as written
 	// until it is known whether they count from 0 or from 1.
 	lowest, highest int
@@ -45,7 +47,7 @@ func looksLikeLIBSVM(head lines) bool {
 	return yes > no
 }
 
-func newLIBSVM(text *lines, o *Options) (decoder, error) {
+func newLIBSVM(text *lines, o *request) (decoder, error) {
 	switch names := o.named(); {
 	case o.Schema != nil && o.Schema.Features <= 0:
 		return nil, errors.New("the schema is of a table, but this is a LIBSVM file")
@@ -55,7 +57,11 @@ func newLIBSVM(text *lines, o *Options) (decoder, error) {
 		return nil, fmt.Errorf("the options name the column %q, but a LIBSVM file has only a label and numbered features; "+
 			"if it is a table, set Options.Format", names[0])
 	}
-	return &libsvm{lines: text, schema: o.Schema, lowest: 1, highest: -1}, nil
+	s := &libsvm{lines: text, request: o, schema: o.Schema, lowest: 1, highest: -1}
+	if o.ZeroBased && o.Schema == nil {
+		s.lowest = 0
+	}
+	return s, nil
 }
 
 func (s *libsvm) next() error {
@@ -136,10 +142,17 @@ func (s *libsvm) word(start int) []byte {
 func (s *libsvm) oddNumber(start int, what string) (v float64, end int, err error) {
 	word := s.word(start)
 	v, ok := cell.Number(word, '.')
-	if where := fmt.Sprintf("line %d, %s", s.number, what); !ok && len(word) > 0 && cell.Missing(word) {
-		err = &gapError{where}
-	} else if !ok {
-		err = fmt.Errorf("%s: %s is not a finite number", where, cell.Quote(word))
+	switch o := s.request; {
+	case ok:
+	case len(word) == 0 || !cell.Missing(word):
+		err = fmt.Errorf("line %d, %s: %s is not a finite number", s.number, what, cell.Quote(word))
+	case o.Missing == DropMissing || o.Missing == FillMissing && o.training:
+		o.drop(what)
+		err = errDropped
+	case start == 0 && !o.training:
+		v = math.NaN() // a row to predict needs no label
+	default:
+		err = fmt.Errorf("line %d, %s: the value is missing; set Options.Missing to DropMissing", s.number, what)
 	}
 	return v, start + len(word), err
 }
@@ -162,6 +175,9 @@ func (s *libsvm) keep(label float64, sorted bool) error {
 			return fmt.Errorf("line %d has feature 0, but the schema's features count from 1", s.number)
 		}
 		n, _ := slices.BinarySearch(s.rowIndices, int32(s.schema.FirstIndex+s.schema.Features))
+		if n < len(s.rowIndices) {
+			s.request.note(&s.request.unseen, "features")
+		}
 		s.rowIndices, s.rowValues = s.rowIndices[:n], s.rowValues[:n]
 	}
 	s.lengths.add(s.endRow())
@@ -189,6 +205,11 @@ func (s *libsvm) learn(group *cluster.Group, _ int) (*sgd.Schema, error) {
 	if s.highest < 0 {
 		return nil, errors.New("no row has a feature")
 	}
+	const columnBytes = 32 // that a fit keeps for each column, however few rows there are
+	if limit := s.request.limit(); columnBytes*int64(s.highest) > limit {
+		return nil, fmt.Errorf("the index %d makes so many columns that a fit needs more than the limit of %d bytes; "+
+			"number the features more closely, or raise Options.MaxBytes", s.highest, limit)
+	}
 	s.schema = &sgd.Schema{Features: s.highest - s.lowest + 1, FirstIndex: s.lowest}
 	return s.schema, nil
 }
@@ -199,14 +220,16 @@ func (s *libsvm) reserve(times float64) {
 	s.y.reserve(times)
 }
 
-func (s *libsvm) take() sgd.Data {
+func (s *libsvm) size() int64 { return s.sparseRows.size() + 16*int64(s.y.size) }
+
+func (s *libsvm) take() (sgd.Data, error) {
 	indices := s.indices.take()
 	first := int32(s.schema.FirstIndex)
 	for k := range indices {
 		indices[k] -= first
 	}
 	x := newCSR(s.schema.Features, slices.Insert(s.lengths.take(), 0, 0), indices, s.values.take())
-	return sgd.Data{X: x, Y: s.y.take(), Schema: s.schema}
+	return sgd.Data{X: x, Y: s.y.take(), Schema: s.schema}, nil
 }
 
 func (s *libsvm) discard() []float64 {

@@ -1,28 +1,46 @@
 package dataset
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/cell"
 	matrix "github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/sparse"
 )
 
-func (t *table) take() sgd.Data {
-	data := sgd.Data{
-		X: t.matrix(), Y: t.others[target].take(), Weights: t.others[weights].take(), Offset: t.others[offset].take(),
-		Schema: t.schema,
-	}
+func (t *table) take() (data sgd.Data, err error) {
+	data.X, err = t.matrix()
+	data.Y, data.Weights, data.Offset = t.others[target].take(), t.others[weights].take(), t.others[offset].take()
+	data.Schema = t.schema
 	if labels := t.fields[t.inputs+target].levels; labels != nil {
 		for i, id := range data.Y {
-			data.Y[i] = float64(labels.rank(id))
+			if !math.IsNaN(id) {
+				data.Y[i] = float64(labels.rank(id))
+			}
 		}
 	}
-	t.count = 0
-	return data
+	if len(t.kept) > 0 {
+		data.Kept = map[string][]string{}
+	}
+	for k := range t.kept {
+		data.Kept[t.fields[t.inputs+roles+k].Name] = t.kept[k].take()
+	}
+	t.count, t.keptBytes = 0, 0
+	return data, err
+}
+
+func (t *table) size() int64 { return 8*int64(t.x.size) + t.words.size() + t.sizeBesideX() }
+
+func (t *table) sizeBesideX() int64 {
+	return 8*int64(t.others[target].size+t.others[weights].size+t.others[offset].size) + t.keptBytes + t.nameBytes
 }
 
 func (t *table) reserve(times float64) {
@@ -36,12 +54,14 @@ func (t *table) reserve(times float64) {
 
 // plain reports whether the values gathered are X as they stand.
 func (t *table) plain() bool {
-	return !t.fill && (t.textual == nil || slices.Min(t.textual) >= t.inputs)
+	return !t.fill && !slices.ContainsFunc(t.fields[:t.inputs], func(f field) bool { return f.Kind != sgd.Numeric })
 }
 
 func (t *table) discard() []float64 {
 	y := t.others[target].take()
 	t.x, t.words, t.others, t.count = pile[float64]{}, sparseRows{}, [roles]pile[float64]{}, 0
+	clear(t.kept)
+	t.keptBytes = 0
 	if t.fields[t.inputs+target].levels != nil {
 		return nil
 	}
@@ -49,58 +69,109 @@ func (t *table) discard() []float64 {
 }
 
 // matrix returns the X of the rows gathered.
-func (t *table) matrix() mat.Matrix {
+func (t *table) matrix() (mat.Matrix, error) {
 	width := t.schema.Width()
 	switch {
 	case width == 0:
 		t.x = pile[float64]{}
-		return nil
+		return nil, nil
 	case t.plain():
-		return newDense(t.count, width, t.x.take())
-	case !t.schema.Sparse():
-		x := make([]float64, t.count*width)
-		t.expand(func(i, j int, v float64) { x[i*width+j] = v })
-		return newDense(t.count, width, x)
+		return newDense(t.count, width, t.x.take()), nil
+	case t.schema.Sparse():
+		return t.sparseMatrix(width)
 	}
-	most := t.x.size + t.words.values.size
-	indptr := make([]int, t.count+1)
-	indices, values := make([]int32, 0, most), make([]float64, 0, most)
-	t.expand(func(i, j int, v float64) {
-		if v != 0 {
-			indptr[i+1]++
-			indices, values = append(indices, int32(j)), append(values, v)
-		}
+	if err := t.allow(8*int64(t.count)*int64(width) + t.sizeBesideX()); err != nil {
+		return nil, err
+	}
+	x, blocks := large[float64](t.count*width), t.x.blocks()
+	t.x = pile[float64]{}
+	starts, errs := make([]int, len(blocks)+1), make([]error, len(blocks))
+	for b, block := range blocks {
+		starts[b+1] = starts[b] + len(block)/t.inputs*width
+	}
+	const sharedValues = 1 << 20 // repay starting the workers
+	var pool *parallel.Pool
+	if len(x) >= sharedValues {
+		pool = parallel.New(0)
+		defer pool.Close()
+	}
+	pool.Run(len(blocks), func(b, _ int) {
+		errs[b] = t.expandBlock(x[starts[b]:starts[b+1]], blocks[b], width)
+		blocks[b] = nil
 	})
-	return newCSR(width, indptr, indices, values)
+	return newDense(t.count, width, x), cmp.Or(errs...)
 }
 
-// expand empties the rows gathered into set, entry by entry, in order.
-func (t *table) expand(set func(i, j int, v float64)) {
-	nextRow, nextIndices, nextValues := t.x.drain(), t.words.indices.drain(), t.words.values.drain()
+// expandBlock writes gathered rows into their rows of a dense X.
+func (t *table) expandBlock(x, block []float64, width int) error {
+	var row cell.Row
+	for values := range slices.Chunk(block, t.inputs) {
+		if err := t.expand(&row, values, nil); err != nil {
+			return err
+		}
+		for _, e := range row.Entries {
+			x[e.Column] = e.Value
+		}
+		x = x[width:]
+	}
+	return nil
+}
+
+func (t *table) sparseMatrix(width int) (mat.Matrix, error) {
+	entries := make([]float64, t.inputs) // that a term can have in a row, but for its words
+	for k := range entries {
+		f := &t.fields[k]
+		entries[k] = float64(max(len(f.Knots)-1, 1))
+		for _, term := range f.Of {
+			entries[k] *= entries[min(max(term, 0), k)] // expand refuses any other
+		}
+	}
+	most := min(float64(t.count)*floats.Sum(entries)+float64(t.words.values.size), math.MaxInt64/32)
+	if err := t.allow(12*int64(most) + t.sizeBesideX()); err != nil {
+		return nil, err
+	}
+	indptr, indices, values := make([]int, t.count+1), large[int32](int(most))[:0], large[float64](int(most))[:0]
+	nextRow, nextBuckets, nextCounts := t.x.drain(), t.words.indices.drain(), t.words.values.drain()
+	words := func(n int) ([]int32, []float64) { return nextBuckets(n), nextCounts(n) }
+	var row cell.Row
 	for i := range t.count {
-		j := 0
-		for k, v := range nextRow(t.inputs) {
-			switch f := &t.fields[k]; {
-			case f.levels != nil:
-				if rank := f.levels.rank(v); rank >= 0 {
-					set(i, j+rank, 1)
-				}
-				j += len(f.Levels)
-			case f.Kind == sgd.Text:
-				values := nextValues(int(v))
-				for e, bucket := range nextIndices(int(v)) {
-					set(i, j+int(bucket), values[e])
-				}
-				j += f.Buckets
-			default:
-				if math.IsNaN(v) {
-					v = f.Mean
-				}
-				set(i, j, v)
-				j++
+		if err := t.expand(&row, nextRow(t.inputs), words); err != nil {
+			return nil, err
+		}
+		for _, e := range row.Entries {
+			if e.Value != 0 {
+				indptr[i+1]++
+				indices, values = append(indices, int32(e.Column)), append(values, e.Value)
 			}
 		}
 	}
+	return newCSR(width, indptr, indices, values), nil
+}
+
+// expand makes a row of X from a gathered one. Each Text column takes its next n words.
+func (t *table) expand(row *cell.Row, values []float64, words func(n int) ([]int32, []float64)) error {
+	row.Reset()
+	for k, v := range values {
+		switch f := &t.fields[k]; {
+		case f.levels != nil:
+			row.AddLevel(f.levels.rank(v), len(f.Levels))
+		case f.position < 0:
+			if err := row.AddProduct(f.Of, len(f.Levels)); err != nil {
+				return err
+			}
+		case f.Kind == sgd.Text:
+			row.Begin(f.Buckets)
+			buckets, counts := words(int(v))
+			for e, bucket := range buckets {
+				row.Set(int(bucket), counts[e])
+			}
+		case math.IsNaN(v):
+			row.AddNumber(f.Mean, f.Knots)
+		default:
+			row.AddNumber(v, f.Knots)
+		}
+	}
+	return nil
 }
 
 // newDense is mat.NewDense, but allows the empty shard of a cluster.

@@ -32,7 +32,7 @@ func overhead(tb testing.TB, load func() (sgd.Data, error)) float64 {
 		_, _, values := x.Raw()
 		size = 12*len(values) + 8*rows
 	}
-	return float64(after.TotalAlloc-before.TotalAlloc) / float64(size+8*len(data.Y))
+	return float64(after.TotalAlloc-before.TotalAlloc) / float64(size+8*len(data.Y)+8*len(data.Report.Rows))
 }
 
 func TestPeakMemory(t *testing.T) {

@@ -39,7 +39,7 @@ var (
 	errNPYShort = errors.New("the .npy file is shorter than its header says")
 )
 
-func openNPY(r io.Reader, o *Options) (decoder, error) {
+func openNPY(r io.Reader, o *request) (decoder, error) {
 	header, err := readNPYHeader(r)
 	if err != nil {
 		return nil, err
@@ -65,6 +65,9 @@ func openNPY(r io.Reader, o *Options) (decoder, error) {
 	a.raw, a.row = make([]byte, a.cols*a.size), make([]float64, a.cols)
 	if order[1] == "False" {
 		return newTable(a, &layout{width: a.cols}, o)
+	}
+	if err := o.allow(int64(a.rows * a.cols * a.size)); err != nil {
+		return nil, err
 	}
 	if err := a.readColumns(); err != nil {
 		return nil, err
@@ -178,7 +181,7 @@ func (a *npy) quick(slots []slot, _ byte, values []float64, texts [][]byte) bool
 		case s.numeric:
 			values[s.index] = v
 		default:
-			texts[s.index] = strconv.AppendFloat(texts[s.index][:0], v, 'f', -1, 64)
+			texts[j] = strconv.AppendFloat(texts[j][:0], v, 'f', -1, 64)
 		}
 	}
 	return true

@@ -37,7 +37,7 @@ func TestNPY(t *testing.T) {
 	for file, want := range map[string]string{
 		npy("<f8", "False", "(2,)", one+nan):                   "row 2, column 1: the value is missing",
 		npy("<f8", "False", "(2,)", one):                       "shorter",
-		npy("<f8", "True", "(99999999, 2)", one):               "shorter",
+		npy("<f8", "True", "(9999999, 2)", one):                "shorter",
 		npy("<f8", "False", "(99999999999999999999999,)", one): "shorter",
 		npy("<f8", "False", "(1,)", one)[:50]:                  "shorter",
 		npy("<f8", "False", "(1,)", one+one):                   "longer",

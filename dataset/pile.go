@@ -1,7 +1,5 @@
 package dataset
 
-import "slices"
-
 // A pile gathers values in blocks. Unlike append it copies them at most once, so
 // reading needs little more than twice the memory of its result, and little more
 // than once if the size was foreseen.
@@ -28,7 +26,7 @@ func (p *pile[T]) grow(n int) {
 	if len(p.last) > 0 {
 		p.full = append(p.full, p.last)
 	}
-	p.last = make([]T, 0, max(min(p.size/16, most), least, min(8*n, p.size/8), n)/n*n)
+	p.last = large[T](max(min(p.size/16, most), least, min(8*n, p.size/8), n) / n * n)[:0]
 }
 
 func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }
@@ -38,7 +36,7 @@ func (p *pile[T]) reserve(times float64) {
 	if p.size == 0 {
 		return
 	}
-	all := make([]T, 0, int(times*float64(p.size)))
+	all := large[T](int(times * float64(p.size)))[:0]
 	for _, block := range p.blocks() {
 		all = append(all, block...)
 	}
@@ -49,7 +47,10 @@ func (p *pile[T]) reserve(times float64) {
 func (p *pile[T]) take() []T {
 	all := p.last
 	if p.full != nil {
-		all = slices.Concat(p.blocks()...)
+		all = large[T](p.size)[:0]
+		for _, block := range p.blocks() {
+			all = append(all, block...)
+		}
 	}
 	*p = pile[T]{}
 	return all
@@ -97,5 +98,7 @@ func (s *sparseRows) reserve(times float64) {
 	s.indices.reserve(times)
 	s.values.reserve(times)
 }
+
+func (s *sparseRows) size() int64 { return 12 * int64(s.values.size) }
 
 func (s *sparseRows) clearRow() { s.rowIndices, s.rowValues = s.rowIndices[:0], s.rowValues[:0] }

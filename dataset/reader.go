@@ -3,15 +3,15 @@ package dataset
 import (
 	"bufio"
 	"bytes"
-	"cmp"
+	"compress/bzip2"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"math"
+	"regexp"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -24,62 +24,60 @@ import (
 type decoder interface {
 	// next moves to the next row, or returns io.EOF.
 	next() error
-	// decode adds that row to those gathered. A row with a gap gives a *gapError.
+	// decode adds that row to those gathered. A row that is left out gives errDropped.
 	decode() error
 	// reserve makes room for that many times the rows gathered.
 	reserve(times float64)
+	// size returns the bytes gathered.
+	size() int64
 	// learn settles the schema from what all ranks have decoded: so many rows.
 	learn(group *cluster.Group, rows int) (*sgd.Schema, error)
 	// take returns the rows gathered, as the settled schema encodes them, and forgets them.
-	take() sgd.Data
+	take() (sgd.Data, error)
 	// discard forgets them, and returns their Y if it is numeric.
 	discard() []float64
 }
 
-// A gapError is a missing value that was not filled.
-type gapError struct{ where string }
-
-func (e *gapError) Error() string {
-	return e.where + ": the value is missing; set Options.Missing to DropMissing or FillMissing"
-}
+var errDropped = errors.New("the row is left out")
 
 // A reader takes a decoder through one rank's share of a file: every row whose
 // number, divided by the number of ranks, leaves that rank.
 type reader struct {
 	decoder
-	file       *meter
+	*request
 	group      *cluster.Group
 	schema     *sgd.Schema
-	drop       bool
 	seen, kept int
-	firstGap   *gapError
-}
-
-func newReader(file io.Reader, options *Options) (*reader, error) {
-	o, err := options.checked()
-	if err != nil {
-		return nil, err
-	}
-	m := newMeter(file)
-	d, err := newDecoder(m, &o)
-	return &reader{decoder: d, file: m, schema: o.Schema, drop: o.Missing != RefuseMissing}, err
 }
 
 const (
 	gzipMagic  = "\x1f\x8b"
+	bzip2Magic = "BZh"
 	magicBytes = 16 // at the start of a binary file hold some control code
 )
 
-func newDecoder(file io.Reader, o *Options) (decoder, error) {
+var jsonStart = regexp.MustCompile(`^\s*(\[\s*\[|(\[\s*)?\{\s*"[^"]*"\s*:)`)
+
+// unpacked returns the content of a file that may be compressed.
+func unpacked(file io.Reader) (*bufio.Reader, error) {
 	in := bufio.NewReaderSize(file, bufferSize)
-	if magic, err := in.Peek(len(gzipMagic)); err != nil && err != io.EOF {
+	switch magic, err := in.Peek(len(bzip2Magic) + 1); {
+	case err != nil && err != io.EOF:
 		return nil, err
-	} else if string(magic) == gzipMagic {
+	case bytes.HasPrefix(magic, []byte(gzipMagic)):
 		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, err
-		}
-		in = bufio.NewReader(unzipped)
+		return bufio.NewReader(unzipped), err
+	case err == nil && bytes.HasPrefix(magic, []byte(bzip2Magic)) && isNumber(magic[len(bzip2Magic):]):
+		return bufio.NewReader(bzip2.NewReader(in)), nil
+	}
+	return in, nil
+}
+
+// openFile returns the decoder of the file's format.
+func openFile(o *request) (decoder, error) {
+	in, err := unpacked(o.file)
+	if err != nil {
+		return nil, err
 	}
 	if magic, err := in.Peek(len(npyMagic)); err != nil && err != io.EOF {
 		return nil, err
@@ -87,7 +85,11 @@ func newDecoder(file io.Reader, o *Options) (decoder, error) {
 		return openNPY(in, o)
 	}
 
-	text := &lines{r: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
+	var toUTF8 transform.Transformer = transform.Nop
+	if named, err := htmlindex.Get(o.Encoding); err == nil {
+		toUTF8 = named.NewDecoder()
+	}
+	text := &lines{r: transform.NewReader(in, unicode.BOMOverride(toUTF8))}
 	for range o.SkipLines {
 		if text.next() != nil {
 			break // head meets the same error
@@ -98,7 +100,10 @@ func newDecoder(file io.Reader, o *Options) (decoder, error) {
 		return nil, err
 	}
 	if bytes.ContainsFunc(head.buf[:min(len(head.buf), magicBytes)], func(r rune) bool { return 0 < r && r < '\t' }) {
-		return nil, errors.New("the file is not text, gzip or .npy; export it as CSV")
+		return nil, errors.New("the file is not text, gzip, bzip2 or .npy; export it as CSV, or read Parquet with package dataset/parquet")
+	}
+	if o.Format == DetectFormat && jsonStart.Match(head.buf) {
+		return nil, errors.New("the file is JSON; decode it with encoding/json, and pass the rows to FromStructs")
 	}
 	if o.Format == LIBSVM || o.Format == DetectFormat && (o.Schema != nil && o.Schema.Features > 0 || looksLikeLIBSVM(head)) {
 		return newLIBSVM(text, o)
@@ -119,13 +124,15 @@ func (r *reader) read(limit int) (rows int, err error) {
 		if size > 1 && (r.seen-1)%size != rank {
 			continue
 		}
-		err := r.decode()
-		if gap, ok := err.(*gapError); ok && r.drop {
-			r.firstGap = cmp.Or(r.firstGap, gap)
-		} else if err != nil {
-			return rows, err
-		} else {
+		r.row = r.seen - 1
+		if err := r.decode(); err == nil {
+			r.keep(size)
 			rows++
+		} else if err != errDropped {
+			return rows, err
+		}
+		if err := r.allow(r.size()); err != nil {
+			return rows, err
 		}
 	}
 	r.kept += rows
@@ -146,35 +153,21 @@ func (r *reader) readAll() error {
 		}
 	}
 	if done := r.file.read - bufferSize; r.kept > 0 && done < r.file.size/2 {
-		r.reserve(margin * float64(r.file.size) / float64(done))
+		if times := margin * float64(r.file.size) / float64(done); r.allow(int64(times*float64(r.size()))) == nil {
+			r.reserve(times)
+		}
 	}
 	_, err := r.read(math.MaxInt)
 	return err
 }
 
-// A meter counts the bytes read from a file.
-type meter struct {
-	r          io.Reader
-	read, size int64 // size is 0 if it is not known
-}
-
-func newMeter(r io.Reader) *meter {
-	m := &meter{r: r}
-	switch r := r.(type) {
-	case interface{ Len() int }:
-		m.size = int64(r.Len())
-	case fs.File:
-		if info, err := r.Stat(); err == nil {
-			m.size = info.Size()
-		}
-	}
-	return m
-}
-
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.r.Read(p)
-	m.read += int64(n)
-	return n, err
+// data returns the rows gathered, with their report, and forgets them.
+func (r *reader) data() (sgd.Data, error) {
+	data, err := r.take()
+	data.Report = r.report(r.group.Size())
+	r.forget()
+	data.Report.OwnSchema = r.training && !r.live
+	return data, err
 }
 
 // finish checks that there were rows, and settles the schema.
@@ -191,9 +184,8 @@ func (r *reader) finish() error {
 		}
 	}
 	switch {
-	case total == 0 && r.firstGap != nil:
-		return fmt.Errorf("no rows are left: each has a missing value, the first at %s; Options.Ignore leaves out a column",
-			r.firstGap.where)
+	case total == 0 && r.dropCounts != nil:
+		return r.errAllDropped()
 	case total == 0:
 		return errNoRows
 	case r.schema == nil:

@@ -17,8 +17,10 @@ type records struct {
 	separator byte // ' ' is any run of spaces and tabs
 	first     int  // the line that the row starts on
 	open      bool // the row has not been read, so it may go on past this line
-	spans     []span
-	fields    [][]byte
+	// The last call of next passed over so many blank lines, and rows of only separators and quotes.
+	blank, empty int
+	spans        []span
+	fields       [][]byte
 }
 
 // A span is a field's place in its row.
@@ -36,7 +38,7 @@ func (r *records) next() error {
 			return err
 		}
 	}
-	r.open = false
+	r.open, r.blank, r.empty = false, 0, 0
 	for {
 		if err := r.lines.next(); err != nil {
 			return err
@@ -48,6 +50,11 @@ func (r *records) next() error {
 		}
 		if err := r.split(); err != nil || filled(r.fields) > 0 {
 			return err
+		}
+		if len(r.fields) > 1 || bytes.IndexByte(r.text(), '"') >= 0 {
+			r.empty++
+		} else {
+			r.blank++
 		}
 	}
 }
@@ -73,7 +80,7 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 	if point == separator {
 		barePoint = '0' // never met after digits
 	}
-	for _, s := range slots {
+	for j, s := range slots {
 		if i < len(line) && line[i] <= ' ' {
 			i = r.skipSpaces(line, i)
 		}
@@ -93,7 +100,7 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 			}
 			i += n + 2
 			if s.index >= 0 {
-				texts[s.index] = cell.Trim(line[start+1 : i-1])
+				texts[j] = cell.Trim(line[start+1 : i-1])
 			}
 		case s.numeric:
 			values[s.index], i = cell.Scan(line, i, barePoint)
@@ -103,7 +110,7 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 		default:
 			i = r.fieldEnd(line, i)
 			if s.index >= 0 {
-				texts[s.index] = cell.Trim(line[start:i])
+				texts[j] = cell.Trim(line[start:i])
 			}
 		}
 		if i < len(line) && line[i] != separator && !r.endsField(line[i]) {
@@ -222,6 +229,41 @@ func (r *records) skipSpaces(line []byte, i int) int {
 	}
 	return i
 }
+
+// everyRecord reads rows to predict. An empty one is a row of gaps, unless only empty ones follow.
+type everyRecord struct {
+	*records
+	gaps    [][]byte // a row of them
+	waiting int      // such rows come before the current record
+}
+
+func (r *everyRecord) next() error {
+	if r.waiting > 0 {
+		r.waiting--
+		return nil
+	}
+	if err := r.records.next(); err != nil {
+		return err
+	}
+	r.waiting = r.empty
+	if len(r.gaps) == 1 { // a spreadsheet saves a gap in its only column as a blank line
+		r.waiting += r.blank
+	}
+	return nil
+}
+
+func (r *everyRecord) quick(slots []slot, point byte, values []float64, texts [][]byte) bool {
+	return r.waiting == 0 && r.records.quick(slots, point, values, texts)
+}
+
+func (r *everyRecord) cells() ([][]byte, error) {
+	if r.waiting > 0 {
+		return r.gaps, nil
+	}
+	return r.records.cells()
+}
+
+func (r *everyRecord) where() string { return fmt.Sprintf("line %d", r.first-r.waiting) }
 
 func errTooWide(line int) error {
 	return fmt.Errorf("line %d: the row has more columns than the limit of %d", line, MaxColumns)

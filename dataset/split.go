@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,11 +13,11 @@ import (
 )
 
 // Split holds out a share of the rows, such as 0.2, at random. If Y has at most
-// 100 values, each is held out in that share, to within a row. Both parts are
-// copies, with their rows in the original order.
+// 100 values, each is held out in that share, to within a row, but for one row
+// that stays for training. The parts are as for HoldOut.
 func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err error) {
 	x := matrix.Of(data.X)
-	n, err := countRows(x, data)
+	n, err := checkRows(x, data, nil)
 	if err != nil {
 		return train, test, err
 	}
@@ -26,38 +27,66 @@ func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	order := random.Perm(n)
-	if fewValues(data.Y) {
+	classes := fewValues(data.Y)
+	if classes {
 		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(data.Y[a], data.Y[b]) })
 	}
-	inTest := make([]bool, n)
-	credit := random.IntN(max(n, 1))
-	for _, i := range order { // take rows at even steps, from a random start
+	var rows []int
+	credit, trained := random.IntN(max(n, 1)), false
+	for k, i := range order { // take rows at even steps, from a random start
+		lastOfClass := classes && (k == n-1 || data.Y[order[k+1]] != data.Y[i])
 		credit += held
-		if credit >= n {
-			inTest[i] = true
+		if credit >= n && (trained || !lastOfClass) {
+			rows = append(rows, i)
 			credit -= n
+		} else {
+			trained = true
 		}
+		trained = trained && !lastOfClass
 	}
-	var kept, heldOut []int
+	if rows == nil && held > 0 { // the last class was a single row, so the first has more
+		rows = order[:1]
+	}
+	return HoldOut(data, rows)
+}
+
+// HoldOut parts the given rows, counted from 0, from the others: a fold, a group or
+// the latest rows. Both parts are copies, with their rows in the original order.
+//
+// If the data were read with FillMissing and no Schema, both parts get a schema with
+// the means of the training rows alone, which fill their gaps. On a cluster, all
+// ranks then make the call together.
+func HoldOut(data sgd.Data, rows []int) (train, test sgd.Data, err error) {
+	x := matrix.Of(data.X)
+	n, err := checkRows(x, data, rows)
+	if err != nil {
+		return train, test, err
+	}
+	inTest := make([]bool, n)
+	for _, i := range rows {
+		inTest[i] = true
+	}
+	var others, heldOut []int
 	for i := range n {
 		if inTest[i] {
 			heldOut = append(heldOut, i)
 		} else {
-			kept = append(kept, i)
+			others = append(others, i)
 		}
 	}
-	return pick(x, data, kept), pick(x, data, heldOut), nil
+	train, test = pick(x, data, others), pick(x, data, heldOut)
+	if s := data.Schema; s != nil && s.Fill && train.Report != nil && train.Report.OwnSchema && x.Cols == s.Width() {
+		test.Report.OwnSchema = false
+		err = refill(&train, &test)
+	}
+	return train, test, err
 }
 
-// Select returns a copy of the given rows, counted from 0, such as a fold's.
+// Select returns a copy of the given rows, counted from 0, with the same schema.
 func Select(data sgd.Data, rows []int) (sgd.Data, error) {
 	x := matrix.Of(data.X)
-	n, err := countRows(x, data)
-	if err != nil {
+	if _, err := checkRows(x, data, rows); err != nil {
 		return sgd.Data{}, err
-	}
-	if k := slices.IndexFunc(rows, func(i int) bool { return i < 0 || i >= n }); k >= 0 {
-		return sgd.Data{}, fmt.Errorf("dataset: there is no row %d among %d", rows[k], n)
 	}
 	return pick(x, data, rows), nil
 }
@@ -74,7 +103,8 @@ func fewValues(y []float64) bool {
 	return len(y) > 0
 }
 
-func countRows(x matrix.Table, data sgd.Data) (int, error) {
+// checkRows returns the number of rows, and checks that the listed ones are among them.
+func checkRows(x matrix.Table, data sgd.Data, rows []int) (int, error) {
 	n := max(x.Rows, len(data.Y))
 	for _, length := range []int{x.Rows, len(data.Y), len(data.Weights), len(data.Offset)} {
 		if length != 0 && length != n {
@@ -82,20 +112,42 @@ func countRows(x matrix.Table, data sgd.Data) (int, error) {
 				x.Rows, len(data.Y), len(data.Weights), len(data.Offset))
 		}
 	}
+	for name, column := range data.Kept {
+		if len(column) != n {
+			return 0, fmt.Errorf("dataset: the data have %d rows, but Kept[%q] has %d", n, name, len(column))
+		}
+	}
+	if k := slices.IndexFunc(rows, func(i int) bool { return i < 0 || i >= n }); k >= 0 {
+		return 0, fmt.Errorf("dataset: there is no row %d among %d", rows[k], n)
+	}
 	return n, nil
 }
 
 func pick(x matrix.Table, data sgd.Data, rows []int) sgd.Data {
-	for _, column := range []*[]float64{&data.Y, &data.Weights, &data.Offset} {
-		if all := *column; len(all) > 0 {
-			*column = make([]float64, len(rows))
-			for k, i := range rows {
-				(*column)[k] = all[i]
-			}
-		}
+	if r := data.Report; r != nil && len(r.Rows) == max(x.Rows, len(data.Y)) {
+		data.Report = new(*r)
+		data.Report.Rows = pickValues(r.Rows, rows)
+	} else {
+		data.Report = nil // the rows are no longer those that were read
+	}
+	data.Y, data.Weights, data.Offset = pickValues(data.Y, rows), pickValues(data.Weights, rows), pickValues(data.Offset, rows)
+	data.Kept = maps.Clone(data.Kept)
+	for name, column := range data.Kept {
+		data.Kept[name] = pickValues(column, rows)
 	}
 	if x.Rows > 0 {
 		data.X = x.Select(rows)
 	}
 	return data
+}
+
+func pickValues[T any](all []T, rows []int) []T {
+	if len(all) == 0 {
+		return all
+	}
+	picked := make([]T, len(rows))
+	for k, i := range rows {
+		picked[k] = all[i]
+	}
+	return picked
 }

@@ -1,26 +1,21 @@
 package dataset
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/data/cell"
-	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
-// rows are the raw rows of a table.
-type rows interface {
+// rawRows are the rows of a table, before they are understood.
+type rawRows interface {
 	// next moves to the next row, or returns io.EOF.
 	next() error
-	// quick puts the row's cells in their slots of values or texts. If the row
-	// needs a closer look, it returns false.
+	// quick puts the row's numbers in their slots of values, and its other cells at
+	// their positions in texts. If the row needs a closer look, it returns false.
 	quick(slots []slot, point byte, values []float64, texts [][]byte) bool
 	// cells returns the row as text.
 	cells() ([][]byte, error)
@@ -28,119 +23,160 @@ type rows interface {
 	where() string
 }
 
-// A slot says which field a column of the file is.
+// A slot says how a column of the file is wanted.
 type slot struct {
-	index   int32 // -1 if it is not used
-	numeric bool
+	index   int32 // of a field that reads it, or -1
+	numeric bool  // that field is the only one, and takes a plain number
 }
 
 // A table decodes rows of named or numbered columns.
 type table struct {
-	rows
-	options   *Options
-	schema    *sgd.Schema
-	fields    []field // the inputs, then the roles
-	inputs    int
-	slots     []slot // for each column of the file
-	textual   []int  // the fields that are not numeric
-	undecided []int  // those whose kind waits for their first value
-	point     byte
-	header    bool
-	fill      bool
+	*request
+	source   rawRows
+	schema   *sgd.Schema
+	fields   []field // the terms of X, then the target, weights and offset, then those that are kept
+	inputs   int     // the terms
+	notation cell.Notation
+	header   bool
+	fill     bool
+	codes    []float64 // the marks for a gap that are numbers
 
-	// A row has one value for each field: a number, NaN for a gap to be filled, a
-	// level's id, or the count of a Text column's entries.
+	// These list the fields by how they are read.
+	slots     []slot // for each column of the file
+	direct    []int  // numbers that quick reads
+	parsed    []int  // other numbers
+	textual   []int  // levels and prose
+	undecided []int  // those whose kind waits for their first value
+
+	// A row has one value for each field: a number, NaN for a gap, a level's id, or the count of a Text column's entries.
 	values  []float64
-	texts   [][]byte
-	x       pile[float64]
-	words   sparseRows // of all Text columns, in the order of x
-	others  [roles]pile[float64]
-	count   int  // of the rows gathered
-	started bool // some row has been
+	texts   [][]byte // by position
+	gaps    []int    // the fields that have one
+	scanned int      // rows so far
+	faults  map[faultKey]*fault
+
+	x         pile[float64]
+	words     sparseRows // of all Text columns, in the order of x
+	others    [roles]pile[float64]
+	kept      []pile[string]
+	count     int   // of the rows gathered
+	keptBytes int64 // of their kept texts
+	nameBytes int64 // of all levels
+	started   bool  // some row has been gathered
 }
 
-func newTable(r rows, l *layout, o *Options) (_ decoder, err error) {
-	t := &table{rows: r, options: o, schema: o.Schema, header: l.header != nil}
-	if o.Schema != nil {
-		t.fields, err = newColumns(l).follow(o.Schema)
-		t.fill = o.Schema.Fill && o.Missing != DropMissing
-	} else {
-		t.fields, err = newColumns(l).choose(o)
-		t.fill = o.Missing == FillMissing
-	}
-	if err != nil {
+func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
+	t := &table{request: o, source: source, schema: o.Schema, header: l.header != nil, faults: map[faultKey]*fault{}}
+	t.fill = o.Missing == FillMissing || o.Schema != nil && o.Schema.Fill && o.Missing != DropMissing
+	if t.fields, err = newColumns(l).fields(&o.Options); err != nil {
 		return nil, err
 	}
-	t.inputs = len(t.fields) - roles
-	t.slots = slices.Repeat([]slot{{index: -1}}, l.width)
-	t.values, t.texts = make([]float64, len(t.fields)), make([][]byte, len(t.fields))
+	t.inputs = slices.IndexFunc(t.fields, func(f field) bool { return f.role == target })
+	t.kept = make([]pile[string], len(t.fields)-t.inputs-roles)
+	t.values, t.texts, t.slots = make([]float64, len(t.fields)), make([][]byte, l.width), make([]slot, l.width)
+	t.notation.Marks = o.marks()
+	for _, mark := range t.notation.Marks {
+		if code, ok := cell.Number([]byte(mark), '.'); ok {
+			t.codes = append(t.codes, code)
+		}
+	}
 	for k := range t.fields {
-		f := &t.fields[k]
-		if f.position < 0 {
-			continue
-		}
-		numeric := f.levels == nil && f.Kind != sgd.Text
-		t.slots[f.position] = slot{int32(k), numeric}
-		if !numeric {
-			t.textual = append(t.textual, k)
-		}
-		if f.undecided {
-			t.undecided = append(t.undecided, k)
+		switch f := &t.fields[k]; {
+		case f.unnamed:
+			t.refuse(f, "it has no name in the header; if it labels the rows or is empty, put its position in Options.Keep or Ignore, "+
+				"and if the header is not the first line, set Options.SkipLines", t.ignoring(f)...)
+		case !f.open || l.sample == nil:
+		default:
+			if cells := column(l.sample, f.position, &t.notation); cells != nil {
+				t.classify(f, cells)
+			} else {
+				t.undecided = append(t.undecided, k)
+			}
 		}
 	}
-	if l.rows > 0 && o.Cluster == nil && t.plain() {
-		t.x.last = make([]float64, 0, l.rows*t.inputs)
+	t.findPoint(l)
+	t.assignSlots()
+	if l.rows > 0 && o.Cluster == nil && t.plain() && o.allow(8*int64(l.rows*t.inputs)) == nil {
+		t.x.last = large[float64](l.rows * t.inputs)[:0]
 	}
-	t.point = l.findPoint(t.slots, o)
 	return t, nil
 }
+
+// assignSlots sorts the fields by how they are read.
+func (t *table) assignSlots() {
+	for j := range t.slots {
+		t.slots[j] = slot{index: -1}
+	}
+	for k := range t.fields {
+		if f := &t.fields[k]; f.position >= 0 {
+			plain := f.isNumber() && f.form == cell.Form{} && !f.refused
+			t.slots[f.position] = slot{int32(k), plain && t.slots[f.position].index < 0}
+		}
+	}
+	t.direct, t.parsed, t.textual = nil, nil, nil
+	for k := range t.fields {
+		switch f := &t.fields[k]; {
+		case f.position < 0 || f.role == kept:
+		case t.slots[f.position].numeric:
+			t.direct = append(t.direct, k)
+		case f.isNumber():
+			t.parsed = append(t.parsed, k)
+		default:
+			t.textual = append(t.textual, k)
+		}
+	}
+}
+
+func (t *table) where() string { return t.source.where() }
 
 // next also gives a column its kind at its first value. Every rank sees every row
 // here, so they all agree.
 func (t *table) next() error {
-	if err := t.rows.next(); err != nil || len(t.undecided) == 0 {
+	if err := t.source.next(); err != nil || len(t.undecided) == 0 {
 		return err
 	}
-	cells, err := t.cells()
+	cells, err := t.source.cells()
+	waiting := len(t.undecided)
 	t.undecided = slices.DeleteFunc(t.undecided, func(k int) bool {
 		f := &t.fields[k]
-		if f.position >= len(cells) || cell.Missing(cells[f.position]) {
+		if f.position >= len(cells) || t.notation.Missing(cells[f.position]) {
 			return false
 		}
-		if text := cells[f.position]; !isNumber(text) && !formattedNumber.Match(text) {
-			f.Kind, f.levels = sgd.Categorical, newLevels(false)
-			t.slots[f.position].numeric = false
-			t.textual = append(t.textual, k)
-			if t.started && k < t.inputs {
-				f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
-			}
+		numeric := f.isNumber()
+		t.classify(f, cells[f.position:f.position+1])
+		if numeric && f.levels != nil && t.started && f.role == input {
+			f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
 		}
 		return true
 	})
+	if len(t.undecided) < waiting {
+		t.assignSlots()
+	}
 	return err
 }
 
 func (t *table) decode() error {
-	if !t.quick(t.slots, t.point, t.values, t.texts) {
-		if err := t.parseCells(); err != nil {
-			return err
-		}
-	}
-	if err := t.encodeTexts(); err != nil {
+	keep, err := t.scan()
+	switch {
+	case err != nil:
 		return err
+	case len(t.faults) > 0:
+		return t.diagnose()
+	case !keep:
+		return errDropped
 	}
-	if t.fill && t.schema == nil {
-		for k, v := range t.values[:t.inputs] {
-			if f := &t.fields[k]; !math.IsNaN(v) {
-				f.sum += v
-				f.count++
-			}
-		}
+	if t.schema == nil && (t.fill || t.Terms != nil) {
+		t.observe()
 	}
 	t.x.add(t.values[:t.inputs]...)
-	for role := range t.others {
-		if t.fields[t.inputs+role].position >= 0 {
-			t.others[role].add(t.values[t.inputs+role])
+	for k := t.inputs; k < len(t.fields); k++ {
+		switch f := &t.fields[k]; {
+		case f.position < 0:
+		case f.role == kept:
+			t.kept[k-t.inputs-roles].add(string(f.text))
+			t.keptBytes += int64(len(f.text)) + stringBytes
+		default:
+			t.others[f.role].add(t.values[k])
 		}
 	}
 	t.count++
@@ -148,9 +184,43 @@ func (t *table) decode() error {
 	return nil
 }
 
-// parseCells does what quick would not.
-func (t *table) parseCells() (gap error) {
-	cells, err := t.cells()
+// scan finds the row's values, and reports whether to keep it. Its error is for a
+// row that does not fit the table. What is wrong with a cell goes to the faults.
+func (t *table) scan() (keep bool, err error) {
+	t.scanned++
+	t.gaps = t.gaps[:0]
+	point := t.notation.Point
+	if t.notation.Unsure {
+		point = noPoint
+	}
+	if !t.source.quick(t.slots, point, t.values, t.texts) {
+		if err := t.splitRow(); err != nil {
+			return false, err
+		}
+		t.parse(t.direct)
+	} else if t.codes != nil {
+		for _, k := range t.direct {
+			if slices.Contains(t.codes, t.values[k]) {
+				t.values[k], t.gaps = math.NaN(), append(t.gaps, k)
+			}
+		}
+	}
+	t.parse(t.parsed)
+	t.findTexts()
+	if len(t.gaps) > 0 && !t.settleGaps() {
+		return false, nil // and it adds no level
+	}
+	t.encodeTexts()
+	return true, nil
+}
+
+const (
+	noPoint     = '0' // is never met after digits, so quick reads only whole numbers
+	stringBytes = 16  // beside its text
+)
+
+func (t *table) splitRow() error {
+	cells, err := t.source.cells()
 	if err != nil {
 		return err
 	}
@@ -158,159 +228,117 @@ func (t *table) parseCells() (gap error) {
 		return fmt.Errorf("%s: the table has %d columns, but this row has %d; check its quotes and separators, "+
 			"or set Options.SkipLines or Separator", t.where(), len(t.slots), len(cells))
 	}
-	for j, s := range t.slots {
-		k := int(s.index)
-		if k < 0 {
-			continue
-		}
-		if !s.numeric {
-			t.texts[k] = cells[j]
-		} else if v, ok := cell.Number(cells[j], t.point); ok {
-			t.values[k] = v
-		} else if !cell.Missing(cells[j]) {
-			return fmt.Errorf("%s: %w", t.at(k), t.notNumber(cells[j], k))
-		} else {
-			t.values[k] = math.NaN()
-			if gap == nil {
-				gap = t.gap(k)
-			}
-		}
-	}
-	return gap
-}
-
-// encodeTexts finds the row's levels and words. A row that is dropped adds no level.
-func (t *table) encodeTexts() error {
-	for _, k := range t.textual {
-		if l := t.fields[k].levels; l != nil && l.missing(t.texts[k]) {
-			if err := t.gap(k); err != nil {
-				return err
-			}
-			t.texts[k] = []byte(cell.MissingLevel)
-		}
-	}
-	for _, k := range t.textual {
-		f, text := &t.fields[k], t.texts[k]
-		if f.levels == nil {
-			if !utf8.Valid(text) {
-				return fmt.Errorf("%s: %w", t.at(k), errNotUTF8(text))
-			}
-			cell.Hash(norm.NFC.Bytes(text), f.Buckets, t.words.add)
-			t.values[k] = float64(t.words.endRow())
-			continue
-		}
-		id, err := f.levels.id(text)
-		if err == nil && id == unseen && k >= t.inputs {
-			err = fmt.Errorf("the label %s is not one of the schema's %d", cell.Quote(text), len(f.Levels))
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", t.at(k), err)
-		}
-		t.values[k] = float64(id)
-	}
+	copy(t.texts, cells)
 	return nil
 }
 
-// gap returns the error for a gap in field k, or nil if it will be filled.
-func (t *table) gap(k int) error {
-	if t.fill && k < t.inputs {
-		return nil
-	}
-	return &gapError{t.at(k)}
-}
-
-func (t *table) at(k int) string {
-	if !t.header {
-		return fmt.Sprintf("%s, column %d", t.where(), t.fields[k].position+1)
-	}
-	return fmt.Sprintf("%s, column %q", t.where(), t.fields[k].Name)
-}
-
-// notNumber says what is wrong with a cell of a numeric column.
-func (t *table) notNumber(text []byte, k int) error {
-	advice := "mend it"
-	switch {
-	case isNumber(text) && t.point == '.':
-		advice = "set Options.Decimal to ',' if that is its decimal mark, or save the file without thousands separators"
-	case isNumber(text):
-		advice = "the file's other numbers have a decimal comma; save it without thousands separators, or set Options.Decimal"
-	case formattedNumber.Match(text):
-		advice = "save plain numbers, with no thousands separators, units or brackets and the sign in front, " +
-			"or name the column in Options.Categorical"
-	case t.schema != nil || k > t.inputs || bytes.HasPrefix(bytes.ToLower(bytes.TrimLeft(text, "+-")), []byte("inf")):
-	case t.count == 0 && t.header:
-		advice += ", or remove the line if it is a second row of the header, or name the column in Options.Categorical"
-	default:
-		advice += ", or name the column in Options.Categorical or Ignore"
-	}
-	return fmt.Errorf("%s is not a finite number; %s", cell.Quote(text), advice)
-}
-
-func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
-	if err := t.learnLevels(group, rows); err != nil {
-		return nil, err
-	}
-	if t.fill {
-		if err := t.learnMeans(group); err != nil {
-			return nil, err
+// parse reads the numbers of some fields from their texts.
+func (t *table) parse(fields []int) {
+	for _, k := range fields {
+		f := &t.fields[k]
+		if f.refused {
+			continue
+		}
+		v, gap, err := t.notation.Value(t.texts[f.position], &f.form)
+		t.values[k] = v
+		if err != nil {
+			t.blameCell(f, t.texts[f.position], err)
+		} else if gap && f.Transform != sgd.IsMissing {
+			t.gaps = append(t.gaps, k)
 		}
 	}
-	others := t.fields[t.inputs:]
-	t.schema = &sgd.Schema{
-		Target: others[target].Name, Labels: others[target].Levels, Weights: others[weights].Name, Offset: others[offset].Name,
-		Fill: t.fill, DecimalComma: t.point == ',',
-	}
-	t.schema.Columns = slices.Grow(t.schema.Columns, t.inputs)
-	for _, f := range t.fields[:t.inputs] {
-		t.schema.Columns = append(t.schema.Columns, f.Column)
-	}
-	if !t.header {
-		t.schema.Positions = len(t.slots)
-	}
-	return t.schema, checkWidth(t.schema)
 }
 
-func (t *table) learnLevels(group *cluster.Group, rows int) error {
+var missingLevel = []byte(cell.MissingLevel)
+
+// findTexts sets the text of each field that is not a number.
+func (t *table) findTexts() {
 	for _, k := range t.textual {
 		f := &t.fields[k]
-		if f.levels == nil {
+		f.text = t.texts[f.position]
+		if f.refused || f.levels == nil {
 			continue
 		}
-		counts, err := f.levels.pool(group)
-		if err != nil {
-			return err
-		}
-		if f.Levels, err = f.levels.learn(counts, rows); err != nil {
-			return fmt.Errorf("column %q: %w", f.Name, err)
-		}
-		if t.options.Reference && k < t.inputs {
-			first := 0
-			if len(f.Levels) > 1 && f.Levels[0] == cell.MissingLevel {
-				first = 1
+		if f.Transform != "" {
+			part, err := t.notation.Part(f.text, &f.form)
+			if err != nil {
+				t.blameCell(f, f.text, err)
 			}
-			f.Reference = f.Levels[first]
-			f.Levels = slices.Delete(f.Levels, first, first+1)
+			f.text = part
 		}
-		f.levels.settle(&f.Column)
+		if f.levels.missing(f.text, &t.notation, t.MissingMarks) {
+			f.text, t.gaps = missingLevel, append(t.gaps, k)
+		}
 	}
-	return nil
+	for k := t.inputs + roles; k < len(t.fields); k++ {
+		f := &t.fields[k]
+		if f.text = t.texts[f.position]; !utf8.Valid(f.text) && !f.refused {
+			t.refuseCell(f, errNotUTF8(f.text))
+		}
+	}
 }
 
-func (t *table) learnMeans(group *cluster.Group) error {
-	var totals []float64
-	for _, f := range t.fields[:t.inputs] {
-		totals = append(totals, f.sum, f.count)
-	}
-	if err := group.Sum(totals); err != nil {
-		return err
-	}
-	for k := range t.inputs {
-		if f := &t.fields[k]; f.Kind == sgd.Numeric {
-			f.Mean = totals[2*k] / totals[2*k+1]
-			if !matrix.Finite(f.Mean) {
-				return fmt.Errorf("column %q has no mean to fill its gaps with; name it in Options.Ignore", f.Name)
-			}
+// settleGaps reports whether a row with gaps is kept.
+func (t *table) settleGaps() (keep bool) {
+	keep = true
+	for _, k := range t.gaps {
+		switch f := &t.fields[k]; {
+		case f.role == input && t.fill:
+		case t.Missing == DropMissing || t.Missing == FillMissing && t.training:
+			t.drop(f.Name)
+			keep = false
+		case t.training || f.role == input || f.role == offset:
+			t.blameGap(f)
+		default: // a row to predict needs no target or weight
+			t.values[k], f.text = math.NaN(), nil
 		}
 	}
-	return nil
+	for _, k := range t.gaps {
+		if keep && k < t.inputs {
+			t.note(&t.filled, t.fields[k].Name)
+		}
+	}
+	return keep
+}
+
+// encodeTexts finds the row's levels and words.
+func (t *table) encodeTexts() {
+	for _, k := range t.textual {
+		switch f := &t.fields[k]; {
+		case f.refused:
+		case f.levels != nil && f.text != nil:
+			t.values[k] = float64(t.level(f))
+		case f.levels != nil:
+		case utf8.Valid(f.text):
+			cell.Hash(f.text, f.Buckets, t.words.add)
+			t.values[k] = float64(t.words.endRow())
+		default:
+			t.refuseCell(f, errNotUTF8(f.text))
+		}
+	}
+}
+
+// level returns the id of the field's text.
+func (t *table) level(f *field) int {
+	if id, ok := f.levels.met(f.text); ok {
+		return id
+	}
+	if !utf8.Valid(f.text) {
+		t.refuseCell(f, errNotUTF8(f.text))
+		return unseen
+	}
+	id := f.levels.id(f.text)
+	switch {
+	case t.schema == nil:
+		t.nameBytes += int64(len(f.text)) + stringBytes
+		if err := f.levels.checkCount(id+1, math.MaxInt); err != nil { // the number of rows is not yet known
+			t.refuseCell(f, err, t.ignoring(f)...)
+		}
+	case id == unseen && f.role == target:
+		t.refuseCell(f, fmt.Errorf("the label %s is not one of the schema's %d; if it stands for none, put it in Options.MissingMarks",
+			cell.Quote(f.text), len(f.Levels)))
+	case id == unseen:
+		t.note(&t.unseen, f.Name)
+	}
+	return id
 }

@@ -19,8 +19,9 @@ type CSR struct {
 }
 
 // NewCSR returns the matrix whose row i has values[indptr[i]:indptr[i+1]] in the
-// columns indices[indptr[i]:indptr[i+1]], as in SciPy. Columns count from 0 and
-// must rise within a row. The slices are kept, and must not change afterwards.
+// columns indices[indptr[i]:indptr[i+1]], as in SciPy. Columns count from 0. If they
+// rise within each row, the slices are kept, and must not change afterwards.
+// Otherwise they are copied in order, and the values of a repeated column are added.
 func NewCSR(rows, cols int, indptr []int, indices []int32, values []float64) (*CSR, error) {
 	switch {
 	case rows < 0 || cols < 0 || cols > math.MaxInt32:
@@ -32,19 +33,28 @@ func NewCSR(rows, cols int, indptr []int, indices []int32, values []float64) (*C
 	case indptr[0] != 0 || indptr[rows] != len(values) || !slices.IsSorted(indptr):
 		return nil, fmt.Errorf("sparse: indptr must rise from 0 to the number of values, %d", len(values))
 	}
+	sorted := true
 	for i := range rows {
 		last := int32(-1)
 		for _, j := range indices[indptr[i]:indptr[i+1]] {
 			if j < 0 || int(j) >= cols {
 				return nil, fmt.Errorf("sparse: row %d has column %d, outside [0, %d)", i, j, cols)
 			}
-			if j <= last {
-				return nil, fmt.Errorf("sparse: row %d has column %d after %d; columns must rise", i, j, last)
-			}
+			sorted = sorted && j > last
 			last = j
 		}
 	}
-	return &CSR{cols, indptr, indices, values}, nil
+	if sorted {
+		return &CSR{cols, indptr, indices, values}, nil
+	}
+	var b Builder
+	for i := range rows {
+		for k := indptr[i]; k < indptr[i+1]; k++ {
+			b.Add(int(indices[k]), values[k])
+		}
+		b.EndRow()
+	}
+	return b.Matrix(cols)
 }
 
 // From returns the non-zeros of m, or m itself if it is a CSR.

@@ -52,13 +52,12 @@ func TestBadMatrices(t *testing.T) {
 		return err
 	}
 	for want, err := range map[string]error{
-		"column -1":         build(-1),
-		"outside [0, 2)":    build(2),
-		"cannot be -1":      raw(-1, nil),
-		"2 rows need 3":     raw(2, []int{0, 2}, 0, 1),
-		"1 indices for 2":   raw(1, []int{0, 2}, 0),
-		"indptr must rise":  raw(2, []int{0, 3, 2}, 0, 1),
-		"columns must rise": raw(1, []int{0, 2}, 1, 1),
+		"column -1":        build(-1),
+		"outside [0, 2)":   build(2),
+		"cannot be -1":     raw(-1, nil),
+		"2 rows need 3":    raw(2, []int{0, 2}, 0, 1),
+		"1 indices for 2":  raw(1, []int{0, 2}, 0),
+		"indptr must rise": raw(2, []int{0, 3, 2}, 0, 1),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -83,4 +82,12 @@ func ExampleBuilder() {
 	// ⎡1  0  1⎤
 	// ⎢0  0  0⎥
 	// ⎣0  2  0⎦
+}
+
+func TestUnsortedColumns(t *testing.T) {
+	indices := []int32{2, 0, 1, 3, 1}
+	x, err := sparse.NewCSR(2, 4, []int{0, 2, 5}, indices, []float64{1, 2, 3, 4, 5})
+	if err != nil || !mat.Equal(x, mat.NewDense(2, 4, []float64{2, 0, 1, 0, 0, 8, 0, 4})) || indices[0] != 2 {
+		t.Errorf("got %v, %v, and left the indices %v", x, err, indices)
+	}
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Trim removes spaces, and the NULs that pad fixed-width fields, from both ends.
@@ -49,7 +51,7 @@ func Missing(text []byte) bool {
 // with the bucket's count scaled so that the squares sum to 1.
 //
 // A word is a run of letters, marks and digits, or one Chinese character. Its
-// bucket is the 64-bit FNV-1a hash h of its lower-case UTF-8, as
+// bucket is the 64-bit FNV-1a hash h of its composed lower-case UTF-8, as
 // (h XOR h>>32) mod buckets.
 func Hash(text []byte, buckets int, add func(bucket int, value float64)) {
 	const basis, prime = 14695981039346656037, 1099511628211
@@ -62,7 +64,7 @@ func Hash(text []byte, buckets int, add func(bucket int, value float64)) {
 		h, inWord = basis, false
 	}
 	var encoded [utf8.UTFMax]byte
-	for _, r := range string(text) {
+	for _, r := range string(norm.NFC.Bytes(text)) {
 		alone := r >= utf8.RuneSelf && unicode.Is(unicode.Han, r)
 		letter := unicode.IsLetter(r) || unicode.IsDigit(r) || r >= utf8.RuneSelf && unicode.IsMark(r)
 		if alone || !letter {

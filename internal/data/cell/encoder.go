@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -15,21 +16,31 @@ import (
 // An Encoder turns rows of raw values by name into a matrix. Between Begin and End,
 // each call fills the next columns of the row.
 type Encoder struct {
-	Names              iter.Seq[string] // of all the inputs
-	Fill, DecimalComma bool
-	Unseen             []string // gathers the inputs that have had an unseen level
+	Names        iter.Seq[string] // of all the inputs
+	Notation     Notation
+	Units, Dates map[string]string
+	Fill         bool
+	Unseen       []string // gathers the inputs that have had an unseen level
+	Row          Row      // the current one
 
 	x         sparse.Builder
-	column    int // the next one of x
-	row       map[string]string
+	raw       map[string]string
 	otherKeys *Names // those of the row that are not the exact name of an input
 }
 
 // Begin starts a row.
-func (e *Encoder) Begin(row map[string]string) { e.row, e.column, e.otherKeys = row, 0, nil }
+func (e *Encoder) Begin(raw map[string]string) {
+	e.raw, e.otherKeys = raw, nil
+	e.Row.Reset()
+}
 
 // End ends the row, whose other values may still be read.
-func (e *Encoder) End() { e.x.EndRow() }
+func (e *Encoder) End() {
+	for _, entry := range e.Row.Entries {
+		e.x.Add(entry.Column, entry.Value)
+	}
+	e.x.EndRow()
+}
 
 // Matrix returns the rows, which have that many columns.
 func (e *Encoder) Matrix(cols int, keepSparse bool) (mat.Matrix, error) {
@@ -53,13 +64,13 @@ func (e *Encoder) Matrix(cols int, keepSparse bool) (mat.Matrix, error) {
 
 // AddFeatures adds count columns, whose names are numbers from first on.
 func (e *Encoder) AddFeatures(first, count int) error {
-	for name := range e.row {
+	for name := range e.raw {
 		index, err := strconv.Atoi(name)
 		if err != nil || index < first {
 			return fmt.Errorf("the features are numbered from %d, so none is called %s", first, Quote(name))
 		}
 		if j := index - first; j < count {
-			v, err := e.Number(name)
+			v, err := e.Number(name, "")
 			if err != nil {
 				return err
 			}
@@ -69,44 +80,44 @@ func (e *Encoder) AddFeatures(first, count int) error {
 	return nil
 }
 
-// AddNumber adds one column. The mean fills a gap.
-func (e *Encoder) AddNumber(name string, mean float64) error {
-	text, err := e.text(name)
-	if err != nil {
-		return err
+// AddNumber adds a number, with its spline if there are knots. The mean fills a gap.
+func (e *Encoder) AddNumber(name, transform string, mean float64, knots []float64) error {
+	v, err := e.value(name, transform)
+	if math.IsNaN(v) {
+		v, err = mean, e.checkFill(name)
 	}
-	v := mean
-	if Missing(text) {
-		err = e.checkFill(name)
-	} else {
-		v, err = e.parse(name, text)
-	}
-	e.x.Add(e.column, v)
-	e.column++
+	e.Row.AddNumber(v, knots)
 	return err
 }
 
-// AddLevel adds an indicator for each of the levels, which are in order.
-func (e *Encoder) AddLevel(name string, levels []string, reference string) error {
+// AddLevel adds an indicator for each of the levels, which must not change
+// afterwards. If there is an other level, it stands for all that are not listed.
+func (e *Encoder) AddLevel(name, transform string, levels []string, reference, other string) error {
 	text, err := e.text(name)
 	if err != nil {
 		return err
 	}
-	level := Level(string(text))
-	if Missing(text) && NewLevels(levels, reference).IsGap(text) {
+	if transform != "" {
+		part, err := e.Notation.Part(text, &Form{Date: e.Dates[name], Transform: transform})
+		if err != nil {
+			return badValue(name, text, err)
+		}
+		text = part
+	}
+	known, level := sharedLevels(levels, reference), Level(string(text))
+	if known.IsGap(text, &e.Notation) {
 		level, err = MissingLevel, e.checkFill(name)
 	}
-	k, found := slices.BinarySearch(levels, level)
-	if !found && level != reference {
-		k = NewLevels(levels, reference).Find(level)
-		found = 0 <= k && k < len(levels)
+	k := known.Find(level)
+	if k < 0 && other != "" {
+		k = known.Find(other)
 	}
-	if found {
-		e.x.Add(e.column+k, 1)
-	} else if k < 0 {
+	if k < 0 {
 		e.Unseen = append(e.Unseen, name)
+	} else if k == len(levels) {
+		k = -1 // the reference
 	}
-	e.column += len(levels)
+	e.Row.AddLevel(k, len(levels))
 	return err
 }
 
@@ -119,27 +130,48 @@ func (e *Encoder) AddWords(name string, buckets int) error {
 	if buckets < 1 {
 		return fmt.Errorf("the Text column %q needs a positive number of Buckets", name)
 	}
-	Hash(text, buckets, func(k int, v float64) { e.x.Add(e.column+k, v) })
-	e.column += buckets
+	e.Row.Begin(buckets)
+	Hash(text, buckets, e.Row.Set)
 	return nil
 }
 
 // Number returns a value of the row that has to be a number, and adds no column.
-func (e *Encoder) Number(name string) (float64, error) {
+func (e *Encoder) Number(name, transform string) (float64, error) {
+	v, err := e.value(name, transform)
+	if math.IsNaN(v) {
+		return 0, fmt.Errorf("the value of %q is missing", name)
+	}
+	return v, err
+}
+
+// value returns the row's number of that name, or NaN for a gap. A decimal point is always understood.
+func (e *Encoder) value(name, transform string) (float64, error) {
 	text, err := e.text(name)
 	if err != nil {
 		return 0, err
 	}
-	return e.parse(name, text)
+	form := Form{Unit: e.Units[name], Date: e.Dates[name], Transform: transform}
+	v, _, err := e.Notation.Value(text, &form)
+	if err != nil && err != ErrNoLogarithm && e.Notation.Point != '.' {
+		v, _, err = (&Notation{Point: '.', Marks: e.Notation.Marks}).Value(text, &form)
+	}
+	if err != nil {
+		return 0, badValue(name, text, err)
+	}
+	return v, nil
+}
+
+func badValue(name string, text []byte, why error) error {
+	return fmt.Errorf("the value of %q is %s, which %w", name, Quote(text), why)
 }
 
 // text returns the row's value of that name, trimmed.
 func (e *Encoder) text(name string) ([]byte, error) {
-	if text, ok := e.row[name]; ok {
+	if text, ok := e.raw[name]; ok {
 		return Trim([]byte(text)), nil
 	}
 	if e.otherKeys == nil {
-		others := maps.Clone(e.row)
+		others := maps.Clone(e.raw)
 		for input := range e.Names {
 			delete(others, input)
 		}
@@ -149,18 +181,7 @@ func (e *Encoder) text(name string) ([]byte, error) {
 	if k < 0 {
 		return nil, fmt.Errorf("the row has no value called %q", name)
 	}
-	return Trim([]byte(e.row[e.otherKeys.List[k]])), nil
-}
-
-func (e *Encoder) parse(name string, text []byte) (float64, error) {
-	v, ok := Number(text, '.')
-	if !ok && e.DecimalComma {
-		v, ok = Number(text, ',')
-	}
-	if !ok {
-		return 0, fmt.Errorf("the value of %q is %s, which is not a finite number", name, Quote(text))
-	}
-	return v, nil
+	return Trim([]byte(e.raw[e.otherKeys.List[k]])), nil
 }
 
 func (e *Encoder) checkFill(name string) error {

@@ -17,6 +17,7 @@ import (
 type Data struct {
 	X                           table.Table
 	Y, Weights, Offset, Classes []float64
+	SchemaWidth                 int // 0 if no schema names the columns
 }
 
 // ErrNoRows is the error for data that are empty on all ranks.
@@ -32,6 +33,9 @@ func (d *Data) Check(needX bool) error {
 		return errors.New("sgd: Data.X is nil or empty")
 	case rows != n && rows > 0:
 		return fmt.Errorf("sgd: Data.X has %d rows, but Data.Y has %d values", rows, n)
+	case rows > 0 && d.SchemaWidth > 0 && d.SchemaWidth != d.X.Cols:
+		return fmt.Errorf("sgd: Data.X has %d columns, but Data.Schema has %d; add columns with dataset.Options.Terms, "+
+			"or set Data.Schema to nil", d.X.Cols, d.SchemaWidth)
 	}
 	for _, column := range []struct {
 		name   string

@@ -1,0 +1,235 @@
+package dataset
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/sgd/sgd/internal/data/cell"
+)
+
+// mostShown keeps a wide file from flooding a message.
+const mostShown = 40
+
+// A fault is why a column cannot be read. They are gathered, so that one error can name them all.
+type fault struct {
+	message string
+	rows    int // that have it; 0 if it is of the whole column
+	fix     []setting
+}
+
+// A column has at most two faults: its gaps, and another.
+type faultKey struct {
+	position int
+	gaps     bool
+}
+
+// A setting is an option's value, or one item of it, in Go's syntax.
+type setting struct{ option, value string }
+
+func item(option, name string) setting { return setting{option, strconv.Quote(name)} }
+
+func entry(option, key, value string) setting {
+	return setting{option, fmt.Sprintf("%q: %q", key, value)}
+}
+
+var fillGaps = setting{"Missing", "dataset.FillMissing"}
+
+// ignoring returns the setting that leaves out the field, if one can.
+func (t *table) ignoring(f *field) []setting {
+	if f.role != input || t.Schema != nil {
+		return nil
+	}
+	return []setting{item("Ignore", f.Name)}
+}
+
+func (t *table) name(f *field) string {
+	if !t.header || f.unnamed {
+		return fmt.Sprint("column ", f.position+1)
+	}
+	return fmt.Sprintf("column %q", f.Name)
+}
+
+func (t *table) at(f *field) string { return t.where() + ", " + t.name(f) }
+
+// refuse finds a whole column at fault, and reads no more of it.
+func (t *table) refuse(f *field, why string, fix ...setting) {
+	f.refused = true
+	if key := (faultKey{position: f.position}); t.faults[key] == nil {
+		t.faults[key] = &fault{message: t.name(f) + ": " + why, fix: fix}
+	}
+}
+
+// refuseCell is refuse, for the cause that the current row shows.
+func (t *table) refuseCell(f *field, why error, fix ...setting) {
+	f.refused = true
+	t.faults[faultKey{position: f.position}] = &fault{message: t.at(f) + ": " + why.Error(), fix: fix}
+}
+
+// blameGap notes a gap that nothing fills or drops.
+func (t *table) blameGap(f *field) {
+	key := faultKey{f.position, true}
+	switch {
+	case t.faults[key] != nil:
+	case t.Schema == nil:
+		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing or FillMissing",
+			fix: []setting{fillGaps}}
+	default:
+		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing to leave out such rows, " +
+			"or, for an input, read the training file with FillMissing"}
+	}
+	t.faults[key].rows++
+}
+
+// blameCell notes a cell that is not the number or date that it should be. A few words without digits are taken for marks of a gap.
+func (t *table) blameCell(f *field, text []byte, why error) {
+	const mostMarks = 3
+	key := faultKey{position: f.position}
+	found := t.faults[key]
+	if found == nil {
+		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why))}
+		if t.Missing == RefuseMissing && t.Schema == nil {
+			found.fix = []setting{fillGaps}
+		}
+		t.faults[key] = found
+	}
+	found.rows++
+	switch mark := item("MissingMarks", string(text)); {
+	case slices.Contains(found.fix, mark):
+	case why == cell.ErrAmbiguous || why == cell.ErrNoLogarithm:
+		found.fix, f.refused = nil, true // only the user can choose
+	case len(found.fix) <= mostMarks && len(text) <= mostShown && !bytes.ContainsFunc(text, unicode.IsDigit):
+		found.fix = append(found.fix, mark)
+	default:
+		found.fix, f.refused = t.ignoring(f), true
+	}
+}
+
+func (t *table) advice(f *field, text []byte, why error) string {
+	otherwise := ""
+	if t.ignoring(f) != nil {
+		otherwise = ", or name the column in Options.Categorical, Keep or Ignore"
+	} else if f.role == target && t.Schema == nil {
+		otherwise = ", or name the column in Options.Categorical"
+	}
+	switch sign := cell.Sign(text); {
+	case why == cell.ErrAmbiguous:
+		return "set Options.Decimal to the file's decimal mark, '.' or ','"
+	case why == cell.ErrNoLogarithm:
+		return "it must be above 0, or above -1 for Log1p"
+	case why == cell.ErrNotDate:
+		return "mend it, or give its layout in Options.Dates or a mark for gaps in Options.MissingMarks" + otherwise
+	case why != cell.ErrNotNumber:
+	case isNumber(text) && t.notation.Point == '.':
+		return "the file's other numbers have a decimal point; mend it, or set Options.Decimal" + otherwise
+	case isNumber(text):
+		return "the file's other numbers have a decimal comma; mend it, or set Options.Decimal" + otherwise
+	case sign != "" && f.form.Unit == "":
+		return fmt.Sprintf("if the column is in %s, say so in Options.Units%s", sign, otherwise)
+	case sign != "" && sign != f.form.Unit:
+		return "the column is in " + f.form.Unit + otherwise
+	case t.scanned == 1 && t.header && t.Schema == nil:
+		return "mend it, or remove the line if it is a second row of the header" + otherwise
+	case !bytes.ContainsFunc(text, unicode.IsDigit):
+		return "mend it, or put it in Options.MissingMarks" + otherwise
+	}
+	return "mend it" + otherwise
+}
+
+// diagnose reads on for the faults of other columns, and returns the error for all of them.
+func (t *table) diagnose() error {
+	const mostCells = 1 << 22 // show nearly every fault, in a fraction of a second
+	var err error
+	for cells := 0; cells < mostCells && !t.live && err == nil; cells += len(t.slots) {
+		if err = t.next(); err == nil {
+			_, err = t.scan()
+		}
+		t.forget()
+		err = cmp.Or(err, t.allow(t.size()))
+	}
+	if t.schema == nil && t.scanned > 0 {
+		t.learnLevels(nil, t.scanned) // with no group it cannot fail
+		t.blameEmpty()
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return errors.Join(t.faultsError(), err)
+}
+
+func (t *table) blameEmpty() {
+	for _, k := range t.undecided {
+		f := &t.fields[k]
+		t.refuse(f, fmt.Sprintf("it has no value in %d rows; name it in Options.Ignore", t.scanned), t.ignoring(f)...)
+	}
+}
+
+// faultsError lists the faults, if there are any, and the options that mend them.
+func (t *table) faultsError() error {
+	if len(t.faults) == 0 {
+		return nil
+	}
+	var lines []string
+	var fixes []setting
+	for position := range t.slots {
+		for _, gaps := range []bool{false, true} {
+			found := t.faults[faultKey{position, gaps}]
+			if found == nil {
+				continue
+			}
+			lines, fixes = append(lines, found.message), append(fixes, found.fix...)
+			if found.rows > 1 && len(found.fix) > 0 && found.fix[0].option != "Ignore" {
+				lines[len(lines)-1] += fmt.Sprintf(" (%d rows)", found.rows)
+			}
+			if len(found.fix) > 0 && found.fix[0].option == "Ignore" {
+				break // so its gaps do not matter
+			}
+		}
+	}
+	text := lines[0]
+	if len(lines) > 1 {
+		text = fmt.Sprintf("%d faults:\n\t%s", len(lines), strings.Join(lines[:min(len(lines), mostShown)], "\n\t"))
+	}
+	if len(lines) > mostShown {
+		text += "\n\t…"
+	}
+	if len(fixes) > 0 {
+		text += "\nif they say what you mean, set these options:" + t.paste(fixes)
+	}
+	return errors.New(text)
+}
+
+// paste returns the fields of Options that have those settings, beside what the user has set.
+func (o *Options) paste(fixes []setting) (text string) {
+	var all []setting
+	for option, names := range map[string][]string{"Ignore": o.Ignore, "Categorical": o.Categorical, "MissingMarks": o.MissingMarks} {
+		for _, name := range names {
+			all = append(all, item(option, name))
+		}
+	}
+	for option, entries := range map[string]map[string]string{"Units": o.Units, "Dates": o.Dates} {
+		for _, name := range slices.Sorted(maps.Keys(entries)) {
+			all = append(all, entry(option, name, entries[name]))
+		}
+	}
+	values, met := map[string][]string{}, map[setting]bool{}
+	for _, s := range append(all, fixes...) {
+		if !met[s] {
+			values[s.option], met[s] = append(values[s.option], s.value), true
+		}
+	}
+	for _, option := range slices.Sorted(maps.Keys(values)) {
+		if slices.ContainsFunc(fixes, func(s setting) bool { return s.option == option }) {
+			format := map[string]string{"Missing": "%s", "Units": "map[string]string{%s}", "Dates": "map[string]string{%s}"}[option]
+			text += fmt.Sprintf("\n\t%s: "+cmp.Or(format, "[]string{%s}")+",", option, strings.Join(values[option], ", "))
+		}
+	}
+	return text
+}
