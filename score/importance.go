@@ -75,8 +75,9 @@ type Input struct {
 }
 
 // NewImportance shuffles each input in turn, and measures the data again, for that many repeats; zero means 5.
-// All the columns of X that an input became, such as a category's indicators, move together, and a sparse X
-// stays sparse. Rows of no weight are left out of the shuffles. Use rows that the model was not fitted to.
+// All the columns of X that an input became, such as a category's indicators, move together, and its interactions
+// are formed again. A sparse X stays sparse, and rows of no weight are left out of the shuffles.
+// Use rows that the model was not fitted to.
 func NewImportance(ctx context.Context, data sgd.Data, measure Measure, repeats int, seed uint64) (*Importance, error) {
 	const defaultRepeats = 5
 	x, repeats := table.Of(data.X), cmp.Or(repeats, defaultRepeats)
@@ -98,11 +99,11 @@ func NewImportance(ctx context.Context, data sgd.Data, measure Measure, repeats 
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for _, source := range sources(data.Schema, x.Cols) {
 		rises := make([]float64, repeats)
-		for r := 0; r < repeats && shuffler.Holds(source.columns); r++ {
+		for r := 0; r < repeats && shuffler.Holds(source.Group); r++ {
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			data.X = shuffler.Shuffle(source.columns, rng)
+			data.X = shuffler.Shuffle(source.Group, rng)
 			value, err := measure(data)
 			if err != nil {
 				return nil, err
@@ -133,13 +134,29 @@ func checkImportance(ctx context.Context, data sgd.Data, x *table.Table, measure
 	case width != 0 && width != x.Cols:
 		return fmt.Errorf("score: Data.X has %d columns, but its Schema has %d", x.Cols, width)
 	}
+	return checkInteractions(data.Schema)
+}
+
+func checkInteractions(schema *sgd.Schema) error {
+	for i := 0; schema != nil && i < len(schema.Columns); i++ {
+		c, width := &schema.Columns[i], 1
+		for _, k := range c.Of {
+			if k < 0 || k >= i {
+				return fmt.Errorf("score: the interaction %q is of column %d, which does not come before it", c.Name, k)
+			}
+			width *= schema.Columns[k].Width()
+		}
+		if len(c.Of) > 0 && width != c.Width() {
+			return fmt.Errorf("score: the interaction %q names %d of its %d columns", c.Name, c.Width(), width)
+		}
+	}
 	return nil
 }
 
-// A source is an input, with the columns of X that it became in ascending order.
+// A source is an input, with the columns of X that it became.
 type source struct {
-	name    string
-	columns []int
+	name string
+	table.Group
 }
 
 func sources(schema *sgd.Schema, width int) (all []source) {
@@ -149,18 +166,32 @@ func sources(schema *sgd.Schema, width int) (all []source) {
 			prefix, first = "", schema.FirstIndex
 		}
 		for j := range width {
-			all = append(all, source{prefix + strconv.Itoa(first+j), []int{j}})
+			all = append(all, source{prefix + strconv.Itoa(first+j), table.Group{Moved: []table.Span{{First: j, Width: 1}}}})
 		}
 		return all
 	}
-	next := 0
-	for i := range schema.Columns {
-		s := source{name: schema.Columns[i].Name}
-		for range schema.Columns[i].Width() {
-			s.columns = append(s.columns, next)
-			next++
+	var spans []table.Span // of each term
+	var inputs [][]int     // of each term, as indices of all
+	indices, next := map[string]int{}, 0
+	for _, c := range schema.Columns {
+		term := table.Product{Span: table.Span{First: next, Width: c.Width()}}
+		var own []int
+		for _, k := range c.Of {
+			term.Factors, own = append(term.Factors, spans[k]), append(own, inputs[k]...)
 		}
-		all = append(all, s)
+		own = slices.Compact(slices.Sorted(slices.Values(own)))
+		for _, k := range own {
+			all[k].Products = append(all[k].Products, term)
+		}
+		if len(c.Of) == 0 {
+			k, known := indices[c.Name]
+			if !known {
+				k = len(all)
+				indices[c.Name], all = k, append(all, source{name: c.Name})
+			}
+			all[k].Moved, own = append(all[k].Moved, term.Span), []int{k}
+		}
+		spans, inputs, next = append(spans, term.Span), append(inputs, own), next+term.Width
 	}
 	return all
 }

@@ -88,6 +88,41 @@ func TestImportanceLeavesOutRowsOfNoWeight(t *testing.T) {
 	}
 }
 
+// Each shuffled X must be what the schema makes of some raw rows.
+func TestImportanceFormsInteractionsAgain(t *testing.T) {
+	schema := &sgd.Schema{Columns: []sgd.Column{
+		{Name: "a"}, {Name: "town", Kind: sgd.Categorical, Levels: []string{"p", "q"}},
+		{Name: "a", Kind: sgd.Spline, Transform: sgd.Log, Knots: v{0, 1, 2, 3}}, {Name: "b"},
+		{Name: "a:town", Kind: sgd.Interaction, Of: []int{2, 1}, Levels: make([]string, 6)},
+		{Name: "a:town:b", Kind: sgd.Interaction, Of: []int{4, 3}, Levels: make([]string, 6)},
+	}}
+	encode := func(n int, row func(i int) (a, town, b float64)) mat.Matrix {
+		var rows []map[string]string
+		for i := range n {
+			a, town, b := row(i)
+			rows = append(rows, map[string]string{"a": fmt.Sprint(a), "town": "pq"[int(town):][:1], "b": fmt.Sprint(b)})
+		}
+		return sgdtest.Must(schema.Encode(rows...))(t)
+	}
+	const n = 20
+	x := encode(n, func(i int) (a, town, b float64) { return float64(i + 1), float64(i % 2), float64(i % 5) })
+	measure := func(d sgd.Data) (float64, error) {
+		want := encode(n, func(i int) (a, town, b float64) { return d.X.At(i, 0), d.X.At(i, 2), d.X.At(i, 6) })
+		if !mat.EqualApprox(d.X, want, 1e-12) {
+			t.Fatalf("got\n%v, want\n%v", mat.Formatted(d.X), mat.Formatted(want))
+		}
+		var moved mat.Dense
+		moved.Sub(d.X, x)
+		return moved.Norm(2), nil
+	}
+	for _, x := range []mat.Matrix{x, sparse.From(x)} {
+		got := sgdtest.Must(score.NewImportance(t.Context(), sgd.Data{X: x, Y: make(v, n), Schema: schema}, measure, 0, 1))(t)
+		if len(got.Inputs) != 3 || got.Inputs[2].Rise <= 0 {
+			t.Errorf("want a rise for each of a, town and b, got %v", got)
+		}
+	}
+}
+
 func TestImportanceOfClassifiers(t *testing.T) {
 	data, _ := planted(300)
 	data.Offset, data.Schema = nil, nil
