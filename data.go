@@ -141,8 +141,8 @@ func (s *Schema) otherEncoding(want *Schema) string {
 		levels := otherItem("level", a.Levels, b.Levels)
 		a.Mean, a.Levels, b.Mean, b.Levels = 0, nil, 0, nil
 		switch {
-		case a.Name != b.Name:
-			return fmt.Sprintf("input %d is %q, not %q", j+1, a.Name, b.Name)
+		case a.Term() != b.Term():
+			return fmt.Sprintf("input %d is %q, not %q", j+1, a.Term(), b.Term())
 		case a.Kind != b.Kind:
 			return fmt.Sprintf("%q is %v, not %v", a.Name, a.Kind, b.Kind)
 		case s.Units[a.Name] != "" && want.Units[a.Name] != "" && s.Units[a.Name] != want.Units[a.Name]:
@@ -155,10 +155,12 @@ func (s *Schema) otherEncoding(want *Schema) string {
 			return fmt.Sprintf("%q is encoded as %+v, not %+v", a.Name, a, b)
 		}
 	}
-	if len(s.Columns) != len(want.Columns) {
-		return otherItem("column", slices.Collect(s.inputNames), slices.Collect(want.inputNames))
-	}
-	if s.FirstIndex != want.FirstIndex {
+	switch have, need := len(s.Columns), len(want.Columns); {
+	case have < need:
+		return fmt.Sprintf("the column %q is absent", want.Columns[have].Term())
+	case have > need:
+		return fmt.Sprintf("the column %q is new", s.Columns[need].Term())
+	case s.FirstIndex != want.FirstIndex:
 		return fmt.Sprintf("the features are numbered from %d, not %d", s.FirstIndex, want.FirstIndex)
 	}
 	return otherItem("label", s.Labels, want.Labels)

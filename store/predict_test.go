@@ -127,6 +127,15 @@ func TestModelsRefuseAnotherSchema(t *testing.T) {
 	}
 }
 
+func TestASavedModelKnowsItsTerms(t *testing.T) {
+	read := func(terms ...dataset.Term) sgd.Data { return parse(claims, dataset.Options{Target: "y", Terms: terms}) }
+	terms := []dataset.Term{dataset.Log("logt"), dataset.Spline("x", 2), dataset.Interaction("x", "log(logt)")}
+	model := reloaded(must(sgd.LeastSquares{L2: 1}.Fit(t.Context(), read(terms...), nil)))
+	must(model.PredictData(read(terms...)))
+	wantError(t, errorOf(model.PredictData(read(terms[:2]...))), `x:log(logt)" is absent`)
+	wantError(t, errorOf(model.PredictData(read(terms[1]))), `is "logt", not "log(logt)"`)
+}
+
 func TestThreshold(t *testing.T) {
 	data := tumours()
 	linear, network := must(fits["linear"](sgd.Settings{})).(*sgd.LinearModel), must(fits["network"](sgd.Settings{})).(*sgd.NetworkModel)
