@@ -203,17 +203,21 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if err != nil {
 		return nil, err
 	}
-	source, start := linear.NewSource(&obj.problem), obj.Start(0)
+	var warm []float64
+	if m.WarmStart != nil {
+		warm = obj.Start(0)
+	}
+	source := linear.NewSource(&obj.problem, warm, check.IsNil(schedule))
 	s := new(Stream[Data, *LinearModel])
 	s.offer = s.offerData(data.Schema, source.Offer)
 	s.model = func(theta []float64) *LinearModel {
 		model := obj.model(theta)
-		model.HasOffset = model.HasOffset || s.learner.HasOffset
+		model.Coef, model.HasOffset = source.Widen(model.Coef), model.HasOffset || s.learner.HasOffset
 		return model
 	}
 	return s.open(source, func() (Objective, []float64, *method.Schedule) {
 		_, _ = source.Bind() // so that a checkpoint's rows decide the engine; their steps report any error
-		return obj, start, method.OnePass(pace(Constant(1)))
+		return obj, source.Start(), method.OnePass(pace(Constant(1)))
 	}, schedule, settings.own())
 }
 
@@ -254,29 +258,36 @@ type Streamer[Model any] interface {
 	Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, Model], error)
 }
 
-// FitChunks fits a model to more rows than fit in memory, such as those of
-// dataset.Chunks. It feeds them to the model's stream under a nil schedule, and
-// returns the average, which is near the optimum but not checked against it.
+// FitChunks fits a model to more rows than fit in memory, such as those of dataset.Chunks.
+// It feeds them to the model's stream under a nil schedule, through a ShuffleBuffer of about
+// 16 MB unless the sampling is InOrder.
 //
-// It ranges over the chunks Settings.Epochs times, by default once. Unless the
-// sampling is InOrder, the default ShuffleBuffer holds about 16 MB of rows, and rows
-// whose order outlasts it, as in a file sorted by label, give ErrNotConverged. With
-// a Checkpoint it saves and resumes. Beside an error it returns any model so far.
+// For a linear model it then ranges over the chunks again, at least twice, until the relative gap
+// is within Settings.Tolerance, by default 1%. If it cannot, it returns ErrNotConverged.
+//
+// With Settings.Epochs and no Tolerance, and for a network, it returns the stream's average after
+// that many passes, by default one. That is not checked, but rows whose order outlasts the
+// buffer, as in a file sorted by label, may give ErrNotConverged.
+//
+// With a Checkpoint it saves and resumes. Beside an error it returns any model so far.
 func FitChunks[Model any](
 	ctx context.Context, model Streamer[Model], chunks iter.Seq2[Data, error], settings *Settings,
 ) (fitted Model, err error) {
 	f := chunkFit[Model]{model: model, settings: settings.own()}
-	epochs := cmp.Or(f.settings.Epochs, 1)
-	f.settings.Epochs = 0
-	err = cmp.Or(check.Size("Settings.Epochs", epochs),
+	err = cmp.Or(f.settings.check("FitChunks"),
 		check.That(ctx != nil && !check.IsNil(model) && chunks != nil, "an argument of FitChunks", "nil", "set"))
-	for epoch := 0; epoch < epochs && err == nil; epoch++ {
-		err = f.pass(ctx, chunks, epoch)
+	for err == nil && (f.passes == nil || !f.passes.Done()) {
+		err = f.pass(ctx, chunks)
 	}
-	if f.stream != nil {
-		fitted = f.stream.Average()
+	if f.passes == nil || errors.Is(err, online.ErrOtherRows) {
+		return fitted, err
 	}
-	return fitted, err
+	theta, report := f.passes.Result()
+	fitted = f.stream.model(theta)
+	if m, ok := any(fitted).(*LinearModel); ok && report != nil && report.Converged {
+		m.Result = &Result{Passes: float64(f.passes.Count()), Loss: report.Loss, Gap: report.Gap, Stop: Converged}
+	}
+	return fitted, cmp.Or(err, f.passes.Verdict())
 }
 
 type chunkFit[Model any] struct {
@@ -286,11 +297,7 @@ type chunkFit[Model any] struct {
 	passes   *online.Passes
 }
 
-// pass feeds those rows of an epoch that no checkpoint holds.
-func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error], epoch int) error {
-	if f.passes != nil && epoch < f.passes.Epoch {
-		return nil
-	}
+func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error]) error {
 	for chunk, err := range chunks {
 		if err == nil && len(chunk.Y) == 0 && check.IsNil(chunk.X) {
 			continue
@@ -298,7 +305,7 @@ func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error
 		if err == nil && f.passes == nil {
 			err = f.open(ctx, chunk)
 		}
-		if err != nil || epoch < f.passes.Epoch {
+		if err != nil {
 			return err
 		}
 		if err := f.passes.Feed(ctx, chunk.input(), func() (int, error) { return f.stream.offer(ctx, chunk) }); err != nil {
@@ -312,13 +319,15 @@ func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error
 }
 
 func (f *chunkFit[Model]) open(ctx context.Context, first Data) (err error) {
-	if f.settings.Sampling == Shuffled {
-		f.settings.ShuffleBuffer = cmp.Or(f.settings.ShuffleBuffer, online.ShuffleBuffer(table.Of(first.X)))
+	s := f.settings
+	s.Epochs, s.Tolerance = 0, 0
+	if s.Sampling == Shuffled {
+		s.ShuffleBuffer = cmp.Or(s.ShuffleBuffer, online.ShuffleBuffer(table.Of(first.X)))
 	}
-	if f.stream, err = f.model.Stream(first.Layout(), nil, &f.settings); err != nil {
+	if f.stream, err = f.model.Stream(first.Layout(), nil, &s); err != nil {
 		return err
 	}
-	f.passes, err = online.NewPasses(f.stream.learner, func(d input.Data) error {
+	f.passes, err = online.NewPasses(f.stream.learner, f.settings.Epochs, f.settings.Tolerance, func(d input.Data) error {
 		_, err := f.stream.offer(ctx, Data{X: d.X.Matrix(), Y: d.Y, Weights: d.Weights, Offset: d.Offset})
 		return err
 	})

@@ -70,7 +70,11 @@ func stepOf(saved map[string][]byte) (t int) {
 func (c *Checkpoints) Check(seed uint64) error { return c.Identity.check(c.loaded, seed) }
 
 // Read fills in the state from the loaded checkpoint, and reports whether it was all there.
+// Once the run has resumed, only the plan is left to read.
 func (c *Checkpoints) Read(state State) bool { return Decode(c.loaded, state) == nil }
+
+// ReadSome is Read for those variables that the checkpoint has.
+func (c *Checkpoints) ReadSome(state State) { decodeSome(c.loaded, state) }
 
 // essential names what a run goes on from, in any release.
 func (s *Supervisor) essential() State {
@@ -170,7 +174,8 @@ func (s *Supervisor) Resume(c *Checkpoints, rebuild, original Builder) error {
 // common returns this rank's state at the latest step that every rank has saved.
 func (c *Checkpoints) common(env *Env) (map[string][]byte, error) {
 	saved := c.loaded
-	c.loaded = nil
+	c.loaded = maps.Clone(saved)
+	maps.DeleteFunc(c.loaded, func(name string, _ []byte) bool { return !strings.HasPrefix(name, "plan/") })
 	steps, err := env.Group.Gather([]float64{float64(stepOf(saved))})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -39,11 +40,17 @@ func Decode(saved map[string][]byte, state State) error {
 	})
 }
 
-// Copy overwrites the variables of one state with those of another like it.
+// Copy overwrites the variables of one state with those of another like it, whose vectors may be shorter.
 func Copy(to, from State) error {
 	saved, err := Encode(from)
-	if err != nil {
+	fresh, freshErr := Encode(to)
+	if err := cmp.Or(err, freshErr); err != nil {
 		return err
+	}
+	for name, data := range saved {
+		if len(fresh[name]) > len(data) {
+			saved[name] = append(data, fresh[name][len(data):]...)
+		}
 	}
 	return Decode(saved, to)
 }

@@ -51,6 +51,9 @@ func (a *Adaptive) Step(j int, x, g, rate, eta float64) float64 {
 	return clip(&a.Penalty, j, x/(norm+rate*l2))
 }
 
+// Rescale makes it as if the gradients of coordinate j had been that many times as large.
+func (a *Adaptive) Rescale(j int, ratio float64) { a.memory[2*j+1] *= ratio * ratio }
+
 // Larger is max for numbers that are not negative, and quicker.
 func Larger(a, b float64) float64 {
 	return math.Float64frombits(max(math.Float64bits(a), math.Float64bits(b)))

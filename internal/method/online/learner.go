@@ -33,6 +33,14 @@ type Source interface {
 	Identify(id loop.Identity)
 }
 
+// A Narrowing Source leaves out the columns that no row has had, so its problem grows.
+type Narrowing interface {
+	// Grown reports whether a chunk has brought new ones since the last call of Bind.
+	Grown() bool
+	// KeepAllColumns stops that before the first row, for a checkpoint that has them all.
+	KeepAllColumns()
+}
+
 // WindowRows is enough rows to repay the cost of a call of the engine.
 const WindowRows = 256
 
@@ -54,6 +62,7 @@ type Learner struct {
 	position []byte
 	saved    uint64    // fed, for a checkpoint
 	loss     loop.Mean // of all rows, each before it was learnt
+	saves    *loop.Checkpoints
 
 	stepping sync.Mutex // guards this group, for a few milliseconds at a time
 	run      *loop.Supervisor
@@ -98,11 +107,20 @@ func (l *Learner) repose() error {
 		l.run = loop.Supervise(loop.Job{Start: p.Start, Averager: d.Averager.State()})
 	} else {
 		l.problem.Env.Pool.Close()
+		l.run.Final, l.run.Average = lengthened(l.run.Final, p.Dim), lengthened(l.run.Average, p.Dim)
 	}
 	d.Source = (*windowSource)(l)
 	l.problem, l.descent = p, d
 	l.run.Env, l.run.Objective, l.run.Method, l.run.Start = p.Env, latestRows{p, d}, d, p.Start
 	return nil
+}
+
+// lengthened returns x with zeros for any parameters that are new, unless it is empty.
+func lengthened(x []float64, dim int) []float64 {
+	if len(x) == 0 {
+		return x
+	}
+	return append(x, make([]float64, dim-len(x))...)
 }
 
 func (l *Learner) blankAverage(p *method.Problem) []float64 {
@@ -140,6 +158,9 @@ func (l *Learner) Feed(ctx context.Context, offer func() (rows int, err error), 
 		return err
 	}
 	n, err := offer()
+	if err == nil {
+		err = l.makeRoom()
+	}
 	if err == nil {
 		err = l.learn(ctx)
 	}
@@ -210,6 +231,16 @@ func (l *Learner) learn(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// makeRoom gives the engine the columns that the offered chunk has brought.
+func (l *Learner) makeRoom() error {
+	if source, ok := l.source.(Narrowing); !ok || !source.Grown() {
+		return nil
+	}
+	l.stepping.Lock()
+	defer l.stepping.Unlock()
+	return l.bind()
+}
+
 // bind readies the engine for the held rows.
 func (l *Learner) bind() error {
 	for {
@@ -255,7 +286,8 @@ func (l *Learner) read(averaged bool) []float64 {
 	it := loop.Iterates{Theta: make([]float64, l.problem.Dim), Average: l.blankAverage(l.problem)}
 	_ = l.descent.Read(it.Theta, it.Average) // only a cluster can fail
 	if errors.Is(l.run.Err, loop.ErrDiverged) || table.FirstNonFinite(it.Theta) >= 0 {
-		it = l.run.LastGood()
+		good := l.run.LastGood()
+		it = loop.Iterates{Theta: lengthened(good.Theta, l.problem.Dim), Average: lengthened(good.Average, l.problem.Dim)}
 	} else if own := l.descent.Answer(); own != nil {
 		it.Average = slices.Clone(own)
 	}
@@ -321,10 +353,14 @@ func (l *Learner) resume() error {
 	if err := c.Check(s.Seed); err != nil {
 		return err
 	}
-	c.Plan = loop.State{"has offset": &l.HasOffset}
+	l.saves, c.Plan = c, loop.State{"has offset": &l.HasOffset}
 	c.Read(loop.State{"plan": c.Plan}) // which older checkpoints lack
 	// The source's state decides which engine there is.
-	if c.Format() > 0 && c.Read(loop.State{"source": l.source.State()}) {
+	if c.Format() > 0 {
+		if source, ok := l.source.(Narrowing); ok && !c.Read(loop.State{"source": l.source.State()}) {
+			source.KeepAllColumns()
+		}
+		c.ReadSome(loop.State{"source": l.source.State()})
 		if err := l.repose(); err != nil {
 			return err
 		}

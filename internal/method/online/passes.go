@@ -5,28 +5,71 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/sparse"
 )
 
-// Passes feed a Learner the same chunks in each epoch, as sgd.FitChunks does.
+// A Solvable Source can take its stream's model on to the optimum, if it is given the same rows again and again.
+type Solvable interface{ Solver() Solver }
+
+// A Solver takes a step for each pass. Its rows are the chunk that its source was last offered.
+type Solver interface {
+	// Survey is called for each chunk of one pass, before Begin.
+	Survey()
+	Begin(theta []float64, tolerance float64) error
+	// Add is called for each chunk of a pass, and then End.
+	Add(ctx context.Context) error
+	End(ctx context.Context) error
+
+	Report() loop.Report
+	// Read copies out the best θ so far, if it has one.
+	Read(theta []float64)
+	State() loop.State // between passes
+}
+
+// Passes take the same chunks until they are Done, as sgd.FitChunks does. A Learner learns
+// from the first. A Solver may have the rest. The first after a restart may only be recognised.
 type Passes struct {
 	learner *Learner
 	offer   func(input.Data) error
+	epochs  int // of learning
 
-	Epoch  int          // the position so far: the epochs done,
-	row    int64        // and the rows of the next
-	seen   int64        // the rows of this epoch that have gone by, learnt now or before a checkpoint
+	epoch int   // the position so far: the epochs done,
+	row   int64 // and the rows of the next
+	// The digest is a sum over the rows of the first epoch, as far as the position.
+	digest, running uint64
+
+	count  int64        // the rows of a whole pass, once one has gone by
+	seen   int64        // the rows of this pass that have, learnt now or before a checkpoint
 	sample []input.Data // copies of some of those, each as likely as any other
+
+	solver            Solver // nil if there is none
+	tolerance         float64
+	steps, mostPasses int
+	begun             bool
 }
 
-const positionFormat = "epoch %d, row %d"
+const (
+	positionFormat = "epoch %d, row %d"
+
+	// A pass over a file is dear, and a model within 1% of the least F predicts about as well.
+	defaultTolerance = 0.01
+	mostPasses       = 1000
+)
+
+// ErrChanged says that a pass did not have the rows of the first.
+var ErrChanged = errors.New("sgd: the chunks have changed since the first pass over them")
+
+// ErrOtherRows refuses a checkpoint, whose model is then of no use.
+var ErrOtherRows = errors.New("sgd: the checkpoint is of another run, which differs in its rows; delete it or use another")
 
 // ShuffleBuffer returns how many rows like these take about 16 MB.
 func ShuffleBuffer(x table.Table) int {
@@ -39,58 +82,224 @@ func ShuffleBuffer(x table.Table) int {
 }
 
 // NewPasses goes on from the learner's position. Offer hands a chunk to the learner's source.
-func NewPasses(l *Learner, offer func(input.Data) error) (*Passes, error) {
-	p := &Passes{learner: l, offer: offer}
-	if position := l.Position(); position != "" {
-		if _, err := fmt.Sscanf(position, positionFormat, &p.Epoch, &p.row); err != nil {
-			return nil, fmt.Errorf("sgd: the checkpoint is not of FitChunks: its position is %q", position)
-		}
+// The epochs and the tolerance are the user's.
+func NewPasses(l *Learner, epochs int, tolerance float64, offer func(input.Data) error) (*Passes, error) {
+	p := &Passes{learner: l, offer: offer, epochs: max(epochs, 1)}
+	if source, ok := l.source.(Solvable); ok && (epochs == 0 || tolerance > 0) {
+		p.solver, p.epochs = source.Solver(), 1
+		p.tolerance, p.mostPasses = cmp.Or(tolerance, defaultTolerance), cmp.Or(epochs, mostPasses)
+	} else if tolerance > 0 {
+		return nil, check.That(false, "Settings.Tolerance", tolerance, "left out for FitChunks, unless the model is linear")
 	}
+	position := l.Position()
+	if position == "" {
+		return p, nil
+	}
+	if _, err := fmt.Sscanf(position, positionFormat, &p.epoch, &p.row); err != nil {
+		return nil, fmt.Errorf("sgd: the checkpoint is not of FitChunks: its position is %q", position)
+	}
+	if p.row > 0 {
+		p.epochs = max(p.epochs, min(p.epoch+1, p.mostPasses)) // a solver starts between epochs
+	}
+	if p.solver == nil && (p.epoch > p.epochs || p.epoch == p.epochs && p.row > 0) {
+		return nil, fmt.Errorf("sgd: the checkpoint is of another run, which has gone beyond epoch %d; delete it or use another", p.epochs)
+	}
+	l.saves.Read(loop.State{"plan": loop.State{"digest": &p.digest}}) // which format 1 lacks
 	return p, nil
 }
 
-// Feed learns those rows of the chunk that no checkpoint holds. Offer is as for Learner.Feed.
-func (p *Passes) Feed(ctx context.Context, chunk input.Data, offer func() (int, error)) error {
-	l := p.learner
-	before := l.Rows()
-	err := l.Feed(ctx, offer, int(min(p.row-p.seen, int64(len(chunk.Y)))))
-	p.row += l.Rows() - before
-	if err != nil && errors.Is(err, ctx.Err()) {
-		return cmp.Or(p.save(), err)
-	} else if err != nil {
-		return fmt.Errorf("%w (in the chunk from row %d)", err, p.seen)
+// Done reports whether no more passes are wanted.
+func (p *Passes) Done() bool {
+	if p.begun {
+		report := p.solver.Report()
+		return report.Converged || report.Stalled || p.Count() >= p.mostPasses
 	}
-	p.addToSample(chunk)
-	if c := l.settings.Checkpoint; c != nil && c.Due(l.run.Step) {
-		return p.save()
+	return p.count > 0 && p.epoch >= p.epochs
+}
+
+// Count returns the number of passes that the model has gained from.
+func (p *Passes) Count() int { return p.epoch + p.steps }
+
+func (p *Passes) first() bool       { return p.count == 0 }
+func (p *Passes) recognising() bool { return p.first() && p.epoch > 0 }
+
+// Feed takes the next chunk of a pass. Offer is as for Learner.Feed.
+func (p *Passes) Feed(ctx context.Context, chunk input.Data, offer func() (int, error)) (err error) {
+	survey := func() (int, error) {
+		n, err := offer()
+		if err == nil && n > 0 && p.solver != nil && p.first() {
+			p.solver.Survey()
+		}
+		return n, err
 	}
+	switch {
+	case p.recognising():
+		if _, err = survey(); err == nil {
+			p.hash(&chunk, 0, len(chunk.Y))
+			err = ctx.Err()
+		}
+	case p.begun:
+		if _, err = offer(); err == nil && len(chunk.Y) > 0 {
+			err = p.solver.Add(ctx)
+		}
+	default:
+		return p.learn(ctx, chunk, survey)
+	}
+	if err != nil {
+		return p.interrupted(ctx, err)
+	}
+	p.seen += int64(len(chunk.Y))
 	return nil
 }
 
-// End ends an epoch.
-func (p *Passes) End(ctx context.Context) error {
+// learn learns those rows of the chunk that no checkpoint holds.
+func (p *Passes) learn(ctx context.Context, chunk input.Data, offer func() (int, error)) error {
+	l, known := p.learner, int(min(p.row-p.seen, int64(len(chunk.Y))))
+	if err := chunk.Check(true); err != nil {
+		return p.interrupted(ctx, err)
+	}
+	p.hash(&chunk, 0, known)
+	caughtUp := p.first() && p.seen+int64(known) == p.row
+	if caughtUp && p.digest != 0 && p.digest != p.running {
+		return ErrOtherRows
+	}
+	before := l.Rows()
+	err := l.Feed(ctx, offer, known)
+	p.row += l.Rows() - before
+	if caughtUp {
+		p.hash(&chunk, known, known+int(l.Rows()-before))
+		p.digest = p.running
+	}
+	if err != nil {
+		return p.interrupted(ctx, err)
+	}
+	p.addToSample(chunk)
+	return p.saveIfDue()
+}
+
+// hash adds rows of the first pass to the running digest, if there are checkpoints.
+func (p *Passes) hash(chunk *input.Data, from, to int) {
+	for i := from; i < to && p.first() && p.learner.saves != nil; i++ {
+		p.running += uint64(loop.DigestRow(&chunk.X, i, chunk.Y, chunk.Weights, chunk.Offset))
+	}
+}
+
+func (p *Passes) interrupted(ctx context.Context, err error) error {
 	switch {
+	case !errors.Is(err, ctx.Err()):
+		return fmt.Errorf("%w (in the chunk from row %d)", err, p.seen)
+	case p.recognising():
+		return err
+	}
+	return cmp.Or(p.save(), err)
+}
+
+// End ends a pass.
+func (p *Passes) End(ctx context.Context) (err error) {
+	recognising := p.recognising()
+	switch {
+	case p.seen == 0 && p.begun:
+		return fmt.Errorf("%w: the chunks can be read only once, so the model is that of one pass, and could not be checked; "+
+			"set Settings.Epochs to 1, and no Tolerance, to accept it", loop.ErrNotConverged)
 	case p.seen == 0:
 		return errors.New("sgd: the chunks can be read only once, but Settings.Epochs asks for more")
-	case p.seen < p.row:
-		return fmt.Errorf("sgd: the checkpoint ends at row %d, but the data have %d", p.row, p.seen)
+	case p.begun && p.seen != p.count:
+		return fmt.Errorf("%w, which had %d rows, not %d", ErrChanged, p.count, p.seen)
+	case p.begun:
+		p.steps++
+		err = p.solver.End(ctx)
+	case p.seen < p.row, recognising && p.digest != 0 && p.digest != p.running:
+		return ErrOtherRows
+	case recognising:
+		p.digest = p.running
+	default:
+		err = p.endEpoch(ctx)
 	}
+	p.count, p.seen = p.seen, 0
+	if err == nil && p.solver != nil && !p.begun && p.epoch >= p.epochs {
+		err = p.begin(recognising)
+	}
+	switch {
+	case err != nil || recognising:
+		return err
+	case p.steps > 0 && !p.Done():
+		return p.saveIfDue()
+	}
+	return p.save()
+}
+
+func (p *Passes) endEpoch(ctx context.Context) error {
 	if err := p.learner.Flush(ctx); err != nil {
 		return err
 	}
 	if err := p.checkOrder(); err != nil {
 		return err
 	}
-	p.Epoch++
-	p.row, p.seen, p.sample = 0, 0, nil
-	return p.save()
+	p.epoch++
+	p.row, p.sample = 0, nil
+	return nil
+}
+
+// begin starts the solver from the stream's model, or from where a checkpoint left it.
+func (p *Passes) begin(resumed bool) error {
+	l := p.learner
+	start := func() error { return p.solver.Begin(l.read(true), p.tolerance) }
+	err := start()
+	if err == nil && resumed && !l.saves.Read(loop.State{"plan": p.solverState()}) {
+		p.steps, err = 0, start()
+	}
+	p.begun = err == nil
+	return err
+}
+
+func (p *Passes) solverState() loop.State {
+	return loop.State{"solver": p.solver.State(), "steps": &p.steps}
+}
+
+// Result returns the best θ so far, and the report of the solver if there is one.
+func (p *Passes) Result() (theta []float64, report *loop.Report) {
+	theta = p.learner.read(true)
+	if !p.begun {
+		return theta, nil
+	}
+	p.solver.Read(theta)
+	return theta, new(p.solver.Report())
+}
+
+// Verdict returns an error if the passes are Done, but short of the tolerance.
+func (p *Passes) Verdict() error {
+	if !p.begun || p.solver.Report().Converged {
+		return nil
+	}
+	report, gap := p.solver.Report(), "is not known"
+	if report.Gap < 1 {
+		gap = fmt.Sprintf("may be %.2g", report.Gap)
+	}
+	if report.Stalled {
+		return fmt.Errorf("%w: F stopped falling after %d passes, where the relative gap %s; "+
+			"add an L2, or look for columns that are nearly equal or have wild values", loop.ErrNotConverged, p.Count(), gap)
+	}
+	return fmt.Errorf("%w: after %d passes the relative gap %s; raise Settings.Epochs, with a Settings.Tolerance of %g",
+		loop.ErrNotConverged, p.Count(), gap, p.tolerance)
+}
+
+func (p *Passes) saveIfDue() error {
+	if l := p.learner; l.saves != nil && l.saves.Due(l.run.Step+p.steps) {
+		return p.save()
+	}
+	return nil
 }
 
 func (p *Passes) save() error {
-	if p.learner.settings.Checkpoint == nil {
+	saves := p.learner.saves
+	if saves == nil {
 		return nil
 	}
-	return p.learner.Checkpoint(fmt.Sprintf(positionFormat, p.Epoch, p.row))
+	saves.Plan["digest"] = &p.digest
+	if p.begun {
+		maps.Copy(saves.Plan, p.solverState())
+	}
+	return p.learner.Checkpoint(fmt.Sprintf(positionFormat, p.epoch, p.row))
 }
 
 // checkOrder finds a model that has followed the latest rows and forgotten the rest.
@@ -136,6 +345,9 @@ func (p *Passes) sampleLosses() (losses []float64, err error) {
 
 func (p *Passes) addToSample(chunk input.Data) {
 	size := min(p.learner.settings.ShuffleBuffer/8, 2000)
+	if p.solver != nil { // which makes a better check
+		size = 0
+	}
 	for i := range chunk.Y {
 		p.seen++
 		if slot := loop.Hash(uint64(p.seen)) % uint64(p.seen); len(p.sample) < size {

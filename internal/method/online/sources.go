@@ -1,6 +1,7 @@
 package online
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,13 @@ import (
 
 // A Table is the part of a model's Source that checks and holds rows of data.
 type Table struct {
+	Columns int // of a chunk, if Rows may have fewer
 	Rows    stream.Rows
 	Classes []float64
 	Offered input.Data
 }
+
+func (s *Table) width() int { return cmp.Or(s.Columns, s.Rows.Cols) }
 
 // largestValue keeps the square of a gradient finite.
 const largestValue = 1e60
@@ -29,8 +33,8 @@ const largestValue = 1e60
 func (s *Table) Offer(ctx context.Context, chunk input.Data) error {
 	const pollRows = 1024
 	x := &chunk.X
-	if x.Cols != s.Rows.Cols {
-		return fmt.Errorf("sgd: the chunk has %d columns, but the stream has %d", x.Cols, s.Rows.Cols)
+	if x.Cols != s.width() {
+		return fmt.Errorf("sgd: the chunk has %d columns, but the stream has %d", x.Cols, s.width())
 	}
 	if s.Classes != nil {
 		if i := class.FirstUnknown(s.Classes, chunk.Y); i >= 0 {
@@ -87,7 +91,7 @@ func (s *Table) Release() { s.Rows.Clear() }
 
 // Identify implements Source.
 func (s *Table) Identify(id loop.Identity) {
-	id.Fact("number of columns", s.Rows.Cols)
+	id.Fact("number of columns", s.width())
 	id.Fact("model's classes", s.Classes)
 }
 

@@ -1,6 +1,7 @@
 package online_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -156,10 +157,16 @@ func TestLinearStreamOnRealTables(t *testing.T) {
 	} {
 		path, options := sgdtest.Path(t, "linear/"+c.file), &dataset.Options{Target: c.target, Missing: dataset.DropMissing}
 		c.model.L2 = 1e-4
-		fitted := sgdtest.Must(sgd.FitChunks(context.Background(), c.model, dataset.Chunks(path, 1000, options), nil))(t)
-		gap := relativeGap(t, c.model, sgdtest.Must(dataset.Open(path, options))(t), fitted, c.optimum)
-		if t.Logf("%s, %T: a gap of %.2g", c.file, c.model.Loss, gap); !(gap < c.within) {
-			t.Errorf("want under %v", c.within)
+		for _, test := range []struct {
+			settings sgd.Settings
+			within   float64
+		}{{sgd.Settings{Epochs: 1}, c.within}, {sgd.Settings{}, 0.01}, {sgd.Settings{Tolerance: 1e-4}, 1e-4}} {
+			fitted := sgdtest.Must(sgd.FitChunks(context.Background(), c.model, dataset.Chunks(path, 1000, options), &test.settings))(t)
+			gap := relativeGap(t, c.model, sgdtest.Must(dataset.Open(path, options))(t), fitted, c.optimum)
+			t.Logf("%s, %T: a gap of %.2g after %v passes", c.file, c.model.Loss, gap, cmp.Or(fitted.Result, &sgd.Result{Passes: 1}).Passes)
+			if !(gap < test.within) {
+				t.Errorf("want under %v", test.within)
+			}
 		}
 	}
 }
@@ -383,7 +390,7 @@ func TestFitChunksReportsAnOrderBeyondItsBuffer(t *testing.T) {
 	order := make([]int, n)
 	floats.Argsort(slices.Clone(data.Y), order)
 	for want, data := range map[error]sgd.Data{nil: data, sgd.ErrNotConverged: sgdtest.Must(dataset.Select(data, order))(t)} {
-		chunks, settings := func(yield func(sgd.Data, error) bool) { yield(data, nil) }, &sgd.Settings{ShuffleBuffer: 2000}
+		chunks, settings := func(yield func(sgd.Data, error) bool) { yield(data, nil) }, &sgd.Settings{ShuffleBuffer: 2000, Epochs: 1}
 		_, linearErr := sgd.FitChunks(context.Background(), sgd.Logistic{}, chunks, settings)
 		_, networkErr := sgd.FitChunks(context.Background(), sgd.Network{Hidden: []int{8}, Classify: true}, chunks, settings)
 		if !errors.Is(linearErr, want) || !errors.Is(networkErr, want) {

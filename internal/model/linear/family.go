@@ -1,7 +1,6 @@
 package linear
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
-	"github.com/sgd/sgd/internal/method/online"
 	"github.com/sgd/sgd/internal/method/rule"
 	"github.com/sgd/sgd/internal/objective"
 )
@@ -146,48 +144,4 @@ func (o *Objective) Flaws(theta []float64) Flaws {
 		return d.Flaws
 	}
 	return Flaws{}
-}
-
-// A Source is the online.Source of an Objective.
-type Source struct {
-	online.Table
-	objective *Objective
-}
-
-// NewSource returns a source that replaces the objective's rows with those of a stream.
-func NewSource(o *Objective) *Source {
-	s := &Source{objective: o}
-	s.Rows.Cols, s.Classes = o.X.Cols, o.Classes
-	return s
-}
-
-// Offer is online.Table.Offer.
-func (s *Source) Offer(ctx context.Context, chunk input.Data) (err error) {
-	if err = s.Table.Offer(ctx, chunk); err == nil {
-		s.Offered.Y, err = s.objective.targets(chunk)
-	}
-	return err
-}
-
-// Sizes implements online.Source.
-func (*Source) Sizes(least int) (int, int) { return least, online.WindowRows }
-
-// Bind asks for another engine if the rows have turned out to be dense.
-func (s *Source) Bind() (stale bool, err error) {
-	p := &s.objective.Problem
-	stale = s.Rows.Dense() != (p.X.Sparse == nil)
-	p.Y, p.Weights, p.Offset = s.Rows.Y, s.Rows.Weights, s.Rows.Offsets
-	p.X, err = s.Rows.Table()
-	p.X.Rows = max(p.X.Rows, 1) // an objective is never empty
-	return stale, err
-}
-
-// State implements online.Source.
-func (s *Source) State() loop.State { return loop.State{"rows": s.Rows.State()} }
-
-// Identify implements online.Source.
-func (s *Source) Identify(id loop.Identity) {
-	s.Table.Identify(id)
-	p := s.objective
-	id.Probes["model"] = []float64{float64(p.First()), p.Loss.Value(-0.5, 1), p.Loss.Value(1e9, 1)}
 }

@@ -27,6 +27,10 @@ type onePass struct {
 	early []float64 // the intercepts that suit the first few rows
 	// The target's scale is the geometric mean of its changes from row to row.
 	lastY, logs, changes float64
+
+	slopes slopes
+	limit  slopeLimit
+	tame   []int // the rows of the batch that are not wild
 }
 
 // newOnePass returns an engine that needs no tuning and one pass, for the rows
@@ -37,19 +41,63 @@ func newOnePass(p *Problem, classify bool, from loop.Iterates) loop.Engine {
 		Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
 		vector: lazy.New(from, 0, 0), average: from.Average != nil, regression: !classify, warm: !allZero(start),
 	}
-	addGradient := terms.AddGradient
-	terms.Support = m.support
-	terms.AddGradient = func(grad, theta []float64, rows []int, key uint64) float64 {
-		m.adjust(theta, rows)
-		return addGradient(grad, theta, rows, key)
-	}
+	m.slopes = newSlopes(p)
+	terms.Support, terms.AddGradient, terms.Prepare = m.support, m.addGradient, m.slopes.prepare
 	return engine.NewMoving(terms, m, m.vector, len(start))
 }
 
 func (m *onePass) support(dst []int, i int) []int {
+	if m.isWild(&m.p.X, i) {
+		return appendParameters[int](dst, m.p, nil)
+	}
+	m.tame = append(m.tame, i)
 	m.addRow(&m.p.X, i)
 	m.entries += float64(len(m.visited) + 1)
 	return appendParameters(dst, m.p, m.visited)
+}
+
+func (m *onePass) addGradient(grad, theta []float64, _ []int, key uint64) (loss float64) {
+	rows, z := m.tame, m.slopes.z
+	m.tame = rows[:0]
+	m.adjust(theta, rows)
+	if !m.regression {
+		return m.slopes.addGradient(grad, theta, rows, key)
+	}
+	for _, i := range rows {
+		m.p.predict(z, theta, i)
+		loss += m.slopes.differentiate(z, i)
+		if weight := m.p.Weight(i); weight > 0 {
+			z[0] = weight * m.limit.clip(z[0]/weight)
+		}
+		if m.scaled() {
+			m.p.addSlopes(grad, z, i)
+		}
+	}
+	return loss
+}
+
+// A slopeLimit keeps a wild target from swamping the rule's memory of gradients, which would halt its steps.
+type slopeLimit struct {
+	early         []float64 // the sizes of the first slopes
+	rows, squares float64   // with the rule's own fading
+}
+
+// clip returns the slope, cut to what one row may add. That grows with the rows, so that the
+// large slopes of rare events come to count in full.
+func (l *slopeLimit) clip(slope float64) float64 {
+	const mostMeans, mostShare = 1024, 1.0 / 16 // of the mean square, and of the sum
+	l.rows++
+	if len(l.early) < earlyRows/2 {
+		l.early = append(l.early, math.Abs(slope))
+		slices.Sort(l.early)
+		median := l.early[len(l.early)/2]
+		l.squares = l.rows * median * median
+	}
+	if most := l.squares * max(mostMeans/l.rows, mostShare); slope*slope > most && most > 0 {
+		slope = math.Copysign(math.Sqrt(most), slope)
+	}
+	l.squares += 3*slope*slope - 2*l.squares/l.rows
+	return slope
 }
 
 // adjust fits θ to what the rows have shown of the data's scales. What was learned
@@ -70,7 +118,12 @@ func (m *onePass) adjust(theta []float64, rows []int) {
 			}
 		}
 	}
-	m.widened = m.widened[:0]
+	for _, s := range m.shrunk {
+		for k := range outputs {
+			m.Rescale(first+s.column*outputs+k, s.ratio)
+		}
+	}
+	m.widened, m.shrunk = m.widened[:0], m.shrunk[:0]
 	for _, i := range rows {
 		if m.regression && m.p.Weight(i) > 0 {
 			m.followTarget(theta, m.p.Y[i], m.p.offset(i))
@@ -110,10 +163,13 @@ func (m *onePass) followTarget(theta []float64, y, offset float64) {
 	}
 }
 
+// scaled reports whether the target's scale is known, and no one outlier can set it.
+func (m *onePass) scaled() bool { return !m.regression || len(m.early) >= earlyRows/2 }
+
 // rate returns the size of a step in a standardised column.
 func (m *onePass) rate() float64 {
-	if m.regression && len(m.early) < earlyRows/2 {
-		return 0 // one outlier could still set the scale
+	if !m.scaled() {
+		return 0
 	}
 	warmUp := float64(coldWarmUp)
 	if m.warm {
@@ -148,5 +204,6 @@ func (m *onePass) Move(theta, grad []float64, support []int, eta, _ float64) []f
 
 func (m *onePass) State() loop.State {
 	return loop.State{"adaptive": m.Adaptive.State(), "columns": m.columns.State(), "warm": &m.warm, "entries": &m.entries,
-		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes}
+		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes,
+		"limit": loop.State{"early": &m.limit.early, "rows": &m.limit.rows, "squares": &m.limit.squares}}
 }

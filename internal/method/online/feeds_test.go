@@ -1,0 +1,155 @@
+package online_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/loss"
+	"github.com/sgd/sgd/sparse"
+)
+
+// readings returns rows of three numbers and a count that is mostly zero, with a target that suits the loss.
+func readings(seed uint64, n int, l loss.Loss) sgd.Data {
+	rng, x, y := rand.New(rand.NewPCG(seed, 24)), mat.NewDense(n, 4, nil), make([]float64, n)
+	for i := range n {
+		x.SetRow(i, []float64{rng.NormFloat64(), 50 + rng.NormFloat64(), rng.NormFloat64(), float64(rng.IntN(5) / 4 * (1 + rng.IntN(3)))})
+		z := x.At(i, 0) + (x.At(i, 1)-50)/4 + x.At(i, 3)/2
+		switch l.(type) {
+		case loss.Logistic, loss.Hinge:
+			y[i] = math.Copysign(1, 3*z+math.Log(1/rng.Float64()-1))
+		case loss.Poisson:
+			y[i] = math.Floor(math.Exp(z/2) * (1 + rng.Float64()))
+		default:
+			y[i] = 100 + 20*z + rng.NormFloat64()
+		}
+	}
+	return sgd.Data{X: x, Y: y}
+}
+
+func TestLinearStreamLivesDownWildValues(t *testing.T) {
+	const n, target = 20_000, -1
+	for _, l := range []loss.Loss{loss.Squared{}, loss.Huber{Delta: 1}, loss.Quantile{Tau: 0.5}, loss.Poisson{}, loss.Logistic{}, loss.Hinge{}} {
+		model := sgd.Linear{Loss: l, L2: 1e-6, Classify: l == loss.Logistic{} || l == loss.Hinge{}}
+		test := readings(1, 2000, l)
+		learn := func(data sgd.Data) *sgd.LinearModel {
+			s := sgdtest.Must(model.Stream(data.Layout(), nil, nil))(t) // whose classes are the labels in Y
+			feed(t, s, data)
+			if err := s.Flush(t.Context()); err != nil {
+				t.Error(err)
+			}
+			return s.Average()
+		}
+		lossOf := func(m *sgd.LinearModel) (mean float64) {
+			for i, y := range test.Y {
+				mean += l.Value(m.Intercept[0]+floats.Dot(m.Coef.RawRowView(0), mat.Row(nil, i, test.X)), y)
+				if l == (loss.Poisson{}) && y > 0 {
+					mean -= l.Value(math.Log(y), y)
+				}
+			}
+			return mean / float64(len(test.Y))
+		}
+		clean := lossOf(learn(readings(2, n, l)))
+		for _, c := range []struct {
+			row, rows, column int
+			value             float64
+		}{
+			{0, 1, 0, 999999}, {3, 1, 1, -999999}, {10, 1, 0, 1e12}, {12, 1, 3, 999999}, {500, 1, 0, 999999}, {9000, 1, 1, 1e30},
+			{9000, 1, 3, 9999}, {9000, 1, 1, -999}, {9000, 50, 0, 999999}, {n - 1, 1, 0, 999999},
+			{0, 1, target, 999999}, {9, 1, target, 999999}, {9000, 1, target, 999999}, {9000, 3, target, 1e20},
+		} {
+			if c.column == target && model.Classify {
+				continue
+			}
+			data := readings(2, n, l)
+			for i := c.row; i < c.row+c.rows; i++ {
+				if c.column == target {
+					data.Y[i] = c.value
+				} else {
+					data.X.(*mat.Dense).Set(i, c.column, c.value)
+				}
+			}
+			if got := lossOf(learn(data)); !(got < 1.1*clean) {
+				t.Errorf("%T, %+v: the test loss is %.4g, and %.4g without the wild values", l, c, got, clean)
+			}
+		}
+	}
+}
+
+// Rare large targets are no fault of the feed: they make up the mean.
+func TestLinearStreamCountsRareLargeTargets(t *testing.T) {
+	const n = 200_000
+	rng, x, y := rand.New(rand.NewPCG(1, 25)), mat.NewDense(n, 1, nil), make([]float64, n)
+	for i := range n {
+		x.Set(i, 0, rng.NormFloat64())
+		if y[i] = rng.NormFloat64(); i%2000 == 1000 {
+			y[i] += 2000
+		}
+	}
+	s := sgdtest.Must(sgd.LeastSquares{}.Stream(sgd.Layout{Columns: 1}, nil, nil))(t)
+	feed(t, s, sgd.Data{X: x, Y: y})
+	if mean := s.Average().Intercept[0]; math.Abs(mean-1) > 0.2 {
+		t.Errorf("the mean is %v, want 1", mean)
+	}
+}
+
+// spread returns the data with column j moved to j·stride.
+func spread(t *testing.T, data sgd.Data, stride int) sgd.Data {
+	rows, columns := data.X.Dims()
+	starts, indices, values := sparse.From(data.X).Raw()
+	indices = slices.Clone(indices)
+	for at := range indices {
+		indices[at] *= int32(stride)
+	}
+	data.X = sgdtest.Must(sparse.NewCSR(rows, columns*stride, starts, indices, values))(t)
+	return data
+}
+
+func TestLinearStreamOnAWideHash(t *testing.T) {
+	const n, columns, stride = 600, 1100, 1000
+	rng := rand.New(rand.NewPCG(1, 26))
+	x, y := mat.NewDense(n, columns, nil), make([]float64, n)
+	for i := range n {
+		y[i] = float64(i % 3)
+		x.Set(i, i%3, 1)
+		x.Set(i, 3+rng.IntN(columns-3), 1)
+		x.Set(i, 3+rng.IntN(columns-3), rng.Float64())
+	}
+	narrow, model := sgd.Data{X: sparse.From(x), Y: y}, sgd.Logistic{L2: 1e-4}
+	wide := spread(t, narrow, stride)
+	learn := func(model sgd.Logistic, data sgd.Data, rng *rand.Rand) *linearStream {
+		open := func(s *sgd.Settings) (*linearStream, error) { return model.Stream(data.Layout(), nil, s) }
+		return feedAll(t, rng, open, sgd.Settings{ShuffleBuffer: 50}, rng != nil, n, func(from, to int) sgd.Data { return rowRange(data, from, to) })
+	}
+	same := func(what string, got, want *sgd.LinearModel) {
+		sgdtest.Close(t, what, sgdtest.Must(got.Scores(wide.X))(t).RawMatrix().Data, sgdtest.Must(want.Scores(narrow.X))(t).RawMatrix().Data, 1e-6)
+	}
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	whole := learn(model, wide, nil)
+	runtime.ReadMemStats(&after)
+	if used, oneTheta := after.TotalAlloc-before.TotalAlloc, uint64(8*3*columns*stride); used > oneTheta {
+		t.Errorf("the stream took %d bytes, where one whole θ has %d", used, oneTheta)
+	}
+	got, want := whole.Average(), learn(model, narrow, nil).Average()
+	same("the scores", got, want)
+	if !reflect.DeepEqual(got.Coef.RawMatrix().Data, learn(model, wide, rng).Average().Coef.RawMatrix().Data) {
+		t.Error("chunks and restarts changed the bits")
+	}
+	same("the scores from a warm start",
+		learn(sgd.Logistic{WarmStart: got}, wide, nil).Average(), learn(sgd.Logistic{WarmStart: want}, narrow, nil).Average())
+	fitted := sgdtest.Must(sgd.FitChunks(t.Context(), model, inChunks(wide, 100), &sgd.Settings{Tolerance: 1e-6}))(t)
+	best := sgdtest.Must(model.Fit(t.Context(), narrow, nil))(t).Result.Loss
+	if gap := relativeGap(t, sgd.Linear{Loss: loss.Logistic{}, Classify: true, L2: model.L2}, wide, fitted, best); !(gap < 1e-6) {
+		t.Errorf("FitChunks has a gap of %v", gap)
+	}
+}
