@@ -16,6 +16,7 @@ WORKLOADS = Path(os.environ.get("SGD_BENCH_DIR") or CACHE / "workloads").resolve
 
 ENVIRONMENTS = {
     "linear": ["scikit-learn", "statsmodels", "vowpalwabbit", "pandas", "setuptools<80"],
+    "tables": ["polars", "numpy"],
     "nnet": ["pytorch-cpu", "jax", "optax", "scikit-learn"],
     "geo": ["r-fields", "r-brisc", "r-jsonlite"],
 }

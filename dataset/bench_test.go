@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"math/rand/v2"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"testing"
 
@@ -17,6 +18,9 @@ import (
 func BenchmarkCategories(b *testing.B) {
 	path := filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), "table-30.csv")
 	for b.Loop() {
+		b.StopTimer()
+		debug.FreeOSMemory() // so that each run pays for its pages, as the peer does
+		b.StartTimer()
 		if _, err := dataset.Open(path, &options{Target: "y"}); err != nil {
 			b.Fatal(err)
 		}

@@ -325,6 +325,8 @@ func TestLargeFiles(t *testing.T) {
 		"even":         numbered("y,a,b", "1,1%05d,2", 2*n),
 		"longer rows":  numbered("y,a,b", "1,%d,2", n) + numbered("", "1,%d,2"+padding, n),
 		"shorter rows": numbered("y,a,b", "1,%d,2"+padding, n) + numbered("", "1,%d,2", n),
+		"levels":       numbered("y,a,b", "1,1%05d,p", n) + numbered("", "1,1%05d,p", n),
+		"late levels":  numbered("y,a,b", "1,1%05d,p", n) + numbered("", "1,1%05d,q", n),
 		"LIBSVM":       numbered("", "1 1:%06d 2:2", 2*n),
 		"by columns":   npy("<f8", "True", fmt.Sprintf("(%d, 3)", 2*n), strings.Repeat("\x00\x00\x00\x00\x00\x00\xf0?", 6*n)),
 	} {

@@ -61,7 +61,7 @@ func (l *ledger) drop(column string) {
 
 // report returns what has been noted.
 func (l *ledger) report(step int) *sgd.Report {
-	rows := large[int](l.keptRows)[:0]
+	rows := make([]int, 0, l.keptRows)
 	for _, r := range l.runs {
 		for k := range r.count {
 			rows = append(rows, r.first+k*step)

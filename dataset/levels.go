@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -30,7 +31,8 @@ type levels struct {
 	sure      bool // it has levels, however many there are and whatever they look like
 	leastRows int  // of a level that is not pooled
 	ids       map[string]int
-	counts    []int // of each id
+	counts    []int                      // of each id
+	recent    *[1 << recentBits]spelling // a cache of ids, once the column has shown itself long
 
 	known *cell.Levels // once settled: the Levels, then any Reference
 	other int          // the index there of a level that it lacks
@@ -48,12 +50,50 @@ func (l *levels) missing(text []byte, n *cell.Notation, own []string) bool {
 	return l.known.IsGap(text, n)
 }
 
-// met counts a spelling that has an id, and returns that.
-func (l *levels) met(text []byte) (id int, ok bool) {
-	if id, ok = l.ids[string(text)]; ok {
-		l.counts[id]++
+// A spelling is a text of up to 16 bytes, as two words that may overlap, with its id.
+type spelling struct {
+	head, tail uint64
+	length, id int32
+}
+
+const recentBits = 8
+
+func spell(text []byte) spelling {
+	switch n, order := len(text), binary.LittleEndian; {
+	case n > 16 || n == 0:
+		return spelling{}
+	case n >= 8:
+		return spelling{head: order.Uint64(text), tail: order.Uint64(text[n-8:]), length: int32(n)}
+	case n >= 4:
+		return spelling{head: uint64(order.Uint32(text)), tail: uint64(order.Uint32(text[n-4:])), length: int32(n)}
+	default:
+		return spelling{head: uint64(text[0])<<8 | uint64(text[n/2]), tail: uint64(text[n-1]), length: int32(n)}
 	}
-	return id, ok
+}
+
+// met counts a spelling that has an id, and returns that. The cache spares most rows the map.
+func (l *levels) met(text []byte) (id int, ok bool) {
+	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
+	s := spell(text)
+	place := (s.head*golden ^ s.tail) * golden >> (64 - recentBits)
+	if l.recent != nil && s.length > 0 {
+		if r := &l.recent[place]; r.head == s.head && r.tail == s.tail && r.length == s.length {
+			l.counts[r.id]++
+			return int(r.id), true
+		}
+	}
+	if id, ok = l.ids[string(text)]; !ok {
+		return 0, false
+	}
+	l.counts[id]++
+	if l.recent == nil && l.counts[id] > len(l.recent) {
+		l.recent = new([1 << recentBits]spelling)
+	}
+	if l.recent != nil {
+		s.id = int32(id)
+		l.recent[place] = s
+	}
+	return id, true
 }
 
 // id returns the number of a spelling that has not been met.

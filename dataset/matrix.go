@@ -3,6 +3,8 @@ package dataset
 import (
 	"cmp"
 	"math"
+	"os"
+	"runtime"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -46,10 +48,49 @@ func (t *table) sizeBesideX() int64 {
 func (t *table) reserve(times float64) {
 	if t.plain() {
 		t.x.reserve(times)
+	} else if runtime.GOMAXPROCS(0) > 1 {
+		t.makeRoom(times * float64(t.count))
 	}
 	for role := range t.others {
 		t.others[role].reserve(times)
 	}
+}
+
+// makeRoom has another core touch the memory of a dense X, if the levels so far are
+// all. Getting those pages from the system takes as long as parsing the file.
+func (t *table) makeRoom(rows float64) {
+	guess := sgd.Schema{}
+	for _, f := range t.fields[:t.inputs] {
+		if f.levels != nil && t.schema == nil {
+			f.Levels = make([]string, len(f.levels.counts))
+		}
+		guess.Columns = append(guess.Columns, f.Column)
+	}
+	size := rows * float64(guess.Width())
+	if t.Terms != nil || guess.Sparse() || t.allow(int64(8*size)) != nil {
+		return
+	}
+	room := make(chan []float64, 1)
+	t.room = room
+	go func() {
+		x := make([]float64, int(size))
+		for i := 0; i < len(x); i += os.Getpagesize() / 8 {
+			x[i] = 0
+		}
+		room <- x
+	}()
+}
+
+// zeros returns room for n values.
+func (t *table) zeros(n int) []float64 {
+	if t.room != nil {
+		x := <-t.room
+		t.room = nil
+		if n <= len(x) && len(x) <= n+n/4 { // or else too much of it would be wasted
+			return x[:n]
+		}
+	}
+	return make([]float64, n)
 }
 
 // plain reports whether the values gathered are X as they stand.
@@ -83,7 +124,7 @@ func (t *table) matrix() (mat.Matrix, error) {
 	if err := t.allow(8*int64(t.count)*int64(width) + t.sizeBesideX()); err != nil {
 		return nil, err
 	}
-	x, blocks := large[float64](t.count*width), t.x.blocks()
+	x, blocks := t.zeros(t.count*width), t.x.blocks()
 	t.x = pile[float64]{}
 	starts, errs := make([]int, len(blocks)+1), make([]error, len(blocks))
 	for b, block := range blocks {
@@ -104,6 +145,10 @@ func (t *table) matrix() (mat.Matrix, error) {
 
 // expandBlock writes gathered rows into their rows of a dense X.
 func (t *table) expandBlock(x, block []float64, width int) error {
+	if !slices.ContainsFunc(t.fields[:t.inputs], func(f field) bool { return f.Kind == sgd.Spline || f.Kind == sgd.Interaction }) {
+		t.spread(x, block)
+		return nil
+	}
 	var row cell.Row
 	for values := range slices.Chunk(block, t.inputs) {
 		if err := t.expand(&row, values, nil); err != nil {
@@ -115,6 +160,26 @@ func (t *table) expandBlock(x, block []float64, width int) error {
 		x = x[width:]
 	}
 	return nil
+}
+
+// spread is expandBlock for only numbers and levels, which need no Row.
+func (t *table) spread(x, block []float64) {
+	fields := t.fields[:t.inputs]
+	for ; len(block) > 0; block = block[len(fields):] {
+		for k, v := range block[:len(fields)] {
+			if f := &fields[k]; f.levels == nil {
+				if math.IsNaN(v) {
+					v = f.Mean
+				}
+				x[0], x = v, x[1:]
+			} else {
+				if rank := f.levels.rank(v); rank >= 0 {
+					x[rank] = 1
+				}
+				x = x[len(f.Levels):]
+			}
+		}
+	}
 }
 
 func (t *table) sparseMatrix(width int) (mat.Matrix, error) {
@@ -130,7 +195,7 @@ func (t *table) sparseMatrix(width int) (mat.Matrix, error) {
 	if err := t.allow(12*int64(most) + t.sizeBesideX()); err != nil {
 		return nil, err
 	}
-	indptr, indices, values := make([]int, t.count+1), large[int32](int(most))[:0], large[float64](int(most))[:0]
+	indptr, indices, values := make([]int, t.count+1), make([]int32, 0, int(most)), make([]float64, 0, int(most))
 	nextRow, nextBuckets, nextCounts := t.x.drain(), t.words.indices.drain(), t.words.values.drain()
 	words := func(n int) ([]int32, []float64) { return nextBuckets(n), nextCounts(n) }
 	var row cell.Row

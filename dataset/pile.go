@@ -1,5 +1,7 @@
 package dataset
 
+import "slices"
+
 // A pile gathers values in blocks. Unlike append it copies them at most once, so
 // reading needs little more than twice the memory of its result, and little more
 // than once if the size was foreseen.
@@ -26,7 +28,7 @@ func (p *pile[T]) grow(n int) {
 	if len(p.last) > 0 {
 		p.full = append(p.full, p.last)
 	}
-	p.last = large[T](max(min(p.size/16, most), least, min(8*n, p.size/8), n) / n * n)[:0]
+	p.last = make([]T, 0, max(min(p.size/16, most), least, min(8*n, p.size/8), n)/n*n)
 }
 
 func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }
@@ -36,7 +38,7 @@ func (p *pile[T]) reserve(times float64) {
 	if p.size == 0 {
 		return
 	}
-	all := large[T](int(times * float64(p.size)))[:0]
+	all := make([]T, 0, int(times*float64(p.size)))
 	for _, block := range p.blocks() {
 		all = append(all, block...)
 	}
@@ -47,10 +49,7 @@ func (p *pile[T]) reserve(times float64) {
 func (p *pile[T]) take() []T {
 	all := p.last
 	if p.full != nil {
-		all = large[T](p.size)[:0]
-		for _, block := range p.blocks() {
-			all = append(all, block...)
-		}
+		all = slices.Concat(p.blocks()...)
 	}
 	*p = pile[T]{}
 	return all

@@ -24,12 +24,13 @@ import (
 // sql.NullFloat64, an encoding.TextMarshaler, or a pointer to one. Nil and NaN are missing.
 func FromStructs[T any](rows []T, options *Options) (sgd.Data, error) {
 	return readAll(origin{rows: func() (Source, error) {
-		i := -1
-		return newStructs(func() *T {
-			if i++; i == len(rows) {
-				return nil
+		rest := rows
+		return newStructs(func(row *T) bool {
+			if len(rest) == 0 {
+				return false
 			}
-			return &rows[i]
+			*row, rest = rest[0], rest[1:]
+			return true
 		}, func() {})
 	}}, options)
 }
@@ -38,20 +39,17 @@ func FromStructs[T any](rows []T, options *Options) (sgd.Data, error) {
 func StructChunks[T any](structs iter.Seq[T], rows int, options *Options) iter.Seq2[sgd.Data, error] {
 	return SourceChunks(func() (Source, error) {
 		next, stop := iter.Pull(structs)
-		var row T
-		return newStructs(func() *T {
-			var ok bool
-			if row, ok = next(); !ok {
-				return nil
-			}
-			return &row
+		return newStructs(func(row *T) (ok bool) {
+			*row, ok = next()
+			return ok
 		}, stop)
 	}, rows, options)
 }
 
 // structs is the Source of structs.
 type structs[T any] struct {
-	next   func() *T // nil at the end
+	row    T // the current one, which stays in place so that its fields are found once
+	next   func(row *T) bool
 	stop   func()
 	names  []string
 	fields []structField
@@ -59,10 +57,11 @@ type structs[T any] struct {
 
 type structField struct {
 	index []int
+	value reflect.Value // in the current row, unless a pointer lies on the way
 	cell  func(reflect.Value) Cell
 }
 
-func newStructs[T any](next func() *T, stop func()) (Source, error) {
+func newStructs[T any](next func(*T) bool, stop func()) (Source, error) {
 	t := pointedTo(reflect.TypeFor[T]())
 	if t.Kind() != reflect.Struct {
 		stop()
@@ -78,7 +77,7 @@ func newStructs[T any](next func() *T, stop func()) (Source, error) {
 		case name == "-":
 			whole = f.Index
 		case f.IsExported() && (readable || !f.Anonymous):
-			s.names, s.fields = append(s.names, cmp.Or(name, f.Name)), append(s.fields, structField{f.Index, cell})
+			s.names, s.fields = append(s.names, cmp.Or(name, f.Name)), append(s.fields, structField{f.Index, s.find(f.Index), cell})
 			whole = f.Index
 		}
 	}
@@ -99,20 +98,26 @@ func (s *structs[T]) Close() error {
 	return nil
 }
 
+// find returns a field of the current row, which is not valid if it lies behind a nil pointer.
+func (s *structs[T]) find(index []int) (field reflect.Value) {
+	if row := reflect.Indirect(reflect.ValueOf(&s.row).Elem()); row.IsValid() {
+		field, _ = row.FieldByIndexErr(index)
+	}
+	return field
+}
+
 func (s *structs[T]) Next(row []Cell) error {
-	next := s.next()
-	if next == nil {
+	if !s.next(&s.row) {
 		return io.EOF
 	}
-	v := reflect.Indirect(reflect.ValueOf(next).Elem())
 	for j := range s.fields {
-		row[j] = Cell{} // if it is behind a nil pointer
-		if f := &s.fields[j]; !v.IsValid() {
-			continue
-		} else if len(f.index) == 1 {
-			row[j] = f.cell(v.Field(f.index[0]))
-		} else if value, err := v.FieldByIndexErr(f.index); err == nil {
+		f := &s.fields[j]
+		if f.value.IsValid() {
+			row[j] = f.cell(f.value)
+		} else if value := s.find(f.index); value.IsValid() {
 			row[j] = f.cell(value)
+		} else {
+			row[j] = Cell{}
 		}
 	}
 	return nil
@@ -150,7 +155,6 @@ func cellReader(t reflect.Type) (read func(reflect.Value) Cell, readable bool) {
 // cellOf returns the cell of a value whose type is known only now.
 func cellOf(value any) Cell {
 	_, isValuer := value.(driver.Valuer)
-	_, isTime := value.(*time.Time)
 	switch v := value.(type) {
 	case nil:
 		return Cell{}
@@ -169,7 +173,7 @@ func cellOf(value any) Cell {
 	case time.Time:
 		return Time(v)
 	case encoding.TextMarshaler:
-		if !isValuer && !isTime && !check.IsNil(v) {
+		if !isValuer && !check.IsNil(v) {
 			text, err := v.MarshalText()
 			if err != nil {
 				return Unreadable("cannot be read: " + err.Error())

@@ -56,7 +56,8 @@ type table struct {
 	faults  map[faultKey]*fault
 
 	x         pile[float64]
-	words     sparseRows // of all Text columns, in the order of x
+	room      chan []float64 // for a dense X, if it is being made
+	words     sparseRows     // of all Text columns, in the order of x
 	others    [roles]pile[float64]
 	kept      []pile[string]
 	count     int   // of the rows gathered
@@ -97,7 +98,7 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 	t.findPoint(l)
 	t.assignSlots()
 	if l.rows > 0 && o.Cluster == nil && t.plain() && o.allow(8*int64(l.rows*t.inputs)) == nil {
-		t.x.last = large[float64](l.rows * t.inputs)[:0]
+		t.x.last = make([]float64, 0, l.rows*t.inputs)
 	}
 	return t, nil
 }

@@ -1,4 +1,4 @@
-"""Reading files with dataset.Open, one thread."""
+"""Reading files with dataset.Open, one thread unless stated."""
 
 from collections.abc import Iterator
 
@@ -19,3 +19,9 @@ def rows() -> Iterator[Row]:
         if line["megabytes"] > 1:
             memory = ours["Open/" + line["file"]]["memory/result"]
             yield Row(f"{line['file']}, memory", memory, 2.2, "results", "the limit", 1.0)
+    for threads in (1, 2):
+        (polars,) = peer("tables", "tables.py", WORKLOADS / "table-30.csv", threads, threads=threads)
+        seconds = go("^BenchmarkCategories$", "./dataset", threads=threads, benchtime="2x")["Categories"]["s"]
+        yield Row(f"table-30.csv, {threads} thread(s)", seconds, polars["s"], "s", "polars", 1.0)
+    structs = go("^BenchmarkStructs$", "./dataset")
+    yield Row("structs", structs["Structs/direct"]["s"], structs["Structs/csv"]["s"], "s", "through CSV", 5.0)
