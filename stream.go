@@ -298,6 +298,9 @@ type chunkFit[Model any] struct {
 }
 
 func (f *chunkFit[Model]) pass(ctx context.Context, chunks iter.Seq2[Data, error]) error {
+	if f.passes == nil {
+		chunks = online.UnlessCancelled(ctx, chunks)
+	}
 	for chunk, err := range chunks {
 		if err == nil && len(chunk.Y) == 0 && check.IsNil(chunk.X) {
 			continue

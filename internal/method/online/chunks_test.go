@@ -189,3 +189,18 @@ func TestEveryCheckpointOfFitChunksResumesOnItsOwnRowsAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestFitChunksHeedsItsContextBeforeTheFirstChunk(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	returned, wanted := make(chan struct{}), make(chan bool)
+	slow := func(yield func(sgd.Data, error) bool) {
+		cancel()
+		<-returned
+		wanted <- yield(randomData(rand.New(rand.NewPCG(1, 27)), 10, 2, 2), nil)
+	}
+	_, err := sgd.FitChunks(ctx, sgd.Logistic{}, slow, nil)
+	close(returned)
+	if more := <-wanted; more || !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, and the chunks were asked for more: %v", err, more)
+	}
+}
