@@ -91,7 +91,11 @@ func TestEncodeErrors(t *testing.T) {
 func BenchmarkPredictRaw(b *testing.B) {
 	text := &sgd.Schema{Columns: []sgd.Column{{Name: "message", Kind: sgd.Text, Buckets: 1 << 18}}}
 	row := rawRow{"age": "41.5", "job": "cook", "message": "Free entry in a weekly draw to win final tickets, text WIN to 87121"}
-	for name, schema := range map[string]*sgd.Schema{"table": rawSchema, "text": text} {
+	many := &sgd.Schema{Columns: []sgd.Column{{Name: "job", Kind: sgd.Categorical}}}
+	for k := range 200_000 {
+		many.Columns[0].Levels = append(many.Columns[0].Levels, fmt.Sprint("job", k))
+	}
+	for name, schema := range map[string]*sgd.Schema{"table": rawSchema, "text": text, "unseen among many": many} {
 		model := &sgd.LinearModel{
 			Coef: mat.NewDense(1, schema.Width(), nil), Intercept: []float64{0},
 			Classes: []float64{0, 1}, Link: sgd.LogitLink, Schema: schema,

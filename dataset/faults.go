@@ -1,16 +1,15 @@
 package dataset
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/sgd/sgd/internal/data/cell"
 )
@@ -22,6 +21,7 @@ const mostShown = 40
 type fault struct {
 	message string
 	rows    int // that have it; 0 if it is of the whole column
+	stray   int // the row of its first bad cell, from 1, if all look like marks for a gap
 	fix     []setting
 }
 
@@ -88,13 +88,16 @@ func (t *table) blameGap(f *field) {
 	t.faults[key].rows++
 }
 
-// blameCell notes a cell that is not the number or date that it should be. A few words without digits are taken for marks of a gap.
+// gapLike matches short words with no digits, and a spreadsheet's errors.
+var gapLike = regexp.MustCompile(`^(\D{1,20}|#DIV/0!)$`)
+
+// blameCell notes a cell that is not the number or date that it should be. A few words are taken for marks of a gap.
 func (t *table) blameCell(f *field, text []byte, why error) {
 	const mostMarks = 3
 	key := faultKey{position: f.position}
 	found := t.faults[key]
 	if found == nil {
-		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why))}
+		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why)), stray: t.scanned}
 		if t.Missing == RefuseMissing && t.Schema == nil {
 			found.fix = []setting{fillGaps}
 		}
@@ -104,11 +107,11 @@ func (t *table) blameCell(f *field, text []byte, why error) {
 	switch mark := item("MissingMarks", string(text)); {
 	case slices.Contains(found.fix, mark):
 	case why == cell.ErrAmbiguous || why == cell.ErrNoLogarithm:
-		found.fix, f.refused = nil, true // only the user can choose
-	case len(found.fix) <= mostMarks && len(text) <= mostShown && !bytes.ContainsFunc(text, unicode.IsDigit):
+		found.fix, found.stray, f.refused = nil, 0, true // only the user can choose
+	case len(found.fix) <= mostMarks && gapLike.Match(text):
 		found.fix = append(found.fix, mark)
 	default:
-		found.fix, f.refused = t.ignoring(f), true
+		found.fix, found.stray, f.refused = t.ignoring(f), 0, true
 	}
 }
 
@@ -135,9 +138,7 @@ func (t *table) advice(f *field, text []byte, why error) string {
 		return fmt.Sprintf("if the column is in %s, say so in Options.Units%s", sign, otherwise)
 	case sign != "" && sign != f.form.Unit:
 		return "the column is in " + f.form.Unit + otherwise
-	case t.scanned == 1 && t.header && t.Schema == nil:
-		return "mend it, or remove the line if it is a second row of the header" + otherwise
-	case !bytes.ContainsFunc(text, unicode.IsDigit):
+	case gapLike.Match(text):
 		return "mend it, or put it in Options.MissingMarks" + otherwise
 	}
 	return "mend it" + otherwise
@@ -184,11 +185,18 @@ func (t *table) faultsError() error {
 			if found == nil {
 				continue
 			}
-			lines, fixes = append(lines, found.message), append(fixes, found.fix...)
-			if found.rows > 1 && len(found.fix) > 0 && found.fix[0].option != "Ignore" {
-				lines[len(lines)-1] += fmt.Sprintf(" (%d rows)", found.rows)
+			line, fix := found.message, found.fix
+			ignored := len(fix) > 0 && fix[0].option == "Ignore"
+			switch {
+			case found.rows == 1 && found.stray == 1 && t.header && !t.live:
+				line, fix = line+"; if the line is a second row of the header, remove it", nil
+			case found.rows == 1 && found.stray == t.scanned && !t.live:
+				line, fix = line+"; if the line holds totals or a note, remove it", nil
+			case found.rows > 1 && !ignored:
+				line += fmt.Sprintf(" (%d rows)", found.rows)
 			}
-			if len(found.fix) > 0 && found.fix[0].option == "Ignore" {
+			lines, fixes = append(lines, line), append(fixes, fix...)
+			if ignored {
 				break // so its gaps do not matter
 			}
 		}

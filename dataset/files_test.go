@@ -107,6 +107,15 @@ func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
 	}
 }
 
+// Taken for a gap, such a row would be kept as data.
+func TestStrayRowIsNoMark(t *testing.T) {
+	for _, text := range list("year,a\n2020,1\n2021,2\nTotal,3\n", "a,b\nm,kg\n1,2\n3,4\n") {
+		if _, err := dataset.Read(strings.NewReader(text), nil); err == nil || !strings.HasSuffix(err.Error(), "remove it") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
 func TestOneErrorListsEveryColumn(t *testing.T) {
 	text := numbered("ticket,x,old,spare,account,day,age", "t%[1]d,%[1]d,z,,00%[1]d,31/1/2024,40", 300) + "t,1,z,,1,1/1/2024,NA\n"
 	_, err := dataset.Read(strings.NewReader(text), &options{Ignore: list("old")})

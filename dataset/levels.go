@@ -123,7 +123,7 @@ func (l *levels) checkCount(count, rows int) error {
 		return fmt.Errorf("it has more levels than the limit of %d", MaxColumns)
 	case !l.declared && !l.sure && (count > maxLevels || count > fewLevels && 2*count > rows):
 		return fmt.Errorf("it has at least %d different values, like an ID or prose; "+
-			"name it in Options.Keep, Ignore, Text or Categorical, or Pool its rare levels", count)
+			"name it in Options.Keep, Ignore, Text, Dates or Categorical, or Pool its rare levels", count)
 	}
 	return nil
 }

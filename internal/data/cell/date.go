@@ -10,7 +10,7 @@ import (
 var (
 	calendars = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "2 Jan 2006", "2-Jan-2006", "2Jan2006", "2 January 2006",
-		"Jan 2, 2006", "Jan 2 2006", "January 2, 2006", "2006-01",
+		"Jan 2, 2006", "Jan 2 2006", "January 2, 2006", "2006-01", "1/2006", "Jan 2006", "January 2006",
 	}
 	clocks = []string{"15:04:05", "15:04", "3:04:05 PM", "3:04 PM"}
 	// A date may be followed by one of these.
