@@ -49,6 +49,22 @@ type SparseObjective interface {
 	Support(dst []int, i int) []int
 }
 
+// A SpanObjective is sparse by whole runs of θ, such as the rows of a table of embeddings.
+// That is quicker than Support, and what a batch reads may depend on its key.
+type SpanObjective interface {
+	Objective
+	// Spans appends to dst a {from, to} for each θ[from:to] that the rows read
+	// under the key of AddBatchGradient. Spans may repeat and overlap.
+	Spans(dst [][2]int, rows []int, key uint64) [][2]int
+}
+
+// A ConcurrentObjective says whether it may be called from many goroutines at once.
+// If so, a run uses all cores where that pays, unless Settings.Workers is set.
+type ConcurrentObjective interface {
+	Objective
+	Concurrent() bool
+}
+
 // A SizedObjective knows how many parameters it has, so that a start of the
 // wrong length is refused before the first step.
 type SizedObjective interface {
@@ -210,6 +226,12 @@ func newProblem(ctx context.Context, given Objective, start []float64, s *Settin
 	if !embeds {
 		p.Batch, _ = obj.(BatchObjective)
 		p.Sparse, _ = obj.(SparseObjective)
+		if spans, ok := obj.(SpanObjective); ok {
+			p.UseSpans(spans, s.Cluster != nil)
+		}
+	}
+	if safe, ok := check.Own[ConcurrentObjective](obj); ok && safe.Concurrent() {
+		workers, p.Thrifty = s.Workers, s.Workers == 0
 	}
 	p.Env = &loop.Env{Ctx: ctx, Pool: parallel.New(workers), Seed: s.Seed, BatchSize: s.BatchSize, Tolerance: s.Tolerance}
 	return p, nil

@@ -29,8 +29,8 @@ type Settings struct {
 	BatchSize int
 
 	// Workers is the number of goroutines, and never changes the result. By
-	// default built-in objectives use all cores where that pays, and any other
-	// objective is called from one goroutine.
+	// default built-in objectives and a ConcurrentObjective use all cores where that
+	// pays, and any other objective is called from one goroutine.
 	Workers int
 
 	// Tolerance stops the run at this relative gap, (F − F*)/|F*|. Without a

@@ -106,7 +106,8 @@ func (a AdaptiveNorm) Start(int) (Stepper, error) {
 //	v ← v + g²
 //	θ ← θ − ηₜ·g/(√v + ε)
 //
-// It suits sparse data, where rare features keep a large step.
+// It suits sparse data, where rare features keep a large step. On a sparse objective of
+// your own, a parameter pays an L2 penalty when it is next read, as under Adam.Lazy.
 type AdaGrad struct {
 	Rate    Rate    // ηₜ; required
 	Epsilon float64 // ε; default 1e-8
@@ -156,6 +157,11 @@ type Adam struct {
 
 	// AMSGrad uses the largest v so far (Reddi, Kale and Kumar, 2018).
 	AMSGrad bool
+
+	// Lazy moves only the parameters that a batch reads, with their m and v, so a step on a
+	// sparse objective costs only those. They pay the penalty of the steps that they sat out
+	// when they are next read. WeightDecay applies only then, and once.
+	Lazy bool
 }
 
 // Start implements StepSchedule.
@@ -163,7 +169,7 @@ func (a Adam) Start(dim int) (Stepper, error) {
 	betas := cmp.Or(a.Betas, defaultBetas)
 	spec := rule.Spec{
 		Kind: rule.Adam, Beta1: betas[0], Beta2: betas[1],
-		Epsilon: cmp.Or(a.Epsilon, defaultEpsilon), Decay: a.WeightDecay, AMSGrad: a.AMSGrad,
+		Epsilon: cmp.Or(a.Epsilon, defaultEpsilon), Decay: a.WeightDecay, AMSGrad: a.AMSGrad, Lazy: a.Lazy,
 	}
 	return startRule(spec, a.Rate, dim,
 		checkRate("Adam.Rate", a.Rate), checkMoments("Adam", a.Betas, a.Epsilon), check.Size("Adam.WeightDecay", a.WeightDecay))

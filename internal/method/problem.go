@@ -19,6 +19,7 @@ type Problem struct {
 	*objective.Problem
 	Family   Family
 	Wrapped  bool      // by sgd.Penalize
+	Dense    bool      // the run resumes one that took dense steps
 	Start    []float64 // within the constraints
 	Settings Settings
 
@@ -78,6 +79,9 @@ func (p *Problem) terms() engine.Terms {
 		terms = p.Family.Terms()
 	} else if p.Sparse != nil {
 		terms.Support = p.Sparse.Support
+	}
+	if p.Spans != nil {
+		terms.Spans = p.Spans.Spans
 	}
 	terms.Penalty, terms.Seed = p.Penalty, p.Env.Seed
 	return terms

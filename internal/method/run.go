@@ -43,6 +43,7 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 		if checkpoints, err = loop.Load(c, asked.Env); err != nil {
 			return nil, err
 		}
+		asked.Dense = engine.WasGeneral(checkpoints)
 	}
 	r = &Run{problem: asked, schedule: schedule}
 	var plan *Plan

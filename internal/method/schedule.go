@@ -51,7 +51,7 @@ func errKinked(name string) error {
 func SparseFree(pace rule.Pace) *Schedule {
 	return &Schedule{Pace: pace, Engine: func(p *Problem, from loop.Iterates) (_ loop.Engine, err error) {
 		terms := p.terms()
-		if p.Penalty.L1 != nil || p.Penalty.L2 != nil {
+		if p.Penalty.Shrinks() {
 			if _, from.Theta, err = terms.Survey(p.Rows, from.Theta, p.Env.Ctx.Err); err != nil {
 				return nil, err
 			}
@@ -128,6 +128,10 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 		if err := d.Rates(make([]float64, 1), d.T+1); err != nil {
 			return err
 		}
+		if r.Lazy || p.rests(r.Spec, horizon) {
+			d.Fused, err = p.resting(r.Spec, horizon, d.T, from)
+			return err
+		}
 		d.Fused = p.fused(r.Spec, from)
 	}
 	if d.Fused != nil {
@@ -138,6 +142,41 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 		d.Fused = d.General.Scalar()
 	}
 	return err
+}
+
+// rests reports whether the resting engine is the best for a rule that does not ask for it.
+func (p *Problem) rests(spec rule.Spec, horizon int) bool {
+	switch {
+	case p.Sparse == nil || p.Family.Fused != nil || p.Dense || p.checkResting() != nil:
+		return false
+	case p.Penalty.Shrinks():
+		return spec.IsAdaGrad() && p.Penalty.L2 != nil && horizon > 0 // a stream cannot know what is never read
+	}
+	return p.Spans != nil && (spec.Kind == rule.Plain || spec.IsAdaGrad())
+}
+
+func (p *Problem) checkResting() error {
+	switch s := &p.Settings; {
+	case s.Preconditioner != nil || s.LocalSteps > 0 || p.Env.Group != nil || p.Penalty.Project != nil:
+		return errors.New("sgd: Adam.Lazy cannot be used with a Preconditioner, a Cluster, LocalSteps or Penalty.Project")
+	case p.Spans == nil && p.terms().Support == nil:
+		return errors.New("sgd: Adam.Lazy needs to know what a batch reads: a SparseObjective, a SpanObjective or a sparse linear model")
+	}
+	return nil
+}
+
+// resting returns the engine under which coordinates rest until they are read.
+func (p *Problem) resting(spec rule.Spec, horizon, step int, from loop.Iterates) (_ loop.Engine, err error) {
+	if err := p.checkResting(); err != nil {
+		return nil, err
+	}
+	terms := p.terms()
+	if p.Penalty.Shrinks() && horizon > 0 {
+		if from.Theta, err = terms.SettleUnread(p.Rows, from.Theta, p.Env.Ctx.Err); err != nil {
+			return nil, err
+		}
+	}
+	return engine.NewResting(terms, spec, step, from), nil
 }
 
 // fused returns an engine that beats the general one on this problem, or nil.

@@ -44,6 +44,9 @@ func (p *Penalty) AddGradient(grad, theta []float64) {
 	}
 }
 
+// Shrinks reports whether there is an L1 or an L2.
+func (p *Penalty) Shrinks() bool { return p.L1 != nil || p.L2 != nil }
+
 // Smooth reports whether J has a gradient everywhere, and so needs no Prox.
 func (p *Penalty) Smooth() bool { return p.L1 == nil && p.Lower == nil && p.Project == nil }
 

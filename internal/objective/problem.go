@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -34,11 +35,17 @@ type Problem struct {
 	Terms   Terms
 	Batch   BatchTerms  // nil if the objective has none
 	Sparse  SparseTerms // likewise
+	Spans   SpanTerms   // likewise
 	Penalty Penalty
 	Dim     int
 	Rows    int // on this rank
 	Total   int // on all ranks
 	Env     *loop.Env
+
+	// Thrifty is set if the workers were not asked for. They then get only sums that repay waking them.
+	Thrifty bool
+	rowTime float64 // in seconds, in the first block of the latest sum
+	alone   *parallel.Sum
 
 	job     job
 	blocks  *parallel.Sum
@@ -69,6 +76,9 @@ const (
 	leastBatchBlock = 128
 	mostBlock       = 1024
 )
+
+// leastSharedTime, in seconds, is about what it takes to wake a worker.
+const leastSharedTime = 30e-6
 
 func (p *Problem) blockSize(n int) int {
 	size := min(n/16, mostBlock)
@@ -106,7 +116,7 @@ func (p *Problem) addBlock(grad, theta []float64, rows []int, key uint64, polls 
 // sum adds a job's gradients to grad, unless it is nil, and returns the sum of its losses.
 func (p *Problem) sum(grad []float64, j job) float64 {
 	if p.blocks == nil {
-		p.blocks, p.task = parallel.NewSum(p.Env.Pool), p.doBlock
+		p.blocks, p.alone, p.task = parallel.NewSum(p.Env.Pool), parallel.NewSum(nil), p.doBlock
 		p.scratch = make([]scratch, p.Env.Pool.Size())
 	}
 	j.size = p.blockSize(j.n)
@@ -115,13 +125,21 @@ func (p *Problem) sum(grad []float64, j job) float64 {
 	if j.polls {
 		ctx = p.Env.Ctx
 	}
-	return p.blocks.Run(ctx, grad, (j.n+j.size-1)/j.size, p.task)
+	blocks := p.blocks
+	if p.Thrifty && p.rowTime > 0 && p.rowTime*float64(j.n) < leastSharedTime {
+		blocks = p.alone
+	}
+	return blocks.Run(ctx, grad, (j.n+j.size-1)/j.size, p.task)
 }
 
 func (p *Problem) doBlock(grad []float64, block, worker int) float64 {
 	j, s := &p.job, &p.scratch[worker]
 	lo := block * j.size
 	hi := min(lo+j.size, j.n)
+	if p.Thrifty && block == 0 {
+		began := time.Now()
+		defer func() { p.rowTime = time.Since(began).Seconds() / float64(hi-lo) }()
+	}
 	var rows []int
 	if j.rows != nil {
 		rows = j.rows[lo:hi]
@@ -192,7 +210,8 @@ func (p *Problem) Alone() *Problem {
 	env := *p.Env
 	env.Group = nil
 	return &Problem{
-		Terms: p.Terms, Batch: p.Batch, Sparse: p.Sparse, Penalty: p.Penalty, Dim: p.Dim, Rows: p.Rows, Total: p.Rows, Env: &env,
+		Terms: p.Terms, Batch: p.Batch, Sparse: p.Sparse, Spans: p.Spans, Thrifty: p.Thrifty,
+		Penalty: p.Penalty, Dim: p.Dim, Rows: p.Rows, Total: p.Rows, Env: &env,
 	}
 }
 

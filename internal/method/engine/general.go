@@ -199,6 +199,13 @@ func (e *General) State() loop.State {
 	}
 }
 
+// WasGeneral reports whether a checkpoint, of format 1 or later, holds that state. A run then
+// stays with this engine, since a faster one would have to start its rule afresh.
+func WasGeneral(c *loop.Checkpoints) bool {
+	state := loop.State{"engine": loop.State{"drained": new([]float64)}}
+	return c.Read(loop.State{"method": state}) || c.Read(loop.State{"private": state})
+}
+
 // Scalar returns the same steps with less overhead, for batches of 1 on one machine.
 // It is nil unless the problem is small and plain.
 func (e *General) Scalar() loop.Engine {

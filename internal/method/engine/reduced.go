@@ -24,6 +24,7 @@ type Reduced struct {
 
 // NewReduced returns the step for a problem. It may replace from.Theta; see Terms.Survey.
 func NewReduced(p *objective.Problem, terms *Terms, from *loop.Iterates, automatic bool) (Reduced, error) {
+	terms.Spans = nil // these rules take every gradient with the key 0
 	if terms.Penalty.Project != nil {
 		terms.Support = nil
 	}

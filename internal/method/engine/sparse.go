@@ -27,7 +27,7 @@ type sparse struct {
 
 	theta, grad []float64 // up to date on the support alone; grad is zero elsewhere
 	support     support
-	credit      int // coordinates to visit before grad is next searched for strays
+	audit       audit
 }
 
 // NewSparse returns an engine that equals the dense one to rounding, or nil if
@@ -45,7 +45,7 @@ func NewSparse(terms Terms, spec rule.Spec, from loop.Iterates) loop.Engine {
 		if vector := lazy.NewWeighted(from, penalty.L1, penalty.L2); vector != nil {
 			return NewMoving(terms, &plain{penalty}, vector, dim)
 		}
-	case spec.Kind == rule.Adaptive && spec.Beta2 == 1 && penalty.L2 == nil:
+	case spec.IsAdaGrad() && penalty.L2 == nil:
 		m := &adaGrad{penalty, spec, make([]float64, dim), slices.Clone(penalty.L1)}
 		for j := range m.weight {
 			m.weight[j] /= spec.Epsilon
@@ -67,8 +67,8 @@ func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 				return 0, err
 			}
 		}
-		rows := b.Batch(k)
-		if err := e.support.find(&e.terms, rows); err != nil {
+		rows, key := b.Batch(k), loop.Key(e.terms.Seed, b.T+k)
+		if err := e.support.find(&e.terms, rows, key); err != nil {
 			return 0, err
 		}
 		support, share := e.support.list, 1/float64(len(rows))
@@ -76,7 +76,7 @@ func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 		for at := 0; at < len(support) && e.terms.Penalty.Lower != nil; at++ { // rounding may have crossed a bound
 			e.theta[support[at]] = clip(&e.terms.Penalty, support[at], e.theta[support[at]])
 		}
-		sum := e.terms.AddGradient(e.grad, e.theta, rows, loop.Key(e.terms.Seed, b.T+k))
+		sum := e.terms.AddGradient(e.grad, e.theta, rows, key)
 		loss += sum
 		if len(rows) > 1 {
 			for _, j := range support {
@@ -86,35 +86,41 @@ func (e *sparse) Steps(b *loop.Batches) (loss float64, err error) {
 		weight := e.mover.Move(e.theta, e.grad, support, b.Eta[k], sum*share)
 		e.vector.Tick(b.Eta[k], Entry(b.Mix, k))
 		e.vector.Scatter(e.theta, weight, support)
-		if err := e.clearGradient(); err != nil {
+		for _, j := range support {
+			e.grad[j] = 0
+		}
+		if err := e.audit.after(len(support), e.grad); err != nil {
 			return 0, err
 		}
 	}
 	return loss / float64(len(b.Rows)), nil
 }
 
-// clearGradient also checks that the objective kept to its support: after the
-// first step, and then whenever that adds little to the work done.
-func (e *sparse) clearGradient() error {
-	for _, j := range e.support.list {
-		e.grad[j] = 0
-	}
-	e.credit -= len(e.support.list) + 1
-	if e.credit < 0 {
-		e.credit = 8 * len(e.grad)
-		if j := slices.IndexFunc(e.grad, func(g float64) bool { return g != 0 }); j >= 0 {
+// An audit checks that the objective keeps to its support: after the first step, and then
+// whenever that adds little to the work done. It is the coordinates to visit until then.
+type audit int
+
+// after takes the gradient once a step has cleared so many coordinates of it.
+func (a *audit) after(visited int, grad []float64) error {
+	*a -= audit(visited + 1)
+	if *a < 0 {
+		*a = audit(8 * len(grad))
+		if j := slices.IndexFunc(grad, func(g float64) bool { return g != 0 }); j >= 0 {
 			return fmt.Errorf("sgd: the gradient of a term has parameter %d, which its Support leaves out", j)
 		}
 	}
 	return nil
 }
 
-func (e *sparse) Read(theta, average []float64) {
-	e.vector.Read(theta, average)
-	for j := range e.terms.Penalty.Lower {
-		theta[j] = clip(&e.terms.Penalty, j, theta[j])
+func (e *sparse) Read(theta, average []float64) { read(e.vector, &e.terms.Penalty, theta, average) }
+
+// read copies out the iterates, which rounding may have taken across a bound.
+func read(vector *lazy.Vector, penalty *objective.Penalty, theta, average []float64) {
+	vector.Read(theta, average)
+	for j := range penalty.Lower {
+		theta[j] = clip(penalty, j, theta[j])
 		if average != nil {
-			average[j] = clip(&e.terms.Penalty, j, average[j])
+			average[j] = clip(penalty, j, average[j])
 		}
 	}
 }

@@ -42,9 +42,12 @@ func randomPairs(rng *rand.Rand, n, dim int) pairRows {
 
 // wantSameSteps checks a fast path against the plain one, and that looking at it
 // along the way changes no bit.
-func wantSameSteps(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, start []float64) *sgd.Result {
+func wantSameSteps(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, start []float64, adaGrad bool) *sgd.Result {
 	t.Helper()
-	schedule := sgdtest.Pick[sgd.StepSchedule](rng, sgd.Constant(0.02), sgd.RobbinsMonro{Scale: 0.2, Offset: 20, Power: 0.6}, sgd.AdaGrad{Rate: sgd.Constant(0.05)})
+	schedule := sgdtest.Pick[sgd.StepSchedule](rng, sgd.Constant(0.02), sgd.RobbinsMonro{Scale: 0.2, Offset: 20, Power: 0.6})
+	if adaGrad && rng.IntN(2) == 0 {
+		schedule = sgd.AdaGrad{Rate: sgd.Constant(0.05)}
+	}
 	settings := sgd.Settings{Epochs: 6, BatchSize: sgdtest.Pick(rng, 1, 1, 1, 7), Seed: rng.Uint64(), Sampling: sgdtest.Pick(rng, sgd.Shuffled, sgd.Independent),
 		Averaging: sgdtest.Pick[sgd.Averaging](rng, nil, sgd.NoAverage{}, sgd.NoAverage{}, sgd.TailAverage{}, sgd.ExponentialAverage{Decay: 0.5})}
 	got, want := optimize(t, fast, start, schedule, &settings), optimize(t, plain, start, schedule, &settings)
@@ -62,7 +65,7 @@ func wantSameSteps(t *testing.T, rng *rand.Rand, fast, plain sgd.Objective, star
 func TestSparseStepsEqualPlainOnes(t *testing.T) {
 	for seed := range uint64(200) {
 		rng := rand.New(rand.NewPCG(seed, 2))
-		const dim = 30
+		const dim = 70
 		pairs, start := randomPairs(rng, 100, dim-2), make([]float64, dim)
 		penalty := sgd.Penalty{L1: sgdtest.Pick(rng, 0, 0.01, 0.1), L2: sgdtest.Pick(rng, 0, 0, 0.01, 5)}
 		scaled, lower := rng.IntN(2) == 0, sgdtest.Pick(rng, math.Inf(-1), math.Inf(-1), -0.2, 0, 0.1)
@@ -74,7 +77,11 @@ func TestSparseStepsEqualPlainOnes(t *testing.T) {
 				penalty.Lower = append(penalty.Lower, lower)
 			}
 		}
-		got := wantSameSteps(t, rng, sgd.Penalize(pairs, penalty), sgd.Penalize(struct{ sgd.Objective }{pairs}, penalty), start)
+		fast, plain := sgd.Objective(pairs), sgd.Objective(struct{ sgd.Objective }{pairs})
+		if seed%2 == 0 {
+			fast, plain = jittered{pairs}, struct{ sgd.BatchObjective }{jittered{pairs}}
+		}
+		got := wantSameSteps(t, rng, sgd.Penalize(fast, penalty), sgd.Penalize(plain, penalty), start, penalty.L2 == 0)
 		if least := slices.Min(slices.Concat(got.Final, got.Average)); least < lower {
 			t.Fatalf("%v is below the bound %v", least, lower)
 		}

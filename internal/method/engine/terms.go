@@ -14,6 +14,8 @@ type Terms struct {
 	AddGradient func(grad, theta []float64, rows []int, key uint64) float64
 	// Support appends the parameters that fᵢ reads. Nil means all of them.
 	Support func(dst []int, i int) []int
+	// Spans, if set, says what a batch reads under a key. Support then speaks only of the key 0.
+	Spans   func(dst []Span, rows []int, key uint64) []Span
 	Penalty objective.Penalty
 	Seed    uint64
 
@@ -26,9 +28,14 @@ type support struct {
 	list, named []int
 	seen        []uint32 // for each parameter, the last call that listed it
 	calls       uint32
+	cover       *cover // in place of those, for terms with Spans
+	spans       []Span
 }
 
 func newSupport(terms *Terms, dim int) support {
+	if terms.Support != nil && terms.Spans != nil {
+		return support{cover: newCover(dim)}
+	}
 	s := support{seen: make([]uint32, dim)}
 	if terms.Support == nil {
 		for j := range dim {
@@ -38,9 +45,14 @@ func newSupport(terms *Terms, dim int) support {
 	return s
 }
 
-func (s *support) find(terms *Terms, rows []int) error {
+func (s *support) find(terms *Terms, rows []int, key uint64) (err error) {
 	if terms.Support == nil {
 		return nil
+	}
+	if s.cover != nil {
+		s.spans, err = s.cover.find(s.spans[:0], terms, rows, key)
+		s.list = objective.AppendSpans(s.list[:0], s.spans)
+		return err
 	}
 	if terms.Distinct && len(rows) == 1 {
 		s.list = terms.Support(s.list[:0], rows[0])
@@ -79,7 +91,7 @@ func (t *Terms) Survey(n int, start []float64, cancelled func() error) (readers,
 	}
 	s, readers, theta := newSupport(t, len(start)), make([]float64, len(start)), slices.Clone(start)
 	for i := range n {
-		if err = s.find(t, []int{i}); err == nil && i%1024 == 0 {
+		if err = s.find(t, []int{i}, 0); err == nil && i%1024 == 0 {
 			err = cancelled()
 		}
 		if err != nil {

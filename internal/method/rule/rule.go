@@ -27,7 +27,11 @@ type Spec struct {
 	Gain              float64
 	Epsilon, Decay    float64
 	Nesterov, AMSGrad bool
+	Lazy              bool // coordinates that a batch does not read are to rest
 }
+
+// IsAdaGrad reports whether the rule never forgets a square, and so leaves alone a coordinate with no gradient.
+func (s Spec) IsAdaGrad() bool { return s.Kind == Adaptive && s.Beta2 == 1 }
 
 // A Rule is a Spec with the state of one run.
 type Rule[T constraints.Float] struct {
@@ -91,6 +95,30 @@ func (r *Rule[T]) Apply(theta, grad []T, offset int) {
 		}
 		simd.Adam(theta, grad, r.m[offset:], r.v[offset:], vmax, &r.adam)
 	}
+}
+
+// Moments returns the running means of the gradient and of its square. Either may be nil.
+func (r *Rule[T]) Moments() (m, v []T) { return r.m, r.v }
+
+// effective says that a steady unit gradient moves coordinate j by step/(√v[j] + epsilon), or by step if v is nil.
+func (r *Rule[T]) effective() (step float64, v []T, epsilon float64) {
+	switch s := &r.spec; s.Kind {
+	case Plain, Momentum:
+		return r.eta / (1 - s.Beta1), nil, 0
+	case Adaptive:
+		return r.eta, r.v, s.Epsilon
+	}
+	v = r.v
+	if r.vmax != nil {
+		v = r.vmax
+	}
+	return r.eta * math.Sqrt(1-r.powers.of[1]), v, float64(r.adam.Epsilon)
+}
+
+// StepOf returns how far a steady unit gradient moves coordinate j, under AdaGrad or Adam.
+func (r *Rule[T]) StepOf(j int) float64 {
+	step, v, epsilon := r.effective()
+	return step / (math.Sqrt(float64(v[j])) + epsilon)
 }
 
 // State names what a checkpoint saves.

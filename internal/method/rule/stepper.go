@@ -1,8 +1,6 @@
 package rule
 
 import (
-	"math"
-
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -34,16 +32,9 @@ func (s *Stepper) Step(theta, grad []float64, t int) float64 {
 
 // EffectiveStep returns how far a steady unit gradient moves each coordinate.
 func (s *Stepper) EffectiveStep() (step float64, scales []float64) {
-	r := s.Rule()
-	v, epsilon := r.v, s.Epsilon
-	switch step = r.eta; s.Kind {
-	case Plain, Momentum:
-		return step / (1 - s.Beta1), nil
-	case Adam:
-		step, epsilon = step*math.Sqrt(1-r.powers.of[1]), r.adam.Epsilon
-		if s.AMSGrad {
-			v = r.vmax
-		}
+	step, v, epsilon := s.Rule().effective()
+	if v == nil {
+		return step, nil
 	}
 	s.scales = inverseRoots(s.scales, v, epsilon)
 	return step, s.scales
