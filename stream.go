@@ -128,8 +128,9 @@ func NewStream(
 	}
 	source := online.NewTerms(start)
 	obj, byDefault := Objective(source), method.OnePass(pace(Constant(1)))
-	if _, ok := inner.(SparseObjective); ok {
-		obj = online.SparseTerms{Terms: source}
+	switch inner.(type) {
+	case SparseObjective, SpanObjective:
+		obj = &online.SparseTerms{Terms: source}
 	}
 	for _, part := range parts {
 		obj = Penalize(obj, Penalty(part))

@@ -192,3 +192,17 @@ func TestParseNamesMistakes(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamOfTables(t *testing.T) {
+	index, y := []int{3, 1, 3, 0, 2, 1}, []float64{1, 2, 3, 4, 5, 6}
+	chunk := func(from, to int) *Objective {
+		return sgdtest.Must(New(Square(Param("table", nil, 20).At(Column(index[from:to])).Sub(Column(y[from:to])))))(t)
+	}
+	lazy, start := sgd.Adam{Rate: sgd.Constant(0.1), Lazy: true}, make([]float64, 20)
+	stream := sgdtest.Must(sgd.NewStream(chunk(0, 0), start, lazy, &sgd.Settings{BatchSize: 1, ShuffleBuffer: 1}))(t)
+	for from := 0; from < len(y); from += 2 {
+		sgdtest.Must(from, stream.Feed(t.Context(), chunk(from, from+2)))(t)
+	}
+	want := sgdtest.Must(sgd.Optimize(t.Context(), chunk(0, len(y)), start, lazy, &sgd.Settings{Epochs: 1, Sampling: sgd.InOrder}))(t)
+	sgdtest.Close(t, "θ", stream.Current(), want.Final, 1e-12)
+}

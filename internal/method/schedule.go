@@ -128,7 +128,7 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 		if err := d.Rates(make([]float64, 1), d.T+1); err != nil {
 			return err
 		}
-		if r.Lazy || p.rests(r.Spec, horizon) {
+		if r.Lazy || p.rests(r.Spec) {
 			d.Fused, err = p.resting(r.Spec, horizon, d.T, from)
 			return err
 		}
@@ -145,12 +145,12 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 }
 
 // rests reports whether the resting engine is the best for a rule that does not ask for it.
-func (p *Problem) rests(spec rule.Spec, horizon int) bool {
+func (p *Problem) rests(spec rule.Spec) bool {
 	switch {
 	case p.Sparse == nil || p.Family.Fused != nil || p.Dense || p.checkResting() != nil:
 		return false
 	case p.Penalty.Shrinks():
-		return spec.IsAdaGrad() && p.Penalty.L2 != nil && horizon > 0 // a stream cannot know what is never read
+		return spec.IsAdaGrad() && p.Penalty.L2 != nil
 	}
 	return p.Spans != nil && (spec.Kind == rule.Plain || spec.IsAdaGrad())
 }
@@ -171,7 +171,7 @@ func (p *Problem) resting(spec rule.Spec, horizon, step int, from loop.Iterates)
 		return nil, err
 	}
 	terms := p.terms()
-	if p.Penalty.Shrinks() && horizon > 0 {
+	if p.Penalty.Shrinks() && horizon > 0 { // a stream cannot know what is never read
 		if from.Theta, err = terms.SettleUnread(p.Rows, from.Theta, p.Env.Ctx.Err); err != nil {
 			return nil, err
 		}

@@ -18,20 +18,21 @@ func (p *Problem) UseSpans(terms SpanTerms, onCluster bool) {
 		read += span[1] - span[0]
 	}
 	if read <= p.Dim/sparsity {
-		p.Sparse = &spanSupport{terms: terms}
+		p.Sparse = &SpanSupport{Terms: terms}
 	}
 }
 
-// spanSupport lists the spans of a term one parameter at a time, for one goroutine.
-type spanSupport struct {
-	terms SpanTerms
+// A SpanSupport lists the spans of a term one parameter at a time, for one goroutine.
+type SpanSupport struct {
+	Terms SpanTerms
 	row   [1]int
 	spans [][2]int
 }
 
-func (s *spanSupport) Support(dst []int, i int) []int {
+// Support implements SparseTerms.
+func (s *SpanSupport) Support(dst []int, i int) []int {
 	s.row[0] = i
-	s.spans = append(s.spans[:0], s.terms.Spans(s.spans[:0], s.row[:], 0)...)
+	s.spans = append(s.spans[:0], s.Terms.Spans(s.spans[:0], s.row[:], 0)...)
 	return AppendSpans(dst, s.spans)
 }
 

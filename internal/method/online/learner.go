@@ -68,6 +68,7 @@ type Learner struct {
 	run      *loop.Supervisor
 	problem  *method.Problem
 	descent  *engine.Descent
+	dense    bool // as in method.Problem
 }
 
 // New returns a learner, which goes on from any checkpoint.
@@ -96,6 +97,7 @@ func (l *Learner) repose() error {
 		return err
 	}
 	old := l.descent
+	p.Dense = l.dense
 	d, err := p.Descent(cmp.Or(l.schedule, schedule), old.Averager, 0, 0, loop.Iterates{Theta: p.Start, Average: l.blankAverage(p)})
 	if err == nil && old.T > 0 {
 		err = loop.Copy(d.State(), old.State())
@@ -361,6 +363,7 @@ func (l *Learner) resume() error {
 			source.KeepAllColumns()
 		}
 		c.ReadSome(loop.State{"source": l.source.State()})
+		l.dense = engine.WasGeneral(c)
 		if err := l.repose(); err != nil {
 			return err
 		}

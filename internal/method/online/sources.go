@@ -173,8 +173,15 @@ func (s *Terms) AddGradient(grad, theta []float64, i int) float64 {
 }
 
 // SparseTerms are Terms whose chunks are sparse objectives.
-type SparseTerms struct{ *Terms }
+type SparseTerms struct {
+	*Terms
+	spans objective.SpanSupport
+}
 
-func (s SparseTerms) Support(dst []int, i int) []int {
-	return s.held[i].Terms.(objective.SparseTerms).Support(dst, s.held[i].i)
+func (s *SparseTerms) Support(dst []int, i int) []int {
+	if chunk, ok := s.held[i].Terms.(objective.SparseTerms); ok {
+		return chunk.Support(dst, s.held[i].i)
+	}
+	s.spans.Terms = s.held[i].Terms.(objective.SpanTerms)
+	return s.spans.Support(dst, s.held[i].i)
 }
