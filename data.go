@@ -28,9 +28,11 @@ type Data struct {
 	X mat.Matrix // one row for each observation; a *sparse.CSR stays sparse
 	Y []float64  // the response, or the class label
 
-	// Weights, if set, are one for each row and not negative. A weight of 2
-	// equals a repeated row.
+	// Weights, if set, are one for each row and not negative. Each multiplies its
+	// row's loss, so to a fit a weight of 2 equals a repeated row.
 	Weights []float64
+	// WeightKind says what the weights are. Only standard errors depend on it, and they need it.
+	WeightKind WeightKind
 	// Offset, if set, is added to each row's linear predictor, such as the log of
 	// an exposure in a Poisson model.
 	Offset []float64
@@ -76,11 +78,29 @@ func (r *Report) String() string {
 	return text
 }
 
+// A WeightKind says what Data.Weights stand for.
+type WeightKind string
+
+const (
+	// Repeats count identical rows, so the sample is as large as their sum.
+	Repeats WeightKind = "repeats"
+	// Precisions are in inverse proportion to the rows' variances, as are the sizes of groups whose means
+	// are the rows. They are the weights of R's lm and glm. For sampling weights, use them and the sandwich.
+	Precisions WeightKind = "precisions"
+)
+
+// String returns the kind's name.
+func (k WeightKind) String() string { return cmp.Or(string(k), "unstated") }
+
 func (d Data) input() input.Data {
-	return input.Data{
+	rows := input.Data{
 		X: table.Of(d.X), Y: d.Y, Weights: d.Weights, Offset: d.Offset, Classes: d.Classes,
 		SchemaWidth: d.Schema.Width(),
 	}
+	if d.Schema != nil && len(d.Schema.Labels) > 0 {
+		rows.Labels = d.Schema.Labels
+	}
+	return rows
 }
 
 // checkFor returns an error unless a model with that schema, fitted with or without an offset, can predict the rows.

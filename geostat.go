@@ -131,7 +131,8 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	case data.Offset != nil:
 		return spec, observed, errors.New("sgd: a geostatistical model takes no Data.Offset; subtract it from Data.Y")
 	}
-	if err := new(data.input()).Check(false); err != nil {
+	rows := data.input()
+	if err := cmp.Or(rows.Check(false), rows.CheckNumeric()); err != nil {
 		return spec, observed, err
 	}
 	if observed, err = gp.ReadSites(sites, data.X, "Data.X", g.Sphere); err != nil {

@@ -12,8 +12,6 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd/internal/check"
-	"github.com/sgd/sgd/internal/compute/parallel"
-	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/summary"
@@ -28,7 +26,7 @@ type Inference struct {
 	// right. Sandwich errors (HC0) need only independent rows.
 	ModelBased, Sandwich Estimates
 
-	Rows       float64 // the sum of the weights, which count repeated rows
+	Rows       float64 // those with a weight, or the sum of weights that are Repeats
 	Parameters int     // those estimated, without the aliased
 	Dispersion float64 // 1 for Logistic and Poisson; the residual variance for LeastSquares
 
@@ -49,36 +47,44 @@ type Estimates struct {
 	DF float64
 }
 
-// Infer is Fit with standard errors. The model must have no penalty. The default
-// tolerance is tighter than Fit's, to be small beside those errors.
+// Infer is Fit with standard errors. The model must have no penalty, and data with weights
+// must say what kind they are. The default tolerance is tighter than Fit's, to be small beside those errors.
 func (m Linear) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
 	obj, err := m.objective(data.on(settings), false)
 	if err != nil {
 		return nil, err
 	}
-	if err := obj.problem.CheckInference(); err != nil {
+	return obj.infer(ctx, data.WeightKind, settings)
+}
+
+func (o *LinearObjective) infer(ctx context.Context, kind WeightKind, settings *Settings) (*Inference, error) {
+	err := check.That(kind == "" || kind == Repeats || kind == Precisions, "Data.WeightKind", kind, "Repeats or Precisions")
+	if kind == "" {
+		err = o.problem.CheckWeights()
+	}
+	if err := newGroup(o.cluster).Finish(cmp.Or(o.problem.CheckInference(), err)); err != nil {
 		return nil, err
 	}
-	tight, weight := settings.own(), obj.problem.TotalWeight
-	tight.Tolerance = cmp.Or(tight.Tolerance, obj.problem.InferenceTolerance(weight))
-	model, err := obj.fit(ctx, &tight)
+	tight := settings.own()
+	tight.Tolerance = cmp.Or(tight.Tolerance, o.problem.InferenceTolerance(o.problem.TotalWeight))
+	model, err := o.fit(ctx, &tight)
 	if err != nil {
 		return nil, err
 	}
 	if model.Result.Stop != Converged {
 		return nil, fmt.Errorf("%w: standard errors need the optimum, but the run ended with %q", ErrNotConverged, model.Result.Stop)
 	}
-	env := &loop.Env{Ctx: ctx, Pool: parallel.New(tight.Workers), Group: newGroup(obj.cluster), Seed: tight.Seed}
+	env := o.env(ctx, settings)
 	defer env.Pool.Close()
-	flaws := obj.problem.Flaws(model.Result.Solution)
-	c, err := obj.problem.Covariances(env, model.Result.Solution, flaws.Aliased, weight)
+	flaws := o.problem.Flaws(model.Result.Solution)
+	c, err := o.problem.Covariances(env, kind == Repeats)
 	if err := env.Group.Finish(err); err != nil {
 		return nil, err
 	}
 	inference := &Inference{
-		Model: model, Rows: weight, Parameters: c.Rank, Dispersion: c.Dispersion,
-		ModelBased: obj.estimates(model.Result.Solution, c.Model, flaws),
-		Sandwich:   obj.estimates(model.Result.Solution, c.Sandwich, flaws),
+		Model: model, Rows: c.Rows, Parameters: c.Rank, Dispersion: c.Dispersion,
+		ModelBased: o.estimates(model.Result.Solution, c.Model, flaws),
+		Sandwich:   o.estimates(model.Result.Solution, c.Sandwich, flaws),
 		Deviance:   c.Deviance, NullDeviance: c.NullDeviance, LogLikelihood: c.LogLikelihood,
 	}
 	inference.ModelBased.DF = c.DF
@@ -87,7 +93,7 @@ func (m Linear) Infer(ctx context.Context, data Data, settings *Settings) (*Infe
 
 // estimates puts theta and its covariance in the order of Estimates.
 func (o *LinearObjective) estimates(theta, covariance []float64, flaws linear.Flaws) Estimates {
-	p, names := &o.problem, o.schema.Names()
+	p, names := o.problem, o.schema.Names()
 	if len(names) != p.X.Cols {
 		names = make([]string, p.X.Cols)
 		for j := range names {
@@ -153,8 +159,8 @@ func (e Estimates) String() string { return summary.Estimates(e.Names, e.Values,
 
 // String returns the table of model-based estimates, and the measures of the fit.
 func (f *Inference) String() string {
-	text := fmt.Sprintf("Coefficients:\n%v\n%.10g rows, %d parameters, dispersion %.5g\n",
-		f.ModelBased, f.Rows, f.Parameters, f.Dispersion)
+	text := fmt.Sprintf("Coefficients%s:\n%v\n%.10g rows, %d parameters, dispersion %.5g\n",
+		f.subject(), f.ModelBased, f.Rows, f.Parameters, f.Dispersion)
 	text += fmt.Sprintf("Null deviance: %.7g\nResidual deviance: %.7g on %.10g degrees of freedom\n",
 		f.NullDeviance, f.Deviance, f.Rows-float64(f.Parameters))
 	if math.IsNaN(f.LogLikelihood) {
@@ -168,6 +174,18 @@ func (f *Inference) String() string {
 		parameters++ // the dispersion
 	}
 	return text + fmt.Sprintf("Log-likelihood: %.7g, AIC: %.7g\n", f.LogLikelihood, 2*float64(parameters)-2*f.LogLikelihood)
+}
+
+// subject says which class the coefficients are for, if there are classes.
+func (f *Inference) subject() string {
+	m := f.Model
+	switch len(m.Classes) {
+	case 0:
+		return ""
+	case 2:
+		return fmt.Sprintf(", for the class %q against %q", m.Schema.Label(m.Classes[1]), m.Schema.Label(m.Classes[0]))
+	}
+	return fmt.Sprintf(", for each class against %q", m.Schema.Label(m.Classes[0]))
 }
 
 // Intervals are confidence intervals for the parameters, one for each.

@@ -13,9 +13,11 @@ import (
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/objective"
@@ -53,6 +55,11 @@ func (m Linear) Fit(ctx context.Context, data Data, settings *Settings) (*Linear
 	if err != nil {
 		return nil, err
 	}
+	if s := settings.own(); s.Observer == nil && s.Checkpoint == nil && obj.cluster == nil { // nothing else sees θ
+		if narrow, places := obj.problem.Narrowed(); places != nil {
+			return obj.fitNarrowed(ctx, narrow, places, settings)
+		}
+	}
 	return obj.fit(ctx, settings)
 }
 
@@ -62,11 +69,20 @@ var ErrSeparated = errSeparated()
 func errSeparated() error { return linear.ErrSeparated }
 
 // Objective returns F, for use with [Optimize].
-func (m Linear) Objective(data Data) (*LinearObjective, error) { return m.objective(data, true) }
+func (m Linear) Objective(data Data) (*LinearObjective, error) {
+	obj, err := m.objective(data, true)
+	if err == nil {
+		err = obj.findDelta(context.Background(), nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return obj, nil
+}
 
 func (m Linear) objective(data Data, checkX bool) (*LinearObjective, error) {
-	obj, group := &LinearObjective{warm: m.WarmStart, hasOffset: data.Offset != nil, cluster: data.Cluster}, newGroup(data.Cluster)
-	err := m.load(&obj.problem, data, group)
+	obj, group := &LinearObjective{problem: new(linear.Objective), warm: m.WarmStart, hasOffset: data.Offset != nil, cluster: data.Cluster}, newGroup(data.Cluster)
+	err := m.load(obj.problem, data, group)
 	if err == nil {
 		err = group.Any(&obj.hasOffset) // a rank with no rows cannot tell
 		obj.schema = data.Schema.fitted(obj.hasOffset)
@@ -109,7 +125,7 @@ func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err 
 // intercepts, if there are any, and then each column's coefficients: one of each
 // for every output.
 type LinearObjective struct {
-	problem   linear.Objective
+	problem   *linear.Objective
 	warm      *LinearModel
 	hasOffset bool
 	schema    *Schema
@@ -166,7 +182,48 @@ func (o *LinearObjective) family(penalty objective.Penalty) method.Family {
 	return family
 }
 
+// env returns what work outside Optimize needs. The caller closes its pool.
+func (o *LinearObjective) env(ctx context.Context, settings *Settings) *loop.Env {
+	s := settings.own()
+	return &loop.Env{Ctx: ctx, Pool: parallel.New(s.Workers), Group: newGroup(o.cluster), Seed: s.Seed}
+}
+
+// findDelta gives a Huber its default Delta, and the fit that found it as a warm start.
+func (o *LinearObjective) findDelta(ctx context.Context, settings *Settings) error {
+	if _, unset := o.problem.Loss.Loss.(linear.ScaledHuber); !unset {
+		return nil
+	}
+	env, theta := o.env(ctx, settings), o.Start(0)
+	defer env.Pool.Close()
+	env.Seed = 0 // the objective does not depend on the settings
+	err := env.Group.Finish(o.problem.FindDelta(env, theta))
+	o.warm = o.model(theta)
+	return err
+}
+
+// fitNarrowed is fit on the parameters at those places, whose columns are not empty.
+func (o *LinearObjective) fitNarrowed(ctx context.Context, p *linear.Objective, places []int, settings *Settings) (*LinearModel, error) {
+	narrow, columns := *o, o.problem.Columns(places)
+	narrow.problem = p
+	if o.warm != nil {
+		narrow.warm = &LinearModel{Intercept: o.warm.Intercept, Coef: linear.PickColumns(o.warm.Coef, columns)}
+	}
+	m, err := narrow.fit(ctx, settings)
+	if m == nil {
+		return nil, err
+	}
+	m.Coef = linear.SpreadColumns(m.Coef, columns, o.problem.X.Cols)
+	m.Aliased, m.Separated = linear.Renumber(m.Aliased, columns), linear.Renumber(m.Separated, columns)
+	r := m.Result
+	r.Solution, r.Average = o.problem.Widened(r.Solution, places), o.problem.Widened(r.Average, places)
+	r.Final = r.Solution // a solver's last iterate is its solution
+	return m, err
+}
+
 func (o *LinearObjective) fit(ctx context.Context, settings *Settings) (*LinearModel, error) {
+	if err := o.findDelta(ctx, settings); err != nil {
+		return nil, err
+	}
 	result, err := fit(ctx, o, o.Start, settings)
 	if result == nil || result.Stop == Failed && result.Iterations == 0 || errors.Is(err, ErrSeparated) {
 		return nil, err
@@ -188,7 +245,8 @@ func (o *LinearObjective) Model(theta []float64) (*LinearModel, error) {
 func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
-		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), HasOffset: o.hasOffset, Schema: o.schema,
+		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), HasOffset: o.hasOffset,
+		Delta: o.problem.Delta, Schema: o.schema,
 	}
 	flaws := o.problem.Flaws(theta)
 	m.Aliased, m.Separated = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated)
@@ -207,6 +265,8 @@ type LinearModel struct {
 	// Threshold, if you set it, is the least probability at which the second of two
 	// classes is predicted; or the least score, if there are no probabilities.
 	Threshold float64
+	// Delta is the one that a Huber found, if it was given none.
+	Delta float64
 
 	// Aliased lists the columns that are linear combinations of earlier ones and
 	// the intercept. Separated lists those whose best coefficient is infinite, so

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
 
 // Logistic is logistic regression. Two classes give one output, the log odds of
 // the larger label; more give an output for each, through the softmax.
 // [Linear] describes the fields and the fit.
+//
+// If Y holds shares of successes, from 0 to 1, and Weights their trials, the fit is
+// the binomial one, for the classes 0 and 1.
 //
 // Small tables are often separable, and then need an L2.
 type Logistic struct {
@@ -131,7 +135,11 @@ func (m Poisson) linear() Linear {
 // Huber is regression that resists outliers in y: its loss is squared for small
 // residuals and linear for large ones. [Linear] describes the other fields and the fit.
 type Huber struct {
-	Delta       float64 // the residual at which the loss turns linear, in the units of y; default 1
+	// Delta is the residual at which the loss turns linear, in the units of y. By default it is
+	// 1.345 robust standard deviations of the fit's own residuals, as in R's rlm, and the model
+	// reports it. A stream cannot know those: its default is that of its WarmStart, or else 1.
+	Delta float64
+
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
@@ -152,11 +160,19 @@ func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.linear(
 
 // Stream is [Linear.Stream].
 func (m Huber) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	if m.WarmStart != nil {
+		m.Delta = cmp.Or(m.Delta, m.WarmStart.Delta)
+	}
+	m.Delta = cmp.Or(m.Delta, 1)
 	return m.linear().Stream(layout, schedule, settings)
 }
 
 func (m Huber) linear() Linear {
-	return Linear{loss.Huber{Delta: cmp.Or(m.Delta, 1)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+	var l loss.Loss = loss.Huber{Delta: m.Delta}
+	if m.Delta == 0 {
+		l = linear.ScaledHuber{Huber: loss.Huber{Delta: 1}}
+	}
+	return Linear{l, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
 // Quantile is quantile regression (Koenker and Bassett, 1978), with the pinball

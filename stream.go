@@ -208,7 +208,7 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if m.WarmStart != nil {
 		warm = obj.Start(0)
 	}
-	source := linear.NewSource(&obj.problem, warm, check.IsNil(schedule))
+	source := linear.NewSource(obj.problem, warm, check.IsNil(schedule))
 	s := new(Stream[Data, *LinearModel])
 	s.offer = s.offerData(data.Schema, source.Offer)
 	s.model = func(theta []float64) *LinearModel {

@@ -23,7 +23,8 @@ type Cholesky struct {
 type Null struct {
 	Column int       // the one left out
 	Vector []float64 // as long as a row of H, and 1 in that column
-	Floor  float64   // the curvature along it is no more than this
+	Pivot  float64   // the curvature along it, as computed
+	Floor  float64   // the rounding error of that
 }
 
 const (
@@ -36,19 +37,46 @@ const (
 // Factorize factorises the free rows and columns of a matrix that may be singular.
 // A column that depends on earlier ones is left out, as R's lm does.
 func Factorize(ctx context.Context, h Matrix, free []int) (*Cholesky, error) {
+	return factorize(ctx, h, free, func(c *Cholesky, j int, pivot float64) (null Null, found bool) {
+		if pivot > safePivot*h.Row(free[j])[free[j]] {
+			return null, false
+		}
+		null = c.null(h, j, pivot)
+		return null, !(pivot > null.Floor)
+	})
+}
+
+// WeakDirections returns what Factorize would leave out if h were known only to that share of
+// its diagonal, and if no pivot counted that is below its column's floor.
+func WeakDirections(ctx context.Context, h Matrix, free []int, share float64, floors []float64) ([]Null, error) {
+	const strongPivot = 1e-2 // of the diagonal; weak ones before it would have been left out
+	c, err := factorize(ctx, h, free, func(c *Cholesky, j int, pivot float64) (null Null, found bool) {
+		column := free[j]
+		if pivot > max(strongPivot*h.Row(column)[column], floors[column]) {
+			return null, false
+		}
+		null = c.null(h, j, pivot)
+		return null, !(pivot > max(null.Floor/Singular*share, floors[column]))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.Nulls, nil
+}
+
+// factorize leaves out each column in whose pivot judge finds a Null.
+func factorize(ctx context.Context, h Matrix, free []int, judge func(c *Cholesky, j int, pivot float64) (Null, bool)) (*Cholesky, error) {
 	c := newCholesky(free)
-	for j, column := range free {
+	for j := range free {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		pivot := c.eliminate(h, j)
-		if !(pivot > safePivot*h.Row(column)[column]) {
-			if null := c.null(h, j); !(pivot > null.Floor) {
-				c.Nulls = append(c.Nulls, null)
-				continue
-			}
+		if null, found := judge(c, j, pivot); found {
+			c.Nulls = append(c.Nulls, null)
+		} else {
+			c.inverse[j] = 1 / math.Sqrt(pivot)
 		}
-		c.inverse[j] = 1 / math.Sqrt(pivot)
 	}
 	return c, nil
 }
@@ -103,7 +131,7 @@ func (c *Cholesky) eliminate(h Matrix, j int) float64 {
 }
 
 // null returns the direction whose curvature is the pivot of row j, and the rounding error of that.
-func (c *Cholesky) null(h Matrix, j int) Null {
+func (c *Cholesky) null(h Matrix, j int, pivot float64) Null {
 	v := c.backward(slices.Clone(c.row(j)), h.N)
 	simd.Scale(-1, v)
 	v[c.free[j]] = 1
@@ -111,7 +139,7 @@ func (c *Cholesky) null(h Matrix, j int) Null {
 	for i, v := range v {
 		size += math.Abs(v) * math.Sqrt(h.Row(i)[i])
 	}
-	return Null{c.free[j], v, Singular * size * size}
+	return Null{c.free[j], v, pivot, Singular * size * size}
 }
 
 func (c *Cholesky) row(j int) []float64 { return c.lower[j*(j-1)/2:][:j] }

@@ -2,8 +2,10 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -17,7 +19,8 @@ import (
 type Data struct {
 	X                           table.Table
 	Y, Weights, Offset, Classes []float64
-	SchemaWidth                 int // 0 if no schema names the columns
+	SchemaWidth                 int      // 0 if no schema names the columns
+	Labels                      []string // that Y stands for, if the target is text
 }
 
 // ErrNoRows is the error for data that are empty on all ranks.
@@ -92,6 +95,26 @@ func (d *Data) Pool(group *cluster.Group) (rows int, weight float64, err error) 
 	return rows, weight, err
 }
 
+// CheckNumeric refuses a target of text, for a regression.
+func (d *Data) CheckNumeric() error {
+	if d.Labels == nil {
+		return nil
+	}
+	const shown = 3
+	return fmt.Errorf("sgd: the target is text, such as %q, and a regression on its codes would mean nothing; "+
+		"fit a classifier, or write the target as numbers", d.Labels[:min(len(d.Labels), shown)])
+}
+
+// PoolShares reports whether, on all ranks, Y holds shares of successes and Weights their trials.
+func (d *Data) PoolShares(group *cluster.Group) (bool, error) {
+	other := len(d.Y) > 0 && (d.Weights == nil || d.Classes != nil || slices.Min(d.Y) < 0 || slices.Max(d.Y) > 1)
+	between := !other && slices.ContainsFunc(d.Y, fractional)
+	err := group.Any(&other, &between)
+	return between && !other, err
+}
+
+func fractional(y float64) bool { return y != math.Trunc(y) }
+
 // maxClasses keeps a numeric response from being taken for class labels.
 const maxClasses = 10_000
 
@@ -126,5 +149,28 @@ func (d *Data) PoolClasses(group *cluster.Group) ([]float64, error) {
 	if len(classes) < 2 {
 		return nil, fmt.Errorf("sgd: Data.Y holds a single class, %v; a classifier needs rows of at least two", classes)
 	}
-	return classes, nil
+	rows, listed := []float64{float64(len(d.Y))}, d.Classes != nil || d.Labels != nil
+	if err := cmp.Or(group.Sum(rows), group.Any(&listed)); err != nil || listed {
+		return classes, err
+	}
+	return classes, checkDiscrete(classes, rows[0])
+}
+
+// checkDiscrete refuses labels that look like the values of a continuous response.
+func checkDiscrete(classes []float64, rows float64) error {
+	const (
+		few    = 20 // classes, which any number of rows may have
+		advice = "fit a regression or, if they are classes, list them in Data.Classes"
+	)
+	k := slices.IndexFunc(classes, fractional)
+	switch count := len(classes); {
+	case count > 2 && k >= 0 && classes[0] >= 0 && classes[count-1] <= 1:
+		return fmt.Errorf("sgd: Data.Y has %d values from 0 to 1, such as %v; if they are shares of successes, "+
+			"give Logistic.Fit the trials as Data.Weights; otherwise %s", count, classes[k], advice)
+	case count > 2 && k >= 0:
+		return fmt.Errorf("sgd: Data.Y looks continuous, with %d values such as %v; %s", count, classes[k], advice)
+	case count > few && float64(2*count) > rows:
+		return fmt.Errorf("sgd: Data.Y looks continuous, with %d values in %v rows; %s", count, rows, advice)
+	}
+	return nil
 }

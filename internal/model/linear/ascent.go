@@ -124,7 +124,7 @@ func (a *ascent) startOutput(k int) (rowNorm float64) {
 		theta, c := a.column(a.at.theta, j)[k], &a.coordinates[1+j]
 		intercept += centre * theta
 		*c = coordinate{centre: centre}
-		if a.variance[j] > 0 { // a constant column is left to the intercept
+		if a.variance[j] > 0 && !a.holds(j) { // a constant column is left to the intercept
 			curvature := max(a.L2, weight*a.variance[j])
 			c.inverseCurvature, c.anchor = 1/curvature, theta
 			c.pull(curvature*theta-a.column(a.at.grad, j)[k]+centre*slope, a.L1)

@@ -141,9 +141,12 @@ func (c *conjugate) project(signs []float64) {
 		slope := 0.0
 		for at, sign := range signs {
 			step[at] = length * whole[at]
-			if (theta[at]+step[at])*sign < 0 {
+			if beyond := theta[at] + step[at]; beyond*sign < 0 {
 				step[at] = -theta[at]
+				step[at%c.Outputs] += c.means[at] * beyond // the intercept had made up for the column's mean
 			}
+		}
+		for at, sign := range signs {
 			slope += step[at] * (grad[at] + c.L1*sign)
 		}
 		if slope >= 0 {

@@ -19,6 +19,7 @@ import (
 // fixed. For the softmax they are those of each class's difference from the first.
 type Covariances struct {
 	Model, Sandwich []float64
+	Rows            float64 // the size of the sample
 	Rank            int     // the number of parameters estimated
 	Dispersion      float64 // the factor of the inverse Hessian in Model
 	DF              float64 // the degrees of freedom of the dispersion; infinite if it is fixed
@@ -37,8 +38,20 @@ func (p *Problem) CheckInference() error {
 		return fmt.Errorf("sgd: there are no standard errors for the kinked loss %T", p.Loss.Loss)
 	case p.Outputs > 1 && !p.Softmax():
 		return errors.New("sgd: standard errors for more than two classes need the logistic loss")
+	case (p.X.Cols+1)*p.Outputs > maxDirect:
+		return fmt.Errorf("sgd: standard errors need a model of at most %d parameters, but this has %d; see RandomScaling",
+			maxDirect, (p.X.Cols+1)*p.Outputs)
 	}
 	return nil
+}
+
+// CheckWeights refuses weights of an unstated kind, unless it makes no difference or they are the trials of shares.
+func (p *Problem) CheckWeights() error {
+	if p.Loss.shares || !slices.ContainsFunc(p.Weights, func(w float64) bool { return w != 0 && w != 1 }) {
+		return nil
+	}
+	return errors.New("sgd: standard errors depend on what Data.Weights are; set Data.WeightKind to Repeats if they count " +
+		"identical rows, or to Precisions if they are inverse variances, sizes of groups or sampling weights, as in R's lm and glm")
 }
 
 // InferenceTolerance returns a gap that is small beside the standard errors, if the weights sum to count.
@@ -53,59 +66,98 @@ func (p *Problem) InferenceTolerance(count float64) float64 {
 	return min(max(smoothShare/max(rows, count), smoothLimit), smoothTolerance)
 }
 
-// Covariances returns those of theta, the optimum, with the aliased parameters
-// held fixed. The weights count repeated rows, which number count in all.
-func (p *Problem) Covariances(env *loop.Env, theta []float64, aliased []int, count float64) (*Covariances, error) {
-	s := newShard(p, env)
-	if s.dim() > maxDirect {
-		return nil, fmt.Errorf("sgd: standard errors need a model of at most %d parameters, but this has %d; see RandomScaling",
-			maxDirect, s.dim())
+// A survey is the rows at the optimum, as a sample of some size.
+type survey struct {
+	*shard
+	at      *point
+	basis   *basis
+	repeats bool    // the weights count rows; otherwise they are precisions
+	weight  float64 // their sum
+	rows    float64 // the size of the sample
+}
+
+// Covariances returns those of the latest optimum. The weights count repeated rows, or else are precisions.
+func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, error) {
+	if o.scaleless {
+		return nil, errNoScale
 	}
-	at, free := s.pointAt(s.padded(theta)), s.identified(aliased)
-	s.expectCurvature(at, count)
-	hessian, scores := s.sampleGram(s.hessian(at.curvature), s.size), s.sampleGram(s.scoreProducts(at), s.size)
-	if count <= float64(len(free)) {
-		s.fail(fmt.Errorf("sgd: %v rows are too few for the standard errors of %d parameters", count, len(free)))
+	d := o.diagnosis.Load()
+	s := &survey{shard: newShard(&d.problem, env), basis: d.basis, repeats: repeats, weight: o.TotalWeight, rows: o.TotalWeight}
+	s.held, s.at = d.held, s.pointAt(d.optimum)
+	if !repeats {
+		s.rows = math.Round(s.n * s.mean(func(i int) float64 { return 1 / s.Weight(i) }))
 	}
+	c := &Covariances{Rows: s.rows, Rank: len(s.identified()), Dispersion: 1, DF: math.Inf(1)}
+	if s.rows <= float64(c.Rank) {
+		s.fail(fmt.Errorf("sgd: %v rows are too few for the standard errors of %d parameters", s.rows, c.Rank))
+	}
+	s.expectCurvature()
+	inflation := s.averageCurvature(c.Rank)
+	factor := s.factorizeHessian(d.Separated)
 	if s.err != nil {
 		return nil, s.err
 	}
-	factor, err := dense.Factorize(env.Ctx, hessian, free)
-	if err != nil {
-		return nil, err
-	}
-
-	c := &Covariances{Rank: len(free), Dispersion: 1, DF: math.Inf(1)}
+	c.Model, c.Sandwich = s.invert(factor, s.wholeGram(s.scoreProducts()))
 	if !s.Loss.traits.FixedDispersion {
-		ratio := scores.Data[0] / hessian.Data[0] // for least squares, the mean squared residual
-		if s.Link() == loss.Log {
-			ratio = s.pearson(at)
-		}
-		c.DF = count - float64(c.Rank)
-		c.Dispersion = ratio * count / c.DF
+		c.DF = s.rows - float64(c.Rank)
+		c.Dispersion = inflation * s.meanDispersion() * s.weight / c.DF
 	}
-	c.Model, c.Sandwich = s.invert(factor, scores)
-	simd.Scale(c.Dispersion/count, c.Model)
-	simd.Scale(1/count, c.Sandwich)
-	s.findDeviances(c, at.value, count)
+	if s.Loss.resistant() && !s.Loss.Kinked() && s.err == nil { // the errors do not depend on x, so neither does the curvature
+		if factor := s.factorize(s.wholeGram(s.weights)); factor != nil {
+			c.Model, _ = s.invert(factor, dense.Matrix{})
+		}
+	}
+	simd.Scale(c.Dispersion/s.weight, c.Model)
+	if s.Loss.resistant() && !repeats && s.unequalWeights() { // a precision scales the loss, which then is no model of the errors
+		c.Model = slices.Clone(c.Sandwich)
+	}
+	s.findDeviances(c)
 	return c, s.err
 }
 
-// invert returns H⁻¹ and H⁻¹·scores·H⁻¹ in the layout of θ, given both matrices for the centred columns.
-func (s *shard) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwich []float64) {
+// unequalWeights reports whether the rows that have a weight differ in it.
+func (s *survey) unequalWeights() bool {
+	return !alike(s.mean(s.Weight), s.n/s.rows)
+}
+
+// factorizeHessian fails if the Hessian is singular other than in the separated places of θ.
+func (s *survey) factorizeHessian(separated []int) *dense.Cholesky {
+	factor := s.factorize(s.wholeGram(s.hessian(s.at.curvature)))
+	if factor == nil {
+		return nil
+	}
+	for _, null := range factor.Nulls {
+		if place := null.Column - s.padding(); !slices.Contains(separated, place) {
+			s.fail(fmt.Errorf("sgd: the loss has no curvature in the rows that decide the coefficient of column %d (counted from 0), "+
+				"so it has no standard error; leave the column out, or merge a rare level with another", null.Column/s.Outputs-1))
+		}
+	}
+	return factor
+}
+
+// invert returns H⁻¹ and, unless scores is empty, H⁻¹·scores·H⁻¹ in the layout of θ, given both matrices for the centred columns.
+func (s *survey) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwich []float64) {
 	dim, n, columns := s.Dim(), s.dim(), dense.Sequence[int](s.X.Cols)
-	unit, change := make([]float64, n), make([]float64, n)
-	influence := make([]float64, 0, dim*n) // row a is how parameter a responds to the centred gradient
-	for a := s.padding(); a < n && s.env.Ctx.Err() == nil; a++ {
+	change := make([]float64, n)
+	toTheta := func(centred []float64) []float64 {
+		s.uncentre(change, centred, columns)
+		return s.basis.restore(change)[s.padding():]
+	}
+	influence, unit := make([]float64, dim*n), make([]float64, n) // row a is how parameter a responds to the centred gradient
+	for b := range n {
 		clear(unit)
-		unit[a] = 1
-		row := h.Solve(s.centred(unit, columns))
-		influence = append(influence, row...)
-		s.uncentre(change, row, columns)
-		inverse = append(inverse, change[s.padding():]...)
+		unit[b] = 1
+		for a, v := range toTheta(unit) {
+			influence[a*n+b] = v
+		}
+	}
+	for a := 0; a < dim && s.env.Ctx.Err() == nil; a++ {
+		row := influence[a*n:][:n]
+		copy(row, h.Solve(row))
+		inverse = append(inverse, toTheta(row)...)
 	}
 	sandwich, half := make([]float64, dim*dim), make([]float64, panel*n)
-	for a := 0; a < dim && s.env.Ctx.Err() == nil; a += panel {
+	for a := 0; a < dim && scores.N > 0 && s.env.Ctx.Err() == nil; a += panel {
 		rows := min(panel, dim-a)
 		simd.Gemm(0, rows, n, n, influence[a*n:], n, scores.Data, n, half, n)
 		simd.Gemm(simd.TransB, rows, dim, n, half, n, influence, n, sandwich[a*dim:], dim)
@@ -116,48 +168,72 @@ func (s *shard) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwic
 
 // expectCurvature replaces each row's curvature with its mean over the targets that the row could have had.
 // Under the log link that gives Fisher's information, as R's glm uses.
-func (s *shard) expectCurvature(at *point, count float64) {
+func (s *survey) expectCurvature() {
 	if shape, ok := s.Loss.quantile(); ok {
-		s.estimateDensity(at, shape, count)
+		s.estimateDensity(shape)
 	} else if s.Link() == loss.Log {
-		for i, z := range at.z {
+		for i, z := range s.at.z {
 			if weight := s.Weight(i); weight > 0 {
-				at.curvature[i] = weight * s.Loss.Curvature(z, math.Exp(z))
+				s.at.curvature[i] = weight * s.Loss.Curvature(z, math.Exp(z))
 			}
 		}
 	}
 }
 
-// pearson returns the mean of the squared Pearson residuals, given the expected curvature.
-func (s *shard) pearson(at *point) float64 {
-	return s.mean(func(i int) float64 {
-		slope := s.Loss.Slope(at.z[i], s.Y[i])
-		return s.Weight(i) * slope * slope / max(at.curvature[i], tiny)
-	})
+// averageCurvature returns the factor of the dispersion of a smooth resistant loss: one over its mean curvature,
+// with Huber's (1981) correction for a small sample, as in R's rlm. It fails if few rows have any curvature.
+func (s *survey) averageCurvature(parameters int) float64 {
+	const leastRows, leastShare = 20, 0.5 // beyond the parameters, or of all rows, for a curvature that is known to a quarter
+	if !s.Loss.resistant() || s.Loss.Kinked() {
+		return 1
+	}
+	curvature := func(i int) float64 { return s.at.curvature[i] / s.Weight(i) }
+	mean, squares := s.mean(curvature), s.mean(func(i int) float64 { return square(curvature(i)) })
+	share := mean * mean / max(squares, tiny)
+	if share < leastShare && share*s.rows < float64(2*parameters+leastRows) {
+		s.fail(fmt.Errorf("sgd: the loss is curved at only about %.0f of the %v residuals, which is too few for standard errors; "+
+			"leave Huber.Delta at zero to have it fit their scale, or use Quantile", share*s.rows, s.rows))
+	}
+	return square(1+float64(parameters)/(s.rows-1)*(1/share-1)) / mean
 }
 
-// scoreProducts returns the coupling whose Gram matrix is the mean outer product of the rows' gradients.
-func (s *shard) scoreProducts(at *point) coupling {
-	outputs, slopes := s.Outputs, slices.Clone(at.z)
+// meanDispersion returns the mean squared slope over the mean curvature or, under the log link, the mean
+// of the squared Pearson residuals. For least squares it is the mean squared residual.
+func (s *survey) meanDispersion() float64 {
+	squaredSlope := func(i int) float64 { return square(s.Loss.Slope(s.at.z[i], s.Y[i])) }
+	curvature := func(i int) float64 { return max(s.at.curvature[i], tiny) / s.Weight(i) }
+	if s.Link() == loss.Log {
+		return s.mean(func(i int) float64 { return squaredSlope(i) / curvature(i) })
+	}
+	return s.mean(squaredSlope) / s.mean(curvature)
+}
+
+// scoreProducts returns the coupling whose Gram matrix is the variance of the mean gradient.
+func (s *survey) scoreProducts() coupling {
+	outputs, slopes := s.Outputs, slices.Clone(s.at.z)
 	for i := range s.Y {
-		s.Slopes(slopes[i*outputs:][:outputs], i)
+		row := slopes[i*outputs:][:outputs]
+		s.Slopes(row, i)
+		if !s.repeats { // the weight is then part of one row's gradient, and is squared with it
+			simd.Scale(math.Sqrt(s.Weight(i)*s.weight/s.n), row)
+		}
 	}
 	if s.Softmax() {
-		return s.products(slopes, -1)
+		return s.products(slopes, -1/s.weight)
 	}
-	return s.products(slopes, 1)
+	return s.products(slopes, 1/s.weight)
 }
 
 // estimateDensity replaces the curvature with an estimate of the residuals' density
 // at zero, which is what a quantile's loss has on average (Powell, 1991). The
 // window holds the share of the rows that Hall and Sheather (1988) advise.
-func (s *shard) estimateDensity(at *point, shape loss.Shape, count float64) {
+func (s *survey) estimateDensity(shape loss.Shape) {
 	const (
-		z95         = 1.96 // the level that their rule is for
-		mostShare   = 0.9
-		tie, widest = 1e-4, 1e6 // windows, in mean losses, between which the right one is sought
-		bisections  = 20
+		z95       = 1.96 // the level that their rule is for
+		mostShare = 0.9
+		tie       = 1e-4 // of the window that the mean loss suggests: the most that a residual of zero is off
 	)
+	at, count := s.at, s.rows
 	jump := shape.Right - shape.Left // of the slope, at the kink
 	tau, residual := -shape.Left/jump, at.value/jump
 	q := mathext.NormalQuantile(tau)
@@ -176,30 +252,32 @@ func (s *shard) estimateDensity(at *point, shape loss.Shape, count float64) {
 		s.fail(errors.New("sgd: many rows lie exactly on the fitted quantile, so it has no standard errors; " +
 			"they need a response without such ties"))
 	}
-	lo, hi := window, widest*residual
-	for range bisections {
-		window = math.Sqrt(lo * hi)
-		if s.mean(inside) < share {
-			lo = window
-		} else {
-			hi = window
-		}
-	}
+	window = s.percentile(share, func(i int) float64 { return math.Abs(at.z[i] - s.Y[i]) })
 	for i := range s.Y {
 		at.curvature[i] = jump * s.Weight(i) * inside(i) / (2 * window)
 	}
 }
 
-// findDeviances fills in the statistics of a fit whose F is value.
-func (s *shard) findDeviances(c *Covariances, value, count float64) {
+// findDeviances fills in the statistics of the fit.
+func (s *survey) findDeviances(c *Covariances) {
 	const tolerance = 1e-10 // past the digits that a summary prints
 	traits, null := s.Loss.traits, s.fitNull(tolerance)
 	saturated := s.mean(func(i int) float64 { return traits.Least(s.target(i, 0)) }) // F for a model that fits every row
-	c.Deviance, c.NullDeviance = 2*count*(value-saturated), 2*count*(null.at.exact-saturated)
+	c.Deviance, c.NullDeviance = 2*s.weight*(s.at.value-saturated), 2*s.weight*(null.at.exact-saturated)
 
 	dispersion := 1.0
 	if !traits.FixedDispersion {
-		dispersion = c.Deviance / count // as R's logLik takes it
+		dispersion = c.Deviance / s.rows // as R's logLik takes it
+	}
+	normalizer := func(i int) float64 { // for each unit of weight
+		y, weight := s.target(i, 0), s.Weight(i)/s.WeightScale
+		switch {
+		case s.Loss.shares:
+			return logOrders(weight, y) / weight
+		case s.repeats || traits.FixedDispersion:
+			return traits.LogNormalizer(y, dispersion)
+		}
+		return traits.LogNormalizer(y, dispersion/weight) / weight
 	}
 	switch {
 	case traits.LogNormalizer == nil:
@@ -207,7 +285,6 @@ func (s *shard) findDeviances(c *Covariances, value, count float64) {
 	case dispersion <= 0:
 		c.LogLikelihood = math.Inf(1)
 	default:
-		normalizer := s.mean(func(i int) float64 { return traits.LogNormalizer(s.target(i, 0), dispersion) })
-		c.LogLikelihood = count * (normalizer - value/dispersion)
+		c.LogLikelihood = s.weight * (s.mean(normalizer) - s.at.value/dispersion)
 	}
 }

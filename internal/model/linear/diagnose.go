@@ -7,7 +7,6 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -17,52 +16,57 @@ type Flaws struct {
 	Separated []int // the value rests only on rows that are predicted perfectly
 }
 
-// Diagnose returns the flaws of theta, the optimum of a Problem with no penalty,
-// and moves what the aliased parameters hold to the others. A Problem too wide for
-// a Hessian is not examined.
-func (p *Problem) Diagnose(env *loop.Env, theta []float64) (flaws Flaws, err error) {
-	if (p.X.Cols+1)*p.Outputs > maxDirect {
-		return flaws, nil
+// flaws returns those of the optimum of a Problem with no penalty.
+func (s *Solver) flaws() Flaws {
+	var aliased []int
+	for _, j := range s.held {
+		for k := range s.Outputs {
+			aliased = append(aliased, (1+j)*s.Outputs+k)
+		}
 	}
-	s := newShard(p, env)
-	at := s.pointAt(s.padded(theta))
-	unsaturated := s.unsaturated(at)
-	// Nearly always, a sample shows that all is well.
-	if len(s.nulls(s.sampleGram(unsaturated, leastRows*float64(s.dim())), nil)) == 0 {
-		return flaws, s.err
-	}
-	whole := s.sampleGram(allRows, s.size)
-	aliases := s.nulls(whole, nil)
-	var dependent []int
-	for _, alias := range aliases {
-		dependent = append(dependent, alias.Column-s.padding())
-	}
-	if dropped := s.dropAliases(at, aliases); dropped != nil && s.err == nil {
-		flaws.Aliased = dependent
-		copy(theta, dropped[s.padding():])
-	}
-	if s.Loss.saturates() {
-		flaws.Separated = s.separated(whole, s.sampleGram(unsaturated, s.size), dependent)
-	}
-	return flaws, s.err
+	return Flaws{Aliased: s.outerPlaces(aliased), Separated: s.outerPlaces(s.basis.involved(s.separated()))}
 }
 
-// separated returns the places in θ that can move without changing any unsaturated row,
-// given the Gram matrices of all rows and of those.
-func (s *shard) separated(whole, unsaturated dense.Matrix, aliased []int) (places []int) {
+// outerPlaces turns places in the shard's vectors into those in the caller's θ.
+func (s *Solver) outerPlaces(places []int) []int {
+	for k, a := range places {
+		places[k] = a - s.padding()
+		if s.places != nil {
+			places[k] = s.places[places[k]]
+		}
+	}
+	return places
+}
+
+// separated returns the parameters that can move without changing any unsaturated row.
+// A Problem too wide for a Hessian is not examined.
+func (s *Solver) separated() (places []int) {
 	const leastPart = 1e-6 // in such a move, below which it is rounding
+	if !s.Loss.saturates() || s.dim() > maxDirect {
+		return nil
+	}
+	if !s.evaluated {
+		s.begin()
+	}
+	columns := dense.Sequence[int](s.X.Cols)
+	rows, some := s.unsaturated(s.at)
+	// Nearly always, a sample shows that all is well.
+	if !some || len(s.nulls(s.sampleGram(columns, rows, leastRows*float64(s.dim())))) == 0 {
+		return nil
+	}
+	whole, unsaturated := s.wholeGram(allRows), s.wholeGram(rows)
 	size := func(a int) float64 { return math.Sqrt(whole.Row(a)[a]) }
 	moves, change := make([]bool, s.dim()), make([]float64, s.dim())
-	for _, null := range s.nulls(unsaturated, aliased) {
-		s.uncentre(change, null.Vector, dense.Sequence[int](s.X.Cols))
+	for _, null := range s.nulls(unsaturated) {
+		s.uncentre(change, null.Vector, columns)
 		for a, v := range change {
 			unseen := unsaturated.Row(a)[a] == 0 && size(a) > 0 // even an alias, if it is the rare level itself
 			moves[a] = moves[a] || unseen || math.Abs(v)*size(a) > leastPart*size(null.Column)
 		}
 	}
-	for place, moves := range moves[s.padding():] {
-		if moves {
-			places = append(places, place)
+	for a := s.padding(); a < len(moves); a++ {
+		if moves[a] {
+			places = append(places, a)
 		}
 	}
 	return places
@@ -85,70 +89,55 @@ func allRows(dst []float64, _ []int, _, _ int) {
 	}
 }
 
-// unsaturated returns the coupling that counts each row once, unless its curvature has faded out.
-func (s *shard) unsaturated(at *point) coupling {
+// unsaturated returns the coupling that counts each row once, unless its curvature has faded out, and whether some row's has.
+func (s *shard) unsaturated(at *point) (rows coupling, some bool) {
 	const mostFaded = 1e-6 // of a row's weight
-	if !s.Loss.saturates() {
-		return allRows
-	}
 	traces, curvature := s.traces(at.curvature), s.hessian(at.curvature)
 	typical := s.meanOfBlocks(func(b block) float64 { return simd.Sum(b.of(traces, 1)) })
-	faded := dense.Singular * s.n * max(typical, math.Abs(at.value))
-	return func(dst []float64, rows []int, k, l int) {
+	faded := fadedShare * s.n * max(typical, math.Abs(at.value))
+	rows = func(dst []float64, rows []int, k, l int) {
 		curvature(dst, rows, k, l)
 		for r, i := range rows {
 			dst[r] = max(sign(dst[r]-min(faded, mostFaded*s.Weight(i))), 0)
 		}
 	}
-}
-
-// nulls returns the directions in which a Gram matrix is singular, among the identified parameters.
-func (s *shard) nulls(gram dense.Matrix, fixed []int) []dense.Null {
-	if s.err != nil {
-		return nil
-	}
-	factor, err := dense.Factorize(s.env.Ctx, gram, s.identified(fixed))
-	if err != nil {
-		s.fail(err)
-		return nil
-	}
-	return factor.Nulls
-}
-
-// identified returns the parameters that are free, less those at the fixed places
-// of θ. The softmax sees only differences, so its first class is the reference.
-func (s *shard) identified(fixed []int) []int {
-	return slices.DeleteFunc(dense.Sequence[int](s.dim())[s.padding():], func(a int) bool {
-		return s.Softmax() && a%s.Outputs == 0 || slices.Contains(fixed, a-s.padding())
+	pairs := s.pairs()
+	return rows, 0 < s.meanOfBlocks(func(b block) (saturated float64) {
+		counts := b.value[:b.hi-b.lo]
+		for _, pair := range pairs {
+			rows(counts, b.span(), pair[0], pair[1])
+			saturated += float64(len(counts)) - simd.Sum(counts)
+		}
+		return saturated
 	})
 }
 
-// dropAliases returns the point's θ, moved along the aliases until their own coefficients
-// are zero. It returns nil if that raises F, as it may if they are only nearly aliases.
-func (s *shard) dropAliases(at *point, aliases []dense.Null) []float64 {
-	const relativeRise, absoluteRise = 1e-10, 1e-20 // that rounding explains
-	outputs, theta := s.Outputs, slices.Clone(at.theta)
-	centred, change := make([]float64, s.dim()), make([]float64, s.dim())
-	for _, alias := range aliases {
-		excess := theta[alias.Column]
-		if s.Softmax() {
-			excess -= theta[alias.Column/outputs*outputs]
-		}
-		simd.Axpy(-excess, alias.Vector, centred)
-	}
-	if allZero(centred) {
-		return theta
-	}
-	s.uncentre(change, centred, dense.Sequence[int](s.X.Cols))
-	simd.Axpy(1, change, theta)
-	s.recentre(theta)
-	for _, alias := range aliases {
-		clear(s.column(theta, alias.Column/outputs-1))
-	}
-	if s.pointAt(theta).value <= at.value+relativeRise*math.Abs(at.value)+absoluteRise {
-		return theta
+// fadedShare is a row's curvature, over that of all rows, at which it has faded out.
+const fadedShare = dense.Singular
+
+// nulls returns the directions in which a Gram matrix is singular, among the identified parameters.
+func (s *shard) nulls(gram dense.Matrix) []dense.Null {
+	if factor := s.factorize(gram); factor != nil {
+		return factor.Nulls
 	}
 	return nil
+}
+
+// factorize returns the factor of the identified parameters, or nil after an error.
+func (s *shard) factorize(gram dense.Matrix) *dense.Cholesky {
+	if s.err != nil {
+		return nil
+	}
+	factor, err := dense.Factorize(s.env.Ctx, gram, s.identified())
+	s.fail(err)
+	return factor
+}
+
+// identified returns the parameters that are free. The softmax sees only differences, so its first class is the reference.
+func (s *shard) identified() []int {
+	return slices.DeleteFunc(dense.Sequence[int](s.dim())[s.padding():], func(a int) bool {
+		return s.Softmax() && a%s.Outputs == 0 || s.holds(a/s.Outputs-1)
+	})
 }
 
 // ErrSeparated means that a logistic model has no optimum.
@@ -161,7 +150,7 @@ func (s *Solver) checkSeparation() {
 		suspect     = 0.1 / nullShare // times the floor: F is down to a tenth of the null model's
 		leastMargin = 1e-6            // clear of rounding
 	)
-	if s.Link() != loss.Logit || s.L1 > 0 || s.L2 > 0 || s.at.exact > suspect*s.floor {
+	if s.Link() != loss.Logit || s.Loss.shares || s.L1 > 0 || s.L2 > 0 || s.at.exact > suspect*s.floor {
 		return
 	}
 	wrong := s.mean(func(i int) float64 {

@@ -28,6 +28,7 @@ func (d *direct) chooseWorkingSet() {
 	const leastEntrants = 100 // a Hessian of so few costs little
 	if d.L1 == 0 {
 		d.columns, d.complete = dense.Sequence[int](min(d.X.Cols, maxDirect)), true // too many, if it is cut short
+		d.columns = slices.DeleteFunc(d.columns, d.holds)
 		return
 	}
 	grad, pull := d.at.grad, make([]float64, d.X.Cols)
@@ -66,6 +67,8 @@ func (d *direct) propose(float64) proposal {
 		p.gap = math.Inf(1)
 	} else if d.samples() {
 		p.gap *= 2
+	} else {
+		p.exact = d.L1 == 0 && d.damping == 0 && !d.Loss.saturates()
 	}
 	for a, l1 := range q.L1 {
 		p.prunes = p.prunes || l1 > 0 && q.X[a] != 0 && step.D[a] == -q.X[a]
@@ -116,21 +119,21 @@ func (d *direct) drawByCurvature() *draw {
 	const base = 0.1 // of the mean, for each: a row whose curvature has nearly faded may be all that a rare column has
 	traces := d.traces(d.at.curvature)
 	mean := d.meanOfBlocks(func(b block) float64 { return simd.Sum(b.of(traces, 1)) })
-	d.draw(&d.drawn, d.hessianRows(len(d.columns)), uint64(d.steps), traces, base*mean*d.n/d.size)
+	d.draw(&d.drawn, d.hessianRows(len(d.columns), d.growth), uint64(d.steps), traces, base*mean*d.n/d.size)
 	return &d.drawn
 }
 
-func (d *direct) samples() bool { return d.hessianRows(len(d.columns)) < d.size }
+func (d *direct) samples() bool { return d.hessianRows(len(d.columns), d.growth) < d.size }
 
 // hessianRows returns how many rows the Hessian of that many columns is taken from:
 // at first as many as cost half a pass, or else all if they cost less than one.
-func (d *direct) hessianRows(columns int) float64 {
+func (s *shard) hessianRows(columns int, growth float64) float64 {
 	const leastRows = 50 // for each parameter, or the sample's Hessian would be too rough
-	ratio := d.passCost() / d.gramCost(columns)
+	ratio := s.passCost() / s.gramCost(columns)
 	if ratio > 1 {
-		return d.size
+		return s.size
 	}
-	return min(d.size, d.growth*max(d.size*ratio/2, leastRows*float64((columns+1)*d.Outputs)))
+	return min(s.size, growth*max(s.size*ratio/2, leastRows*float64((columns+1)*s.Outputs)))
 }
 
 // cost returns the time of a step on that many columns, in passes.
@@ -140,7 +143,7 @@ func (d *direct) cost(columns int) float64 {
 		return math.Inf(1)
 	}
 	factorising := dim * dim * (dim/16 + 8)
-	return (d.hessianRows(columns)*d.gramCost(columns) + factorising) / (d.size * d.passCost())
+	return (d.hessianRows(columns, d.growth)*d.gramCost(columns) + factorising) / (d.size * d.passCost())
 }
 
 // gramCost returns the time that a row adds to a Gram matrix of that many columns, roughly in cycles.

@@ -1,6 +1,7 @@
 package linear
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -20,6 +21,8 @@ type Objective struct {
 	Problem
 	Classes     []float64 // nil for a regression
 	TotalWeight float64
+	Delta       float64 // that FindDelta found
+	scaleless   bool    // it found only rounding error
 
 	diagnosis atomic.Pointer[diagnosis]
 }
@@ -28,6 +31,11 @@ type Objective struct {
 type diagnosis struct {
 	Flaws
 	theta []float64
+
+	problem Problem // on the solver's columns
+	held    []int
+	basis   *basis
+	optimum []float64 // in that basis
 }
 
 // Load checks the data and makes them the rows, once the Problem has its other fields.
@@ -38,15 +46,27 @@ func (o *Objective) Load(data input.Data, classify bool, group *cluster.Group) e
 	}
 	o.X, o.Weights, o.Offset, o.Outputs = data.X, data.Weights, data.Offset, 1
 	o.TotalWeight, o.WeightScale = weight, float64(rows)/weight
-	if classify {
-		if o.Classes, err = data.PoolClasses(group); err != nil {
-			return err
-		}
+	if err := o.findClasses(data, classify, group); err != nil {
+		return err
 	}
 	if len(o.Classes) > 2 {
 		o.Outputs = len(o.Classes)
 	}
 	o.Y, err = o.targets(data)
+	return cmp.Or(err, o.checkSize())
+}
+
+// findClasses checks that the targets are of the model's kind, and gives a classifier its classes.
+func (o *Objective) findClasses(data input.Data, classify bool, group *cluster.Group) error {
+	if !classify {
+		return data.CheckNumeric()
+	}
+	shares, err := data.PoolShares(group)
+	if err == nil && shares && o.Loss.logistic {
+		o.Classes, o.Loss = []float64{0, 1}, newBinomial()
+	} else if err == nil {
+		o.Classes, err = data.PoolClasses(group)
+	}
 	return err
 }
 
@@ -59,6 +79,12 @@ func (o *Objective) targets(data input.Data) ([]float64, error) {
 		return data.Y, nil
 	}
 	targets := make([]float64, len(data.Y))
+	if o.Loss.shares {
+		for i, share := range data.Y {
+			targets[i] = 2*share - 1
+		}
+		return targets, nil
+	}
 	if len(o.Classes) == 2 {
 		middle := o.Classes[0]/2 + o.Classes[1]/2
 		for i, y := range data.Y {
@@ -90,13 +116,17 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 		p = new(o.Problem)
 		p.L1, p.L2 = l1, l2
 	}
-	family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return NewSolver(p, env, start) }
+	var solver *Solver // the run's latest
+	family.Solver = func(env *loop.Env, start []float64) (_ loop.Solver, err error) {
+		solver, err = NewSolver(p, env, start)
+		return solver, err
+	}
 	family.Fused = func(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.Engine {
 		return newFused(p, spec, env.BatchSize, from)
 	}
 	family.OnePass = func(from loop.Iterates) loop.Engine { return newOnePass(p, o.Classes != nil, from) }
 	if l1 == 0 && l2 == 0 {
-		family.Conclude = o.diagnose
+		family.Conclude = func(run *loop.Supervisor) error { return o.diagnose(run, solver) }
 	}
 	return family
 }
@@ -129,13 +159,12 @@ func (p *Problem) uniform(weights []float64) (weight float64, ok bool) {
 }
 
 // diagnose looks for coefficients that mean nothing, if the solver has found an optimum.
-func (o *Objective) diagnose(run *loop.Supervisor) error {
+func (o *Objective) diagnose(run *loop.Supervisor, s *Solver) error {
 	if !run.Solver || run.Stop != loop.Converged {
 		return nil
 	}
-	flaws, err := o.Diagnose(run.Env, run.Solution)
-	o.diagnosis.Store(&diagnosis{flaws, slices.Clone(run.Solution)})
-	return err
+	o.diagnosis.Store(&diagnosis{s.flaws(), slices.Clone(run.Final), s.Problem, s.held, s.basis, s.at.theta})
+	return s.err
 }
 
 // Flaws returns those of theta, if it is the latest optimum.

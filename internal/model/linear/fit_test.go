@@ -66,7 +66,7 @@ func TestLinearModelsByName(t *testing.T) {
 		0: sgd.Logistic{L1: 0.01, L2: 0.1, NoIntercept: true},
 		2: sgd.LeastSquares{L1: 0.01, L2: 0.1, NoIntercept: true},
 		3: sgd.Poisson{L1: 0.01, L2: 0.1, NoIntercept: true},
-		4: sgd.Huber{L1: 0.01, L2: 0.1, NoIntercept: true},
+		4: sgd.Huber{Delta: 1, L1: 0.01, L2: 0.1, NoIntercept: true},
 		5: sgd.Quantile{L1: 0.01, L2: 0.1, NoIntercept: true},
 		6: sgd.Quantile{Tau: 0.9, L1: 0.01, L2: 0.1, NoIntercept: true},
 		8: sgd.SVM{L1: 0.01, L2: 0.1, NoIntercept: true},

@@ -24,11 +24,11 @@ func (s *shard) hessian(curvature []float64) coupling {
 	}
 }
 
-// products returns the coupling sign·xₖ·xₗ, for an x that has the rows' weights in it already.
-func (s *shard) products(x []float64, sign float64) coupling {
+// products returns the coupling factor·xₖ·xₗ, for an x that has the rows' weights in it already.
+func (s *shard) products(x []float64, factor float64) coupling {
 	return func(dst []float64, rows []int, k, l int) {
 		for r, i := range rows {
-			dst[r] = sign * x[i*s.Outputs+k] * x[i*s.Outputs+l] / max(s.Weight(i), tiny)
+			dst[r] = factor * x[i*s.Outputs+k] * x[i*s.Outputs+l] / max(s.Weight(i), tiny)
 		}
 	}
 }
@@ -119,15 +119,20 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) dense.Matrix {
 	return m
 }
 
-// sampleGram returns gram for all columns, and about that many of the rows that have a weight.
-func (s *shard) sampleGram(weight coupling, rows float64) dense.Matrix {
+// wholeGram returns gram for all columns and rows.
+func (s *shard) wholeGram(weight coupling) dense.Matrix {
+	return s.sampleGram(dense.Sequence[int](s.X.Cols), weight, s.size)
+}
+
+// sampleGram returns gram for about that many of the rows that have a weight.
+func (s *shard) sampleGram(columns []int, weight coupling, rows float64) dense.Matrix {
 	var d draw
 	base := 0.0
 	if s.Weights == nil {
 		base = 1
 	}
 	s.draw(&d, rows, 0, s.Weights, base)
-	return s.gram(dense.Sequence[int](s.X.Cols), &d, weight)
+	return s.gram(columns, &d, weight)
 }
 
 // A gramKernel adds Σ weight·x̃x̃ᵀ over the rows to the lower triangle of each of a

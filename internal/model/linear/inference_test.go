@@ -111,6 +111,7 @@ func TestInferWithWeightsSparseRowsAndRanks(t *testing.T) {
 		sgdtest.Ranks(3, func(rank *sgdtest.Rank) {
 			order := orderByLabel(data)
 			shard := selectRows(asSparse(data), [][]int{order[:50], nil, order[50:]}[rank.Rank()])
+			shard.WeightKind = sgd.Repeats
 			got, err := family.model.Infer(t.Context(), shard, &sgd.Settings{Cluster: rank})
 			if err != nil {
 				t.Error(err)

@@ -51,6 +51,10 @@ func (m *jacobi) updatePreconditioner() {
 			m.worst[at] = 1 / (l2 + diagonal*(1/worstCondition))
 		}
 	}
+	for _, j := range m.held {
+		clear(m.column(m.inverse, j))
+		clear(m.column(m.worst, j))
+	}
 }
 
 // momentKernel returns the fastest way to add a block's moments.

@@ -18,10 +18,12 @@ import (
 // optional methods that may be untrue of it, so each is first checked against the plain three.
 type Loss struct {
 	loss.Loss
-	traits   loss.Traits // with Least and CurvatureBound always set
-	evaluate evaluator
-	kinked   loss.Kinked // nil for a smooth loss
-	logistic bool        // the softmax and the logistic kernels serve
+	traits     loss.Traits // with Least and CurvatureBound always set
+	evaluate   evaluator
+	kinked     loss.Kinked // nil for a smooth loss
+	logistic   bool        // the softmax and the logistic kernels serve
+	classifies bool
+	shares     bool // it is the binomial one
 }
 
 // An evaluator fills value, slope and curvature for the predictors z and the targets y.
@@ -29,7 +31,7 @@ type evaluator func(value, slope, curvature, z, y []float64)
 
 // NewLoss describes l for a classifier or for a regression.
 func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
-	own := &Loss{Loss: l, evaluate: rowByRow(l)}
+	own := &Loss{Loss: l, evaluate: rowByRow(l), classifies: classify}
 	if described, ok := l.(loss.Described); ok {
 		own.traits = described.Traits()
 	}
@@ -159,6 +161,12 @@ func (l *Loss) logMean(y float64) float64 {
 // saturates reports whether some target is fitted best by an infinite z.
 func (l *Loss) saturates() bool {
 	return l.traits.Link == loss.Logit || l.traits.Link == loss.Log && l.traits.Targets != loss.PositiveReals
+}
+
+// resistant reports whether the loss is one of residuals that is not a likelihood, as Huber's and a quantile's are.
+func (l *Loss) resistant() bool {
+	t := l.traits
+	return t.Link == loss.Identity && t.Targets == loss.Reals && t.LogNormalizer == nil && !t.FixedDispersion && !l.classifies
 }
 
 // quantile returns the shape of a loss that is a quantile's: two lines of fixed slopes that meet at y.

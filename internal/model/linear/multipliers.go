@@ -155,6 +155,9 @@ func (m *multipliers) dualBound() float64 {
 	scale, charged, paid := 1.0, 0.0, 0.0
 	for at := outputs; at < len(g); at++ {
 		j, beyond := at/outputs-1, max(math.Abs(g[at])-m.L1, 0)
+		if m.holds(j) {
+			continue
+		}
 		forgiven := min(beyond, allowance*spreads[j]+centreRounding*mass*math.Abs(m.centre[j]))
 		charge, rest := forgiven*math.Abs(theta[at]), beyond-forgiven
 		charged += charge

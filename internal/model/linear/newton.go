@@ -39,6 +39,7 @@ type proposal struct {
 	by     strategy
 	gain   float64 // the fall in F that it promises
 	gap    float64 // F − F*, with a margin
+	exact  bool    // near the optimum the model is as good as F itself
 	prunes bool    // it zeroes a coefficient
 }
 
@@ -74,15 +75,25 @@ func (n *newton) iterate() {
 	}
 	switch closed := n.gap() <= n.tolerance; {
 	case closed && exhausted:
-		n.converged = true
+		n.finish(p)
 		n.stall()
 	case closed && !n.converged:
-		n.converged = true
+		n.finish(p)
 	case p.gain <= target && n.damping > leastDamping: // only an undamped model can tell the gap
 		n.damping = leastDamping
 		n.evaluate(n.at)
 	default:
 		n.advance(p)
+	}
+}
+
+// finish ends a run whose gap has closed. An exact step is taken unseen: it costs no pass, and
+// removes the rounding error of the one before, as iterative refinement does.
+func (n *newton) finish(p proposal) {
+	n.converged = true
+	if p.exact && n.err == nil && n.X.Cols > 0 {
+		simd.Axpy(1, n.step, n.at.theta)
+		n.evaluated = false
 	}
 }
 

@@ -2,6 +2,7 @@ package linear
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/parallel"
@@ -23,6 +24,8 @@ type shard struct {
 	size     float64   // the rows of this shard on all ranks
 	stored   float64   // the mean number of values in a row of X
 	centre   []float64 // what second moments are taken about, for each column
+	far      bool      // some column is so far from zero, beside its spread, that z loses digits
+	held     []int     // the columns whose coefficients stay zero, ascending
 	leverage []float32 // how unusual each row is; nil if rows are sampled alike
 }
 
@@ -31,6 +34,7 @@ type job struct {
 	env     *loop.Env
 	sum     *parallel.Sum
 	scratch []*scratch // one for each worker
+	outputs int        // that those have room for
 	passes  float64    // the rows of X read so far, as a multiple of n
 
 	// err is the first error. After it, sums return at once and mean nothing,
@@ -41,19 +45,23 @@ type job struct {
 func (j *job) fail(err error) { j.err = cmp.Or(j.err, err) }
 
 // worker returns the scratch of that worker.
-func (s *shard) worker(k int) *scratch {
-	if s.scratch[k] == nil {
-		s.scratch[k] = newScratch(s.Outputs)
+func (j *job) worker(k int) *scratch {
+	if j.scratch[k] == nil {
+		j.scratch[k] = newScratch(j.outputs)
 	}
-	return s.scratch[k]
+	return j.scratch[k]
 }
 
 func newShard(p *Problem, env *loop.Env) *shard {
-	s := &shard{Problem: *p, job: &job{env: env, sum: parallel.NewSum(env.Pool), scratch: make([]*scratch, env.Pool.Size())}}
+	s := &shard{Problem: *p, job: &job{env: env, sum: parallel.NewSum(env.Pool), outputs: p.Outputs}}
+	s.scratch = make([]*scratch, env.Pool.Size())
 	totals := []float64{float64(p.X.Rows), float64(p.X.NumStored())}
 	s.sumOverRanks(totals)
 	s.n, s.size, s.stored = totals[0], totals[0], totals[1]/totals[0]
 	s.findCentre()
+	if s.dim() <= maxDirect && s.hessianRows(s.X.Cols, 1) < s.size {
+		s.findLeverage()
+	}
 	return s
 }
 
@@ -70,6 +78,12 @@ func (s *shard) padded(theta []float64) []float64 {
 
 // column returns the part of one of the shard's vectors that belongs to column j.
 func (s *shard) column(x []float64, j int) []float64 { return x[(1+j)*s.Outputs:][:s.Outputs] }
+
+// holds reports whether column j's coefficients stay zero.
+func (s *shard) holds(j int) bool {
+	_, found := slices.BinarySearch(s.held, j)
+	return found
+}
 
 // A block is the rows lo ≤ i < hi of a sum.
 type block struct {
@@ -167,12 +181,38 @@ func (s *shard) mean(f func(i int) float64) float64 {
 	})
 }
 
+// percentile returns the least value of f, which is not negative, that has at least that share of the
+// weight at or below it. It finds the value's bits a few at a time, so that ranks need only sums.
+func (s *shard) percentile(share float64, f func(i int) float64) float64 {
+	const digit, digits = 9, 4 // bits, and rounds: they leave seven decimal digits
+	weights, found, shift := make([]float64, 1<<digit), uint64(0), 63
+	for range digits {
+		shift -= digit
+		s.scan(weights, func(sum []float64, b block) {
+			for i := b.lo; i < b.hi; i++ {
+				if next := math.Float64bits(f(i))>>shift - found<<digit; next < 1<<digit {
+					sum[next] += s.Weight(i)
+				}
+			}
+		})
+		next := 0
+		for ; share > weights[next] && !allZero(weights[next+1:]); next++ {
+			share -= weights[next]
+		}
+		found = found<<digit + uint64(next)
+	}
+	return math.Float64frombits(found << shift)
+}
+
 // findCentre gives each column a typical value, so that one with a small spread
 // far from zero, such as a Unix time, keeps its digits in a sum of squares. It is
 // a median, which no outlier moves. A sparse column has one only if it is stored
 // in every row; otherwise it has no need of one.
 func (s *shard) findCentre() {
-	const probes = 9 // rows, spread evenly
+	const (
+		probes = 9   // rows, spread evenly
+		far    = 1e5 // spreads from zero, which cost z as many of its digits as F can spare
+	)
 	s.centre = make([]float64, s.X.Cols)
 	if !s.Intercept {
 		return
@@ -185,10 +225,12 @@ func (s *shard) findCentre() {
 			}
 			slices.Sort(values)
 			s.centre[j] = values[len(values)/2]
+			s.far = s.far || math.Abs(s.centre[j]) > far*cmp.Or(values[len(values)-1]-values[0], 1)
 		}
 	}
 	if s.env.Group != nil {
 		s.poolCentres()
+		s.fail(s.env.Group.Any(&s.far))
 	}
 }
 

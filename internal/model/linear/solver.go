@@ -2,12 +2,10 @@ package linear
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
-	"github.com/sgd/sgd/internal/compute/dense"
-	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/sparse"
 )
 
 // A Solver minimises a Problem with no tuning. It starts from the fit to a sample of the
@@ -15,12 +13,13 @@ import (
 // which uses Newton's. It holds the current point and what is known of its gap.
 type Solver struct {
 	*shard
-	places    []int // in the caller's θ, if empty columns were left out
+	places    []int  // in the caller's θ, if empty columns were left out
+	basis     *basis // of the shard's columns, if they are not the data's own
 	tolerance float64
 	method    algorithm
 	newton    *newton
 	at        *point
-	begun     bool // at holds more than θ
+	evaluated bool // at holds more than θ
 
 	steps     int
 	idleSteps int     // since the value last fell
@@ -50,12 +49,10 @@ const (
 )
 
 // NewSolver returns the Solver that starts from θ or, if the null model is better, from that.
-func NewSolver(p *Problem, env *loop.Env, start []float64) (_ *Solver, err error) {
+func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
 	var places []int
 	if env.Group == nil {
-		if p, places, err = p.narrowed(); err != nil {
-			return nil, err
-		}
+		p, places = p.narrowed()
 	}
 	if places != nil {
 		start = pick(start, places)
@@ -64,9 +61,13 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (_ *Solver, err error
 	if p.Loss.Kinked() {
 		tolerance = kinkedTolerance
 	}
-	s := newSolver(newShard(p, env), cmp.Or(env.Tolerance, tolerance))
-	s.places = places
-	copy(s.at.theta[s.padding():], start)
+	shard, basis := newShard(p, env).condition()
+	s := newSolver(shard, cmp.Or(env.Tolerance, tolerance))
+	s.places, s.basis = places, basis
+	copy(s.at.theta, basis.express(s.padded(start)))
+	for _, j := range s.held {
+		clear(s.column(s.at.theta, j))
+	}
 	return s, s.err
 }
 
@@ -82,17 +83,34 @@ func newSolver(shard *shard, tolerance float64) *Solver {
 
 // Step implements loop.Solver.
 func (s *Solver) Step() (loop.Report, error) {
-	s.passes = 0
-	if !s.begun {
+	if !s.evaluated {
 		s.begin()
 	}
 	s.iterate()
 	s.checkSeparation()
 	report := loop.Report{Passes: s.passes, Loss: s.at.exact, Gap: s.gap(), Converged: s.converged, Stalled: s.stalled()}
+	if s.converged && s.basis != nil {
+		s.chargeRounding(&report)
+	}
 	if !(report.Gap < 1) {
 		report.Gap = math.NaN()
 	}
+	s.passes = 0
 	return report, s.err
+}
+
+// chargeRounding adds to the report what F loses when the basis is left, and fails if that is much.
+func (s *Solver) chargeRounding(report *loop.Report) {
+	const bearable = 1e-6 // whatever the tolerance: no method could store a better θ
+	report.Loss = s.basis.value(s.at.theta)
+	rise := max(report.Loss-s.at.exact, 0) / s.scale()
+	report.Gap += rise
+	s.fail(s.basis.own.err)
+	if rise > max(s.tolerance, bearable) {
+		s.stall()
+		s.fail(fmt.Errorf("%w: the best coefficients cancel each other so nearly that rounding them raises F by %.2g of itself; "+
+			"subtract a typical value from each column that is far from zero, before taking any powers of it", loop.ErrNotConverged, rise))
+	}
 }
 
 func (s *Solver) iterate() {
@@ -123,7 +141,7 @@ func (s *Solver) stalled() bool { return s.idleSteps >= maxIdleSteps }
 
 // Read implements loop.Solver.
 func (s *Solver) Read(theta []float64) {
-	own := s.at.theta[s.padding():]
+	own := s.basis.restore(s.at.theta)[s.padding():]
 	if s.places == nil {
 		copy(theta, own)
 		return
@@ -140,41 +158,4 @@ func (s *Solver) State() loop.State {
 		"theta": s.at.theta, "method": s.method.State(), "steps": &s.steps, "idle steps": &s.idleSteps,
 		"lowest": &s.lowest, "floor": &s.floor, "bound": &s.bound, "converged": &s.converged,
 	}
-}
-
-// narrowed returns the Problem without its empty columns, and the place in θ of each
-// parameter that is left. Hashed text leaves most columns empty, and a step would
-// spend more time on them than on the rows. For other data it returns p and nil.
-func (p *Problem) narrowed() (narrow *Problem, places []int, err error) {
-	const fewValues = 4 // in a mean column; with more, the copy would not pay
-	if p.X.Sparse == nil {
-		return p, nil, nil
-	}
-	indptr, indices, values := p.X.Sparse.Raw()
-	flawed := func() bool { return table.FirstNonFinite(values) >= 0 } // its error must name the right column
-	if len(indices) > fewValues*p.X.Cols || len(indices) == 0 || flawed() {
-		return p, nil, nil
-	}
-	place := make([]int32, p.X.Cols)
-	for _, j := range indices {
-		place[j] = 1
-	}
-	places, kept := dense.Sequence[int](p.First()), 0
-	for j, used := range place {
-		if used > 0 {
-			place[j] = int32(kept)
-			kept++
-			for k := range p.Outputs {
-				places = append(places, p.First()+j*p.Outputs+k)
-			}
-		}
-	}
-	renumbered := make([]int32, len(indices))
-	for at, j := range indices {
-		renumbered[at] = place[j]
-	}
-	narrow = new(*p)
-	narrow.X.Cols = kept
-	narrow.X.Sparse, err = sparse.NewCSR(p.X.Rows, kept, indptr, renumbered, values)
-	return narrow, places, err
 }

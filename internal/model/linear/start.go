@@ -13,15 +13,12 @@ import (
 
 var errNotFinite = errors.New("sgd: the loss or its gradient overflows at the start; look for huge values in the data")
 
-// begin evaluates the first point: a checkpoint's, the caller's or the solver's own.
+// begin evaluates the first point: the caller's or the solver's own, or the one that a run goes on from.
 func (s *Solver) begin() {
-	s.begun = true
-	if s.newton.direct.hessianRows(s.X.Cols) < s.size && s.dim() <= maxDirect {
-		s.findLeverage()
-	}
+	s.evaluated = true
 	if s.steps > 0 {
 		s.evaluate(s.at)
-		s.passes = 0 // the run that was saved has counted them
+		s.passes = 0 // a run that was saved has counted them
 		return
 	}
 	s.start(s.classShares())
@@ -47,6 +44,7 @@ func (s *shard) classShares() []float64 {
 		}
 	})
 	switch traits := s.Loss.traits; {
+	case s.Loss.shares: // a row holds both classes
 	case traits.Targets == loss.Labels && slices.Max(shares) == simd.Sum(shares):
 		s.fail(errors.New("sgd: all of the rows' weight is in a single class; a classifier needs rows of at least two"))
 	case traits.Link == loss.Log && shares[1] == 0 && s.Intercept:

@@ -25,6 +25,8 @@ func (p *Problem) Design(ctx context.Context, data input.Data, hidden []int, cla
 	weight, err := p.load(&data, group)
 	if err == nil && classify {
 		p.Classes, err = data.PoolClasses(group)
+	} else if err == nil {
+		err = data.CheckNumeric()
 	}
 	if err != nil {
 		return err
@@ -52,6 +54,8 @@ func (p *Problem) Adopt(data input.Data, group *cluster.Group) error {
 		if i := class.FirstUnknown(p.Classes, data.Y); i >= 0 {
 			return fmt.Errorf("sgd: row %d has the label %v, which is not a class of Network.WarmStart", i, data.Y[i])
 		}
+	} else if err := data.CheckNumeric(); err != nil {
+		return err
 	}
 	return data.X.CheckFinite("Data.X")
 }
