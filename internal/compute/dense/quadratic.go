@@ -12,6 +12,7 @@ import (
 // change in Σ L1ⱼ·|Xⱼ + dⱼ|. H may be singular.
 type Quadratic struct {
 	H            Matrix
+	Root         *Root // of H, if it is too ill-conditioned to be used itself
 	X, Grad      []float64
 	L1           []float64 // nil if there is none
 	Lower, Upper []float64 // bounds on X + d, which X meets; both nil if there are none
@@ -25,6 +26,7 @@ type Step struct {
 	D      []float64 // exactly −Xⱼ where the penalty holds a parameter at zero
 	Gain   float64   // the fall in F that it promises
 	Solved bool      // if not, it only leads towards the minimum
+	Flat   bool      // it ends on a slope whose curvature is lost in rounding, so Gain may be far too small
 }
 
 // Gap returns how far the model at X is above its minimum: the gain, or +Inf if that is not known.
@@ -48,10 +50,11 @@ const (
 // or on a bound; Newton's method, which correlated parameters do not slow, finds the others.
 func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 	if q.L1 == nil && q.Lower == nil {
-		d, err := q.newton(ctx, q.Grad, Sequence[int](q.H.N)[q.Fixed:])
-		return Step{D: d, Gain: -simd.Dot(d, q.Grad) / 2, Solved: true}, err
+		d, flat, err := q.newton(ctx, q.Grad, Sequence[int](q.H.N)[q.Fixed:])
+		return Step{D: d, Gain: -simd.Dot(d, q.Grad) / 2, Solved: true, Flat: flat}, err
 	}
-	it := iterate{q, Step{D: make([]float64, q.H.N)}, slices.Clone(q.Grad)}
+	it := iterate{q, Step{D: make([]float64, q.H.N)}, slices.Clone(q.Grad), make([]float64, q.H.N)}
+	before := math.Inf(-1) // the gain on the last face
 	for round := 0; round < mostRounds && !it.Solved; round++ {
 		for range 4 + q.H.N/8 { // sweeps that cost about as much as a Cholesky factor
 			if changed := it.sweep(); !changed || ctx.Err() != nil {
@@ -64,21 +67,26 @@ func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 				return Step{}, err
 			}
 		}
-		before := it.Gain
-		changed := it.sweep()
-		it.Solved = !changed || it.Gain-before <= resolution*q.Scale
+		// A parameter that gains nothing by leaving its rest alone may gain much with the others, so only a whole round can tell.
+		idle := it.Gain-before <= resolution*q.Scale
+		before = it.Gain
+		it.Solved = !it.sweep() || idle
 	}
 	return it.Step, nil
 }
 
 // newton returns −H⁻¹g in the free parameters. Where H has no curvature but g
-// is more than noise, it adds a step that a line search can lengthen.
-func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) ([]float64, error) {
-	c, err := Factorize(ctx, q.H, free)
-	if err != nil {
-		return nil, err
+// is more than noise, it adds a step that a line search can lengthen, and says so.
+func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) (step []float64, flat bool, err error) {
+	factorize := Factorize
+	if q.Root != nil {
+		factorize = q.Root.factorize
 	}
-	step := c.Solve(g)
+	c, err := factorize(ctx, q.H, free)
+	if err != nil {
+		return nil, false, err
+	}
+	step = c.Solve(g)
 	decrement := math.Abs(simd.Dot(step, g))
 	for _, null := range c.Nulls {
 		noise := math.Sqrt(negligible * null.Floor * decrement)
@@ -87,10 +95,11 @@ func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) ([]floa
 		}
 		if slope := simd.Dot(null.Vector, g); math.Abs(slope) > noise {
 			simd.Axpy(slope/max(null.Floor, slope*slope/q.Scale), null.Vector, step)
+			flat = true
 		}
 	}
 	simd.Scale(-1, step)
-	return step, nil
+	return step, flat, nil
 }
 
 func (q *Quadratic) l1(j int) float64 {
@@ -128,7 +137,16 @@ func (q *Quadratic) bounds(j int) interval {
 type iterate struct {
 	*Quadratic
 	Step
-	slope []float64 // Grad + H·D
+	slopes []float64 // Grad + H·D, if there is no Root
+	image  []float64 // Root·D, if there is one
+}
+
+// slope returns that of the smooth part of the model in parameter j.
+func (it *iterate) slope(j int) float64 {
+	if it.Root != nil {
+		return it.Grad[j] + simd.Dot(it.Root.column(j), it.image)
+	}
+	return it.slopes[j]
 }
 
 // face returns the steps around parameter j's own over which the model is smooth.
@@ -154,19 +172,32 @@ func (it *iterate) set(j int, d float64) {
 	if change == 0 {
 		return
 	}
-	it.Gain -= change * (it.slope[j] + it.H.Row(j)[j]*change/2)
+	if it.Root != nil { // the gains of single parameters would cancel
+		it.D[j] = d
+		simd.Axpy(change, it.Root.column(j), it.image)
+		it.Gain = -simd.Dot(it.Grad, it.D) - simd.Dot(it.image, it.image)/2
+		for j, l1 := range it.L1 {
+			it.Gain -= l1 * (math.Abs(it.X[j]+it.D[j]) - math.Abs(it.X[j]))
+		}
+		return
+	}
+	it.Gain -= change * (it.slopes[j] + it.H.Row(j)[j]*change/2)
 	it.Gain -= it.l1(j) * (math.Abs(it.X[j]+d) - math.Abs(it.X[j]+it.D[j]))
 	it.D[j] = d
-	simd.Axpy(change, it.H.Row(j), it.slope)
+	simd.Axpy(change, it.H.Row(j), it.slopes)
 }
 
 // sweep minimises over each parameter in turn, and reports whether one changed its face.
 func (it *iterate) sweep() (changed bool) {
 	for j := it.Fixed; j < it.H.N; j++ {
-		before, d, g, l1 := it.face(j), it.D[j], it.slope[j], it.l1(j)
-		curvature := max(it.H.Row(j)[j], Singular*g*g/it.Scale)
+		before, d, g, l1 := it.face(j), it.D[j], it.slope(j), it.l1(j)
+		curvature := it.H.Row(j)[j]
+		if flat := g * g / it.Scale; curvature < Singular*flat {
+			curvature = flat
+		}
 		pull := curvature*(it.X[j]+d) - g // away from zero
-		if l1 > 0 && math.Abs(pull) <= l1 {
+		resting := d == -it.X[j] && it.Noise != nil && math.Abs(g) <= l1+it.Noise[j]
+		if l1 > 0 && (math.Abs(pull) <= l1 || resting) {
 			d = -it.X[j]
 		} else if curvature > 0 {
 			d -= (g + math.Copysign(l1, pull)) / curvature
@@ -185,13 +216,14 @@ func (it *iterate) followFace(ctx context.Context) (reached bool, err error) {
 	for j := it.Fixed; j < it.H.N; j++ {
 		if face := it.face(j); face.low < face.high {
 			free = append(free, j)
-			g[j] = it.slope[j] + math.Copysign(it.l1(j), it.X[j]+it.D[j])
+			g[j] = it.slope(j) + math.Copysign(it.l1(j), it.X[j]+it.D[j])
 		}
 	}
-	direction, err := it.newton(ctx, g, free)
+	direction, flat, err := it.newton(ctx, g, free)
 	if err != nil {
 		return false, err
 	}
+	it.Flat = flat
 	nearest := 1.0
 	for _, j := range free {
 		length, _ := it.face(j).exit(it.D[j], direction[j])
@@ -209,7 +241,7 @@ func (it *iterate) followFace(ctx context.Context) (reached bool, err error) {
 // projected returns the iterate after a move along a direction, in which each parameter stops at the end of its face.
 func (it *iterate) projected(free []int, direction []float64, length float64) iterate {
 	trial := *it
-	trial.D, trial.slope = slices.Clone(it.D), slices.Clone(it.slope)
+	trial.D, trial.slopes, trial.image = slices.Clone(it.D), slices.Clone(it.slopes), slices.Clone(it.image)
 	for _, j := range free {
 		face := it.face(j)
 		if exit, end := face.exit(it.D[j], direction[j]); exit <= length {

@@ -42,6 +42,8 @@ const (
 	interceptProximity = 20   // makes the intercept a twentieth of a typical row's squared norm
 	ascentRounds       = 3    // in a step, which ends with a pass that only evaluates
 	ascentSteps        = 2000 // the most, where no Hessian can be formed
+	ascentTrial        = 20   // steps, after which F must be back below
+	mostRise           = 1e3  // so many times the null model's
 	ascentStepsNoL2    = 50   // without an L2 it is slow to meet the dual's constraints
 )
 
@@ -52,6 +54,9 @@ func (a *ascent) pays() bool {
 	cost, limit := a.newton.direct.cost(a.X.Cols), float64(ascentSteps)
 	if a.L2 == 0 {
 		limit = ascentStepsNoL2
+	}
+	if astray := a.steps > ascentTrial && a.at.exact > mostRise*a.residual; astray || a.sharpness > 0 {
+		return false
 	}
 	return a.env.Group == nil && a.X.Cols > 0 && cost > cheapPasses && float64(a.steps) < min(2*cost, limit)
 }

@@ -32,13 +32,13 @@ type combination struct {
 // With no penalty, it holds at zero the columns that earlier ones explain.
 func (s *shard) condition() (*shard, *basis) {
 	e := &examination{shard: s}
-	if columns := s.examinable(); s.L1 == 0 && len(columns) > 0 && !s.ridgeSuffices() {
-		e = s.examine(columns, s.L2)
+	if s.L1 == 0 && !s.ridgeSuffices() {
+		e = s.examine(s.examinable(), s.L2)
 	}
-	weak := slices.ContainsFunc(e.remainders, func(r *remainder) bool { return !r.aliased })
+	weak := slices.ContainsFunc(e.remainders, func(r *remainder) bool { return !r.aliased || s.L2 > 0 })
 	var aliased []int
 	for _, r := range e.remainders {
-		if r.aliased && (weak || s.L2 == 0) {
+		if r.aliased {
 			aliased = append(aliased, e.columns[r.place-1])
 		}
 	}
@@ -57,15 +57,21 @@ func (s *shard) condition() (*shard, *basis) {
 	return rebased, b
 }
 
-// examinable returns all columns or, if they are too many for a Gram matrix, the few that have a centre:
-// in sparse data, the numbers that stand beside the indicators.
+// examinable returns all columns or, if they are too many for a Gram matrix, the few that are
+// often not zero: in sparse data, the numbers that stand beside the indicators.
 func (s *shard) examinable() (columns []int) {
-	const few = 64
+	const few, often = 128, 0.05
 	if s.X.Cols < maxDirect {
 		return dense.Sequence[int](s.X.Cols)
 	}
-	for j, centre := range s.centre {
-		if centre != 0 {
+	shares := make([]float64, s.X.Cols)
+	s.probe(shares, func(i int, weight float64) {
+		for j := range s.X.NonZeros(i) {
+			shares[j] += weight
+		}
+	})
+	for j, share := range shares {
+		if share > often {
 			columns = append(columns, j)
 		}
 	}
@@ -75,14 +81,19 @@ func (s *shard) examinable() (columns []int) {
 	return columns
 }
 
+// probe estimates a mean over all ranks' rows from a few of them, which add adds to sum with their weights.
+func (s *shard) probe(sum []float64, add func(i int, weight float64)) {
+	const probes = 64
+	for i, stride := 0, 1+s.X.Rows/probes; i < s.X.Rows; i += stride {
+		add(i, float64(stride)/s.n)
+	}
+	s.sumOverRanks(sum)
+}
+
 // ridgeSuffices reports whether the L2 keeps the condition number within bounds, judging by a few rows.
 func (s *shard) ridgeSuffices() bool {
-	const probes = 32
 	ones, trace := repeatAfter(0, 1, s.X.Cols), []float64{0}
-	for i, stride := 0, 1+s.X.Rows/probes; i < s.X.Rows; i += stride {
-		trace[0] += s.squaredDistance(i, ones) * float64(stride) / s.n
-	}
-	s.sumOverRanks(trace)
+	s.probe(trace, func(i int, weight float64) { trace[0] += weight * s.squaredDistance(i, ones) })
 	return s.L2*worstCondition > trace[0]
 }
 

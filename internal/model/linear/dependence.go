@@ -40,6 +40,9 @@ type examination struct {
 func (s *shard) examine(columns []int, ridge float64) *examination {
 	const sampledRows = 10 // for each column; nearly always, they show that all is well
 	e := &examination{shard: new(*s), columns: columns}
+	if len(columns) == 0 {
+		return e
+	}
 	e.Outputs = 1
 	free, rows := dense.Sequence[int](len(columns) + 1)[e.padding():], float64(sampledRows*(len(columns)+1))
 	gram := e.sampleGram(columns, e.weights, rows)
@@ -48,6 +51,9 @@ func (s *shard) examine(columns []int, ridge float64) *examination {
 	}
 	if rows < s.size {
 		gram = e.sampleGram(columns, e.weights, s.size)
+		if ridge > 0 && len(e.suspects(gram, free, ridge)) == 0 {
+			return e
+		}
 	}
 	const mostRounds = 20 // each resolves four more digits, or at the least one more column
 	for range mostRounds {

@@ -18,17 +18,19 @@ type direct struct {
 	*newton
 	growth float64 // of the sample, since the first step
 
-	columns  []int // the working set
-	complete bool  // no column outside it wants to move
-	drawn    draw
+	columns []int   // the working set
+	omitted float64 // the most that the columns outside it could gain
+	drawn   draw
 }
 
 // chooseWorkingSet takes all columns or, with an L1 penalty, those in use and some of those that pull hardest.
 func (d *direct) chooseWorkingSet() {
 	const leastEntrants = 100 // a Hessian of so few costs little
 	if d.L1 == 0 {
-		d.columns, d.complete = dense.Sequence[int](min(d.X.Cols, maxDirect)), true // too many, if it is cut short
-		d.columns = slices.DeleteFunc(d.columns, d.holds)
+		d.columns = dense.Sequence[int](min(d.X.Cols, maxDirect)) // too many, if it is cut short
+		if d.X.Cols < maxDirect {
+			d.columns = slices.DeleteFunc(d.columns, d.holds)
+		}
 		return
 	}
 	grad, pull := d.at.grad, make([]float64, d.X.Cols)
@@ -47,23 +49,24 @@ func (d *direct) chooseWorkingSet() {
 	entrants := min(len(candidates), max(len(used)/2, leastEntrants))
 	d.columns = append(used, candidates[:entrants]...)
 	slices.Sort(d.columns)
-	d.complete = entrants == len(candidates) || pull[candidates[entrants]] <= d.L1
+	d.omitted = 0
+	if entrants < len(candidates) { // the penalty keeps Σ|w| below about F/L1
+		d.omitted = max(pull[candidates[entrants]]-d.L1, 0) / d.L1 * d.scale()
+	}
 }
 
 func (d *direct) propose(float64) proposal {
-	q := d.model()
-	if d.err != nil {
-		return proposal{}
+	step, q := d.solve(false)
+	if (step.Flat || !step.Solved) && d.L1+d.L2 > 0 && d.affordsRoot() {
+		step, q = d.solve(true)
 	}
-	step, err := q.Minimise(d.env.Ctx)
-	if err != nil {
-		d.fail(err)
+	if d.err != nil {
 		return proposal{}
 	}
 	d.uncentre(d.step, step.D, d.columns)
 
-	p := proposal{gain: step.Gain, gap: 2 * step.Gain} // twice, which is exact on an exponential tail
-	if !step.Solved || !d.complete {
+	p := proposal{gain: step.Gain, gap: 2*max(step.Gain, 0) + d.omitted, flat: step.Flat} // twice, which is exact on an exponential tail
+	if !step.Solved || step.Flat {
 		p.gap = math.Inf(1)
 	} else if d.samples() {
 		p.gap *= 2
@@ -76,9 +79,28 @@ func (d *direct) propose(float64) proposal {
 	return p
 }
 
+// solve minimises the model, if need be through the root of its Hessian.
+func (d *direct) solve(rooted bool) (dense.Step, *dense.Quadratic) {
+	q := d.model(rooted)
+	if d.err != nil {
+		return dense.Step{}, nil
+	}
+	step, err := q.Minimise(d.env.Ctx)
+	d.fail(err)
+	return step, q
+}
+
+// affordsRoot reports whether QR on the Hessian's rows would take at most seconds. With no penalty the
+// basis has seen to the condition number, but no basis suits an L1, or the few rows that a kink rests on.
+func (d *direct) affordsRoot() bool {
+	const mostWork = 1e9
+	return d.hessianRows(len(d.columns), d.growth)*float64(len(d.pairs()))*square(float64((len(d.columns)+1)*d.Outputs)) <= mostWork
+}
+
 // model returns F's quadratic model in the intercepts and the working set, with the columns centred.
-func (d *direct) model() *dense.Quadratic {
-	const gradientRounding = 1e-11 // relative to the size of its terms
+func (d *direct) model(rooted bool) *dense.Quadratic {
+	const noiseGain = 1e-12                               // the most, relative to F, that rounding may promise where the curvature has faded out
+	gradientRounding := epsilon * (1 + math.Sqrt(d.size)) // relative to the size of its terms
 	var drawn *draw
 	if d.samples() {
 		drawn = d.drawByCurvature()
@@ -94,14 +116,24 @@ func (d *direct) model() *dense.Quadratic {
 	if d.L1 > 0 {
 		q.L1 = repeatAfter(outputs, d.L1, h.N)
 	}
+	if rooted {
+		q.Root = d.root(d.columns, drawn, d.hessian(d.at.curvature))
+	}
+	unit := make([]float64, h.N)
 	for a := range h.N {
-		k := a % outputs
+		k, ridge := a%outputs, 0.0
 		size := math.Sqrt(h.Row(a)[a] / max(h.Row(k)[k], tiny)) // of the column's values
 		if a >= outputs {
-			size += math.Abs(d.centre[d.columns[a/outputs-1]])
-			h.Row(a)[a] += d.L2
+			size, ridge = size+math.Abs(d.centre[d.columns[a/outputs-1]]), d.L2
 		}
 		q.Noise[a] = gradientRounding * size * d.at.slope
+		ridge = max(ridge, square(q.Noise[a])/(noiseGain*d.scale())-h.Row(a)[a])
+		h.Row(a)[a] += ridge
+		if rooted {
+			clear(unit)
+			unit[a] = math.Sqrt(ridge)
+			q.Root.Add(unit)
+		}
 	}
 	return q
 }

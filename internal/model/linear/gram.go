@@ -1,6 +1,7 @@
 package linear
 
 import (
+	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/dense"
@@ -117,6 +118,46 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) dense.Matrix {
 		}
 	}
 	return m
+}
+
+// root returns the Root of what gram does, far more slowly.
+func (s *shard) root(columns []int, d *draw, weight coupling) *dense.Root {
+	outputs, dim := s.Outputs, (len(columns)+1)*s.Outputs
+	if d == nil {
+		d = &draw{dense.Sequence[int](len(s.Y)), repeatAfter(0, 1, len(s.Y))}
+	}
+	own, x, centred := dense.Root(dense.NewMatrix(dim)), s.X.Matrix(), repeatAfter(0, 1, len(columns)+1)
+	row, w := make([]float64, dim), make([]float64, 1)
+	for r := 0; r < len(d.rows) && s.env.Ctx.Err() == nil; r++ {
+		i := d.rows[r]
+		if s.index != nil {
+			i = s.index[i]
+		}
+		for a, j := range columns {
+			centred[1+a] = x.At(i, j) - s.centre[j]
+		}
+		for _, pair := range s.pairs() {
+			weight(w, d.rows[r:r+1], pair[0], pair[1])
+			scale := math.Sqrt(w[0] * d.inverse[r] / s.n)
+			clear(row)
+			for a, v := range centred {
+				row[a*outputs+pair[1]] = -scale * v
+				row[a*outputs+pair[0]] = scale * v // in its place, unless it is the softmax
+			}
+			own.Add(row)
+		}
+	}
+	s.fail(s.env.Ctx.Err())
+	if s.env.Group == nil || s.err != nil {
+		return &own
+	}
+	ranks, err := s.env.Group.Gather(own.Data)
+	s.fail(err)
+	all := dense.Root(dense.NewMatrix(dim))
+	for _, data := range ranks {
+		all.Merge(dense.Root{N: dim, Data: data})
+	}
+	return &all
 }
 
 // wholeGram returns gram for all columns and rows.

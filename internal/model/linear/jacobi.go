@@ -37,6 +37,10 @@ func (m *jacobi) updatePreconditioner() {
 	}
 	outputs, dim, l2 := m.Outputs, m.dim(), m.L2
 	m.means, m.inverse, m.worst = resize(m.means, dim), resize(m.inverse, dim), resize(m.worst, dim)
+	leastEigenvalue := 1 / worstCondition
+	if l2 > 0 { // the Hessian of the losses may well be singular, so the L2 is trusted alone for as long as rounding allows
+		leastEigenvalue = resolution
+	}
 	for k := range outputs {
 		mass := max(m.moments[2*k], leastDivisor)
 		if m.Intercept {
@@ -48,7 +52,7 @@ func (m *jacobi) updatePreconditioner() {
 			diagonal := max(second-first*first*m.inverse[k], dense.Singular*second+leastSpread*centre*centre*mass+leastDivisor)
 			m.means[at] = centre + first*m.inverse[k]
 			m.inverse[at] = 1 / (l2 + diagonal)
-			m.worst[at] = 1 / (l2 + diagonal*(1/worstCondition))
+			m.worst[at] = 1 / (l2 + diagonal*leastEigenvalue)
 		}
 	}
 	for _, j := range m.held {
@@ -88,7 +92,6 @@ func (m *jacobi) addDenseMoments(sum []float64, b block) {
 }
 
 func (m *jacobi) addMoments(sum []float64, b block) {
-	const epsilon = 0x1p-52 // the rounding error of 1 − p
 	outputs, centre := m.Outputs, m.centre
 	for r, i := range m.rowsOf(b) {
 		h := m.at.curvature[(b.lo+r)*outputs:][:outputs]
@@ -98,7 +101,7 @@ func (m *jacobi) addMoments(sum []float64, b block) {
 		}
 		if m.Softmax() {
 			for k, p := range h {
-				b.z[k] = max(p*(1-p/weight), epsilon*p)
+				b.z[k] = max(p*(1-p/weight), epsilon*p) // no less than its rounding error
 			}
 			h = b.z[:outputs]
 		}

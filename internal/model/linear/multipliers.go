@@ -47,7 +47,7 @@ func (m *multipliers) begin(scale float64) {
 // sharpens the loss, and once the gap may have closed it checks.
 func (m *multipliers) iterate() {
 	m.converged = m.gap() <= m.tolerance
-	gain := 0.0
+	gain, flat := 0.0, false
 	switch {
 	case m.at.exact == 0:
 		m.stall()
@@ -55,13 +55,20 @@ func (m *multipliers) iterate() {
 	case m.ascent.pays():
 		m.ascent.iterate()
 	case m.sharpness == 0: // dual ascent has had its turn
+		if m.at.exact > m.residual*float64(m.Outputs) { // and has ended above the null model
+			clear(m.at.theta)
+			clear(m.alpha)
+		}
 		m.begin(m.residual)
 		m.evaluate(m.at)
 		return
 	default:
 		p := m.newton.propose(0)
+		if p.by == m.newton.direct {
+			m.bound = max(m.bound, m.smoothBound(p.gap))
+		}
 		m.newton.advance(p)
-		gain = p.gain
+		gain, flat = p.gain, p.flat
 	}
 	target := m.tolerance * m.scale()
 	if m.converged { // the caller wants more
@@ -70,10 +77,18 @@ func (m *multipliers) iterate() {
 	switch excess := m.at.excess; {
 	case excess > target/2 && gain <= excess/4 && m.sharpness > 0:
 		m.sharpen()
-	case excess <= target && gain <= target:
+	case excess <= target && gain <= target && !flat: // the bound forgives slopes that only curvature can show to be harmless
 		m.bound = max(m.bound, m.dualBound())
 		m.converged = m.gap() <= m.tolerance
 	}
+}
+
+// smoothBound returns a lower bound on F* from the smooth loss, which is nowhere above the kinked one, given
+// the gap of its quadratic model. That model errs where its step would take a slope past the end of its range.
+// This bound serves where rounding spoils the dual's constraints, as it does beside a tiny penalty.
+func (m *multipliers) smoothBound(gap float64) float64 {
+	const reach = 3 // typical residuals, over which such an error may act
+	return m.at.value - gap - reach*m.residual*math.Sqrt(gap*m.sharpness)
 }
 
 // sharpen updates the multipliers, and moves on to a smooth loss that is closer to the kinked one.

@@ -40,6 +40,7 @@ type proposal struct {
 	gain   float64 // the fall in F that it promises
 	gap    float64 // F − F*, with a margin
 	exact  bool    // near the optimum the model is as good as F itself
+	flat   bool    // F falls in a direction whose curvature is lost in rounding
 	prunes bool    // it zeroes a coefficient
 }
 
@@ -108,7 +109,7 @@ func (n *newton) curvatureLasts(p proposal) bool {
 func (n *newton) propose(target float64) proposal {
 	n.direct.chooseWorkingSet()
 	var cheapest strategy = n.conjugate
-	if n.direct.cost(len(n.direct.columns)) <= max(cheapPasses, float64(n.conjugate.iterations)) {
+	if n.direct.cost(len(n.direct.columns)) <= n.affordable() {
 		cheapest = n.direct
 	} else if n.lbfgs.useLBFGS {
 		cheapest = n.lbfgs
@@ -116,6 +117,15 @@ func (n *newton) propose(target float64) proposal {
 	p := cheapest.propose(target)
 	p.by = cheapest
 	return p
+}
+
+// affordable returns the passes that a direct step may cost. It is the surest kind, so the
+// longer the others have gone on, the more it is worth, and at any price before giving up.
+func (n *newton) affordable() float64 {
+	if n.idleSteps > maxIdleSteps/2 {
+		return math.MaxFloat64
+	}
+	return float64(max(cheapPasses, n.conjugate.iterations, n.steps/2))
 }
 
 // advance takes the step proposed, and learns from how it went.

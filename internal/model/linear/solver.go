@@ -41,11 +41,12 @@ type algorithm interface {
 }
 
 const (
-	smoothTolerance = 1e-8   // costs Newton's method only a step more than a loose one
-	kinkedTolerance = 1e-4   // a duality gap closes far more slowly
-	resolution      = 1e-15  // a change in F, relative to F, that rounding hides
-	maxIdleSteps    = 12     // after which the run has stalled
-	tiny            = 1e-300 // stands in for zero in a divisor
+	smoothTolerance = 1e-8    // costs Newton's method only a step more than a loose one
+	kinkedTolerance = 1e-4    // a duality gap closes far more slowly
+	resolution      = 1e-15   // a change in F, relative to F, that rounding hides
+	epsilon         = 0x1p-52 // the relative spacing of float64
+	maxIdleSteps    = 12      // after which the run has stalled
+	tiny            = 1e-300  // stands in for zero in a divisor
 )
 
 // NewSolver returns the Solver that starts from θ or, if the null model is better, from that.
