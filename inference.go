@@ -12,6 +12,8 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/summary"
@@ -89,6 +91,12 @@ func (o *LinearObjective) infer(ctx context.Context, kind WeightKind, settings *
 	}
 	inference.ModelBased.DF = c.DF
 	return inference, nil
+}
+
+// env returns what work outside Optimize needs. The caller closes its pool.
+func (o *LinearObjective) env(ctx context.Context, settings *Settings) *loop.Env {
+	s := settings.own()
+	return &loop.Env{Ctx: ctx, Pool: parallel.New(s.Workers), Group: newGroup(o.cluster), Seed: s.Seed}
 }
 
 // estimates puts theta and its covariance in the order of Estimates.

@@ -13,11 +13,9 @@ import (
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/cluster"
-	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
-	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/objective"
@@ -180,25 +178,6 @@ func (o *LinearObjective) family(penalty objective.Penalty) method.Family {
 	family := o.schema.identified(o.problem.Family(penalty))
 	family.NoCluster = checkShard(o.cluster)
 	return family
-}
-
-// env returns what work outside Optimize needs. The caller closes its pool.
-func (o *LinearObjective) env(ctx context.Context, settings *Settings) *loop.Env {
-	s := settings.own()
-	return &loop.Env{Ctx: ctx, Pool: parallel.New(s.Workers), Group: newGroup(o.cluster), Seed: s.Seed}
-}
-
-// findDelta gives a Huber its default Delta, and the fit that found it as a warm start.
-func (o *LinearObjective) findDelta(ctx context.Context, settings *Settings) error {
-	if _, unset := o.problem.Loss.Loss.(linear.ScaledHuber); !unset {
-		return nil
-	}
-	env, theta := o.env(ctx, settings), o.Start(0)
-	defer env.Pool.Close()
-	env.Seed = 0 // the objective does not depend on the settings
-	err := env.Group.Finish(o.problem.FindDelta(env, theta))
-	o.warm = o.model(theta)
-	return err
 }
 
 // fitNarrowed is fit on the parameters at those places, whose columns are not empty.

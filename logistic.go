@@ -175,6 +175,19 @@ func (m Huber) linear() Linear {
 	return Linear{l, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
 }
 
+// findDelta gives a Huber its default Delta, and the fit that found it as a warm start.
+func (o *LinearObjective) findDelta(ctx context.Context, settings *Settings) error {
+	if _, unset := o.problem.Loss.Loss.(linear.ScaledHuber); !unset {
+		return nil
+	}
+	env, theta := o.env(ctx, settings), o.Start(0)
+	defer env.Pool.Close()
+	env.Seed = 0 // the objective does not depend on the settings
+	err := env.Group.Finish(o.problem.FindDelta(env, theta))
+	o.warm = o.model(theta)
+	return err
+}
+
 // Quantile is quantile regression (Koenker and Bassett, 1978), with the pinball
 // loss. [Linear] describes the other fields and the fit.
 type Quantile struct {

@@ -231,7 +231,8 @@ func (s *survey) estimateDensity(shape loss.Shape) {
 	const (
 		z95       = 1.96 // the level that their rule is for
 		mostShare = 0.9
-		tie       = 1e-4 // of the window that the mean loss suggests: the most that a residual of zero is off
+		rounding  = 1e-10 // of the mean loss
+		tie       = 1e-4  // of the window that the mean loss suggests: the most that a residual of zero is off
 	)
 	at, count := s.at, s.rows
 	jump := shape.Right - shape.Left // of the slope, at the kink
@@ -241,9 +242,10 @@ func (s *survey) estimateDensity(shape loss.Shape) {
 	fitted := float64(s.dim()) / count // the fit itself passes through that share of the rows
 	share := min(2*min(math.Cbrt(z95*z95*1.5*density*density/(2*q*q+1)/count), tau, 1-tau)+fitted, mostShare)
 
-	window := tie * share * residual
+	size := func(i int) float64 { return math.Abs(at.z[i] - s.Y[i]) }
+	window := max(tie*share*min(residual, s.percentile(mostShare, size)), rounding*residual) // outliers inflate the mean
 	inside := func(i int) float64 {
-		if math.Abs(at.z[i]-s.Y[i]) > window {
+		if size(i) > window {
 			return 0
 		}
 		return 1
@@ -252,7 +254,7 @@ func (s *survey) estimateDensity(shape loss.Shape) {
 		s.fail(errors.New("sgd: many rows lie exactly on the fitted quantile, so it has no standard errors; " +
 			"they need a response without such ties"))
 	}
-	window = s.percentile(share, func(i int) float64 { return math.Abs(at.z[i] - s.Y[i]) })
+	window = s.percentile(share, size)
 	for i := range s.Y {
 		at.curvature[i] = jump * s.Weight(i) * inside(i) / (2 * window)
 	}

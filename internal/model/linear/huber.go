@@ -26,13 +26,14 @@ func (o *Objective) FindDelta(env *loop.Env, theta []float64) error {
 	const (
 		mostRounds = 100
 		steady     = 1e-4 // a change of Delta, relative to it, that is far below its own sampling error
-		solved     = 1e-7 // a gain, relative to F, that moves the residuals by about as little
+		solved     = 1e-7 // a gain, relative to the square of Delta, that moves the residuals by about as little
 		rounding   = 1e-9 // of a typical target: residuals that are smaller are those of an exact fit
 	)
 	s, err := NewSolver(&o.Problem, env, theta)
 	if err != nil {
 		return err
 	}
+	s.tolerance = resolution // as outliers may be nearly all of F
 	centre := s.mean(func(i int) float64 { return s.Y[i] - s.offset(i) })
 	size := func(i int) float64 { return math.Abs(s.Y[i]) }
 	least := rounding * cmp.Or(s.median(size), s.mean(size), 1)
@@ -44,7 +45,7 @@ func (o *Objective) FindDelta(env *loop.Env, theta []float64) error {
 		s.iterate()
 		last := delta
 		delta = max(efficientDelta/normalMedian*s.median(func(i int) float64 { return math.Abs(s.at.z[i] - s.Y[i]) }), least)
-		if math.Abs(delta-last) <= steady*last && (s.converged || s.newton.gain <= solved*s.scale()) {
+		if math.Abs(delta-last) <= steady*last && (s.converged || s.newton.gain <= solved*square(delta)) {
 			break
 		}
 	}

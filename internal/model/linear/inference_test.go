@@ -1,6 +1,7 @@
 package linear_test
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 )
@@ -176,4 +178,138 @@ func TestInferRefuses(t *testing.T) {
 	if _, err := (sgd.Poisson{}).Infer(t.Context(), data, &sgd.Settings{Iterations: 1}); err == nil {
 		t.Error("a fit that was cut short has standard errors")
 	}
+}
+
+func readTable(t *testing.T, name, weights string) sgd.Data {
+	return sgdtest.Must(dataset.Open("testdata/"+name+".csv", &dataset.Options{Target: "y", Weights: weights}))(t)
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestInferMatchesR(t *testing.T) {
+	var answers map[string]struct {
+		Values, ModelBased, Sandwich   []float64
+		Deviance, LogLikelihood, Delta float64
+	}
+	sgdtest.JSON(t, "testdata/errors.json", &answers)
+	precisions, counts := readTable(t, "precisions", "w"), readTable(t, "shares", "trials")
+	precisions.WeightKind, counts.WeightKind = sgd.Precisions, sgd.Precisions
+	for i, trials := range counts.Weights {
+		counts.Y[i], counts.Weights[i] = math.Round(counts.Y[i]*trials), trials*counts.X.At(i, 0)
+	}
+	for name, c := range map[string]struct {
+		infer     func(context.Context, sgd.Data, *sgd.Settings) (*sgd.Inference, error)
+		data      sgd.Data
+		tolerance float64
+	}{
+		"precisions": {sgd.LeastSquares{}.Infer, precisions, 1e-8},
+		"total":      {sgd.LeastSquares{}.Infer, readTable(t, "total", ""), 1e-7},
+		"shares":     {sgd.Logistic{}.Infer, readTable(t, "shares", "trials"), 1e-4},
+		"counts":     {sgd.Poisson{}.Infer, counts, 1e-4},
+		"huber":      {sgd.Huber{}.Infer, readTable(t, "huber", ""), 1e-3},
+	} {
+		got, want := sgdtest.Must(c.infer(t.Context(), c.data, nil))(t), answers[name]
+		for j := range want.Values {
+			wantNear(t, name+"'s estimate", got.ModelBased.Values[j], want.Values[j], c.tolerance)
+			wantNear(t, name+"'s error", got.ModelBased.StdErr[j], want.ModelBased[j], c.tolerance)
+			wantNear(t, name+"'s sandwich error", got.Sandwich.StdErr[j], want.Sandwich[j], c.tolerance)
+		}
+		wantNear(t, name+"'s Delta", got.Model.Delta, want.Delta, c.tolerance)
+		if want.Delta == 0 {
+			wantNear(t, name+"'s deviance", got.Deviance, want.Deviance, c.tolerance)
+			wantNear(t, name+"'s log-likelihood", got.LogLikelihood, want.LogLikelihood, c.tolerance)
+		}
+	}
+}
+
+func TestInferMustBeToldWhatWeightsAre(t *testing.T) {
+	data := readTable(t, "precisions", "w")
+	wantError(t, errorOf(sgd.LeastSquares{}.Infer(t.Context(), data, nil)), "set Data.WeightKind")
+	data.WeightKind = "counts"
+	wantError(t, errorOf(sgd.LeastSquares{}.Infer(t.Context(), data, nil)), "Repeats or Precisions")
+
+	for _, family := range slices.Concat(allFamilies[2:3], allFamilies[4:6]) { // their errors ignore the precisions' unit
+		data := family.simulate(1, 300, 2, 1)
+		data.Weights, data.WeightKind = slices.Repeat([]float64{0, 1, 5}, 100), sgd.Precisions
+		want := infer(t, family.model, data)
+		floats.Scale(1000, data.Weights)
+		got := infer(t, family.model, data)
+		sgdtest.Close(t, family.name, got.ModelBased.StdErr, want.ModelBased.StdErr, 1e-3)
+		sgdtest.Close(t, family.name, got.Sandwich.StdErr, want.Sandwich.StdErr, 1e-3)
+		wantNear(t, "the rows", got.Rows, 200, 0)
+	}
+}
+
+func TestHuberFindsTheScaleOfItsResiduals(t *testing.T) {
+	const runs = 200
+	covered := 0
+	for seed := range uint64(runs) {
+		data := allFamilies[2].simulate(seed, 100, 2, 1)
+		floats.Scale(30_000, data.Y)
+		data.Y[0], data.Y[1] = 1e12, -1e9
+		fit := sgdtest.Must(sgd.Huber{}.Infer(t.Context(), data, nil))(t)
+		if lower, upper := fit.ModelBased.Interval(1, 0.95); lower < 30_000 && 30_000 < upper {
+			covered++
+		}
+	}
+	if covered < 0.9*runs || covered == runs {
+		t.Errorf("%d of %d intervals cover the slope", covered, runs)
+	}
+
+	prices := readTable(t, "huber", "")
+	wantError(t, errorOf(sgd.Huber{Delta: 1}.Infer(t.Context(), prices, nil)), "leave Huber.Delta at zero")
+	want, obj := sgdtest.Must(sgd.Huber{}.Fit(t.Context(), prices, nil))(t), sgdtest.Must(sgd.Huber{}.Objective(prices))(t)
+	sgdtest.Close(t, "the objective's optimum", optimize(t, obj, obj.Start(0), nil, nil).Solution, want.Result.Solution, 0)
+	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
+		shard := selectRows(prices, orderByLabel(prices)[20*rank.Rank():][:20])
+		if got, err := (sgd.Huber{}).Fit(t.Context(), shard, &sgd.Settings{Cluster: rank}); err != nil {
+			t.Error(err)
+		} else {
+			wantNear(t, "Delta on two ranks", got.Delta, want.Delta, 1e-3)
+		}
+	})
+
+	clear(prices.Y[5:])
+	exact := sgdtest.Must(sgd.Huber{}.Fit(t.Context(), prices, nil))(t)
+	sgdtest.Close(t, "the line through most rows", exact.Result.Solution, []float64{0, 0}, 1e-3)
+	wantError(t, errorOf(sgd.Huber{}.Infer(t.Context(), prices, nil)), "no scale")
+}
+
+func TestTargetsOfTheWrongKindAreRefused(t *testing.T) {
+	const grades = "hours,y\n1,poor\n2,poor\n3,fair\n4,poor\n5,fair\n6,good\n7,fair\n8,good\n9,poor\n"
+	text := sgdtest.Must(dataset.Read(strings.NewReader(grades), &dataset.Options{Target: "y"}))(t)
+	numbers, ridge, ctx := allFamilies[2].simulate(1, 60, 3, 1), sgd.Logistic{L2: 0.01}, t.Context()
+	wantError(t, errorOf(sgd.LeastSquares{}.Fit(ctx, text, nil)), "the target is text")
+	wantError(t, errorOf(sgd.Poisson{}.Stream(text.Layout(), nil, nil)), "the target is text")
+	wantError(t, errorOf(sgd.Network{}.Fit(ctx, text, nil)), "the target is text")
+	wantError(t, errorOf(ridge.Fit(ctx, numbers, nil)), "looks continuous")
+	wantError(t, errorOf(sgd.Network{Classify: true}.Fit(ctx, numbers, nil)), "looks continuous")
+	wantError(t, errorOf(ridge.Fit(ctx, readTable(t, "huber", ""), nil)), "looks continuous")
+	wantError(t, errorOf(ridge.Fit(ctx, readTable(t, "shares", ""), nil)), "the trials as Data.Weights")
+	wantError(t, errorOf(sgd.SVM{L2: 1}.Fit(ctx, readTable(t, "shares", "trials"), nil)), "the trials as Data.Weights")
+	numbers.Classes = slices.Sorted(slices.Values(numbers.Y))
+	sgdtest.Must(ridge.Fit(ctx, numbers, nil))(t)
+
+	if summary := infer(t, allFamilies[1].model, text).String(); !strings.Contains(summary, `each class against "fair"`) {
+		t.Errorf("the summary is\n%s", summary)
+	}
+	if summary := infer(t, allFamilies[0].model, readTable(t, "shares", "trials")).String(); !strings.Contains(summary, `class "1" against "0"`) {
+		t.Errorf("the summary is\n%s", summary)
+	}
+}
+
+// halved has a Slope that is not its Value's.
+type halved struct{ logCosh }
+
+func (l halved) Slope(z, y float64) float64 { return l.logCosh.Slope(z, y) / 2 }
+
+func TestALossWithTheWrongSlopeIsRefused(t *testing.T) {
+	wantError(t, errorOf(sgd.Linear{Loss: halved{}, L2: 1}.Fit(t.Context(), years(1, 1), nil)), "but its Value changes by")
 }

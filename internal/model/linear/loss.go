@@ -11,6 +11,7 @@ import (
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -41,6 +42,9 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 	p := probes[own.traits.Targets]
 	if classify {
 		p = probes[loss.Labels]
+	}
+	if err := p.checkSlopes(l); err != nil {
+		return nil, err
 	}
 	truth := p.table(own.evaluate)
 	agrees := func(e evaluator) bool { return floats.EqualFunc(p.table(e), truth, alike) }
@@ -215,6 +219,22 @@ func (p probe) table(evaluate evaluator) []float64 {
 	table := make([]float64, 3*n)
 	evaluate(table[:n], table[n:2*n], table[2*n:], p.z, p.y)
 	return table
+}
+
+// checkSlopes refuses a loss whose Slope is not that of its Value, on which a solver would find the wrong optimum.
+func (p probe) checkSlopes(l loss.Loss) error {
+	const step, slack, rounding = 1e-4, 1e-3, 1e-14 // the last two are relative
+	for i, z := range p.z {
+		y := p.y[i]
+		before, after := l.Slope(z-step, y), l.Slope(z+step, y)
+		secant := (l.Value(z+step, y) - l.Value(z-step, y)) / (2 * step)
+		margin := slack*math.Abs(secant) + rounding/step*(math.Abs(l.Value(z, y))+math.Abs(z)+math.Abs(y)+1)
+		if table.Finite(margin) && (secant < min(before, after)-margin || secant > max(before, after)+margin) {
+			return fmt.Errorf("sgd: the Slope of %T is %.4g at z = %v and y = %v, but its Value changes by %.4g for each unit of z",
+				l, l.Slope(z, y), z, y, secant)
+		}
+	}
+	return nil
 }
 
 func (p probe) hasShape(l loss.Kinked) bool {

@@ -1,7 +1,8 @@
 // Package linear holds the numerics of linear models: the objective, the solver
 // that needs no tuning, standard errors, and the engines for plain steps.
 //
-// To read the solver, begin at solver.go. It finds a first point (start.go), and then runs
+// To read the solver, begin at solver.go. It leaves out empty columns (narrow.go), replaces nearly
+// dependent ones (dependence.go, basis.go), finds a first point (start.go), and then runs
 // newton.go, whose steps come from direct.go, conjugate.go or lbfgs.go and go through
 // linesearch.go. For a kinked loss, multipliers.go runs that on smoothed losses, after
 // ascent.go if the data are wide, and bounds the gap by the dual. Every sum goes through shard.go.

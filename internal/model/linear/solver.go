@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -90,8 +92,12 @@ func (s *Solver) Step() (loop.Report, error) {
 	s.iterate()
 	s.checkSeparation()
 	report := loop.Report{Passes: s.passes, Loss: s.at.exact, Gap: s.gap(), Converged: s.converged, Stalled: s.stalled()}
-	if s.converged && s.basis != nil {
+	if s.converged && !s.stalled() && s.outliersHideGap() {
+		report.Converged = false
+	} else if s.converged && s.basis != nil {
 		s.chargeRounding(&report)
+	} else if !s.converged && s.stalled() {
+		report.Cause = s.stallCause()
 	}
 	if !(report.Gap < 1) {
 		report.Gap = math.NaN()
@@ -100,7 +106,22 @@ func (s *Solver) Step() (loop.Report, error) {
 	return report, s.err
 }
 
-// chargeRounding adds to the report what F loses when the basis is left, and fails if that is much.
+// outliersHideGap reports whether F is so much the loss of a few wild rows that a gap within the
+// tolerance is still large beside the losses of the rest, which a resistant loss is meant to fit.
+func (s *Solver) outliersHideGap() bool {
+	const (
+		few    = 0.1  // a share of the rows
+		slack  = 2    // times the tolerance, that the gap may be beside the loss of the worst of the rest
+		slight = 0.01 // of F: a penalty that is more is a scale of its own
+	)
+	if !s.Loss.resistant() || s.penalty(s.at.theta) > slight*s.at.exact || s.at.exact <= s.floor {
+		return false
+	}
+	enough := s.gap() * s.scale() / (slack * s.tolerance)
+	return few > s.mean(func(i int) float64 { return float64(signBit(enough - s.Loss.Value(s.at.z[i], s.Y[i]))) })
+}
+
+// chargeRounding adds to the report what F loses when the basis is left, and withdraws its claim if that is much.
 func (s *Solver) chargeRounding(report *loop.Report) {
 	const bearable = 1e-6 // whatever the tolerance: no method could store a better θ
 	report.Loss = s.basis.value(s.at.theta)
@@ -108,10 +129,33 @@ func (s *Solver) chargeRounding(report *loop.Report) {
 	report.Gap += rise
 	s.fail(s.basis.own.err)
 	if rise > max(s.tolerance, bearable) {
-		s.stall()
-		s.fail(fmt.Errorf("%w: the best coefficients cancel each other so nearly that rounding them raises F by %.2g of itself; "+
-			"subtract a typical value from each column that is far from zero, before taking any powers of it", loop.ErrNotConverged, rise))
+		report.Converged, report.Stalled = false, true
+		report.Cause = fmt.Sprintf("the best coefficients cancel so nearly that rounding them raises F by %.2g of itself; %s", rise, centreColumns)
 	}
+}
+
+const centreColumns = "subtract a typical value from each column that is far from zero, before taking any powers of it"
+
+// stallCause says why the gap has not closed, if the data explain it.
+func (s *Solver) stallCause() string {
+	const (
+		blurred      = 1e-10 // a change in F, relative to F, that a sharp kink or a weak penalty magnifies to the tolerance
+		interpolated = 1e-3  // of the null model's F
+	)
+	if s.L1+s.L2 > 0 && s.at.exact <= interpolated*s.floor/nullShare && s.Loss.traits.NonNegative {
+		return "the rows are fitted almost exactly, under a penalty too weak for the gap to be checked; " +
+			"raise it, or scale down the largest columns"
+	}
+	terms := s.mean(func(i int) (size float64) {
+		for j, x := range s.X.Entries(i) {
+			size += math.Abs(x) * floats.Norm(s.column(s.at.theta, j), math.Inf(1))
+		}
+		return size
+	})
+	if epsilon*terms*s.at.slope > blurred*s.scale() {
+		return "rounding hides the gap, as large terms cancel in the predictors; " + centreColumns
+	}
+	return ""
 }
 
 func (s *Solver) iterate() {
