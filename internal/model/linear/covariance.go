@@ -66,11 +66,11 @@ func (p *Problem) InferenceTolerance(count float64) float64 {
 	return min(max(smoothShare/max(rows, count), smoothLimit), smoothTolerance)
 }
 
-// A survey is the rows at the optimum, as a sample of some size.
-type survey struct {
+// An estimation is the rows at the optimum, as a sample of some size.
+type estimation struct {
 	*shard
-	at      *point
-	basis   *basis
+	at *point
+	frame
 	repeats bool    // the weights count rows; otherwise they are precisions
 	weight  float64 // their sum
 	rows    float64 // the size of the sample
@@ -82,7 +82,7 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 		return nil, errNoScale
 	}
 	d := o.diagnosis.Load()
-	s := &survey{shard: newShard(&d.problem, env), basis: d.basis, repeats: repeats, weight: o.TotalWeight, rows: o.TotalWeight}
+	s := &estimation{shard: newShard(&d.problem, env), frame: d.frame, repeats: repeats, weight: o.TotalWeight, rows: o.TotalWeight}
 	s.held, s.at = d.held, s.pointAt(d.optimum)
 	if !repeats {
 		s.rows = math.Round(s.n * s.mean(func(i int) float64 { return 1 / s.Weight(i) }))
@@ -93,7 +93,7 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 	}
 	s.expectCurvature()
 	inflation := s.averageCurvature(c.Rank)
-	factor := s.factorizeHessian(d.Separated)
+	factor := s.factorizeHessian(d.separated)
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -116,32 +116,37 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 }
 
 // unequalWeights reports whether the rows that have a weight differ in it.
-func (s *survey) unequalWeights() bool {
+func (s *estimation) unequalWeights() bool {
 	return !alike(s.mean(s.Weight), s.n/s.rows)
 }
 
-// factorizeHessian fails if the Hessian is singular other than in the separated places of θ.
-func (s *survey) factorizeHessian(separated []int) *dense.Cholesky {
+// factorizeHessian fails if the Hessian is singular other than in the separated parameters.
+func (s *estimation) factorizeHessian(separated []int) *dense.Cholesky {
 	factor := s.factorize(s.wholeGram(s.hessian(s.at.curvature)))
 	if factor == nil {
 		return nil
 	}
 	for _, null := range factor.Nulls {
-		if place := null.Column - s.padding(); !slices.Contains(separated, place) {
+		if !slices.Contains(separated, null.Column) {
+			place := null.Column - s.padding()
+			if s.places != nil {
+				place = s.places[place]
+			}
 			s.fail(fmt.Errorf("sgd: the loss has no curvature in the rows that decide the coefficient of column %d (counted from 0), "+
-				"so it has no standard error; leave the column out, or merge a rare level with another", null.Column/s.Outputs-1))
+				"so it has no standard error; leave the column out, or merge a rare level with another", (place+s.padding())/s.Outputs-1))
 		}
 	}
 	return factor
 }
 
 // invert returns H⁻¹ and, unless scores is empty, H⁻¹·scores·H⁻¹ in the layout of θ, given both matrices for the centred columns.
-func (s *survey) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwich []float64) {
-	dim, n, columns := s.Dim(), s.dim(), dense.Sequence[int](s.X.Cols)
-	change := make([]float64, n)
+func (s *estimation) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwich []float64) {
+	dim, n, columns := s.outerDim, s.dim(), dense.Sequence[int](s.X.Cols)
+	change, theta := make([]float64, n), make([]float64, dim)
 	toTheta := func(centred []float64) []float64 {
 		s.uncentre(change, centred, columns)
-		return s.basis.restore(change)[s.padding():]
+		s.spread(theta, s.basis.restore(change)[s.padding():])
+		return theta
 	}
 	influence, unit := make([]float64, dim*n), make([]float64, n) // row a is how parameter a responds to the centred gradient
 	for b := range n {
@@ -168,7 +173,7 @@ func (s *survey) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sandwi
 
 // expectCurvature replaces each row's curvature with its mean over the targets that the row could have had.
 // Under the log link that gives Fisher's information, as R's glm uses.
-func (s *survey) expectCurvature() {
+func (s *estimation) expectCurvature() {
 	if shape, ok := s.Loss.quantile(); ok {
 		s.estimateDensity(shape)
 	} else if s.Link() == loss.Log {
@@ -182,7 +187,7 @@ func (s *survey) expectCurvature() {
 
 // averageCurvature returns the factor of the dispersion of a smooth resistant loss: one over its mean curvature,
 // with Huber's (1981) correction for a small sample, as in R's rlm. It fails if few rows have any curvature.
-func (s *survey) averageCurvature(parameters int) float64 {
+func (s *estimation) averageCurvature(parameters int) float64 {
 	const leastRows, leastShare = 20, 0.5 // beyond the parameters, or of all rows, for a curvature that is known to a quarter
 	if !s.Loss.resistant() || s.Loss.Kinked() {
 		return 1
@@ -199,7 +204,7 @@ func (s *survey) averageCurvature(parameters int) float64 {
 
 // meanDispersion returns the mean squared slope over the mean curvature or, under the log link, the mean
 // of the squared Pearson residuals. For least squares it is the mean squared residual.
-func (s *survey) meanDispersion() float64 {
+func (s *estimation) meanDispersion() float64 {
 	squaredSlope := func(i int) float64 { return square(s.Loss.Slope(s.at.z[i], s.Y[i])) }
 	curvature := func(i int) float64 { return max(s.at.curvature[i], tiny) / s.Weight(i) }
 	if s.Link() == loss.Log {
@@ -209,7 +214,7 @@ func (s *survey) meanDispersion() float64 {
 }
 
 // scoreProducts returns the coupling whose Gram matrix is the variance of the mean gradient.
-func (s *survey) scoreProducts() coupling {
+func (s *estimation) scoreProducts() coupling {
 	outputs, slopes := s.Outputs, slices.Clone(s.at.z)
 	for i := range s.Y {
 		row := slopes[i*outputs:][:outputs]
@@ -227,7 +232,7 @@ func (s *survey) scoreProducts() coupling {
 // estimateDensity replaces the curvature with an estimate of the residuals' density
 // at zero, which is what a quantile's loss has on average (Powell, 1991). The
 // window holds the share of the rows that Hall and Sheather (1988) advise.
-func (s *survey) estimateDensity(shape loss.Shape) {
+func (s *estimation) estimateDensity(shape loss.Shape) {
 	const (
 		z95       = 1.96 // the level that their rule is for
 		mostShare = 0.9
@@ -261,7 +266,7 @@ func (s *survey) estimateDensity(shape loss.Shape) {
 }
 
 // findDeviances fills in the statistics of the fit.
-func (s *survey) findDeviances(c *Covariances) {
+func (s *estimation) findDeviances(c *Covariances) {
 	const tolerance = 1e-10 // past the digits that a summary prints
 	traits, null := s.Loss.traits, s.fitNull(tolerance)
 	saturated := s.mean(func(i int) float64 { return traits.Least(s.target(i, 0)) }) // F for a model that fits every row

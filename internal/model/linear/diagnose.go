@@ -16,15 +16,36 @@ type Flaws struct {
 	Separated []int // the value rests only on rows that are predicted perfectly
 }
 
-// flaws returns those of the optimum of a Problem with no penalty.
-func (s *Solver) flaws() Flaws {
-	var aliased []int
+// A diagnosis is that of an optimum with no penalty, and all that its standard errors need.
+type diagnosis struct {
+	Flaws
+	theta []float64
+
+	frame
+	problem         Problem // on the solver's columns, as are the rest
+	optimum         []float64
+	held, separated []int
+}
+
+// diagnose returns the diagnosis of the Solver's point.
+func (s *Solver) diagnose() *diagnosis {
+	d := &diagnosis{theta: make([]float64, s.outerDim), frame: s.frame, problem: s.Problem, optimum: s.at.theta, held: s.held}
+	s.Read(d.theta)
+	d.separated = s.separated()
+	d.Separated = s.outerPlaces(s.basis.involved(slices.Clone(d.separated)))
 	for _, j := range s.held {
 		for k := range s.Outputs {
-			aliased = append(aliased, (1+j)*s.Outputs+k)
+			d.Aliased = append(d.Aliased, (1+j)*s.Outputs+k)
 		}
 	}
-	return Flaws{Aliased: s.outerPlaces(aliased), Separated: s.outerPlaces(s.basis.involved(s.separated()))}
+	d.Aliased = s.outerPlaces(d.Aliased)
+	for place := 0; s.places != nil && s.outerDim <= maxDirect && place < s.outerDim; place++ {
+		if _, kept := slices.BinarySearch(s.places, place); !kept {
+			d.Aliased = append(d.Aliased, place)
+		}
+	}
+	slices.Sort(d.Aliased)
+	return d
 }
 
 // outerPlaces turns places in the shard's vectors into those in the caller's θ.

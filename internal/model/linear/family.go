@@ -24,18 +24,7 @@ type Objective struct {
 	Delta       float64 // that FindDelta found
 	scaleless   bool    // it found only rounding error
 
-	diagnosis atomic.Pointer[diagnosis]
-}
-
-// A diagnosis is that of the latest optimum.
-type diagnosis struct {
-	Flaws
-	theta []float64
-
-	problem Problem // on the solver's columns
-	held    []int
-	basis   *basis
-	optimum []float64 // in that basis
+	diagnosis atomic.Pointer[diagnosis] // of the latest optimum
 }
 
 // Load checks the data and makes them the rows, once the Problem has its other fields.
@@ -163,7 +152,7 @@ func (o *Objective) diagnose(run *loop.Supervisor, s *Solver) error {
 	if !run.Solver || run.Stop != loop.Converged {
 		return nil
 	}
-	o.diagnosis.Store(&diagnosis{s.flaws(), slices.Clone(run.Final), s.Problem, s.held, s.basis, s.at.theta})
+	o.diagnosis.Store(s.diagnose())
 	return s.err
 }
 

@@ -53,7 +53,7 @@ func (o *Objective) FindDelta(env *loop.Env, theta []float64) error {
 		return err
 	}
 	o.Loss, o.Delta, o.scaleless = s.Loss, delta, delta == least
-	s.Read(theta)
+	s.spread(theta, s.basis.restore(s.at.theta)[s.padding():])
 	return nil
 }
 

@@ -313,3 +313,15 @@ func (l halved) Slope(z, y float64) float64 { return l.logCosh.Slope(z, y) / 2 }
 func TestALossWithTheWrongSlopeIsRefused(t *testing.T) {
 	wantError(t, errorOf(sgd.Linear{Loss: halved{}, L2: 1}.Fit(t.Context(), years(1, 1), nil)), "but its Value changes by")
 }
+
+func TestInferOnMostlyEmptyColumns(t *testing.T) {
+	tame := allFamilies[2].simulate(1, 40, 2, 1)
+	want := infer(t, allFamilies[2].model, tame)
+	got := infer(t, allFamilies[2].model, asSparse(mapColumns(tame, 30, func(_, j int, row []float64) float64 {
+		return map[int]float64{7: row[0], 20: row[1]}[j]
+	})))
+	sgdtest.Close(t, "the errors", slices.DeleteFunc(got.Sandwich.StdErr, math.IsNaN), want.Sandwich.StdErr, 1e-10)
+	if len(got.Model.Aliased) != 28 {
+		t.Errorf("aliased: %v", got.Model.Aliased)
+	}
+}

@@ -26,7 +26,10 @@ func (p *Problem) checkSize() error {
 // Narrowed returns the Objective without its empty columns, and the place in θ of each
 // parameter that is left. If that would save little, it returns o and nil.
 func (o *Objective) Narrowed() (narrow *Objective, places []int) {
-	p, places := o.narrowed()
+	if o.X.Cols < maxDirect {
+		return o, nil
+	}
+	p, places := o.narrowed(o.Dim())
 	if places == nil {
 		return o, nil
 	}
@@ -69,16 +72,16 @@ func SpreadColumns(m *mat.Dense, columns []int, width int) *mat.Dense {
 // Renumber replaces each of the indices with what it stands for, and returns them.
 func Renumber(indices, meanings []int) []int { return pickInto(indices, meanings, indices) }
 
-// narrowed is Narrowed for a Problem. Hashed text leaves most columns empty, and a fit would
-// spend more time and memory on them than on the rows.
-func (p *Problem) narrowed() (narrow *Problem, places []int) {
-	const fewValues = 4 // for each coefficient; with more, the copy would not pay
-	if p.X.Sparse == nil || p.X.Cols < maxDirect {
+// narrowed is Narrowed for a Problem with few values beside that size. Hashed text leaves most
+// columns empty, and a fit would spend more time and memory on them than on the rows.
+func (p *Problem) narrowed(size int) (narrow *Problem, places []int) {
+	const fewValues = 4 // for each unit of the size; with more, the copy would not pay
+	if p.X.Sparse == nil {
 		return p, nil
 	}
 	indptr, indices, values := p.X.Sparse.Raw()
 	flawed := func() bool { return table.FirstNonFinite(values) >= 0 } // its error must name the right column
-	if len(indices)/fewValues > p.Dim() || len(indices) == 0 || flawed() {
+	if float64(len(indices)) > fewValues*float64(size) || len(indices) == 0 || flawed() {
 		return p, nil
 	}
 	used := make([]uint64, p.X.Cols/64+1) // a bit for each column

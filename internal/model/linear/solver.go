@@ -15,8 +15,8 @@ import (
 // which uses Newton's. It holds the current point and what is known of its gap.
 type Solver struct {
 	*shard
-	places    []int  // in the caller's θ, if empty columns were left out
-	basis     *basis // of the shard's columns, if they are not the data's own
+	frame
+	restored  []float64 // θ in the data's own columns, if there is a basis
 	tolerance float64
 	method    algorithm
 	newton    *newton
@@ -29,6 +29,25 @@ type Solver struct {
 	floor     float64 // the least divisor of the relative gap
 	bound     float64 // a lower bound on F*, or for a smooth loss an estimate of one
 	converged bool
+}
+
+// A frame relates the parameters that a Solver works on to the caller's θ.
+type frame struct {
+	outerDim int    // the length of θ
+	places   []int  // in θ, if empty columns were left out
+	basis    *basis // if the columns are not the data's own
+}
+
+// spread sets θ from the parameters of the data's own columns that are not empty.
+func (f *frame) spread(theta, own []float64) {
+	if f.places == nil {
+		copy(theta, own)
+		return
+	}
+	clear(theta)
+	for a, place := range f.places {
+		theta[place] = own[a]
+	}
 }
 
 // An algorithm takes a Solver's steps.
@@ -53,12 +72,12 @@ const (
 
 // NewSolver returns the Solver that starts from θ or, if the null model is better, from that.
 func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
-	var places []int
+	f := frame{outerDim: len(start)}
 	if env.Group == nil {
-		p, places = p.narrowed()
+		p, f.places = p.narrowed(p.X.Cols)
 	}
-	if places != nil {
-		start = pick(start, places)
+	if f.places != nil {
+		start = pick(start, f.places)
 	}
 	tolerance := smoothTolerance
 	if p.Loss.Kinked() {
@@ -66,10 +85,13 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
 	}
 	shard, basis := newShard(p, env).condition()
 	s := newSolver(shard, cmp.Or(env.Tolerance, tolerance))
-	s.places, s.basis = places, basis
+	s.frame, s.basis = f, basis
 	copy(s.at.theta, basis.express(s.padded(start)))
 	for _, j := range s.held {
 		clear(s.column(s.at.theta, j))
+	}
+	if basis != nil {
+		s.restored = basis.restore(s.at.theta)
 	}
 	return s, s.err
 }
@@ -91,6 +113,7 @@ func (s *Solver) Step() (loop.Report, error) {
 	}
 	s.iterate()
 	s.checkSeparation()
+	copy(s.restored, s.basis.restore(s.at.theta))
 	report := loop.Report{Passes: s.passes, Loss: s.at.exact, Gap: s.gap(), Converged: s.converged, Stalled: s.stalled()}
 	if s.converged && !s.stalled() && s.outliersHideGap() {
 		report.Converged = false
@@ -184,23 +207,25 @@ func (s *Solver) gap() float64 {
 func (s *Solver) stall()        { s.idleSteps = maxIdleSteps }
 func (s *Solver) stalled() bool { return s.idleSteps >= maxIdleSteps }
 
-// Read implements loop.Solver.
-func (s *Solver) Read(theta []float64) {
-	own := s.basis.restore(s.at.theta)[s.padding():]
-	if s.places == nil {
-		copy(theta, own)
-		return
+// own returns the point in the data's own columns.
+func (s *Solver) own() []float64 {
+	if s.basis != nil {
+		return s.restored
 	}
-	clear(theta)
-	for a, place := range s.places {
-		theta[place] = own[a]
-	}
+	return s.at.theta
 }
+
+// Read implements loop.Solver.
+func (s *Solver) Read(theta []float64) { s.spread(theta, s.own()[s.padding():]) }
 
 // State implements loop.Solver. Checkpoints of format 1 are read through "theta", so it keeps its name and layout.
 func (s *Solver) State() loop.State {
-	return loop.State{
-		"theta": s.at.theta, "method": s.method.State(), "steps": &s.steps, "idle steps": &s.idleSteps,
+	state := loop.State{
+		"theta": s.own(), "method": s.method.State(), "steps": &s.steps, "idle steps": &s.idleSteps,
 		"lowest": &s.lowest, "floor": &s.floor, "bound": &s.bound, "converged": &s.converged,
 	}
+	if s.basis != nil {
+		state["in basis"] = s.at.theta
+	}
+	return state
 }
