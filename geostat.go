@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -19,7 +19,6 @@ import (
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/model/gp"
 	"github.com/sgd/sgd/internal/objective"
-	"github.com/sgd/sgd/internal/summary"
 )
 
 // Geostat fits a Gaussian field to measurements at sites, by maximum likelihood:
@@ -28,15 +27,29 @@ import (
 //
 // The field w has a stationary covariance, and the errors ε are independent, with
 // the variance τ², the nugget. The zero value estimates an exponential covariance
-// and a nugget, with Euclidean distances in any number of dimensions.
+// and a nugget. With three or more coordinates, it estimates a range along each.
 type Geostat struct {
 	Covariance covariance.Family // default covariance.Exponential{}
 	Nugget     *float64          // τ², such as new(0.0); nil is estimated
 	Beta       []float64         // the constant first; nil is estimated
 
 	// Sphere makes the sites longitudes and latitudes in degrees. Distances and
-	// ranges are then in kilometres, straight through the Earth.
+	// ranges are then in kilometres, straight through the Earth. Further columns
+	// are time or depth, in any units.
 	Sphere bool
+
+	// Ranges gives each coordinate a range of its own: those that are set are held, and zeros are
+	// estimated. Longitude and latitude on the Sphere share the first. With three or more coordinates,
+	// nil means all zeros, unless the Covariance fixes a Range or Isotropic is set.
+	Ranges    []float64
+	Isotropic bool // one range serves all coordinates
+
+	// ErrorVariances holds a known variance for each row's error, which adds to the nugget.
+	ErrorVariances []float64
+
+	// REML maximises the restricted likelihood, which allows for β being estimated.
+	// Its variances and ranges are less biased. It is for Fit only.
+	REML bool
 
 	// Likelihood is Exact up to 300 sites by default, and Vecchia beyond.
 	Likelihood Likelihood
@@ -71,7 +84,8 @@ func (l Likelihood) String() string {
 // Fit estimates the parameters. Each row of sites holds the coordinates of one
 // row of the data, whose X is nil without covariates.
 //
-// The method is Fisher scoring on batches that grow to all the data. Unless the
+// The method is Fisher scoring on batches that grow to all the data, from the best
+// of many climbs on a small sample. Unless the
 // settings have a Tolerance, it stops within about 0.001 of the maximum log-likelihood.
 // With ErrNotConverged or a context's error, it returns the best model so far, if any.
 func (g Geostat) Fit(ctx context.Context, sites mat.Matrix, data Data, settings *Settings) (*GeostatModel, error) {
@@ -95,6 +109,9 @@ func (g Geostat) Fit(ctx context.Context, sites mat.Matrix, data Data, settings 
 
 // Objective returns the negative log-likelihood per site, for use with Optimize.
 func (g Geostat) Objective(sites mat.Matrix, data Data) (*GeostatObjective, error) {
+	if g.REML {
+		return nil, errors.New("sgd: the restricted likelihood is no sum of terms, so Geostat.REML has no Objective; use Fit")
+	}
 	return g.objective(context.Background(), 0, sites, data)
 }
 
@@ -138,15 +155,45 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	if observed, err = gp.ReadSites(sites, data.X, "Data.X", g.Sphere); err != nil {
 		return spec, observed, err
 	}
-	observed.Y = data.Y
+	observed.Y, observed.Variances = data.Y, g.ErrorVariances
 	if observed.Sites.Len() != len(data.Y) {
 		return spec, observed, fmt.Errorf("sgd: there are %d sites, but Data.Y has %d values", observed.Sites.Len(), len(data.Y))
 	}
 	if check.IsNil(g.Covariance) {
 		g.Covariance = covariance.Exponential{}
 	}
-	spec = gp.Spec{Terms: g.Covariance.Terms(), Nugget: g.Nugget, Beta: g.Beta, Design: gp.Design(g.Likelihood), Size: g.SubsetSize}
-	return spec, observed, spec.Check("Geostat", observed.Sites.Cols == 2 && !g.Sphere, observed.X.Cols)
+	spec = gp.Spec{
+		Terms: slices.Clone(g.Covariance.Terms()), Nugget: g.Nugget, Beta: g.Beta,
+		Design: gp.Design(g.Likelihood), Size: g.SubsetSize, Restricted: g.REML,
+	}
+	dim := observed.Sites.Cols
+	if g.Sphere {
+		dim++
+	}
+	if err := g.setRanges(&spec, observed.Sites.Cols); err != nil {
+		return spec, observed, err
+	}
+	return spec, observed, cmp.Or(observed.CheckVariances("Geostat"), spec.Check("Geostat", dim, observed.X.Cols))
+}
+
+// setRanges says which coordinates have ranges of their own.
+func (g Geostat) setRanges(spec *gp.Spec, coordinates int) error {
+	fixed := slices.ContainsFunc(spec.Terms, func(term covariance.Matern) bool { return term.Range != 0 })
+	switch {
+	case g.Ranges != nil && (fixed || g.Isotropic):
+		return errors.New("sgd: Geostat.Ranges is set, but Isotropic or a Range in the Covariance asks for one range")
+	case g.Ranges != nil:
+		if err := gp.CheckRanges("Geostat", len(g.Ranges), coordinates, g.Sphere); err != nil || len(spec.Terms) == 0 {
+			return err
+		}
+		spec.Terms[0].Range, spec.Further = g.Ranges[0], append([]float64(nil), g.Ranges[1:]...)
+	case coordinates < 3 || fixed || g.Isotropic:
+	case g.Sphere:
+		spec.Further = make([]float64, coordinates-2)
+	default:
+		spec.Further = make([]float64, coordinates-1)
+	}
+	return nil
 }
 
 // A GeostatObjective is a Geostat's likelihood on some data. Its θ holds the estimated
@@ -199,125 +246,27 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 		return nil, err
 	}
 	first := e.Terms[0]
+	var ranges []float64
+	if e.Further != nil {
+		ranges = append([]float64{first.Range}, e.Further...)
+	}
 	return &GeostatModel{
 		Beta: e.Beta, Nugget: e.Nugget,
 		Variance: first.Variance, Range: first.Range, Smoothness: first.Smoothness, Ratio: first.Ratio, Angle: first.Angle,
-		Nested: append([]covariance.Function(nil), e.Terms[1:]...),
-		Sphere: o.sphere, Sites: o.observed.Sites.Dense(), X: o.observed.X.Dense(), Y: o.observed.Y,
-		BetaCovariance: e.BetaCovariance, StdErr: e.StdErr, LogLikelihood: e.LogLikelihood,
+		Shape: first.Shape, Ranges: ranges, Nested: append([]covariance.Function(nil), e.Terms[1:]...),
+		Sphere: o.sphere, Sites: o.observed.Sites.Dense(), X: o.observed.X.Dense(), Y: o.observed.Y, ErrorVariances: o.observed.Variances,
+		BetaCovariance: e.BetaCovariance, StdErr: e.StdErr, AtLimit: e.AtLimit, LogLikelihood: e.LogLikelihood,
 		Schema: o.schema,
 	}, nil
 }
 
 func (o *GeostatObjective) family(penalty objective.Penalty) method.Family {
 	family := o.schema.identified(method.Family{NoCluster: errGeostatCluster, Identify: o.observed.Identify})
+	family.Reidentify = o.problem.Reidentify
 	if penalty.Smooth() && penalty.L2 == nil { // Fisher scoring takes no penalty
 		family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return o.problem.Solver(env, start), nil }
 	}
 	return family
-}
-
-// A GeostatModel is a Gaussian field, with the observations that it predicts from.
-// It is safe for concurrent use. Do not change it after its first prediction.
-type GeostatModel struct {
-	Beta   []float64 // the mean's coefficients, the constant first
-	Nugget float64   // τ², the variance of the measurement error
-
-	// The field's covariance; see covariance.Function. For a covariance.Sum
-	// these describe the first term, and Nested holds the others.
-	Variance, Range, Smoothness, Ratio, Angle float64
-	Nested                                    []covariance.Function
-
-	Sphere bool // sites are longitudes and latitudes, and ranges are in kilometres
-
-	// The observations. X is nil without covariates.
-	Sites, X *mat.Dense
-	Y        []float64
-
-	// BetaCovariance is the uncertainty of Beta, which kriging variances
-	// include. If it is nil, Beta counts as known.
-	BetaCovariance *mat.SymDense
-
-	// StdErr holds the standard error of each estimated parameter, under its
-	// field's name: "Beta[0]", "Nugget", "Range", "Nested[0].Range". It leaves out
-	// those that ended at a limit, such as a nugget of zero.
-	StdErr map[string]float64
-
-	// LogLikelihood is that of the fit, exact or by Vecchia's approximation.
-	// Like StdErr and BetaCovariance, it is not set by a fit to subsets.
-	LogLikelihood float64
-
-	Schema *Schema
-	Result *Result
-
-	once      sync.Once
-	kriger    *gp.Kriger
-	krigerErr error
-}
-
-// String returns a short summary: the parameters, with their standard errors.
-func (m *GeostatModel) String() string {
-	return m.Schema.describe(len(m.Beta)-1, nil, m.Result).Field(summary.Field{
-		Sites: len(m.Y), Sphere: m.Sphere, Beta: m.Beta, Nugget: m.Nugget, Terms: m.field().Terms,
-		StdErr: m.StdErr, LogLikelihood: m.LogLikelihood,
-	})
-}
-
-// Predict krigs: it returns the mean and the variance of the field at each site, given
-// the observations. Add the Nugget for the variance of a new measurement. The covariates
-// x have a row for each site, and are nil if the model has none.
-//
-// Up to 300 observations it is exact. Beyond, it uses 63 around each site.
-func (m *GeostatModel) Predict(sites, x mat.Matrix) (mean, variance []float64, err error) {
-	m.once.Do(func() { m.kriger, m.krigerErr = m.field().Kriger() })
-	if m.krigerErr != nil {
-		return nil, nil, m.krigerErr
-	}
-	return m.field().Predict(m.kriger, sites, x)
-}
-
-// Simulate draws a measurement at each site, with its nugget, by Vecchia's approximation.
-// It ignores the observations, so the model needs only Beta and a covariance.
-func (m *GeostatModel) Simulate(ctx context.Context, sites, x mat.Matrix, seed uint64) ([]float64, error) {
-	return m.field().Simulate(ctx, sites, x, seed)
-}
-
-// ExactLogLikelihood returns the log-likelihood of the observations with no approximation.
-// Its time grows with the cube of their number, which is limited to 12,000.
-func (m *GeostatModel) ExactLogLikelihood(ctx context.Context) (float64, error) {
-	return m.field().LogLikelihood(ctx)
-}
-
-// ExactGradient returns the gradient of ExactLogLikelihood and its Fisher information, for at
-// most 2,000 observations. The names, which are those of StdErr, give the order of both.
-// Ratio and Angle are among them for each term whose Ratio is not 1.
-func (m *GeostatModel) ExactGradient(ctx context.Context) (
-	names []string, gradient []float64, information *mat.SymDense, err error,
-) {
-	field := m.field()
-	observed, err := field.Observed()
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	return gp.Gradient(ctx, field.Field, observed)
-}
-
-// Semivariance returns half the expected squared difference of two measurements
-// whose sites differ by lag, the mean aside. A single number is a distance, along
-// each term's Angle. At a lag of zero it is the nugget.
-func (m *GeostatModel) Semivariance(lag ...float64) float64 { return m.field().Semivariance(lag) }
-
-// field returns the model as package gp takes it, with the defaults of each term filled in.
-func (m *GeostatModel) field() gp.Model {
-	first := covariance.Function{Variance: m.Variance, Range: m.Range, Smoothness: m.Smoothness, Ratio: m.Ratio, Angle: m.Angle}
-	terms := append([]covariance.Function{first}, m.Nested...)
-	for i, term := range terms {
-		terms[i].Smoothness, terms[i].Ratio = cmp.Or(term.Smoothness, 0.5), cmp.Or(term.Ratio, 1)
-	}
-	return gp.Model{
-		Field:          gp.Field{Beta: m.Beta, Terms: terms, Nugget: m.Nugget},
-		BetaCovariance: m.BetaCovariance, Sphere: m.Sphere, Sites: m.Sites, X: m.X, Y: m.Y,
-	}
 }
 
 // A Variogram is the empirical semivariance by distance. It has an entry for
@@ -332,17 +281,36 @@ type Variogram struct {
 // Beta if that is set, in bins of equal width up to the cutoff. Zeros mean a third of the
 // sites' extent, and 15 bins. Beyond 30 million pairs, it uses a sample of the sites.
 func (g Geostat) Variogram(ctx context.Context, sites mat.Matrix, data Data, cutoff float64, bins int) (*Variogram, error) {
+	return g.variogram(ctx, sites, data, cutoff, bins, nil)
+}
+
+// DirectionalVariogram is the Variogram of the pairs that lie within a tolerance of an angle, for sites in a plane.
+// Both are in degrees, and the angle is clockwise from north. Four angles 45° apart, with a tolerance of 22.5, use every pair.
+func (g Geostat) DirectionalVariogram(ctx context.Context, sites mat.Matrix, data Data, cutoff float64, bins int,
+	angle, tolerance float64) (*Variogram, error) {
+	if !table.Finite(angle) || !(tolerance > 0 && tolerance <= 90) {
+		return nil, fmt.Errorf("sgd: a variogram needs a finite angle and a tolerance in (0, 90], not %v and %v", angle, tolerance)
+	}
+	return g.variogram(ctx, sites, data, cutoff, bins, &gp.Sector{Angle: angle, Tolerance: tolerance})
+}
+
+func (g Geostat) variogram(ctx context.Context, sites mat.Matrix, data Data, cutoff float64, bins int,
+	sector *gp.Sector) (*Variogram, error) {
 	const defaultBins, mostBins = 15, 1e6 // the limit keeps a mistyped count from exhausting memory
 	_, observed, err := g.prepare(ctx, sites, data)
 	switch {
 	case err != nil:
 		return nil, err
+	case sector != nil && (g.Sphere || observed.Sites.Cols != 2):
+		return nil, errors.New("sgd: a directional variogram needs sites in a plane")
+	case g.Sphere && observed.Sites.Cols > 2:
+		return nil, errors.New("sgd: a variogram on the Sphere is by kilometres, so give it only the longitude and the latitude")
 	case !(cutoff >= 0 && cutoff <= gp.MaxCoordinate):
 		return nil, fmt.Errorf("sgd: a variogram's cutoff must be positive and finite, but is %v", cutoff)
 	case bins < 0 || bins > mostBins:
 		return nil, fmt.Errorf("sgd: a variogram has from 1 to a million bins, not %d", bins)
 	}
-	sums, err := gp.Variogram(ctx, observed.Cartesian(g.Sphere), g.Beta, cutoff, cmp.Or(bins, defaultBins))
+	sums, err := gp.Variogram(ctx, observed.Cartesian(g.Sphere), g.Beta, cutoff, cmp.Or(bins, defaultBins), sector)
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,11 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/mathext"
+
+	"github.com/sgd/sgd/internal/data/enum"
 )
 
-// A Function is one Matérn covariance.
+// A Function is one covariance.
 //
 // Its range is Range in the direction Angle, and Ratio·Range across it. The angle
 // is in degrees clockwise from north, the second coordinate's axis, as in gstat
@@ -18,6 +20,34 @@ type Function struct {
 	Smoothness float64 // zero means ½, the exponential covariance
 	Ratio      float64 // zero means 1, the same range in all directions
 	Angle      float64
+	Shape      Shape // only Matérn's, the default, heeds the Smoothness
+}
+
+// A Shape is the form of a correlation.
+type Shape int
+
+// The shapes of the families [Matern], [Gaussian] and [Spherical].
+const (
+	MaternShape Shape = iota
+	GaussianShape
+	SphericalShape
+)
+
+// String returns the family's name.
+func (s Shape) String() string { return enum.Name(s, "Matérn", "Gaussian", "spherical") }
+
+// Correlation is the package's [Correlation] for any shape.
+func (s Shape) Correlation(nu, h float64) (r, dLogRange, dNu float64) {
+	switch {
+	case s == MaternShape:
+		return Correlation(nu, h)
+	case s == SphericalShape && h >= 1, math.IsInf(h*h, 1):
+		return 0, 0, 0
+	case s == SphericalShape:
+		return 1 - h*(3-h*h)/2, 3 * h * (1 - h*h) / 2, 0
+	}
+	r = math.Exp(-h * h)
+	return r, 2 * h * h * r, 0
 }
 
 // At returns the covariance of two sites whose coordinates differ by lag.
@@ -31,7 +61,7 @@ func (f Function) At(lag ...float64) float64 {
 	for _, d := range lag {
 		distance = math.Hypot(distance, d)
 	}
-	r, _, _ := Correlation(cmp.Or(f.Smoothness, 0.5), distance/f.Range)
+	r, _, _ := f.Shape.Correlation(cmp.Or(f.Smoothness, 0.5), distance/f.Range)
 	return f.Variance * r
 }
 

@@ -130,6 +130,9 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 	if once == twice && p.Family.Identify == nil {
 		id.Prints["objective or data"] = p.fingerprintTerms()
 	}
+	if p.Family.Reidentify != nil {
+		p.Family.Reidentify(id, p.Start)
+	}
 	return id, cmp.Or(err1, err2, err3, p.Env.Ctx.Err())
 }
 

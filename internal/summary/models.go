@@ -123,6 +123,7 @@ type Field struct {
 	Beta          []float64
 	Nugget        float64
 	Terms         []covariance.Function
+	Further       []float64          // the first term's ranges along the last coordinates
 	StdErr        map[string]float64 // by the names of sgd.GeostatModel's fields
 	LogLikelihood float64            // zero if unknown
 }
@@ -160,7 +161,14 @@ func (m Model) Field(f Field) string {
 		parameter := func(name string, value float64) { add(prefix+name, prefix+name, value) }
 		parameter("Variance", term.Variance)
 		parameter("Range", term.Range)
-		parameter("Smoothness", term.Smoothness)
+		for a := 0; a < len(f.Further) && i == 0; a++ {
+			parameter(fmt.Sprintf("Ranges[%d]", a+1), f.Further[a])
+		}
+		if term.Shape == covariance.MaternShape {
+			parameter("Smoothness", term.Smoothness)
+		} else {
+			t.Add(prefix+"Shape", term.Shape.String())
+		}
 		if term.Ratio != 1 {
 			parameter("Ratio", term.Ratio)
 			parameter("Angle", term.Angle)

@@ -25,6 +25,42 @@ func newKernel(f Field) *kernel {
 	return k
 }
 
+// covariances sets dst to the field's covariances of a site with the first of some others.
+// The scratch space needs room for as many.
+func (k *kernel) covariances(dst, site []float64, others Rows, scratch []quad) {
+	scratch = scratch[:(len(dst)+3)/4]
+	squares, weights := simd.Flat(scratch), make([]float64, len(site))
+	clear(dst)
+	for t, term := range k.Terms {
+		for d := range weights {
+			weights[d] = k.stretch(d, len(site)) / term.Range
+		}
+		along, across := axes(term)
+		least := math.Inf(1)
+		clear(squares)
+		for j := range dst {
+			var square float64
+			if other := others.Row(j); len(site) == 2 && k.Further == nil {
+				dx, dy := site[0]-other[0], site[1]-other[1]
+				u, v := along[0]*dx+along[1]*dy, across[0]*dx+across[1]*dy
+				square = u*u + v*v
+			} else {
+				for d, w := range weights {
+					u := w * (site[d] - other[d])
+					square += u * u
+				}
+			}
+			squares[j] = square
+			if square > 0 && square < least {
+				least = square
+			}
+		}
+		k.tables[t].cover(least)
+		k.tables[t].common.Evaluate(scratch, scratch, scratch)
+		simd.Axpy(term.Variance, squares[:len(dst)], dst)
+	}
+}
+
 // A block holds four lists of sites, one in each lane, and the Cholesky factors L
 // of their covariances. Lists are padded at the front with sites that are
 // unrelated to any other.
@@ -38,7 +74,9 @@ type block struct {
 
 	// matrices holds each term's correlations, under variance, and their derivatives
 	// in those other parameters that were asked for.
-	matrices [][nugget][]quad
+	matrices [][further][]quad
+	// byFurther holds the covariance's derivatives in the further ranges, if they were asked for.
+	byFurther [][]quad
 }
 
 // newBlock returns a block for lists of n sites, whose records have dim coordinates
@@ -47,7 +85,7 @@ func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
 	size := (n + 3) &^ 3
 	square := func() []quad { return make([]quad, simd.PanelLen(size)) }
 	b := &block{
-		size: size, dim: dim, factor: square(), spare: square(), matrices: make([][nugget][]quad, terms),
+		size: size, dim: dim, factor: square(), spare: square(), matrices: make([][further][]quad, terms),
 		records: make([]quad, columns*size), scaled: make([]quad, dim*size), weights: make([]quad, size),
 	}
 	for t := range terms {
@@ -64,6 +102,16 @@ func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
 	return b
 }
 
+// differentiateFurther makes room for the derivatives in so many further ranges.
+func (b *block) differentiateFurther(axes int) {
+	for range axes {
+		b.byFurther = append(b.byFurther, make([]quad, len(b.factor)))
+	}
+	for t := 0; t < len(b.matrices) && axes > 0; t++ {
+		b.matrices[t][ratio] = make([]quad, len(b.factor))
+	}
+}
+
 // column returns one column of the records.
 func (b *block) column(c int) []quad { return b.records[c*b.size:][:b.size] }
 
@@ -77,7 +125,7 @@ func (b *block) set(lane, i int, record []float64) {
 
 // load fills a lane with the listed records and then the last one. A rank of -1 is padding.
 func (b *block) load(lane int, records Rows, ranks []int32, last []float64) {
-	const far = 1e120 // from every site in units of any range, yet with a finite square
+	const far = 1e100 // from every site in units of any range, yet with a finite square
 	padding := b.size - 1 - len(ranks)
 	for i := range b.size - 1 {
 		if i >= padding && ranks[i-padding] >= 0 {
@@ -92,20 +140,28 @@ func (b *block) load(lane int, records Rows, ranks []int32, last []float64) {
 	b.set(lane, b.size-1, last)
 }
 
-// factorise computes the rows of the factors from the given one on, a multiple of 4.
-// If ctx ends, they mean nothing.
-func (b *block) factorise(ctx context.Context, k *kernel, from int) {
-	factor := simd.Flat(b.factor[simd.PanelLen(from):])
-	clear(factor)
-	for t, term := range k.Terms {
-		b.correlate(k, t, from)
-		simd.Axpy(term.Variance, simd.Flat(b.matrices[t][variance][simd.PanelLen(from):]), factor)
+// fill sets the factors to the covariances of the field plus an error of some variance.
+func (b *block) fill(k *kernel, noise float64) {
+	clear(b.factor)
+	for _, m := range b.byFurther {
+		clear(m)
 	}
-	total := k.variance() + k.noise()
-	for n := from + 4; n <= b.size; n += 4 {
-		for i := n - 4; i < n; i++ {
-			b.factor[simd.PanelIndex(i, i)] = quad{total, total, total, total}
-		}
+	for t, term := range k.Terms {
+		b.correlate(k, t)
+		simd.Axpy(term.Variance, simd.Flat(b.matrices[t][variance]), simd.Flat(b.factor))
+	}
+	total := k.variance() + noise
+	for i := range b.size {
+		*b.at(i, i) = quad{total, total, total, total}
+	}
+}
+
+// at returns element (i, j) of the factors, for j ≤ i.
+func (b *block) at(i, j int) *quad { return &b.factor[simd.PanelIndex(i, j)] }
+
+// factorise turns the covariances into their factors. If ctx ends, those mean nothing.
+func (b *block) factorise(ctx context.Context) {
+	for n := 4; n <= b.size; n += 4 {
 		simd.PanelFactor(b.factor, n)
 		if n%64 == 0 && ctx.Err() != nil {
 			return
@@ -113,8 +169,8 @@ func (b *block) factorise(ctx context.Context, k *kernel, from int) {
 	}
 }
 
-// correlate fills the matrices of term t, from the given row on.
-func (b *block) correlate(k *kernel, t, from int) {
+// correlate fills the matrices of term t.
+func (b *block) correlate(k *kernel, t int) {
 	term, m := k.Terms[t], &b.matrices[t]
 	scaled := simd.Flat(b.scaled)
 	u, v := scaled[:len(scaled)/2], scaled[len(scaled)/2:] // in the plane
@@ -126,20 +182,22 @@ func (b *block) correlate(k *kernel, t, from int) {
 			simd.Axpy(across[d], simd.Flat(b.column(d)), v)
 		}
 	} else {
-		simd.Axpy(1/term.Range, simd.Flat(b.records[:len(b.scaled)]), scaled)
+		for d := range b.dim {
+			simd.Axpy(k.stretch(d, b.dim)/term.Range, simd.Flat(b.column(d)), simd.Flat(b.scaled[d*b.size:]))
+		}
 	}
 	distances := func(dst, x []quad, dims int) (least float64) {
 		least = math.Inf(1)
-		for n := from + 4; n <= b.size; n += 4 {
+		for n := 4; n <= b.size; n += 4 {
 			least = min(least, simd.PanelDistances(dst, n, x, dims, b.size))
 		}
 		return least
 	}
 	rows := func(k kind) []quad {
 		if m[k] == nil {
-			return b.spare[simd.PanelLen(from):]
+			return b.spare
 		}
-		return m[k][simd.PanelLen(from):]
+		return m[k]
 	}
 	k.tables[t].cover(distances(m[variance], b.scaled, b.dim))
 	squares := rows(variance)
@@ -147,12 +205,21 @@ func (b *block) correlate(k *kernel, t, from int) {
 		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)
 	}
 	k.tables[t].common.Evaluate(squares, rows(scale), squares)
+
+	// W = (∂r/∂log φ)/h² is now under ratio. The derivative in the logarithm of the
+	// range along one axis is W times the square of the lag along it.
+	w, spare := simd.Flat(rows(ratio)), simd.Flat(b.spare)
+	if b.byFurther != nil {
+		simd.Scale(term.Variance, w)
+	}
+	for a, sum := range b.byFurther {
+		distances(b.spare, b.scaled[(b.dim-len(k.Further)+a)*b.size:], 1)
+		simd.AddProducts(simd.Flat(sum), w, spare)
+	}
 	if m[angle] == nil {
 		return
 	}
-	// With h² = u² + v² and W = (∂r/∂log φ)/h², which is now under ratio, the derivative
-	// in the log ratio is W·v², and that in the angle is a multiple of W·2uv.
-	w, spare := simd.Flat(rows(ratio)), simd.Flat(b.spare[simd.PanelLen(from):])
+	// With h² = u² + v², that in the log ratio is W·v², and that in the angle is a multiple of W·2uv.
 	floats.Add(u, v)
 	distances(m[angle], b.scaled, 1)
 	floats.Mul(simd.Flat(rows(angle)), w)

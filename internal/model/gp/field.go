@@ -2,6 +2,7 @@
 //
 // All three rest on one small computation, the block: the Cholesky factor of the
 // covariance of a few sites, which gives each one's law given those before it.
+// A Problem is the likelihood, and a Posterior the field given the data.
 package gp
 
 import (
@@ -18,63 +19,42 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 )
 
-// Rows is a matrix stored by rows, with no gaps.
-type Rows struct {
-	Data []float64
-	Cols int
-}
-
-// Len returns the number of rows, or 0 if there are no columns.
-func (r Rows) Len() int { return len(r.Data) / max(r.Cols, 1) }
-
-// Row returns row i.
-func (r Rows) Row(i int) []float64 { return r.Data[i*r.Cols:][:r.Cols] }
-
-// Select returns a copy of the listed rows.
-func (r Rows) Select(rows []int32) Rows {
-	data := make([]float64, 0, len(rows)*r.Cols)
-	for _, i := range rows {
-		data = append(data, r.Row(int(i))...)
-	}
-	return Rows{data, r.Cols}
-}
-
-// bounds sets the least and the greatest value of each column.
-func (r Rows) bounds(low, high []float64) {
-	for d := range r.Cols {
-		least, greatest := math.Inf(1), math.Inf(-1)
-		for i := d; i < len(r.Data); i += r.Cols {
-			if v := r.Data[i]; v < least {
-				least = v
-			}
-			if v := r.Data[i]; v > greatest {
-				greatest = v
-			}
-		}
-		low[d], high[d] = least, greatest
-	}
-}
-
-// box returns the centre and the diagonal of the least box that holds the rows.
-func (r Rows) box() (centre []float64, diagonal float64) {
-	low, high := make([]float64, r.Cols), make([]float64, r.Cols)
-	r.bounds(low, high)
-	diagonal = floats.Distance(low, high, 2)
-	floats.Add(low, high)
-	floats.Scale(0.5, low)
-	return low, diagonal
-}
-
 // Data are measurements of a field. The sites are Cartesian.
 type Data struct {
-	Sites Rows
-	X     Rows // the covariates, without the constant
-	Y     []float64
+	Sites     Rows
+	X         Rows // the covariates, without the constant
+	Y         []float64
+	Variances []float64 // of each measurement's error, beyond the nugget; nil for none
 }
 
 // Select returns a copy of the listed rows.
 func (d Data) Select(rows []int32) Data {
-	return Data{d.Sites.Select(rows), d.X.Select(rows), Rows{d.Y, 1}.Select(rows).Data}
+	selected := Data{Sites: d.Sites.Select(rows), X: d.X.Select(rows), Y: Rows{d.Y, 1}.Select(rows).Data}
+	if d.Variances != nil {
+		selected.Variances = Rows{d.Variances, 1}.Select(rows).Data
+	}
+	return selected
+}
+
+// known returns the variance of a row's error, beyond the nugget.
+func (d Data) known(row int) float64 {
+	if d.Variances == nil {
+		return 0
+	}
+	return d.Variances[row]
+}
+
+// CheckVariances names the first bad one of the owner's known variances.
+func (d Data) CheckVariances(owner string) error {
+	if d.Variances != nil && len(d.Variances) != len(d.Y) {
+		return fmt.Errorf("sgd: there are %d sites, but %s.ErrorVariances has %d values", len(d.Y), owner, len(d.Variances))
+	}
+	for i, v := range d.Variances {
+		if !(v >= 0 && v <= kinds[nugget].most) {
+			return fmt.Errorf("sgd: %s.ErrorVariances has %v in row %d (counted from 0), which is no variance", owner, v, i)
+		}
+	}
+	return nil
 }
 
 // A Field is a Gaussian field, and the error of its measurement.
@@ -82,6 +62,18 @@ type Field struct {
 	Beta   []float64             // the constant first
 	Terms  []covariance.Function // with no zero that stands for a default
 	Nugget float64
+
+	// Further holds the first term's ranges along the last coordinates. Its own Range is
+	// that along those before them. The other terms' ranges are in the same proportions.
+	Further []float64
+}
+
+// stretch returns the factor that puts coordinate d, of dim, in the unit of the first.
+func (f *Field) stretch(d, dim int) float64 {
+	if a := d - (dim - len(f.Further)); a >= 0 {
+		return f.Terms[0].Range / f.Further[a]
+	}
+	return 1
 }
 
 // mean returns the mean at the covariates x.
@@ -99,8 +91,10 @@ func (f *Field) variance() (sum float64) {
 	return sum
 }
 
+func (f *Field) leastNoise() float64 { return leastNugget * f.variance() }
+
 // noise returns the nugget to compute with.
-func (f *Field) noise() float64 { return max(f.Nugget, leastNugget*f.variance()) }
+func (f *Field) noise() float64 { return max(f.Nugget, f.leastNoise()) }
 
 // axes returns the rows of the map that takes a lag in the plane to ranges
 // along and across the term's angle.
@@ -113,22 +107,30 @@ func axes(term covariance.Function) (along, across [2]float64) {
 // earthRadius is the Earth's mean radius in kilometres.
 const earthRadius = 6371.0088
 
-// OnSphere returns the points in space, in kilometres, of longitudes and latitudes
-// in degrees. Distances between them are chords, in which every Matérn covariance
-// is valid; in great-circle distance, only those up to a smoothness of ½ are.
+// OnSphere returns the points in space, in kilometres, of longitudes and latitudes in degrees,
+// followed by any further coordinates. Distances between them are chords, in which every Matérn
+// covariance is valid; in great-circle distance, only those up to a smoothness of ½ are.
 func OnSphere(sites Rows) Rows {
-	points := make([]float64, 0, 3*sites.Len())
+	points := make([]float64, 0, (sites.Cols+1)*sites.Len())
 	for i := range sites.Len() {
 		site := sites.Row(i)
 		sinLon, cosLon := math.Sincos(math.Remainder(site[0], 360) * math.Pi / 180)
 		sinLat, cosLat := math.Sincos(site[1] * math.Pi / 180)
 		points = append(points, earthRadius*cosLat*cosLon, earthRadius*cosLat*sinLon, earthRadius*sinLat)
+		points = append(points, site[2:]...)
 	}
-	return Rows{points, 3}
+	return Rows{points, sites.Cols + 1}
 }
 
 // Semivariance returns half the expected squared difference of two measurements so far apart.
 func (f Field) Semivariance(lag []float64) float64 {
+	if f.Further != nil && len(lag) > len(f.Further) {
+		var distance float64
+		for d, v := range lag {
+			distance = math.Hypot(distance, v*f.stretch(d, len(lag)))
+		}
+		lag = []float64{distance}
+	}
 	sum := f.Nugget
 	for _, term := range f.Terms {
 		sum += term.Variance - term.At(lag...)
@@ -150,14 +152,14 @@ func ReadSites(sites, x mat.Matrix, xName string, sphere bool) (d Data, err erro
 		return d, errors.New("sgd: the matrix of sites is nil or empty")
 	case d.X.Cols > 0 && d.X.Len() != n:
 		return d, fmt.Errorf("sgd: there are %d sites, but %s has %d rows", n, xName, d.X.Len())
-	case sphere && d.Sites.Cols != 2:
-		return d, fmt.Errorf("sgd: sites on the sphere have a longitude and a latitude, but these have %d coordinates", d.Sites.Cols)
+	case sphere && d.Sites.Cols < 2:
+		return d, errors.New("sgd: sites on the sphere have a longitude and a latitude, but these have one coordinate")
 	}
 	for i, v := range d.Sites.Data {
 		switch row := i / d.Sites.Cols; {
 		case math.Abs(v) > MaxCoordinate:
 			return d, fmt.Errorf("sgd: site %d (counted from 0) has the coordinate %v, beyond the limit of %v", row, v, MaxCoordinate)
-		case sphere && i%2 == 1 && math.Abs(v) > 90:
+		case sphere && i%d.Sites.Cols == 1 && math.Abs(v) > 90:
 			return d, fmt.Errorf("sgd: site %d (counted from 0) has the latitude %v; give the longitude first, and both in degrees",
 				row, v)
 		}
@@ -184,17 +186,9 @@ func (d Data) Cartesian(sphere bool) Data {
 	return d
 }
 
-// Dense returns the rows as a matrix in the same memory, or nil if they have no columns.
-func (r Rows) Dense() *mat.Dense {
-	if r.Cols == 0 {
-		return nil
-	}
-	return mat.NewDense(r.Len(), r.Cols, r.Data)
-}
-
-// Identify implements method.Family.Identify. The model shows in the objective's values.
+// Identify implements method.Family.Identify.
 func (d Data) Identify(id loop.Identity, _ bool) {
 	var digest loop.Digest
-	digest.Add(slices.Concat(d.Sites.Data, d.X.Data, d.Y)...)
+	digest.Add(slices.Concat(d.Sites.Data, d.X.Data, d.Y, d.Variances)...)
 	id.Fact("objective or data", digest)
 }

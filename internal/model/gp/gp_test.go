@@ -27,7 +27,7 @@ func eachLayout(t *testing.T, f func(x *index)) {
 			for i := range sites.Data {
 				sites.Data[i] = draw()
 			}
-			x, err := newIndex(t.Context(), nil, sites, covariance.Function{})
+			x, err := newIndex(t.Context(), nil, sites, metric{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -50,7 +50,7 @@ func squaresTo(x *index, rank int, ranks []int32) (squares []float64) {
 func TestNeighboursAreTheNearestEarlierSites(t *testing.T) {
 	const k = 7
 	eachLayout(t, func(x *index) {
-		lists, _ := x.neighbours(t.Context(), nil, len(x.rows), k, func(rank int) int { return rank })
+		lists, _ := x.neighbours(t.Context(), nil, nil, k, true)
 		for rank := range x.rows {
 			list := lists[rank*k:][:k]
 			got, want := squaresTo(x, rank, list), squaresTo(x, rank, dense.Sequence[int32](rank))[:min(k, rank)]
@@ -79,7 +79,7 @@ func TestOrderIsNearlyMaxMin(t *testing.T) {
 
 func TestTableMatchesTheCorrelation(t *testing.T) {
 	for _, nu := range []float64{0.05, 0.5, 1, 2.5, covariance.MaxSmoothness} {
-		table := newTable(nu)
+		table := newTable(form{smoothness: nu})
 		for h := 300.0; h > 1e-5; h /= 1.0237 {
 			var got [4][1]simd.Quad
 			x := []simd.Quad{{h * h}}

@@ -6,6 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
@@ -19,23 +22,75 @@ type index struct {
 	trees    []*tree // of all ranks, the first quarter of them, a quarter of those, ...
 
 	centre []float64
-	step   float64             // of the grid
-	metric covariance.Function // its anisotropy says which sites are near
+	step   float64 // of the grid
+	metric metric
 }
+
+// A metric says which sites are near. It is a linear map, after which distances are Euclidean.
+type metric struct {
+	stretches    []float64 // of each coordinate; nil for none
+	ratio, angle float64   // of anisotropy in the plane; a ratio of zero for none
+}
+
+// metric returns that of the term which varies the most over some short distance.
+func (f *Field) metric(dim int, short float64) (m metric) {
+	most := -1.0
+	for _, term := range f.Terms {
+		if change := term.Variance - term.At(short*math.Pow(term.Ratio, -0.5)); change > most {
+			most, m.ratio, m.angle = change, term.Ratio, term.Angle
+		}
+	}
+	for d := 0; d < dim && f.Further != nil; d++ {
+		m.stretches = append(m.stretches, f.stretch(d, dim))
+	}
+	return m
+}
+
+// apply maps a lag in place.
+func (m metric) apply(lag []float64) []float64 {
+	if m.stretches != nil {
+		floats.Mul(lag, m.stretches)
+	}
+	if m.ratio != 0 && m.ratio != 1 {
+		along, across := axes(covariance.Function{Range: 1, Ratio: m.ratio, Angle: m.angle})
+		lag[0], lag[1] = along[0]*lag[0]+along[1]*lag[1], across[0]*lag[0]+across[1]*lag[1]
+	}
+	return lag
+}
+
+// distortion returns the greatest factor by which two metrics differ on the ratio of two distances.
+func (m metric) distortion(other metric) float64 {
+	dim := max(len(m.stretches), len(other.stretches), 2)
+	matrix := func(m metric) *mat.Dense {
+		a := newRows(dim, dim)
+		for d := range dim {
+			a.Row(d)[d] = 1
+			m.apply(a.Row(d))
+		}
+		return a.Dense()
+	}
+	var change mat.Dense
+	_ = change.Solve(matrix(other), matrix(m)) // its only complaint is of the coordinates' scales
+	return mat.Cond(&change, 2)
+}
+
+// spacing returns the distance between n sites that fill a square evenly, given its sides.
+func spacing(sides []float64, n int) float64 { return slices.Max(sides) / math.Sqrt(float64(n)) }
 
 // gridSteps is the number of steps across the sites. Rounding them to so fine a grid
 // loses nothing, and keeps units and origins from deciding how ties are broken.
 const gridSteps = 1 << 36
 
-func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covariance.Function) (*index, error) {
-	metric.Range = 1
-	centre, extent := sites.box()
-	x := &index{centre: centre, step: cmp.Or(extent/gridSteps, 1), metric: metric}
+func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, m metric) (*index, error) {
+	centre, sides := sites.box()
+	extent := floats.Norm(metric{stretches: m.stretches}.apply(sides), 2)
+	x := &index{centre: centre, step: cmp.Or(extent/gridSteps, 1), metric: m}
 	points := Rows{make([]float64, 0, len(sites.Data)), sites.Cols}
 	for i := range sites.Len() {
 		points.Data = x.snap(points.Data, sites.Row(i))
 	}
 	all := newTree(ctx, points)
+	all.sortLeaves()
 	places, err := x.order(ctx, all)
 	if err != nil {
 		return nil, err
@@ -44,29 +99,71 @@ func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, metric covar
 	for rank, place := range places {
 		x.rows[rank], all.ids[place] = all.ids[place], int32(rank)
 	}
+	x.plant(ctx, pool, all)
+	return x, ctx.Err()
+}
+
+// plant sets the trees, given that of all ranks.
+func (x *index) plant(ctx context.Context, pool *parallel.Pool, all *tree) {
 	x.trees = []*tree{all}
-	for n := len(places) / 4; n >= leafSize; n /= 4 {
+	for n := len(x.rows) / 4; n >= leafSize; n /= 4 {
 		x.trees = append(x.trees, nil)
 	}
-	pool.Run(len(x.trees)-1, func(i, _ int) {
-		n := len(places) >> (2 * (i + 1))
-		x.trees[i+1] = newTree(ctx, Rows{x.points.Data[:n*sites.Cols], sites.Cols})
-	})
-	return x, ctx.Err()
+	pool.Run(len(x.trees)-1, func(i, _ int) { x.trees[i+1] = newTree(ctx, x.points.slice(0, len(x.rows)>>(2*(i+1)))) })
+}
+
+// keepDistinct forgets the ranks that repeat a site.
+func (x *index) keepDistinct(ctx context.Context, pool *parallel.Pool) {
+	if x.distinct < len(x.rows) {
+		x.rows, x.points = x.rows[:x.distinct], x.points.slice(0, x.distinct)
+		x.plant(ctx, pool, newTree(ctx, x.points))
+	}
 }
 
 // snap appends a site's place on the grid to dst.
 func (x *index) snap(dst, site []float64) []float64 {
-	const far = 1 << 60 // keeps squared distances finite
-	for d, v := range site {
-		dst = append(dst, max(-far, min(math.RoundToEven((v-x.centre[d])/x.step), far)))
+	dst = centred(dst, site, x.centre)
+	x.snapCentred(dst[len(dst)-len(site):])
+	return dst
+}
+
+// snapCentred moves a site, less the centre, to its place on the grid.
+func (x *index) snapCentred(point []float64) []float64 {
+	const far = 1e140 // keeps squared distances finite
+	for d, v := range x.metric.apply(point) {
+		point[d] = max(-far, min(math.RoundToEven(v/x.step), far))
 	}
-	if x.metric.Ratio != 0 && x.metric.Ratio != 1 {
-		along, across := axes(x.metric)
-		p := dst[len(dst)-2:]
-		p[0], p[1] = along[0]*p[0]+along[1]*p[1], across[0]*p[0]+across[1]*p[1]
+	return point
+}
+
+// centred appends site − centre to dst.
+func centred(dst, site, centre []float64) []float64 {
+	for d, v := range site {
+		dst = append(dst, v-centre[d])
 	}
 	return dst
+}
+
+// closest returns a distance that few sites are nearer than to an earlier one, in the unit of the first coordinate.
+func (x *index) closest() float64 {
+	rank := x.distinct - 1 - x.distinct/20
+	if rank == 0 {
+		return math.Inf(1)
+	}
+	return x.step * math.Sqrt(x.before(new(search), x.points.Row(rank), 1, rank)[0].square())
+}
+
+// places returns, for each row, the rank of the first one at its site.
+func (x *index) places() []int32 {
+	var s search
+	places := make([]int32, len(x.rows))
+	for rank, row := range x.rows {
+		places[row] = int32(rank)
+		if rank >= x.distinct {
+			places[row] = x.before(&s, x.points.Row(rank), 1, x.distinct)[0].id()
+		}
+	}
+	return places
 }
 
 // order returns the places of the tree's points from coarse to fine. Each sweep
@@ -122,25 +219,39 @@ func (x *index) before(s *search, point []float64, k, limit int) []neighbour {
 	return s.nearest(x.trees[level], point, k, limit)
 }
 
-// around fills ranks with sites to predict a point from. Inside a gap in the data
-// the nearest sites all lie on one side, and screen each other. So it starts with
-// the nearest of each of three coarser trees, which reach to the other sides.
-func (x *index) around(ranks []int32, s *search, point []float64) {
-	n := 0
-	for level := min(len(x.trees)-1, 3); level >= 0; level-- {
-		t, earlier, k := x.trees[level], ranks[:n], len(ranks)*2/9 // which leaves a third for the finest
-		if level == 0 {
-			k = len(ranks)
-		}
-		found := s.nearest(t, point, k, len(t.ids))
+// A parent is a site to predict from, and how fully it counts: from 0 to 1.
+type parent struct {
+	rank  int32
+	share float64
+}
+
+// coarseLevels is the number of sparser trees that around looks in. They reach across
+// a gap of about a hundred times the sites' spacing.
+const coarseLevels = 5
+
+// around appends the sites to predict a point from: the k nearest, and the nearest few of each
+// coarser tree. Inside a gap in the data the nearest all lie on one side, and the others reach across.
+// In each tree the last third fade out with their distance, so that no site enters with a jump.
+func (x *index) around(parents []parent, s *search, point []float64, k, few int) []parent {
+	for _, t := range x.trees[:min(len(x.trees), 1+coarseLevels)] {
+		found, finer := s.nearest(t, point, k+1, len(t.ids)), parents
 		slices.Sort(found)
-		for _, site := range found {
-			if n < len(ranks) && !slices.Contains(earlier, site.id()) {
-				ranks[n] = site.id()
-				n++
+		outer := found[len(found)-1].square()
+		inner := found[len(found)*2/3].square()
+		for _, site := range found[:len(found)-1] {
+			share := 1.0
+			if site.square() > inner {
+				share = (outer - site.square()) / (outer - inner)
+			}
+			if i := slices.IndexFunc(finer, func(p parent) bool { return p.rank == site.id() }); i >= 0 {
+				parents[i].share = max(parents[i].share, share)
+			} else if share > 0 {
+				parents = append(parents, parent{site.id(), share})
 			}
 		}
+		k = few
 	}
+	return parents
 }
 
 // chunksOf cuts n items into chunks by n alone. Their size is a multiple of the four lanes.
@@ -156,16 +267,23 @@ func inChunks(pool *parallel.Pool, n int, f func(start, end int)) {
 	pool.Run(chunks, func(chunk, _ int) { f(chunk*size, min((chunk+1)*size, n)) })
 }
 
-// neighbours lists, for each of the first n ranks, the k nearest other sites among
-// the ranks below limit(rank). A short list starts with -1s.
-func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, n, k int, limit func(rank int) int) ([]int32, error) {
+// neighbours lists, for each of some ranks, the k nearest other sites: among the earlier
+// ones, or among all. Nil means every rank. A short list starts with -1s.
+func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k int, earlier bool) ([]int32, error) {
+	n := cmp.Or(len(ranks), len(x.rows))
 	lists := slices.Repeat([]int32{-1}, n*k)
 	inChunks(pool, n, func(start, end int) {
 		var s search
-		for rank := start; rank < end && ctx.Err() == nil; rank++ {
-			list, below := lists[rank*k:][:k], limit(rank)
-			missing := k
-			for _, site := range x.before(&s, x.points.Row(rank), k+count(rank < below), below) {
+		for i := start; i < end && ctx.Err() == nil; i++ {
+			rank, limit := i, len(x.rows)
+			if ranks != nil {
+				rank = ranks[i]
+			}
+			if earlier {
+				limit = rank
+			}
+			list, missing := lists[i*k:][:k], k
+			for _, site := range x.before(&s, x.points.Row(rank), k+count(!earlier), limit) {
 				if missing > 0 && int(site.id()) != rank {
 					missing--
 					list[missing] = site.id()

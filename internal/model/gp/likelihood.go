@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
@@ -23,16 +24,20 @@ type evaluation struct {
 	loss        float64
 	grad        []float64
 	information dense.Matrix
+	slopes      []float64 // for a restricted likelihood: half the derivative of β's information in each other parameter
 }
 
-// derivatives returns the number of values in a gradient and an information.
-func (p *Problem) derivatives() int { return p.Dim() * (1 + p.Dim()) }
+// derivatives returns the number of values in a gradient, an information and its slopes.
+func (p *Problem) derivatives() int {
+	return p.Dim()*(1+p.Dim()) + count(p.restricted)*len(p.free)*p.mean.columns*p.mean.columns
+}
 
 // newEvaluation keeps the derivatives in the given memory. If that is nil, there are none.
 func (p *Problem) newEvaluation(theta, memory []float64) evaluation {
 	e := evaluation{theta: theta}
 	if dim := p.Dim(); memory != nil {
-		e.grad, e.information = memory[:dim], dense.Matrix{N: dim, Data: memory[dim:]}
+		e.grad, e.information = memory[:dim], dense.Matrix{N: dim, Data: memory[dim:][:dim*dim]}
+		e.slopes = memory[dim*(1+dim):]
 	}
 	return e
 }
@@ -42,7 +47,12 @@ func (e *evaluation) finite() bool {
 }
 
 // sitesPerTerm turns a sum of terms into a log-likelihood.
-func (p *Problem) sitesPerTerm() float64 { return float64(len(p.rows)) / float64(p.Size()) }
+func (p *Problem) sitesPerTerm() float64 {
+	if p.Design == Exact {
+		return float64(p.size)
+	}
+	return 1
+}
 
 // A sample is a list of terms, and a weight for each four. Nil means all terms.
 type sample struct {
@@ -109,10 +119,33 @@ func (p *Problem) evaluate(ctx context.Context, pool *parallel.Pool, theta []flo
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	if s == nil && p.restricted {
+		p.restrict(&total)
+	}
 	if s == nil && derivatives {
 		p.last.Store(&total)
 	}
 	return &total, nil
+}
+
+// restrict turns the likelihood into that of the contrasts, at the best β (Patterson and Thompson, 1971).
+// The loss gains half the logarithm of the determinant of β's information.
+func (p *Problem) restrict(e *evaluation) {
+	columns, sites := p.mean.columns, p.sitesPerTerm()
+	information := mat.NewSymDense(e.information.N, e.information.Data).SliceSym(0, columns)
+	var factor mat.Cholesky
+	var inverse mat.SymDense
+	if !factor.Factorize(information) {
+		e.loss = math.NaN()
+		return
+	}
+	_ = factor.InverseTo(&inverse) // its only complaint is of the columns' scales, which do no harm
+	logUnits, _ := mat.LogDet(p.mean.toTheta)
+	e.loss += (factor.LogDet()/2 + logUnits + float64(columns)*math.Log(sites/(2*math.Pi))/2) / sites
+	whole := mat.DenseCopyOf(&inverse).RawMatrix().Data
+	for a := range p.free {
+		e.grad[columns+a] += floats.Dot(whole, e.slopes[a*len(whole):][:len(whole)]) / sites
+	}
 }
 
 // evaluateStart is evaluate for a θ from which there is no way back.

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	matrix "github.com/sgd/sgd/internal/data/table"
 )
@@ -18,33 +21,74 @@ type Model struct {
 	BetaCovariance *mat.SymDense
 	Sphere         bool
 	Sites, X       *mat.Dense
-	Y              []float64
+	Y, Variances   []float64
+	Cache          *Cache
 }
 
-// Kriger returns the Kriger of the observations.
-func (m Model) Kriger() (*Kriger, error) {
-	observed, err := m.Observed()
+// A Cache keeps a model's Posterior. The zero value is empty.
+type Cache struct {
+	mutex     sync.Mutex
+	posterior *Posterior
+}
+
+// Use calls f with a pool and the model's observations.
+func (m Model) Use(ctx context.Context, f func(*parallel.Pool, Data) error) error {
+	if ctx == nil {
+		return check.ErrNilContext
+	}
+	observed, err := m.observed()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	pool := parallel.New(0)
 	defer pool.Close()
-	return NewKriger(pool, m.Field, m.BetaCovariance, observed), nil
+	return f(pool, observed)
 }
 
-// Predict krigs at the sites with the model's Kriger.
-func (m Model) Predict(k *Kriger, sites, x mat.Matrix) (mean, variance []float64, err error) {
+// posterior returns the field given the observations, which it computes only once.
+func (m Model) posterior(ctx context.Context) (*Posterior, error) {
+	if ctx == nil {
+		return nil, check.ErrNilContext
+	}
+	m.Cache.mutex.Lock()
+	defer m.Cache.mutex.Unlock()
+	if m.Cache.posterior != nil {
+		return m.Cache.posterior, nil
+	}
+	err := m.Use(ctx, func(pool *parallel.Pool, observed Data) (err error) {
+		m.Cache.posterior, err = NewPosterior(ctx, pool, m.Field, m.BetaCovariance, observed)
+		return err
+	})
+	return m.Cache.posterior, err
+}
+
+// Given calls f with the posterior, a pool, and some sites to predict at.
+func (m Model) Given(ctx context.Context, sites, x mat.Matrix, f func(*Posterior, *parallel.Pool, Data) error) error {
+	p, err := m.posterior(ctx)
+	if err != nil {
+		return err
+	}
 	at, err := m.read(sites, x)
+	if err != nil {
+		return err
+	}
+	if _, want := m.Sites.Dims(); at.Sites.Cols != want {
+		return fmt.Errorf("sgd: the sites have %d coordinates, but the model's have %d", at.Sites.Cols, want)
+	}
+	pool := parallel.New(0)
+	defer pool.Close()
+	return f(p, pool, at.Cartesian(m.Sphere))
+}
+
+// LeaveOneOut predicts the field at each observation from the others.
+func (m Model) LeaveOneOut(ctx context.Context) (mean, variance []float64, err error) {
+	p, err := m.posterior(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, want := m.Sites.Dims(); at.Sites.Cols != want {
-		return nil, nil, fmt.Errorf("sgd: the sites have %d coordinates, but the model's have %d", at.Sites.Cols, want)
-	}
 	pool := parallel.New(0)
 	defer pool.Close()
-	mean, variance = k.Predict(pool, at.Cartesian(m.Sphere).Sites, at.X)
-	return mean, variance, nil
+	return p.LeaveOneOut(ctx, pool)
 }
 
 // Simulate draws a measurement at each site, without regard to the observations.
@@ -58,19 +102,20 @@ func (m Model) Simulate(ctx context.Context, sites, x mat.Matrix, seed uint64) (
 	return Simulate(ctx, pool, m.Field, at.Sites, at.X, seed)
 }
 
-// LogLikelihood returns the exact log-likelihood of the observations.
-func (m Model) LogLikelihood(ctx context.Context) (float64, error) {
-	observed, err := m.Observed()
-	if err != nil {
-		return 0, err
+// Exceedance returns the probability that each of some normal variables is above a threshold.
+func Exceedance(means, variances []float64, threshold float64) []float64 {
+	p := make([]float64, len(means))
+	for i, mean := range means {
+		p[i] = float64(count(mean > threshold))
+		if variances[i] > 0 {
+			p[i] = math.Erfc((threshold-mean)/math.Sqrt(2*variances[i])) / 2
+		}
 	}
-	pool := parallel.New(0)
-	defer pool.Close()
-	return LogLikelihood(ctx, pool, m.Field, observed)
+	return p
 }
 
-// Observed checks the whole model, and returns its observations.
-func (m Model) Observed() (Data, error) {
+// observed checks the whole model, and returns its observations.
+func (m Model) observed() (Data, error) {
 	if m.Sites == nil {
 		return Data{}, errors.New("sgd: the GeostatModel has no observations; get it from Geostat.Fit")
 	}
@@ -83,8 +128,8 @@ func (m Model) Observed() (Data, error) {
 	case m.BetaCovariance != nil && m.BetaCovariance.SymmetricDim() != len(m.Beta):
 		return d, fmt.Errorf("sgd: GeostatModel.BetaCovariance needs a row for each of the %d coefficients", len(m.Beta))
 	}
-	d.Y = m.Y
-	return d, nil
+	d.Y, d.Variances = m.Y, m.Variances
+	return d, d.CheckVariances("GeostatModel")
 }
 
 // checkAt checks some sites and that the field suits them, and returns them as Cartesian.
@@ -93,7 +138,22 @@ func (m Model) checkAt(sites, x mat.Matrix) (Data, error) {
 	if err != nil {
 		return at, err
 	}
-	return at.Cartesian(m.Sphere), m.Check("GeostatModel", at.Sites.Cols == 2 && !m.Sphere)
+	if m.Further != nil {
+		if err := CheckRanges("GeostatModel", len(m.Further)+1, at.Sites.Cols, m.Sphere); err != nil {
+			return at, err
+		}
+	}
+	at = at.Cartesian(m.Sphere)
+	return at, m.Check("GeostatModel", at.Sites.Cols)
+}
+
+// CheckRanges checks that the owner has a range for each of the sites' coordinates.
+func CheckRanges(owner string, ranges, coordinates int, sphere bool) error {
+	if want := coordinates - count(sphere); ranges != want {
+		return fmt.Errorf("sgd: %s.Ranges has %d values, but needs %d: one for each coordinate, "+
+			"except that longitude and latitude on the Sphere share one", owner, ranges, want)
+	}
+	return nil
 }
 
 // read checks some sites, and that their covariates are the model's.

@@ -1,10 +1,10 @@
 package gp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,8 +27,7 @@ const (
 )
 
 const (
-	// fewSites is the most for which the exact likelihood and exact kriging
-	// cost about as little as their approximations.
+	// fewSites is the most for which the exact likelihood costs about as little as its approximation.
 	fewSites = 300
 	// MaxBlock is the most sites that one term may have.
 	MaxBlock = 2000
@@ -49,11 +48,13 @@ func defaultSize(design Design, n int) int {
 
 // A Spec says what to fit.
 type Spec struct {
-	Terms  []covariance.Matern
-	Nugget *float64  // nil if estimated
-	Beta   []float64 // nil if estimated
-	Design Design
-	Size   int // sites in a term; 0 for the default
+	Terms      []covariance.Matern
+	Further    []float64 // as in a Field, with zeros for those to estimate
+	Nugget     *float64  // nil if estimated
+	Beta       []float64 // nil if estimated
+	Design     Design
+	Size       int  // sites in a term; 0 for the default
+	Restricted bool // the likelihood is that of the contrasts, which β has no part in
 
 	start *Field // if set, the start, and all rows count
 }
@@ -61,90 +62,136 @@ type Spec struct {
 // A Problem is the negative log-likelihood of some data, as a mean of terms that
 // are each scaled to one site. It is safe for concurrent use.
 type Problem struct {
-	Design     Design
-	rows       []int32 // the rows of the data that count, by rank: all but copies
-	size       int     // sites in a term
-	dim        int     // of the sites
-	records    Rows    // by rank: the coordinates, the residual at θ = 0, the orthogonal covariates
+	setup
+	terms      []int // the rank of each term; nil except in a pilot
 	neighbours []int32
-	mean       mean
-	fixed      Field
-	free       []parameter // θ is the mean's columns, and then these
 	start      []float64
-	aboveLeast bool // θ's nugget is added to the least one, so that F has no kink there
+	searched   int // the number of terms that chose the start
 
 	tables  []atomic.Pointer[table]    // the last one of each term
 	last    atomic.Pointer[evaluation] // the last one of all terms with its information
 	scorers sync.Pool
 }
 
+// A setup is what a problem shares with its pilots.
+type setup struct {
+	Design     Design
+	restricted bool
+	rows       []int32 // the rows of the data that count: all but copies
+	size       int     // sites in a term
+	dim        int     // of the sites
+	sides      []float64
+	extent     float64 // the unit of the ranges
+
+	// By rank, records holds the coordinates, the residual at θ = 0 and the orthogonal covariates. If the errors
+	// are uneven, it ends with two more columns: the share of the nugget in an error's variance, and the rest of that.
+	records Rows
+	uneven  bool
+	repeats []Rows // by rank, the rows' deviations from the record; nil if there are none
+
+	mean       mean
+	families   []covariance.Matern
+	fixed      Field
+	free       []parameter // θ is the mean's columns, and then these
+	aboveLeast bool        // θ's nugget is added to the least one, so that F has no kink there
+}
+
+func newProblem(s setup) *Problem {
+	return &Problem{setup: s, tables: make([]atomic.Pointer[table], len(s.families))}
+}
+
 // NewProblem orders the sites, finds their neighbours and chooses a start.
 func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) (*Problem, error) {
-	var metric covariance.Function
-	if a := spec.Terms[0].Anisotropy; a != nil && a.Angle != nil {
-		metric.Ratio, metric.Angle = a.Ratio, *a.Angle
+	p := newProblem(setup{Design: spec.Design, restricted: spec.Restricted, dim: data.Sites.Cols, families: spec.Terms})
+	centre, sides := data.Sites.box()
+	p.sides, p.extent = sides, spec.extent(sides)
+	p.fixed, p.free = spec.split(1, sides)
+	m := p.metric(p.guess())
+	if spec.start != nil {
+		m = spec.start.metric(p.dim, spacing(sides, len(data.Y)))
 	}
-	index, err := newIndex(ctx, pool, data.Sites, metric)
+	x, err := newIndex(ctx, pool, data.Sites, m)
 	if err != nil {
 		return nil, err
 	}
-	p := &Problem{Design: spec.Design, rows: index.rows, dim: data.Sites.Cols}
-	p.tables = make([]atomic.Pointer[table], len(spec.Terms))
-	if spec.start == nil {
-		if p.rows, err = withoutCopies(index, data, spec.Nugget); err != nil {
+	if err := p.setData(ctx, spec, data, groups(x, data), centre); err != nil {
+		return nil, err
+	}
+	if x.distinct < len(x.rows) {
+		if x, err = p.arrange(ctx, pool, m); err != nil {
 			return nil, err
 		}
 	}
 	if err := p.chooseDesign(spec.Size); err != nil {
 		return nil, err
 	}
-	if err := p.setData(ctx, spec, data); err != nil {
-		return nil, err
+	p.aboveLeast = spec.Nugget == nil && spec.start == nil
+	switch {
+	case spec.start != nil:
+		p.start = p.theta(*spec.start)
+	case len(p.free) == 0:
+		p.start = p.guess()
+	default:
+		return p, p.search(ctx, pool, x)
 	}
-	switch n := len(p.rows); p.Design {
-	case Vecchia:
-		p.neighbours, err = index.neighbours(ctx, pool, n, p.size-1, func(rank int) int { return rank })
-	case NearestSubsets:
-		p.neighbours, err = index.neighbours(ctx, pool, n, p.size-1, func(int) int { return n })
-	case Exact:
-		p.neighbours = dense.Sequence[int32](n - 1)
+	return p, p.connect(ctx, pool, x)
+}
+
+// metric returns the one in which to find neighbours at θ.
+func (p *Problem) metric(theta []float64) metric {
+	const flat = 1e-3 // a side that is no more than this share of the longest has no say in which sites are near
+	k := p.kernel(theta)
+	if k == nil {
+		return metric{}
 	}
+	m := k.metric(p.dim, spacing(p.sides, max(p.records.Len(), 1)))
+	if m.stretches != nil {
+		sides, first := m.apply(slices.Clone(p.sides)), p.dim-len(k.Further)
+		longest := slices.Max(sides)
+		for d := range sides {
+			side := sides[d]
+			if d < first {
+				side = slices.Max(sides[:first])
+			}
+			if side > 0 {
+				m.stretches[d] *= max(1, flat*longest/side)
+			}
+		}
+	}
+	return m
+}
+
+// arrange puts the records in order from coarse to fine, in a metric.
+func (p *Problem) arrange(ctx context.Context, pool *parallel.Pool, m metric) (*index, error) {
+	sites := newRows(p.records.Len(), p.dim)
+	for i := range sites.Len() {
+		copy(sites.Row(i), p.records.Row(i))
+	}
+	x, err := newIndex(ctx, pool, sites, m)
 	if err != nil {
 		return nil, err
 	}
-	if spec.start != nil {
-		p.start = p.theta(*spec.start)
-		return p, nil
+	p.records = p.records.Select(x.rows)
+	before := slices.Clone(p.repeats)
+	for rank := range before {
+		p.repeats[rank] = before[x.rows[rank]]
 	}
-	p.aboveLeast = spec.Nugget == nil
-	return p, p.chooseStart(ctx, pool)
+	return x, nil
 }
 
-// withoutCopies returns the rows to fit, by rank. If every row at a repeated site equals
-// the first one there, they are copies: as measurements they would make the likelihood
-// infinite at a nugget of zero. So they are left out, unless the nugget cannot be zero.
-func withoutCopies(index *index, data Data, nugget *float64) ([]int32, error) {
-	if nugget != nil && *nugget > 0 {
-		return index.rows, nil
+// connect finds each term's other sites.
+func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) (err error) {
+	switch p.Design {
+	case Vecchia, NearestSubsets:
+		p.neighbours, err = x.neighbours(ctx, pool, p.terms, p.size-1, p.Design == Vecchia)
+	case Exact:
+		p.neighbours = dense.Sequence[int32](p.size - 1)
 	}
-	var s search
-	for rank := index.distinct; rank < len(index.rows); rank++ {
-		original := index.before(&s, index.points.Row(rank), 1, index.distinct)[0].id()
-		i, j := int(index.rows[original]), int(index.rows[rank])
-		switch {
-		case data.Y[i] == data.Y[j] && slices.Equal(data.X.Row(i), data.X.Row(j)):
-		case nugget == nil:
-			return index.rows, nil
-		default:
-			return nil, fmt.Errorf("sgd: rows %d and %d (counted from 0) have the same site but different values, "+
-				"which a nugget fixed at zero cannot explain; estimate the nugget, or average them", min(i, j), max(i, j))
-		}
-	}
-	return index.rows[:index.distinct], nil
+	return err
 }
 
 func (p *Problem) chooseDesign(size int) error {
-	n := len(p.rows)
+	n := p.records.Len()
 	if p.Design == Automatic && n <= fewSites && size == 0 {
 		p.Design = Exact
 	} else if p.Design == Automatic {
@@ -163,7 +210,13 @@ func (p *Problem) chooseDesign(size int) error {
 }
 
 // setData fills in the records and the parameters.
-func (p *Problem) setData(ctx context.Context, spec Spec, data Data) error {
+func (p *Problem) setData(ctx context.Context, spec Spec, data Data, groups [][]int32, centre []float64) error {
+	if spec.start == nil {
+		if err := dropCopies(groups, data, spec.Nugget); err != nil {
+			return err
+		}
+	}
+	p.rows = slices.Concat(groups...)
 	n := len(p.rows)
 	if spec.Beta == nil && n <= data.X.Cols {
 		return fmt.Errorf("sgd: %d distinct rows are too few for a mean of %d coefficients", n, data.X.Cols+1)
@@ -172,26 +225,40 @@ func (p *Problem) setData(ctx context.Context, spec Spec, data Data) error {
 	if err != nil {
 		return err
 	}
-	centre, extent := data.Sites.box()
 	p.mean = mean
-	p.fixed, p.free = split(spec.Terms, spec.Nugget, mean.variance, extent)
+	p.fixed, p.free = spec.split(mean.variance, p.sides)
 	switch {
 	case len(p.free) == 0:
 	case n < p.Dim():
 		return fmt.Errorf("sgd: %d distinct rows are too few to estimate %d parameters", n, p.Dim())
 	case mean.variance == 0:
 		return errors.New("sgd: Data.Y is constant, or exactly its mean, so there is no covariance to estimate")
-	case extent == 0:
+	case p.extent == 0:
 		return errors.New("sgd: all rows have the same site, so there is no covariance to estimate")
 	}
-	p.records = Rows{make([]float64, 0, n*(p.dim+len(columns))), p.dim + len(columns)}
-	for rank, row := range p.rows {
-		p.records.Data = centred(p.records.Data, data.Sites.Row(int(row)), centre)
-		for _, column := range columns {
-			p.records.Data = append(p.records.Data, column[rank])
-		}
-	}
+	p.collapse(groups, data, columns, centre)
 	return ctx.Err()
+}
+
+// Reidentify implements method.Family.Reidentify. The start and the order of the sites are the library's
+// choices, and so are the values probed there. The model itself takes their place.
+func (p *Problem) Reidentify(id loop.Identity, start []float64) {
+	id.Fact("model", p.Design, p.size, p.restricted, p.names(), p.fixed.Nugget, p.fixed.Further, p.mean.origin[p.mean.columns:])
+	for t, term := range p.fixed.Terms {
+		id.Fact(fmt.Sprint("model's term ", t), term.Variance, term.Range, term.Smoothness, term.Ratio, term.Angle, int(term.Shape))
+	}
+	id.Fact("use of a preconditioner", id.Probes["preconditioner"] != nil)
+	id.Probes["chosen start"] = nil
+	if !slices.Equal(start, p.start) {
+		id.Probes["chosen start"] = id.Probes["start"]
+	}
+	for _, name := range []string{"start", "objective or data", "preconditioner"} {
+		delete(id.Probes, name)
+		delete(id.Prints, name)
+	}
+	if p.repeats != nil { // format 1 had a term for each row
+		delete(id.Facts, "number of rows")
+	}
 }
 
 // Rows returns the rows of the data that count, in their own order.
@@ -207,7 +274,7 @@ func (p *Problem) Size() int {
 	if p.Design == Exact {
 		return 1
 	}
-	return len(p.rows)
+	return cmp.Or(len(p.terms), p.records.Len())
 }
 
 // Dim returns the length of θ.
@@ -215,64 +282,3 @@ func (p *Problem) Dim() int { return p.mean.columns + len(p.free) }
 
 // Start returns a θ to start from.
 func (p *Problem) Start() []float64 { return slices.Clone(p.start) }
-
-// A shape is a guess at the nugget's share of the variance, and at the smoothness.
-type shape struct{ nugget, smoothness float64 }
-
-// chooseStart tries a few shapes, each with ranges from the extent of the sites down.
-// One would not do: the likelihood of noisy data often has a lower peak, at which
-// a field of very short range stands in for the nugget.
-func (p *Problem) chooseStart(ctx context.Context, pool *parallel.Pool) error {
-	const (
-		shortest = 1e-7 // range, as a share of the extent
-		noChange = 0.01 // in log-likelihood: the range is then below the sites' spacing
-	)
-	batch, least := p.sample(2*firstBatch, 0), math.Inf(1)
-	if batch != nil {
-		batch.weights = slices.Repeat([]float64{1}, len(batch.weights)) // weights would add noise
-	}
-	shapes := []shape{{nugget: 0.05, smoothness: 0.5}}
-	if p.find(nugget, 0) >= 0 {
-		shapes = append(shapes, shape{nugget: 0.9, smoothness: 0.5})
-	}
-	if p.find(smoothness, 0) >= 0 {
-		shapes = append(shapes, shape{nugget: 0.05, smoothness: 0.15})
-	}
-	if p.Design == RandomSubsets { // a few of them have too few close pairs to choose by
-		shapes = []shape{{nugget: 0.5, smoothness: 0.5}}
-	}
-	for _, shape := range shapes {
-		previous := math.Inf(1)
-		for length := 0.5; length > shortest; length /= 4 {
-			e, err := p.evaluate(ctx, pool, p.guess(length, shape), batch, false)
-			if err != nil {
-				return err
-			}
-			if e.loss < least || p.start == nil {
-				p.start, least = e.theta, e.loss
-			}
-			if math.Abs(e.loss-previous)*p.sitesPerTerm() < noChange {
-				break
-			}
-			previous = e.loss
-		}
-	}
-	return nil
-}
-
-// guess returns the θ of a shape, with ranges about some share of the sites' extent.
-func (p *Problem) guess(length float64, s shape) []float64 {
-	theta, terms := make([]float64, p.mean.columns, p.Dim()), float64(len(p.fixed.Terms))
-	for _, q := range p.free {
-		values := [...]float64{
-			variance:   (1 - s.nugget) / terms,
-			scale:      length * math.Pow(8, float64(q.term)-(terms-1)/2), // nested terms start well apart
-			smoothness: s.smoothness,
-			ratio:      0.8, // at 1 the angle has no gradient
-			angle:      1,
-			nugget:     s.nugget,
-		}
-		theta = append(theta, q.theta(values[q.kind]*q.unit))
-	}
-	return theta
-}

@@ -15,7 +15,7 @@ import (
 type scorer struct {
 	*Problem
 	*block
-	vectors []quad // in fours: the residuals, and then one for each free parameter
+	vectors []quad // in fours: the residuals, one for each free parameter, and the covariates under REML
 	ranks   []int32
 	grad    []float64
 	design  []quad // the covariates, weighted as the residuals are
@@ -26,9 +26,10 @@ func (p *Problem) scorer() *scorer {
 		return s
 	}
 	b := newBlock(p.size, p.dim, p.records.Cols, len(p.fixed.Terms), p.free)
+	b.differentiateFurther(len(p.fixed.Further))
 	return &scorer{
 		Problem: p, block: b,
-		vectors: make([]quad, (len(p.free)+4)&^3*b.size),
+		vectors: make([]quad, (len(p.free)+count(p.restricted)*p.mean.columns+4)&^3*b.size),
 		grad:    make([]float64, p.Dim()),
 		design:  make([]quad, p.mean.columns),
 	}
@@ -48,6 +49,9 @@ func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []in
 		}
 		s.prepare(ctx, k)
 		s.score(sum, k, rows, size, weight)
+		for _, term := range terms {
+			s.scoreRepeats(sum, k, s.rankOf(term), weight)
+		}
 		return
 	}
 	// All lanes have the same sites, and each scores a quarter of them.
@@ -66,7 +70,21 @@ func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []in
 			}
 			s.score(sum, k, rows, n, weight/float64(s.Problem.size))
 		}
+		if s.Design != Exact {
+			s.scoreRepeats(sum, k, term, weight)
+		}
+		for rank := 0; rank < len(s.repeats) && s.Design == Exact; rank++ {
+			s.scoreRepeats(sum, k, rank, weight/float64(s.Problem.size))
+		}
 	}
+}
+
+// rankOf returns the rank of a term's own site.
+func (p *Problem) rankOf(term int) int {
+	if p.terms != nil {
+		return p.terms[term]
+	}
+	return term
 }
 
 func (s *scorer) loadTerm(lane, term int, key uint64) {
@@ -80,12 +98,12 @@ func (s *scorer) loadTerm(lane, term int, key uint64) {
 	default:
 		ranks = p.neighbours[term*others:][:others]
 	}
-	s.load(lane, p.records, ranks, p.records.Row(term))
+	s.load(lane, p.records, ranks, p.records.Row(p.rankOf(term)))
 }
 
 // draw returns the other sites of a random subset, by Floyd's algorithm.
 func (s *scorer) draw(term int, key uint64) []int32 {
-	n, state := len(s.rows)-1, loop.Key(key, term)
+	n, state := s.Size()-1, loop.Key(key, term)
 	s.ranks = s.ranks[:0]
 	for j := n - (s.Problem.size - 1); j < n; j++ {
 		state = loop.Hash(state)
@@ -107,7 +125,24 @@ func (s *scorer) prepare(ctx context.Context, k *kernel) {
 	for c, beta := range k.Beta {
 		simd.Axpy(-beta, simd.Flat(s.column(dim+1+c)), simd.Flat(s.column(dim)))
 	}
-	s.factorise(ctx, k, 0)
+	if !s.uneven {
+		s.fill(k, k.noise())
+	} else {
+		s.fill(k, 0)
+		noise := k.noise()
+		shares, known := s.errors()
+		for i := range shares {
+			for lane, share := range shares[i] {
+				s.at(i, i)[lane] += share*noise + known[i][lane]
+			}
+		}
+	}
+	s.factorise(ctx)
+}
+
+// errors returns the last two columns of uneven records.
+func (s *scorer) errors() (shares, known []quad) {
+	return s.column(s.Problem.records.Cols - 2), s.column(s.Problem.records.Cols - 1)
 }
 
 // score adds to sum the negative log-density of one row j in each lane, given the
@@ -148,8 +183,25 @@ func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight fl
 	for a, p := range s.free {
 		s.differentiate(vector(1+a), k, p, w)
 	}
-	clear(s.vectors[(1+len(s.free))*n:])
-	for a := 0; a <= len(s.free); a += 4 {
+	if i := s.find(scale, 0); i >= 0 { // the further ranges stay as the first one moves
+		for a := range s.byFurther {
+			along := s.spare[:n]
+			if j := slices.IndexFunc(s.free, func(p parameter) bool { return p.kind == further && p.axis == a }); j >= 0 {
+				along = vector(1 + j)
+			} else {
+				simd.PanelMul(along, s.byFurther[a], w)
+			}
+			simd.Axpy(-1, simd.Flat(along), simd.Flat(vector(1+i-first)))
+		}
+	}
+	used := 1 + len(s.free)
+	covariates := func(c int) []quad { return vector(1 + len(s.free) + c) }
+	for c := 0; c < len(s.design) && len(sum.slopes) > 0; c++ {
+		copy(covariates(c), s.column(s.block.dim+1+c))
+		used++
+	}
+	clear(s.vectors[used*n : (used+3)&^3*n])
+	for a := 0; a < used; a += 4 {
 		simd.PanelSolve(s.vectors[a*n:], n, s.factor, n)
 	}
 	for a := range s.free {
@@ -166,6 +218,18 @@ func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight fl
 				v[j][lane] *= 1 / math.Sqrt2
 			}
 		}
+		for c := 0; c < len(s.design) && len(sum.slopes) > 0; c++ {
+			// β's information is a sum of products of the covariates, which change as zⱼ² does.
+			change := simd.QuadDot(v, covariates(c))
+			for lane, j := range rows {
+				if j >= 0 {
+					change[lane] += v[j][lane] * s.design[c][lane] * (1/math.Sqrt2 - 1)
+				}
+			}
+			for b := range s.design {
+				sum.slopes[(a*first+b)*first+c] -= weight * dot(&s.design[b], &change)
+			}
+		}
 		vz := simd.QuadDot(v, z)
 		sum.grad[first+a] += weight * (own - dot(&zj, &vz))
 		for b := 0; b <= a && information != nil; b++ {
@@ -178,6 +242,14 @@ func (s *scorer) score(sum *evaluation, k *kernel, rows [4]int, n int, weight fl
 func (s *scorer) differentiate(v []quad, k *kernel, p parameter, w []quad) {
 	if p.kind == nugget {
 		floats.ScaleTo(simd.Flat(v), p.unit, simd.Flat(w))
+		if s.uneven {
+			shares, _ := s.errors()
+			simd.Multiply(simd.Flat(v), simd.Flat(shares))
+		}
+		return
+	}
+	if p.kind == further {
+		simd.PanelMul(v, s.byFurther[p.axis], w)
 		return
 	}
 	term := k.Terms[p.term]

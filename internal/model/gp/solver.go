@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -36,6 +37,8 @@ type solver struct {
 	mark      float64 // the loss when it last fell by enough
 	idleSteps int     // since then
 	radius    float64 // the most that a logarithm may move
+	enough    float64
+	moves     func(parameter) bool // says which are not held
 
 	// The pairs of the last few short moves correct the information, which is
 	// not the Hessian if the model does not suit the data.
@@ -44,19 +47,45 @@ type solver struct {
 
 // Solver returns the problem's own method.
 func (p *Problem) Solver(env *loop.Env, start []float64) loop.Solver {
-	s := &solver{Problem: p, env: env, batch: firstBatch, radius: 1}
-	s.at = p.newEvaluation(slices.Clone(start), make([]float64, p.derivatives()))
+	s := p.newSolver(env, start)
+	if slices.Equal(start, p.start) { // which a smaller batch could only spoil
+		s.batch = max(s.batch, 4*p.searched)
+	}
 	if env.BatchSize > 0 {
 		s.batch = max(env.BatchSize, 4) // one term in each lane
 	}
 	return s
 }
 
+func (p *Problem) newSolver(env *loop.Env, start []float64) *solver {
+	s := &solver{Problem: p, env: env, batch: firstBatch, radius: 1, enough: enough, moves: func(parameter) bool { return true }}
+	s.at = p.newEvaluation(slices.Clone(start), make([]float64, p.derivatives()))
+	return s
+}
+
+// climb moves β and some parameters on all terms, until a step promises less than enough.
+// The loss is infinite if it cannot be computed at the start, or if ctx ends.
+func (p *Problem) climb(ctx context.Context, pool *parallel.Pool, start []float64, moves func(parameter) bool,
+	mostSteps int, enough float64) peak {
+	s := p.newSolver(&loop.Env{Ctx: ctx, Pool: pool}, start)
+	s.batch, s.enough, s.moves = p.Size(), enough, moves
+	for range mostSteps + 1 {
+		report, err := s.Step()
+		if err != nil {
+			return peak{s.at.theta, math.Inf(1)}
+		}
+		if report.Converged || report.Stalled {
+			break
+		}
+	}
+	return peak{s.at.theta, s.at.loss * p.sitesPerTerm()}
+}
+
 func (s *solver) Read(theta []float64) { copy(theta, s.at.theta) }
 
 func (s *solver) State() loop.State {
 	return loop.State{
-		"theta": s.at.theta, "loss": &s.at.loss, "gradient": s.at.grad, "information": s.at.information.Data,
+		"theta": s.at.theta, "least": &s.at.loss, "gradient": s.at.grad, "information": s.at.information.Data,
 		"batch": &s.batch, "steps": &s.steps, "idle": &s.idleSteps, "mark": &s.mark, "radius": &s.radius,
 		"moves": &s.pairs.S, "changes": &s.pairs.Y,
 	}
@@ -140,7 +169,7 @@ func (s *solver) target() float64 {
 	if s.env.Tolerance > 0 {
 		return s.env.Tolerance * math.Abs(s.at.loss)
 	}
-	return enough / s.sitesPerTerm()
+	return s.enough / s.sitesPerTerm()
 }
 
 // judge reports on the best θ, by the gain that one more step promises.
@@ -204,6 +233,9 @@ func (s *solver) propose(hessian dense.Matrix, radius float64) dense.Step {
 				least, theta, most = math.Exp(least), math.Exp(theta), math.Exp(most)
 			}
 		}
+		if i >= s.mean.columns && !s.moves(s.free[i-s.mean.columns]) {
+			continue
+		}
 		reach := radius * s.reach(i)
 		low[i], high[i] = max(-reach, min(least-theta, 0)), min(reach, max(most-theta, 0))
 	}
@@ -215,7 +247,7 @@ func (s *solver) propose(hessian dense.Matrix, radius float64) dense.Step {
 // moved returns θ after a move.
 func (s *solver) moved(move []float64) []float64 {
 	theta := floats.AddTo(make([]float64, len(move)), s.at.theta, move)
-	if i := s.find(nugget, 0); i >= 0 {
+	if i := s.find(nugget, 0); i >= 0 && move[i] != 0 {
 		theta[i] = math.Log(max(math.Exp(s.at.theta[i])+move[i], kinds[nugget].low))
 	}
 	return theta

@@ -9,29 +9,44 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
-// A table holds a Matérn correlation r as piecewise polynomials in h², to about
+// A table holds a correlation r as piecewise polynomials in h², to about
 // 1e-14, so that every smoothness costs the same: less than a root and an exp.
 // It is filled from the top down, as far as it is used.
 type table struct {
-	common     simd.Pieces // r and ∂r/∂log φ
-	rare       simd.Pieces // ∂r/∂log ν and (∂r/∂log φ)/h²
-	smoothness float64
-	filled     atomic.Int32 // the first piece that is ready, besides piece 0
-	filling    sync.Mutex
+	common simd.Pieces // r and ∂r/∂log φ
+	rare   simd.Pieces // ∂r/∂log ν and (∂r/∂log φ)/h²
+	form
+	filled  atomic.Int32 // the first piece that is ready, besides piece 0
+	filling sync.Mutex
 }
 
-var exponential = sync.OnceValue(func() *table { return newTable(0.5) })
+// usualTables are kept for good.
+var usualTables = map[form]func() *table{}
+
+// A form is what a table depends on.
+type form struct {
+	shape      covariance.Shape
+	smoothness float64
+}
+
+func formOf(term covariance.Function) form { return form{term.Shape, term.Smoothness} }
+
+func init() {
+	for _, f := range []form{{smoothness: 0.5}, {smoothness: 1.5}, {smoothness: 2.5}} {
+		usualTables[f] = sync.OnceValue(func() *table { return newTable(f) })
+	}
+}
 
 // tableFor returns the table of a term.
 func tableFor(term covariance.Function) *table {
-	if term.Smoothness == 0.5 {
-		return exponential()
+	if usual, ok := usualTables[formOf(term)]; ok {
+		return usual()
 	}
-	return newTable(term.Smoothness)
+	return newTable(formOf(term))
 }
 
-func newTable(smoothness float64) *table {
-	t := &table{smoothness: smoothness}
+func newTable(f form) *table {
+	t := &table{form: f}
 	t.common.Set(0, [8]float64{1}, [8]float64{})
 	t.filled.Store(int32(len(t.common) - 1))
 	return t
@@ -58,7 +73,7 @@ func (t *table) fill(i int) {
 	for j := range nodes {
 		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(nodes))) / 16
 		square := simd.PiecePoint(i, nodes[j])
-		r[j], byRange[j], bySmoothness[j] = covariance.Correlation(t.smoothness, math.Sqrt(square))
+		r[j], byRange[j], bySmoothness[j] = t.shape.Correlation(t.smoothness, math.Sqrt(square))
 		if r[0] < negligible {
 			return
 		}

@@ -73,6 +73,21 @@ func (t *tree) partition(start, end, axis int, cut float64) int {
 	return middle
 }
 
+// sortLeaves sorts the points of each leaf, so that their order owes nothing to that of the rows.
+func (t *tree) sortLeaves() {
+	for _, n := range t.nodes {
+		for i := int(n.start) + 1; i < int(n.end) && n.second == 0; i++ {
+			for j := i; j > int(n.start) && slices.Compare(t.points.Row(j), t.points.Row(j-1)) < 0; j-- {
+				a, b := t.points.Row(j), t.points.Row(j-1)
+				for d := range a {
+					a[d], b[d] = b[d], a[d]
+				}
+				t.ids[j], t.ids[j-1] = t.ids[j-1], t.ids[j]
+			}
+		}
+	}
+}
+
 // count is 1 for true. It compiles to no branch.
 func count(b bool) int {
 	if b {
@@ -159,6 +174,8 @@ const idBits = 1<<32 - 1
 
 func (n neighbour) id() int32 { return int32(n & idBits) }
 
+func (n neighbour) square() float64 { return math.Float64frombits(uint64(n &^ idBits)) }
+
 // nearest returns the k points nearest to the query among those whose ids are
 // below limit, in no order. The next query overwrites them.
 func (s *search) nearest(t *tree, query []float64, k, limit int) []neighbour {
@@ -175,7 +192,7 @@ func (s *search) nearest(t *tree, query []float64, k, limit int) []neighbour {
 		if n >= 2*k || n >= k && math.IsInf(s.bound, 1) {
 			selectLeast(found[:n], k)
 			n = k
-			s.bound = math.Float64frombits(uint64(found[k-1] &^ idBits))
+			s.bound = found[k-1].square()
 		}
 	})
 	if n > k {

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/dense"
 )
 
@@ -18,36 +20,51 @@ type Bin struct {
 // maxPairs is far more than a variogram needs, and takes a fraction of a second.
 const maxPairs = 30_000_000
 
+// A Sector holds the directions within a tolerance of an angle, in degrees clockwise from north, or of its opposite.
+type Sector struct{ Angle, Tolerance float64 }
+
 // Variogram bins the pairs of residuals from least squares, or from a fixed β, up to a
 // cutoff; zero is a third of the sites' extent. It thins out sites with over maxPairs.
-func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, count int) ([]Bin, error) {
+// Unless the sector is nil, it leaves out the pairs in other directions.
+func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, size int, sector *Sector) ([]Bin, error) {
 	_, columns, err := newMean(ctx, data.X, data.Y, beta)
 	if err != nil {
 		return nil, err
 	}
 	if cutoff == 0 {
-		_, extent := data.Sites.box()
-		cutoff = max(extent/3, 1/MaxCoordinate)
+		_, sides := data.Sites.box()
+		cutoff = max(floats.Norm(sides, 2)/3, 1/MaxCoordinate)
 	}
-	residuals, bins := columns[0], make([]Bin, count)
+	var inSector func(a, b []float64) bool
+	if sector != nil {
+		const rounding = 1e-12 // so that a lattice's pairs on the edge count
+		sin, cos := math.Sincos(sector.Angle * math.Pi / 180)
+		least := math.Cos(sector.Tolerance*math.Pi/180) - rounding
+		inSector = func(a, b []float64) bool {
+			dx, dy := a[0]-b[0], a[1]-b[1]
+			return math.Abs(dx*sin+dy*cos) >= least*math.Sqrt(dx*dx+dy*dy)
+		}
+	}
+	residuals, bins := columns[0], make([]Bin, size)
 	// sum adds the pairs among a sample of the sites to the bins.
 	sum := func(share float64) (pairs int) {
 		random := rand.New(rand.NewPCG(1, 1))
 		rows := slices.DeleteFunc(dense.Sequence[int32](len(residuals)), func(int32) bool { return random.Float64() >= share })
 		t := newTree(ctx, data.Sites.Select(rows))
 		values := Rows{residuals, 1}.Select(rows).Select(t.ids).Data
-		limit, perBin := cutoff*cutoff, float64(count)*(1-1e-12)/cutoff // so that the cutoff is in the last bin
+		limit, perBin := cutoff*cutoff, float64(size)*(1-1e-12)/cutoff // so that the cutoff is in the last bin
 		var s search
 		for i := 0; i < len(rows) && ctx.Err() == nil; i++ {
 			s.within(t, t.points.Row(i), math.Nextafter(limit, math.Inf(1)), func(start int, squares []float64) {
 				for j := max(start, i+1); j < start+len(squares); j++ {
-					if square := squares[j-start]; square <= limit {
+					square := squares[j-start]
+					pairs += count(square <= limit)
+					if square <= limit && (sector == nil || inSector(t.points.Row(i), t.points.Row(j))) {
 						distance, difference := math.Sqrt(square), values[i]-values[j]
 						bin := &bins[int(distance*perBin)]
 						bin.Pairs++
 						bin.Distance += distance
 						bin.Semivariance += difference * difference / 2
-						pairs++
 					}
 				}
 			})

@@ -1,0 +1,300 @@
+package gp
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"reflect"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/parallel"
+)
+
+// The likelihood often has several peaks: a field of short range can stand in for the nugget,
+// and a rich model has those of each model within it. So the start is found by climbing a pilot:
+// a sample of Vecchia's terms, with few neighbours. Its peak also says which sites are near.
+const (
+	pilotSize         = 16     // sites in a term
+	termsPerParameter = 128    // at first
+	mostPilotTerms    = 50_000 // a field that so many cannot show is of no use for prediction
+
+	// These are differences in log-likelihood.
+	plain    = 40   // a field that gains so much over noise is no accident of the sample
+	hopeless = 30   // a peak that a rough look puts so far below another is not worth climbing
+	rival    = 4    // a peak so near the best may be the higher one on more terms or neighbours
+	samePeak = 0.05 // and the gain at which a climb stops
+
+	mostRivals = 4
+	climbSteps = 40
+)
+
+// A peak is where a climb ended.
+type peak struct {
+	theta []float64
+	loss  float64 // the negative log-likelihood
+}
+
+// best returns the highest few distinct peaks within a margin of the highest.
+func best(peaks []peak, margin float64, most int) []peak {
+	slices.SortStableFunc(peaks, func(a, b peak) int { return cmp.Compare(a.loss, b.loss) })
+	kept := peaks[:1]
+	for _, next := range peaks[1:] {
+		if len(kept) < most && next.loss <= kept[0].loss+margin && next.loss > kept[len(kept)-1].loss+samePeak {
+			kept = append(kept, next)
+		}
+	}
+	return kept
+}
+
+// A searcher looks for a problem's start. If its context ends, what it finds means nothing.
+type searcher struct {
+	ctx     context.Context
+	pool    *parallel.Pool
+	problem *Problem
+	index   *index
+	pilot   *Problem
+}
+
+// search chooses the problem's start, and its order and neighbours in the metric there.
+func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index) error {
+	const growth = 4
+	s := &searcher{ctx: ctx, pool: pool, problem: p, index: x}
+	canGrow := func() bool { return s.pilot.terms != nil && growth*len(s.pilot.terms) <= 2*mostPilotTerms }
+	var peaks []peak
+	for terms := termsPerParameter * len(p.free); ; terms *= growth {
+		if err := s.sample(terms); err != nil {
+			return err
+		}
+		found, gain := s.explore()
+		var err error
+		if peaks, err = s.remeasure(found, terms); err != nil {
+			return err
+		}
+		if gain >= plain || !canGrow() {
+			break
+		}
+	}
+	for len(peaks) > 1 && canGrow() {
+		if err := s.sample(growth * s.pilot.Size()); err != nil {
+			return err
+		}
+		peaks = s.climbAll(s.pilot, peaks)
+	}
+	if err := p.connect(ctx, pool, s.index); err != nil {
+		return err
+	}
+	if len(peaks) > 1 && p.Size() <= mostPilotTerms {
+		peaks = s.climbAll(p, peaks)
+	}
+	p.start, p.searched = p.sortTerms(peaks[0].theta), s.pilot.Size()
+	return ctx.Err()
+}
+
+// sample makes a pilot of about so many terms. They are not weighted, which would add noise.
+func (s *searcher) sample(terms int) (err error) {
+	pilot := newProblem(s.problem.setup)
+	pilot.Design, pilot.size = Vecchia, min(pilotSize, pilot.records.Len())
+	if some := pilot.sample(terms, 0); some != nil {
+		pilot.terms = some.terms
+	}
+	s.pilot = pilot
+	return pilot.connect(s.ctx, s.pool, s.index)
+}
+
+// remeasure orders the sites again in the metric of the highest peak, and climbs on, until the two agree.
+func (s *searcher) remeasure(peaks []peak, terms int) (_ []peak, err error) {
+	const mostRounds, tolerable = 4, 1.5 // a metric that is wrong by so small a factor finds nearly the same neighbours
+	for range mostRounds {
+		m := s.problem.metric(peaks[0].theta)
+		if m.distortion(s.index.metric) <= tolerable {
+			break
+		}
+		if s.index, err = s.problem.arrange(s.ctx, s.pool, m); err != nil {
+			return nil, err
+		}
+		if err := s.sample(terms); err != nil {
+			return nil, err
+		}
+		peaks = s.climbAll(s.pilot, peaks)
+	}
+	return best(peaks, rival, mostRivals), s.ctx.Err()
+}
+
+func (s *searcher) climbAll(p *Problem, peaks []peak) []peak {
+	for i, from := range peaks {
+		peaks[i] = p.climb(s.ctx, s.pool, from.theta, func(parameter) bool { return true }, climbSteps, samePeak)
+	}
+	return best(peaks, rival, mostRivals)
+}
+
+// explore returns the pilot's peaks, and how far the highest is above noise. It fits each
+// term alone, and then adds the others one by one, so that a sum is no worse than its parts.
+func (s *searcher) explore() (peaks []peak, gain float64) {
+	p, noise := s.pilot, math.Inf(1)
+	for first := range p.fixed.Terms {
+		theta, active := p.guess(), make([]bool, len(p.fixed.Terms))
+		for k := range active {
+			term := (first + k) % len(active)
+			active[term] = true
+			found, shortest := s.addTerm(theta, term, active, k == 0)
+			if k == 0 && first == 0 {
+				noise = shortest
+			}
+			peaks, theta = append(peaks, found...), found[0].theta
+		}
+	}
+	peaks = best(peaks, hopeless, mostRivals)
+	return peaks, noise - peaks[0].loss
+}
+
+// addTerm returns the peaks that a term leads to from θ, highest first, and the loss at its shortest range.
+// For each shape it tries ranges from long to short, climbs the best at that shape, and then lets the shape go.
+func (s *searcher) addTerm(theta []float64, term int, active []bool, alone bool) (peaks []peak, noise float64) {
+	const roughSteps = 2 // bring the variances near enough to compare ranges by
+	p := s.pilot
+	variances := func(q parameter) bool { return q.kind == nugget || q.kind == variance && active[q.term] }
+	sizes := func(q parameter) bool {
+		return variances(q) || q.kind == scale && active[q.term] && p.fixed.Further == nil
+	}
+	all := func(q parameter) bool { return q.kind == nugget || q.kind == further || active[q.term] || sizes(q) }
+	noise = math.Inf(1)
+	var starts []peak
+	for k, shape := range s.shapes(theta, term, alone) {
+		var profile, tops []peak
+		for _, length := range s.lengths(term) {
+			profile = append(profile, p.climb(s.ctx, s.pool, p.withRange(shape, term, length, alone), variances, roughSteps, samePeak))
+		}
+		for i, at := range profile {
+			if at.loss <= profile[max(i-1, 0)].loss && at.loss <= profile[min(i+1, len(profile)-1)].loss {
+				tops = append(tops, at)
+			}
+		}
+		if k == 0 && len(profile) > 1 {
+			noise = profile[len(profile)-1].loss
+		}
+		for _, top := range best(tops, hopeless, mostRivals) {
+			starts = append(starts, p.climb(s.ctx, s.pool, top.theta, sizes, climbSteps, samePeak))
+		}
+	}
+	for _, start := range best(starts, math.Inf(1), 2*mostRivals) {
+		peaks = append(peaks, p.climb(s.ctx, s.pool, start.theta, all, climbSteps, samePeak))
+	}
+	return best(peaks, hopeless, mostRivals), noise
+}
+
+// guess returns a θ at which the terms are isotropic, and have no variance yet.
+func (p *Problem) guess() []float64 {
+	theta := make([]float64, p.mean.columns, p.Dim())
+	for _, q := range p.free {
+		values := [...]float64{variance: kinds[variance].low, scale: 1, smoothness: 0.5, ratio: 1, further: 1, nugget: 0.5}
+		theta = append(theta, q.theta(values[q.kind]*q.unit))
+	}
+	return theta
+}
+
+// with returns θ with a term's parameter at a value in its unit, or false if that is fixed.
+func (p *Problem) with(theta []float64, k kind, term int, value float64) ([]float64, bool) {
+	i := p.find(k, term)
+	if i < 0 {
+		return theta, false
+	}
+	q := p.free[i-p.mean.columns]
+	theta = slices.Clone(theta)
+	theta[i] = q.theta(value * q.unit)
+	return theta, true
+}
+
+// shapes returns θ with a term switched on, in each of a few forms. The first is the plainest.
+func (s *searcher) shapes(theta []float64, term int, alone bool) [][]float64 {
+	const smooth, narrow, faster = 2.5, 0.25, 10
+	p, share := s.pilot, 0.1
+	if alone {
+		share = 0.5
+	}
+	plainest, _ := p.with(theta, variance, term, share)
+	shapes := [][]float64{plainest}
+	if shape, free := p.with(plainest, smoothness, term, smooth); free {
+		shapes = append(shapes, shape)
+	}
+	narrowed, freeRatio := p.with(plainest, ratio, term, narrow)
+	for k := 0; k < 4 && p.find(angle, term) >= 0; k++ {
+		shape, _ := p.with(narrowed, angle, term, float64(k)*math.Pi/4)
+		shapes = append(shapes, shape)
+	}
+	if widened, _ := p.with(plainest, ratio, term, 1/narrow); freeRatio && p.find(angle, term) < 0 {
+		shapes = append(shapes, narrowed, widened)
+	}
+	if first := p.find(further, 0); first >= 0 && alone {
+		shorter, isotropic := slices.Clone(plainest), slices.Clone(plainest)
+		for i := first; i < p.Dim(); i++ {
+			if q := p.free[i-p.mean.columns]; q.kind == further {
+				low, high := q.limits()
+				shorter[i], isotropic[i] = -math.Log(faster), max(low, min(q.theta(p.extent), high))
+			}
+		}
+		shapes = append(shapes, shorter, isotropic)
+	}
+	return shapes
+}
+
+// lengths returns the ranges to try, as shares of the sites' extent, down to below the nearest sites' distance.
+func (s *searcher) lengths(term int) []float64 {
+	p := s.pilot
+	if p.find(scale, term) < 0 {
+		return []float64{1}
+	}
+	factor := 3.0
+	if p.fixed.Terms[term].Shape == covariance.SphericalShape {
+		factor = 1.3 // its likelihood has a ripple for each distance at which pairs begin to count
+	}
+	lengths, shortest := []float64{1}, max(s.index.closest()/p.extent/3, kinds[scale].low)
+	for length := 1 / factor; length*factor > shortest; length /= factor {
+		lengths = append(lengths, length)
+	}
+	return lengths
+}
+
+// withRange returns θ with a term's range at a share of the extent. If that term is
+// alone, the further ranges shrink with it.
+func (p *Problem) withRange(theta []float64, term int, length float64, alone bool) []float64 {
+	theta, _ = p.with(theta, scale, term, length)
+	if !alone || p.find(scale, 0) < 0 {
+		return theta
+	}
+	theta, _ = p.with(theta, scale, 0, length)
+	for a, q := range p.free {
+		if q.kind == further {
+			theta[p.mean.columns+a] += math.Log(length)
+		}
+	}
+	return theta
+}
+
+// sortTerms returns the θ of the same field in which terms of one family go from short ranges to long.
+func (p *Problem) sortTerms(theta []float64) []float64 {
+	k := p.kernel(theta)
+	if k == nil || len(k.Terms) == 1 {
+		return theta
+	}
+	f, lead := k.Field, k.Terms[0].Range
+	for i := range f.Terms {
+		for j := i + 1; j < len(f.Terms); j++ {
+			if reflect.DeepEqual(p.families[i], p.families[j]) && f.Terms[j].Range < f.Terms[i].Range {
+				f.Terms[i], f.Terms[j] = f.Terms[j], f.Terms[i]
+			}
+		}
+	}
+	if p.find(further, 0) >= 0 {
+		floats.Scale(f.Terms[0].Range/lead, f.Further)
+	}
+	theta = slices.Clone(theta)
+	for a, q := range p.free {
+		if q.kind != nugget {
+			theta[p.mean.columns+a] = q.theta(*q.in(&f))
+		}
+	}
+	return theta
+}
