@@ -211,3 +211,146 @@ func TestGeostatOnTheGlobe(t *testing.T) {
 		}
 	}
 }
+
+func TestGeostatMatchesGstatAndNlmeOnMeuse(t *testing.T) {
+	type estimate struct {
+		S2, Nugget, Phi, Loglik float64
+		Beta, SE                []float64
+	}
+	type leftOut struct{ Residual, Variance []float64 }
+	var reference struct {
+		Constant leftOut `json:"meuse_loo log(zinc) ~ 1"`
+		Trend    leftOut `json:"meuse_loo log(zinc) ~ sqrt(dist)"`
+		Block    struct {
+			Centres        [][]float64
+			Mean, Variance []float64
+		} `json:"meuse_block"`
+		Joint struct {
+			Sites, Covariance [][]float64
+			Mean              []float64
+		} `json:"meuse_joint"`
+		Variogram struct{ NP, Dist, Gamma []float64 } `json:"meuse_directional_variogram"`
+		ML        estimate                            `json:"meuse_ML"`
+		REML      estimate                            `json:"meuse_REML"`
+	}
+	sgdtest.JSON(t, sgdtest.Path(t, "geo/reference_more.json"), &reference)
+	sites, zinc := readColumns(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "zinc")
+	_, distances := readColumns(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "dist")
+	constant := sgd.Data{Y: mapValues(zinc, math.Log)}
+	trend := sgd.Data{X: mat.NewVecDense(len(zinc), mapValues(distances, math.Sqrt)), Y: constant.Y}
+	g := sgd.Geostat{Covariance: covariance.Exponential{Variance: 0.15, Range: 200}, Nugget: new(0.05)}
+	wantAll := func(what string, got, want []float64, err error) {
+		t.Helper()
+		if err != nil || !floats.EqualApprox(got, want, 1e-6) {
+			t.Errorf("%s: got %v and the error %v, want %v", what, got, err, want)
+		}
+	}
+
+	for data, want := range map[*sgd.Data]leftOut{&constant: reference.Constant, &trend: reference.Trend} {
+		mean, variance, err := fit(t, g, sites, *data, nil).LeaveOneOut(t.Context())
+		floats.AddConst(0.05, variance)
+		wantAll("the residuals", floats.SubTo(mean, data.Y, mean), want.Residual, err)
+		wantAll("their variances", variance, want.Variance, err)
+	}
+
+	m := fit(t, g, sites, constant, nil)
+	var points []float64
+	var blocks []int
+	for b, centre := range reference.Block.Centres {
+		for k := range 16 {
+			points, blocks = append(points, centre[0]+float64(k/4*50-75), centre[1]+float64(k%4*50-75)), append(blocks, b)
+		}
+	}
+	mean, variance, err := m.PredictBlocks(t.Context(), mat.NewDense(len(blocks), 2, points), nil, blocks)
+	wantAll("the blocks' means", mean, reference.Block.Mean, err)
+	wantAll("their variances", variance, reference.Block.Variance, err)
+	mean, joint, err := m.PredictJoint(t.Context(), mat.NewDense(4, 2, slices.Concat(reference.Joint.Sites...)), nil)
+	wantAll("the joint means", mean, reference.Joint.Mean, err)
+	wantAll("their covariance", mat.DenseCopyOf(joint).RawMatrix().Data, slices.Concat(reference.Joint.Covariance...), err)
+
+	for k := range 4 {
+		v := sgdtest.Must(g.DirectionalVariogram(t.Context(), sites, constant, 1000, 5, 45*float64(k), 22.5))(t)
+		wantAll("the distances", v.Distance, reference.Variogram.Dist[5*k:][:5], nil)
+		wantAll("the semivariances", v.Semivariance, reference.Variogram.Gamma[5*k:][:5], nil)
+	}
+
+	for restricted, want := range map[bool]estimate{false: reference.ML, true: reference.REML} {
+		m := fit(t, sgd.Geostat{REML: restricted}, sites, trend, nil)
+		wantNear(t, "the maximum", m.LogLikelihood, want.Loglik, 1e-6)
+		wantNear(t, "the range", m.Range/want.Phi, 1, 1e-3)
+		wantNear(t, "the slope", m.Beta[1], want.Beta[1], 1e-4)
+	}
+}
+
+func TestGeostatPoolsTheDaysOfOzone(t *testing.T) {
+	sites, y := readColumns(t, sgdtest.Path(t, "geo/ozone2.csv.gz"), "y")
+	m := fit(t, sgd.Geostat{}, sites, sgd.Data{Y: y}, nil)
+	wantNear(t, "the maximum", m.LogLikelihood, -56520.234365, 1e-5)
+	wantNear(t, "the range", m.Range, 0.798872, 1e-3)
+}
+
+// A heldOut is a fit's rows, and others to score it on.
+type heldOut struct {
+	sites, targets *mat.Dense
+	y, truth       []float64
+}
+
+func (h heldOut) rmse(tb testing.TB, m *sgd.GeostatModel) float64 {
+	mean, _ := predict(tb, m, h.targets, nil)
+	return score.RMSE(h.truth, mean)
+}
+
+// spaceTime splits ozone2 by its stations, or jason3 by stretches of its track.
+func spaceTime(tb testing.TB, name string) heldOut {
+	path := sgdtest.Path(tb, "geo/"+name+".csv.gz")
+	all, y := readColumns(tb, path, map[string]string{"ozone2": "y", "jason3": "windspeed"}[name], "1", "2", "3")
+	held := func(row int) bool { return row/20%10 == 9 }
+	if name == "ozone2" {
+		_, stations := readColumns(tb, path, "station")
+		held = func(row int) bool { return int(stations[row])%10 == 0 }
+	}
+	var sites, values [2][]float64
+	for row, v := range y {
+		part := 0
+		if held(row) {
+			part = 1
+		}
+		sites[part], values[part] = append(sites[part], all.RawRowView(row)...), append(values[part], v)
+	}
+	return heldOut{mat.NewDense(len(values[0]), 3, sites[0]), mat.NewDense(len(values[1]), 3, sites[1]), values[0], values[1]}
+}
+
+// For jason3 the RMSE to match is GpGp's. For ozone2 it is that of exact kriging at GpGp's estimates.
+func TestGeostatInSpaceAndTime(t *testing.T) {
+	for name, want := range map[string]float64{"ozone2": 8.363, "jason3": 2.422} {
+		h := spaceTime(t, name)
+		m := fit(t, sgd.Geostat{Sphere: true}, h.sites, sgd.Data{Y: h.y}, nil)
+		t.Logf("%s: RMSE %.3f from\n%v", name, h.rmse(t, m), m)
+		wantNear(t, "the RMSE over the reference", h.rmse(t, m)/want, 0, 1.01)
+	}
+}
+
+// borehole is the flow of water through one, as a function of eight inputs in their own units (Morris, Mitchell and Ylvisaker, 1993).
+func borehole() heldOut {
+	low, high := []float64{0.05, 100, 63070, 990, 63.1, 700, 1120, 9855}, []float64{0.15, 50000, 115600, 1110, 116, 820, 1680, 12045}
+	draw := func(n int, seed uint64) (sites *mat.Dense, y []float64) {
+		sites = mapMatrix(randomSites(n, 8, seed), func(_, j int, v float64) float64 { return low[j] + v*(high[j]-low[j]) })
+		for x := range slices.Chunk(sites.RawMatrix().Data, 8) {
+			logRadii := math.Log(x[1] / x[0])
+			y = append(y, 2*math.Pi*x[2]*(x[3]-x[5])/(logRadii*(1+2*x[6]*x[2]/(logRadii*x[0]*x[0]*x[7])+x[2]/x[4])))
+		}
+		return sites, y
+	}
+	var h heldOut
+	h.sites, h.y = draw(300, 1)
+	h.targets, h.truth = draw(2000, 2)
+	return h
+}
+
+func TestGeostatEmulatesTheBorehole(t *testing.T) {
+	skipIfShort(t)
+	h := borehole()
+	m := fit(t, sgd.Geostat{Covariance: covariance.Matern{Smoothness: 2.5}}, h.sites, sgd.Data{Y: h.y}, nil)
+	t.Logf("RMSE %.3f from\n%v", h.rmse(t, m), m)
+	wantNear(t, "the RMSE", h.rmse(t, m), 0, 0.17)
+}

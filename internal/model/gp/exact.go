@@ -191,7 +191,7 @@ func (e *exact) errors(ctx context.Context, pool *parallel.Pool, sites Rows) (*g
 	}
 	sites = sites.Select(x.rows[:x.distinct])
 	nodes, v := x.places(), e.vectors(ctx, pool, sites)
-	g, err := newGraph(ctx, pool, e.kernel, x, sites, defaultSize(Vecchia, sites.Len()), e.kernel.leastNoise(), v)
+	g, err := newGraph(ctx, pool, e.kernel, x, sites, defaultSize(Vecchia, sites.Len()), 0, e.kernel.leastNoise(), v)
 	return g, nodes, err
 }
 

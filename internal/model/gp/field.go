@@ -25,6 +25,8 @@ type Data struct {
 	X         Rows // the covariates, without the constant
 	Y         []float64
 	Variances []float64 // of each measurement's error, beyond the nugget; nil for none
+
+	sphere bool // the first three coordinates lie on the Earth
 }
 
 // Select returns a copy of the listed rows.
@@ -181,7 +183,7 @@ func finiteRows(m mat.Matrix, name string) (Rows, error) {
 // Cartesian returns the data with sites between which distances are Euclidean.
 func (d Data) Cartesian(sphere bool) Data {
 	if sphere {
-		d.Sites = OnSphere(d.Sites)
+		d.Sites, d.sphere = OnSphere(d.Sites), true
 	}
 	return d
 }

@@ -118,17 +118,21 @@ var richCovariance = covariance.Sum{covariance.Matern{Anisotropy: &covariance.An
 
 func TestGeostatGradientsMatchFiniteDifferences(t *testing.T) {
 	sites, x := randomSites(45, 2, 1), randomSites(45, 2, 2)
+	for i := range 9 {
+		sites.SetRow(i, sites.RawRowView(10+i/4))
+	}
 	data := simulate(t, &sgd.GeostatModel{Beta: []float64{1, 2, -1}, Variance: 1, Range: 0.2, Nugget: 0.1}, sites, x, 1)
 	for _, g := range []sgd.Geostat{
 		{Likelihood: sgd.Exact, Covariance: richCovariance},
 		{Likelihood: sgd.Vecchia, SubsetSize: 11, Covariance: richCovariance},
 		{Likelihood: sgd.NearestSubsets, SubsetSize: 6, Covariance: covariance.Exponential{Anisotropy: &covariance.Anisotropy{Ratio: 2}}},
-		{Likelihood: sgd.RandomSubsets, SubsetSize: 5, Nugget: new(0.0), Beta: []float64{1, 2, 0}},
+		{Likelihood: sgd.RandomSubsets, SubsetSize: 5, Nugget: new(0.01), Beta: []float64{1, 2, 0}},
 		{Likelihood: sgd.RandomSubsets, Covariance: covariance.Matern{Range: 0.1}, Sphere: true},
+		{Likelihood: sgd.Exact, Covariance: covariance.Sum{covariance.Gaussian{}, covariance.Spherical{}}, Ranges: []float64{0, 0}},
+		{Likelihood: sgd.Vecchia, SubsetSize: 7, Ranges: []float64{0, 0.3}, ErrorVariances: slices.Repeat([]float64{0, 0.1, 0.1}, 15)},
 	} {
 		obj := objectiveOf(t, g, sites, data)
-		theta := obj.Start(0)
-		floats.Add(theta, randomSites(1, len(theta), 3).RawRowView(0))
+		theta := mapValues(randomSites(1, obj.Dim(), 3).RawRowView(0), func(v float64) float64 { return v - 1.5 })
 		want := fd.Gradient(nil, func(theta []float64) float64 { return sgd.Value(obj, theta) }, theta, &fd.Settings{Formula: fd.Central})
 		single, batch, rows := make([]float64, len(theta)), make([]float64, len(theta)), make([]int, obj.Size())
 		var loss float64
@@ -548,6 +552,10 @@ func (loneRank) Rank() int           { return 0 }
 func (loneRank) Size() int           { return 1 }
 func (loneRank) Sum([]float64) error { return nil }
 
+func errorOf[T any](_ T, err error) error { return err }
+
+func lastOf[T any](_, _ T, err error) error { return err }
+
 func TestGeostatNamesTheCauseOfBadInput(t *testing.T) {
 	sites := randomSites(30, 2, 1)
 	data := simulate(t, trueField(), sites, nil, 1)
@@ -575,37 +583,52 @@ func TestGeostatNamesTheCauseOfBadInput(t *testing.T) {
 	for want, err := range map[string]error{
 		"rows 4 and 9 (counted from 0) have the same site but different values": fitError(sgd.Geostat{Nugget: new(0.0)}, repeated, data),
 
-		"Data.Y is constant":             fitError(sgd.Geostat{}, sites, sgd.Data{Y: slices.Repeat([]float64{0.1}, 30)}),
-		"exactly its mean":               fitError(sgd.Geostat{}, sites, sgd.Data{X: sites, Y: mat.Col(nil, 1, sites)}),
-		"Data.Y has NaN in row 2":        fitError(sgd.Geostat{}, sites, sgd.Data{Y: mat.Col(nil, 0, with(2, 0, math.NaN()))}),
-		"sites has NaN in row 3, column": fitError(sgd.Geostat{}, with(3, 1, math.NaN()), data),
-		"Data.X has +Inf in row 5":       fitError(sgd.Geostat{}, sites, sgd.Data{X: with(5, 0, math.Inf(1)), Y: data.Y}),
-		"column 0 of Data.X":             fitError(sgd.Geostat{}, sites, sgd.Data{X: mat.NewVecDense(30, slices.Repeat([]float64{7}, 30)), Y: data.Y}),
-		"no rows":                        fitError(sgd.Geostat{}, nil, sgd.Data{}),
-		"sites is nil":                   fitError(sgd.Geostat{}, nil, data),
-		"30 sites, but Data.Y has 29":    fitError(sgd.Geostat{}, sites, sgd.Data{Y: data.Y[1:]}),
-		"too few":                        fitError(sgd.Geostat{}, sites.Slice(0, 2, 0, 2), sgd.Data{Y: data.Y[:2]}),
-		"all rows have the same site":    fitError(sgd.Geostat{}, mat.NewDense(30, 2, nil), data),
-		"beyond the limit":               fitError(sgd.Geostat{}, with(0, 0, 1e200), data),
-		"longitude first":                fitError(sgd.Geostat{Sphere: true}, with(0, 1, -100), data),
-		"have 3 coordinates":             fitError(sgd.Geostat{Sphere: true}, randomSites(30, 3, 1), data),
-		"sites in a plane":               fitError(sgd.Geostat{Sphere: true, Covariance: anisotropic}, sites, data),
-		"Nugget must be":                 fitError(sgd.Geostat{Nugget: new(-1.0)}, sites, data),
-		"Smoothness must be":             fitError(sgd.Geostat{Covariance: covariance.Matern{Smoothness: math.NaN()}}, sites, data),
-		"empty sum":                      fitError(sgd.Geostat{Covariance: covariance.Sum{}}, sites, data),
-		"Beta has 2 values":              fitError(sgd.Geostat{Beta: []float64{1, 2}}, sites, data),
-		"SubsetSize":                     fitError(sgd.Geostat{SubsetSize: 1}, sites, data),
-		"Likelihood":                     fitError(sgd.Geostat{Likelihood: 9}, sites, data),
-		"at most 2000 sites":             fitError(sgd.Geostat{Likelihood: sgd.Exact}, randomSites(2001, 2, 1), sgd.Data{Y: make([]float64, 2001)}),
-		"Data.Weights":                   fitError(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Weights: mapValues(data.Y, math.Abs)}),
-		"Data.Offset":                    fitError(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Offset: data.Y}),
-		"one machine":                    onCluster,
-		"θ has 1 values":                 shortTheta,
-		"Range must be":                  noRange,
-		"no observations":                predictError(trueField(), sites, nil),
-		"x has 2 columns":                predictError(model, sites, sites),
-		"sites have 3 coordinates":       predictError(model, randomSites(1, 3, 1), nil),
-		"sites has NaN in row 7":         predictError(model, with(7, 0, math.NaN()), nil),
+		"Data.Y is constant":               fitError(sgd.Geostat{}, sites, sgd.Data{Y: slices.Repeat([]float64{0.1}, 30)}),
+		"exactly its mean":                 fitError(sgd.Geostat{}, sites, sgd.Data{X: sites, Y: mat.Col(nil, 1, sites)}),
+		"Data.Y has NaN in row 2":          fitError(sgd.Geostat{}, sites, sgd.Data{Y: mat.Col(nil, 0, with(2, 0, math.NaN()))}),
+		"sites has NaN in row 3, column":   fitError(sgd.Geostat{}, with(3, 1, math.NaN()), data),
+		"Data.X has +Inf in row 5":         fitError(sgd.Geostat{}, sites, sgd.Data{X: with(5, 0, math.Inf(1)), Y: data.Y}),
+		"column 0 of Data.X":               fitError(sgd.Geostat{}, sites, sgd.Data{X: mat.NewVecDense(30, slices.Repeat([]float64{7}, 30)), Y: data.Y}),
+		"no rows":                          fitError(sgd.Geostat{}, nil, sgd.Data{}),
+		"sites is nil":                     fitError(sgd.Geostat{}, nil, data),
+		"30 sites, but Data.Y has 29":      fitError(sgd.Geostat{}, sites, sgd.Data{Y: data.Y[1:]}),
+		"too few":                          fitError(sgd.Geostat{}, sites.Slice(0, 2, 0, 2), sgd.Data{Y: data.Y[:2]}),
+		"all rows have the same site":      fitError(sgd.Geostat{}, mat.NewDense(30, 2, nil), data),
+		"beyond the limit":                 fitError(sgd.Geostat{}, with(0, 0, 1e200), data),
+		"longitude first":                  fitError(sgd.Geostat{Sphere: true}, with(0, 1, -100), data),
+		"have one coordinate":              fitError(sgd.Geostat{Sphere: true}, randomSites(30, 1, 1), data),
+		"Ranges has 2 values, but needs 3": fitError(sgd.Geostat{Ranges: []float64{0, 1}}, randomSites(30, 3, 1), data),
+		"asks for one range":               fitError(sgd.Geostat{Ranges: []float64{0, 1}, Isotropic: true}, sites, data),
+		"Ranges[1] must be":                fitError(sgd.Geostat{Ranges: []float64{0, -1}}, sites, data),
+		"up to three dimensions":           fitError(sgd.Geostat{Covariance: covariance.Spherical{}}, randomSites(30, 4, 1), data),
+		"ErrorVariances has 2 values":      fitError(sgd.Geostat{ErrorVariances: []float64{1, 2}}, sites, data),
+		"ErrorVariances has -1 in row 3":   fitError(sgd.Geostat{ErrorVariances: mat.Col(nil, 0, with(3, 0, -1))}, sites, data),
+		"Beta, which is fixed":             fitError(sgd.Geostat{REML: true, Beta: []float64{0}}, sites, data),
+		"has no Objective":                 errorOf(sgd.Geostat{REML: true}.Objective(sites, data)),
+		"draws, not 0":                     errorOf(model.Sample(t.Context(), sites, nil, 0, 1)),
+		"threshold is NaN":                 errorOf(model.Exceedance(t.Context(), sites, nil, math.NaN())),
+		"block 0 has no site":              lastOf(model.PredictBlocks(t.Context(), sites, nil, slices.Repeat([]int{1}, 30))),
+		"the blocks of 0 are given":        lastOf(model.PredictBlocks(t.Context(), sites, nil, nil)),
+		"not among the estimated":          lastOf(model.Interval(t.Context(), "Smoothness", 0.95)),
+		"level must be":                    lastOf(model.Interval(t.Context(), "Range", 95)),
+		"a tolerance in":                   errorOf(sgd.Geostat{}.DirectionalVariogram(t.Context(), sites, data, 0, 0, 45, 0)),
+		"sites in a plane":                 fitError(sgd.Geostat{Sphere: true, Covariance: anisotropic}, sites, data),
+		"Nugget must be":                   fitError(sgd.Geostat{Nugget: new(-1.0)}, sites, data),
+		"Smoothness must be":               fitError(sgd.Geostat{Covariance: covariance.Matern{Smoothness: math.NaN()}}, sites, data),
+		"empty sum":                        fitError(sgd.Geostat{Covariance: covariance.Sum{}}, sites, data),
+		"Beta has 2 values":                fitError(sgd.Geostat{Beta: []float64{1, 2}}, sites, data),
+		"SubsetSize":                       fitError(sgd.Geostat{SubsetSize: 1}, sites, data),
+		"Likelihood":                       fitError(sgd.Geostat{Likelihood: 9}, sites, data),
+		"at most 2000 sites":               fitError(sgd.Geostat{Likelihood: sgd.Exact}, randomSites(2001, 2, 1), sgd.Data{Y: mat.Col(nil, 0, randomSites(2001, 1, 2))}),
+		"Data.Weights":                     fitError(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Weights: mapValues(data.Y, math.Abs)}),
+		"Data.Offset":                      fitError(sgd.Geostat{}, sites, sgd.Data{Y: data.Y, Offset: data.Y}),
+		"one machine":                      onCluster,
+		"θ has 1 values":                   shortTheta,
+		"Range must be":                    noRange,
+		"no observations":                  predictError(trueField(), sites, nil),
+		"x has 2 columns":                  predictError(model, sites, sites),
+		"sites have 3 coordinates":         predictError(model, randomSites(1, 3, 1), nil),
+		"sites has NaN in row 7":           predictError(model, with(7, 0, math.NaN()), nil),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got the error %v, want one with %q", err, want)

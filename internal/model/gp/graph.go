@@ -17,6 +17,7 @@ import (
 type graph struct {
 	base      *graph // holds the nodes before these; nil if there are none
 	width     int    // parents for each node; a short list is filled with node 0, at no weight
+	stride    int    // between the ends of their lists, which may start with spare parents
 	parents   []int32
 	weights   []float32 // their rounding is far below the least nugget's deviation
 	variances []float64 // of each node's own variable
@@ -38,22 +39,24 @@ func (g *graph) node(i int) ([]int32, []float32, float64) {
 		}
 		i -= len(g.base.variances)
 	}
-	return g.parents[i*g.width:][:g.width], g.weights[i*g.width:][:g.width], g.variances[i]
+	return g.parentsOf(i), g.weights[i*g.width:][:g.width], g.variances[i]
 }
+
+func (g *graph) parentsOf(i int) []int32 { return g.parents[(i+1)*g.stride-g.width:][:g.width] }
 
 // newGraph returns Vecchia's approximation, from blocks of some size, to a field plus noise at
 // the distinct sites of an index, which are given by rank. Unless explained is empty,
 // the covariance of two sites is less by the product of their rows in it.
-func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sites Rows, size int, noise float64,
+func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sites Rows, size, spare int, noise float64,
 	explained Rows) (*graph, error) {
 	n := sites.Len()
 	x.keepDistinct(ctx, pool)
-	g := &graph{width: min(size, n) - 1, variances: make([]float64, n)}
+	g := &graph{width: min(size, n) - 1, stride: min(size+spare, n) - 1, variances: make([]float64, n)}
 	var err error
-	if g.parents, err = x.neighbours(ctx, pool, nil, g.width, true); err != nil {
+	if g.parents, err = x.neighbours(ctx, pool, nil, g.stride, g.width, true); err != nil {
 		return nil, err
 	}
-	g.weights = make([]float32, len(g.parents))
+	g.weights = make([]float32, n*g.width)
 	blocks := sync.Pool{New: func() any { return newBlock(g.width+1, sites.Cols, sites.Cols, len(k.Terms), nil) }}
 	inChunks(pool, n, func(start, end int) {
 		b := blocks.Get().(*block)
@@ -62,11 +65,11 @@ func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sit
 		for first := start; first < end && ctx.Err() == nil; first += 4 {
 			for lane := range 4 {
 				i := min(first+lane, end-1)
-				b.load(lane, sites, g.parents[i*g.width:][:g.width], sites.Row(i))
+				b.load(lane, sites, g.parentsOf(i), sites.Row(i))
 			}
 			b.fill(k, noise)
 			for i := first; i < min(first+4, end) && explained.Cols > 0; i++ {
-				b.subtract(i-first, explained, g.parents[i*g.width:][:g.width], i, gathered, products)
+				b.subtract(i-first, explained, g.parentsOf(i), i, gathered, products)
 			}
 			w := b.regress(ctx)
 			for i := first; i < min(first+4, end); i++ {
@@ -74,6 +77,9 @@ func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sit
 			}
 		}
 	})
+	for j, parent := range g.parents {
+		g.parents[j] = max(parent, 0)
+	}
 	return g, ctx.Err()
 }
 
@@ -112,11 +118,10 @@ func (b *block) regress(ctx context.Context) []quad {
 	return w
 }
 
-// set copies a lane of a regression to node i, counted without the base. Its parents are set already.
+// set copies a lane of a regression to node i, counted without the base.
 func (g *graph) set(i int, w []quad, lane int) {
 	last := len(w) - 1
 	for j, weight := range w[last-g.width : last] {
-		g.parents[i*g.width+j] = max(g.parents[i*g.width+j], 0)
 		g.weights[i*g.width+j] = float32(weight[lane])
 	}
 	g.variances[i] = w[last][lane]
@@ -168,10 +173,14 @@ type expansion struct {
 	marks   []uint64 // a bit for each node that has a weight
 	words   []uint64 // a bit for each element of marks that is not zero
 	largest float64  // of the first weights
+
+	negligible float64 // a share of a deviation
 }
 
-func newExpansion(nodes int) *expansion {
-	return &expansion{weights: make([]float64, nodes), marks: make([]uint64, nodes/64+1), words: make([]uint64, nodes/64/64+1)}
+func newExpansion(nodes int, negligible float64) *expansion {
+	return &expansion{
+		weights: make([]float64, nodes), marks: make([]uint64, nodes/64+1), words: make([]uint64, nodes/64/64+1), negligible: negligible,
+	}
 }
 
 // add adds a node to the sum.
@@ -182,15 +191,13 @@ func (e *expansion) add(node int32, weight float64) {
 	e.words[node>>12] |= 1 << (node >> 6 & 63)
 }
 
-// negligible is a share of a sum's deviation that an expansion may leave out at one node.
-var negligible = 1e-3
-
 // expand returns the variance of the sum, and calls visit, unless it is nil, with its weight on
 // each standardised variable. It replaces nodes by their parents, from the last. Weights fade with
 // distance, so it leaves out those that are negligible: beside the first ones, or beside some variance
 // plus that found so far, given that the variance of each early node is below its ceiling.
 func (e *expansion) expand(g *graph, ceilings []float64, beside float64, visit func(node int, weight float64)) (sum float64) {
-	least, weights, marks, words := negligible*e.largest, e.weights, e.marks, e.words
+	share := e.negligible * e.negligible // of a variance
+	least, weights, marks, words := e.negligible*e.largest, e.weights, e.marks, e.words
 	for top := len(words) - 1; top >= 0; top-- {
 		for words[top] != 0 {
 			word := top<<6 | (bits.Len64(words[top]) - 1)
@@ -198,7 +205,7 @@ func (e *expansion) expand(g *graph, ceilings []float64, beside float64, visit f
 				i := word<<6 | (bits.Len64(marks[word]) - 1)
 				weight := weights[i]
 				weights[i] = 0
-				if math.Abs(weight) > least && (i >= len(ceilings) || weight*weight*ceilings[i] > negligible*negligible*(beside+sum)) {
+				if math.Abs(weight) > least && (i >= len(ceilings) || weight*weight*ceilings[i] > share*(beside+sum)) {
 					parents, shares, variance := g.node(i)
 					sum += weight * weight * variance
 					if visit != nil {
@@ -229,7 +236,7 @@ func Simulate(ctx context.Context, pool *parallel.Pool, f Field, sites, x Rows, 
 	}
 	places := index.places()
 	k, points := newKernel(f), sites.Select(index.rows[:index.distinct]).centre(index.centre)
-	g, err := newGraph(ctx, pool, k, index, points, defaultSize(Vecchia, points.Len()), k.leastNoise(), Rows{})
+	g, err := newGraph(ctx, pool, k, index, points, defaultSize(Vecchia, points.Len()), 0, k.leastNoise(), Rows{})
 	if err != nil {
 		return nil, err
 	}

@@ -136,6 +136,20 @@ func (x *index) snapCentred(point []float64) []float64 {
 	return point
 }
 
+// unsnap is the inverse of snapCentred.
+func (x *index) unsnap(point []float64) []float64 {
+	floats.Scale(x.step, point)
+	if m := x.metric; m.ratio != 0 && m.ratio != 1 {
+		sin, cos := math.Sincos(m.angle * math.Pi / 180)
+		along, across := point[0], point[1]*m.ratio
+		point[0], point[1] = along*sin+across*cos, along*cos-across*sin
+	}
+	if x.metric.stretches != nil {
+		floats.Div(point, x.metric.stretches)
+	}
+	return point
+}
+
 // centred appends site − centre to dst.
 func centred(dst, site, centre []float64) []float64 {
 	for d, v := range site {
@@ -219,41 +233,6 @@ func (x *index) before(s *search, point []float64, k, limit int) []neighbour {
 	return s.nearest(x.trees[level], point, k, limit)
 }
 
-// A parent is a site to predict from, and how fully it counts: from 0 to 1.
-type parent struct {
-	rank  int32
-	share float64
-}
-
-// coarseLevels is the number of sparser trees that around looks in. They reach across
-// a gap of about a hundred times the sites' spacing.
-const coarseLevels = 5
-
-// around appends the sites to predict a point from: the k nearest, and the nearest few of each
-// coarser tree. Inside a gap in the data the nearest all lie on one side, and the others reach across.
-// In each tree the last third fade out with their distance, so that no site enters with a jump.
-func (x *index) around(parents []parent, s *search, point []float64, k, few int) []parent {
-	for _, t := range x.trees[:min(len(x.trees), 1+coarseLevels)] {
-		found, finer := s.nearest(t, point, k+1, len(t.ids)), parents
-		slices.Sort(found)
-		outer := found[len(found)-1].square()
-		inner := found[len(found)*2/3].square()
-		for _, site := range found[:len(found)-1] {
-			share := 1.0
-			if site.square() > inner {
-				share = (outer - site.square()) / (outer - inner)
-			}
-			if i := slices.IndexFunc(finer, func(p parent) bool { return p.rank == site.id() }); i >= 0 {
-				parents[i].share = max(parents[i].share, share)
-			} else if share > 0 {
-				parents = append(parents, parent{site.id(), share})
-			}
-		}
-		k = few
-	}
-	return parents
-}
-
 // chunksOf cuts n items into chunks by n alone. Their size is a multiple of the four lanes.
 func chunksOf(n int) (size, chunks int) {
 	const leastSize, mostChunks = 64, 256 // worth a task, and enough to keep any pool busy
@@ -268,8 +247,8 @@ func inChunks(pool *parallel.Pool, n int, f func(start, end int)) {
 }
 
 // neighbours lists, for each of some ranks, the k nearest other sites: among the earlier
-// ones, or among all. Nil means every rank. A short list starts with -1s.
-func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k int, earlier bool) ([]int32, error) {
+// ones, or among all. Nil means every rank. A short list starts with -1s, and each ends with so many nearest.
+func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k, nearest int, earlier bool) ([]int32, error) {
 	n := cmp.Or(len(ranks), len(x.rows))
 	lists := slices.Repeat([]int32{-1}, n*k)
 	inChunks(pool, n, func(start, end int) {
@@ -283,7 +262,11 @@ func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int
 				limit = rank
 			}
 			list, missing := lists[i*k:][:k], k
-			for _, site := range x.before(&s, x.points.Row(rank), k+count(!earlier), limit) {
+			found := x.before(&s, x.points.Row(rank), k+count(!earlier), limit)
+			if len(found) > nearest && nearest > 0 {
+				selectLeast(found, nearest)
+			}
+			for _, site := range found {
 				if missing > 0 && int(site.id()) != rank {
 					missing--
 					list[missing] = site.id()

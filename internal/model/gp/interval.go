@@ -61,7 +61,7 @@ func Interval(ctx context.Context, pool *parallel.Pool, f Field, data Data, esti
 	if i < 0 {
 		return 0, 0, fmt.Errorf("sgd: %q is not among the estimated parameters, %q", name, p.names())
 	}
-	top := p.climb(ctx, pool, p.start, func(parameter) bool { return true }, 2*climbSteps, enough)
+	top := p.climb(ctx, pool, p.start, anyParameter, 2*climbSteps, enough)
 	est, err := p.Estimate(ctx, pool, top.theta)
 	if err != nil {
 		return 0, 0, err

@@ -1,7 +1,6 @@
 package gp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -9,8 +8,8 @@ import (
 	"sync"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
@@ -20,32 +19,92 @@ import (
 // the field at the observed sites, and any other site is predicted from that field around it.
 type latent struct {
 	*observations
-	jitter     float64   // the part of the noise that counts as field, and keeps blocks definite
-	rest       []float64 // the other part, at each site
-	given      *graph    // the field's departures from its mean, given the data
-	others     []float64 // the precision of each node's own variable, but for its own observation
-	means      Rows      // of the field, given each column of the values
-	solved     Rows      // Σ⁻¹·values
+	effort
+	index *index  // of the nodes: the observed sites, and the knots
+	nodes Rows    // their sites
+	ranks []int32 // the node of each observed site
+
+	jitter float64   // the part of the noise that counts as field, and keeps blocks definite
+	rest   []float64 // the other part, at each node; infinite at a knot
+	given  *graph    // the field's departures from its mean, given the data
+	others []float64 // the precision of each node's own variable, but for its own observation
+	means  Rows      // of the field, given each column of the values
+	solved Rows      // Σ⁻¹·values, by observed site
+
 	predictors sync.Pool
 }
 
-var jitterShare, latentSize, nearK, fewK, fadeScale, fadePower = 1e-4, 32, 31, 12, 0.1, 4.0
+// An effort says how closely to approximate.
+type effort struct {
+	size       int     // a node and its parents in the prior
+	spare      int     // its further parents given the data
+	negligible float64 // a share of a deviation that an expansion may leave out at one node
+}
 
-func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (*latent, error) {
-	l := &latent{observations: o, rest: make([]float64, len(o.noise))}
-	l.jitter = max(o.kernel.leastNoise(), jitterShare*slices.Min(o.noise))
-	for i, noise := range o.noise {
-		l.rest[i] = max(noise-l.jitter, jitterShare*l.jitter)
+// efforts grow from that which suits a rough field in a plane. Each was measured to keep the mean
+// squared error within about 1% of exact kriging's, for the fields that begin with it.
+var efforts = []effort{{32, 0, 3e-3}, {48, 48, 2e-3}, {64, 128, 1e-3}, {96, 288, 1e-3}}
+
+// difficulty returns the first effort to try. Near sites screen off far ones the less,
+// the smoother the field is and the more dimensions it has.
+func (o *observations) difficulty() (level int) {
+	for _, term := range o.kernel.Terms {
+		switch {
+		case term.Shape == covariance.GaussianShape || term.Smoothness > 3:
+			level = max(level, 3)
+		case term.Shape == covariance.SphericalShape || term.Smoothness > 1.6:
+			level = max(level, 2)
+		case term.Smoothness > 0.8:
+			level = max(level, 1)
+		}
 	}
-	prior, err := newGraph(ctx, pool, o.kernel, o.index, o.sites, latentSize, l.jitter, Rows{})
-	if err != nil {
+	return min(level+max(o.dimensions()-2, 0), 3)
+}
+
+// dimensions counts the surface of the sphere as two.
+func (o *observations) dimensions() int { return o.sites.Cols - count(o.data.sphere) }
+
+const (
+	jitterShare = 1e-4 // of the least noise: more would act as a nugget, which spoils the screening
+	roughening  = 30   // the factor by which the jitter grows if no effort is enough, as for a Gaussian covariance in space
+)
+
+func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *latent, err error) {
+	n := o.sites.Len()
+	l = &latent{observations: o, nodes: Rows{slices.Concat(o.sites.Data, o.knots(ctx).Data), o.sites.Cols}}
+	if l.index, err = newIndex(ctx, pool, l.nodes, o.index.metric); err != nil {
 		return nil, err
 	}
+	l.ranks, l.nodes = l.index.places()[:n], l.nodes.Select(l.index.rows[:l.index.distinct])
+	l.means, l.solved = newRows(l.nodes.Len(), o.values.Cols), newRows(n, o.values.Cols)
+	l.jitter = max(o.kernel.leastNoise(), jitterShare*slices.Min(o.noise))
+	for level := o.difficulty(); l.jitter <= o.kernel.variance()+slices.Min(o.noise); level++ {
+		if level < len(efforts) {
+			l.effort = efforts[level]
+		} else {
+			l.jitter *= roughening
+		}
+		if faithful, err := l.attempt(ctx, pool); faithful || err != nil {
+			return l, err
+		}
+	}
+	return nil, errors.New("sgd: the kriging equations overflow; a parameter is far from the data's scale")
+}
+
+// attempt finds the field given the data, and reports whether the effort was enough.
+func (l *latent) attempt(ctx context.Context, pool *parallel.Pool) (bool, error) {
+	l.given, l.rest = nil, slices.Repeat([]float64{math.Inf(1)}, l.nodes.Len())
+	for i, noise := range l.noise {
+		l.rest[l.ranks[i]] = max(noise-l.jitter, jitterShare*l.jitter)
+	}
+	prior, err := newGraph(ctx, pool, l.kernel, l.index, l.nodes, l.size, l.spare, l.jitter, Rows{})
+	if err != nil {
+		return false, err
+	}
 	l.absorb(ctx, prior)
-	l.means, l.solved = newRows(len(o.noise), o.values.Cols), newRows(len(o.noise), o.values.Cols)
-	failures := make([]error, o.values.Cols)
-	pool.Run(len(failures), func(column, _ int) { failures[column] = l.smooth(ctx, prior, column) })
-	return l, cmp.Or(failures...)
+	faithful := make([]bool, l.values.Cols)
+	pool.Run(len(faithful), func(column, _ int) { faithful[column] = l.smooth(ctx, prior, column) })
+	return !slices.Contains(faithful, false), ctx.Err()
 }
 
 // absorb finds the graph given the data, with the prior's parents: an incomplete Cholesky factor.
@@ -55,14 +114,16 @@ func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (*late
 // (a·bbᵀ + bcᵀ + cbᵀ − d·ccᵀ)/(1 + a·d). Only its entries for a node and one of its parents are kept.
 func (l *latent) absorb(ctx context.Context, prior *graph) {
 	n := prior.size()
-	g := &graph{width: prior.width, parents: prior.parents, weights: make([]float32, len(prior.weights)), variances: make([]float64, n)}
+	g := &graph{width: prior.stride, stride: prior.stride, parents: prior.parents, weights: make([]float32, len(prior.parents)), variances: make([]float64, n)}
 	l.given, l.others = g, make([]float64, n) // until a node's turn, these hold its c and its a
 	unit := l.kernel.variance()               // of 1/c, to suit float32
+	b := make([]float32, g.width)
 	type pair struct{ b, c float32 }
 	of := make([]pair, n) // zero except at the node's parents
 	for i := n - 1; i >= 0 && (i%1024 > 0 || ctx.Err() == nil); i-- {
-		parents, b, d := prior.node(i)
-		_, c, _ := g.node(i)
+		_, weights, d := prior.node(i)
+		parents, c, _ := g.node(i)
+		copy(b[g.width-prior.width:], weights)
 		fromLater := max(l.others[i], 0) // as it would be if nothing were dropped
 		a := fromLater + 1/l.rest[i]
 		first, damping := max(g.width-i, 0), 1/(1+a*d)
@@ -109,18 +170,21 @@ func (g *graph) timesCovariance(x []float64) {
 	}
 }
 
-var iterations int
-
 // smooth finds the field's mean given one column of the values. It solves (Q + N⁻¹)·mean = N⁻¹·values,
 // for the prior's precision Q and the noise N, by conjugate gradients that the incomplete factor preconditions.
-func (l *latent) smooth(ctx context.Context, prior *graph, column int) error {
+// With a complete factor a step's length would be 1. It reports whether all were near that, since the variances rest on the factor.
+func (l *latent) smooth(ctx context.Context, prior *graph, column int) (faithful bool) {
 	const (
 		tolerance = 1e-4  // for the sum over all nodes of their squared errors, in posterior deviations
 		rounding  = 1e-28 // of that sum at the start
-		mostSteps = 2000
+		mostSteps = 30
+		astray    = 2 // a step so many times too long or short
 	)
 	n := prior.size()
-	values := mat.Col(nil, column, l.values.Dense())
+	values := make([]float64, n)
+	for i, rank := range l.ranks {
+		values[rank] = l.values.Row(i)[column]
+	}
 	mean, direction, work := make([]float64, n), make([]float64, n), make([]float64, n)
 	residual := floats.DivTo(make([]float64, n), values, l.rest)
 	for step, last, enough := 0, math.Inf(1), 0.0; ; step++ {
@@ -131,11 +195,7 @@ func (l *latent) smooth(ctx context.Context, prior *graph, column int) error {
 			enough = max(tolerance, rounding*size)
 		}
 		if size <= enough {
-			iterations = step
 			break
-		}
-		if step == mostSteps || math.IsNaN(size) || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), errors.New("sgd: the kriging equations are too near to singular to solve; give the model a nugget"))
 		}
 		floats.AddScaledTo(direction, work, size/last, direction)
 		prior.timesPrecision(work, direction)
@@ -143,6 +203,9 @@ func (l *latent) smooth(ctx context.Context, prior *graph, column int) error {
 			work[i] += d / l.rest[i]
 		}
 		length := size / simd.Dot(direction, work)
+		if step == mostSteps || !(length > 1.0/astray && length < astray) || ctx.Err() != nil {
+			return false
+		}
 		simd.Axpy(length, direction, mean)
 		simd.Axpy(-length, work, residual)
 		last = size
@@ -150,217 +213,13 @@ func (l *latent) smooth(ctx context.Context, prior *graph, column int) error {
 	// Σ⁻¹·values is both Q·mean and N⁻¹·(values − mean). The smaller precision magnifies errors less.
 	prior.timesPrecision(work, mean)
 	for i, m := range mean {
-		l.means.Row(i)[column], l.solved.Row(i)[column] = m, work[i]
+		l.means.Row(i)[column] = m
 		if l.others[i] > 1/l.rest[i] {
-			l.solved.Row(i)[column] = (values[i] - m) / l.rest[i]
+			work[i] = (values[i] - m) / l.rest[i]
 		}
 	}
-	return nil
-}
-
-// A predictor is one goroutine's room to predict in.
-type predictor struct {
-	blocks    map[int]*block // by their size
-	expansion *expansion
-	search    search
-	parents   [4][]parent
-	point     []float64
-}
-
-func (l *latent) predictor() *predictor {
-	if p, ok := l.predictors.Get().(*predictor); ok {
-		return p
+	for i, rank := range l.ranks {
+		l.solved.Row(i)[column] = work[rank]
 	}
-	return &predictor{blocks: map[int]*block{}, expansion: newExpansion(l.given.size())}
-}
-
-// around sets a lane's parents to the observed sites around a site.
-func (l *latent) around(p *predictor, lane int, site []float64) {
-	p.point = l.index.snapCentred(append(p.point[:0], site...))
-	p.parents[lane] = l.index.around(p.parents[lane][:0], &p.search, p.point, nearK, fewK)
-}
-
-// regress predicts up to four sites from their parents, which are observed sites or, beyond those, rows of later.
-// It returns what block.regress does, with each lane's parents at the end.
-func (l *latent) regress(p *predictor, sites, later Rows) []quad {
-	size := 0
-	for _, parents := range p.parents[:sites.Len()] {
-		size = max(size, len(parents)+4)
-	}
-	size &^= 3
-	if p.blocks[size] == nil {
-		p.blocks[size] = newBlock(size, sites.Cols, sites.Cols, len(l.kernel.Terms), nil)
-	}
-	b, last := p.blocks[size], size-1
-	for lane := range 4 {
-		used := min(lane, sites.Len()-1)
-		b.load(lane, l.sites, nil, sites.Row(used))
-		for j, parent := range p.parents[used] {
-			if i, rank := last-len(p.parents[used])+j, int(parent.rank); rank < l.sites.Len() {
-				b.set(lane, i, l.sites.Row(rank))
-			} else {
-				b.set(lane, i, later.Row(rank-l.sites.Len()))
-			}
-		}
-	}
-	b.fill(l.kernel, l.jitter)
-
-	// A parent fades as if it were measured with a growing error (Rivoirard and Romary, 2011).
-	fading := b.spare[:size]
-	clear(fading)
-	for lane, parents := range p.parents[:sites.Len()] {
-		for j, parent := range parents {
-			if i := last - len(parents) + j; parent.share < 1 {
-				semivariance := b.at(last, last)[lane] - b.at(last, i)[lane]
-				fading[i][lane] = fadeScale * semivariance * math.Pow(1/parent.share-1, fadePower)
-				b.at(i, i)[lane] += fading[i][lane]
-			}
-		}
-	}
-	w := b.regress(context.Background())
-	for i, errors := range fading[:last] {
-		for lane, variance := range errors {
-			w[last][lane] -= w[i][lane] * w[i][lane] * variance
-		}
-	}
-	return w
-}
-
-func (l *latent) krige(ctx context.Context, pool *parallel.Pool, sites Rows) (Rows, []float64) {
-	kriged, variances := newRows(sites.Len(), l.values.Cols), make([]float64, sites.Len())
-	inChunks(pool, sites.Len(), func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
-		for first := start; first < end && ctx.Err() == nil; first += 4 {
-			four := sites.slice(first, min(first+4, end))
-			for lane := range four.Len() {
-				l.around(p, lane, four.Row(lane))
-			}
-			w := l.regress(p, four, Rows{})
-			last := len(w) - 1
-			for lane, parents := range p.parents[:four.Len()] {
-				row := kriged.Row(first + lane)
-				for j, parent := range parents {
-					weight := w[last-len(parents)+j][lane]
-					p.expansion.add(parent.rank, weight)
-					for c, mean := range l.means.Row(int(parent.rank)) {
-						row[c] += weight * mean
-					}
-				}
-				own := max(w[last][lane]-l.jitter, 0)
-				variances[first+lane] = own + p.expansion.expand(l.given, l.rest, own, nil)
-			}
-		}
-	})
-	return kriged, variances
-}
-
-func (l *latent) invert(ctx context.Context, pool *parallel.Pool) (Rows, []float64) {
-	diagonal := make([]float64, l.sites.Len())
-	inChunks(pool, len(diagonal), func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
-		for i := start; i < end && ctx.Err() == nil; i++ {
-			parents, weights, own := l.given.node(i)
-			for j, parent := range parents {
-				p.expansion.add(parent, float64(weights[j]))
-			}
-			// This is (N − own − inherited)/N², without the cancellation at a small noise N.
-			noise := l.rest[i]
-			gap := noise * own * l.others[i]
-			inherited := p.expansion.expand(l.given, l.rest, min(own, gap), nil)
-			diagonal[i] = max((gap-inherited)/noise/noise, 1/(l.kernel.variance()+l.noise[i]))
-		}
-	})
-	return l.solved, diagonal
-}
-
-// errors adds the sites to the graph, from coarse to fine. The parents of each are the observed sites
-// around it, and the nearest of those added before it.
-func (l *latent) errors(ctx context.Context, pool *parallel.Pool, sites Rows) (*graph, []int32, error) {
-	x, err := newIndex(ctx, pool, sites, l.index.metric)
-	if err != nil {
-		return nil, nil, err
-	}
-	sites = sites.Select(x.rows[:x.distinct])
-	n, observed := sites.Len(), int32(l.sites.Len())
-	g := &graph{base: l.given, width: 2*nearK + coarseLevels*fewK, variances: make([]float64, n)}
-	g.parents, g.weights = make([]int32, n*g.width), make([]float32, n*g.width)
-	inChunks(pool, n, func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
-		for first := start; first < end && ctx.Err() == nil; first += 4 {
-			four := sites.slice(first, min(first+4, end))
-			for lane := range four.Len() {
-				l.around(p, lane, four.Row(lane))
-				for _, site := range x.before(&p.search, x.points.Row(first+lane), nearK, first+lane) {
-					p.parents[lane] = append(p.parents[lane], parent{observed + site.id(), 1})
-				}
-			}
-			w := l.regress(p, four, sites)
-			last := len(w) - 1
-			for lane, parents := range p.parents[:four.Len()] {
-				i := first + lane
-				for j, parent := range parents {
-					g.parents[i*g.width+j], g.weights[i*g.width+j] = parent.rank, float32(w[last-len(parents)+j][lane])
-				}
-				g.variances[i] = max(w[last][lane], 0)
-			}
-		}
-	})
-	nodes := x.places()
-	for i := range nodes {
-		nodes[i] += observed
-	}
-	return g, nodes, ctx.Err()
-}
-
-func (l *latent) covariance(ctx context.Context, pool *parallel.Pool, sites Rows) Rows {
-	c := newRows(sites.Len(), sites.Len())
-	g, nodes, err := l.errors(ctx, pool, sites)
-	if err != nil {
-		return c
-	}
-	type term struct {
-		node   int
-		weight float64
-	}
-	e, sums, spread := newExpansion(g.size()), make([][]term, len(nodes)), make([]float64, g.size())
-	_, variances := l.krige(ctx, pool, sites)
-	for i := 0; i < len(nodes) && ctx.Err() == nil; i++ {
-		e.add(nodes[i], 1)
-		variance := e.expand(g, l.rest, 0, func(node int, weight float64) { sums[i] = append(sums[i], term{node, weight}) })
-		for k := range sums[i] { // so that the diagonal is kriging's
-			t := &sums[i][k]
-			t.weight *= math.Sqrt(variances[i] / cmp.Or(variance, 1))
-			spread[t.node] = t.weight
-		}
-		for j, sum := range sums[:i+1] {
-			var product float64
-			for _, t := range sum {
-				product += t.weight * spread[t.node]
-			}
-			c.Row(i)[j], c.Row(j)[i] = product, product
-		}
-		for _, t := range sums[i] {
-			spread[t.node] = 0
-		}
-	}
-	return c
-}
-
-func (l *latent) varianceOfMean(ctx context.Context, sites Rows) float64 {
-	g, nodes, err := l.errors(ctx, nil, sites)
-	if err != nil {
-		return 0
-	}
-	p := l.predictor()
-	defer l.predictors.Put(p)
-	if len(p.expansion.weights) < g.size() {
-		p.expansion = newExpansion(g.size())
-	}
-	for _, node := range nodes {
-		p.expansion.add(node, 1/float64(len(nodes)))
-	}
-	return p.expansion.expand(g, l.rest, 0, nil)
+	return true
 }

@@ -10,7 +10,6 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -100,17 +99,9 @@ type Posterior struct {
 	conditional
 }
 
-// exactSites returns the most sites for which to use dense algebra.
-var exactSites = func(f Field, dim int) int {
-	const (
-		cheap      = 2000 // sites, from which a prediction costs about as much either way
-		affordable = 8000 // for when near sites do not screen off far ones: a factor of 260 MB
-	)
-	if dim > 4 || slices.ContainsFunc(f.Terms, func(t covariance.Function) bool { return t.Smoothness > 3 }) {
-		return affordable
-	}
-	return cheap
-}
+// mostExact holds, by difficulty, the most sites for which to use dense algebra. Up to there
+// a prediction costs about as much either way.
+var mostExact = []int{2000, 3000, 8000, maxExact}
 
 // NewPosterior returns a Posterior. A nil betaCovariance means that β is known.
 func NewPosterior(ctx context.Context, pool *parallel.Pool, f Field, betaCovariance *mat.SymDense, data Data) (*Posterior, error) {
@@ -119,7 +110,7 @@ func NewPosterior(ctx context.Context, pool *parallel.Pool, f Field, betaCovaria
 		return nil, err
 	}
 	p := &Posterior{observations: o}
-	if o.sites.Len() <= exactSites(f, o.sites.Cols) {
+	if o.sites.Len() <= mostExact[o.difficulty()] {
 		p.conditional, err = newExact(ctx, pool, o)
 	} else {
 		p.conditional, err = newLatent(ctx, pool, o)

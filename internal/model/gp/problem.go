@@ -12,6 +12,7 @@ import (
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/loop"
 )
 
 // A Design says which sites make up a term of the objective.
@@ -132,7 +133,7 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 	case len(p.free) == 0:
 		p.start = p.guess()
 	default:
-		return p, p.search(ctx, pool, x)
+		return p, p.search(ctx, pool, x, data)
 	}
 	return p, p.connect(ctx, pool, x)
 }
@@ -183,7 +184,7 @@ func (p *Problem) arrange(ctx context.Context, pool *parallel.Pool, m metric) (*
 func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) (err error) {
 	switch p.Design {
 	case Vecchia, NearestSubsets:
-		p.neighbours, err = x.neighbours(ctx, pool, p.terms, p.size-1, p.Design == Vecchia)
+		p.neighbours, err = x.neighbours(ctx, pool, p.terms, p.size-1, 0, p.Design == Vecchia)
 	case Exact:
 		p.neighbours = dense.Sequence[int32](p.size - 1)
 	}
@@ -191,8 +192,11 @@ func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) (e
 }
 
 func (p *Problem) chooseDesign(size int) error {
-	n := p.records.Len()
-	if p.Design == Automatic && n <= fewSites && size == 0 {
+	n, effort := p.records.Len(), 1
+	if slices.ContainsFunc(p.fixed.Terms, func(t covariance.Function) bool { return t.Shape != covariance.MaternShape }) {
+		effort = 2 // near sites screen off far ones less well
+	}
+	if p.Design == Automatic && n <= effort*fewSites && size == 0 {
 		p.Design = Exact
 	} else if p.Design == Automatic {
 		p.Design = Vecchia
@@ -203,7 +207,7 @@ func (p *Problem) chooseDesign(size int) error {
 	case p.Design == Exact:
 		size = n
 	case size == 0:
-		size = defaultSize(p.Design, n)
+		size = effort * defaultSize(p.Design, n)
 	}
 	p.size = min(size, n)
 	return nil

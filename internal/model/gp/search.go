@@ -29,7 +29,10 @@ const (
 
 	mostRivals = 4
 	climbSteps = 40
+	roughSteps = 2 // bring the variances near enough to compare ranges by
 )
+
+func anyParameter(parameter) bool { return true }
 
 // A peak is where a climb ended.
 type peak struct {
@@ -59,7 +62,7 @@ type searcher struct {
 }
 
 // search chooses the problem's start, and its order and neighbours in the metric there.
-func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index) error {
+func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, data Data) error {
 	const growth = 4
 	s := &searcher{ctx: ctx, pool: pool, problem: p, index: x}
 	canGrow := func() bool { return s.pilot.terms != nil && growth*len(s.pilot.terms) <= 2*mostPilotTerms }
@@ -86,11 +89,38 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index) err
 	if err := p.connect(ctx, pool, s.index); err != nil {
 		return err
 	}
-	if len(peaks) > 1 && p.Size() <= mostPilotTerms {
-		peaks = s.climbAll(p, peaks)
+	if p.Size() <= mostPilotTerms {
+		peaks = s.decide(peaks, data)
 	}
 	p.start, p.searched = p.sortTerms(peaks[0].theta), s.pilot.Size()
 	return ctx.Err()
+}
+
+// decide ranks the peaks on the problem itself or, if that is an approximation and the sites are few, exactly.
+func (s *searcher) decide(peaks []peak, data Data) []peak {
+	const ripple = 1.2 // about the factor between the ranges at a spherical likelihood's peaks, which a pilot smooths over
+	p := s.problem
+	for t, term := range p.fixed.Terms {
+		for k := -2.0; k <= 2 && term.Shape == covariance.SphericalShape && p.find(scale, t) >= 0; k++ {
+			if theta, _ := p.with(peaks[0].theta, scale, t, math.Exp(peaks[0].theta[p.find(scale, t)])*math.Pow(ripple, k)); k != 0 {
+				peaks = append(peaks, peak{theta: theta})
+			}
+		}
+	}
+	if len(peaks) > 1 {
+		peaks = s.climbAll(p, peaks)
+	}
+	if len(peaks) == 1 || p.Design != Vecchia || p.restricted || p.Size() > mostExact[0] {
+		return peaks
+	}
+	for i, at := range peaks {
+		f := p.kernel(at.theta).Field
+		f.Beta = p.mean.beta(at.theta)
+		if logLikelihood, err := LogLikelihood(s.ctx, s.pool, f, data.Select(p.rows)); err == nil {
+			peaks[i].loss = -logLikelihood
+		}
+	}
+	return best(peaks, rival, 1)
 }
 
 // sample makes a pilot of about so many terms. They are not weighted, which would add noise.
@@ -125,7 +155,7 @@ func (s *searcher) remeasure(peaks []peak, terms int) (_ []peak, err error) {
 
 func (s *searcher) climbAll(p *Problem, peaks []peak) []peak {
 	for i, from := range peaks {
-		peaks[i] = p.climb(s.ctx, s.pool, from.theta, func(parameter) bool { return true }, climbSteps, samePeak)
+		peaks[i] = p.climb(s.ctx, s.pool, from.theta, anyParameter, climbSteps, samePeak)
 	}
 	return best(peaks, rival, mostRivals)
 }
@@ -147,13 +177,23 @@ func (s *searcher) explore() (peaks []peak, gain float64) {
 		}
 	}
 	peaks = best(peaks, hopeless, mostRivals)
+
+	// A step can carry the nugget past its peak, to a lower one at zero.
+	const small = 0.01 // of the data's variance
+	if i := p.find(nugget, 0); i >= 0 && peaks[0].theta[i] < math.Log(small*small) {
+		theta, _ := p.with(peaks[0].theta, nugget, 0, small)
+		held := p.climb(s.ctx, s.pool, theta, func(q parameter) bool { return q.kind != nugget }, roughSteps, samePeak)
+		if held.loss < peaks[0].loss+hopeless {
+			peaks = append(peaks, p.climb(s.ctx, s.pool, held.theta, anyParameter, climbSteps, samePeak))
+		}
+	}
+	peaks = best(peaks, hopeless, mostRivals)
 	return peaks, noise - peaks[0].loss
 }
 
 // addTerm returns the peaks that a term leads to from θ, highest first, and the loss at its shortest range.
 // For each shape it tries ranges from long to short, climbs the best at that shape, and then lets the shape go.
 func (s *searcher) addTerm(theta []float64, term int, active []bool, alone bool) (peaks []peak, noise float64) {
-	const roughSteps = 2 // bring the variances near enough to compare ranges by
 	p := s.pilot
 	variances := func(q parameter) bool { return q.kind == nugget || q.kind == variance && active[q.term] }
 	sizes := func(q parameter) bool {

@@ -21,6 +21,8 @@ const (
 	slack = 100
 	// exhausted is a share of enough so small that rounding would hide the gain.
 	exhausted = 1e-7
+	// The exact likelihood's maximum can be checked against other programs, so it gets a few more steps, to a finer gain.
+	polishingSteps, polished = 3, 1e-8
 	// patience is the number of steps in which to gain enough, and mostIdle that after which to give up.
 	patience = 10
 	mostIdle = 3 * patience
@@ -38,6 +40,7 @@ type solver struct {
 	idleSteps int     // since then
 	radius    float64 // the most that a logarithm may move
 	enough    float64
+	polishes  bool
 	moves     func(parameter) bool // says which are not held
 
 	// The pairs of the last few short moves correct the information, which is
@@ -48,6 +51,7 @@ type solver struct {
 // Solver returns the problem's own method.
 func (p *Problem) Solver(env *loop.Env, start []float64) loop.Solver {
 	s := p.newSolver(env, start)
+	s.polishes = p.Design == Exact && env.Tolerance == 0
 	if slices.Equal(start, p.start) { // which a smaller batch could only spoil
 		s.batch = max(s.batch, 4*p.searched)
 	}
@@ -58,7 +62,7 @@ func (p *Problem) Solver(env *loop.Env, start []float64) loop.Solver {
 }
 
 func (p *Problem) newSolver(env *loop.Env, start []float64) *solver {
-	s := &solver{Problem: p, env: env, batch: firstBatch, radius: 1, enough: enough, moves: func(parameter) bool { return true }}
+	s := &solver{Problem: p, env: env, batch: firstBatch, radius: 1, enough: enough, moves: anyParameter}
 	s.at = p.newEvaluation(slices.Clone(start), make([]float64, p.derivatives()))
 	return s
 }
@@ -180,6 +184,7 @@ func (s *solver) judge() loop.Report {
 	r := loop.Report{Passes: 1, Loss: s.at.loss / float64(s.Size()), Gap: gain / math.Abs(s.at.loss)}
 	switch {
 	case s.steps == 1 && len(s.free) == 0: // the next step makes β exact
+	case s.polishes && s.idleSteps < polishingSteps && gain*s.sitesPerTerm() > polished:
 	case s.idleSteps < patience:
 		r.Converged = gain <= target && byInformation <= slack*target
 		r.Stalled = byInformation <= exhausted*target
