@@ -102,7 +102,7 @@ func NewPasses(l *Learner, epochs int, tolerance float64, offer func(input.Data)
 		p.epochs = max(p.epochs, min(p.epoch+1, p.mostPasses)) // a solver starts between epochs
 	}
 	if p.solver == nil && (p.epoch > p.epochs || p.epoch == p.epochs && p.row > 0) {
-		return nil, fmt.Errorf("sgd: the checkpoint is of another run, which has gone beyond epoch %d; delete it or use another", p.epochs)
+		return nil, fmt.Errorf("sgd: the checkpoint is of another run, which is past epoch %d; delete it or use another", p.epochs)
 	}
 	l.saves.Read(loop.State{"plan": loop.State{"digest": &p.digest}}) // which format 1 lacks
 	return p, nil

@@ -193,7 +193,7 @@ func (s *chunkSolver) End(ctx context.Context) error {
 func (s *chunkSolver) plan(ctx context.Context, pass *passSums) (err error) {
 	const sharpening = 4 // of the rounding; Newton's method follows that in a few steps
 	scale := max(math.Abs(s.loss), s.floor)
-	var gain, above float64 // that the step promises, and the most that the rounded F may be above its least
+	var gain, above float64 // how far the rounded F is likely to be above its least, and how far it may be
 	if s.block == s.slots {
 		gain, above, err = s.planNewton(ctx, pass, scale)
 	} else {
@@ -241,8 +241,10 @@ func (s *chunkSolver) planLBFGS(ctx context.Context, sums *rowSums, scale float6
 	for j, g := range grad {
 		if l1 := p.L1 * s.penalised(j); s.at[j] != 0 {
 			steepest[j] += math.Copysign(l1, s.at[j])
-		} else if steepest[j] = objective.Shrink(g, l1); steepest[j] == 0 {
-			free[j] = 0
+		} else if math.Abs(g) > l1 {
+			steepest[j] = objective.Shrink(g, l1)
+		} else {
+			steepest[j], free[j] = 0, 0
 		}
 	}
 	s.step, gain, err = s.newtonStep(ctx, sums, scale)
@@ -296,7 +298,8 @@ func (s *chunkSolver) newtonStep(ctx context.Context, sums *rowSums, scale float
 func (s *chunkSolver) secantStep(ctx context.Context, sums *rowSums, steepest, free []float64) ([]float64, error) {
 	p := &s.source.objective.Problem
 	h, places := s.penalisedHessian(sums)
-	factor, err := dense.Factorize(ctx, h, slices.DeleteFunc(dense.Sequence[int](h.N), func(i int) bool { return free[places[i]] == 0 }))
+	moving := slices.DeleteFunc(dense.Sequence[int](h.N), func(i int) bool { return free[places[i]] == 0 })
+	factor, err := dense.Factorize(ctx, h, moving)
 	if err != nil {
 		return nil, err
 	}
