@@ -160,11 +160,11 @@ func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.linear(
 
 // Stream is [Linear.Stream].
 func (m Huber) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	if m.WarmStart != nil {
-		m.Delta = cmp.Or(m.Delta, m.WarmStart.Delta)
+	model := m.linear()
+	if w := m.WarmStart; m.Delta == 0 && w != nil && w.Delta > 0 {
+		model.Loss = linear.ScaledHuber{Huber: loss.Huber{Delta: w.Delta}}
 	}
-	m.Delta = cmp.Or(m.Delta, 1)
-	return m.linear().Stream(layout, schedule, settings)
+	return model.Stream(layout, schedule, settings)
 }
 
 func (m Huber) linear() Linear {

@@ -200,7 +200,7 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if data.Schema.namesOffset() && len(data.Classes) <= 2 || m.WarmStart != nil && m.WarmStart.HasOffset {
 		data.Offset = []float64{0}
 	}
-	obj, err := m.Objective(data)
+	obj, err := m.objective(data, true)
 	if err != nil {
 		return nil, err
 	}

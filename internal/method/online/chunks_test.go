@@ -204,3 +204,17 @@ func TestFitChunksHeedsItsContextBeforeTheFirstChunk(t *testing.T) {
 		t.Errorf("got %v, and the chunks were asked for more: %v", err, more)
 	}
 }
+
+func TestFitChunksFindsHubersDeltaAsFitDoes(t *testing.T) {
+	for _, unit := range []float64{1e-6, 1e5} {
+		data := readings(3, 5000, loss.Squared{})
+		for i := 0; i < len(data.Y); i += 10 {
+			data.Y[i] += 500
+		}
+		floats.Scale(unit, data.Y)
+		want := sgdtest.Must(sgd.Huber{}.Fit(t.Context(), data, nil))(t)
+		got := sgdtest.Must(sgd.FitChunks(t.Context(), sgd.Huber{}, inChunks(data, 1000), nil))(t)
+		sgdtest.Close(t, "Delta and F, over those of Fit", []float64{got.Delta / want.Delta, got.Result.Loss / want.Result.Loss}, []float64{1, 1}, 0.01)
+		t.Log(got.Result.Passes)
+	}
+}

@@ -1,7 +1,6 @@
 package linear
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -13,7 +12,6 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/online"
-	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -31,6 +29,7 @@ type chunkSolver struct {
 	pairs          dense.Pairs
 	values         []float64 // F at each point since the rounding last changed
 	rounding       float64
+	delta          float64 // of a ScaledHuber, and otherwise 0
 	floor          float64 // the least divisor of the relative gap
 	failures       int     // steps that led nowhere, since F last fell
 	loss, gap      float64
@@ -42,6 +41,11 @@ type survey struct {
 	counts, sums        []float64 // of each column's non-zeros
 	rows, weight, meanY float64
 	logDeviation        loop.Mean // of the targets from their mean, which wild ones hardly move
+}
+
+// deviation returns how far a typical target is from the mean, or 1 for a classifier.
+func (s *survey) deviation() float64 {
+	return math.Exp(s.logDeviation.Sum / max(s.logDeviation.Count, 1))
 }
 
 // shares are the parts of a step at which a pass finds F.
@@ -57,6 +61,7 @@ type passSums struct {
 	// Newton's steps short while the optimum is far. So such rows are summed apart.
 	steady, fading rowSums
 	fadingExcess   float64
+	residuals      histogram // if there is a delta to find
 }
 
 // Survey implements online.Solver.
@@ -71,7 +76,7 @@ func (s *chunkSolver) Survey() {
 		}
 		s.rows++
 		s.weight += weight
-		if deviation := math.Abs(p.Y[i] - s.meanY); deviation > 0 && s.rows > 1 && p.Loss.Kinked() {
+		if deviation := math.Abs(p.Y[i] - s.meanY); deviation > 0 && s.rows > 1 && s.source.Classes == nil {
 			s.logDeviation.Add(math.Log(deviation), 1)
 		}
 		s.meanY += (p.Y[i] - s.meanY) * weight / s.weight
@@ -99,9 +104,9 @@ func (s *chunkSolver) Begin(theta []float64, tolerance float64) error {
 		s.at[0] = s.meanY
 	}
 	floats.Sub(s.step, s.at)
-	s.rounding, s.loss, s.gap = firstRounding, math.NaN(), math.Inf(1)
-	if d := s.logDeviation; d.Count > 0 && s.source.Classes == nil {
-		s.rounding *= math.Exp(d.Sum / d.Count)
+	s.rounding, s.loss, s.gap = firstRounding*s.deviation(), math.NaN(), math.Inf(1)
+	if _, unset := p.Loss.Loss.(ScaledHuber); unset {
+		s.delta = s.deviation()
 	}
 	s.pass = s.newPass()
 	return nil
@@ -112,14 +117,22 @@ func (s *chunkSolver) newPass() (pass passSums) {
 	if s.block == s.slots {
 		pass.fading = s.newRowSums()
 	}
+	if s.delta > 0 {
+		pass.residuals = newHistogram()
+	}
 	return pass
 }
 
 // Add implements online.Solver.
-func (s *chunkSolver) Add(ctx context.Context) error {
+func (s *chunkSolver) Add(ctx context.Context) (err error) {
 	var row slotRow
 	var before, after rowLoss
 	p, pass := s.source.offered(), &s.pass
+	if s.delta > 0 {
+		if p.Loss, err = NewLoss(loss.Huber{Delta: s.delta}, false); err != nil {
+			return err
+		}
+	}
 	from, change, z := make([]float64, s.outputs), make([]float64, s.outputs), make([]float64, s.outputs)
 	for i := 0; i < p.X.Rows && ctx.Err() == nil; i++ {
 		weight := p.Weight(i) / s.weight
@@ -141,6 +154,9 @@ func (s *chunkSolver) Add(ctx context.Context) error {
 		pass.along[wholeStep] += weight * after.value
 		pass.exact += weight * after.exact
 		pass.slack += weight * after.slack
+		if s.delta > 0 {
+			pass.residuals.add(math.Abs(z[0]-p.Y[i]), weight)
+		}
 		pass.mostExcess = max(pass.mostExcess, floats.Sum(after.excess))
 		if pass.fading.grad != nil && after.fades(&before) {
 			s.addRow(&pass.fading, &row, &after, weight)
@@ -209,128 +225,19 @@ func (s *chunkSolver) plan(ctx context.Context, pass *passSums) (err error) {
 		s.pairs.Clear()
 		clear(s.step)
 	}
+	if s.delta > 0 {
+		s.followResiduals(pass.residuals)
+	}
 	return err
 }
 
-// safety is the factor by which F may fall farther than a quadratic model says.
-const safety = 4
-
-// planNewton bounds F* by the model of the steady rows, with the fading ones at their least.
-func (s *chunkSolver) planNewton(ctx context.Context, pass *passSums, scale float64) (gain, above float64, err error) {
-	pass.fading.add(&pass.steady)
-	s.step, gain, err = s.newtonStep(ctx, &pass.fading, scale)
-	if enough := s.tolerance * scale; err != nil || !s.whole || safety*gain+pass.fadingExcess > enough {
-		return gain, math.Inf(1), err
+// followResiduals gives a ScaledHuber the Delta that its median residual calls for, as FindDelta does.
+func (s *chunkSolver) followResiduals(residuals histogram) {
+	const steady, rounding = 0.005, 1e-9 // a change that the bins can cause; and the share of a target in an exact fit
+	delta := max(efficientDelta/normalMedian*residuals.median(), rounding*max(math.Abs(s.meanY), s.deviation()))
+	if math.Abs(delta-s.delta) > steady*s.delta {
+		s.delta, s.gap, s.values, s.failures = delta, math.Inf(1), nil, 0
 	}
-	bold, boldGain, err := s.newtonStep(ctx, &pass.steady, scale)
-	if safety*boldGain > s.tolerance*scale {
-		s.step, gain = bold, boldGain
-	}
-	return gain, safety*boldGain + pass.fadingExcess, err
-}
-
-// planLBFGS bounds F* by the convexity of an L2, or else estimates it from how F has been falling.
-func (s *chunkSolver) planLBFGS(ctx context.Context, sums *rowSums, scale float64) (gain, above float64, err error) {
-	const memory, leastWindow = 12, 12
-	p, grad := &s.source.objective.Problem, s.smoothGradient(sums)
-	if s.grad != nil && !allZero(s.step) {
-		s.pairs.Add(s.step, floats.SubTo(s.grad, grad, s.grad), memory)
-	}
-	s.grad = grad
-	steepest, free := slices.Clone(grad), slices.Repeat([]float64{1}, s.dim())
-	for j, g := range grad {
-		if l1 := p.L1 * s.penalised(j); s.at[j] != 0 {
-			steepest[j] += math.Copysign(l1, s.at[j])
-		} else if math.Abs(g) > l1 {
-			steepest[j] = objective.Shrink(g, l1)
-		} else {
-			steepest[j], free[j] = 0, 0
-		}
-	}
-	s.step, gain, err = s.newtonStep(ctx, sums, scale)
-	above = math.Inf(1)
-	if p.L2 > 0 { // the least curvature of any coefficient outside the block
-		above = safety * gain
-		for k := range s.outputs {
-			rest := s.of(steepest, k)[max(s.block, s.first):]
-			above += simd.Dot(rest, rest) / p.L2
-		}
-	}
-	if len(s.pairs.S) > 0 && err == nil {
-		s.step, err = s.secantStep(ctx, sums, steepest, free)
-		gain = math.Abs(simd.Dot(s.step, steepest)) / 2
-	}
-	if p.L2 > 0 && p.Loss.Kinked() { // near a kink F can fall too slowly to tell from
-		return above / safety, above, err
-	}
-	if n, window := len(s.values)-1, max(leastWindow, len(s.values)/3); n >= window {
-		above = min(above, safety*(s.values[n-window]-s.values[n]+gain))
-	}
-	if s.failures > 0 || gain == 0 { // F has stopped falling, so only the model can tell
-		above = min(above, safety*gain*float64(s.dim()))
-	}
-	return above / safety, above, err
-}
-
-// newtonStep minimises the model that has the Hessian of the block, and the diagonal of the rest.
-func (s *chunkSolver) newtonStep(ctx context.Context, sums *rowSums, scale float64) (step []float64, gain float64, err error) {
-	p, grad, step := &s.source.objective.Problem, s.smoothGradient(sums), make([]float64, s.dim())
-	for j, g := range grad {
-		if c := sums.diagonal[j] + p.L2*s.penalised(j); j%s.slots >= s.block && c > 0 {
-			l1 := p.L1 * s.penalised(j)
-			step[j] = objective.Shrink(s.at[j]-g/c, l1/c) - s.at[j]
-			gain -= step[j]*(g+c*step[j]/2) + l1*(math.Abs(s.at[j]+step[j])-math.Abs(s.at[j]))
-		}
-	}
-	h, places := s.penalisedHessian(sums)
-	model := dense.Quadratic{H: h, X: pick(s.at, places), Grad: pick(grad, places), Scale: scale}
-	for i := 0; i < len(places) && p.L1 > 0; i++ {
-		model.L1 = append(model.L1, p.L1*s.penalised(places[i]))
-	}
-	solved, err := model.Minimise(ctx)
-	for i, d := range solved.D {
-		step[places[i]] = d
-	}
-	return step, gain + solved.Gap(), err
-}
-
-// secantStep is that of L-BFGS from the same model. Under an L1 it keeps to an orthant (Andrew and Gao, 2007).
-func (s *chunkSolver) secantStep(ctx context.Context, sums *rowSums, steepest, free []float64) ([]float64, error) {
-	p := &s.source.objective.Problem
-	h, places := s.penalisedHessian(sums)
-	moving := slices.DeleteFunc(dense.Sequence[int](h.N), func(i int) bool { return free[places[i]] == 0 })
-	factor, err := dense.Factorize(ctx, h, moving)
-	if err != nil {
-		return nil, err
-	}
-	precondition := func(x []float64) {
-		solved := factor.Solve(pick(x, places))
-		for j := range x {
-			x[j] *= free[j] / max(sums.diagonal[j]+p.L2*s.penalised(j), tiny)
-		}
-		for i, j := range places {
-			x[j] = solved[i]
-		}
-	}
-	latest := len(s.pairs.S) - s.dim()
-	y := floats.MulTo(make([]float64, s.dim()), s.pairs.Y[latest:], free)
-	curvature := simd.Dot(s.pairs.S[latest:], y)
-	precondition(y)
-	stretch := curvature / simd.Dot(s.pairs.Y[latest:], y)
-	if !(stretch > 0 && stretch <= math.MaxFloat64) {
-		stretch = 1
-	}
-	step := floats.ScaleTo(y, -1, steepest)
-	s.pairs.Solve(step, free, func(x []float64) {
-		precondition(x)
-		simd.Scale(stretch, x)
-	})
-	for j, x := range s.at {
-		if p.L1*s.penalised(j) > 0 && (x+step[j])*cmp.Or(x, -steepest[j]) <= 0 {
-			step[j] = -x
-		}
-	}
-	return step, nil
 }
 
 // penalised is 0 for an intercept's place in a vector, and otherwise 1.
@@ -376,11 +283,13 @@ func (s *chunkSolver) Report() loop.Report {
 func (s *chunkSolver) Read(theta []float64) {
 	if !math.IsNaN(s.loss) {
 		s.uncentre(theta, s.at)
+		s.source.objective.Delta = s.delta
 	}
 }
 
 // State implements online.Solver.
 func (s *chunkSolver) State() loop.State {
 	return loop.State{"at": s.at, "step": s.step, "grad": &s.grad, "whole": &s.whole, "s": &s.pairs.S, "y": &s.pairs.Y,
-		"values": &s.values, "rounding": &s.rounding, "floor": &s.floor, "failures": &s.failures, "loss": &s.loss, "gap": &s.gap}
+		"values": &s.values, "rounding": &s.rounding, "floor": &s.floor, "failures": &s.failures,
+		"delta": &s.delta, "loss": &s.loss, "gap": &s.gap}
 }

@@ -2,6 +2,7 @@ package linear
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/dense"
@@ -208,4 +209,22 @@ func (d *design) hessian(s *rowSums) (h dense.Matrix, places []int) {
 		}
 	}
 	return h, places
+}
+
+// A histogram holds the weight of the sizes that share their exponent and the first eight bits after it.
+type histogram []float64
+
+const lostBits = 44
+
+func newHistogram() histogram { return make(histogram, 1<<(63-lostBits)) }
+
+func (h histogram) add(size, weight float64) { h[math.Float64bits(size)>>lostBits] += weight }
+
+// median returns the middle of the median's bin. The weights sum to 1.
+func (h histogram) median() float64 {
+	bin := 0
+	for below := h[0]; below < 0.5 && bin+1 < len(h); below += h[bin] {
+		bin++
+	}
+	return math.Float64frombits(uint64(bin)<<lostBits | 1<<(lostBits-1))
 }

@@ -182,6 +182,8 @@ func (s *Source) Identify(id loop.Identity) {
 	s.Table.Identify(id)
 	p := s.objective
 	id.Probes["model"] = []float64{float64(p.First()), p.Loss.Value(-0.5, 1), p.Loss.Value(1e9, 1)}
+	_, unset := p.Loss.Loss.(ScaledHuber)
+	id.Fact("having a Delta to find", unset)
 	if s.narrow { // the general marks of a penalty depend on the number of parameters
 		delete(id.Probes, "penalty")
 		delete(id.Prints, "penalty")

@@ -1,0 +1,135 @@
+package linear
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/objective"
+)
+
+// safety is the factor by which F may fall farther than a quadratic model says.
+const safety = 4
+
+// planNewton bounds F* by the model of the steady rows, with the fading ones at their least.
+func (s *chunkSolver) planNewton(ctx context.Context, pass *passSums, scale float64) (gain, above float64, err error) {
+	pass.fading.add(&pass.steady)
+	s.step, gain, err = s.newtonStep(ctx, &pass.fading, scale)
+	if enough := s.tolerance * scale; err != nil || !s.whole || safety*gain+pass.fadingExcess > enough {
+		return gain, math.Inf(1), err
+	}
+	bold, boldGain, err := s.newtonStep(ctx, &pass.steady, scale)
+	if safety*boldGain > s.tolerance*scale {
+		s.step, gain = bold, boldGain
+	}
+	return gain, safety*boldGain + pass.fadingExcess, err
+}
+
+// planLBFGS bounds F* by the convexity of an L2, or else estimates it from how F has been falling.
+func (s *chunkSolver) planLBFGS(ctx context.Context, sums *rowSums, scale float64) (gain, above float64, err error) {
+	const memory, leastWindow = 12, 12
+	p, grad := &s.source.objective.Problem, s.smoothGradient(sums)
+	if s.grad != nil && !allZero(s.step) {
+		s.pairs.Add(s.step, floats.SubTo(s.grad, grad, s.grad), memory)
+	}
+	s.grad = grad
+	steepest, free := slices.Clone(grad), slices.Repeat([]float64{1}, s.dim())
+	for j, g := range grad {
+		if l1 := p.L1 * s.penalised(j); s.at[j] != 0 {
+			steepest[j] += math.Copysign(l1, s.at[j])
+		} else if math.Abs(g) > l1 {
+			steepest[j] = objective.Shrink(g, l1)
+		} else {
+			steepest[j], free[j] = 0, 0
+		}
+	}
+	s.step, gain, err = s.newtonStep(ctx, sums, scale)
+	above = math.Inf(1)
+	if p.L2 > 0 { // the least curvature of any coefficient outside the block
+		above = safety * gain
+		for k := range s.outputs {
+			rest := s.of(steepest, k)[max(s.block, s.first):]
+			above += simd.Dot(rest, rest) / p.L2
+		}
+	}
+	if len(s.pairs.S) > 0 && err == nil {
+		s.step, err = s.secantStep(ctx, sums, steepest, free)
+		gain = math.Abs(simd.Dot(s.step, steepest)) / 2
+	}
+	if p.L2 > 0 && p.Loss.Kinked() { // near a kink F can fall too slowly to tell from
+		return above / safety, above, err
+	}
+	if n, window := len(s.values)-1, max(leastWindow, len(s.values)/3); n >= window {
+		above = min(above, safety*(s.values[n-window]-s.values[n]+gain))
+	}
+	if s.failures > 0 || gain == 0 { // F has stopped falling, so only the model can tell
+		above = min(above, safety*gain*float64(s.dim()))
+	}
+	return above / safety, above, err
+}
+
+// newtonStep minimises the model that has the Hessian of the block, and the diagonal of the rest.
+func (s *chunkSolver) newtonStep(ctx context.Context, sums *rowSums, scale float64) (step []float64, gain float64, err error) {
+	p, grad, step := &s.source.objective.Problem, s.smoothGradient(sums), make([]float64, s.dim())
+	for j, g := range grad {
+		if c := sums.diagonal[j] + p.L2*s.penalised(j); j%s.slots >= s.block && c > 0 {
+			l1 := p.L1 * s.penalised(j)
+			step[j] = objective.Shrink(s.at[j]-g/c, l1/c) - s.at[j]
+			gain -= step[j]*(g+c*step[j]/2) + l1*(math.Abs(s.at[j]+step[j])-math.Abs(s.at[j]))
+		}
+	}
+	h, places := s.penalisedHessian(sums)
+	model := dense.Quadratic{H: h, X: pick(s.at, places), Grad: pick(grad, places), Scale: scale}
+	for i := 0; i < len(places) && p.L1 > 0; i++ {
+		model.L1 = append(model.L1, p.L1*s.penalised(places[i]))
+	}
+	solved, err := model.Minimise(ctx)
+	for i, d := range solved.D {
+		step[places[i]] = d
+	}
+	return step, gain + solved.Gap(), err
+}
+
+// secantStep is that of L-BFGS from the same model. Under an L1 it keeps to an orthant (Andrew and Gao, 2007).
+func (s *chunkSolver) secantStep(ctx context.Context, sums *rowSums, steepest, free []float64) ([]float64, error) {
+	p := &s.source.objective.Problem
+	h, places := s.penalisedHessian(sums)
+	moving := slices.DeleteFunc(dense.Sequence[int](h.N), func(i int) bool { return free[places[i]] == 0 })
+	factor, err := dense.Factorize(ctx, h, moving)
+	if err != nil {
+		return nil, err
+	}
+	precondition := func(x []float64) {
+		solved := factor.Solve(pick(x, places))
+		for j := range x {
+			x[j] *= free[j] / max(sums.diagonal[j]+p.L2*s.penalised(j), tiny)
+		}
+		for i, j := range places {
+			x[j] = solved[i]
+		}
+	}
+	latest := len(s.pairs.S) - s.dim()
+	y := floats.MulTo(make([]float64, s.dim()), s.pairs.Y[latest:], free)
+	curvature := simd.Dot(s.pairs.S[latest:], y)
+	precondition(y)
+	stretch := curvature / simd.Dot(s.pairs.Y[latest:], y)
+	if !(stretch > 0 && stretch <= math.MaxFloat64) {
+		stretch = 1
+	}
+	step := floats.ScaleTo(y, -1, steepest)
+	s.pairs.Solve(step, free, func(x []float64) {
+		precondition(x)
+		simd.Scale(stretch, x)
+	})
+	for j, x := range s.at {
+		if p.L1*s.penalised(j) > 0 && (x+step[j])*cmp.Or(x, -steepest[j]) <= 0 {
+			step[j] = -x
+		}
+	}
+	return step, nil
+}
