@@ -2,6 +2,7 @@ package autodiff
 
 import (
 	"math"
+	"slices"
 
 	"github.com/sgd/sgd/internal/compute/simd"
 )
@@ -60,19 +61,27 @@ func (x *Expr) Mul(y *Expr) *Expr {
 	switch {
 	case product.err != nil:
 		return product
-	case x == one:
-		return y
-	case y == one:
-		return x
 	case x.isNumber() && y.isNumber():
 		return Const(x.values[0] * y.values[0])
+	case x.isNumber():
+		return y.Mul(x)
+	case y.isNumber() && y.values[0] == 1:
+		return x
+	case y.isExactFactor() && x.isProduct() && x.args[1].isExactFactor():
+		return x.args[0].Mul(y.Mul(x.args[1]))
 	case x == y:
 		return product.pulling(func(g *Expr) *Expr { return g.Scale(2).Mul(x) })
 	}
 	return product.pulling(y.Mul, x.Mul)
 }
 
-func (x *Expr) isNumber() bool { return x.kind == constant && x.rank == 0 }
+func (x *Expr) isNumber() bool  { return x.kind == constant && x.rank == 0 }
+func (x *Expr) isProduct() bool { return x.kind == combined && x.op == simd.Times }
+
+// isExactFactor reports whether x is one of the numbers that gradients are full of, and that round nothing.
+func (x *Expr) isExactFactor() bool {
+	return x.isNumber() && slices.Contains([]float64{0.5, 1, 2}, math.Abs(x.values[0]))
+}
 
 // Div returns x/y.
 func (x *Expr) Div(y *Expr) *Expr {

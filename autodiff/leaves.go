@@ -120,9 +120,9 @@ func Rows(m mat.Matrix) *Expr {
 
 // noise returns a leaf whose elements are a function of random bits, which come from the key and the row.
 func noise(shape []int, draw func(bits uint64) float64) *Expr {
-	x := &Expr{kind: filled, source: &source{}}
+	x := (&Expr{kind: filled, source: &source{}}).shaped(perRow, shape)
+	size := x.dims.size()
 	x.fill = func(dst []float64, rows []int, key uint64) {
-		size := x.dims.size()
 		for r, i := range rows {
 			counter := loop.Hash(loop.Hash(key) + uint64(i)*loop.Stride)
 			for j := range size {
@@ -130,7 +130,7 @@ func noise(shape []int, draw func(bits uint64) float64) *Expr {
 			}
 		}
 	}
-	return x.shaped(perRow, shape)
+	return x
 }
 
 // fraction returns a number strictly between 0 and 1.

@@ -132,7 +132,8 @@ func (p *program) value(x *Expr) slot {
 		p.largest(dst, x)
 	case mapped:
 		a, b := p.value(x.args[0]), p.value(x.args[len(x.args)-1])
-		p.emit(func() { x.apply(memory[:p.count(d)*d.size()], *a, *b) })
+		size, stride := d.size(), d.stride()
+		p.emit(func() { x.apply(memory[:size+(len(p.rows)-1)*stride], *a, *b) })
 	case combined:
 		p.combine(x.op, dst, d, d, x.args[0], x.args[1])
 	case multiplied:
@@ -168,7 +169,7 @@ func (p *program) accumulate(dst slot, d dims, x *Expr) {
 		x, over = x.args[0], x.over
 	}
 	a, b := x, one
-	if x.kind == combined && x.op == simd.Times {
+	if x.isProduct() {
 		a, b = x.args[0], x.args[1]
 	}
 	p.combine(simd.AddProduct, dst, d, over, a, b)
@@ -238,9 +239,9 @@ func (p *program) largest(dst slot, y *Expr) {
 		p.combine(simd.Larger, dst, d, x.dims, y, x)
 		return
 	}
-	src, n := p.value(x), x.dims.size()/d.size()
+	src, n, size, stride := p.value(x), x.dims.size()/d.size(), d.size(), d.stride()
 	p.emit(func() {
-		for j := range p.count(d) * d.size() {
+		for j := range size + (len(p.rows)-1)*stride {
 			(*dst)[j] = slices.Max((*src)[j*n:][:n])
 		}
 	})
@@ -250,6 +251,17 @@ func (p *program) fill(dst []float64, x *Expr) {
 	salt, size := p.salts[x], x.dims.size()
 	if !p.rowsInnermost || size == 1 {
 		p.emit(func() { x.fill(dst, p.rows, p.key^salt) })
+		return
+	}
+	if data := x.source.data; data != nil && data.Sparse == nil {
+		p.emit(func() {
+			n := len(p.rows)
+			for r, i := range p.rows {
+				for j, v := range data.Row(i) {
+					dst[j*n+r] = v
+				}
+			}
+		})
 		return
 	}
 	byRows := make([]float64, len(dst))
@@ -302,31 +314,28 @@ func (p *program) multiply(dst slot, y *Expr, op simd.Op) {
 // A lookup finds the parts of a table that an index names.
 type lookup struct {
 	*program
-	index        slot
-	parts        dims
-	indices      dims
-	table, width int // the table's stride, and the length of a part
-	places       []int
+	index                    slot
+	width, each, stride      int // the length of a part, and their number: in the first row, and in any other
+	tableStride, indexStride int
+	places                   []int
 }
 
 func (p *program) lookup(table, index, parts *Expr) *lookup {
-	return &lookup{p, p.value(index), parts.dims, index.dims, table.dims.stride(), parts.dims.size() / index.dims.size(),
-		make([]int, p.block*index.dims.size())}
+	each := index.dims.size()
+	width := parts.dims.size() / each
+	return &lookup{
+		program: p, index: p.value(index), width: width, each: each, stride: parts.dims.stride() / width,
+		tableStride: table.dims.stride(), indexStride: index.dims.stride(), places: make([]int, p.block*each),
+	}
 }
 
 // find returns where each part of the current block starts in the table.
 func (l *lookup) find() []int {
-	index, each := *l.index, l.indices.size()
-	places := l.places[:l.count(l.parts)*each]
-	if l.table == 0 { // the same loop, without its outer one
-		for k, v := range index[:len(places)] {
-			places[k] = int(v) * l.width
-		}
-		return places
-	}
-	for r := range l.count(l.parts) {
-		for k, v := range index[r*l.indices.stride():][:each] {
-			places[r*each+k] = r*l.table + int(v)*l.width
+	index, places := *l.index, l.places[:l.each+(len(l.rows)-1)*l.stride]
+	for r, k := 0, 0; k < len(places); r++ {
+		for _, v := range index[r*l.indexStride:][:l.each] {
+			places[k] = r*l.tableStride + int(v)*l.width
+			k++
 		}
 	}
 	return places
