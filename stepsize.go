@@ -160,7 +160,8 @@ type Adam struct {
 
 	// Lazy moves only the parameters that a batch reads, with their m and v, so a step on a
 	// sparse objective costs only those. They pay the penalty of the steps that they sat out
-	// when they are next read. WeightDecay applies only then, and once.
+	// when they are next read. WeightDecay applies only then, and once. Inside a stepper of
+	// your own, which is given the whole gradient, it is plain Adam.
 	Lazy bool
 }
 

@@ -162,7 +162,8 @@ func (x *Expr) At(index *Expr) *Expr {
 	if err := index.source.checkIndex(x.Shape()[0]); err != nil {
 		return fail("%v", err)
 	}
-	y := (&Expr{kind: picked, args: []*Expr{x, index}}).shaped(max(x.dims[0], index.dims[0]), append(index.Shape(), x.Shape()[1:]...))
+	shape := append(index.Shape(), x.Shape()[1:]...)
+	y := (&Expr{kind: picked, args: []*Expr{x, index}}).shaped(max(x.dims[0], index.dims[0]), shape)
 	return y.pulling(func(g *Expr) *Expr { return scatter(expand(g, y.dims), index, x.dims, x.rank) })
 }
 

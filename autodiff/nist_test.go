@@ -38,7 +38,9 @@ var nistResiduals = map[string]string{
 		"- b8*cos(2*pi*x/b7) - b9*sin(2*pi*x/b7)",
 }
 
-func readNIST(t *testing.T, name string) (columns map[string][]float64, starts [2]map[string]float64, theta []float64, squares float64) {
+func readNIST(t *testing.T, name string) (
+	columns map[string][]float64, starts [2]map[string]float64, theta []float64, squares float64,
+) {
 	const firstData = 60
 	number := func(field string) float64 { return sgdtest.Must(strconv.ParseFloat(field, 64))(t) }
 	columns, starts = map[string][]float64{}, [2]map[string]float64{{}, {}}

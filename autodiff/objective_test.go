@@ -84,7 +84,8 @@ func TestSparseStepsEqualDenseOnes(t *testing.T) {
 
 func TestWorkersAndCheckpointsKeepTheBits(t *testing.T) {
 	obj, _, _ := words(t, 2000, 60, 5)
-	for _, schedule := range []sgd.StepSchedule{nil, sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Adam{Rate: sgd.Constant(0.01), Lazy: true}} {
+	for _, schedule := range []sgd.StepSchedule{nil, sgd.Adam{Rate: sgd.Constant(0.01)},
+		sgd.Adam{Rate: sgd.Constant(0.01), Lazy: true}} {
 		run := func(workers int, saved sgd.Checkpointer) []float64 {
 			settings := sgd.Settings{Epochs: 3, BatchSize: 600, Workers: workers, Checkpoint: saved}
 			return sgdtest.Must(sgd.Optimize(t.Context(), obj, obj.Start(1), schedule, &settings))(t).Final
@@ -147,7 +148,8 @@ func TestNamesAndEval(t *testing.T) {
 	}
 	got := sgdtest.Must(obj.Eval(predict(slices.Repeat([]int{1, 0, 0}, 200)), theta))(t)
 	sgdtest.Close(t, "the predictions", got.RawMatrix().Data, slices.Repeat([]float64{13, 14, 11, 12, 11, 12}, 200), 0)
-	for want, x := range map[string]*Expr{`no parameter "c"`: Param("c", nil), "shape [3]": Param("b", nil, 3), "no rows": predict(nil)} {
+	for want, x := range map[string]*Expr{`no parameter "c"`: Param("c", nil), "shape [3]": Param("b", nil, 3),
+		"no rows": predict(nil)} {
 		if _, err := obj.Eval(x, theta); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -159,12 +161,15 @@ func TestParse(t *testing.T) {
 	columns, start := map[string][]float64{"x": {x}, "unused": nil}, map[string]float64{"b": b, "a": a}
 	for term, want := range map[string]float64{
 		"a - b - x": a - b - x, "-a*b/x + 1/2": -a*b/x + 0.5, "pow(x - a*(1-exp(-b*x)), 2)": math.Pow(x-a*(1-math.Exp(-b*x)), 2),
-		"a\n+ pow(x, b) + 010 + 1_0 + 0x10 + 1e-1": a + 9 + 36.1, "max(a, b, x) + min(a, b)": x + a, "log10(a) + log2(b)": math.Log10(a) + 1,
+		"a\n+ pow(x, b) + 010 + 1_0 + 0x10 + 1e-1": a + 9 + 36.1, "max(a, b, x) + min(a, b)": x + a,
+		"log10(a) + log2(b)":                            math.Log10(a) + 1,
 		"where(x > 1 && !(x >= 4) || x == 7, a, b) * b": a * b, "(x != 3) + (x <= 3) + (a < b)": 2, "a*cos(pi*b)": a,
 		"logsumexp(a, b)": math.Log(math.Exp(a) + math.Exp(b)), "lgamma(x + b) + erf(a)": math.Log(24) + math.Erf(a),
-		"sin(a) + 2*tan(b) + 3*atan(x) + 4*asin(a) + 5*acos(a)":   math.Sin(a) + 2*math.Tan(b) + 3*math.Atan(x) + 4*math.Asin(a) + 5*math.Acos(a),
-		"sinh(a) + 2*cosh(b) + 3*expm1(a) + 4*log1p(b) + sqrt(x)": math.Sinh(a) + 2*math.Cosh(b) + 3*math.Expm1(a) + 4*math.Log1p(b) + math.Sqrt(x),
-		"abs(a - b) + relu(a - x) + square(b)":                    5.5,
+		"sin(a) + 2*tan(b) + 3*atan(x) + 4*asin(a) + 5*acos(a)": math.Sin(a) + 2*math.Tan(b) + 3*math.Atan(x) +
+			4*math.Asin(a) + 5*math.Acos(a),
+		"sinh(a) + 2*cosh(b) + 3*expm1(a) + 4*log1p(b) + sqrt(x)": math.Sinh(a) + 2*math.Cosh(b) + 3*math.Expm1(a) +
+			4*math.Log1p(b) + math.Sqrt(x),
+		"abs(a - b) + relu(a - x) + square(b)": 5.5,
 	} {
 		obj := sgdtest.Must(Parse(term, columns, start))(t)
 		sgdtest.Close(t, term, append(obj.Start(0), sgd.Value(obj, obj.Start(0))), []float64{a, b, want}, 1e-14)
@@ -179,7 +184,8 @@ func TestParseNamesMistakes(t *testing.T) {
 	for term, want := range map[string]string{
 		"": "not an expression", "b*(x": "not an expression", "b*z": "z is neither", "x": `"b" has a start`, "b + x^2": "pow(x, y)",
 		"b**2": "pow(x, y)", "ln(b)": "ln is not a function", "math.Exp(b)": "those are abs", "pow(b)": "number of arguments",
-		"b % 2": "cannot hold b % 2", `b + "x"`: "cannot hold", "b + 2i": "cannot hold", "b + 1e999": "cannot hold", "b + x[0]": "cannot hold",
+		"b % 2": "cannot hold b % 2", `b + "x"`: "cannot hold", "b + 2i": "cannot hold", "b + 1e999": "cannot hold",
+		"b + x[0]": "cannot hold",
 		"-(b + z)": "z is neither", "b + x + short": "short has 1 rows, but x has 2", "b*gap": "gap has NaN in row 1",
 	} {
 		if _, err := Parse(term, columns, map[string]float64{"b": 1}); err == nil || !strings.Contains(err.Error(), want) {
@@ -203,6 +209,7 @@ func TestStreamOfTables(t *testing.T) {
 	for from := 0; from < len(y); from += 2 {
 		sgdtest.Must(from, stream.Feed(t.Context(), chunk(from, from+2)))(t)
 	}
-	want := sgdtest.Must(sgd.Optimize(t.Context(), chunk(0, len(y)), start, lazy, &sgd.Settings{Epochs: 1, Sampling: sgd.InOrder}))(t)
+	once := sgd.Settings{Epochs: 1, Sampling: sgd.InOrder}
+	want := sgdtest.Must(sgd.Optimize(t.Context(), chunk(0, len(y)), start, lazy, &once))(t)
 	sgdtest.Close(t, "θ", stream.Current(), want.Final, 1e-12)
 }

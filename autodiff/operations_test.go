@@ -87,11 +87,13 @@ func operations() map[string]func(l *leaves) *Expr {
 		all[name] = func(l *leaves) *Expr { return f(l.any().Sub(l.any())) }
 	}
 	for name, f := range map[string]func(x, y *Expr) *Expr{
-		"Add": (*Expr).Add, "Sub": (*Expr).Sub, "Mul": (*Expr).Mul, "Div": (*Expr).Div, "Pow": Pow, "Maximum": Maximum, "Minimum": Minimum,
+		"Add": (*Expr).Add, "Sub": (*Expr).Sub, "Mul": (*Expr).Mul, "Div": (*Expr).Div, "Pow": Pow, "Maximum": Maximum,
+		"Minimum": Minimum,
 	} {
 		all[name] = func(l *leaves) *Expr { return f(l.any(), l.any()) }
 	}
-	for name, f := range map[string]func(*Expr, ...int) *Expr{"Sum": Sum, "Mean": Mean, "Max": Max, "Min": Min, "LogSumExp": LogSumExp} {
+	for name, f := range map[string]func(*Expr, ...int) *Expr{"Sum": Sum, "Mean": Mean, "Max": Max, "Min": Min,
+		"LogSumExp": LogSumExp} {
 		all[name] = func(l *leaves) *Expr {
 			x := l.any()
 			if rank := len(x.Shape()); rank > 0 && l.IntN(3) > 0 {
@@ -154,13 +156,15 @@ func TestValues(t *testing.T) {
 	}{
 		{m.Sub(v), []float64{0, 4, 0, 3, 8, 2}}, {m.T(), []float64{1, 4, 2, 6, 3, 5}}, {Sum(m, 0), []float64{5, 8, 8}},
 		{Mean(m, -1), []float64{2, 5}}, {Max(m, 0), []float64{4, 6, 5}}, {Min(m, 1), []float64{1, 4}}, {Max(m), []float64{6}},
-		{Max(m.Mul(x), 0), []float64{4, 0, 10, 0, 18, 0}}, {Max(m.Mul(x).Reshape(1, 6), 0), []float64{1, 0, 6, 4, 0, 10, 0, 6, 0, 0, 18, 0}},
+		{Max(m.Mul(x), 0), []float64{4, 0, 10, 0, 18, 0}},
+		{Max(m.Mul(x).Reshape(1, 6), 0), []float64{1, 0, 6, 4, 0, 10, 0, 6, 0, 0, 18, 0}},
 		{MatMul(m, v), []float64{6, 7}}, {MatMul(m, x), []float64{7, 14, 6, 18}}, {MatMul(x, v), []float64{7, -6}},
 		{MatMul(m, m.T()), []float64{14, 31, 31, 77}}, {MatMul(Const(1, 2), m.Mul(x)), []float64{9, 0, 26, 0, 42, 0}},
 		{m.At(label), []float64{4, 6, 5, 1, 2, 3}}, {x.At(Const(2, 1)), []float64{2, 0, 0, 3}}, {x.At(label), []float64{0, 0}},
 		{Rows(sparse.From(data)), data.RawMatrix().Data}, {Concat(label, v), []float64{1, 1, -2, 3, 0, 1, -2, 3}},
 		{Where(v.Less(Const(0)), Const(7), Log(v)), []float64{0, 7, math.Log(3)}}, {v.LessEqual(Const(1)), []float64{1, 1, 0}},
-		{Pow(v, Const(3)), []float64{1, -8, 27}}, {Pow(v, Const(-1)), []float64{1, -0.5, 1.0 / 3}}, {Pow(v, Const(0)), []float64{1, 1, 1}},
+		{Pow(v, Const(3)), []float64{1, -8, 27}}, {Pow(v, Const(-1)), []float64{1, -0.5, 1.0 / 3}},
+		{Pow(v, Const(0)), []float64{1, 1, 1}},
 		{Softplus(Const(-1000, 0, 1000)), []float64{0, math.Ln2, 1000}}, {Sigmoid(Const(-1000, 0, 1000)), []float64{0, 0.5, 1}},
 		{Softplus(Const(-40)).Scale(math.Exp(40)), []float64{1}}, {Tanh(Const(1e-12)).Scale(1e12), []float64{1}},
 		{Tanh(Const(-0.003, 0.5, 50)), []float64{math.Tanh(-0.003), math.Tanh(0.5), 1}},
@@ -217,9 +221,11 @@ func TestMistakesAreNamed(t *testing.T) {
 	for want, x := range map[string]*Expr{
 		"[2 3] and [2] do not broadcast": Exp(Sum(Pow(w.Add(Const(1, 2)), b), 1)).At(Const(0)), "must be a scalar": w,
 		"operations_test.go:": MatMul(w, w), "as matrices": MatMul(b, w), "reshaped to [5]": w.Reshape(5).T(), "axes [2]": Sum(w, 2),
-		"more than two axes": Param("c", nil, 1, 2, 3), "[0] must have": Param("c", nil, 0), "[-1] must have": Choice([]float64{1}, -1),
-		"from 2 values": Param("c", Values(1, 2), 3), `named "b"`: b.Add(Param("b", nil)), "no parameters": Const(1),
-		"2 in row 1": w.At(Column([]int{0, 2})), "0.5 in row 0": w.At(Const(0.5)), "must be a Column": w.At(b), "no elements": b.At(Const(0)),
+		"more than two axes": Param("c", nil, 1, 2, 3), "[0] must have": Param("c", nil, 0),
+		"[-1] must have": Choice([]float64{1}, -1),
+		"from 2 values":  Param("c", Values(1, 2), 3), `named "b"`: b.Add(Param("b", nil)), "no parameters": Const(1),
+		"2 in row 1": w.At(Column([]int{0, 2})), "0.5 in row 0": w.At(Const(0.5)), "must be a Column": w.At(b),
+		"no elements": b.At(Const(0)),
 		"Choice of 3": w.At(Choice([]float64{1, 1, 1})), "weights": Choice(nil), "no data": b.Mul(Normal()),
 		"NaN in row 1": Column([]float64{0, math.NaN()}), "matrix has NaN": Rows(mat.NewDense(1, 1, []float64{math.NaN()})),
 		"some have 2": b.Add(Column([]int{1})).Add(Column([]int{1, 2})), "Concat": Concat(w), "Map": Map(b, nil, nil),

@@ -41,7 +41,11 @@ def mixture() -> Workload:
         z = (x - p["mean"]) * jnp.exp(-p["scale"])
         return -jax.nn.logsumexp(jax.nn.log_softmax(p["logits"]) - p["scale"].sum(1) - 0.5 * (z * z).sum(1))
 
-    return term, {"logits": jnp.zeros(5), "scale": jnp.zeros((5, 4)), "mean": normal(5, 4)}, (normal(ROWS, 4),)
+    return (
+        term,
+        {"logits": jnp.zeros(5), "scale": jnp.zeros((5, 4)), "mean": normal(5, 4)},
+        (normal(ROWS, 4),),
+    )
 
 
 def factorisation() -> Workload:
@@ -49,7 +53,11 @@ def factorisation() -> Workload:
         return (p["u"][user] @ p["v"][item] - stars) ** 2
 
     start = {"u": normal(943, 16, deviation=0.1), "v": normal(1682, 16, deviation=0.1)}
-    return term, start, (jnp.asarray(RNG.integers(943, size=ROWS)), jnp.asarray(RNG.integers(1682, size=ROWS)), normal(ROWS))
+    return (
+        term,
+        start,
+        (jnp.asarray(RNG.integers(943, size=ROWS)), jnp.asarray(RNG.integers(1682, size=ROWS)), normal(ROWS)),
+    )
 
 
 def autoencoder() -> Workload:

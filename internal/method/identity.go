@@ -89,6 +89,9 @@ func (s *Schedule) probe(dim, horizon int) (path []float64) {
 		grad[0] = 1 / float64(1+k*k)
 		path = append(path, stepper.Step(theta, grad, t), theta[0]-before)
 	}
+	if r, ok := stepper.(*rule.Stepper); ok && r.Lazy { // which no path shows
+		path = append(path, 1)
+	}
 	return path
 }
 

@@ -160,7 +160,8 @@ func (p *Problem) checkResting() error {
 	case s.Preconditioner != nil || s.LocalSteps > 0 || p.Env.Group != nil || p.Penalty.Project != nil:
 		return errors.New("sgd: Adam.Lazy cannot be used with a Preconditioner, a Cluster, LocalSteps or Penalty.Project")
 	case p.Spans == nil && p.terms().Support == nil:
-		return errors.New("sgd: Adam.Lazy needs to know what a batch reads: a SparseObjective, a SpanObjective or a sparse linear model")
+		return errors.New("sgd: Adam.Lazy needs to know what a batch reads: " +
+			"a SparseObjective, a SpanObjective or a linear model on sparse data")
 	}
 	return nil
 }

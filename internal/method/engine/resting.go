@@ -30,7 +30,8 @@ type resting struct {
 func NewResting(terms Terms, spec rule.Spec, step int, from loop.Iterates) loop.Engine {
 	dim := len(from.Theta)
 	e := &resting{
-		terms: terms, rule: rule.New[float64](spec, dim), vector: lazy.New(from, 0, 0), grad: make([]float64, dim), cover: newCover(dim),
+		terms: terms, rule: rule.New[float64](spec, dim), vector: lazy.New(from, 0, 0),
+		grad: make([]float64, dim), cover: newCover(dim),
 	}
 	if terms.Penalty.Shrinks() {
 		e.paid = slices.Repeat([]float64{float64(step)}, dim)

@@ -7,8 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/sparse"
 )
 
 // jittered is pairRows, but for a key that may move a up by one.
@@ -146,5 +149,21 @@ func TestLazyAdamRefuses(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestLazyAdamOnASparseLinearModel(t *testing.T) {
+	const n, d = 1500, 100
+	rng, x, y := rand.New(rand.NewPCG(1, 2)), mat.NewDense(n, d, nil), make([]float64, n)
+	for i := range n {
+		j := rng.IntN(d / 2)
+		x.Set(i, 2*j, 1)
+		y[i] = float64(rng.IntN(2+j%3) / 2)
+	}
+	model, data := sgd.Logistic{L2: 1e-3}, sgd.Data{X: sparse.From(x), Y: y}
+	obj := sgdtest.Must(model.Objective(data))(t)
+	best := optimize(t, obj, obj.Start(0), nil, nil).Loss
+	if got := optimize(t, obj, obj.Start(0), lazyAdam, &sgd.Settings{Epochs: 60, BatchSize: 8}).Loss; !(got/best-1 < 2e-3) {
+		t.Errorf("F is %v, want %v", got, best)
 	}
 }

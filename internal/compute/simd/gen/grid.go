@@ -2,7 +2,9 @@ package main
 
 import "github.com/mmcloughlin/avo/operand"
 
-func init() { file("grid", kernel{"RunTasks", runTasks}, kernel{"pick", pickRuns}, kernel{"scatter", scatterRuns}) }
+func init() {
+	file("grid", kernel{"RunTasks", runTasks}, kernel{"pick", pickRuns}, kernel{"scatter", scatterRuns})
+}
 
 // The fields of a Grid.
 const (
