@@ -27,6 +27,8 @@ import (
 type Data struct {
 	X mat.Matrix // one row for each observation; a *sparse.CSR stays sparse
 	Y []float64  // the response, or the class label
+	// Responses, in place of Y, has a column for each of several numeric responses. Only a Network takes it.
+	Responses mat.Matrix
 
 	// Weights, if set, are one for each row and not negative. Each multiplies its
 	// row's loss, so to a fit a weight of 2 equals a repeated row.

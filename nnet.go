@@ -6,33 +6,41 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/cluster"
-	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/method"
+	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/model/mlp"
 	"github.com/sgd/sgd/internal/objective"
+	"github.com/sgd/sgd/loss"
 )
 
 // Network is a neural network with fully connected layers. It minimises
 //
 //	F = Σ vᵢ·ℓᵢ / Σ vᵢ + HiddenL2/2·‖α‖² + OutputL2/2·‖β‖²
 //
-// where vᵢ are the row weights, α the weights of the hidden layers and β those of
-// the output layer. Biases are not penalised. The loss ℓ is the cross-entropy of
-// a softmax, or half the squared error. Columns and target are scaled first, so
+// where vᵢ are the row weights, α the weights of the embeddings and the hidden layers, and β
+// those of the output layer. Biases are not penalised. The loss ℓ is the cross-entropy of
+// a softmax, half the squared error, or Loss. Columns and targets are scaled first, so
 // their units do not matter, to the penalties either.
 type Network struct {
-	// Hidden is the number of units in each hidden layer. Nil means one layer of
-	// 128, and an empty slice none.
+	// Hidden is the number of units in each hidden layer. Nil means two layers of 64 after
+	// embeddings, from 1,000 rows on, and otherwise one of 128. An empty slice means none.
 	Hidden     []int
 	Classify   bool       // Y holds class labels
 	Activation Activation // default ReLU
+
+	// Loss, if set, replaces a regression's squared error, as loss.Poisson does for counts.
+	// Its z is the net's output plus any Data.Offset.
+	Loss loss.Loss
+	// PlainInputs gives the first layer every column, only centred and scaled. By default
+	// wild values are clipped, and a table's numbers and categories get an [Embedding].
+	PlainInputs bool
 
 	// HiddenL2 and OutputL2 are not negative. With neither set, the nil schedule
 	// chooses a weight decay that serves the same end.
@@ -45,7 +53,7 @@ type Network struct {
 	ExactOutput bool
 	// Float64 computes in float64, at about half the speed of float32.
 	Float64 bool
-	// WarmStart, if set, gives the starting weights, the scales and the classes,
+	// WarmStart, if set, gives the starting weights, the inputs, the scales and the classes,
 	// and is the default for Hidden and Activation.
 	WarmStart *NetworkModel
 }
@@ -54,7 +62,7 @@ type Network struct {
 // [NetworkObjective.DefaultSchedule]. If the run diverges or the context ends,
 // the last good model is returned beside the error.
 func (m Network) Fit(ctx context.Context, data Data, settings *Settings) (*NetworkModel, error) {
-	obj, err := m.objective(ctx, data.on(settings))
+	obj, err := m.objective(ctx, data.on(settings), false)
 	if err != nil {
 		return nil, err
 	}
@@ -73,16 +81,15 @@ func (m Network) Fit(ctx context.Context, data Data, settings *Settings) (*Netwo
 
 // Objective returns the function that Fit minimises.
 func (m Network) Objective(data Data) (*NetworkObjective, error) {
-	return m.objective(context.Background(), data)
+	return m.objective(context.Background(), data, false)
 }
 
-func (m Network) objective(ctx context.Context, data Data) (*NetworkObjective, error) {
+func (m Network) objective(ctx context.Context, data Data, streamed bool) (*NetworkObjective, error) {
 	if ctx == nil {
 		return nil, check.ErrNilContext
 	}
-	obj := &NetworkObjective{activation: m.Activation, schema: data.Schema.fitted(false), cluster: data.Cluster}
-	group := newGroup(data.Cluster)
-	if err := group.Finish(obj.build(ctx, m, data, group)); err != nil {
+	obj, group := &NetworkObjective{network: m, data: data}, newGroup(data.Cluster)
+	if err := group.Finish(obj.build(ctx, streamed, group)); err != nil {
 		return nil, err
 	}
 	return obj, nil
@@ -94,39 +101,48 @@ func (m Network) check(data Data) error {
 			return fmt.Errorf("sgd: Network.Hidden[%d] is %d, but a layer needs at least one unit", l, units)
 		}
 	}
-	if data.Offset != nil {
-		return errors.New("sgd: a Network takes no Data.Offset; make it a column of X")
+	switch {
+	case m.Classify && data.Offset != nil:
+		return errors.New("sgd: a Network that classifies takes no Data.Offset; make it a column of X")
+	case m.Classify && (m.Loss != nil || !check.IsNil(data.Responses)):
+		return errors.New("sgd: Network.Loss and Data.Responses are for a regression, but Network.Classify is set")
 	}
 	return cmp.Or(check.Size("Network.HiddenL2", m.HiddenL2), check.Size("Network.OutputL2", m.OutputL2),
 		check.Fraction("Network.Dropout", m.Dropout))
 }
 
-// NetworkObjective is the objective of a [Network]. Its parameters are each layer
-// in turn, for the scaled data: the weights from each input to all units, then the biases.
+// NetworkObjective is the objective of a [Network]. Its parameters are, for the scaled data, the weights
+// of each embedding, and then each layer in turn: the weights from each input to all units, then the biases.
 type NetworkObjective struct {
-	problem    *mlp.Problem
-	activation Activation
-	warm       []float64 // the warm start, if there is one
-	schema     *Schema
-	cluster    Cluster
-	trial      atomic.Pointer[[]float64] // the θ of the best trial run so far
+	network Network
+	data    Data
+	problem *mlp.Problem
+	warm    []float64                 // the warm start, if there is one
+	seed    atomic.Uint64             // of the latest Start
+	trial   atomic.Pointer[[]float64] // the θ of the best trial run so far
 }
 
-func (o *NetworkObjective) build(ctx context.Context, m Network, data Data, group *cluster.Group) error {
+func (o *NetworkObjective) build(ctx context.Context, streamed bool, group *cluster.Group) error {
+	m, rows := &o.network, o.data.input()
 	activation, err := m.Activation.kernel()
-	if err := cmp.Or(m.check(data), err); err != nil {
+	if err := cmp.Or(m.check(o.data), err, rows.SetResponses(table.Of(o.data.Responses))); err != nil {
 		return err
 	}
 	p := &mlp.Problem{HiddenL2: m.HiddenL2, OutputL2: m.OutputL2, Dropout: m.Dropout, ExactOutput: m.ExactOutput}
-	o.problem = p
-	if m.WarmStart == nil {
-		if m.Hidden == nil {
-			m.Hidden = []int{128}
+	o.problem, p.Net = p, &mlp.Net{Activation: activation}
+	if m.Loss != nil {
+		described, err := linear.NewLoss(m.Loss, false)
+		if err != nil {
+			return fmt.Errorf("%w; a Network takes only the losses of regressions", err)
 		}
-		p.Net = &mlp.Net{Activation: activation}
-		err = p.Design(ctx, data.input(), m.Hidden, m.Classify, group)
-	} else if err = o.adopt(m, activation); err == nil {
-		err = cmp.Or(p.Adopt(data.input(), group), data.Schema.checkWarmStart(m.WarmStart.Schema))
+		p.Loss, p.Link = described, described.Link()
+	}
+	if m.WarmStart == nil {
+		design := mlp.Design{Hidden: m.Hidden, Classify: m.Classify, Plain: m.PlainInputs, Streamed: streamed}
+		design.Categories, design.Text = o.data.Schema.kinds(rows.X.Cols)
+		err = p.Design(ctx, rows, design, group)
+	} else if err = cmp.Or(o.adopt(), o.data.Schema.checkWarmStart(m.WarmStart.Schema)); err == nil {
+		o.warm, err = p.Adopt(rows, o.warm, streamed, group)
 	}
 	if err != nil {
 		return err
@@ -138,8 +154,26 @@ func (o *NetworkObjective) build(ctx context.Context, m Network, data Data, grou
 	return nil
 }
 
+// kinds returns the number of indicators that start at each category's column of X, and whether
+// there is text. It knows of neither unless the schema has that many columns, or X has no rows.
+func (s *Schema) kinds(columns int) (categories map[int]int, text bool) {
+	if s == nil || columns != 0 && s.Width() != columns {
+		return nil, false
+	}
+	categories, j := map[int]int{}, 0
+	for _, c := range s.Columns {
+		if c.Kind == Categorical && c.Width() > 0 {
+			categories[j] = c.Width()
+		}
+		text = text || c.Kind == Text
+		j += c.Width()
+	}
+	return categories, text
+}
+
 // adopt takes the net from the warm start.
-func (o *NetworkObjective) adopt(m Network, activation simd.Activation) error {
+func (o *NetworkObjective) adopt() error {
+	m, asked := &o.network, o.problem.Net
 	net, theta, err := m.WarmStart.flatten()
 	if err != nil {
 		return err
@@ -147,13 +181,50 @@ func (o *NetworkObjective) adopt(m Network, activation simd.Activation) error {
 	switch hidden := net.Sizes[1 : len(net.Sizes)-1]; {
 	case m.Hidden != nil && !slices.Equal(m.Hidden, hidden):
 		return fmt.Errorf("sgd: Network.Hidden is %v, but WarmStart has %v", m.Hidden, hidden)
-	case m.Activation != "" && activation != net.Activation:
+	case m.Activation != "" && asked.Activation != net.Activation:
 		return fmt.Errorf("sgd: Network.Activation is %q, but WarmStart has %q", m.Activation, m.WarmStart.Activation)
 	case m.Classify != (net.Classes != nil):
 		return fmt.Errorf("sgd: Network.Classify is %v, but WarmStart has %d classes", m.Classify, len(net.Classes))
+	case asked.Link != net.Link:
+		return fmt.Errorf("sgd: Network.Loss has the %v link, but WarmStart has the %v link", asked.Link, net.Link)
+	case m.PlainInputs && !net.Plain():
+		return errors.New("sgd: Network.PlainInputs is set, but WarmStart was fitted without it")
 	}
-	o.problem.Net, o.warm, o.activation = net, theta, m.WarmStart.Activation
+	o.problem.Net, o.warm, m.Activation = net, theta, m.WarmStart.Activation
 	return nil
+}
+
+// asSaved readies a run of a net for its checkpoint. One that was saved with plain inputs, as all of
+// v0.1.0 were, gives the objective those again. It returns the objective and the start that go with them.
+func (o *NetworkObjective) asSaved(
+	ctx context.Context, given Objective, start []float64, s *Settings, group *cluster.Group,
+) (Objective, []float64, error) {
+	plain, err := mlp.SavedPlain(s.Checkpoint, group)
+	if err == nil && plain && !o.problem.Plain() && o.warm == nil && len(start) == o.Dim() {
+		drawn := slices.Equal(start, o.Start(o.seed.Load()))
+		o.network.PlainInputs = true
+		err = o.build(ctx, false, group)
+		if err == nil && drawn {
+			given, start = resized(given, o.Dim()), o.Start(o.seed.Load())
+		}
+	}
+	s.Checkpoint = o.problem.Marked(s.Checkpoint)
+	return given, start, err
+}
+
+// resized returns the objective with its added penalties made for dim parameters, where they treat all alike.
+func resized(obj Objective, dim int) Objective {
+	p, ok := obj.(*penalized)
+	if !ok {
+		return obj
+	}
+	added := p.added
+	for _, each := range []*[]float64{&added.Scale, &added.Lower, &added.Upper} {
+		if len(*each) > 0 && slices.Min(*each) == slices.Max(*each) {
+			*each = slices.Repeat((*each)[:1], dim)
+		}
+	}
+	return Penalize(resized(p.Objective, dim), added)
 }
 
 // Size returns the number of rows.
@@ -167,6 +238,7 @@ func (o *NetworkObjective) Start(seed uint64) []float64 {
 	if o.warm != nil {
 		return slices.Clone(o.warm)
 	}
+	o.seed.Store(seed)
 	return o.problem.Start(seed)
 }
 
@@ -210,14 +282,14 @@ func (o *NetworkObjective) DefaultSchedule(ctx context.Context, settings *Settin
 }
 
 func (o *NetworkObjective) family(penalty objective.Penalty) method.Family {
-	family := o.schema.identified(o.problem.Family(penalty, o.trainer()))
-	family.NoCluster = checkShard(o.cluster)
+	family := o.data.Schema.identified(o.problem.Family(penalty, o.trainer()))
+	family.NoCluster = checkShard(o.data.Cluster)
 	return family
 }
 
 // trainer returns nil if there are to be no trials.
 func (o *NetworkObjective) trainer() mlp.Trainer {
-	if o.cluster != nil || o.warm != nil {
+	if o.data.Cluster != nil || o.warm != nil {
 		return nil
 	}
 	return netTrainer{&o.trial}
@@ -244,7 +316,7 @@ func (netTrainer) Train(
 // for its hidden layers, which is a ridge regression on the last of them.
 // On a cluster, all ranks call it together.
 func (o *NetworkObjective) SolveOutput(ctx context.Context, theta []float64) error {
-	group, err := newGroup(o.cluster), cmp.Or(o.problem.CheckRidge(), checkDim(o, len(theta)))
+	group, err := newGroup(o.data.Cluster), cmp.Or(o.problem.CheckRidge(), checkDim(o, len(theta)))
 	if err == nil {
 		err = o.problem.SolveOutput(ctx, group, theta)
 	}
@@ -260,152 +332,27 @@ func (o *NetworkObjective) Model(theta []float64) (*NetworkModel, error) {
 }
 
 func (o *NetworkObjective) model(theta []float64) *NetworkModel {
-	p, theta := o.problem, slices.Clone(theta)
+	p := o.problem
+	theta = p.WithPrior(theta)
 	m := &NetworkModel{
-		Center: slices.Clone(p.Center), Scale: slices.Clone(p.Scale), TargetCenter: p.TargetCenter, TargetScale: p.TargetScale,
-		Activation: cmp.Or(o.activation, ReLU), Classes: slices.Clone(p.Classes), Float64: p.Float64, Schema: o.schema,
+		Center: slices.Clone(p.Center), Scale: slices.Clone(p.Scale), Clip: p.Clip, Columns: slices.Clone(p.Used),
+		Activation: cmp.Or(o.network.Activation, ReLU), Classes: slices.Clone(p.Classes), Float64: p.Float64,
+		Link: Link(p.Link), HasOffset: p.HasOffset, Schema: o.data.Schema.fitted(p.HasOffset),
+	}
+	if len(p.TargetScale) == 1 {
+		m.TargetCenter, m.TargetScale = p.TargetCenter[0], p.TargetScale[0]
+	} else {
+		m.ResponseCenter, m.ResponseScale = slices.Clone(p.TargetCenter), slices.Clone(p.TargetScale)
+	}
+	rest := theta
+	for _, e := range p.Embeddings {
+		size := e.Rows * e.Width
+		m.Embeddings = append(m.Embeddings, Embedding{e.Column, slices.Clone(e.Knots), mat.NewDense(e.Rows, e.Width, rest[:size:size])})
+		rest = rest[size:]
 	}
 	for l, units := range p.Sizes[1:] {
 		weights, bias := p.Layer(theta, l)
 		m.Layers = append(m.Layers, Layer{mat.NewDense(p.Sizes[l], units, weights), bias})
 	}
 	return m
-}
-
-// NetworkModel is a fitted neural network. It is safe for concurrent use. Its
-// first prediction copies the fields, so later changes have no effect, but to Threshold.
-type NetworkModel struct {
-	// The first layer's inputs are (x − Center)/Scale, column by column. A
-	// regression predicts TargetCenter + TargetScale·output.
-	Center, Scale             []float64
-	TargetCenter, TargetScale float64
-
-	Layers     []Layer    // the hidden layers, then the output layer
-	Activation Activation // of the hidden layers
-	Classes    []float64  // the label of each output, ascending; nil for a regression
-	Float64    bool       // predictions are computed in float64, and not in float32
-	// Threshold, if you set it, is the least probability at which the second of two classes is predicted.
-	Threshold float64
-
-	Schema *Schema
-	Result *Result
-
-	once      sync.Once
-	predictor mlp.Predictor
-	err       error
-}
-
-// String returns a short summary.
-func (m *NetworkModel) String() string {
-	var weights []*mat.Dense
-	for _, layer := range m.Layers {
-		weights = append(weights, layer.Weights)
-	}
-	s := m.Schema.describe(len(m.Scale), m.Classes, m.Result)
-	s.Threshold = m.Threshold
-	return s.Network(weights, string(cmp.Or(m.Activation, ReLU)))
-}
-
-// A Layer maps a row x to x·Weights + Bias.
-type Layer struct {
-	Weights *mat.Dense // inputs × units
-	Bias    []float64
-}
-
-// Activation is the function that a network's hidden units apply.
-type Activation string
-
-const (
-	ReLU    Activation = "relu"    // max(z, 0), the default
-	Tanh    Activation = "tanh"    // tanh z
-	Sigmoid Activation = "sigmoid" // 1/(1 + e⁻ᶻ)
-)
-
-func (a Activation) kernel() (simd.Activation, error) {
-	switch a {
-	case "", ReLU:
-		return simd.ReLU, nil
-	case Tanh:
-		return simd.Tanh, nil
-	case Sigmoid:
-		return simd.Sigmoid, nil
-	}
-	return 0, fmt.Errorf("sgd: Activation is %q, but must be %q, %q or %q", a, ReLU, Tanh, Sigmoid)
-}
-
-// Predict returns the label or the response for each row of x.
-func (m *NetworkModel) Predict(x mat.Matrix) ([]float64, error) { return m.PredictData(Data{X: x}) }
-
-// PredictData is [LinearModel.PredictData].
-func (m *NetworkModel) PredictData(data Data) ([]float64, error) { return m.predict(data, false) }
-
-// Probabilities returns a row for each row of x, and a column for each of Classes.
-func (m *NetworkModel) Probabilities(x mat.Matrix) (*mat.Dense, error) {
-	return m.ProbabilitiesData(Data{X: x})
-}
-
-// ProbabilitiesData is to Probabilities as PredictData is to Predict.
-func (m *NetworkModel) ProbabilitiesData(data Data) (*mat.Dense, error) {
-	p, err := m.predict(data, true)
-	if err != nil {
-		return nil, err
-	}
-	return mat.NewDense(data.rows(), len(p)/data.rows(), p), nil
-}
-
-func (m *NetworkModel) predict(data Data, probabilities bool) ([]float64, error) {
-	if err := cmp.Or(m.prepare(), data.checkFor(m.Schema, false)); err != nil {
-		return nil, err
-	}
-	return m.predictor.Predict(data.X, mlp.Answer{Probabilities: probabilities, Threshold: m.Threshold})
-}
-
-// PredictRow is Predict for one row. It does not allocate.
-func (m *NetworkModel) PredictRow(x []float64) (float64, error) {
-	if err := m.prepare(); err != nil {
-		return 0, err
-	}
-	return m.predictor.PredictRow(nil, x, mlp.Answer{Threshold: m.Threshold})
-}
-
-// ProbabilitiesRow is Probabilities for one row. It fills dst, which must be as
-// long as Classes, and does not allocate.
-func (m *NetworkModel) ProbabilitiesRow(dst, x []float64) error {
-	if err := m.prepare(); err != nil {
-		return err
-	}
-	_, err := m.predictor.PredictRow(dst, x, mlp.Answer{Probabilities: true})
-	return err
-}
-
-// prepare makes the predictor, at its first call.
-func (m *NetworkModel) prepare() error {
-	m.once.Do(func() {
-		net, theta, err := m.flatten()
-		if err == nil {
-			m.predictor = net.Predictor(theta)
-		}
-		m.err = err
-	})
-	return m.err
-}
-
-// flatten checks the model, and returns a copy of it as a net and its θ.
-func (m *NetworkModel) flatten() (net *mlp.Net, theta []float64, err error) {
-	net = &mlp.Net{
-		Sizes: []int{len(m.Scale)}, Float64: m.Float64,
-		Center: slices.Clone(m.Center), Scale: slices.Clone(m.Scale), TargetCenter: m.TargetCenter, TargetScale: m.TargetScale,
-	}
-	if len(m.Classes) > 0 {
-		net.Classes = slices.Clone(m.Classes)
-	}
-	if net.Activation, err = m.Activation.kernel(); err != nil {
-		return nil, nil, err
-	}
-	for _, layer := range m.Layers {
-		if theta, err = net.AppendLayer(theta, layer.Weights, layer.Bias); err != nil {
-			return nil, nil, err
-		}
-	}
-	return net, theta, net.Check(theta)
 }

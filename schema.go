@@ -11,6 +11,7 @@ import (
 
 	"github.com/sgd/sgd/internal/data/cell"
 	"github.com/sgd/sgd/internal/data/class"
+	"github.com/sgd/sgd/internal/model/mlp"
 )
 
 // A Schema says how a file's raw values became the columns of X and the values
@@ -266,14 +267,14 @@ func (m *LinearModel) PredictRaw(row map[string]string) (Prediction, error) {
 
 // PredictRaw is [LinearModel.PredictRaw].
 func (m *NetworkModel) PredictRaw(row map[string]string) (Prediction, error) {
-	data, unseen, err := m.Schema.rawRow(row, false)
+	data, unseen, err := m.Schema.rawRow(row, m.HasOffset)
 	if err != nil {
 		return Prediction{}, err
 	}
-	values, err := m.predict(data, false)
+	values, err := m.PredictData(data)
 	var probabilities []float64
 	if err == nil && len(m.Classes) > 0 {
-		probabilities, err = m.predict(data, true)
+		probabilities, err = m.predict(data, mlp.Answer{Probabilities: true})
 	}
 	if err != nil {
 		return Prediction{}, err

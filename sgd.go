@@ -131,6 +131,12 @@ func (c *call) begin(ctx context.Context, obj Objective, start []float64, schedu
 	if err := cmp.Or(checkStart(start), s.check("Optimize, as it is for a stream", "ShuffleBuffer")); err != nil {
 		return nil, err
 	}
+	inner, _ := unwrap(obj)
+	if net, ok := inner.(*NetworkObjective); ok && net != nil && ctx != nil {
+		if obj, start, err = net.asSaved(ctx, obj, start, s, c.group); err != nil {
+			return nil, err
+		}
+	}
 	if c.problem, err = newProblem(ctx, obj, start, s); err != nil {
 		return nil, err
 	}

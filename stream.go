@@ -224,8 +224,8 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 
 // Stream returns a stream that learns the network from chunks of Data. Unless there is a
 // WarmStart, it takes no step until the first 1,000 rows, or the first shuffle
-// buffer, have set the scales of the columns and the target. A scale grows if a
-// later value is far beyond it. The nil schedule is Adam on batches of 32.
+// buffer, have set the scales of the columns and the target. A scale grows if many
+// later values are far beyond it. There are no embeddings but those of a WarmStart. The nil schedule is Adam on batches of 32.
 func (m Network) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *NetworkModel], error) {
 	var saved Layout
 	if w := m.WarmStart; w != nil {
@@ -239,12 +239,24 @@ func (m Network) Stream(layout Layout, schedule StepSchedule, settings *Settings
 	if err := cmp.Or(err, check.That(!m.ExactOutput, "Network.ExactOutput", true, "left out for a stream")); err != nil {
 		return nil, err
 	}
-	obj, err := m.Objective(data)
+	if plain, _ := mlp.SavedPlain(own.Checkpoint, nil); plain && m.WarmStart == nil { // only a cluster can fail
+		m.PlainInputs = true
+	}
+	if !m.Classify && data.Schema.namesOffset() || m.WarmStart != nil && m.WarmStart.HasOffset {
+		data.Offset = []float64{0}
+	}
+	obj, err := m.objective(context.Background(), data, true)
 	if err != nil {
 		return nil, err
 	}
+	own.Checkpoint = obj.problem.Marked(own.Checkpoint)
 	source := mlp.NewSource(obj.problem, obj.warm, own.forMethod())
-	s := &Stream[Data, *NetworkModel]{model: obj.model}
+	s := new(Stream[Data, *NetworkModel])
+	s.model = func(theta []float64) *NetworkModel {
+		model := obj.model(theta)
+		model.HasOffset = model.HasOffset || s.learner.HasOffset
+		return model
+	}
 	s.offer = s.offerData(data.Schema, func(ctx context.Context, chunk input.Data) error {
 		return cmp.Or(m.check(Data{Offset: chunk.Offset}), source.Offer(ctx, chunk))
 	})

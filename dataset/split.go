@@ -106,6 +106,9 @@ func fewValues(y []float64) bool {
 // checkRows returns the number of rows, and checks that the listed ones are among them.
 func checkRows(x matrix.Table, data sgd.Data, rows []int) (int, error) {
 	n := max(x.Rows, len(data.Y))
+	if rows := matrix.Of(data.Responses).Rows; rows != 0 && rows != n {
+		return 0, fmt.Errorf("dataset: the data have %d rows, but their Responses have %d", n, rows)
+	}
 	for _, length := range []int{x.Rows, len(data.Y), len(data.Weights), len(data.Offset)} {
 		if length != 0 && length != n {
 			return 0, fmt.Errorf("dataset: the data's X, Y, Weights and Offset have %d, %d, %d and %d rows",
@@ -134,6 +137,9 @@ func pick(x matrix.Table, data sgd.Data, rows []int) sgd.Data {
 	data.Kept = maps.Clone(data.Kept)
 	for name, column := range data.Kept {
 		data.Kept[name] = pickValues(column, rows)
+	}
+	if y := matrix.Of(data.Responses); y.Rows > 0 {
+		data.Responses = y.Select(rows)
 	}
 	if x.Rows > 0 {
 		data.X = x.Select(rows)

@@ -9,7 +9,7 @@ PACKAGE = "./internal/model/mlp"
 MODES = (("float32", 1), ("float64", 1), ("float32", 2))
 TARGETS = {  # one for each mode
     "regression": (8, 6, 8),
-    "zip-deep": (3, 2, 3),
+    "zip-deep": (4, 2, 3),
     "zip-wide": (1.2, 1.5, 2),
     "fashion": (1, 1.4, 1.2),
 }

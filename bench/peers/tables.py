@@ -1,45 +1,58 @@
-"""Times polars making a matrix of numbers and indicators from a file, which it first writes if it is absent.
+"""Score scikit-learn's gradient boosting, with default settings, on raw tables.
 
-python tables.py FILE THREADS
+It reads $SGD_DATA, and writes three splits of each table to $SGD_BENCH_DIR/tables for our side.
+It prints a JSON line for each, with the test log loss or RMSE and the CPU seconds of the fit.
 """
 
 import json
 import os
-import sys
-import timeit
+import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import log_loss, root_mean_squared_error
 
-ROWS = 1_000_000
-LEVELS = (2, 3, 5, 8, 12, 30)
+TABLES: dict[str, tuple[str, bool, list[str]]] = {  # target, whether it is a class, columns left out
+    "tables/autoclaim": ("CLM_FLAG", True, ["POLICYNO", "PLCYDATE", "CLM_AMT"]),
+    "tables/credit_data": ("Status", True, []),
+    "tables/mlc_churn": ("churn", True, []),
+    "tables/ames": ("Sale_Price", False, []),
+    "tables/check_times": ("check_time", False, ["package", "status"]),
+    "linear/housing": ("median_house_value", False, []),
+}
 
 
-def write(path: Path) -> None:
-    """Write a label, 6 numbers and 6 categories, whose levels' shares fall as 1/rank."""
-    rng = np.random.default_rng(1)
-    numbers = rng.standard_normal((ROWS, 6)).tolist()
-    shares = [1 / np.arange(1, size + 1) for size in LEVELS]
-    codes = np.column_stack([rng.choice(len(p), ROWS, p=p / p.sum()) for p in shares]).tolist()
-    line = "%d" + ",%.6g" * 6 + ",level_%d" * 6 + "\n"
-    with path.open("w") as file:
-        print("y", *(f"{kind}{j}" for kind in "xc" for j in range(6)), sep=",", file=file)
-        file.writelines(line % (x[0] + x[1] > 0, *x, *c) for x, c in zip(numbers, codes, strict=True))
+def boost(frame: pd.DataFrame, target: str, classify: bool, test: np.ndarray) -> tuple[float, float]:
+    """Return the test loss and the seconds of the fit."""
+    x, y = frame.drop(columns=target), frame[target]
+    x = x.astype({name: "category" for name in x if not pd.api.types.is_numeric_dtype(x[name])})
+    model = (HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor)(random_state=0)
+    start = time.process_time()
+    model.fit(x[~test], y[~test])
+    seconds = time.process_time() - start
+    if classify:
+        return log_loss(y[test], model.predict_proba(x[test]), labels=model.classes_), seconds
+    return root_mean_squared_error(y[test], model.predict(x[test])), seconds
 
 
 def main() -> None:
-    path, os.environ["POLARS_MAX_THREADS"] = Path(sys.argv[1]), sys.argv[2]
-    import polars as pl  # it reads the variable at once
-
-    if not path.exists():
-        write(path)
-    words = [f"c{j}" for j in range(len(LEVELS))]
-    kinds = dict.fromkeys(words, pl.Categorical)
-
-    def read() -> object:
-        return pl.read_csv(path, schema_overrides=kinds).to_dummies(words).to_numpy()
-
-    print(json.dumps({"s": min(timeit.repeat(read, number=1, repeat=5))}))
+    folder = Path(os.environ["SGD_BENCH_DIR"], "tables")
+    folder.mkdir(parents=True, exist_ok=True)
+    index = []
+    for path, (target, classify, unused) in TABLES.items():
+        source = Path(os.environ["SGD_DATA"], f"{path}.csv.gz")
+        frame = pd.read_csv(source, keep_default_na=False, na_values=["", "NA", "null"]).drop(columns=unused)
+        for seed in range(3):
+            name = f"{Path(path).name}.{seed}"
+            test = np.random.default_rng(seed).permutation(len(frame)) < len(frame) // 5
+            frame[~test].to_csv(folder / f"{name}.train.csv", index=False)
+            frame[test].to_csv(folder / f"{name}.test.csv", index=False)
+            index.append({"name": name, "target": target, "classify": classify})
+            loss, seconds = boost(frame, target, classify, test)
+            print(json.dumps({"name": name, "table": Path(path).name, "loss": loss, "seconds": seconds}))
+    (folder / "index.json").write_text(json.dumps(index))
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ func net(ctx context.Context) (chart.Chart, error) {
 		u := x.RawRowView(i)
 		y[i] = 10*math.Sin(math.Pi*u[0]*u[1]) + 20*(u[2]-0.5)*(u[2]-0.5) + 10*u[3] + 5*u[4] + rng.NormFloat64()
 	}
-	obj, err := sgd.Network{Hidden: []int{20}, Activation: sgd.Sigmoid}.Objective(sgd.Data{X: x, Y: y})
+	obj, err := sgd.Network{Hidden: []int{20}, Activation: sgd.Sigmoid, PlainInputs: true}.Objective(sgd.Data{X: x, Y: y})
 	if err != nil {
 		return nil, err
 	}

@@ -96,8 +96,8 @@ func largest(sizes []float64) (top []int) {
 }
 
 // Network returns the summary of a net, given each layer's weights.
-func (m Model) Network(weights []*mat.Dense, activation string) string {
-	if len(weights) == 0 || slices.Contains(weights, nil) {
+func (m Model) Network(embeddings, weights []*mat.Dense, activation string) string {
+	if len(weights) == 0 || slices.Contains(weights, nil) || slices.Contains(embeddings, nil) {
 		return "Network with no layers"
 	}
 	var units []int
@@ -111,6 +111,13 @@ func (m Model) Network(weights []*mat.Dense, activation string) string {
 	if hidden > 0 {
 		sizes := list(hidden, func(l int) string { return strconv.Itoa(units[l]) })
 		layers = fmt.Sprintf("%s of %s %s units, and %s", count(hidden, "hidden layer"), sizes, activation, layers)
+	}
+	for _, e := range embeddings {
+		features, inputs := e.Dims()
+		parameters += features * inputs
+	}
+	if len(embeddings) > 0 {
+		layers = count(len(embeddings), "embedding") + ", " + layers
 	}
 	return m.end(m.heading("Network") +
 		fmt.Sprintf("%s: %s\n%s: %s\n", count(m.Columns, "column"), list(m.Columns, m.Name), count(parameters, "parameter"), layers))

@@ -11,6 +11,13 @@ import (
 // Gather sets row r of dst to (x[rows[r]] − center)·gain, for each r below count.
 // It rounds only the result, and prefetches the rows that are listed after those.
 func Gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count int, center, gain []float64) {
+	GatherClipped(dst, ldd, x, ldx, rows, count, center, gain, math.Inf(1))
+}
+
+// GatherClipped is Gather with each result moved into [−limit, limit].
+func GatherClipped[T constraints.Float](
+	dst []T, ldd int, x []float64, ldx int, rows []int, count int, center, gain []float64, limit float64,
+) {
 	n, last := len(gain), 0
 	for _, i := range rows[:count] {
 		last = int(max(uint(last), uint(i)))
@@ -20,7 +27,7 @@ func Gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []
 	}
 	_, _, _ = dst[(count-1)*ldd:][n-1], x[last*ldx:][n-1], center[n-1]
 	ahead := max(1, 8>>bits.Len(uint(n)/256)) // some 8 kB
-	gather(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+	gather(dst, ldd, x, ldx, rows, count, ahead, center, gain, limit)
 }
 
 // leastLog keeps what is made from a probability clear of subnormals. It agrees with gen/nnet.go.
@@ -65,10 +72,12 @@ func Head[T constraints.Float](a Activation, d, y []T, ld, width, units int, bet
 	}
 }
 
-func gatherGo[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
+func gatherGo[T constraints.Float](
+	dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64, limit float64,
+) {
 	for r, i := range rows[:count] {
 		for j, g := range gain {
-			dst[r*ldd+j] = T((x[i*ldx+j] - center[j]) * g)
+			dst[r*ldd+j] = T(min(max((x[i*ldx+j]-center[j])*g, -limit), limit))
 		}
 	}
 }

@@ -8,32 +8,32 @@ import "unsafe"
 
 import "golang.org/x/exp/constraints"
 
-func gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
+func gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64, limit float64) {
 	switch {
 	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
-		gatherAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+		gatherAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain), limit)
 	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
-		gatherAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+		gatherAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain), limit)
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
-		gatherAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+		gatherAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain), limit)
 	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
-		gatherAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain))
+		gatherAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), ldd, unsafe.SliceData(x), len(x), ldx, unsafe.SliceData(rows), len(rows), count, ahead, unsafe.SliceData(center), len(center), unsafe.SliceData(gain), len(gain), limit)
 	default:
-		gatherGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+		gatherGo(dst, ldd, x, ldx, rows, count, ahead, center, gain, limit)
 	}
 }
 
 //go:noescape
-func gatherAVX2F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func gatherAVX2F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 
 //go:noescape
-func gatherAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func gatherAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 
 //go:noescape
-func gatherAVX512F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func gatherAVX512F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 
 //go:noescape
-func gatherAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+func gatherAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 
 // AddMoments adds share times e, e² and |e| to first, second and absolute, where e is x − mean.
 func AddMoments(x, mean []float64, share float64, first, second, absolute []float64) {

@@ -4,16 +4,19 @@
 
 #include "textflag.h"
 
-// func gatherAVX2F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX2F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 // Requires: AVX, CMOV, MMX+
-TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-112
-	MOVQ dst+0(FP), AX
-	MOVQ center+80(FP), CX
-	MOVQ gain+96(FP), DX
-	XORL BX, BX
-	MOVQ count+64(FP), SI
-	SUBQ $+1, SI
-	JLT  skip1
+TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-120
+	MOVQ         dst+0(FP), AX
+	MOVQ         center+80(FP), CX
+	MOVQ         gain+96(FP), DX
+	XORL         BX, BX
+	VBROADCASTSD limit+112(FP), Y0
+	VXORPS       Y1, Y1, Y1
+	VSUBPD       Y0, Y1, Y1
+	MOVQ         count+64(FP), SI
+	SUBQ         $+1, SI
+	JLT          skip1
 
 loop2:
 	MOVQ    ahead+72(FP), DI
@@ -37,20 +40,24 @@ loop2:
 
 loop4:
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Y0
-	VMOVUPS    (CX)(R10*8), Y1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    (DX)(R10*8), Y1
-	VMULPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, (AX)(R10*4)
-	VMOVUPS    32(R8)(R10*8), Y0
-	VMOVUPS    32(CX)(R10*8), Y1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    32(DX)(R10*8), Y1
-	VMULPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, 16(AX)(R10*4)
+	VMOVUPS    (R8)(R10*8), Y2
+	VMOVUPS    (CX)(R10*8), Y3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    (DX)(R10*8), Y3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VCVTPD2PSY Y2, X2
+	VMOVUPS    X2, (AX)(R10*4)
+	VMOVUPS    32(R8)(R10*8), Y2
+	VMOVUPS    32(CX)(R10*8), Y3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    32(DX)(R10*8), Y3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VCVTPD2PSY Y2, X2
+	VMOVUPS    X2, 16(AX)(R10*4)
 	ADDQ       $+8, R10
 	SUBQ       $+8, DI
 	JGE        loop4
@@ -62,13 +69,15 @@ skip3:
 
 loop6:
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Y0
-	VMOVUPS    (CX)(R10*8), Y1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    (DX)(R10*8), Y1
-	VMULPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, (AX)(R10*4)
+	VMOVUPS    (R8)(R10*8), Y2
+	VMOVUPS    (CX)(R10*8), Y3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    (DX)(R10*8), Y3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VCVTPD2PSY Y2, X2
+	VMOVUPS    X2, (AX)(R10*4)
 	ADDQ       $+4, R10
 	SUBQ       $+4, DI
 	JGE        loop6
@@ -79,26 +88,30 @@ skip5:
 	TESTQ      $+2, DI
 	JEQ        skip8
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), X0
-	VMOVUPS    (CX)(R10*8), X1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    (DX)(R10*8), X1
-	VMULPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVSD     X0, (AX)(R10*4)
+	VMOVUPS    (R8)(R10*8), X2
+	VMOVUPS    (CX)(R10*8), X3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    (DX)(R10*8), X3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VCVTPD2PSY Y2, X2
+	VMOVSD     X2, (AX)(R10*4)
 	ADDQ       $+2, R10
 
 skip8:
 	TESTQ      $+1, DI
 	JEQ        skip9
 	PREFETCHT0 (R9)(R10*8)
-	VMOVSD     (R8)(R10*8), X0
-	VMOVSD     (CX)(R10*8), X1
-	VSUBPD     Y1, Y0, Y0
-	VMOVSD     (DX)(R10*8), X1
-	VMULPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVSS     X0, (AX)(R10*4)
+	VMOVSD     (R8)(R10*8), X2
+	VMOVSD     (CX)(R10*8), X3
+	VSUBPD     Y3, Y2, Y2
+	VMOVSD     (DX)(R10*8), X3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VCVTPD2PSY Y2, X2
+	VMOVSS     X2, (AX)(R10*4)
 	ADDQ       $+1, R10
 
 skip9:
@@ -114,16 +127,19 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func gatherAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX2F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 // Requires: AVX, CMOV, MMX+
-TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-112
-	MOVQ dst+0(FP), AX
-	MOVQ center+80(FP), CX
-	MOVQ gain+96(FP), DX
-	XORL BX, BX
-	MOVQ count+64(FP), SI
-	SUBQ $+1, SI
-	JLT  skip1
+TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-120
+	MOVQ         dst+0(FP), AX
+	MOVQ         center+80(FP), CX
+	MOVQ         gain+96(FP), DX
+	XORL         BX, BX
+	VBROADCASTSD limit+112(FP), Y0
+	VXORPS       Y1, Y1, Y1
+	VSUBPD       Y0, Y1, Y1
+	MOVQ         count+64(FP), SI
+	SUBQ         $+1, SI
+	JLT          skip1
 
 loop2:
 	MOVQ    ahead+72(FP), DI
@@ -147,18 +163,22 @@ loop2:
 
 loop4:
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Y0
-	VMOVUPS    (CX)(R10*8), Y1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    (DX)(R10*8), Y1
-	VMULPD     Y1, Y0, Y0
-	VMOVUPS    Y0, (AX)(R10*8)
-	VMOVUPS    32(R8)(R10*8), Y0
-	VMOVUPS    32(CX)(R10*8), Y1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    32(DX)(R10*8), Y1
-	VMULPD     Y1, Y0, Y0
-	VMOVUPS    Y0, 32(AX)(R10*8)
+	VMOVUPS    (R8)(R10*8), Y2
+	VMOVUPS    (CX)(R10*8), Y3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    (DX)(R10*8), Y3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VMOVUPS    Y2, (AX)(R10*8)
+	VMOVUPS    32(R8)(R10*8), Y2
+	VMOVUPS    32(CX)(R10*8), Y3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    32(DX)(R10*8), Y3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VMOVUPS    Y2, 32(AX)(R10*8)
 	ADDQ       $+8, R10
 	SUBQ       $+8, DI
 	JGE        loop4
@@ -170,12 +190,14 @@ skip3:
 
 loop6:
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Y0
-	VMOVUPS    (CX)(R10*8), Y1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    (DX)(R10*8), Y1
-	VMULPD     Y1, Y0, Y0
-	VMOVUPS    Y0, (AX)(R10*8)
+	VMOVUPS    (R8)(R10*8), Y2
+	VMOVUPS    (CX)(R10*8), Y3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    (DX)(R10*8), Y3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VMOVUPS    Y2, (AX)(R10*8)
 	ADDQ       $+4, R10
 	SUBQ       $+4, DI
 	JGE        loop6
@@ -186,24 +208,28 @@ skip5:
 	TESTQ      $+2, DI
 	JEQ        skip8
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), X0
-	VMOVUPS    (CX)(R10*8), X1
-	VSUBPD     Y1, Y0, Y0
-	VMOVUPS    (DX)(R10*8), X1
-	VMULPD     Y1, Y0, Y0
-	VMOVUPS    X0, (AX)(R10*8)
+	VMOVUPS    (R8)(R10*8), X2
+	VMOVUPS    (CX)(R10*8), X3
+	VSUBPD     Y3, Y2, Y2
+	VMOVUPS    (DX)(R10*8), X3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VMOVUPS    X2, (AX)(R10*8)
 	ADDQ       $+2, R10
 
 skip8:
 	TESTQ      $+1, DI
 	JEQ        skip9
 	PREFETCHT0 (R9)(R10*8)
-	VMOVSD     (R8)(R10*8), X0
-	VMOVSD     (CX)(R10*8), X1
-	VSUBPD     Y1, Y0, Y0
-	VMOVSD     (DX)(R10*8), X1
-	VMULPD     Y1, Y0, Y0
-	VMOVSD     X0, (AX)(R10*8)
+	VMOVSD     (R8)(R10*8), X2
+	VMOVSD     (CX)(R10*8), X3
+	VSUBPD     Y3, Y2, Y2
+	VMOVSD     (DX)(R10*8), X3
+	VMULPD     Y3, Y2, Y2
+	VMAXPD     Y2, Y1, Y2
+	VMINPD     Y2, Y0, Y2
+	VMOVSD     X2, (AX)(R10*8)
 	ADDQ       $+1, R10
 
 skip9:
@@ -219,16 +245,19 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func gatherAVX512F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX512F32(dst *float32, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-112
-	MOVQ dst+0(FP), AX
-	MOVQ center+80(FP), CX
-	MOVQ gain+96(FP), DX
-	XORL BX, BX
-	MOVQ count+64(FP), SI
-	SUBQ $+1, SI
-	JLT  skip1
+TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-120
+	MOVQ         dst+0(FP), AX
+	MOVQ         center+80(FP), CX
+	MOVQ         gain+96(FP), DX
+	XORL         BX, BX
+	VBROADCASTSD limit+112(FP), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPD       Z0, Z1, Z1
+	MOVQ         count+64(FP), SI
+	SUBQ         $+1, SI
+	JLT          skip1
 
 loop2:
 	MOVQ    ahead+72(FP), DI
@@ -252,13 +281,15 @@ loop2:
 
 loop4:
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Z0
-	VMOVUPS    (CX)(R10*8), Z1
-	VSUBPD     Z1, Z0, Z0
-	VMOVUPS    (DX)(R10*8), Z1
-	VMULPD     Z1, Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Y0, (AX)(R10*4)
+	VMOVUPS    (R8)(R10*8), Z2
+	VMOVUPS    (CX)(R10*8), Z3
+	VSUBPD     Z3, Z2, Z2
+	VMOVUPS    (DX)(R10*8), Z3
+	VMULPD     Z3, Z2, Z2
+	VMAXPD     Z2, Z1, Z2
+	VMINPD     Z2, Z0, Z2
+	VCVTPD2PS  Z2, Y2
+	VMOVUPS    Y2, (AX)(R10*4)
 	ADDQ       $+8, R10
 	SUBQ       $+8, DI
 	JGE        loop4
@@ -268,16 +299,18 @@ skip3:
 	JEQ        skip5
 	LEAQ       edge<>+64(SB), R11
 	NEGQ       DI
-	VMOVUPD    (R11)(DI*8), Z0
-	VPMOVQ2M   Z0, K1
+	VMOVUPD    (R11)(DI*8), Z2
+	VPMOVQ2M   Z2, K1
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPD.Z  (R8)(R10*8), K1, Z0
-	VMOVUPD.Z  (CX)(R10*8), K1, Z1
-	VSUBPD     Z1, Z0, Z0
-	VMOVUPD.Z  (DX)(R10*8), K1, Z1
-	VMULPD     Z1, Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Z0, K1, (AX)(R10*4)
+	VMOVUPD.Z  (R8)(R10*8), K1, Z2
+	VMOVUPD.Z  (CX)(R10*8), K1, Z3
+	VSUBPD     Z3, Z2, Z2
+	VMOVUPD.Z  (DX)(R10*8), K1, Z3
+	VMULPD     Z3, Z2, Z2
+	VMAXPD     Z2, Z1, Z2
+	VMINPD     Z2, Z0, Z2
+	VCVTPD2PS  Z2, Y2
+	VMOVUPS    Z2, K1, (AX)(R10*4)
 
 skip5:
 	MOVQ ldd+16(FP), DI
@@ -309,16 +342,19 @@ DATA edge<>+112(SB)/8, $0x0000000000000000
 DATA edge<>+120(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $128
 
-// func gatherAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int)
+// func gatherAVX512F64(dst *float64, dstLen int, ldd int, x *float64, xLen int, ldx int, rows *int, rowsLen int, count int, ahead int, center *float64, centerLen int, gain *float64, gainLen int, limit float64)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-112
-	MOVQ dst+0(FP), AX
-	MOVQ center+80(FP), CX
-	MOVQ gain+96(FP), DX
-	XORL BX, BX
-	MOVQ count+64(FP), SI
-	SUBQ $+1, SI
-	JLT  skip1
+TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-120
+	MOVQ         dst+0(FP), AX
+	MOVQ         center+80(FP), CX
+	MOVQ         gain+96(FP), DX
+	XORL         BX, BX
+	VBROADCASTSD limit+112(FP), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPD       Z0, Z1, Z1
+	MOVQ         count+64(FP), SI
+	SUBQ         $+1, SI
+	JLT          skip1
 
 loop2:
 	MOVQ    ahead+72(FP), DI
@@ -342,12 +378,14 @@ loop2:
 
 loop4:
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPS    (R8)(R10*8), Z0
-	VMOVUPS    (CX)(R10*8), Z1
-	VSUBPD     Z1, Z0, Z0
-	VMOVUPS    (DX)(R10*8), Z1
-	VMULPD     Z1, Z0, Z0
-	VMOVUPS    Z0, (AX)(R10*8)
+	VMOVUPS    (R8)(R10*8), Z2
+	VMOVUPS    (CX)(R10*8), Z3
+	VSUBPD     Z3, Z2, Z2
+	VMOVUPS    (DX)(R10*8), Z3
+	VMULPD     Z3, Z2, Z2
+	VMAXPD     Z2, Z1, Z2
+	VMINPD     Z2, Z0, Z2
+	VMOVUPS    Z2, (AX)(R10*8)
 	ADDQ       $+8, R10
 	SUBQ       $+8, DI
 	JGE        loop4
@@ -357,15 +395,17 @@ skip3:
 	JEQ        skip5
 	LEAQ       edge<>+64(SB), R11
 	NEGQ       DI
-	VMOVUPD    (R11)(DI*8), Z0
-	VPMOVQ2M   Z0, K1
+	VMOVUPD    (R11)(DI*8), Z2
+	VPMOVQ2M   Z2, K1
 	PREFETCHT0 (R9)(R10*8)
-	VMOVUPD.Z  (R8)(R10*8), K1, Z0
-	VMOVUPD.Z  (CX)(R10*8), K1, Z1
-	VSUBPD     Z1, Z0, Z0
-	VMOVUPD.Z  (DX)(R10*8), K1, Z1
-	VMULPD     Z1, Z0, Z0
-	VMOVUPD    Z0, K1, (AX)(R10*8)
+	VMOVUPD.Z  (R8)(R10*8), K1, Z2
+	VMOVUPD.Z  (CX)(R10*8), K1, Z3
+	VSUBPD     Z3, Z2, Z2
+	VMOVUPD.Z  (DX)(R10*8), K1, Z3
+	VMULPD     Z3, Z2, Z2
+	VMAXPD     Z2, Z1, Z2
+	VMINPD     Z2, Z0, Z2
+	VMOVUPD    Z2, K1, (AX)(R10*8)
 
 skip5:
 	MOVQ ldd+16(FP), DI

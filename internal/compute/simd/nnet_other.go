@@ -6,8 +6,8 @@ package simd
 
 import "golang.org/x/exp/constraints"
 
-func gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64) {
-	gatherGo(dst, ldd, x, ldx, rows, count, ahead, center, gain)
+func gather[T constraints.Float](dst []T, ldd int, x []float64, ldx int, rows []int, count, ahead int, center, gain []float64, limit float64) {
+	gatherGo(dst, ldd, x, ldx, rows, count, ahead, center, gain, limit)
 }
 
 // AddMoments adds share times e, e² and |e| to first, second and absolute, where e is x − mean.

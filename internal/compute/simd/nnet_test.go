@@ -79,8 +79,12 @@ func testGather[T constraints.Float](t *testing.T) {
 			x, center, gain, ld := draw(5*n+4), draw(n), draw(n), n+1
 			got, want := guarded(t, make([]T, 3*n+2), atEnd), make([]T, 3*n+2)
 			Gather(got, ld, x, ld, guarded(t, rows, atEnd), 3, center, gain)
-			if gatherGo(want, ld, x, ld, rows, 3, 0, center, gain); !slices.Equal(got, want) {
+			if gatherGo(want, ld, x, ld, rows, 3, 0, center, gain, math.Inf(1)); !slices.Equal(got, want) {
 				t.Fatalf("%d columns: got %v, want %v", n, got, want)
+			}
+			GatherClipped(got, ld, x, ld, rows, 3, center, gain, 2e8)
+			if gatherGo(want, ld, x, ld, rows, 3, 0, center, gain, 2e8); !slices.Equal(got, want) {
+				t.Fatalf("%d columns, clipped: got %v, want %v", n, got, want)
 			}
 			if !panics(func() { Gather(got, ld, x, ld, []int{5}, 1, center, gain) }) {
 				t.Fatal("a row beyond x was accepted")

@@ -81,6 +81,15 @@ func adamGo[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta
 	}
 }
 
+// coastGo takes several steps of [Adam] in which the gradient is zero. It sets
+// θ = shrink·θ − step·m/(√v + eps), and then multiplies m by beta1 and v by beta2.
+func coastGo[T constraints.Float](theta, m, v []T, beta1, beta2, shrink, step, eps T) {
+	for i := range theta {
+		theta[i] = flush(shrink*theta[i] - step*(m[i]/(sqrt(v[i])+eps)))
+		m[i], v[i] = flush(beta1*m[i]), flush(beta2*v[i])
+	}
+}
+
 // addProductsGo adds xᵢ·yᵢ to each dstᵢ.
 func addProductsGo[T constraints.Float](dst, x, y []T) {
 	for i := range dst {

@@ -125,6 +125,37 @@ func adamAVX512F32(theta *float32, thetaLen int, grad *float32, gradLen int, m *
 //go:noescape
 func adamAVX512F64(theta *float64, thetaLen int, grad *float64, gradLen int, m *float64, mLen int, v *float64, vLen int, vmax *float64, vmaxLen int, amsgrad bool, beta1 float64, gain1 float64, beta2 float64, gain2 float64, shrink float64, step float64, eps float64)
 
+// Coast takes several steps of [Adam] in which the gradient is zero. It sets
+// θ = shrink·θ − step·m/(√v + eps), and then multiplies m by beta1 and v by beta2.
+func Coast[T constraints.Float](theta, m, v []T, beta1, beta2, shrink, step, eps T) {
+	m = m[:len(theta):len(m)]
+	v = v[:len(theta):len(v)]
+	switch {
+	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+		coastAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(m))), len(m), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(beta1), float32(beta2), float32(shrink), float32(step), float32(eps))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+		coastAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float64)(unsafe.Pointer(unsafe.SliceData(m))), len(m), (*float64)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float64(beta1), float64(beta2), float64(shrink), float64(step), float64(eps))
+	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
+		coastAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float32)(unsafe.Pointer(unsafe.SliceData(m))), len(m), (*float32)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float32(beta1), float32(beta2), float32(shrink), float32(step), float32(eps))
+	case unsafe.Sizeof(T(0)) == 8 && active == avx512:
+		coastAVX512F64((*float64)(unsafe.Pointer(unsafe.SliceData(theta))), len(theta), (*float64)(unsafe.Pointer(unsafe.SliceData(m))), len(m), (*float64)(unsafe.Pointer(unsafe.SliceData(v))), len(v), float64(beta1), float64(beta2), float64(shrink), float64(step), float64(eps))
+	default:
+		coastGo(theta, m, v, beta1, beta2, shrink, step, eps)
+	}
+}
+
+//go:noescape
+func coastAVX2F32(theta *float32, thetaLen int, m *float32, mLen int, v *float32, vLen int, beta1 float32, beta2 float32, shrink float32, step float32, eps float32)
+
+//go:noescape
+func coastAVX2F64(theta *float64, thetaLen int, m *float64, mLen int, v *float64, vLen int, beta1 float64, beta2 float64, shrink float64, step float64, eps float64)
+
+//go:noescape
+func coastAVX512F32(theta *float32, thetaLen int, m *float32, mLen int, v *float32, vLen int, beta1 float32, beta2 float32, shrink float32, step float32, eps float32)
+
+//go:noescape
+func coastAVX512F64(theta *float64, thetaLen int, m *float64, mLen int, v *float64, vLen int, beta1 float64, beta2 float64, shrink float64, step float64, eps float64)
+
 // AddProducts adds xᵢ·yᵢ to each dstᵢ.
 func AddProducts[T constraints.Float](dst, x, y []T) {
 	x = x[:len(dst):len(x)]

@@ -2329,6 +2329,403 @@ done1:
 	VZEROUPPER
 	RET
 
+// func coastAVX2F32(theta *float32, thetaLen int, m *float32, mLen int, v *float32, vLen int, beta1 float32, beta2 float32, shrink float32, step float32, eps float32)
+// Requires: AVX, FMA3
+TEXT ·coastAVX2F32(SB), NOSPLIT, $0-68
+	MOVQ         theta+0(FP), AX
+	MOVQ         m+16(FP), CX
+	MOVQ         v+32(FP), DX
+	VBROADCASTSS bits7f800000<>+0(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSS beta1+48(FP), Y2
+	VBROADCASTSS beta2+52(FP), Y3
+	VBROADCASTSS shrink+56(FP), Y4
+	VBROADCASTSS step+60(FP), Y5
+	VBROADCASTSS eps+64(FP), Y6
+	MOVQ         thetaLen+8(FP), BX
+	XORL         SI, SI
+	SUBQ         $+8, BX
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (CX)(SI*4), Y7
+	VMOVUPS      (DX)(SI*4), Y8
+	VMOVUPS      (AX)(SI*4), Y9
+	VMULPS       Y9, Y4, Y9
+	VSQRTPS      Y8, Y10
+	VADDPS       Y6, Y10, Y10
+	VDIVPS       Y10, Y7, Y10
+	VFNMADD231PS Y10, Y5, Y9
+	VANDPS       Y0, Y9, Y10
+	VCMPPS       $0x11, Y10, Y1, Y10
+	VANDPS       Y10, Y9, Y9
+	VMOVUPS      Y9, (AX)(SI*4)
+	VMULPS       Y7, Y2, Y7
+	VANDPS       Y0, Y7, Y9
+	VCMPPS       $0x11, Y9, Y1, Y9
+	VANDPS       Y9, Y7, Y7
+	VMOVUPS      Y7, (CX)(SI*4)
+	VMULPS       Y8, Y3, Y7
+	VANDPS       Y0, Y7, Y8
+	VCMPPS       $0x11, Y8, Y1, Y8
+	VANDPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (DX)(SI*4)
+	ADDQ         $+8, SI
+	SUBQ         $+8, BX
+	JGE          loop2
+
+skip1:
+	ADDQ         $+8, BX
+	JEQ          skip3
+	TESTQ        $+4, BX
+	JEQ          skip4
+	VMOVUPS      (CX)(SI*4), X7
+	VMOVUPS      (DX)(SI*4), X8
+	VMOVUPS      (AX)(SI*4), X9
+	VMULPS       Y9, Y4, Y9
+	VSQRTPS      Y8, Y10
+	VADDPS       Y6, Y10, Y10
+	VDIVPS       Y10, Y7, Y10
+	VFNMADD231PS Y10, Y5, Y9
+	VANDPS       Y0, Y9, Y10
+	VCMPPS       $0x11, Y10, Y1, Y10
+	VANDPS       Y10, Y9, Y9
+	VMOVUPS      X9, (AX)(SI*4)
+	VMULPS       Y7, Y2, Y7
+	VANDPS       Y0, Y7, Y9
+	VCMPPS       $0x11, Y9, Y1, Y9
+	VANDPS       Y9, Y7, Y7
+	VMOVUPS      X7, (CX)(SI*4)
+	VMULPS       Y8, Y3, Y7
+	VANDPS       Y0, Y7, Y8
+	VCMPPS       $0x11, Y8, Y1, Y8
+	VANDPS       Y8, Y7, Y7
+	VMOVUPS      X7, (DX)(SI*4)
+	ADDQ         $+4, SI
+
+skip4:
+	TESTQ        $+2, BX
+	JEQ          skip5
+	VMOVSD       (CX)(SI*4), X7
+	VMOVSD       (DX)(SI*4), X8
+	VMOVSD       (AX)(SI*4), X9
+	VMULPS       Y9, Y4, Y9
+	VSQRTPS      Y8, Y10
+	VADDPS       Y6, Y10, Y10
+	VDIVPS       Y10, Y7, Y10
+	VFNMADD231PS Y10, Y5, Y9
+	VANDPS       Y0, Y9, Y10
+	VCMPPS       $0x11, Y10, Y1, Y10
+	VANDPS       Y10, Y9, Y9
+	VMOVSD       X9, (AX)(SI*4)
+	VMULPS       Y7, Y2, Y7
+	VANDPS       Y0, Y7, Y9
+	VCMPPS       $0x11, Y9, Y1, Y9
+	VANDPS       Y9, Y7, Y7
+	VMOVSD       X7, (CX)(SI*4)
+	VMULPS       Y8, Y3, Y7
+	VANDPS       Y0, Y7, Y8
+	VCMPPS       $0x11, Y8, Y1, Y8
+	VANDPS       Y8, Y7, Y7
+	VMOVSD       X7, (DX)(SI*4)
+	ADDQ         $+2, SI
+
+skip5:
+	TESTQ        $+1, BX
+	JEQ          skip6
+	VMOVSS       (CX)(SI*4), X7
+	VMOVSS       (DX)(SI*4), X8
+	VMOVSS       (AX)(SI*4), X9
+	VMULPS       Y9, Y4, Y4
+	VSQRTPS      Y8, Y9
+	VADDPS       Y6, Y9, Y6
+	VDIVPS       Y6, Y7, Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VANDPS       Y0, Y4, Y5
+	VCMPPS       $0x11, Y5, Y1, Y5
+	VANDPS       Y5, Y4, Y4
+	VMOVSS       X4, (AX)(SI*4)
+	VMULPS       Y7, Y2, Y2
+	VANDPS       Y0, Y2, Y4
+	VCMPPS       $0x11, Y4, Y1, Y4
+	VANDPS       Y4, Y2, Y2
+	VMOVSS       X2, (CX)(SI*4)
+	VMULPS       Y8, Y3, Y2
+	VANDPS       Y0, Y2, Y0
+	VCMPPS       $0x11, Y0, Y1, Y0
+	VANDPS       Y0, Y2, Y0
+	VMOVSS       X0, (DX)(SI*4)
+	ADDQ         $+1, SI
+
+skip6:
+skip3:
+	VZEROUPPER
+	RET
+
+// func coastAVX2F64(theta *float64, thetaLen int, m *float64, mLen int, v *float64, vLen int, beta1 float64, beta2 float64, shrink float64, step float64, eps float64)
+// Requires: AVX, FMA3
+TEXT ·coastAVX2F64(SB), NOSPLIT, $0-88
+	MOVQ         theta+0(FP), AX
+	MOVQ         m+16(FP), CX
+	MOVQ         v+32(FP), DX
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	VBROADCASTSD beta1+48(FP), Y2
+	VBROADCASTSD beta2+56(FP), Y3
+	VBROADCASTSD shrink+64(FP), Y4
+	VBROADCASTSD step+72(FP), Y5
+	VBROADCASTSD eps+80(FP), Y6
+	MOVQ         thetaLen+8(FP), BX
+	XORL         SI, SI
+	SUBQ         $+4, BX
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (CX)(SI*8), Y7
+	VMOVUPS      (DX)(SI*8), Y8
+	VMOVUPS      (AX)(SI*8), Y9
+	VMULPD       Y9, Y4, Y9
+	VSQRTPD      Y8, Y10
+	VADDPD       Y6, Y10, Y10
+	VDIVPD       Y10, Y7, Y10
+	VFNMADD231PD Y10, Y5, Y9
+	VANDPD       Y0, Y9, Y10
+	VCMPPD       $0x11, Y10, Y1, Y10
+	VANDPD       Y10, Y9, Y9
+	VMOVUPS      Y9, (AX)(SI*8)
+	VMULPD       Y7, Y2, Y7
+	VANDPD       Y0, Y7, Y9
+	VCMPPD       $0x11, Y9, Y1, Y9
+	VANDPD       Y9, Y7, Y7
+	VMOVUPS      Y7, (CX)(SI*8)
+	VMULPD       Y8, Y3, Y7
+	VANDPD       Y0, Y7, Y8
+	VCMPPD       $0x11, Y8, Y1, Y8
+	VANDPD       Y8, Y7, Y7
+	VMOVUPS      Y7, (DX)(SI*8)
+	ADDQ         $+4, SI
+	SUBQ         $+4, BX
+	JGE          loop2
+
+skip1:
+	ADDQ         $+4, BX
+	JEQ          skip3
+	TESTQ        $+2, BX
+	JEQ          skip4
+	VMOVUPS      (CX)(SI*8), X7
+	VMOVUPS      (DX)(SI*8), X8
+	VMOVUPS      (AX)(SI*8), X9
+	VMULPD       Y9, Y4, Y9
+	VSQRTPD      Y8, Y10
+	VADDPD       Y6, Y10, Y10
+	VDIVPD       Y10, Y7, Y10
+	VFNMADD231PD Y10, Y5, Y9
+	VANDPD       Y0, Y9, Y10
+	VCMPPD       $0x11, Y10, Y1, Y10
+	VANDPD       Y10, Y9, Y9
+	VMOVUPS      X9, (AX)(SI*8)
+	VMULPD       Y7, Y2, Y7
+	VANDPD       Y0, Y7, Y9
+	VCMPPD       $0x11, Y9, Y1, Y9
+	VANDPD       Y9, Y7, Y7
+	VMOVUPS      X7, (CX)(SI*8)
+	VMULPD       Y8, Y3, Y7
+	VANDPD       Y0, Y7, Y8
+	VCMPPD       $0x11, Y8, Y1, Y8
+	VANDPD       Y8, Y7, Y7
+	VMOVUPS      X7, (DX)(SI*8)
+	ADDQ         $+2, SI
+
+skip4:
+	TESTQ        $+1, BX
+	JEQ          skip5
+	VMOVSD       (CX)(SI*8), X7
+	VMOVSD       (DX)(SI*8), X8
+	VMOVSD       (AX)(SI*8), X9
+	VMULPD       Y9, Y4, Y4
+	VSQRTPD      Y8, Y9
+	VADDPD       Y6, Y9, Y6
+	VDIVPD       Y6, Y7, Y6
+	VFNMADD231PD Y6, Y5, Y4
+	VANDPD       Y0, Y4, Y5
+	VCMPPD       $0x11, Y5, Y1, Y5
+	VANDPD       Y5, Y4, Y4
+	VMOVSD       X4, (AX)(SI*8)
+	VMULPD       Y7, Y2, Y2
+	VANDPD       Y0, Y2, Y4
+	VCMPPD       $0x11, Y4, Y1, Y4
+	VANDPD       Y4, Y2, Y2
+	VMOVSD       X2, (CX)(SI*8)
+	VMULPD       Y8, Y3, Y2
+	VANDPD       Y0, Y2, Y0
+	VCMPPD       $0x11, Y0, Y1, Y0
+	VANDPD       Y0, Y2, Y0
+	VMOVSD       X0, (DX)(SI*8)
+	ADDQ         $+1, SI
+
+skip5:
+skip3:
+	VZEROUPPER
+	RET
+
+// func coastAVX512F32(theta *float32, thetaLen int, m *float32, mLen int, v *float32, vLen int, beta1 float32, beta2 float32, shrink float32, step float32, eps float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·coastAVX512F32(SB), NOSPLIT, $0-68
+	MOVQ         theta+0(FP), AX
+	MOVQ         m+16(FP), CX
+	MOVQ         v+32(FP), DX
+	VBROADCASTSS bits7f800000<>+0(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS beta1+48(FP), Z2
+	VBROADCASTSS beta2+52(FP), Z3
+	VBROADCASTSS shrink+56(FP), Z4
+	VBROADCASTSS step+60(FP), Z5
+	VBROADCASTSS eps+64(FP), Z6
+	MOVQ         thetaLen+8(FP), BX
+	XORL         SI, SI
+	SUBQ         $+16, BX
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (CX)(SI*4), Z7
+	VMOVUPS      (DX)(SI*4), Z8
+	VMOVUPS      (AX)(SI*4), Z9
+	VMULPS       Z9, Z4, Z9
+	VSQRTPS      Z8, Z10
+	VADDPS       Z6, Z10, Z10
+	VDIVPS       Z10, Z7, Z10
+	VFNMADD231PS Z10, Z5, Z9
+	VANDPS       Z0, Z9, Z10
+	VCMPPS       $0x11, Z10, Z1, K1
+	VMOVAPS.Z    Z9, K1, Z9
+	VMOVUPS      Z9, (AX)(SI*4)
+	VMULPS       Z7, Z2, Z7
+	VANDPS       Z0, Z7, Z9
+	VCMPPS       $0x11, Z9, Z1, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VMOVUPS      Z7, (CX)(SI*4)
+	VMULPS       Z8, Z3, Z7
+	VANDPS       Z0, Z7, Z8
+	VCMPPS       $0x11, Z8, Z1, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VMOVUPS      Z7, (DX)(SI*4)
+	ADDQ         $+16, SI
+	SUBQ         $+16, BX
+	JGE          loop2
+
+skip1:
+	ADDQ         $+16, BX
+	JEQ          skip3
+	LEAQ         edge<>+64(SB), DI
+	NEGQ         BX
+	VMOVUPS      (DI)(BX*4), Z7
+	VPMOVD2M     Z7, K1
+	VMOVUPS.Z    (CX)(SI*4), K1, Z7
+	VMOVUPS.Z    (DX)(SI*4), K1, Z8
+	VMOVUPS.Z    (AX)(SI*4), K1, Z9
+	VMULPS       Z9, Z4, Z4
+	VSQRTPS      Z8, Z9
+	VADDPS       Z6, Z9, Z6
+	VDIVPS       Z6, Z7, Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VANDPS       Z0, Z4, Z5
+	VCMPPS       $0x11, Z5, Z1, K2
+	VMOVAPS.Z    Z4, K2, Z4
+	VMOVUPS      Z4, K1, (AX)(SI*4)
+	VMULPS       Z7, Z2, Z2
+	VANDPS       Z0, Z2, Z4
+	VCMPPS       $0x11, Z4, Z1, K2
+	VMOVAPS.Z    Z2, K2, Z2
+	VMOVUPS      Z2, K1, (CX)(SI*4)
+	VMULPS       Z8, Z3, Z2
+	VANDPS       Z0, Z2, Z0
+	VCMPPS       $0x11, Z0, Z1, K2
+	VMOVAPS.Z    Z2, K2, Z0
+	VMOVUPS      Z0, K1, (DX)(SI*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func coastAVX512F64(theta *float64, thetaLen int, m *float64, mLen int, v *float64, vLen int, beta1 float64, beta2 float64, shrink float64, step float64, eps float64)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·coastAVX512F64(SB), NOSPLIT, $0-88
+	MOVQ         theta+0(FP), AX
+	MOVQ         m+16(FP), CX
+	MOVQ         v+32(FP), DX
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSD beta1+48(FP), Z2
+	VBROADCASTSD beta2+56(FP), Z3
+	VBROADCASTSD shrink+64(FP), Z4
+	VBROADCASTSD step+72(FP), Z5
+	VBROADCASTSD eps+80(FP), Z6
+	MOVQ         thetaLen+8(FP), BX
+	XORL         SI, SI
+	SUBQ         $+8, BX
+	JLT          skip1
+
+loop2:
+	VMOVUPS      (CX)(SI*8), Z7
+	VMOVUPS      (DX)(SI*8), Z8
+	VMOVUPS      (AX)(SI*8), Z9
+	VMULPD       Z9, Z4, Z9
+	VSQRTPD      Z8, Z10
+	VADDPD       Z6, Z10, Z10
+	VDIVPD       Z10, Z7, Z10
+	VFNMADD231PD Z10, Z5, Z9
+	VANDPD       Z0, Z9, Z10
+	VCMPPD       $0x11, Z10, Z1, K1
+	VMOVAPD.Z    Z9, K1, Z9
+	VMOVUPS      Z9, (AX)(SI*8)
+	VMULPD       Z7, Z2, Z7
+	VANDPD       Z0, Z7, Z9
+	VCMPPD       $0x11, Z9, Z1, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VMOVUPS      Z7, (CX)(SI*8)
+	VMULPD       Z8, Z3, Z7
+	VANDPD       Z0, Z7, Z8
+	VCMPPD       $0x11, Z8, Z1, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VMOVUPS      Z7, (DX)(SI*8)
+	ADDQ         $+8, SI
+	SUBQ         $+8, BX
+	JGE          loop2
+
+skip1:
+	ADDQ         $+8, BX
+	JEQ          skip3
+	LEAQ         edge<>+64(SB), DI
+	NEGQ         BX
+	VMOVUPD      (DI)(BX*8), Z7
+	VPMOVQ2M     Z7, K1
+	VMOVUPD.Z    (CX)(SI*8), K1, Z7
+	VMOVUPD.Z    (DX)(SI*8), K1, Z8
+	VMOVUPD.Z    (AX)(SI*8), K1, Z9
+	VMULPD       Z9, Z4, Z4
+	VSQRTPD      Z8, Z9
+	VADDPD       Z6, Z9, Z6
+	VDIVPD       Z6, Z7, Z6
+	VFNMADD231PD Z6, Z5, Z4
+	VANDPD       Z0, Z4, Z5
+	VCMPPD       $0x11, Z5, Z1, K2
+	VMOVAPD.Z    Z4, K2, Z4
+	VMOVUPD      Z4, K1, (AX)(SI*8)
+	VMULPD       Z7, Z2, Z2
+	VANDPD       Z0, Z2, Z4
+	VCMPPD       $0x11, Z4, Z1, K2
+	VMOVAPD.Z    Z2, K2, Z2
+	VMOVUPD      Z2, K1, (CX)(SI*8)
+	VMULPD       Z8, Z3, Z2
+	VANDPD       Z0, Z2, Z0
+	VCMPPD       $0x11, Z0, Z1, K2
+	VMOVAPD.Z    Z2, K2, Z0
+	VMOVUPD      Z0, K1, (DX)(SI*8)
+
+skip3:
+	VZEROUPPER
+	RET
+
 // func addProductsAVX2F32(dst *float32, dstLen int, x *float32, xLen int, y *float32, yLen int)
 // Requires: AVX, FMA3
 TEXT ·addProductsAVX2F32(SB), NOSPLIT, $0-48

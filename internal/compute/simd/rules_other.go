@@ -31,6 +31,14 @@ func adam[T constraints.Float](theta, grad, m, v, vmax []T, amsgrad bool, beta1,
 	adamGo(theta, grad, m, v, vmax, amsgrad, beta1, gain1, beta2, gain2, shrink, step, eps)
 }
 
+// Coast takes several steps of [Adam] in which the gradient is zero. It sets
+// θ = shrink·θ − step·m/(√v + eps), and then multiplies m by beta1 and v by beta2.
+func Coast[T constraints.Float](theta, m, v []T, beta1, beta2, shrink, step, eps T) {
+	m = m[:len(theta):len(m)]
+	v = v[:len(theta):len(v)]
+	coastGo(theta, m, v, beta1, beta2, shrink, step, eps)
+}
+
 // AddProducts adds xᵢ·yᵢ to each dstᵢ.
 func AddProducts[T constraints.Float](dst, x, y []T) {
 	x = x[:len(dst):len(x)]

@@ -27,6 +27,7 @@ func vectorCases[T constraints.Float]() []vectorCase[T] {
 		{"Momentum", 3, func(v [][]T) { Momentum(v[0], v[1], v[2], 0.3, 0.9, false) }},
 		{"Nesterov", 3, func(v [][]T) { Momentum(v[0], v[1], v[2], 0.3, 0.9, true) }},
 		{"Adaptive", 3, func(v [][]T) { Adaptive(v[0], v[1], v[2], 0.9, 0.1, 0.3, 0.01) }},
+		{"Coast", 3, func(v [][]T) { Coast(v[0], v[1], v[2], 0.5, 0.9, 0.8, 0.3, 0.01) }},
 		{"Adam", 4, func(v [][]T) { Adam(v[0], v[1], v[2], v[3], nil, step) }},
 		{"AMSGrad", 5, func(v [][]T) { Adam(v[0], v[1], v[2], v[3], v[4], step) }},
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/data/class"
@@ -19,8 +20,9 @@ import (
 type Data struct {
 	X                           table.Table
 	Y, Weights, Offset, Classes []float64
-	SchemaWidth                 int      // 0 if no schema names the columns
-	Labels                      []string // that Y stands for, if the target is text
+	SchemaWidth                 int         // 0 if no schema names the columns
+	Labels                      []string    // that Y stands for, if the target is text
+	Responses                   table.Table // if there are several; Y is then the first
 }
 
 // ErrNoRows is the error for data that are empty on all ranks.
@@ -55,6 +57,22 @@ func (d *Data) Check(needX bool) error {
 		return fmt.Errorf("sgd: Data.Weights has the negative weight %v in row %d (counted from 0)", d.Weights[i], i)
 	}
 	return nil
+}
+
+// SetResponses checks a matrix of responses, which may be empty, and puts it in the place of Y.
+func (d *Data) SetResponses(y table.Table) error {
+	switch {
+	case y.Rows == 0:
+		return nil
+	case d.Y != nil:
+		return errors.New("sgd: Data.Y and Data.Responses are both set; leave one out")
+	case y.Rows != d.X.Rows || y.Cols == 0:
+		return fmt.Errorf("sgd: Data.X has %d rows, but Data.Responses is %d × %d", d.X.Rows, y.Rows, y.Cols)
+	case y.Sparse != nil:
+		y = table.Of(mat.DenseCopyOf(y.Sparse))
+	}
+	d.Y, d.Responses = mat.Col(nil, 0, y.Matrix()), y
+	return y.CheckFinite("Data.Responses")
 }
 
 // Pool checks the data, and returns the number and the total weight of the rows of

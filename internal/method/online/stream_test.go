@@ -422,6 +422,7 @@ func TestNetworkStreamIsOptimize(t *testing.T) {
 	data, model := randomData(rand.New(rand.NewPCG(1, 16)), 500, 6, 2), sgd.Network{Hidden: []int{5}, Classify: true, HiddenL2: 0.01}
 	obj := sgdtest.Must(model.Objective(data))(t)
 	model.WarmStart = sgdtest.Must(obj.Model(obj.Start(0)))(t)
+	obj = sgdtest.Must(model.Objective(data))(t)
 	adam, settings := sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{BatchSize: 7, Sampling: sgd.InOrder}
 	s := feedAll(t, rand.New(rand.NewPCG(1, 1)), func(s *sgd.Settings) (*networkStream, error) { return model.Stream(sgd.Layout{}, adam, s) },
 		settings, true, 500, func(from, to int) sgd.Data { return rowRange(data, from, to) })

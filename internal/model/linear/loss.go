@@ -115,6 +115,12 @@ func (l *Loss) CheckTargets(y []float64) error {
 // Known returns the traits that hold of the loss, with Least always set.
 func (l *Loss) Known() *loss.Traits { return &l.traits }
 
+// Link returns what z stands for.
+func (l *Loss) Link() loss.Link { return l.traits.Link }
+
+// Least returns the least loss for the target, or NaN if it is not known.
+func (l *Loss) Least(y float64) float64 { return l.traits.Least(y) }
+
 // Kinked reports whether the loss is made of straight lines.
 func (l *Loss) Kinked() bool { return l.kinked != nil }
 

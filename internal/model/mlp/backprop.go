@@ -1,11 +1,12 @@
 package mlp
 
 import (
+	"slices"
+
 	"golang.org/x/exp/constraints"
 
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -17,12 +18,20 @@ type backprop[T constraints.Float] struct {
 	pool    *parallel.Pool
 	tiles   []tile
 	sum     []T       // the gradient that accumulate gathers, laid out as theta
-	wide    []float64 // room for it as a plain θ
+	wide    []float64 // room for a row of it
+
+	// Of sparse rows, the first layer's gradient has a row for each touched input, and is not in sum.
+	touched   inputSet
+	sparseSum []T
+	onNew     func(inputs []int32) // if set, brings the weights of newly touched inputs up to date
 
 	deltas          [][]T // the derivative of the loss in each layer's outputs
 	masks, kept     [][]T // for dropout: each unit's factor, and its value before that
 	losses          []T   // of each row
 	weights, totals []T   // room for the loss's work on each row
+	priors          []T   // the problem's prior for each row, laid out as the outputs
+
+	inputDeltas, knotDeltas []T // the derivative of the loss in the embeddings, and in their rampSums
 
 	key      uint64  // seeds dropout; 0 turns it off
 	factor   float64 // multiplies the gradient
@@ -38,7 +47,7 @@ type backprop[T constraints.Float] struct {
 
 func newBackprop[T constraints.Float](p *Problem, y *layout[T], pool *parallel.Pool) *backprop[T] {
 	b := &backprop[T]{batch: batch[T]{layout: y, theta: make([]T, y.size)}, problem: p, pool: pool}
-	b.tiles = y.cut(pool.Size())
+	b.tiles, b.rampSums = y.cut(pool.Size()), make([]T, y.size-y.embedded)
 	b.runHalves = func(task, _ int) { b.multiplyHalves(task) }
 	b.runRows = func(task, _ int) { b.propagate(task*b.count/b.parts, (task+1)*b.count/b.parts) }
 	b.runTiles = func(task, worker int) {
@@ -47,7 +56,7 @@ func newBackprop[T constraints.Float](p *Problem, y *layout[T], pool *parallel.P
 		}
 	}
 	b.addTile = func(t *tile, _ int) {
-		if t.layer > 0 || !b.sparse {
+		if t.layer != 0 || !b.sparse {
 			b.gradient(simd.Add, b.sum[t.start:t.end], t)
 		}
 	}
@@ -75,8 +84,13 @@ func (b *backprop[T]) run(queue []int, count int) (loss float64) {
 		b.grow()
 	}
 	b.parts = max(1, min(b.pool.Size(), count, int(int64(count)*int64(b.size)/taskWork)))
-	if b.halved() {
+	switch {
+	case b.sparse:
+		b.loadSparse()
+	case b.halved():
 		b.pool.Run(b.parts, b.runHalves)
+	default:
+		b.sumRamps(b.rampSums, b.theta)
 	}
 	b.pool.Run(b.parts, b.runRows)
 	for _, l := range b.losses[:b.count] {
@@ -94,6 +108,14 @@ func (b *backprop[T]) grow() {
 	}
 	b.deltas = perLayer()
 	b.losses, b.weights, b.totals = make([]T, b.rows), make([]T, b.rows), make([]T, b.rows)
+	if b.Embeddings != nil {
+		b.inputDeltas = make([]T, b.rows*b.layers[0].inStride)
+	}
+	if prior := b.problem.prior; prior != nil {
+		row := make([]T, b.layers[len(b.layers)-1].stride)
+		simd.Convert(row[:len(prior)], prior)
+		b.priors = slices.Repeat(row, b.rows)
+	}
 	if b.problem.Dropout > 0 {
 		b.masks, b.kept = perLayer(), perLayer()
 	}
@@ -103,17 +125,20 @@ func (b *backprop[T]) grow() {
 func (b *backprop[T]) accumulate() {
 	sized(&b.sum, b.size)
 	b.eachTile(b.addTile)
-	if first := &b.layers[0]; b.sparse {
-		for r, entries := range b.entries[:b.count] {
-			for _, e := range entries {
-				simd.Axpy(e.value, b.deltas[0][r*first.stride:][:first.width], b.sum[int(e.column)*first.stride:])
-			}
-		}
+	if b.sparse {
+		b.addSparseGradient()
 	}
 }
 
 // gradient stores in dst, or adds to it, one tile of the gradient of the rows last run.
 func (b *backprop[T]) gradient(op simd.Op, dst []T, t *tile) {
+	if t.layer == embeddingLayer {
+		if op != simd.Add {
+			clear(dst)
+		}
+		b.addEmbeddingGradient(dst)
+		return
+	}
 	layer := &b.layers[t.layer]
 	inputs, deltas := b.values[t.layer][t.lo:], b.deltas[t.layer]
 	if layer.isVector() {
@@ -140,7 +165,8 @@ func (b *backprop[T]) multiplyHalves(task int) {
 	}
 	inputs := b.values[0][lo*layer.inStride:]
 	from, to := edges[halves[0]], min(edges[halves[1]], layer.in)
-	simd.Gather(inputs[from:], layer.inStride, x.Data[from:], x.Stride, b.queue[lo:], hi-lo, b.Center[from:to], b.gain[from:to])
+	simd.GatherClipped(inputs[from:], layer.inStride, x.Data[from:], x.Stride, b.queue[lo:], hi-lo,
+		b.Center[from:to], b.gain[from:to], b.limit())
 	for h := halves[0]; h < halves[1]; h++ {
 		out := [2][]T{b.values[1], b.deltas[0]}[h][lo*layer.stride:]
 		simd.Gemm(0, hi-lo, layer.width, edges[h+1]-edges[h], inputs[edges[h]:], layer.inStride,
@@ -150,7 +176,7 @@ func (b *backprop[T]) multiplyHalves(task int) {
 
 // propagate finds the losses and the deltas of the rows in [lo, hi).
 func (b *backprop[T]) propagate(lo, hi int) {
-	if !b.halved() {
+	if !b.halved() && !b.sparse {
 		b.load(&b.problem.x, b.queue, lo, hi)
 	}
 	last := len(b.layers) - 1
@@ -167,21 +193,23 @@ func (b *backprop[T]) propagate(lo, hi int) {
 			b.dropUnits(l, lo, hi)
 		}
 	}
-	fused := b.layers[last].isVector() && !drop
-	if b.Classes == nil {
-		b.squaredError(lo, hi, fused)
-	} else {
+	switch {
+	case b.Classes != nil:
 		b.crossEntropy(lo, hi)
-	}
-	if fused {
+	case b.layers[last].isVector() && b.problem.Loss == nil && !drop:
+		b.squaredError(lo, hi)
 		last--
+	default:
+		b.regress(lo, hi)
 	}
-	for l := last; l > 0 && !b.lossOnly; l-- {
+	if b.lossOnly {
+		return
+	}
+	for l := last; l > 0; l-- {
 		layer := &b.layers[l]
 		from, to := lo*layer.inStride, hi*layer.inStride
 		delta, units := b.deltas[l-1][from:to], b.values[l][from:to]
-		simd.Gemm(simd.TransB, hi-lo, layer.in, layer.out,
-			b.deltas[l][lo*layer.stride:], layer.stride, b.theta[layer.offset:], layer.stride, delta, layer.inStride)
+		b.backward(l, lo, hi, delta)
 		if drop {
 			units = b.kept[l-1][from:to]
 			for i, factor := range b.masks[l-1][from:to] {
@@ -190,6 +218,16 @@ func (b *backprop[T]) propagate(lo, hi int) {
 		}
 		simd.Slope(b.Activation, delta, units)
 	}
+	if b.Embeddings != nil {
+		b.backward(0, lo, hi, b.inputDeltas[lo*b.layers[0].inStride:])
+	}
+}
+
+// backward stores in dst the derivative of the loss in the inputs of layer l.
+func (b *backprop[T]) backward(l, lo, hi int, dst []T) {
+	layer := &b.layers[l]
+	simd.Gemm(simd.TransB, hi-lo, layer.in, layer.out,
+		b.deltas[l][lo*layer.stride:], layer.stride, b.theta[layer.offset:], layer.stride, dst, layer.inStride)
 }
 
 // dropUnits silences a random share of layer l's units, and scales up the rest.
@@ -212,50 +250,5 @@ func (b *backprop[T]) dropUnits(l, lo, hi int) {
 			units[j] *= mask[j]
 			bits >>= drawBits
 		}
-	}
-}
-
-// squaredError finishes a regression's rows in [lo, hi): it sets their losses and
-// the last layer's deltas. If fused is set, it does those of the layer before too.
-func (b *backprop[T]) squaredError(lo, hi int, fused bool) {
-	p, last, rows := b.problem, len(b.layers)-1, b.queue[lo:hi]
-	layer, gain := &b.layers[last], 1/p.TargetScale
-	residuals, delta := b.losses[lo:hi], b.deltas[last][lo*layer.stride:hi*layer.stride]
-	for r, i := range rows {
-		residuals[r], delta[r*layer.stride] = T((p.y[i]-p.TargetCenter)*gain), T(b.factor*p.weight(i))
-	}
-	if at := lo * layer.inStride; fused {
-		// Whole vectors take in the bias as a weight, but its delta lands in the padding.
-		simd.Head(p.Activation, b.deltas[last-1][at:], b.values[last][at:], layer.inStride,
-			b.layers[last-1].width, layer.in, b.theta[layer.offset:], residuals, delta)
-	} else {
-		out := b.forward(last, lo, hi)
-		for r := range rows {
-			residuals[r] = out[r*layer.stride] - residuals[r]
-			delta[r*layer.stride] *= residuals[r]
-		}
-	}
-	for r, i := range rows {
-		residuals[r] *= T(p.weight(i)/2) * residuals[r]
-	}
-}
-
-// crossEntropy is squaredError for classes, never fused.
-func (b *backprop[T]) crossEntropy(lo, hi int) {
-	last := len(b.layers) - 1
-	layer := &b.layers[last]
-	p, rows, factor := b.problem, b.queue[lo:hi], T(b.factor)
-	weights, losses, totals := b.weights[lo:hi], b.losses[lo:hi], b.totals[lo:hi]
-	for r, i := range rows {
-		weights[r] = factor * T(p.weight(i))
-	}
-	out, delta := b.forward(last, lo, hi), b.deltas[last][lo*layer.stride:]
-	simd.Softmax(delta, out, layer.stride, layer.out, weights, losses, totals)
-	simd.Log(totals, totals)
-	for r, i := range rows {
-		k, _ := class.Index(p.Classes, p.y[i])
-		label := r*layer.stride + k
-		delta[label] -= weights[r]
-		losses[r] = T(p.weight(i)) * (losses[r] - out[label] + totals[r])
 	}
 }

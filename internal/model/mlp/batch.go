@@ -26,11 +26,11 @@ type batch[T constraints.Float] struct {
 	values  [][]T
 	sparse  bool
 	entries [][]entry[T]
-}
 
-type entry[T constraints.Float] struct {
-	column int32
-	value  T
+	// For embeddings: what sumRamps makes of theta, and where each row's numbers and categories lie.
+	rampSums []T
+	places   []place[T]
+	levels   [][]level[T]
 }
 
 // reserve prepares for that many rows of x, and reports whether it had to grow.
@@ -39,6 +39,7 @@ func (b *batch[T]) reserve(x *table.Table, rows int) (grown bool) {
 	if grown {
 		b.rows = rows
 		b.entries = make([][]entry[T], rows)
+		b.places, b.levels = make([]place[T], rows*len(b.numbers)), make([][]level[T], rows)
 		b.values = make([][]T, len(b.layers)+1)
 		for l, layer := range b.layers {
 			b.values[l+1] = make([]T, rows*layer.stride)
@@ -53,16 +54,6 @@ func (b *batch[T]) reserve(x *table.Table, rows int) (grown bool) {
 	return grown
 }
 
-// sparseWork is how many dense inputs cost as much as one sparse one.
-const sparseWork = 8
-
-// isSparse reports whether x has so few non-zeros that skipping the rest beats a matrix product.
-func (y *layout[T]) isSparse(x *table.Table) bool {
-	return x.Sparse != nil && sparseWork*(valuesPerRow(x)+len(y.centred)) < x.Cols
-}
-
-func valuesPerRow(x *table.Table) int { return x.NumStored() / max(x.Rows, 1) }
-
 func setColumn[T constraints.Float](matrix []T, column, stride int, value T) {
 	for i := column; i < len(matrix); i += stride {
 		matrix[i] = value
@@ -73,8 +64,18 @@ func setColumn[T constraints.Float](matrix []T, column, stride int, value T) {
 // that are listed after them are prefetched.
 func (b *batch[T]) load(x *table.Table, queue []int, lo, hi int) {
 	stride := b.layers[0].inStride
-	if x.Sparse == nil {
-		simd.Gather(b.values[0][lo*stride:], stride, x.Data, x.Stride, queue[lo:], hi-lo, b.Center, b.gain)
+	if b.Embeddings != nil {
+		for r := lo; r < hi; r++ {
+			if r+1 < len(queue) {
+				_, next := x.Stored(queue[r+1])
+				simd.Prefetch(next)
+			}
+			b.embed(x, queue[r], r)
+		}
+		return
+	}
+	if x.Sparse == nil && !b.sparse {
+		simd.GatherClipped(b.values[0][lo*stride:], stride, x.Data, x.Stride, queue[lo:], hi-lo, b.Center, b.gain, b.limit())
 		return
 	}
 	for r := lo; r < hi; r++ {
@@ -83,30 +84,10 @@ func (b *batch[T]) load(x *table.Table, queue []int, lo, hi int) {
 			row := b.values[0][r*stride:][:stride]
 			clear(row)
 			for _, e := range b.entries[r] {
-				row[e.column] = e.value
+				row[e.input] = e.value
 			}
 		}
 	}
-}
-
-// appendEntries appends the scaled non-zeros of row i in order, and the constant 1.
-func (y *layout[T]) appendEntries(dst []entry[T], x *table.Table, i int) []entry[T] {
-	columns, values := x.Stored(i)
-	centred := y.centred
-	for len(columns) > 0 || len(centred) > 0 {
-		j, value := int32(0), 0.0
-		if len(centred) == 0 || len(columns) > 0 && columns[0] <= centred[0] {
-			j, value = columns[0], values[0]
-			columns, values = columns[1:], values[1:]
-		} else {
-			j = centred[0]
-		}
-		if len(centred) > 0 && centred[0] == j {
-			centred = centred[1:]
-		}
-		dst = append(dst, entry[T]{j, T((value - y.Center[j]) * y.gain[j])})
-	}
-	return append(dst, entry[T]{int32(x.Cols), 1})
 }
 
 // forward computes the outputs of layer l from its inputs, and returns them.
@@ -118,7 +99,7 @@ func (b *batch[T]) forward(l, lo, hi int) []T {
 		clear(out)
 		for r, entries := range b.entries[lo:hi] {
 			for _, e := range entries {
-				simd.Axpy(e.value, weights[int(e.column)*layer.stride:][:layer.width], out[r*layer.stride:])
+				simd.Axpy(e.value, weights[int(e.input)*layer.stride:][:layer.width], out[r*layer.stride:])
 			}
 		}
 	case layer.isVector():

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -44,7 +45,7 @@ func BenchmarkNetworkEpoch(b *testing.B) {
 		net   sgd.Network
 		batch int
 	}{
-		{"regression", friedman, sgd.Network{Hidden: []int{20}, Activation: sgd.Sigmoid}, 5},
+		{"regression", friedman, sgd.Network{Hidden: []int{20}, Activation: sgd.Sigmoid, PlainInputs: true}, 5},
 		{"zip-deep", zipDigits, sgd.Network{Hidden: []int{15, 15, 15}, Classify: true}, 32},
 		{"zip-wide", zipDigits, sgd.Network{Hidden: []int{128}, Classify: true}, 64},
 		{"fashion", fashion, sgd.Network{Hidden: []int{256}, Classify: true}, 128},
@@ -135,4 +136,16 @@ func BenchmarkNetworkPredict(b *testing.B) {
 			}
 		}
 	})
+}
+
+// BenchmarkNetworkNarrow has the shapes that a wide vector serves worst. Compare with GODEBUG=cpu.avx512f=off.
+func BenchmarkNetworkNarrow(b *testing.B) {
+	for _, sizes := range [][]int{{30, 128, 2}, {30, 128, 1}, {8, 8, 2}, {10, 20, 1}, {30, 24, 5}, {100, 8, 8, 3}, {64, 40, 10}} {
+		b.Run(strings.ReplaceAll(strings.Trim(fmt.Sprint(sizes), "[]"), " ", "-"), func(b *testing.B) {
+			outputs := sizes[len(sizes)-1]
+			net := sgd.Network{Hidden: sizes[1 : len(sizes)-1], Classify: outputs > 1, PlainInputs: true}
+			data := curvedData(5000, sizes[0], outputs*min(outputs-1, 1))
+			benchEpochs(b, net, data, sgd.Adam{Rate: sgd.Constant(0.001)}, sgd.Settings{BatchSize: 64, Workers: 1})
+		})
+	}
 }

@@ -24,6 +24,7 @@ type engine[T constraints.Float] struct {
 	// live marks the inputs whose weights may have left zero. No rule moves the
 	// rest, which are most of a hashed text's. It is empty if all are live.
 	live []byte
+	lazy *lazy[T] // if set, it moves the first layer
 
 	summed     bool // the gradient is in sum, and not yet to be computed
 	scratch    []scratch[T]
@@ -46,18 +47,15 @@ func (p *Problem) engine(env *loop.Env, spec rule.Spec, from loop.Iterates) loop
 
 func newEngine[T constraints.Float](p *Problem, env *loop.Env, spec rule.Spec, from loop.Iterates) *engine[T] {
 	e := &engine[T]{backprop: newBackprop(p, newLayout[T](p.Net), env.Pool), env: env}
-	pack(e.layers, e.theta, from.Theta)
+	pack(e.layout, 0, e.theta, from.Theta)
 	e.rule = rule.New[T](spec, e.size)
 	e.scratch = make([]scratch[T], env.Pool.Size())
 	if from.Average != nil {
 		e.average = make([]float64, e.size)
-		pack(e.layers, e.average, from.Average)
+		pack(e.layout, 0, e.average, from.Average)
 	}
-	e.live = make([]byte, p.Sizes[0]+1)
-	for i := range e.live {
-		if slices.ContainsFunc(from.Theta[i*p.Sizes[1]:][:p.Sizes[1]], func(w float64) bool { return w != 0 }) {
-			e.live[i] = 1
-		}
+	if e.isSparse(&p.x) {
+		e.prepareSparse(from.Theta)
 	}
 	e.updateTile = func(t *tile, worker int) {
 		s := &e.scratch[worker]
@@ -65,11 +63,29 @@ func newEngine[T constraints.Float](p *Problem, env *loop.Env, spec rule.Spec, f
 			e.updateSum(t, s)
 			return
 		}
-		grad := sized(&sized(&s.grad, len(e.layers))[t.layer], t.end-t.start)
+		grad := sized(&sized(&s.grad, len(e.layers)+1)[t.layer-embeddingLayer], t.end-t.start)
 		e.gradient(0, grad, t)
 		e.update(t, grad, s)
 	}
 	return e
+}
+
+// prepareSparse finds the cheapest way to move a first layer that most rows barely touch.
+// An average or a penalty needs every weight at every step.
+func (e *engine[T]) prepareSparse(theta []float64) {
+	p := e.problem
+	if idle := e.rule.Idle(); idle != nil && e.average == nil && p.L2(0) == 0 && !p.streamed && !p.sharded {
+		e.lazy = &lazy[T]{backprop: e.backprop, rule: e.rule, idle: idle, taken: make([]int32, p.Sizes[0]+1)}
+		e.onNew = e.lazy.catchUp
+		e.tiles = slices.DeleteFunc(e.tiles, func(t tile) bool { return t.layer == 0 })
+		return
+	}
+	e.live = make([]byte, p.Sizes[0]+1)
+	for i := range e.live {
+		if slices.ContainsFunc(theta[i*p.Sizes[1]:][:p.Sizes[1]], func(w float64) bool { return w != 0 }) {
+			e.live[i] = 1
+		}
+	}
 }
 
 // pollWork is how many multiply-adds pass between looks at the context: some 25 ms.
@@ -79,6 +95,10 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	sparse, work := e.isSparse(&e.problem.x), 0.0
 	if !sparse || e.drained != nil {
 		e.live = nil
+	}
+	skipped := 0 // of θ, in a step
+	if e.lazy != nil {
+		skipped = max(e.Sizes[0]-sparseWork*valuesPerRow(&e.problem.x), 0) * e.layers[0].stride
 	}
 	for k := range b.Steps {
 		rows := len(b.Batch(k))
@@ -92,45 +112,52 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 				work = 0
 				if err := e.env.Ctx.Err(); err != nil {
 					clear(e.sum)
+					e.forget()
 					return 0, err
 				}
 			}
 			loss += e.run(b.Rows[k*b.Size+done:], min(rows-done, maxRows))
 			if e.summed {
 				e.accumulate()
-				e.markLive()
 			}
-			work += float64(2*e.count+updateWork) * float64(e.size)
+			work += float64(2*e.count+updateWork) * float64(e.size-skipped)
 		}
 		if b.Mix != nil {
 			e.mix = b.Mix[k]
 		}
 		e.rule.Prepare(b.T+k, b.Eta[k])
+		if e.lazy != nil {
+			e.lazy.step()
+		} else {
+			e.scatter()
+		}
 		e.eachTile(e.updateTile)
+		e.forget()
 	}
 	return loss / float64(max(len(b.Rows), 1)), nil
 }
 
-func (e *engine[T]) markLive() {
-	if len(e.live) == 0 {
-		return
-	}
-	for _, entries := range e.entries[:e.count] {
-		for _, entry := range entries {
-			e.live[entry.column] = 1
+// scatter moves the gradient of the touched inputs to sum, and marks them live.
+func (e *engine[T]) scatter() {
+	for _, input := range e.touched.list {
+		copy(e.sum[int(input)*e.layers[0].stride:], e.sparseGradient(input))
+		if len(e.live) > 0 {
+			e.live[input] = 1
 		}
 	}
 }
 
 // updateSum moves one tile of θ by the gradient in sum, which it clears.
 func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
+	if t.layer != 0 || len(e.live) == 0 {
+		e.update(t, e.sum[t.start:t.end], s)
+		clear(e.sum[t.start:t.end])
+		return
+	}
 	for lo := t.lo; lo < t.hi; {
-		hi := t.hi // the end of the run of live inputs from lo
-		if t.layer == 0 && len(e.live) > 0 {
-			hi = lo
-			for hi < t.hi && e.live[hi] != 0 {
-				hi++
-			}
+		hi := lo // the end of the run of live inputs from lo
+		for hi < t.hi && e.live[hi] != 0 {
+			hi++
 		}
 		if hi > lo {
 			part := e.tile(t.layer, lo, hi)
@@ -143,12 +170,15 @@ func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
 
 // update moves one tile of θ by its gradient, which it changes.
 func (e *engine[T]) update(t *tile, grad []T, s *scratch[T]) {
-	theta, layer := e.theta[t.start:t.end], &e.layers[t.layer]
+	theta := e.theta[t.start:t.end]
 	if e.drained != nil {
 		simd.Axpy(1, grad, e.drained[t.start:])
 		simd.Axpy(1, e.correction[t.start:t.end], grad)
 	}
-	if l2 := e.problem.L2(t.layer); l2 > 0 {
+	if l2 := e.problem.L2(t.layer); l2 > 0 && t.layer == embeddingLayer {
+		simd.Axpy(T(l2), theta, grad)
+	} else if l2 > 0 {
+		layer := &e.layers[t.layer]
 		simd.Axpy(T(l2), theta[:(min(t.hi, layer.in)-t.lo)*layer.stride], grad)
 	}
 	if e.average != nil && e.mix > 0 {
@@ -160,23 +190,32 @@ func (e *engine[T]) update(t *tile, grad []T, s *scratch[T]) {
 }
 
 func (e *engine[T]) Read(theta, average []float64) {
-	unpack(e.layers, theta, e.theta)
+	if e.lazy != nil {
+		e.lazy.read(theta)
+		unpack(e.layout, 1, theta, e.theta)
+		return
+	}
+	unpack(e.layout, 0, theta, e.theta)
 	if average != nil {
-		unpack(e.layers, average, e.average)
+		unpack(e.layout, 0, average, e.average)
 	}
 }
 
 func (e *engine[T]) Write(theta, correction []float64) {
-	pack(e.layers, e.theta, theta)
-	pack(e.layers, sized(&e.correction, e.size), correction)
+	pack(e.layout, 0, e.theta, theta)
+	pack(e.layout, 0, sized(&e.correction, e.size), correction)
 	clear(sized(&e.drained, e.size))
 }
 
-func (e *engine[T]) Drain(sum []float64) { unpack(e.layers, sum, e.drained) }
+func (e *engine[T]) Drain(sum []float64) { unpack(e.layout, 0, sum, e.drained) }
 
 func (e *engine[T]) State() loop.State {
-	return loop.State{
+	state := loop.State{
 		"theta": e.theta, "average": e.average, "rule": e.rule.State(),
 		"live": &e.live, "correction": e.correction, "drained": e.drained,
 	}
+	if e.lazy != nil {
+		state["lazy"] = e.lazy.state()
+	}
+	return state
 }

@@ -31,7 +31,11 @@ type layout[T constraints.Float] struct {
 	size    int       // the length of the padded θ
 	middle  int       // where the second half of the first layer's inputs starts; 0 if it is not halved
 	gain    []float64 // 1/Scale
-	centred []int32   // the columns whose Center is not zero
+	centred []int32   // the used columns whose Center is not zero
+	sources []source  // for each column
+
+	embedded            int // where the embeddings' weights start in the padded θ; they come last
+	numbers, categories []lookup
 }
 
 const cacheLine = 64
@@ -49,7 +53,7 @@ func newLayout[T constraints.Float](net *Net) *layout[T] {
 		}
 		return (roundUp(n, line)/line | 1) * line
 	}
-	y := &layout[T]{Net: net, vector: line / 2, gain: make([]float64, len(net.Scale))}
+	y := &layout[T]{Net: net, vector: line / 2}
 	for l, out := range net.Sizes[1:] {
 		in := net.Sizes[l]
 		next := layer{in: in, out: out, width: roundUp(out, line/2), offset: y.size}
@@ -60,16 +64,34 @@ func newLayout[T constraints.Float](net *Net) *layout[T] {
 		y.layers = append(y.layers, next)
 		y.size += roundUp(max((in+1)*next.stride, next.inStride), line)
 	}
-	if first := y.layers[0]; len(y.layers) > 1 && first.in >= leastHalvedInputs && first.out >= leastHalvedUnits {
+	direct := net.Used == nil && net.Embeddings == nil
+	if first := y.layers[0]; direct && len(y.layers) > 1 && first.in >= leastHalvedInputs && first.out >= leastHalvedUnits {
 		y.middle = roundUp(first.in/2, line)
 	}
-	for j, scale := range net.Scale {
+	y.embedded = y.size
+	y.size += net.offset(0)
+	y.prepareColumns()
+	y.prepareLookups()
+	return y
+}
+
+func (y *layout[T]) prepareColumns() {
+	y.gain, y.sources = make([]float64, len(y.Scale)), make([]source, len(y.Scale))
+	for j, scale := range y.Scale {
 		y.gain[j] = 1 / scale
-		if net.Center[j] != 0 {
+		y.sources[j] = source{y.Center[j], y.gain[j], int32(j)}
+		if y.Used != nil {
+			y.sources[j].input = -1
+		}
+	}
+	for input, j := range y.Used {
+		y.sources[j].input = int32(input)
+	}
+	for j, s := range y.sources {
+		if s.center != 0 && s.input >= 0 {
 			y.centred = append(y.centred, int32(j))
 		}
 	}
-	return y
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
@@ -80,6 +102,9 @@ type tile struct {
 	start, end    int // in the padded θ
 }
 
+// embeddingLayer is the layer of the one tile that holds all embeddings.
+const embeddingLayer = -1
+
 func (y *layout[T]) tile(l, lo, hi int) tile {
 	layer := &y.layers[l]
 	return tile{l, lo, hi, layer.offset + lo*layer.stride, layer.offset + hi*layer.stride}
@@ -88,6 +113,9 @@ func (y *layout[T]) tile(l, lo, hi int) tile {
 // cut returns tiles that cover θ, and that so many workers can share evenly.
 // Those of a halved layer come from each half in turn.
 func (y *layout[T]) cut(workers int) (tiles []tile) {
+	if y.Embeddings != nil {
+		tiles = append(tiles, tile{layer: embeddingLayer, start: y.embedded, end: y.size})
+	}
 	for l, layer := range y.layers {
 		switch rows := layer.in + 1; {
 		case layer.isVector():
@@ -123,28 +151,32 @@ func (y *layout[T]) cutRows(l, from, to, workers int) (tiles []tile) {
 	return tiles
 }
 
-// pairs yields each row of weights in a plain θ, and in a padded one.
-func pairs[T constraints.Float](layers []layer, plain []float64, padded []T) iter.Seq2[[]float64, []T] {
-	return func(yield func([]float64, []T) bool) {
-		for _, l := range layers {
-			for i := range l.in + 1 {
-				if !yield(plain[:l.out], padded[l.offset+i*l.stride:][:l.out]) {
+// pairs yields each row of weights in a plain θ and in a padded one, from layer l on. The embeddings are part of layer 0.
+func pairs[T, P constraints.Float](y *layout[T], l int, plain []float64, padded []P) iter.Seq2[[]float64, []P] {
+	return func(yield func([]float64, []P) bool) {
+		rest := plain[y.offset(l):]
+		if l == 0 && !yield(plain[:y.offset(0)], padded[y.embedded:y.size]) {
+			return
+		}
+		for _, layer := range y.layers[l:] {
+			for i := range layer.in + 1 {
+				if !yield(rest[:layer.out], padded[layer.offset+i*layer.stride:][:layer.out]) {
 					return
 				}
-				plain = plain[l.out:]
+				rest = rest[layer.out:]
 			}
 		}
 	}
 }
 
-func pack[T constraints.Float](layers []layer, dst []T, theta []float64) {
-	for plain, padded := range pairs(layers, theta, dst) {
+func pack[T, P constraints.Float](y *layout[T], l int, dst []P, theta []float64) {
+	for plain, padded := range pairs(y, l, theta, dst) {
 		simd.Convert(padded, plain)
 	}
 }
 
-func unpack[T constraints.Float](layers []layer, dst []float64, theta []T) {
-	for plain, padded := range pairs(layers, dst, theta) {
+func unpack[T, P constraints.Float](y *layout[T], l int, dst []float64, theta []P) {
+	for plain, padded := range pairs(y, l, dst, theta) {
 		simd.Convert(plain, padded)
 	}
 }

@@ -114,7 +114,7 @@ func TestNetworkGradient(t *testing.T) {
 		for _, hidden := range [][]int{{}, {8}, {3, 17}, {4, 1, 5}} {
 			for _, classes := range []int{0, 2, 5} {
 				t.Run(fmt.Sprint(activation, hidden, classes), func(t *testing.T) {
-					data := curvedData(30, 4, classes)
+					data := mixedTable(t, 30, classes)
 					data.Weights = cyclicWeights(30)
 					net := sgd.Network{Hidden: hidden, Classify: classes > 0, Activation: activation, HiddenL2: 0.1, OutputL2: 0.3, Dropout: 0.3}
 					single := objectiveOf(t, net, data)
@@ -142,7 +142,7 @@ func TestNetworkGradient(t *testing.T) {
 func TestNetworkHalvesAddUp(t *testing.T) {
 	data := curvedData(40, 131, 3)
 	gradient := func(x mat.Matrix) []float64 {
-		obj := objectiveOf(t, sgd.Network{Hidden: []int{70, 5}, Classify: true, Float64: true}, sgd.Data{X: x, Y: data.Y})
+		obj := objectiveOf(t, sgd.Network{Hidden: []int{70, 5}, Classify: true, PlainInputs: true, Float64: true}, sgd.Data{X: x, Y: data.Y})
 		grad := make([]float64, obj.Dim())
 		loss := obj.AddBatchGradient(grad, obj.Start(1), allRows(obj), 0)
 		return append(grad, loss)
@@ -157,13 +157,15 @@ func TestNetworkByDefinition(t *testing.T) {
 		sgd.Sigmoid: func(z float64) float64 { return 1 / (1 + math.Exp(-z)) },
 	} {
 		for _, classes := range []int{0, 3} {
-			data := curvedData(200, 5, classes)
+			data := mixedTable(t, 200, classes)
 			obj := objectiveOf(t, sgd.Network{Hidden: []int{70, 6}, Classify: classes > 0, Activation: activation, HiddenL2: 0.1, OutputL2: 0.3, Float64: true}, data)
 			theta := obj.Start(1)
 			floats.AddConst(0.01, theta)
 			model, value := sgdtest.Must(obj.Model(theta))(t), 0.0
-			var z mat.Dense
-			z.Apply(func(_, j int, v float64) float64 { return (v - model.Center[j]) / model.Scale[j] }, data.X)
+			z := *firstInputs(model, data.X)
+			for _, e := range model.Embeddings {
+				value += 0.1 / 2 * math.Pow(mat.Norm(e.Weights, 2), 2)
+			}
 			for l, layer := range model.Layers {
 				var next mat.Dense
 				next.Mul(&z, layer.Weights)
@@ -230,7 +232,7 @@ func TestNetworkFusedStepsEqualPlainOnes(t *testing.T) {
 }
 
 func TestNetworkWorkersGiveTheSameBits(t *testing.T) {
-	for size, inputs := range map[int]int{50: 120, 300: 120, 51: 150, 301: 150} { // 150 are multiplied in halves
+	for size, inputs := range map[int]int{50: 120, 300: 120, 51: 150, 301: 150, 52: 30, 302: 30} { // 150 are halved, and 30 embedded
 		obj := objectiveOf(t, sgd.Network{Hidden: []int{200, 30}, Classify: true, Dropout: 0.1}, curvedData(400, inputs, 4))
 		run := func(workers int) []float64 {
 			return optimize(t, obj, obj.Start(1), sgd.Adam{Rate: sgd.Constant(0.01)}, &sgd.Settings{Iterations: 3, BatchSize: size, Workers: workers}).Final
@@ -265,7 +267,7 @@ func TestNetworkSparseEqualsDense(t *testing.T) {
 
 // Weights of unused columns are skipped, unless they start away from zero.
 func TestNetworkSparseStepsEqualPlainOnes(t *testing.T) {
-	obj := objectiveOf(t, sgd.Network{Hidden: []int{5}, Activation: sgd.Tanh, HiddenL2: 0.1, Float64: true}, wordData(100))
+	obj := objectiveOf(t, sgd.Network{Hidden: []int{5}, Activation: sgd.Tanh, HiddenL2: 0.1, PlainInputs: true, Float64: true}, wordData(100))
 	start, adam, settings := obj.Start(1), sgd.Adam{Rate: sgd.Constant(0.01)}, sgd.Settings{Epochs: 2, BatchSize: 9}
 	clear(start[:100])
 	start[399*5] = 1
@@ -402,7 +404,7 @@ func TestNetworkBadInput(t *testing.T) {
 		return err
 	}
 	_, rowErr := model.PredictRow([]float64{1, math.NaN(), 1})
-	regression := fit(t, sgd.Network{Hidden: []int{30}}, good, &sgd.Settings{Epochs: 1})
+	regression := fit(t, sgd.Network{Hidden: []int{30}, PlainInputs: true}, good, &sgd.Settings{Epochs: 1})
 	for want, err := range map[string]error{
 		"Hidden[1] is 0":          fitError(sgd.Network{Hidden: []int{3, 0}}, good),
 		"the limit is":            fitError(sgd.Network{Hidden: []int{1 << 30, 1 << 30}}, good),
@@ -413,11 +415,11 @@ func TestNetworkBadInput(t *testing.T) {
 		"only a regression":       fitError(sgd.Network{Classify: true, ExactOutput: true}, good),
 		"no rows":                 fitError(sgd.Network{}, sgd.Data{}),
 		"has 20 rows":             fitError(sgd.Network{}, sgd.Data{X: good.X, Y: good.Y[1:]}),
-		"Offset":                  fitError(sgd.Network{}, sgd.Data{X: good.X, Y: good.Y, Offset: good.Y}),
+		"Offset":                  fitError(sgd.Network{Classify: true}, sgd.Data{X: good.X, Y: good.Y, Offset: good.Y}),
 		"single class":            fitError(sgd.Network{Classify: true}, sgd.Data{X: good.X, Y: make([]float64, 20)}),
 		"NaN in row 4, column 2":  fitError(sgd.Network{}, sgd.Data{X: spoilt(math.NaN()), Y: good.Y, Weights: cyclicWeights(20)}),
 		"-Inf in row 4, column 2": fitError(sgd.Network{}, sgd.Data{X: sparse.From(spoilt(math.Inf(-1))), Y: good.Y}),
-		"too large to square":     fitError(sgd.Network{}, sgd.Data{X: spoilt(1e200), Y: good.Y}),
+		"too large to square":     fitError(sgd.Network{PlainInputs: true}, sgd.Data{X: spoilt(1e200), Y: good.Y}),
 		"WarmStart has [4]":       fitError(sgd.Network{Hidden: []int{5}, Classify: true, WarmStart: model}, good),
 		"WarmStart has 2 classes": fitError(sgd.Network{WarmStart: model}, good),
 		"not a class":             fitError(sgd.Network{Classify: true, WarmStart: model}, curvedData(20, 3, 4)),

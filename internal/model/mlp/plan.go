@@ -20,41 +20,85 @@ func (p *Problem) Plan(ctx context.Context, s *method.Settings, trainer Trainer)
 	return p.withWarmup(plan, s)
 }
 
-// rulesOfThumb has constants that were chosen on validation rows of tables, images and simulated data.
+// A recipe is how to train on one kind of input. Its constants were chosen on validation
+// rows of tables, images, text and simulated data.
+type recipe struct {
+	epochs     func(rows float64) float64
+	leastSteps float64
+	rate       float64
+	// decay gives the prior's precision for rows with so many inputs. Few leave little room to overfit.
+	decay func(inputs float64) float64
+
+	// Trials may cost so many multiply-adds, or else so many runs of the plan. They change
+	// the decay by a factor, and do not trust a gain from that share of the rows.
+	leastAllowance, trialRuns float64
+	decayFactor, trim         float64
+}
+
+func (p *Problem) recipe() recipe {
+	r := recipe{
+		epochs: func(rows float64) float64 { return 1000 / math.Cbrt(max(rows, 100)) }, leastSteps: 500, rate: 0.14,
+		decay:          func(inputs float64) float64 { return 100 * math.Pow(min(inputs/30, 1), 2) },
+		leastAllowance: 2e11, trialRuns: 1, decayFactor: 3,
+	}
+	switch {
+	case p.Embeddings != nil: // they learn fast, and the decay acts on one more matrix
+		r.epochs = func(rows float64) float64 { return 300 / math.Cbrt(max(rows, 100)) }
+		r.decay = func(inputs float64) float64 { return 160 * min(inputs/16, 1) }
+		r.rate, r.leastAllowance, r.decayFactor, r.trim = 0.28, 3e10, 2, 0.1
+	case p.Used != nil: // a second look at a rare column mostly learns its noise
+		r.epochs, r.leastSteps = func(float64) float64 { return 1 }, 100
+		r.decay = func(float64) float64 { return 100 }
+		r.leastAllowance, r.trialRuns = 5e10, 8 // so that no trial is on a sample, in which more columns are rare
+	}
+	return r
+}
+
 func (p *Problem) rulesOfThumb(s *method.Settings) method.Plan {
-	n := float64(p.total)
+	n, r := float64(p.total), p.recipe()
 	used, inputs := p.inputs()
-	usual := min(12*math.Ceil(math.Sqrt(n)/20), 252)            // a multiple of the kernels' tile
-	usual = max(usual, min(float64(used)/max(inputs, 1), n/32)) // sparse rows cost far less than the update
+	usual := min(12*math.Ceil(math.Sqrt(n)/20), 252) // a multiple of the kernels' tile
+	if p.Used == nil {
+		usual = max(usual, min(float64(used)/max(inputs, 1), n/32)) // rows that are mostly zeros say little each
+	}
 	plan := method.Plan{Rule: method.Adam, Batch: min(cmp.Or(s.BatchSize, int(usual)), p.total)}
 	if s.Order == engines.FullBatch {
 		plan.Batch = p.total
 	}
 	batch := float64(plan.Batch)
-
-	const leastSteps = 500
-	plan.Epochs = int(math.Ceil(max(1000/math.Cbrt(max(n, 100)), leastSteps*batch/n)))
+	plan.Epochs = int(math.Ceil(max(r.epochs(n), r.leastSteps*batch/n)))
 
 	widest := max(inputs, 16)
+	if p.Embeddings != nil { // however many, few of them last
+		widest = 64
+	}
 	for _, units := range p.Sizes[1:] {
 		widest = max(widest, float64(units))
 	}
-	plan.Rate = 0.14 * math.Sqrt(min(batch/usual, 2)/widest)
+	plan.Rate = r.rate * math.Sqrt(min(batch/usual, 2)/widest)
 	if p.Activation == simd.Sigmoid {
 		plan.Rate *= 3 // its slope is at most a quarter
 	}
 
-	// Adam divides by the gradient's noise, which falls like 1/√batch, so this acts
-	// as a prior of one width for any n. Few inputs leave little room to overfit.
+	// Adam divides by the gradient's noise, which falls like 1/√batch, so this acts as a prior of one width for any n.
 	if p.HiddenL2 == 0 && p.OutputL2 == 0 && s.Tolerance == 0 {
-		plan.WeightDecay = 100 * math.Sqrt(batch) / n * math.Pow(min(inputs/30, 1), 2)
+		plan.WeightDecay = r.decay(inputs) * math.Sqrt(batch) / n
 	}
 	return times(plan, 1, 1)
 }
 
+// maxShrink is the most of θ that one step's decay may take away.
+const maxShrink = 0.2
+
+// constant returns a plan whose decay leaves next to nothing of θ.
+func constant(plan method.Plan) method.Plan {
+	plan.Rate /= 100
+	plan.WeightDecay = maxShrink / plan.Rate
+	return plan
+}
+
 // times returns the plan with its decay and epochs multiplied.
 func times(plan method.Plan, decay float64, epochs int) method.Plan {
-	const maxShrink = 0.2 // the share of θ that one step's decay may take away
 	plan.WeightDecay = min(decay*plan.WeightDecay, maxShrink/plan.Rate)
 	plan.Epochs *= epochs
 	return plan

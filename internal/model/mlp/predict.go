@@ -14,6 +14,7 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/loss"
 )
 
 // A Predictor evaluates a Net at one θ, on rows that it checks. It is safe for concurrent use.
@@ -30,7 +31,9 @@ type Predictor interface {
 // An Answer says what is asked of a Predictor.
 type Answer struct {
 	Probabilities bool
-	Threshold     float64 // if set, the least probability at which the second of two classes is the label
+	Responses     bool      // all of a regression's, which may have several
+	Offset        []float64 // if set, is added to each row's linear predictors
+	Threshold     float64   // if set, the least probability at which the second of two classes is the label
 }
 
 // Predictor returns the Net with the parameters theta.
@@ -48,9 +51,10 @@ type predictor[T constraints.Float] struct {
 
 func newPredictor[T constraints.Float](net *Net, theta []float64) *predictor[T] {
 	p := &predictor[T]{layout: newLayout[T](net)}
-	packed := make([]T, p.size)
-	pack(p.layers, packed, theta)
-	p.idle.New = func() any { return &batch[T]{layout: p.layout, theta: packed} }
+	packed, rampSums := make([]T, p.size), make([]T, p.size-p.embedded)
+	pack(p.layout, 0, packed, theta)
+	p.sumRamps(rampSums, packed)
+	p.idle.New = func() any { return &batch[T]{layout: p.layout, theta: packed, rampSums: rampSums} }
 	return p
 }
 
@@ -71,8 +75,8 @@ func (p *predictor[T]) Predict(x mat.Matrix, want Answer) ([]float64, error) {
 		return nil, err
 	}
 	width := 1
-	if want.Probabilities {
-		width = len(p.Classes)
+	if want.Probabilities || want.Responses {
+		width = p.outputs()
 	}
 	dst := make([]float64, t.Rows*width)
 	var pool *parallel.Pool
@@ -86,10 +90,17 @@ func (p *predictor[T]) Predict(x mat.Matrix, want Answer) ([]float64, error) {
 		rows := min(predictRows, t.Rows-first)
 		b.evaluate(&t, first, rows)
 		for r := range rows {
-			if out := dst[(first+r)*width:][:width]; want.Probabilities {
+			out, offset := dst[(first+r)*width:][:width], 0.0
+			if want.Offset != nil {
+				offset = want.Offset[first+r]
+			}
+			switch {
+			case p.Classes == nil:
+				b.responses(out, r, offset)
+			case want.Probabilities:
 				b.probabilities(out, r)
-			} else {
-				out[0] = b.prediction(r, want.Threshold)
+			default:
+				out[0] = b.label(r, want.Threshold)
 			}
 		}
 		p.idle.Put(b)
@@ -112,15 +123,20 @@ func (p *predictor[T]) PredictRow(dst, x []float64, want Answer) (float64, error
 	}
 	b := p.idle.Get().(*batch[T])
 	b.evaluate(&table.Table{Rows: 1, Cols: len(x), Data: x}, 0, 1)
-	prediction := b.prediction(0, want.Threshold)
+	var prediction [1]float64
+	if p.Classes == nil {
+		b.responses(prediction[:], 0, 0)
+	} else {
+		prediction[0] = b.label(0, want.Threshold)
+	}
 	if want.Probabilities {
 		b.probabilities(dst, 0)
 	}
 	p.idle.Put(b)
-	if !table.Finite(prediction) {
+	if !table.Finite(prediction[0]) {
 		return 0, errors.New("sgd: x " + overflows)
 	}
-	return prediction, nil
+	return prediction[0], nil
 }
 
 const overflows = "is so far from the training data that the network overflows"
@@ -130,8 +146,12 @@ func (p *predictor[T]) check(columns int, want Answer) error {
 	switch {
 	case want.Probabilities && p.Classes == nil:
 		return errors.New("sgd: a regression gives no probabilities; set Network.Classify")
-	case columns != p.Sizes[0]:
-		return fmt.Errorf("sgd: the rows have %d columns, but the model has %d", columns, p.Sizes[0])
+	case want.Responses && p.Classes != nil:
+		return errors.New("sgd: a classifier gives no responses; use Predict or Probabilities")
+	case !want.Responses && p.Classes == nil && p.outputs() > 1:
+		return fmt.Errorf("sgd: the model has %d responses; use PredictResponses", p.outputs())
+	case columns != len(p.Scale):
+		return fmt.Errorf("sgd: the rows have %d columns, but the model has %d", columns, len(p.Scale))
 	}
 	return class.CheckThreshold(want.Threshold, p.Classes, true)
 }
@@ -154,12 +174,19 @@ func (b *batch[T]) output(r int) []T {
 	return b.values[len(b.layers)][r*last.stride:][:last.out]
 }
 
-// prediction returns the label or the response of row r, or NaN after an overflow.
-func (b *batch[T]) prediction(r int, threshold float64) float64 {
-	out := b.output(r)
-	if b.Classes == nil {
-		return b.TargetCenter + b.TargetScale*float64(out[0])
+// responses stores those of row r in dst.
+func (b *batch[T]) responses(dst []float64, r int, offset float64) {
+	for k, output := range b.output(r) {
+		dst[k] = b.TargetCenter[k] + b.TargetScale[k]*float64(output) + offset
+		if b.Link == loss.Log {
+			dst[k] = math.Exp(dst[k])
+		}
 	}
+}
+
+// label returns that of row r, or NaN after an overflow.
+func (b *batch[T]) label(r int, threshold float64) float64 {
+	out := b.output(r)
 	if !table.Finite(float64(slices.Max(out))) {
 		return math.NaN()
 	}

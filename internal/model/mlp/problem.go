@@ -21,13 +21,20 @@ type Problem struct {
 	HiddenL2, OutputL2 float64
 	Dropout            float64
 	ExactOutput        bool
+	Loss               Loss // nil for classes, and for the squared error
+	HasOffset          bool // on some rank
 
-	total       int     // the rows of all ranks
-	weightScale float64 // multiplies the rows' weights
-	x           table.Table
-	y, weights  []float64
-	power       []float64 // the mean square of each scaled input, if measure was called
-	subset      []int     // if set, the rows that count
+	total            int     // the rows of all ranks
+	weightScale      float64 // multiplies the rows' weights
+	x, y             table.Table
+	weights, offsets []float64
+	subset           []int // if set, the rows that count
+	sharded          bool  // they are one rank's
+	streamed         bool  // the rows change between steps
+
+	power    []float64 // the mean square of each scaled column, if measure was called
+	prior    []float64 // if set, is added to a classifier's outputs
+	lossUnit []float64 // divides each response's Loss
 
 	idle32, idle64 sync.Pool // of backprops
 }
@@ -37,7 +44,7 @@ func (p *Problem) Size() int {
 	if p.subset != nil {
 		return len(p.subset)
 	}
-	return len(p.y)
+	return p.y.Rows
 }
 
 func (p *Problem) weight(i int) float64 {
@@ -50,13 +57,20 @@ func (p *Problem) weight(i int) float64 {
 // on returns a copy of the problem, on those of its rows unless they are nil. It shares the data.
 func (p *Problem) on(rows []int) *Problem {
 	return &Problem{
-		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, total: cmp.Or(len(rows), p.total),
-		weightScale: p.weightScale, x: p.x, y: p.y, weights: p.weights, power: p.power, subset: rows,
+		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, Loss: p.Loss, HasOffset: p.HasOffset,
+		total: cmp.Or(len(rows), p.total), weightScale: p.weightScale, x: p.x, y: p.y, weights: p.weights, offsets: p.offsets,
+		subset: rows, sharded: p.sharded, streamed: p.streamed, power: p.power, prior: p.prior, lossUnit: p.lossUnit,
 	}
 }
 
 // inputs returns the number of columns that vary, and their total power: about how many inputs a row has.
 func (p *Problem) inputs() (used int, power float64) {
+	if p.Embeddings != nil {
+		return len(p.Embeddings), float64(len(p.Embeddings))
+	}
+	if p.power == nil && p.Used != nil {
+		return len(p.Used), float64(min(valuesPerRow(&p.x), len(p.Used)))
+	}
 	if p.power == nil {
 		return p.Sizes[0], float64(p.Sizes[0])
 	}
@@ -65,13 +79,13 @@ func (p *Problem) inputs() (used int, power float64) {
 
 // rowCost returns roughly how many multiply-adds take as long as training on one row.
 func (p *Problem) rowCost(batch int) float64 {
-	const perWeight, perUnit, perRow, perStep = 2.5, 40, 500, 20_000
-	read, updated := p.Dim(), p.Dim()
+	const perWeight, perUnit, perEmbedding, perRow, perStep = 2.5, 40, 700, 500, 20_000
+	read, updated := p.Dim()-p.offset(0), p.Dim()
 	if used, _ := p.inputs(); newLayout[float32](p.Net).isSparse(&p.x) {
 		read -= (p.Sizes[0] - sparseWork*valuesPerRow(&p.x)) * p.Sizes[1]
-		updated -= (p.Sizes[0] - used) * p.Sizes[1]
+		updated -= (p.Sizes[0] - min(used, 2*batch*valuesPerRow(&p.x))) * p.Sizes[1]
 	}
-	row := perWeight*float64(read) + perRow
+	row := perWeight*float64(read) + perEmbedding*float64(len(p.Embeddings)) + perRow
 	for _, units := range p.Sizes[1:] {
 		row += perUnit * float64(units)
 	}
@@ -103,7 +117,17 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 	if !ok {
 		b = newBackprop(p, newLayout[T](p.Net), nil)
 	}
-	pack(b.layers, b.theta, theta)
+	packed, units := 0, p.Sizes[1] // the first layer that is packed whole
+	if b.isSparse(&p.x) {
+		packed = 1
+		b.onNew = func(inputs []int32) {
+			for _, input := range inputs {
+				weights, _ := b.weightsOf(input)
+				simd.Convert(weights[:units], theta[int(input)*units:])
+			}
+		}
+	}
+	pack(b.layout, packed, b.theta, theta)
 	b.key, b.factor = key, 1
 	b.lossOnly = grad == nil
 	loss := 0.0
@@ -114,12 +138,25 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 		}
 	}
 	if grad != nil && len(rows) > 0 {
-		unpack(b.layers, sized(&b.wide, p.Dim()), b.sum)
-		simd.Axpy(1, b.wide, grad)
-		clear(b.sum)
+		for plain, padded := range pairs(b.layout, packed, grad, b.sum) {
+			b.drain(plain, padded)
+		}
+		for _, input := range b.touched.list {
+			b.drain(grad[int(input)*units:][:units], b.sparseGradient(input))
+		}
 	}
+	b.forget()
+	b.onNew = nil
 	idle.Put(b)
 	return loss
+}
+
+// drain adds sum to grad, and clears it.
+func (b *backprop[T]) drain(grad []float64, sum []T) {
+	wide := sized(&b.wide, len(grad))
+	simd.Convert(wide, sum)
+	simd.Axpy(1, wide, grad)
+	clear(sum)
 }
 
 // Start returns random weights under which each layer passes on about as much
@@ -128,25 +165,34 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 func (p *Problem) Start(seed uint64) []float64 {
 	random := rand.New(rand.NewPCG(seed, 0x6d6c70))
 	theta := make([]float64, p.Dim())
-	for l, out := range p.Sizes[1:] {
-		fanIn := float64(p.Sizes[l])
-		if l == 0 {
-			fanIn = floats.Sum(p.power)
+	draw := func(w []float64, fanIn float64) {
+		limit := math.Sqrt(3 / max(fanIn, 1))
+		for k := range w {
+			w[k] = limit * (2*random.Float64() - 1)
 		}
-		draw := func(w []float64) {
-			limit := math.Sqrt(3 / max(fanIn, 1))
-			for k := range w {
-				w[k] = limit * (2*random.Float64() - 1)
+	}
+	rest := theta
+	for _, e := range p.Embeddings { // a number starts as a straight line
+		for k := range e.columns() {
+			if p.power[e.Column+k] > 0 {
+				draw(rest[k*e.Width:][:e.Width], 1)
 			}
+		}
+		rest = rest[e.Rows*e.Width:]
+	}
+	for l, out := range p.Sizes[1:] {
+		fanIn, scaled := float64(p.Sizes[l]), l == 0 && p.Embeddings == nil
+		if scaled {
+			fanIn = floats.Sum(p.power)
 		}
 		weights, bias := p.Layer(theta, l)
 		for i := range p.Sizes[l] {
-			if l > 0 || p.power[i] > 0 {
-				draw(weights[i*out:][:out])
+			if !scaled || p.Used != nil || p.power[i] > 0 {
+				draw(weights[i*out:][:out], fanIn)
 			}
 		}
 		if l == 0 {
-			draw(bias) // spreads the units' bends over the data, which matters with few inputs
+			draw(bias, fanIn) // spreads the units' bends over the data, which matters with few inputs
 		}
 	}
 	return theta

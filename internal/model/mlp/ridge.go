@@ -11,9 +11,9 @@ import (
 )
 
 // CheckRidge returns an error unless the net is a regression on hidden units.
-func (n *Net) CheckRidge() error {
-	if n.Classes != nil || len(n.Sizes) <= 2 {
-		return errors.New("sgd: only a regression with a hidden layer has an exact output layer")
+func (p *Problem) CheckRidge() error {
+	if p.Classes != nil || len(p.Sizes) <= 2 || p.Loss != nil || p.outputs() > 1 {
+		return errors.New("sgd: only a regression with a hidden layer, one response and no Loss has an exact output layer")
 	}
 	return nil
 }
@@ -21,9 +21,7 @@ func (n *Net) CheckRidge() error {
 // SolveOutput replaces the last layer of a regression's theta with the best one
 // for the hidden layers before it: a ridge regression on their units, over all ranks.
 func (p *Problem) SolveOutput(ctx context.Context, group *cluster.Group, theta []float64) error {
-	b := batch[float64]{layout: newLayout[float64](p.Net)}
-	b.theta = make([]float64, b.size)
-	pack(b.layers, b.theta, theta)
+	b := newPredictor[float64](p.Net, theta).idle.New().(*batch[float64])
 	last := len(b.layers) - 1
 	m, stride := b.layers[last].in+1, b.layers[last].inStride
 
@@ -43,7 +41,8 @@ func (p *Problem) SolveOutput(ctx context.Context, group *cluster.Group, theta [
 		for r := range rows {
 			units := weighted[r*stride:][:m]
 			simd.Scale(p.weight(first+r), units)
-			simd.Axpy((p.y[first+r]-b.prediction(r, 0))/p.TargetScale, units, descent)
+			_, residual := p.lossOf(b.output(r)[0], first+r, 0)
+			simd.Axpy(-residual, units, descent)
 		}
 		simd.Gemm(simd.TransA|simd.Add, m, m, rows, weighted, stride, b.values[last], stride, hessian, m)
 	}

@@ -2,7 +2,6 @@ package mlp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -18,17 +17,25 @@ const (
 	pollValues  = 1 << 20   // pass between looks at the context
 )
 
-// measure sets the Net's scales from the rows of all ranks, whose weights sum to
-// total, and checks that they are finite.
-func (p *Problem) measure(ctx context.Context, group *cluster.Group, total float64) error {
-	columns, err := p.describe(ctx, group, &p.x, p.Sizes[0], total)
+// measure sets the Net's scales from the rows of all ranks, and checks that they are finite.
+// If the net clips, wild values do not count, and it returns the survey that found them.
+func (p *Problem) measure(ctx context.Context, group *cluster.Group) (s *survey, err error) {
+	if err := p.x.CheckFinite("Data.X"); err != nil {
+		return nil, err
+	}
+	if p.Clip > 0 {
+		if s, err = p.survey(group, &p.x); err != nil {
+			return nil, err
+		}
+	}
+	columns, err := p.describe(ctx, group, &p.x, s)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.Center, p.Scale, p.power = make([]float64, len(columns)), make([]float64, len(columns)), make([]float64, len(columns))
 	for j, c := range columns {
 		if !table.Finite(c.variance) {
-			return fmt.Errorf("sgd: column %d of Data.X (counted from 0) has values too large to square; rescale it", j)
+			return nil, fmt.Errorf("sgd: column %d of Data.X (counted from 0) has values too large to square; rescale it", j)
 		}
 		p.Center[j], p.Scale[j] = c.mean, c.spread()
 		if c.variance == 0 {
@@ -43,19 +50,7 @@ func (p *Problem) measure(ctx context.Context, group *cluster.Group, total float
 		offset := c.mean - p.Center[j]
 		p.power[j] = (c.variance + offset*offset) / (p.Scale[j] * p.Scale[j])
 	}
-	p.TargetScale = 1
-	if p.Classes != nil {
-		return nil
-	}
-	target, err := p.describe(ctx, group, &table.Table{Rows: len(p.y), Cols: 1, Data: p.y, Stride: 1}, 1, total)
-	if err != nil {
-		return err
-	}
-	p.TargetCenter, p.TargetScale = target[0].mean, target[0].spread()
-	if !table.Finite(p.TargetScale) {
-		return errors.New("sgd: Data.Y has values too large to square; rescale it")
-	}
-	return nil
+	return s, p.measureTargets(ctx, group)
 }
 
 // moments describe a column.
@@ -75,17 +70,24 @@ func (m moments) spread() float64 {
 	return 1
 }
 
-// describe returns the weighted moments of the d columns of x over all ranks.
-func (p *Problem) describe(ctx context.Context, group *cluster.Group, x *table.Table, d int, total float64) ([]moments, error) {
-	// pass has add fill the sums, of which the first d show any value that is not finite.
+// describe returns the weighted moments of the columns of x over all ranks, within the bounds of any survey.
+func (p *Problem) describe(ctx context.Context, group *cluster.Group, x *table.Table, s *survey) ([]moments, error) {
+	d := x.Cols
+	var lower, upper, room []float64
+	if s != nil {
+		lower, upper = s.bounds()
+	}
 	pass := func(sums []float64, add adder) error {
-		if err := p.sweep(ctx, x, total, add); err != nil {
-			return err
-		}
-		if table.FirstNonFinite(sums[:d]) >= 0 {
-			if err := x.CheckFinite("Data.X"); err != nil {
-				return err
+		err := p.sweep(ctx, x, func(j int, values []float64, share float64) {
+			if s != nil {
+				room = append(room[:0], values...)
+				simd.Clamp(room, lower[j:], upper[j:])
+				values = room
 			}
+			add(j, values, share)
+		})
+		if err != nil {
+			return err
 		}
 		return group.Sum(sums)
 	}
@@ -113,17 +115,14 @@ func (p *Problem) describe(ctx context.Context, group *cluster.Group, x *table.T
 type adder func(j int, values []float64, share float64)
 
 // sweep passes all values of x to add. A sparse column's zeros come as one value.
-func (p *Problem) sweep(ctx context.Context, x *table.Table, total float64, add adder) error {
+func (p *Problem) sweep(ctx context.Context, x *table.Table, add adder) error {
 	stored, all := make([]float64, x.Cols), 0.0 // the share of each column's stored values, and of all rows
 	period := 1 + pollValues/(valuesPerRow(x)+1)
 	for i := range x.Rows {
 		if i%period == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		share := 1 / total
-		if p.weights != nil {
-			share *= p.weights[i]
-		}
+		share := p.weight(i) / float64(p.total)
 		columns, values := x.Stored(i)
 		if x.Sparse == nil {
 			add(0, values, share)

@@ -8,6 +8,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/method"
 )
@@ -24,6 +27,7 @@ type Trainer interface {
 type trials struct {
 	ctx       context.Context
 	problem   *Problem
+	recipe    recipe
 	trainer   Trainer
 	settings  method.Settings
 	folds     []fold
@@ -39,30 +43,51 @@ type fold struct {
 // A trial is a plan with its outcome.
 type trial struct {
 	method.Plan
-	held, trained float64 // the mean loss of the rows held out, and of those trained on
+	held, trained float64   // the mean loss of the rows held out, and of those trained on
+	blocks        []float64 // held for each of some equal shares of the rows
 }
 
 // tune returns the plan with the decay and the epochs that do best in trials.
-// These cost a few seconds at most, or else no more than the plan itself.
 func (p *Problem) tune(ctx context.Context, plan method.Plan, s *method.Settings, trainer Trainer) method.Plan {
-	const (
-		leastAllowance = 2e11
-		leastTrials    = 5
-		folds          = 5
-		enoughHeld     = 500
-		rowsPerWeight  = 30 // with more, a net cannot overfit
-	)
-	cost := p.cost(plan, p.total)
-	t := &trials{ctx: ctx, problem: p, trainer: trainer, settings: *s, allowance: max(leastAllowance, cost)}
-
-	// Epochs fall like the cube root of the rows, so the cost grows like their power ⅔.
-	held := p.total / folds
-	rows := int(min(float64(p.total-held), float64(p.total)*math.Pow(t.allowance/leastTrials/cost, 1.5)))
-	sampled := rows < p.total-held
-	if held < 2 || rows < 2 || sampled && (p.total/rowsPerWeight > p.Dim() || plan.WeightDecay == 0) {
+	const rowsPerWeight = 30 // with more, a net cannot overfit
+	cost, r := p.cost(plan, p.total), p.recipe()
+	t := &trials{ctx: ctx, problem: p, recipe: r, trainer: trainer, settings: *s, allowance: max(r.leastAllowance, r.trialRuns*cost)}
+	sampled := t.split(cost)
+	if t.folds == nil || sampled && (p.total/rowsPerWeight > p.Dim() || plan.WeightDecay == 0) {
 		return plan
 	}
-	order := rand.New(rand.NewPCG(s.Seed, folds)).Perm(p.total)
+	first := t.folds[0].train.rulesOfThumb(s)
+	t.best = trial{Plan: first, held: math.Inf(1)}
+	t.try(first, 0)
+	if p.Used != nil { // its plan is short
+		t.climbEpochs()
+	}
+	t.climbDecay()
+	overfits := t.best.WeightDecay > first.WeightDecay || t.best.held > 2*t.best.trained
+	if !overfits && !sampled && t.climbEpochs() {
+		t.climbDecay()
+	}
+	if plan.WeightDecay > 0 && t.lostToConstant() {
+		return constant(plan)
+	}
+	return times(plan, t.best.WeightDecay/cmp.Or(first.WeightDecay, 1), t.best.Epochs/first.Epochs)
+}
+
+// split makes as many folds as are needed and can be afforded, for a plan of that
+// cost on all rows. It reports whether they leave some rows out altogether.
+func (t *trials) split(cost float64) (sampled bool) {
+	const (
+		leastTrials = 5
+		folds       = 5
+		enoughHeld  = 500
+	)
+	// Epochs fall like the cube root of the rows, so the cost grows like their power ⅔.
+	p, held := t.problem, t.problem.total/folds
+	rows := int(min(float64(p.total-held), float64(p.total)*math.Pow(t.allowance/leastTrials/cost, 1.5)))
+	if held < 2 || rows < 2 {
+		return false
+	}
+	order := rand.New(rand.NewPCG(t.settings.Seed, folds)).Perm(p.total)
 	for k := 0; k < folds && k*held < enoughHeld; k++ {
 		order = slices.Concat(order[held:], order[:held])
 		t.folds = append(t.folds, fold{p.on(order[held:][:rows]), order[:min(held, 10*enoughHeld)]})
@@ -70,18 +95,7 @@ func (p *Problem) tune(ctx context.Context, plan method.Plan, s *method.Settings
 			break
 		}
 	}
-
-	first := t.folds[0].train.rulesOfThumb(s)
-	t.best = trial{Plan: first, held: math.Inf(1)}
-	t.try(first, 0)
-	t.climbDecay()
-	// Longer runs are costly, so they must gain more than chance would give. They
-	// help only a net that does not overfit.
-	overfits := t.best.WeightDecay > first.WeightDecay || t.best.held > 2*t.best.trained
-	if !overfits && !sampled && t.climb(1, 3, max(0.015, 0.5/math.Sqrt(float64(len(t.folds)*held)))) {
-		t.climbDecay()
-	}
-	return times(plan, t.best.WeightDecay/cmp.Or(first.WeightDecay, 1), t.best.Epochs/first.Epochs)
+	return rows < p.total-held
 }
 
 // cost returns roughly the multiply-adds of a run on so many rows.
@@ -91,9 +105,16 @@ func (p *Problem) cost(plan method.Plan, rows int) float64 {
 
 func (t *trials) climbDecay() {
 	const leastGain = 0.003
-	if !t.climb(3, 1, leastGain) {
-		t.climb(1.0/3, 1, leastGain)
+	if !t.climb(t.recipe.decayFactor, 1, leastGain) {
+		t.climb(1/t.recipe.decayFactor, 1, leastGain)
 	}
+}
+
+// climbEpochs reports whether longer runs gain more than chance would give, which they must, being costly.
+func (t *trials) climbEpochs() bool {
+	const leastGain = 0.015
+	held := len(t.folds) * len(t.folds[0].held)
+	return t.climb(1, 3, max(leastGain, 0.5/math.Sqrt(float64(held))))
 }
 
 // climb multiplies the decay and the epochs by these for as long as each time
@@ -128,15 +149,48 @@ func (t *trials) try(plan method.Plan, gain float64) bool {
 	if errors.Join(errs...) != nil { // it diverged, or the context ended, which the real run will report
 		return false
 	}
-	outcome := trial{Plan: plan}
-	for k, fold := range t.folds {
-		outcome.held += p.AddGradient(nil, thetas[k], fold.held, 0, false) / float64(len(fold.held)) / float64(runs)
-		outcome.trained += losses[k] / float64(runs)
-	}
-	if !(outcome.held < (1-gain)*t.best.held) {
+	outcome := t.judge(thetas)
+	outcome.Plan, outcome.trained = plan, stat.Mean(losses, nil)
+	if !outcome.beats(&t.best, gain, t.recipe.trim) {
 		return false
 	}
 	t.best = outcome
 	t.trainer.Offer(thetas[0])
 	return true
+}
+
+// judge returns the loss of the rows held out, under each fold's θ.
+func (t *trials) judge(thetas [][]float64) (outcome trial) {
+	const blocks = 30
+	for k, fold := range t.folds {
+		count := min(blocks/len(t.folds), len(fold.held))
+		for b := range count {
+			rows := fold.held[b*len(fold.held)/count : (b+1)*len(fold.held)/count]
+			loss := t.problem.AddGradient(nil, thetas[k], rows, 0, false)
+			outcome.blocks = append(outcome.blocks, loss*float64(count)/float64(len(fold.held)))
+		}
+	}
+	outcome.held = stat.Mean(outcome.blocks, nil)
+	return outcome
+}
+
+// beats reports whether the trial's loss is below the other's by the share gain. It must still be
+// lower without the share trim of the blocks at each end, as a few wild rows can favour any plan.
+func (t *trial) beats(other *trial, gain, trim float64) bool {
+	if other.blocks == nil {
+		return t.held < other.held
+	}
+	gains := floats.SubTo(make([]float64, len(t.blocks)), other.blocks, t.blocks)
+	slices.Sort(gains)
+	ends := int(trim * float64(len(gains)))
+	return min(other.held-t.held, stat.Mean(gains[ends:len(gains)-ends], nil)) > gain*math.Abs(other.held)
+}
+
+// lostToConstant reports whether the best trial predicts worse than a θ of zeros, which gives the best constant.
+func (t *trials) lostToConstant() bool {
+	p := t.problem
+	if t.best.blocks == nil || p.Classes != nil && p.prior == nil {
+		return false
+	}
+	return t.judge(slices.Repeat([][]float64{make([]float64, p.Dim())}, len(t.folds))).held < t.best.held
 }

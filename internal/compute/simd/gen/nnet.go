@@ -155,6 +155,8 @@ func gather(m *machine) {
 	size := m.size
 	m.size = 8
 	dst, center, gain, r := m.integer("dst"), m.integer("center"), m.integer("gain"), m.counter()
+	upper := m.scalar("limit")
+	lower := m.sub(m.zero(), upper)
 	row := func(k integer) integer {
 		p := m.integer("rows")
 		m.MOVQ(m.element(p, k), p)
@@ -172,7 +174,8 @@ func gather(m *machine) {
 			if s.slot == 0 {
 				m.PREFETCHT0(s.memory(next, 8))
 			}
-			s.storeAs(dst, size, m.mul(m.sub(s.load(x), s.load(center)), s.load(gain)))
+			z := m.mul(m.sub(s.load(x), s.load(center)), s.load(gain))
+			s.storeAs(dst, size, m.min(upper, m.max(lower, z)))
 		})
 		m.LEAQ(operand.Mem{Base: dst, Index: m.integer("ldd"), Scale: uint8(size)}, dst)
 		m.INCQ(r)

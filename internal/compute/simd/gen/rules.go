@@ -6,6 +6,7 @@ func init() {
 		kernel{"Momentum", momentum},
 		kernel{"Adaptive", adaptive},
 		kernel{"adam", adam},
+		kernel{"Coast", coast},
 		kernel{"AddProducts", addProducts},
 		kernel{"Shrink", shrink},
 		kernel{"Clamp", clamp},
@@ -89,6 +90,18 @@ func adam(m *machine) {
 		})
 	}
 	m.either("amsgrad", func() { loop(true) }, func() { loop(false) })
+}
+
+func coast(m *machine) {
+	theta, first, second, flush := m.integer("theta"), m.integer("m"), m.integer("v"), m.flusher()
+	beta1, beta2, shrink, step, eps := m.scalar("beta1"), m.scalar("beta2"), m.scalar("shrink"), m.scalar("step"), m.scalar("eps")
+	m.each(m.length("theta"), 1, func(s span) {
+		mean, v, t := s.load(first), s.load(second), m.mul(shrink, s.load(theta))
+		m.subProduct(t, step, m.div(mean, m.add(m.sqrt(v), eps)))
+		s.store(theta, flush(t))
+		s.store(first, flush(m.mul(beta1, mean)))
+		s.store(second, flush(m.mul(beta2, v)))
+	})
 }
 
 func addProducts(m *machine) {
