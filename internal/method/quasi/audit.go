@@ -28,7 +28,7 @@ type curvature struct {
 	diagonal []float64         // its size; zero where F is flat
 	solve    func(x []float64) // multiplies by a positive definite guess at its inverse
 	weakest  []float64         // the direction of least curvature, if that is in doubt and known
-	doubts   int               // about how many directions that guess may have wrong
+	doubt    float64           // the factor by which that guess may understate a gain
 }
 
 const (
@@ -143,14 +143,21 @@ func (a *audit) follow(direction []float64, length float64) {
 // F shows it, so this sees valleys that are too flat for a Hessian. A random slope leads to the
 // directions of least curvature, and so off a saddle.
 func (a *audit) searchValleys(slope []float64) {
-	const farthest = 1e12 // times the model's distance: rounding bends any valley before that
+	const (
+		rounds   = 20   // conjugate gradients find the ends of the spectrum first
+		farthest = 1e12 // times the model's distance: rounding bends any valley before that
+	)
 	var pairs dense.Pairs
 	dim, free := len(slope), a.free()
 	residual, direction, solution := floats.MulTo(slope, slope, free), make([]float64, dim), make([]float64, dim)
-	for round := 0; round <= a.doubts && !a.over(); round++ {
+	for round := 0; round < rounds && !a.over(); round++ {
 		floats.ScaleTo(direction, -1, residual)
 		pairs.Solve(direction, free, a.solve)
-		length := math.Sqrt(2 * a.target / -floats.Dot(direction, residual))
+		gain := -floats.Dot(direction, residual) / 2
+		if round > 0 && a.doubt*gain <= a.target {
+			break
+		}
+		length := math.Sqrt(a.target / gain)
 		if !(length < huge) || !a.search(direction, length, farthest*length) {
 			break
 		}
@@ -162,7 +169,7 @@ func (a *audit) searchValleys(slope []float64) {
 		share := -floats.Dot(residual, s) / floats.Dot(s, y)
 		floats.AddScaled(solution, share, s)
 		floats.AddScaled(residual, share, y)
-		pairs.Add(s, y, memory)
+		pairs.Add(s, y, rounds)
 	}
 	if -floats.Dot(a.slope(), solution) > refuting*a.target && !a.over() {
 		a.search(solution, 1, 1)
@@ -216,7 +223,7 @@ func (a *audit) searchSaddle() {
 	if a.weakest != nil {
 		a.searchBothWays(a.weakest, math.Sqrt(a.target), huge)
 	}
-	if a.doubts > 0 {
+	if !Small(a.problem) {
 		a.searchValleys(a.randomSlope())
 	}
 }

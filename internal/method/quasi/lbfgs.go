@@ -166,7 +166,6 @@ func (m *lbfgs) measureSpread() error {
 
 // curvature measures the diagonal, and keeps it as a guess.
 func (m *lbfgs) curvature() (c curvature, err error) {
-	const doubts = 20 // conjugate gradients find the ends of the spectrum first
 	if c.diagonal, err = m.equilibrate(); err != nil {
 		return c, err
 	}
@@ -179,7 +178,7 @@ func (m *lbfgs) curvature() (c curvature, err error) {
 		floats.Mul(x, free)
 	}
 	if m.problem.Penalty.Project == nil {
-		c.doubts, m.spread, m.gamma[bySpread] = doubts, scales, 1
+		c.doubt, m.spread, m.gamma[bySpread] = condition, scales, 1
 	}
 	return c, nil
 }

@@ -33,6 +33,10 @@ const (
 	leastRidge  = 1e-11 // above the rounding error of a Cholesky factor
 	convexRidge = 2e-6  // the error of fine differences explains a ridge up to this
 
+	// An eigenvalue below resolved may be zero for all that differences can tell,
+	// and then a condition number of up to singularCondition is allowed for.
+	resolved, singularCondition = 1e-8, 1e13
+
 	// BFGS passes over a step that showed less than flattest times the model's
 	// curvature, or more than steepest in all: the matrix would be singular, or overflow.
 	flattest = 1e-8
@@ -79,7 +83,6 @@ func (m *newton) propose(step []float64, target float64) (float64, error) {
 // onFloor reports whether the gradient is small enough to believe the least eigenvalue. On the side of
 // a bent valley, the slope makes a curvature of about its own size along the valley, however flat that is.
 func (m *newton) onFloor(target float64) bool {
-	const singularCondition = 1e12 // the largest that is allowed for, as the eigenvalue may be zero
 	gain := m.diagonalGain(m.diagonal)
 	return margin*math.Sqrt(gain/m.height()) <= m.least || singularCondition*gain <= target
 }
@@ -163,7 +166,6 @@ func decouple(h dense.Matrix, free []float64) {
 }
 
 func (m *newton) curvature() (c curvature, err error) {
-	const mostDoubts = 12 // more flat directions than this are almost always exact ones
 	if m.age == stale || m.age > 1 {
 		if err := m.refresh(); err != nil {
 			return c, err
@@ -177,10 +179,11 @@ func (m *newton) curvature() (c curvature, err error) {
 	}
 	c.diagonal = m.diagonal
 	c.solve = func(x []float64) { floats.DivTo(x, factor.Solve(floats.DivTo(x, x, m.scale)), m.scale) }
-	if m.trusted && m.least >= convexRidge {
+	c.doubt = margin * max(convexRidge/m.least, 1)
+	if m.trusted && m.least > resolved {
 		return c, nil
 	}
-	c.doubts = min(h.N, mostDoubts)
+	c.doubt = singularCondition
 	var eigen mat.EigenSym
 	if eigen.Factorize(mat.NewSymDense(h.N, h.Data), true) {
 		var vectors mat.Dense

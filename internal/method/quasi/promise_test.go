@@ -77,7 +77,7 @@ func TestPromise(t *testing.T) {
 
 // ranOff reports whether the error says that F has no minimum where it is heading, which polish cannot tell.
 func ranOff(err error) bool {
-	return strings.Contains(err.Error(), "still falling") || strings.Contains(err.Error(), "run off")
+	return strings.Contains(err.Error(), "still falling")
 }
 
 // polish returns the F that gonum's BFGS reaches from theta, with a first step of that length.

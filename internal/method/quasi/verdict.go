@@ -71,8 +71,8 @@ func (s *Solver) judge(claimed, stalled bool) (verdict, error) {
 	case zero:
 		return verdict{optimal: true}, nil
 	case runaway >= 0:
-		return verdict{cause: fmt.Sprintf("parameter %d has run off to %.3g, and F has no minimum that way; "+
-			"start nearer the answer, or bound it", runaway, s.at.theta[runaway])}, nil
+		return verdict{cause: fmt.Sprintf("F is still falling along a valley in which parameter %d has run off to %.3g; "+
+			"centre and scale the inputs, start nearer the answer, or bound it", runaway, s.at.theta[runaway])}, nil
 	case level:
 		return verdict{cause: "F is level all around θ, so nothing shows the way down; start nearer the answer"}, nil
 	case stationary, claimed && Small(s.problem):
