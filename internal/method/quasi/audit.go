@@ -188,13 +188,19 @@ func (a *audit) searchInflections() {
 			moves[j] = a.inward(j, a.random()*math.Sqrt(a.target/d))
 		}
 	}
-	if a.over() || math.IsInf(a.try(moves, 0.5), 1) {
-		return
+	skew, p := make([]float64, len(moves)), &a.probe
+	rows := a.problem.Sample(hessianRows(a.problem))
+	for k, weight := range []float64{1, -2, 1} {
+		floats.AddScaledTo(p.theta, a.at.theta, float64(k)/2, moves)
+		a.problem.Penalty.Prox(p.theta, 0, nil)
+		if a.over() {
+			return
+		}
+		_, a.err = a.evaluate(p.grad, p.theta, rows)
+		floats.AddScaled(skew, weight, p.grad)
 	}
-	skew := floats.AddScaledTo(make([]float64, len(moves)), a.at.grad, -2, a.probe.grad)
-	a.try(moves, 1)
-	for j, g := range a.probe.grad {
-		skew[j] = math.Abs((skew[j] + g) * moves[j])
+	for j, move := range moves {
+		skew[j] = math.Abs(skew[j] * move)
 	}
 	for range mostAxes {
 		j := floats.MaxIdx(skew)
@@ -286,38 +292,48 @@ func (a *audit) randomSlope() []float64 {
 func (a *audit) searchPlateaus() (level bool) {
 	const (
 		reach     = 10 // a parameter is flat if a move of so many times its size would not show in F
-		mostAlone = 8  // the flattest are searched one by one, and then all together
+		mostAlone = 8  // the flattest are searched one by one, and any others together
 	)
-	effect := func(j int) float64 { return math.Pow(math.Sqrt(a.diagonal[j])*reach*a.size(j), 2) }
+	effect := func(j int) float64 { return math.Sqrt(a.diagonal[j]/a.target) * reach * a.size(j) }
 	var flat []int
 	for j, free := range a.free() {
-		if free == 1 && effect(j) <= a.target {
+		if free == 1 && effect(j) <= 1 {
 			flat = append(flat, j)
 		}
 	}
 	slices.SortStableFunc(flat, func(j, k int) int { return cmp.Compare(effect(j), effect(k)) })
 	level = len(flat) == len(a.diagonal)
-	for _, j := range flat[:min(len(flat), mostAlone)] {
-		if a.isParabola(j) {
+	var plateaus []int
+	for k, j := range flat {
+		switch {
+		case k >= mostAlone:
+			plateaus = append(plateaus, j)
+		case a.isBowl(j):
 			level = false
-			flat = slices.DeleteFunc(slices.Clone(flat), func(k int) bool { return k == j })
-		} else {
+		default:
+			plateaus = append(plateaus, j)
 			a.searchPlateau([]int{j})
 		}
 	}
-	if len(flat) > 1 {
-		a.searchPlateau(flat)
+	if len(plateaus) > max(len(flat)-mostAlone, 1) {
+		a.searchPlateau(plateaus)
 	}
 	return level
 }
 
-// isParabola reports whether F rises along parameter j as the model says: it is merely near zero.
-func (a *audit) isParabola(j int) bool {
-	const mostMiss = 0.5
+// isBowl reports whether parameter j keeps its curvature over a move of its own size, as on a plateau it does not.
+func (a *audit) isBowl(j int) bool {
+	const mostChange = 3
 	if a.diagonal[j] == 0 || a.over() {
 		return false
 	}
-	return math.Abs(a.try(a.axis(j), 1)/a.target-1) < mostMiss
+	move := a.axis(j)
+	if x := a.at.theta[j]; x != 0 {
+		move[j] = a.inward(j, math.Copysign(a.size(j), -x))
+	}
+	rise := a.try(move, 1)
+	change := (a.probe.grad[j] - a.at.grad[j]) / (a.probe.theta[j] - a.at.theta[j]) / a.diagonal[j]
+	return rise < huge && change > 1.0/mostChange && change < mostChange
 }
 
 // searchPlateau moves some parameters to zero, both ways at random, and downhill both from here and from their start.

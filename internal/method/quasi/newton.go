@@ -183,7 +183,7 @@ func (m *newton) curvature() (c curvature, err error) {
 	if m.trusted && m.least > resolved {
 		return c, nil
 	}
-	c.doubt = singularCondition
+	c.doubt = singularCondition / resolved
 	var eigen mat.EigenSym
 	if eigen.Factorize(mat.NewSymDense(h.N, h.Data), true) {
 		var vectors mat.Dense
