@@ -28,6 +28,7 @@ type curvature struct {
 	diagonal []float64         // its size; zero where F is flat
 	solve    func(x []float64) // multiplies by a positive definite guess at its inverse
 	weakest  []float64         // the direction of least curvature, if that is in doubt and known
+	concave  bool              // F may bend down along it
 	doubt    float64           // the factor by which that guess may understate a gain
 }
 
@@ -97,7 +98,7 @@ func (a *audit) blur(theta []float64) float64 {
 // search follows a direction until F has clearly risen or fallen, however far that is, up to the
 // longest length. It reports whether F rose; the probe is then about where it began to.
 func (a *audit) search(direction []float64, length, longest float64) (rose bool) {
-	const mostGrowth = 16 // while F does not move at all
+	const mostChange = 100 // of the length, as F may be nothing like a parabola
 	if floats.Norm(direction, 1) == 0 {
 		return false
 	}
@@ -119,9 +120,9 @@ func (a *audit) search(direction []float64, length, longest float64) (rose bool)
 		}
 		switch {
 		case math.IsInf(long, 1):
-			length *= min(toTarget, mostGrowth)
+			length *= min(toTarget, mostChange)
 		case short == 0:
-			length *= max(toTarget, 1.0/mostGrowth/mostGrowth)
+			length *= max(toTarget, 1.0/mostChange)
 		default:
 			length = (short + long) / 2
 		}
@@ -226,7 +227,7 @@ func (a *audit) axis(j int) []float64 {
 
 // searchSaddle looks for a direction in which F bends down.
 func (a *audit) searchSaddle() {
-	if a.weakest != nil {
+	if a.concave {
 		a.searchBothWays(a.weakest, math.Sqrt(a.target), huge)
 	}
 	if !Small(a.problem) {

@@ -64,6 +64,12 @@ func narrowWell(grad, theta []float64, i int) float64 {
 	return x*x*x*x + 3*x*x
 }
 
+func absolute(grad, theta []float64, i int) float64 {
+	residual := theta[0] - math.Pi - 3*float64(i)
+	grad[0] += math.Copysign(1, residual)
+	return math.Abs(residual)
+}
+
 func rosenbrockChain(grad, theta []float64, i int) float64 {
 	a, b := theta[i]*theta[i]-theta[i+1], theta[i]-1
 	grad[i] += 400*a*theta[i] + 2*b
@@ -102,6 +108,7 @@ func TestHardProblemsAreSolved(t *testing.T) {
 		"calendar years":      {obj: quartic(1990), start: zeros(5), least: centred},
 		"a runaway parameter": {obj: whole(box.Func, box.Grad), start: []float64{0, 1000, 2000}, least: 0.0756},
 		"a plateau":           {obj: sgd.Func(3, narrowWell), start: []float64{6, -45.6, 6.2}, least: -1.0 / 3},
+		"an absolute loss":    {obj: sgd.Func(3, absolute), start: zeros(1), least: 2},
 		"a saddle":            {obj: rankOne(20), start: zeros(40)},
 		"a large saddle":      {obj: rankOne(251), start: zeros(502), mayFail: true},
 		"a large softmax":     {obj: softmax(), start: zeros(640), least: polish(softmax(), zeros(640), 1)},
@@ -131,9 +138,9 @@ func TestAStallNamesItsCauseWhateverTheBudget(t *testing.T) {
 		"gradient is wrong: parameter 0": of(func(x, y float64) (_, _, _ float64) { return (x-3)*(x-3) + y*y, 2 * (3 - x), 2 * y }),
 		"without limit":                  of(func(x, y float64) (_, _, _ float64) { return x*x - y, 2 * x, -1 }),
 		"level":                          of(func(x, y float64) (_, _, _ float64) { return 1, 0, 0 }),
-		"kink": of(func(x, y float64) (_, _, _ float64) {
+		"kink": sgd.Penalize(of(func(x, y float64) (_, _, _ float64) {
 			return 1 + math.Abs(x-math.Pi) + y*y, math.Copysign(1, x-math.Pi), 2 * y
-		}),
+		}), sgd.Penalty{Lower: []float64{0, 0}}),
 	} {
 		for _, settings := range []*sgd.Settings{nil, {Iterations: 20_000}} {
 			result, err := sgd.Optimize(t.Context(), obj, []float64{0, 0}, nil, settings)

@@ -91,9 +91,18 @@ func (m *lbfgs) moving() []float64 {
 	return free
 }
 
+// usesSpread reports which guess serves now. The pairs may favour the wrong one,
+// so a slow run tries the other a quarter of the time, while that makes progress.
+func (m *lbfgs) usesSpread() bool {
+	if m.steps/slowSteps%4 == 3 && m.idleSteps == 0 && m.problem.Penalty.Project == nil {
+		return m.lead <= 0
+	}
+	return m.lead > 0
+}
+
 // precondition multiplies x by the first inverse Hessian.
 func (m *lbfgs) precondition(x []float64) {
-	if m.lead > 0 {
+	if m.usesSpread() {
 		floats.Div(x, m.spread)
 		simd.Scale(m.gamma[bySpread], x)
 	} else {
@@ -251,11 +260,8 @@ func (m *lbfgs) learn(s, y []float64) {
 	}
 }
 
-func (m *lbfgs) reset() bool {
-	learnt := len(m.pairs.S) > 0
-	m.pairs.Clear()
-	return learnt
-}
+func (m *lbfgs) learnt() bool { return len(m.pairs.S) > 0 }
+func (m *lbfgs) reset()       { m.pairs.Clear() }
 
 func (m *lbfgs) state() loop.State {
 	return loop.State{"s": &m.pairs.S, "y": &m.pairs.Y, "spread": &m.spread, "factors": m.gamma[:], "lead": &m.lead}

@@ -35,7 +35,7 @@ const (
 
 	// An eigenvalue below resolved may be zero for all that differences can tell,
 	// and then a condition number of up to singularCondition is allowed for.
-	resolved, singularCondition = 1e-8, 1e13
+	resolved, singularCondition = 1e-8, 1e11
 
 	// BFGS passes over a step that showed less than flattest times the model's
 	// curvature, or more than steepest in all: the matrix would be singular, or overflow.
@@ -183,13 +183,14 @@ func (m *newton) curvature() (c curvature, err error) {
 	if m.trusted && m.least > resolved {
 		return c, nil
 	}
-	c.doubt = singularCondition / resolved
+	c.doubt = singularCondition / leastRidge
 	var eigen mat.EigenSym
 	if eigen.Factorize(mat.NewSymDense(h.N, h.Data), true) {
 		var vectors mat.Dense
 		eigen.VectorsTo(&vectors)
 		c.weakest = mat.Col(nil, 0, &vectors)
 		floats.Div(c.weakest, m.scale)
+		c.concave = !m.trusted
 	}
 	return c, nil
 }
@@ -205,11 +206,8 @@ func (m *newton) learn(s, y []float64) {
 	}
 }
 
-func (m *newton) reset() bool {
-	learnt := m.age > 0
-	m.age = stale
-	return learnt
-}
+func (m *newton) learnt() bool { return m.age > 0 }
+func (m *newton) reset()       { m.age = stale }
 
 func (m *newton) state() loop.State {
 	return loop.State{

@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 	gonum "gonum.org/v1/gonum/optimize"
+	"gonum.org/v1/gonum/optimize/convex/lp"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/sgdtest"
@@ -244,21 +245,29 @@ func randomCurve(r *rand.Rand) hostile {
 	return hostile{obj: f.leastSquares(rows, false), start: start, least: math.NaN()}
 }
 
-// randomMedian is a median regression on one column, whose optimum passes through two rows.
+// randomMedian is a median regression, whose optimum a linear program finds.
 func randomMedian(r *rand.Rand) hostile {
 	h := sgdtest.Regression{Loss: func(z, y float64) (float64, float64) { return math.Abs(z - y), math.Copysign(1, z-y) }}
-	shift, least := magnitude(r, -1, 3), math.Inf(1)
-	for range 25 {
-		x := r.NormFloat64()
-		h.X, h.Y = append(h.X, []float64{shift + x}), append(h.Y, x+r.NormFloat64())
-	}
-	for i := range h.Y {
-		for k := range i {
-			slope := (h.Y[i] - h.Y[k]) / (h.X[i][0] - h.X[k][0])
-			least = min(least, sgd.Value(h, []float64{h.Y[i] - slope*h.X[i][0], slope}))
+	n, d := 15+r.IntN(30), 1+r.IntN(6)
+	shifts := draw(d, func() float64 { return sgdtest.Pick(r, 0, magnitude(r, -1, 3)) })
+	columns := n + d + 1 // the positive parts of the residuals and of θ; their negative parts follow
+	a, cost, basis := mat.NewDense(n, 2*columns, nil), make([]float64, 2*columns), make([]int, n)
+	for i := range n {
+		x, row := draw(d, r.NormFloat64), a.RawRowView(i)
+		y := x[0] + r.NormFloat64()
+		row[i], row[n], cost[i], cost[columns+i], basis[i] = 1, 1, 1, 1, i
+		if y < 0 {
+			basis[i] += columns
 		}
+		copy(row[n+1:], x)
+		floats.ScaleTo(row[columns:], -1, row[:columns])
+		h.X, h.Y = append(h.X, floats.AddTo(x, x, shifts)), append(h.Y, y)
 	}
-	return hostile{obj: h, start: h.Zeros(), least: least, mayFail: true}.inUnits(r)
+	least, _, err := lp.Simplex(cost, a, h.Y, 1e-10, basis)
+	if err != nil {
+		return randomMedian(r)
+	}
+	return hostile{obj: h, start: h.Zeros(), least: least / float64(n)}.inUnits(r)
 }
 
 // randomBall is a quadratic within the unit ball, built around its optimum on the surface.

@@ -30,8 +30,9 @@ type model interface {
 	confine(theta []float64)
 	// learn takes in a step s that changed the gradient by y.
 	learn(s, y []float64)
-	// reset forgets what was learnt, and reports whether there was anything.
-	reset() bool
+	// learnt reports whether it has taken in any, and reset forgets them.
+	learnt() bool
+	reset()
 	// curvature returns what it can tell an audit of the Hessian at the current point.
 	curvature() (curvature, error)
 	state() loop.State
@@ -151,8 +152,9 @@ func (s *Solver) descend() (gap float64, stalled bool, err error) {
 		s.idleSteps = 0
 	}
 	stuck := s.at.value == before
-	if stuck && !(gap <= target) {
-		stuck = !s.model.reset() // a fresh model may yet find a way down
+	if stuck && !(gap <= target) && s.model.learnt() { // a fresh model may yet find a way down
+		s.model.reset()
+		stuck = false
 	}
 	return gap, stuck || s.idleSteps > mostIdleSteps || s.unbounded(), nil
 }

@@ -24,6 +24,8 @@ const (
 	stalledCondition = 1e5
 	// It is also there if F is down to stalledZero of its unit, as F can rarely show less.
 	stalledZero = 1e-13
+	// Checks that rest on differences of F take a target as at least leastShare of F, or rounding would decide them.
+	leastShare = 1e-8
 )
 
 // judge audits the current point, which is claimed to be an optimum, or at which the solver has
@@ -60,20 +62,25 @@ func (s *Solver) judge(claimed, stalled bool) (verdict, error) {
 		runaway = a.searchBends()
 	}
 	level := a.searchPlateaus()
+	gain := s.diagonalGain(a.diagonal)
+	stationary := stalledCondition*gain <= a.target || gain <= max(stalledZero*math.Abs(s.at.value), min(rounding, a.target))
+	if stalled && !stationary && !zero && !a.over() {
+		stationary = a.searchKinks()
+	}
 	if a.over() {
 		s.moveTo(a.lowest)
 		return verdict{}, a.err
 	}
 
-	gain := s.diagonalGain(a.diagonal)
-	stationary := stalledCondition*gain <= a.target || gain <= max(stalledZero*math.Abs(s.at.value), min(rounding, a.target))
 	switch {
 	case zero:
 		return verdict{optimal: true}, nil
 	case runaway >= 0:
 		return verdict{cause: fmt.Sprintf("F is still falling along a valley in which parameter %d has run off to %.3g; "+
 			"centre and scale the inputs, start nearer the answer, or bound it", runaway, s.at.theta[runaway])}, nil
-	case level:
+	case a.weakest != nil && a.blur(s.at.theta) > max(refuting*a.target, leastShare*a.height()):
+		return verdict{cause: "the parameters cancel so closely that rounding hides any way down; centre and scale the inputs"}, nil
+	case level && gain <= a.target:
 		return verdict{cause: "F is level all around θ, so nothing shows the way down; start nearer the answer"}, nil
 	case stationary, claimed && Small(s.problem):
 		return verdict{optimal: true}, nil
@@ -107,7 +114,6 @@ func (a *audit) checkGradient(aside bool) (cause string) {
 		moveShare  = 1e-4 // of the target, by which all the moves together raise F
 		blindShare = 0.01 // of a parameter that the gradient gives no scale for
 		asideMoves = 1e3
-		leastShare = 1e-8 // of F, below which a target would leave the differences to rounding
 	)
 	dim, target := len(a.start), max(a.target, leastShare*math.Abs(a.at.value))
 	rise := moveShare * target / float64(dim)
