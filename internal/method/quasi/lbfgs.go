@@ -260,6 +260,7 @@ func (m *lbfgs) learn(s, y []float64) {
 	}
 }
 
+func (m *lbfgs) rough() bool  { return false }
 func (m *lbfgs) learnt() bool { return len(m.pairs.S) > 0 }
 func (m *lbfgs) reset()       { m.pairs.Clear() }
 

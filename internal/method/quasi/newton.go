@@ -20,6 +20,7 @@ type newton struct {
 	diagonal []float64    // the size of the diagonal as measured; where it is zero, the scale is made up
 	age      int          // steps since it was measured, or stale
 	trusted  bool         // it was measured exactly, and was convex
+	kinked   bool         // it could not be measured exactly
 	least    float64      // its least eigenvalue then
 	allRows  bool         // a sample has proved too few
 }
@@ -135,6 +136,7 @@ func (m *newton) refresh() error {
 		return err
 	}
 	m.age, m.trusted = 0, exact && ridge <= convexRidge
+	m.kinked = !exact
 	m.least = leastEigenvalue(factor, m.hessian.N)
 	if ridge > convexRidge { // one that only just suffices would send the step far along a concave direction
 		for j := range m.hessian.N {
@@ -206,12 +208,13 @@ func (m *newton) learn(s, y []float64) {
 	}
 }
 
+func (m *newton) rough() bool  { return m.kinked }
 func (m *newton) learnt() bool { return m.age > 0 }
 func (m *newton) reset()       { m.age = stale }
 
 func (m *newton) state() loop.State {
 	return loop.State{
-		"diagonal": m.diagonal, "scale": m.scale, "matrix": m.hessian.Data, "age": &m.age, "trusted": &m.trusted, "least": &m.least,
+		"diagonal": m.diagonal, "scale": m.scale, "matrix": m.hessian.Data, "age": &m.age, "trusted": &m.trusted, "kinked": &m.kinked, "least": &m.least,
 		"allRows": &m.allRows,
 	}
 }

@@ -33,6 +33,8 @@ type model interface {
 	// learnt reports whether it has taken in any, and reset forgets them.
 	learnt() bool
 	reset()
+	// rough reports whether F was seen to have kinks.
+	rough() bool
 	// curvature returns what it can tell an audit of the Hessian at the current point.
 	curvature() (curvature, error)
 	state() loop.State
@@ -71,8 +73,8 @@ const (
 	// all the steps that are allowed would not close the gap at that pace.
 	idleGain  = 1e-9
 	idleShare = 1e-5
-	// Where F is all but zero, an idle step gains less than idleNearZero of it.
-	idleNearZero = 0.01
+	// An idle step gains less than idleNearZero of an F that is all but zero, and less than idleRough of the target among kinks.
+	idleNearZero, idleRough = 0.01, 0.1
 )
 
 // New returns a Solver that converges at the given relative gap.
@@ -163,6 +165,9 @@ func (s *Solver) descend() (gap float64, stalled bool, err error) {
 func (s *Solver) progressed(before float64) bool {
 	if math.Abs(before) <= stalledZero*s.unit() {
 		return before-s.at.value > idleNearZero*math.Abs(before)
+	}
+	if s.model.rough() { // it would creep from kink to kink, and the audit does better
+		return before-s.at.value > idleRough*s.target()
 	}
 	return before-s.at.value > min(idleGain, idleShare*s.tolerance)*math.Abs(before)
 }
