@@ -21,7 +21,7 @@ import (
 //
 // A nil schedule picks a method that needs no tuning, and nil settings are the
 // defaults. With no budget in the settings, the run goes on until it has met its
-// tolerance, or else returns ErrNotConverged.
+// tolerance, or else returns ErrNotConverged. So does any run that stalls short of it.
 //
 // With that error, with ErrDiverged and with any other that ends a run under
 // way, such as the context's, the last good result is returned too.
@@ -102,7 +102,7 @@ const (
 var (
 	// ErrDiverged means that F blew up, whether or not it reached infinity.
 	ErrDiverged = errDiverged()
-	// ErrNotConverged means that a run with no budget from its caller could not meet its tolerance.
+	// ErrNotConverged means that a run stalled short of its tolerance, or could not meet it and had no budget from its caller.
 	ErrNotConverged = errNotConverged()
 )
 

@@ -151,6 +151,16 @@ func TestAStallNamesItsCauseWhateverTheBudget(t *testing.T) {
 	}
 }
 
+func TestRoundingThatHidesTheOptimumIsAnError(t *testing.T) {
+	h := quartic(1990)
+	for i, x := range h.X {
+		h.X[i] = append(x, x[0]*x[3])
+	}
+	if _, err := sgd.Optimize(t.Context(), h, h.Zeros(), nil, nil); err == nil || !strings.Contains(err.Error(), "centre and scale") {
+		t.Errorf("a quintic in the calendar year: %v", err)
+	}
+}
+
 func TestANamedScheduleIsNotJudgedByItsStart(t *testing.T) {
 	result, err := sgd.Optimize(t.Context(), poissonOnAge(), []float64{1, 1}, sgd.AdaptiveNorm{Rate: sgd.Constant(1e-3)}, nil)
 	if err == nil && result.Loss > -2.866 {
@@ -186,7 +196,8 @@ func TestNoiseGetsAStochasticRuleOrIsRefused(t *testing.T) {
 				t.Errorf("seed %d: θ = %v", seed, result.Solution)
 			}
 			for _, settings := range []*sgd.Settings{nil, {Iterations: 100, Tolerance: 0.01}} {
-				if _, err := sgd.Optimize(t.Context(), obj, []float64{0, 0}, nil, settings); err == nil || !strings.Contains(err.Error(), "noisy") {
+				_, err := sgd.Optimize(t.Context(), obj, []float64{0, 0}, nil, settings)
+				if err == nil || !strings.Contains(err.Error(), "noisy") {
 					t.Errorf("with %+v: %v", settings, err)
 				}
 			}

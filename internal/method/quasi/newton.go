@@ -45,7 +45,8 @@ const (
 )
 
 func newNewton(s *Solver) *newton {
-	return &newton{Solver: s, scale: make([]float64, s.problem.Dim), hessian: dense.NewMatrix(s.problem.Dim), diagonal: make([]float64, s.problem.Dim), age: stale}
+	dim := s.problem.Dim
+	return &newton{Solver: s, scale: make([]float64, dim), diagonal: make([]float64, dim), hessian: dense.NewMatrix(dim), age: stale}
 }
 
 // propose vouches for a gap only by a fresh Hessian, so it measures one when the gap looks closed.
@@ -214,7 +215,9 @@ func (m *newton) reset()       { m.age = stale }
 
 func (m *newton) state() loop.State {
 	return loop.State{
-		"diagonal": m.diagonal, "scale": m.scale, "matrix": m.hessian.Data, "age": &m.age, "trusted": &m.trusted, "kinked": &m.kinked, "least": &m.least,
+		"diagonal": m.diagonal, "scale": m.scale, "matrix": m.hessian.Data,
+		"age": &m.age, "trusted": &m.trusted,
+		"kinked": &m.kinked, "least": &m.least,
 		"allRows": &m.allRows,
 	}
 }

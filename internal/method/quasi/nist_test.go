@@ -12,7 +12,8 @@ import (
 	"github.com/sgd/sgd/internal/sgdtest"
 )
 
-// A curve is a model of NIST's Statistical Reference Datasets. It is complex, so that a step along the imaginary axis gives its derivatives.
+// A curve is a model of NIST's Statistical Reference Datasets.
+// It is complex, so that a step along the imaginary axis gives its derivatives.
 type curve func(b []complex128, x, x2 complex128) complex128
 
 func nistCurves() map[string]curve {

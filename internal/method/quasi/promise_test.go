@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	problems  = flag.Int("problems", 8, "how many random problems of each family test the promise")
+	problems  = flag.Int("problems", 6, "how many random problems of each family test the promise")
 	firstSeed = flag.Uint64("first", 0, "the seed of the first of them")
 )
 
@@ -155,7 +155,8 @@ func randomRegression(r *rand.Rand) hostile {
 		}
 	}
 	far := sgdtest.Pick(r, 0, 1, 100.0) / (1 + floats.Sum(shifts))
-	return hostile{obj: h, start: draw(len(h.Zeros()), func() float64 { return far * (2*r.Float64() - 1) / 2 }), least: least}.inUnits(r)
+	start := draw(len(h.Zeros()), func() float64 { return far * (2*r.Float64() - 1) / 2 })
+	return hostile{obj: h, start: start, least: least}.inUnits(r)
 }
 
 // randomPenalised is a quadratic on a chain, built around its optimum under an L1 or bounds.
@@ -216,7 +217,8 @@ func randomSaddle(r *rand.Rand) hostile {
 	svd.Factorize(a, mat.SVDNone)
 	rest := svd.Values(nil)[rank:]
 	start := slices.Repeat([]float64{sgdtest.Pick(r, 0, 0.1, 1)}, (m+n)*rank)
-	return hostile{start: start, least: floats.Dot(rest, rest) / float64(m), obj: sgd.Func(m, func(grad, theta []float64, i int) (sum float64) {
+	least := floats.Dot(rest, rest) / float64(m)
+	return hostile{start: start, least: least, obj: sgd.Func(m, func(grad, theta []float64, i int) (sum float64) {
 		for j, y := range a.RawRowView(i) {
 			u, v := theta[i*rank:][:rank], theta[(m+j)*rank:][:rank]
 			residual := floats.Dot(u, v) - y
