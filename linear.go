@@ -244,7 +244,7 @@ type LinearModel struct {
 	// Threshold, if you set it, is the least probability at which the second of two
 	// classes is predicted; or the least score, if there are no probabilities.
 	Threshold float64
-	// Delta is the one that a Huber found, if it was given none.
+	// Delta is that of a Huber's loss, as given or as found.
 	Delta float64
 
 	// Aliased lists the columns that are linear combinations of earlier ones and

@@ -115,6 +115,19 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 	return c, s.err
 }
 
+// counted returns the shard whose weights count rows.
+func (s *estimation) counted() *shard {
+	if s.repeats {
+		return s.shard
+	}
+	c := new(*s.shard)
+	c.Weights, c.WeightScale = make([]float64, len(s.Y)), s.n/s.rows
+	for i := range c.Weights {
+		c.Weights[i] = sign(s.Weight(i))
+	}
+	return c
+}
+
 // unequalWeights reports whether the rows that have a weight differ in it.
 func (s *estimation) unequalWeights() bool {
 	return !alike(s.mean(s.Weight), s.n/s.rows)
@@ -239,7 +252,7 @@ func (s *estimation) estimateDensity(shape loss.Shape) {
 		rounding  = 1e-10 // of the mean loss
 		tie       = 1e-4  // of the window that the mean loss suggests: the most that a residual of zero is off
 	)
-	at, count := s.at, s.rows
+	at, count, sample := s.at, s.rows, s.counted()
 	jump := shape.Right - shape.Left // of the slope, at the kink
 	tau, residual := -shape.Left/jump, at.value/jump
 	q := mathext.NormalQuantile(tau)
@@ -248,18 +261,18 @@ func (s *estimation) estimateDensity(shape loss.Shape) {
 	share := min(2*min(math.Cbrt(z95*z95*1.5*density*density/(2*q*q+1)/count), tau, 1-tau)+fitted, mostShare)
 
 	size := func(i int) float64 { return math.Abs(at.z[i] - s.Y[i]) }
-	window := max(tie*share*min(residual, s.percentile(mostShare, size)), rounding*residual) // outliers inflate the mean
+	window := max(tie*share*min(residual, sample.percentile(mostShare, size)), rounding*residual) // outliers inflate the mean
 	inside := func(i int) float64 {
 		if size(i) > window {
 			return 0
 		}
 		return 1
 	}
-	if s.mean(inside) > share/2+fitted {
+	if sample.mean(inside) > share/2+fitted {
 		s.fail(errors.New("sgd: many rows lie exactly on the fitted quantile, so it has no standard errors; " +
 			"they need a response without such ties"))
 	}
-	window = s.percentile(share, size)
+	window = sample.percentile(share, size)
 	for i := range s.Y {
 		at.curvature[i] = jump * s.Weight(i) * inside(i) / (2 * window)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/method/rule"
 	"github.com/sgd/sgd/internal/objective"
+	"github.com/sgd/sgd/loss"
 )
 
 // An Objective is a Problem with what is known of all ranks' rows.
@@ -21,8 +22,8 @@ type Objective struct {
 	Problem
 	Classes     []float64 // nil for a regression
 	TotalWeight float64
-	Delta       float64 // that FindDelta found
-	scaleless   bool    // it found only rounding error
+	Delta       float64 // of Huber's loss
+	scaleless   bool    // FindDelta found only rounding error
 
 	diagnosis atomic.Pointer[diagnosis] // of the latest optimum
 }
@@ -34,6 +35,9 @@ func (o *Objective) Load(data input.Data, classify bool, group *cluster.Group) e
 		return err
 	}
 	o.X, o.Weights, o.Offset, o.Outputs = data.X, data.Weights, data.Offset, 1
+	if huber, ok := o.Loss.Loss.(loss.Huber); ok {
+		o.Delta = huber.Delta
+	}
 	o.TotalWeight, o.WeightScale = weight, float64(rows)/weight
 	if err := o.findClasses(data, classify, group); err != nil {
 		return err

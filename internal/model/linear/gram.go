@@ -203,8 +203,11 @@ func (s *shard) denseGram(columns []int, stride int) gramKernel {
 		for r, i := range rows {
 			x := w.left[r*stride:][:stride]
 			x[0] = 1
-			for a := 0; a < len(columns) && len(columns) < s.X.Cols; a++ {
-				x[1+a] = s.X.Data[i*s.X.Stride+columns[a]] - centre[a]
+			if len(columns) < s.X.Cols {
+				row, x, centre := s.X.Row(i), x[1:][:len(columns)], centre[:len(columns)]
+				for a, j := range columns {
+					x[a] = row[j] - centre[a]
+				}
 			}
 		}
 		for weights := range slices.Chunk(weights, len(rows)) {

@@ -230,8 +230,8 @@ func (p probe) table(evaluate evaluator) []float64 {
 // checkSlopes refuses a loss whose Slope is not that of its Value, on which a solver would find the wrong optimum.
 func (p probe) checkSlopes(l loss.Loss) error {
 	const step, slack, rounding = 1e-4, 1e-3, 1e-14 // the last two are relative
-	for i, z := range p.z {
-		y := p.y[i]
+	for i := 1; i < len(p.z); i += 3 {              // a point on either side of zero, for each target
+		z, y := p.z[i], p.y[i]
 		before, after := l.Slope(z-step, y), l.Slope(z+step, y)
 		secant := (l.Value(z+step, y) - l.Value(z-step, y)) / (2 * step)
 		margin := slack*math.Abs(secant) + rounding/step*(math.Abs(l.Value(z, y))+math.Abs(z)+math.Abs(y)+1)

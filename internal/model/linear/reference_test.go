@@ -81,7 +81,7 @@ func (r *reference) term(z float64, i, k int) (value, slope, curvature float64) 
 
 // value returns F with its kinks rounded. Unless add is nil, it is given the equations of Newton's step.
 func (r *reference) value(theta []float64, add func(row []float64, target float64)) (f float64) {
-	z, lead, equation := make([]float64, r.outputs), make([]float64, r.width), make([]float64, len(theta))
+	z, equation := make([]float64, r.outputs), make([]float64, len(theta))
 	emit := func(weight, slope, curvature float64) { // of the equation as it stands
 		if root := math.Sqrt(weight * curvature); root > 0 {
 			floats.Scale(root, equation)
@@ -94,8 +94,11 @@ func (r *reference) value(theta []float64, add func(row []float64, target float6
 			continue
 		}
 		if r.outputs > 1 && r.Loss == (loss.Logistic{}) {
-			for k := range z { // differences first, as what all classes share may be huge
-				z[k] = preciseDot(0, x, floats.SubTo(lead, theta[k*r.width:][:r.width], theta[int(r.y[i])*r.width:][:r.width]))
+			twice, pair := slices.Concat(x, x), slices.Repeat(theta[int(r.y[i])*r.width:][:r.width], 2)
+			floats.Scale(-1, pair)
+			for k := range z { // each lead over the row's own class is one sum, as what the classes share may be huge
+				copy(pair[:r.width], theta[k*r.width:])
+				z[k] = preciseDot(0, twice, pair)
 			}
 			total := floats.LogSumExp(z)
 			f += r.share[i] * total
@@ -166,12 +169,16 @@ func (r *reference) step(theta []float64) []float64 {
 	return step
 }
 
-// least returns the least F that it finds, and F at its start from the best constant.
+// least returns the least F that it finds. It first centres the columns for which that is exact.
 func (r *reference) least() (best float64) {
-	if !r.NoIntercept {
-		origin := slices.Clone(r.rows[floats.MaxIdx(r.share)][1:])
+	for j := 1; j < r.width && !r.NoIntercept; j++ {
+		origin := r.rows[0][j]
+		inexact := func(row []float64) bool { return !(row[j]/origin >= 0.5 && row[j]/origin <= 2) }
+		if slices.ContainsFunc(r.rows, inexact) {
+			continue
+		}
 		for _, row := range r.rows {
-			floats.Sub(row[1:], origin)
+			row[j] -= origin
 		}
 	}
 	theta := make([]float64, r.outputs*r.width)
