@@ -79,7 +79,8 @@ func (m Linear) Objective(data Data) (*LinearObjective, error) {
 }
 
 func (m Linear) objective(data Data, checkX bool) (*LinearObjective, error) {
-	obj, group := &LinearObjective{problem: new(linear.Objective), warm: m.WarmStart, hasOffset: data.Offset != nil, cluster: data.Cluster}, newGroup(data.Cluster)
+	obj := &LinearObjective{problem: new(linear.Objective), warm: m.WarmStart, hasOffset: data.Offset != nil, cluster: data.Cluster}
+	group := newGroup(data.Cluster)
 	err := m.load(obj.problem, data, group)
 	if err == nil {
 		err = group.Any(&obj.hasOffset) // a rank with no rows cannot tell
@@ -181,7 +182,9 @@ func (o *LinearObjective) family(penalty objective.Penalty) method.Family {
 }
 
 // fitNarrowed is fit on the parameters at those places, whose columns are not empty.
-func (o *LinearObjective) fitNarrowed(ctx context.Context, p *linear.Objective, places []int, settings *Settings) (*LinearModel, error) {
+func (o *LinearObjective) fitNarrowed(
+	ctx context.Context, p *linear.Objective, places []int, settings *Settings,
+) (*LinearModel, error) {
 	narrow, columns := *o, o.problem.Columns(places)
 	narrow.problem = p
 	if o.warm != nil {

@@ -64,8 +64,11 @@ func WeakDirections(ctx context.Context, h Matrix, free []int, share float64, fl
 	return c.Nulls, nil
 }
 
+// A pivotJudge returns the Null that the pivot of row j stands for, if there is one.
+type pivotJudge func(c *Cholesky, j int, pivot float64) (Null, bool)
+
 // factorize leaves out each column in whose pivot judge finds a Null.
-func factorize(ctx context.Context, h Matrix, free []int, judge func(c *Cholesky, j int, pivot float64) (Null, bool)) (*Cholesky, error) {
+func factorize(ctx context.Context, h Matrix, free []int, judge pivotJudge) (*Cholesky, error) {
 	c := newCholesky(free)
 	for j := range free {
 		if err := ctx.Err(); err != nil {

@@ -145,8 +145,8 @@ func (s *estimation) factorizeHessian(separated []int) *dense.Cholesky {
 			if s.places != nil {
 				place = s.places[place]
 			}
-			s.fail(fmt.Errorf("sgd: the loss has no curvature in the rows that decide the coefficient of column %d (counted from 0), "+
-				"so it has no standard error; leave the column out, or merge a rare level with another", (place+s.padding())/s.Outputs-1))
+			s.fail(fmt.Errorf("sgd: the loss has no curvature in the rows that decide column %d (counted from 0), "+
+				"so it has no standard error; leave it out, or merge a rare level with another", (place+s.padding())/s.Outputs-1))
 		}
 	}
 	return factor

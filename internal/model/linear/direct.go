@@ -65,7 +65,8 @@ func (d *direct) propose(float64) proposal {
 	}
 	d.uncentre(d.step, step.D, d.columns)
 
-	p := proposal{gain: step.Gain, gap: 2*max(step.Gain, 0) + d.omitted, flat: step.Flat} // twice, which is exact on an exponential tail
+	// Twice the gain is the gap on an exponential tail.
+	p := proposal{gain: step.Gain, gap: 2*max(step.Gain, 0) + d.omitted, flat: step.Flat}
 	if !step.Solved || step.Flat {
 		p.gap = math.Inf(1)
 	} else if d.samples() {
@@ -94,7 +95,8 @@ func (d *direct) solve(rooted bool) (dense.Step, *dense.Quadratic) {
 // basis has seen to the condition number, but no basis suits an L1, or the few rows that a kink rests on.
 func (d *direct) affordsRoot() bool {
 	const mostWork = 1e9
-	return d.hessianRows(len(d.columns), d.growth)*float64(len(d.pairs()))*square(float64((len(d.columns)+1)*d.Outputs)) <= mostWork
+	rows, dim := d.hessianRows(len(d.columns), d.growth)*float64(len(d.pairs())), float64((len(d.columns)+1)*d.Outputs)
+	return rows*dim*dim <= mostWork
 }
 
 // model returns F's quadratic model in the intercepts and the working set, with the columns centred.

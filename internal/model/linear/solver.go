@@ -153,7 +153,8 @@ func (s *Solver) chargeRounding(report *loop.Report) {
 	s.fail(s.basis.own.err)
 	if rise > max(s.tolerance, bearable) {
 		report.Converged, report.Stalled = false, true
-		report.Cause = fmt.Sprintf("the best coefficients cancel so nearly that rounding them raises F by %.2g of itself; %s", rise, centreColumns)
+		report.Cause = fmt.Sprintf("the best coefficients cancel so nearly that rounding them raises F by %.2g of itself; %s",
+			rise, centreColumns)
 	}
 }
 
