@@ -218,3 +218,29 @@ func TestFitChunksFindsHubersDeltaAsFitDoes(t *testing.T) {
 		t.Log(got.Result.Passes)
 	}
 }
+
+// The last two columns are too rare for the Hessian, and F hardly falls until their difference is found.
+func TestFitChunksFindsNearlyEqualColumnsAmongMany(t *testing.T) {
+	const n, levels = 6000, 1100
+	rng, data := rand.New(rand.NewPCG(1, 28)), sgd.Data{}
+	starts, columns, values := []int{0}, []int32{}, []float64{}
+	for i := range n {
+		y := rng.NormFloat64() / 100
+		if i < 4 {
+			columns, values = append(columns, levels, levels+1), append(values, float64(i+1), float64(i+1)+1e-3*float64(i%2))
+			y += float64(i % 2)
+		} else {
+			columns, values = append(columns, int32(i%levels)), append(values, 1)
+		}
+		starts, data.Y = append(starts, len(values)), append(data.Y, y)
+	}
+	data.X = sgdtest.Must(sparse.NewCSR(n, levels+2, starts, columns, values))(t)
+	for _, model := range []sgd.Linear{{}, {L2: 1e-12}, {L1: 1e-9}} {
+		model.Loss = loss.Squared{}
+		best := sgdtest.Must(model.Fit(t.Context(), data, nil))(t).Result.Loss
+		got := sgdtest.Must(sgd.FitChunks(t.Context(), model, inChunks(data, 2000), nil))(t)
+		if gap := relativeGap(t, model, data, got, best); !(gap < 0.01) {
+			t.Errorf("%+v: a gap of %v", model, gap)
+		}
+	}
+}

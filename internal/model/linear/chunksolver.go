@@ -27,7 +27,6 @@ type chunkSolver struct {
 	at, step, grad []float64 // the best point, the step on trial, and the gradient of the smooth part at that point
 	whole          bool      // the step is all that a model asked for
 	pairs          dense.Pairs
-	values         []float64 // F at each point since the rounding last changed
 	rounding       float64
 	delta          float64 // of a ScaledHuber, and otherwise 0
 	floor          float64 // the least divisor of the relative gap
@@ -198,7 +197,7 @@ func (s *chunkSolver) End(ctx context.Context) error {
 		}
 		return nil
 	}
-	s.at, s.loss, s.values = point, pass.exact+s.penalty(point), append(s.values, last)
+	s.at, s.loss = point, pass.exact+s.penalty(point)
 	if p.Link() == loss.Logit && p.L1+p.L2 == 0 && s.source.offered().Offset == nil && pass.mostExcess < math.Ln2 {
 		return ErrSeparated // each row gives its own class over half the chance
 	}
@@ -221,7 +220,7 @@ func (s *chunkSolver) plan(ctx context.Context, pass *passSums) (err error) {
 	}
 	if pass.slack > s.tolerance*scale/2 && gain < pass.slack/sharpening {
 		s.rounding /= sharpening
-		s.values, s.whole, s.failures = nil, false, 0
+		s.whole, s.failures = false, 0
 		s.pairs.Clear()
 		clear(s.step)
 	}
@@ -236,7 +235,7 @@ func (s *chunkSolver) followResiduals(residuals histogram) {
 	const steady, rounding = 0.005, 1e-9 // a change that the bins can cause; and the share of a target in an exact fit
 	delta := max(efficientDelta/normalMedian*residuals.median(), rounding*max(math.Abs(s.meanY), s.deviation()))
 	if math.Abs(delta-s.delta) > steady*s.delta {
-		s.delta, s.gap, s.values, s.failures = delta, math.Inf(1), nil, 0
+		s.delta, s.gap, s.failures = delta, math.Inf(1), 0
 	}
 }
 
@@ -290,6 +289,6 @@ func (s *chunkSolver) Read(theta []float64) {
 // State implements online.Solver.
 func (s *chunkSolver) State() loop.State {
 	return loop.State{"at": s.at, "step": s.step, "grad": &s.grad, "whole": &s.whole, "s": &s.pairs.S, "y": &s.pairs.Y,
-		"values": &s.values, "rounding": &s.rounding, "floor": &s.floor, "failures": &s.failures,
+		"rounding": &s.rounding, "floor": &s.floor, "failures": &s.failures,
 		"delta": &s.delta, "loss": &s.loss, "gap": &s.gap}
 }

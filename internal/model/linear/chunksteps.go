@@ -30,9 +30,9 @@ func (s *chunkSolver) planNewton(ctx context.Context, pass *passSums, scale floa
 	return gain, safety*boldGain + pass.fadingExcess, err
 }
 
-// planLBFGS bounds F* by the convexity of an L2, or else estimates it from how F has been falling.
+// planLBFGS has no whole Hessian to bound F* by, and a slow fall of F proves nothing.
 func (s *chunkSolver) planLBFGS(ctx context.Context, sums *rowSums, scale float64) (gain, above float64, err error) {
-	const memory, leastWindow = 12, 12
+	const memory = 12
 	p, grad := &s.source.objective.Problem, s.smoothGradient(sums)
 	if s.grad != nil && !allZero(s.step) {
 		s.pairs.Add(s.step, floats.SubTo(s.grad, grad, s.grad), memory)
@@ -49,28 +49,36 @@ func (s *chunkSolver) planLBFGS(ctx context.Context, sums *rowSums, scale float6
 		}
 	}
 	s.step, gain, err = s.newtonStep(ctx, sums, scale)
-	above = math.Inf(1)
-	if p.L2 > 0 { // the least curvature of any coefficient outside the block
-		above = safety * gain
-		for k := range s.outputs {
-			rest := s.of(steepest, k)[max(s.block, s.first):]
-			above += simd.Dot(rest, rest) / p.L2
-		}
-	}
+	above = s.bound(gain, steepest, scale)
 	if len(s.pairs.S) > 0 && err == nil {
 		s.step, err = s.secantStep(ctx, sums, steepest, free)
-		gain = math.Abs(simd.Dot(s.step, steepest)) / 2
-	}
-	if p.L2 > 0 && p.Loss.Kinked() { // near a kink F can fall too slowly to tell from
-		return above / safety, above, err
-	}
-	if n, window := len(s.values)-1, max(leastWindow, len(s.values)/3); n >= window {
-		above = min(above, safety*(s.values[n-window]-s.values[n]+gain))
-	}
-	if s.failures > 0 || gain == 0 { // F has stopped falling, so only the model can tell
-		above = min(above, safety*gain*float64(s.dim()))
 	}
 	return above / safety, above, err
+}
+
+// bound returns how far F may fall, given the gain of a model that has only the diagonal outside the block.
+func (s *chunkSolver) bound(gain float64, steepest []float64, scale float64) float64 {
+	// Columns that differ in their fifth digit leave a direction with this share of the diagonal's curvature.
+	const leastShare = 1e-10
+	p := &s.source.objective.Problem
+	var squares, largest, length float64
+	for k := range s.outputs {
+		rest := s.of(steepest, k)[max(s.block, s.first):]
+		squares += simd.Dot(rest, rest)
+		largest = max(largest, floats.Norm(rest, math.Inf(1)))
+		length += floats.Norm(s.of(s.at, k)[s.first:], 1)
+	}
+	bound := gain / leastShare
+	if s.failures > 1 && !p.Loss.Kinked() { // F has stopped falling, even without the secant pairs
+		bound = gain * float64(s.dim())
+	}
+	if p.L2 > 0 { // which is the least curvature
+		bound = min(bound, safety*gain+squares/p.L2)
+	}
+	if p.L1 > 0 { // which keeps the optimum's coefficients within F/L1
+		bound = min(bound, safety*gain+largest*(length+scale/p.L1))
+	}
+	return bound
 }
 
 // newtonStep minimises the model that has the Hessian of the block, and the diagonal of the rest.
