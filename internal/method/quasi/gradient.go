@@ -25,9 +25,10 @@ const mostWrong = 32
 // Aside makes it look a little way off, as a wrong formula may happen to be right where it is zero.
 func (a *audit) checkGradient(aside bool) (cause string) {
 	const (
-		moveShare  = 1e-4 // of the target, by which all the moves together raise F
-		blindShare = 0.01 // of a parameter that the gradient gives no scale for
-		asideMoves = 1e3  // so many moves raise F by 100 targets
+		moveShare   = 1e-4 // of the target, by which all the moves together raise F
+		blindShare  = 0.01 // of a parameter that the gradient gives no scale for
+		asideMargin = 100
+		asideMoves  = 1e3 // so many moves raise F by 100 targets
 	)
 	dim, target := len(a.start), max(a.target, leastShare*math.Abs(a.at.value))
 	rise := moveShare * target / float64(dim)
@@ -62,6 +63,9 @@ func (a *audit) checkGradient(aside bool) (cause string) {
 	gap := max(hidden(worst), floats.Dot(step, c.errors)/2)
 	if len(c.wrong) == mostWrong {
 		gap *= float64(dim) / mostWrong
+	}
+	if aside { // the solver has stalled, and its model may be too wrong to weigh the error
+		gap *= asideMargin
 	}
 	if gap <= refuting*a.target {
 		return ""
