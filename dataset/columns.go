@@ -181,7 +181,9 @@ func (c columns) choose(o *Options) ([]field, error) {
 		others[offset].Transform = sgd.Log
 	}
 	positions, ignored, passed := find.all("Columns", o.Columns...), find.set("Ignore", o.Ignore), find.set("Keep", o.Keep)
-	declared := declarations{find.set("Categorical", o.Categorical), find.set("Numeric", o.Numeric), find.set("Text", o.Text), o.Buckets}
+	declared := declarations{
+		find.set("Categorical", o.Categorical), find.set("Numeric", o.Numeric), find.set("Text", o.Text), o.Buckets,
+	}
 	if find.err != nil {
 		return nil, find.err
 	}

@@ -82,8 +82,8 @@ func (t *table) blameGap(f *field) {
 		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing or FillMissing",
 			fix: []setting{fillGaps}}
 	default:
-		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing to leave out such rows, " +
-			"or, for an input, read the training file with FillMissing"}
+		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing " +
+			"to leave out such rows or, for an input, read the training file with FillMissing"}
 	}
 	t.faults[key].rows++
 }
@@ -217,7 +217,8 @@ func (t *table) faultsError() error {
 // paste returns the fields of Options that have those settings, beside what the user has set.
 func (o *Options) paste(fixes []setting) (text string) {
 	var all []setting
-	for option, names := range map[string][]string{"Ignore": o.Ignore, "Categorical": o.Categorical, "MissingMarks": o.MissingMarks} {
+	lists := map[string][]string{"Ignore": o.Ignore, "Categorical": o.Categorical, "MissingMarks": o.MissingMarks}
+	for option, names := range lists {
 		for _, name := range names {
 			all = append(all, item(option, name))
 		}

@@ -17,8 +17,6 @@ var (
 	wholeNumber = regexp.MustCompile(`^\d+$`)
 	// formattedNumber matches words such as 1,234.5, (12) or 5%.
 	formattedNumber = regexp.MustCompile(`^[-+−(]?(\p{Sc} ?)?[-+−(]? ?\p{Nd}[\p{Nd}.,'’\p{Zs}]*[%\p{Sc}]?[-)]?$`)
-	// paddedCode matches 007, but not the month 07.
-	paddedCode = regexp.MustCompile(`^0\d{2,}$`)
 	// quantity matches 12 kg and R$ 12, and captures the unit.
 	quantity = regexp.MustCompile(`^[-+−]?\d[\d.,]*\p{Zs}?([\pL°][\pL/²³]{0,7})$|^(\pL{1,2}\p{Sc}|[A-Z]{3}\p{Zs})\p{Zs}?\d[\d.,]*$`)
 	// doubtfulDate matches 3/4/21 and 3-Apr-21, and captures the mark, the middle and the year.
@@ -27,6 +25,7 @@ var (
 
 // column returns the cells of a column of the sample, but for the gaps.
 func column(rows []sampleRow, j int, n *cell.Notation) (cells [][]byte) {
+	cells = make([][]byte, 0, len(rows))
 	for _, row := range rows {
 		if j < len(row.cells) && !n.Missing(row.cells[j]) {
 			cells = append(cells, row.cells[j])
@@ -69,6 +68,9 @@ func (k kinds) measured() bool { return k.numeric() || k.mostly(isMeasure) }
 // isMeasure reports whether a word is a date or a formatted number.
 func isMeasure(c []byte) bool { return formattedNumber.Match(c) || doubtfulDate.Match(c) || isDate(c) }
 
+// isPaddedCode is true of 007, but not of the month 07.
+func isPaddedCode(c []byte) bool { return len(c) > 2 && c[0] == '0' && !bytes.ContainsAny(c, ".,eE") }
+
 func isDate(c []byte) bool { return cell.DateLayout(c) != "" }
 
 // classify settles how a field is read, from some of its cells, or finds it at fault.
@@ -88,7 +90,7 @@ func (t *table) classify(f *field, cells [][]byte) {
 				f.form.Unit = cmp.Or(f.form.Unit, cell.Sign(word))
 			}
 		}
-		if i := slices.IndexFunc(k.numbers, paddedCode.Match); i >= 0 && f.role == input && !f.number {
+		if i := slices.IndexFunc(k.numbers, isPaddedCode); i >= 0 && f.role == input && !f.number {
 			t.refuse(f, cell.Quote(k.numbers[i])+" has leading zeros, like an ID or a code; "+
 				"name the column in Options.Keep, Ignore, Categorical or Numeric", t.ignoring(f)...)
 		}
@@ -128,6 +130,7 @@ func (t *table) blameDates(f *field, example []byte, cells [][]byte) {
 // blameUnits reports whether the cells are amounts of some unit, and asks for it.
 func (t *table) blameUnits(f *field, cells [][]byte) bool {
 	const leastAmounts = 3 // with fewer, levels fit as the numbers would
+	const mostUnits = 3    // more are the letters of codes
 	amounts := map[string][][]byte{}
 	commonest := ""
 	for _, c := range cells {
@@ -139,7 +142,7 @@ func (t *table) blameUnits(f *field, cells [][]byte) bool {
 			}
 		}
 	}
-	if distinct(amounts[commonest]) < leastAmounts || commonest == "th" {
+	if distinct(amounts[commonest]) < leastAmounts || len(amounts) > mostUnits || commonest == "th" {
 		return false
 	}
 	fix := []setting{entry("Units", f.Name, commonest)}
@@ -159,13 +162,16 @@ func (t *table) findPoint(l *layout) {
 		n.Point, n.Grouped = byte(t.Decimal), true
 		return
 	}
+	const enough = 20 // dots outvote a stray comma
 	var proofs [256]int
 	mixed := false // some column has both whole numbers and ones like 1.250
 	for k := range t.fields {
 		if f := &t.fields[k]; f.isNumber() && f.form.Date == "" {
 			cells := column(l.sample, f.position, n)
 			for _, c := range cells {
-				proofs[cell.ProvenPoint(c, f.form.Unit)]++
+				if proofs['.'] < enough || proofs[','] > 0 || bytes.IndexByte(c, ',') >= 0 {
+					proofs[cell.ProvenPoint(c, f.form.Unit)]++
+				}
 			}
 			mixed = mixed || proofs['.'] == 0 && slices.ContainsFunc(cells, wholeNumber.Match) &&
 				slices.ContainsFunc(cells, func(c []byte) bool { return bytes.Contains(c, []byte(".")) })

@@ -116,10 +116,12 @@ func findLayout(head lines, o *Options) (*layout, error) {
 // uncomment turns the first row into a header if it is a comment like NumPy's, and the options name one of its columns.
 func uncomment(rows []sampleRow, o *Options) bool {
 	names := slices.Clone(rows[0].cells)
-	if names[0] = bytes.TrimLeft(names[0], "#"); len(names[0]) == 0 {
+	names[0] = bytes.TrimLeft(names[0], "#")
+	if len(names[0]) == 0 {
 		names = names[1:]
 	}
-	if o.Header == NoHeader || len(names) != len(rows[1].cells) || rows[1].hasHash() || !namesAny(names, o) || namesAny(rows[1].cells, o) {
+	next := rows[1]
+	if o.Header == NoHeader || len(names) != len(next.cells) || next.hasHash() || !namesAny(names, o) || namesAny(next.cells, o) {
 		return false
 	}
 	rows[0].cells = names
@@ -133,7 +135,9 @@ func namesAny(cells [][]byte, o *Options) bool {
 		texts[j] = normal(string(c))
 	}
 	candidates := cell.NewNames(texts)
-	return slices.ContainsFunc(o.named(), func(name string) bool { return !isPosition(name) && candidates.Find(name) != cell.Absent })
+	return slices.ContainsFunc(o.named(), func(name string) bool {
+		return !isPosition(name) && candidates.Find(name) != cell.Absent
+	})
 }
 
 func isPosition(name string) bool {
@@ -339,7 +343,7 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 		switch v, ok := anyNumber(c); {
 		case ok || isMeasure(c):
 			numbers = append(numbers, v)
-		case isValue(c) || len(c) == 0:
+		case isValue(c) || len(c) == 0 || word != nil:
 		case sortKinds(column(below, j, &cell.Notation{Marks: o.marks()})).measured():
 			word = c
 		default:

@@ -80,7 +80,8 @@ func (l *ledger) errAllDropped() error {
 	for _, name := range names[:min(len(names), mostShown)] {
 		counts = append(counts, fmt.Sprintf("%d in %q", l.dropCounts[name], name))
 	}
-	return fmt.Errorf("no rows are left, as each has a missing value: %s; Options.Ignore leaves out a column", strings.Join(counts, ", "))
+	return fmt.Errorf("no rows are left, as each has a missing value: %s; Options.Ignore leaves out a column",
+		strings.Join(counts, ", "))
 }
 
 // limit returns the most bytes that the result may take.
@@ -96,11 +97,11 @@ func (q *request) limit() int64 {
 
 // allow returns an error if a result of so many bytes, with its report, is past the limit.
 func (q *request) allow(bytes int64) error {
-	if bytes += 8 * int64(q.keptRows+q.notes); bytes <= q.limit() {
+	if bytes+8*int64(q.keptRows+q.notes) <= q.limit() {
 		return nil
 	}
-	return fmt.Errorf("the result needs more than the limit of %d bytes; raise Options.MaxBytes, or read fewer rows at a time with Chunks",
-		q.limit())
+	return fmt.Errorf("the result needs more than the limit of %d bytes; "+
+		"raise Options.MaxBytes, or read fewer rows at a time with Chunks", q.limit())
 }
 
 // A meter counts the bytes read from a file.

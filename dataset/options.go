@@ -182,8 +182,8 @@ func (o *Options) marks() []string {
 
 // named returns every column that the options, or else their schema, mention.
 func (o *Options) named() []string {
-	names := slices.Concat([]string{o.Target, o.Weights, o.Offset, o.Exposure}, o.Columns, o.Ignore, o.Categorical, o.Numeric, o.Text,
-		slices.Sorted(maps.Keys(o.Units)), slices.Sorted(maps.Keys(o.Dates)))
+	names := slices.Concat([]string{o.Target, o.Weights, o.Offset, o.Exposure}, o.Columns, o.Ignore,
+		o.Categorical, o.Numeric, o.Text, slices.Sorted(maps.Keys(o.Units)), slices.Sorted(maps.Keys(o.Dates)))
 	for _, term := range o.Terms {
 		names = append(names, term.columns...)
 	}

@@ -100,7 +100,8 @@ func openFile(o *request) (decoder, error) {
 		return nil, err
 	}
 	if bytes.ContainsFunc(head.buf[:min(len(head.buf), magicBytes)], func(r rune) bool { return 0 < r && r < '\t' }) {
-		return nil, errors.New("the file is not text, gzip, bzip2 or .npy; export it as CSV, or read Parquet with package dataset/parquet")
+		return nil, errors.New("the file is not text, gzip, bzip2 or .npy; " +
+			"export it as CSV, or read Parquet with package dataset/parquet")
 	}
 	if o.Format == DetectFormat && jsonStart.Match(head.buf) {
 		return nil, errors.New("the file is JSON; decode it with encoding/json, and pass the rows to FromStructs")

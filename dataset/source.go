@@ -126,7 +126,8 @@ func openSource(source Source, o *request) (decoder, error) {
 	r := &typedRows{source: source, buffers: make([][]byte, l.width), texts: make([][]byte, l.width)}
 	for rows := 1; r.err == nil && !sampled(rows, rows*l.width, sampleRows); rows++ { // as if after a header
 		row := make([]Cell, l.width)
-		if r.err = source.Next(row); r.err == nil {
+		r.err = source.Next(row)
+		if r.err == nil {
 			texts := make([][]byte, l.width)
 			for j, c := range row {
 				texts[j] = cell.Trim(c.appendTo(nil, cmp.Or(byte(o.Decimal), '.')))

@@ -88,7 +88,7 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 				"and if the header is not the first line, set Options.SkipLines", t.ignoring(f)...)
 		case !f.open || l.sample == nil:
 		default:
-			if cells := column(l.sample, f.position, &t.notation); cells != nil {
+			if cells := column(l.sample, f.position, &t.notation); len(cells) > 0 {
 				t.classify(f, cells)
 			} else {
 				t.undecided = append(t.undecided, k)
@@ -273,7 +273,8 @@ func (t *table) findTexts() {
 	}
 	for k := t.inputs + roles; k < len(t.fields); k++ {
 		f := &t.fields[k]
-		if f.text = t.texts[f.position]; !utf8.Valid(f.text) && !f.refused {
+		f.text = t.texts[f.position]
+		if !utf8.Valid(f.text) && !f.refused {
 			t.refuseCell(f, errNotUTF8(f.text))
 		}
 	}

@@ -126,7 +126,8 @@ func (s *source) add(c *parquet.Column) {
 	if isList {
 		s.columns = append(s.columns, &column{})
 	} else {
-		s.columns = append(s.columns, &column{cell: cellReader(c.Type()), pages: c.Pages(), batch: make([]parquet.Value, 0, batchValues)})
+		batch := make([]parquet.Value, 0, batchValues)
+		s.columns = append(s.columns, &column{cell: cellReader(c.Type()), pages: c.Pages(), batch: batch})
 	}
 }
 

@@ -1,15 +1,18 @@
 package cell
 
 import (
+	"fmt"
 	"hash/fnv"
 	"math"
 	"math/big"
 	"math/rand/v2"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
@@ -90,5 +93,54 @@ func TestNames(t *testing.T) {
 		if got := levels.Find(name); got != want {
 			t.Errorf("Find(%q) = %d, want %d", name, got, want)
 		}
+	}
+}
+
+// FuzzAmount checks that an amount is read back however it is written, and that any text gives a finite number or an error.
+func FuzzAmount(f *testing.F) {
+	f.Add(int64(-123456789), "($1,2)", byte(0))
+	f.Add(int64(125000), "2024-02-29T01:02:03Z", byte(5))
+	f.Fuzz(func(t *testing.T, cents int64, other string, flags byte) {
+		n := Notation{Point: ".,"[flags&1], Grouped: true}
+		mark := []string{",."[flags&1:][:1], "\u00a0", "'"}[flags>>1%3]
+		sign, digits := "", fmt.Sprintf("%03d", uint64(cents)>>1)
+		if cents < 0 {
+			sign = "-"
+		}
+		whole := digits[:len(digits)-2]
+		for k := len(whole) - 3; k > 0; k -= 3 {
+			whole = whole[:k] + mark + whole[k:]
+		}
+		text := sign + "€" + whole + string(n.Point) + digits[len(digits)-2:]
+		want, _ := strconv.ParseFloat(sign+digits+"e-2", 64)
+		if got, _, err := n.Value([]byte(text), &Form{Unit: "€"}); err != nil || got != want {
+			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)
+		}
+		for _, form := range []Form{{}, {Unit: "%"}, {Unit: "$", Transform: "log"}, {Date: "2/1/06"}, {Date: time.TimeOnly}} {
+			if v, gap, err := n.Value([]byte(other), &form); err == nil && !gap && !(math.Abs(v) <= math.MaxFloat64) {
+				t.Errorf("%q gave %v", other, v)
+			}
+		}
+	})
+}
+
+func TestIndexOfLevelsIsFreed(t *testing.T) {
+	count := func() (n int) {
+		for range indexes.Range {
+			n++
+		}
+		return n
+	}
+	levels := strings.Fields("a b c")
+	if sharedLevels(levels, "") != sharedLevels(levels, "") || sharedLevels(levels[:2], "").Find("c") >= 0 || count() != 2 {
+		t.Fatalf("two lists have %d indexes, or the wrong ones", count())
+	}
+	runtime.KeepAlive(levels)
+	for tries := 0; count() > 0; tries++ {
+		if tries == 1000 {
+			t.Fatal("an index outlives its list")
+		}
+		runtime.GC()
+		time.Sleep(time.Millisecond)
 	}
 }

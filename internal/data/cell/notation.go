@@ -193,8 +193,12 @@ func Sign(text []byte) string { return string(signs.Find(text)) }
 
 // ProvenPoint returns the decimal mark that a number must have, or 0 if it could have either or is none.
 func ProvenPoint(text []byte, unit string) byte {
-	if !bytes.ContainsAny(text, ".,") {
+	dot := bytes.IndexByte(text, '.')
+	if dot < 0 && bytes.IndexByte(text, ',') < 0 {
 		return 0
+	}
+	if _, plain := Number(text, '.'); plain && (len(text)-dot != len(".250") || text[0] == '0') { // the usual case, quickly
+		return '.'
 	}
 	_, errDot := (&Notation{Point: '.', Grouped: true}).number(text, unit)
 	_, errComma := (&Notation{Point: ',', Grouped: true}).number(text, unit)
