@@ -27,7 +27,7 @@ import (
 //	F(w, b) = Σ vᵢ·ℓ(xᵢ·w + b + offsetᵢ, yᵢ) / Σ vᵢ + L1·‖w‖₁ + L2/2·‖w‖²
 //
 // where vᵢ are the row weights. The intercept b is never penalised, and the
-// penalties apply to w in the columns' own units.
+// penalties apply to w in the columns' own units, unless Standardize is set.
 type Linear struct {
 	Loss loss.Loss // required
 
@@ -39,6 +39,11 @@ type Linear struct {
 	L1, L2      float64      // not negative; an L1 gives exact zeros
 	NoIntercept bool         // holds b at zero
 	WarmStart   *LinearModel // if set, the fit starts from its coefficients
+
+	// Standardize puts the penalties on each wⱼ times its column's standard deviation, so that
+	// a column's units do not matter. The model is still in those units.
+	Standardize bool
+	PerColumn   *PerColumn // if set, each column's share of the penalty, and its bounds
 }
 
 // Fit returns the model that minimises F, whatever the scales of the columns, or an
@@ -108,7 +113,10 @@ func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err 
 		return err
 	}
 	p.Intercept, p.L1, p.L2 = !m.NoIntercept, m.L1, m.L2
-	if err := p.Load(data.input(), m.Classify, group); err != nil || m.WarmStart == nil {
+	if err := p.Load(data.input(), m.Classify, group); err != nil {
+		return err
+	}
+	if err := p.Weigh(group, m.Standardize, linear.PerColumn(*cmp.Or(m.PerColumn, &PerColumn{}))); err != nil || m.WarmStart == nil {
 		return err
 	}
 	if err := m.WarmStart.check(p.X.Cols); err != nil {
@@ -166,14 +174,7 @@ func (o *LinearObjective) AddBatchGradient(grad, theta []float64, rows []int, _ 
 }
 
 // Penalty returns J, which leaves the intercepts alone.
-func (o *LinearObjective) Penalty() Penalty {
-	penalty := Penalty{L1: o.problem.L1, L2: o.problem.L2}
-	if first := o.problem.First(); first > 0 && penalty.L1+penalty.L2 > 0 {
-		penalty.Scale = slices.Repeat([]float64{1}, o.Dim())
-		clear(penalty.Scale[:first])
-	}
-	return penalty
-}
+func (o *LinearObjective) Penalty() Penalty { return Penalty(o.problem.Penalty()) }
 
 func (o *LinearObjective) family(penalty objective.Penalty) method.Family {
 	family := o.schema.identified(o.problem.Family(penalty))

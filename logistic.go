@@ -3,7 +3,10 @@ package sgd
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
 )
@@ -20,28 +23,31 @@ type Logistic struct {
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
+	Standardize bool
+	PerColumn   *PerColumn
 }
 
 // Fit returns the model that minimises F.
 func (m Logistic) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
-	return m.linear().Fit(ctx, data, settings)
+	return m.Linear().Fit(ctx, data, settings)
 }
 
 // Infer is Fit with standard errors; see [Linear.Infer].
 func (m Logistic) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
-	return m.linear().Infer(ctx, data, settings)
+	return m.Linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
-func (m Logistic) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+func (m Logistic) Objective(data Data) (*LinearObjective, error) { return m.Linear().Objective(data) }
 
 // Stream is [Linear.Stream].
 func (m Logistic) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	return m.linear().Stream(layout, schedule, settings)
+	return m.Linear().Stream(layout, schedule, settings)
 }
 
-func (m Logistic) linear() Linear {
-	return Linear{loss.Logistic{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+// Linear returns the same model as a [Linear].
+func (m Logistic) Linear() Linear {
+	return Linear{loss.Logistic{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
 }
 
 // SVM is the linear support vector classifier, with the loss max(0, 1 − y·z).
@@ -51,23 +57,26 @@ type SVM struct {
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
+	Standardize bool
+	PerColumn   *PerColumn
 }
 
 // Fit returns the model that minimises F.
 func (m SVM) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
-	return m.linear().Fit(ctx, data, settings)
+	return m.Linear().Fit(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
-func (m SVM) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+func (m SVM) Objective(data Data) (*LinearObjective, error) { return m.Linear().Objective(data) }
 
 // Stream is [Linear.Stream].
 func (m SVM) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	return m.linear().Stream(layout, schedule, settings)
+	return m.Linear().Stream(layout, schedule, settings)
 }
 
-func (m SVM) linear() Linear {
-	return Linear{loss.Hinge{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+// Linear returns the same model as a [Linear].
+func (m SVM) Linear() Linear {
+	return Linear{loss.Hinge{}, true, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
 }
 
 // LeastSquares is linear regression, with the loss (z − y)²/2: ridge regression
@@ -76,30 +85,33 @@ type LeastSquares struct {
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
+	Standardize bool
+	PerColumn   *PerColumn
 }
 
 // Fit returns the model that minimises F.
 func (m LeastSquares) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
-	return m.linear().Fit(ctx, data, settings)
+	return m.Linear().Fit(ctx, data, settings)
 }
 
 // Infer is Fit with standard errors; see [Linear.Infer].
 func (m LeastSquares) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
-	return m.linear().Infer(ctx, data, settings)
+	return m.Linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
 func (m LeastSquares) Objective(data Data) (*LinearObjective, error) {
-	return m.linear().Objective(data)
+	return m.Linear().Objective(data)
 }
 
 // Stream is [Linear.Stream].
 func (m LeastSquares) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	return m.linear().Stream(layout, schedule, settings)
+	return m.Linear().Stream(layout, schedule, settings)
 }
 
-func (m LeastSquares) linear() Linear {
-	return Linear{loss.Squared{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+// Linear returns the same model as a [Linear].
+func (m LeastSquares) Linear() Linear {
+	return Linear{loss.Squared{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
 }
 
 // Poisson is log-linear regression for counts, with the loss exp(z) − y·z. The
@@ -108,28 +120,31 @@ type Poisson struct {
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
+	Standardize bool
+	PerColumn   *PerColumn
 }
 
 // Fit returns the model that minimises F.
 func (m Poisson) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
-	return m.linear().Fit(ctx, data, settings)
+	return m.Linear().Fit(ctx, data, settings)
 }
 
 // Infer is Fit with standard errors; see [Linear.Infer].
 func (m Poisson) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
-	return m.linear().Infer(ctx, data, settings)
+	return m.Linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
-func (m Poisson) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+func (m Poisson) Objective(data Data) (*LinearObjective, error) { return m.Linear().Objective(data) }
 
 // Stream is [Linear.Stream].
 func (m Poisson) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	return m.linear().Stream(layout, schedule, settings)
+	return m.Linear().Stream(layout, schedule, settings)
 }
 
-func (m Poisson) linear() Linear {
-	return Linear{loss.Poisson{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+// Linear returns the same model as a [Linear].
+func (m Poisson) Linear() Linear {
+	return Linear{loss.Poisson{}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
 }
 
 // Huber is regression that resists outliers in y: its loss is squared for small
@@ -143,36 +158,39 @@ type Huber struct {
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
+	Standardize bool
+	PerColumn   *PerColumn
 }
 
 // Fit returns the model that minimises F.
 func (m Huber) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
-	return m.linear().Fit(ctx, data, settings)
+	return m.Linear().Fit(ctx, data, settings)
 }
 
 // Infer is Fit with standard errors; see [Linear.Infer].
 func (m Huber) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
-	return m.linear().Infer(ctx, data, settings)
+	return m.Linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
-func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.Linear().Objective(data) }
 
 // Stream is [Linear.Stream].
 func (m Huber) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	model := m.linear()
+	model := m.Linear()
 	if w := m.WarmStart; m.Delta == 0 && w != nil && w.Delta > 0 {
 		model.Loss = linear.ScaledHuber{Huber: loss.Huber{Delta: w.Delta}}
 	}
 	return model.Stream(layout, schedule, settings)
 }
 
-func (m Huber) linear() Linear {
+// Linear returns the same model as a [Linear].
+func (m Huber) Linear() Linear {
 	var l loss.Loss = loss.Huber{Delta: m.Delta}
 	if m.Delta == 0 {
 		l = linear.ScaledHuber{Huber: loss.Huber{Delta: 1}}
 	}
-	return Linear{l, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+	return Linear{l, false, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
 }
 
 // findDelta gives a Huber its default Delta, and the fit that found it as a warm start.
@@ -195,26 +213,87 @@ type Quantile struct {
 	L1, L2      float64
 	NoIntercept bool
 	WarmStart   *LinearModel
+	Standardize bool
+	PerColumn   *PerColumn
 }
 
 // Fit returns the model that minimises F.
 func (m Quantile) Fit(ctx context.Context, data Data, settings *Settings) (*LinearModel, error) {
-	return m.linear().Fit(ctx, data, settings)
+	return m.Linear().Fit(ctx, data, settings)
 }
 
 // Infer is Fit with standard errors; see [Linear.Infer].
 func (m Quantile) Infer(ctx context.Context, data Data, settings *Settings) (*Inference, error) {
-	return m.linear().Infer(ctx, data, settings)
+	return m.Linear().Infer(ctx, data, settings)
 }
 
 // Objective returns F, for use with [Optimize].
-func (m Quantile) Objective(data Data) (*LinearObjective, error) { return m.linear().Objective(data) }
+func (m Quantile) Objective(data Data) (*LinearObjective, error) { return m.Linear().Objective(data) }
 
 // Stream is [Linear.Stream].
 func (m Quantile) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	return m.linear().Stream(layout, schedule, settings)
+	return m.Linear().Stream(layout, schedule, settings)
 }
 
-func (m Quantile) linear() Linear {
-	return Linear{loss.Quantile{Tau: cmp.Or(m.Tau, 0.5)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart}
+// Linear returns the same model as a [Linear].
+func (m Quantile) Linear() Linear {
+	return Linear{loss.Quantile{Tau: cmp.Or(m.Tau, 0.5)}, false, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
+}
+
+// PerColumn treats a linear model's columns differently. Each field is nil, or has a value for each column of X.
+type PerColumn struct {
+	// Factors multiply each column's L1 and L2. A 0 leaves the column free.
+	Factors []float64
+	// Lower and Upper bound each coefficient, in its column's own units. Use math.Inf for no bound.
+	Lower, Upper []float64
+}
+
+// Linear returns m, so that every linear model has this method.
+func (m Linear) Linear() Linear { return m }
+
+// FitPath is Fit with L1 and L2 multiplied by each of the strengths, which fall. It is many times as fast as those
+// fits would be apart. Nil strengths are 100, from the one that keeps no column; it returns those that it has fitted.
+// Package tune builds on it, to choose among them.
+func (m Linear) FitPath(ctx context.Context, data Data, strengths []float64, settings *Settings) ([]float64, []*LinearModel, error) {
+	if err := m.checkPath(ctx, data, strengths, settings.own()); err != nil {
+		return nil, nil, err
+	}
+	obj, err := m.objective(data, false)
+	if err == nil && strengths == nil {
+		env := obj.env(ctx, settings)
+		defer env.Pool.Close()
+		strengths, err = obj.problem.Strengths(env)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	obj.problem.BeginPath(len(strengths))
+	var models []*LinearModel
+	for k, strength := range strengths {
+		if err = obj.problem.SetStrength(strength); err == nil {
+			obj.warm, err = obj.fit(ctx, settings)
+		}
+		if err != nil {
+			return slices.Clone(strengths[:k]), models, fmt.Errorf("%w (at the strength %.3g)", err, strength)
+		}
+		models = append(models, obj.warm)
+	}
+	return slices.Clone(strengths), models, nil
+}
+
+func (m Linear) checkPath(ctx context.Context, data Data, strengths []float64, s Settings) error {
+	if ctx == nil {
+		return check.ErrNilContext
+	}
+	for k, strength := range strengths {
+		field := fmt.Sprintf("Strengths[%d]", k)
+		falls := k == 0 || strength < strengths[k-1]
+		if err := cmp.Or(check.Size(field, strength), check.That(falls, field, strength, "below the one before it")); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(s.check("a path", "Checkpoint", "Cluster"),
+		check.That(data.Cluster == nil, "Data.Cluster", "set", "left out for a path"),
+		check.That(strengths == nil || len(strengths) > 0, "Strengths", "empty", "nil, for the default, or at least one"),
+		check.That(m.L1 != 0 || m.L2 != 0, "L1", m.L1, "set, or else L2, for the strengths to multiply: an L1 of 1 is the lasso"))
 }

@@ -90,6 +90,8 @@ type ScheduledObjective interface {
 type Penalty struct {
 	L1, L2 float64
 	Scale  []float64 // default all 1; a 0 leaves a parameter, such as an intercept, free
+	// L2Scale, if set, takes the place of Scale for the L2.
+	L2Scale []float64
 
 	// Lower and Upper, if set, bound each parameter. Use math.Inf for no bound.
 	Lower, Upper []float64

@@ -189,6 +189,9 @@ func (s *Stream[Chunk, Model]) offerData(
 // schedule is an AdaGrad that standardises the columns as it goes, at a cost in
 // proportion to the non-zeros. From a WarmStart it begins gently.
 func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
+	if m.Standardize || m.PerColumn != nil {
+		return nil, errors.New("sgd: a stream takes neither Standardize nor PerColumn; scale the columns first, or use Fit")
+	}
 	var saved Layout
 	if w := m.WarmStart; w != nil && w.Coef != nil {
 		saved = Data{X: w.Coef, Classes: w.Classes, Schema: w.Schema}.Layout()

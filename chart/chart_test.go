@@ -19,6 +19,7 @@ import (
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/chart"
 	"github.com/sgd/sgd/score"
+	"github.com/sgd/sgd/tune"
 )
 
 // gallery returns one chart of each kind, with the text wherever it takes one.
@@ -29,7 +30,11 @@ func gallery(text string) map[string]chart.Chart {
 	}}}
 	x := []float64{1, 2, 3}
 	classifiers := []chart.Classifier{{Name: text, Y: []float64{0, 1, 0}, Scores: []float64{0.1, 0.6, 0.6}, Weights: x}}
+	curve := &tune.Curve{Loss: x, StdErr: x, Best: 1}
+	model := &sgd.LinearModel{Coef: mat.NewDense(1, 1, x[:1]), Schema: &sgd.Schema{Columns: []sgd.Column{{Name: text}}}}
 	return map[string]chart.Chart{
+		"path":        chart.Path{Result: &tune.Result{Strengths: x, Models: []*sgd.LinearModel{model, model, model}, Curve: curve}},
+		"validation":  chart.Validation{XLabel: text, Curve: curve},
 		"ROC":         chart.ROC{Title: text, Classifiers: classifiers},
 		"precision":   chart.PrecisionRecall{Classifiers: classifiers},
 		"calibration": chart.Calibration{Classifiers: classifiers},

@@ -49,7 +49,7 @@ func (l Squared) Evaluate(value, slope, curvature, z, y []float64) {
 
 func (l Squared) Traits() Traits {
 	return Traits{
-		Of: l, NonNegative: true, StrictlyConvex: true,
+		Of: l, NonNegative: true, StrictlyConvex: true, Quadratic: true,
 		LogNormalizer: func(_, variance float64) float64 { return -math.Log(2*math.Pi*variance) / 2 },
 	}
 }

@@ -31,6 +31,7 @@ type Traits struct {
 	// The rest only save time.
 	NonNegative    bool                       // ℓ is never below zero
 	StrictlyConvex bool                       // its curvature is never zero
+	Quadratic      bool                       // its curvature does not depend on z
 	CurvatureBound func(z, y float64) float64 // the most curvature between z and the best z for y
 }
 

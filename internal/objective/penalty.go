@@ -79,10 +79,10 @@ func Shrink(x, by float64) float64 {
 
 // A Part is an sgd.Penalty.
 type Part struct {
-	L1, L2       float64
-	Scale        []float64
-	Lower, Upper []float64
-	Project      func(theta []float64)
+	L1, L2         float64
+	Scale, L2Scale []float64
+	Lower, Upper   []float64
+	Project        func(theta []float64)
 }
 
 // Combine checks the penalties and spells out their sum for each of dim parameters.
@@ -91,7 +91,7 @@ func Combine(penalties []Part, dim int) (sum Penalty, err error) {
 		if err := p.check(dim); err != nil {
 			return sum, err
 		}
-		sum.L1, sum.L2 = p.addWeights(sum.L1, p.L1, dim), p.addWeights(sum.L2, p.L2, dim)
+		sum.L1, sum.L2 = addWeights(sum.L1, p.L1, p.Scale, dim), addWeights(sum.L2, p.L2, p.l2Scale(), dim)
 		if sum.Lower == nil && (p.Lower != nil || p.Upper != nil) {
 			sum.Lower, sum.Upper = slices.Repeat([]float64{math.Inf(-1)}, dim), slices.Repeat([]float64{math.Inf(1)}, dim)
 		}
@@ -126,16 +126,26 @@ func (p Part) check(dim int) error {
 		}
 		return nil
 	}
-	for j, scale := range p.Scale {
-		if !(scale >= 0 && scale <= math.MaxFloat64) {
-			return check.Size(fmt.Sprintf("Penalty.Scale[%d]", j), scale)
+	scales := func(field string, v []float64) error {
+		for j, scale := range v {
+			if !(scale >= 0 && scale <= math.MaxFloat64) {
+				return check.Size(fmt.Sprintf("Penalty.%s[%d]", field, j), scale)
+			}
 		}
+		return length(field, v)
 	}
 	return cmp.Or(check.Size("Penalty.L1", p.L1), check.Size("Penalty.L2", p.L2),
-		length("Scale", p.Scale), length("Lower", p.Lower), length("Upper", p.Upper))
+		scales("Scale", p.Scale), scales("L2Scale", p.L2Scale), length("Lower", p.Lower), length("Upper", p.Upper))
 }
 
-func (p Part) addWeights(weights []float64, strength float64, dim int) []float64 {
+func (p Part) l2Scale() []float64 {
+	if p.L2Scale == nil {
+		return p.Scale
+	}
+	return p.L2Scale
+}
+
+func addWeights(weights []float64, strength float64, scale []float64, dim int) []float64 {
 	if strength == 0 {
 		return weights
 	}
@@ -143,10 +153,10 @@ func (p Part) addWeights(weights []float64, strength float64, dim int) []float64
 		weights = make([]float64, dim)
 	}
 	for j := range weights {
-		if p.Scale == nil {
+		if scale == nil {
 			weights[j] += strength
 		} else {
-			weights[j] += strength * p.Scale[j]
+			weights[j] += strength * scale[j]
 		}
 	}
 	return weights
@@ -155,5 +165,6 @@ func (p Part) addWeights(weights []float64, strength float64, dim int) []float64
 // Like reports whether two parts are equal, as far as that can be told of a function.
 func (p Part) Like(q Part) bool {
 	return p.L1 == q.L1 && p.L2 == q.L2 && (p.Project == nil) == (q.Project == nil) &&
-		slices.Equal(p.Scale, q.Scale) && slices.Equal(p.Lower, q.Lower) && slices.Equal(p.Upper, q.Upper)
+		slices.Equal(p.Scale, q.Scale) && slices.Equal(p.L2Scale, q.L2Scale) &&
+		slices.Equal(p.Lower, q.Lower) && slices.Equal(p.Upper, q.Upper)
 }

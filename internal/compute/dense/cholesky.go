@@ -37,13 +37,20 @@ const (
 // Factorize factorises the free rows and columns of a matrix that may be singular.
 // A column that depends on earlier ones is left out, as R's lm does.
 func Factorize(ctx context.Context, h Matrix, free []int) (*Cholesky, error) {
-	return factorize(ctx, h, free, func(c *Cholesky, j int, pivot float64) (null Null, found bool) {
-		if pivot > safePivot*h.Row(free[j])[free[j]] {
+	return factorize(ctx, h, free, judgeSingular(h))
+}
+
+// A judge looks for a Null in the pivot of row j.
+type judge func(c *Cholesky, j int, pivot float64) (null Null, found bool)
+
+func judgeSingular(h Matrix) judge {
+	return func(c *Cholesky, j int, pivot float64) (null Null, found bool) {
+		if column := c.free[j]; pivot > safePivot*h.Row(column)[column] {
 			return null, false
 		}
 		null = c.null(h, j, pivot)
 		return null, !(pivot > null.Floor)
-	})
+	}
 }
 
 // WeakDirections returns what Factorize would leave out if h were known only to that share of
@@ -64,15 +71,23 @@ func WeakDirections(ctx context.Context, h Matrix, free []int, share float64, fl
 	return c.Nulls, nil
 }
 
-// A pivotJudge returns the Null that the pivot of row j stands for, if there is one.
-type pivotJudge func(c *Cholesky, j int, pivot float64) (Null, bool)
+// factorize leaves out each column in whose pivot the judge finds a Null.
+func factorize(ctx context.Context, h Matrix, free []int, judge judge) (*Cholesky, error) {
+	c := new(Cholesky)
+	if err := c.extend(ctx, h, free, judge); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
 
-// factorize leaves out each column in whose pivot judge finds a Null.
-func factorize(ctx context.Context, h Matrix, free []int, judge pivotJudge) (*Cholesky, error) {
-	c := newCholesky(free)
-	for j := range free {
+// extend is factorize for more columns, after those that c has.
+func (c *Cholesky) extend(ctx context.Context, h Matrix, columns []int, judge judge) error {
+	first, n := len(c.free), len(c.free)+len(columns)
+	c.free, c.inverse = append(c.free, columns...), append(c.inverse, make([]float64, len(columns))...)
+	c.lower = append(c.lower, make([]float64, n*(n-1)/2-len(c.lower))...)
+	for j := first; j < n; j++ {
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return err
 		}
 		pivot := c.eliminate(h, j)
 		if null, found := judge(c, j, pivot); found {
@@ -81,7 +96,7 @@ func factorize(ctx context.Context, h Matrix, free []int, judge pivotJudge) (*Ch
 			c.inverse[j] = 1 / math.Sqrt(pivot)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 // ErrNotFinite says that no ridge makes a matrix positive definite.

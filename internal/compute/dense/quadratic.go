@@ -12,7 +12,8 @@ import (
 // change in Σ L1ⱼ·|Xⱼ + dⱼ|. H may be singular.
 type Quadratic struct {
 	H            Matrix
-	Root         *Root // of H, if it is too ill-conditioned to be used itself
+	Root         *Root     // of H, if it is too ill-conditioned to be used itself
+	Factor       *Cholesky // if set, it is kept up from call to call: empty, or of some of H
 	X, Grad      []float64
 	L1           []float64 // nil if there is none
 	Lower, Upper []float64 // bounds on X + d, which X meets; both nil if there are none
@@ -55,8 +56,12 @@ func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 	}
 	it := iterate{q, Step{D: make([]float64, q.H.N)}, slices.Clone(q.Grad), make([]float64, q.H.N)}
 	before := math.Inf(-1) // the gain on the last face
+	sweeps := 4 + q.H.N/8  // that cost about as much as a Cholesky factor
+	if q.Factor != nil && len(q.Factor.free) > 0 {
+		sweeps = 1 // or as its update
+	}
 	for round := 0; round < mostRounds && !it.Solved; round++ {
-		for range 4 + q.H.N/8 { // sweeps that cost about as much as a Cholesky factor
+		for range sweeps {
 			if changed := it.sweep(); !changed || ctx.Err() != nil {
 				break
 			}
@@ -78,11 +83,7 @@ func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 // newton returns −H⁻¹g in the free parameters. Where H has no curvature but g
 // is more than noise, it adds a step that a line search can lengthen, and says so.
 func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) (step []float64, flat bool, err error) {
-	factorize := Factorize
-	if q.Root != nil {
-		factorize = q.Root.factorize
-	}
-	c, err := factorize(ctx, q.H, free)
+	c, err := q.factorize(ctx, free)
 	if err != nil {
 		return nil, false, err
 	}
@@ -100,6 +101,16 @@ func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) (step [
 	}
 	simd.Scale(-1, step)
 	return step, flat, nil
+}
+
+func (q *Quadratic) factorize(ctx context.Context, free []int) (*Cholesky, error) {
+	switch {
+	case q.Root != nil:
+		return q.Root.factorize(ctx, q.H, free)
+	case q.Factor != nil:
+		return q.Factor, q.Factor.Refactorize(ctx, q.H, free)
+	}
+	return Factorize(ctx, q.H, free)
 }
 
 func (q *Quadratic) l1(j int) float64 {

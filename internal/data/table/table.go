@@ -178,3 +178,57 @@ func (t *Table) Select(rows []int) mat.Matrix {
 	}
 	return picked.Matrix()
 }
+
+// SelectColumns returns a copy of the listed columns, which ascend.
+func (t *Table) SelectColumns(columns []int) Table {
+	picked := Table{Rows: t.Rows, Cols: len(columns), Stride: len(columns)}
+	if t.Sparse == nil {
+		picked.Data = make([]float64, t.Rows*len(columns))
+		for i := range t.Rows {
+			from, to := t.Row(i), picked.Row(i)
+			for a, j := range columns {
+				to[a] = from[j]
+			}
+		}
+		return picked
+	}
+	slots := make([]int32, t.Cols) // one more than a column's new number, or zero
+	for a, j := range columns {
+		slots[j] = int32(1 + a)
+	}
+	_, all, _ := t.Sparse.Raw()
+	count := 0
+	for _, j := range all {
+		count += int(min(slots[j], 1))
+	}
+	starts, indices, values := make([]int, t.Rows+1), make([]int32, count+1), make([]float64, count+1)
+	for i := range t.Rows {
+		end := starts[i]
+		stored, from := t.Sparse.Row(i)
+		for at, j := range stored { // it writes every value, as a branch would be a coin toss
+			indices[end], values[end] = slots[j]-1, from[at]
+			end += int(min(slots[j], 1))
+		}
+		starts[i+1] = end
+	}
+	picked.Sparse, _ = sparse.NewCSR(t.Rows, len(columns), starts, indices[:count], values[:count]) // they keep their order
+	return picked
+}
+
+// DivideColumns returns a copy in which each column is divided by its divisor.
+func (t *Table) DivideColumns(divisors []float64) Table {
+	divided := Table{Rows: t.Rows, Cols: t.Cols, Stride: t.Cols}
+	values := make([]float64, 0, t.NumStored())
+	for i := range t.Rows {
+		for j, v := range t.Entries(i) {
+			values = append(values, v/divisors[j])
+		}
+	}
+	if t.Sparse == nil {
+		divided.Data = values
+		return divided
+	}
+	starts, indices, _ := t.Sparse.Raw()
+	divided.Sparse, _ = sparse.NewCSR(t.Rows, t.Cols, starts, indices, values) // its pattern is a valid one's
+	return divided
+}

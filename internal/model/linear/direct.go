@@ -101,16 +101,15 @@ func (d *direct) affordsRoot() bool {
 
 // model returns F's quadratic model in the intercepts and the working set, with the columns centred.
 func (d *direct) model(rooted bool) *dense.Quadratic {
-	const noiseGain = 1e-12                               // the most, relative to F, that rounding may promise where the curvature has faded out
-	gradientRounding := epsilon * (1 + math.Sqrt(d.size)) // relative to the size of its terms
+	const noiseGain = 1e-12 // the most, relative to F, that rounding may promise where the curvature has faded out
 	var drawn *draw
 	if d.samples() {
 		drawn = d.drawByCurvature()
 	}
 	outputs, h := d.Outputs, d.gram(d.columns, drawn, d.hessian(d.at.curvature))
 	q := &dense.Quadratic{
-		H: h, Grad: d.centred(d.at.grad, d.columns), X: make([]float64, outputs, h.N), Noise: make([]float64, h.N),
-		Fixed: d.padding(), Scale: d.scale(),
+		H: h, Grad: d.centred(d.at.grad, d.columns), X: make([]float64, outputs, h.N),
+		Noise: d.gradientNoise(h, d.columns, d.at.slope), Fixed: d.padding(), Scale: d.scale(),
 	}
 	for _, j := range d.columns {
 		q.X = append(q.X, d.column(d.at.theta, j)...)
@@ -123,12 +122,10 @@ func (d *direct) model(rooted bool) *dense.Quadratic {
 	}
 	unit := make([]float64, h.N)
 	for a := range h.N {
-		k, ridge := a%outputs, 0.0
-		size := math.Sqrt(h.Row(a)[a] / max(h.Row(k)[k], tiny)) // of the column's values
+		ridge := 0.0
 		if a >= outputs {
-			size, ridge = size+math.Abs(d.centre[d.columns[a/outputs-1]]), d.L2
+			ridge = d.L2
 		}
-		q.Noise[a] = gradientRounding * size * d.at.slope
 		ridge = max(ridge, square(q.Noise[a])/(noiseGain*d.scale())-h.Row(a)[a])
 		h.Row(a)[a] += ridge
 		if rooted {
@@ -138,6 +135,21 @@ func (d *direct) model(rooted bool) *dense.Quadratic {
 		}
 	}
 	return q
+}
+
+// gradientNoise returns the gradient's rounding error, given the losses' Hessian on those columns and a typical row's slope.
+func (s *shard) gradientNoise(h dense.Matrix, columns []int, slope float64) []float64 {
+	rounding := epsilon * (1 + math.Sqrt(s.size)) // relative to the size of its terms
+	noise := make([]float64, h.N)
+	for a := range noise {
+		k := a % s.Outputs
+		size := math.Sqrt(h.Row(a)[a] / max(h.Row(k)[k], tiny)) // of the column's values
+		if a >= s.Outputs {
+			size += math.Abs(s.centre[columns[a/s.Outputs-1]])
+		}
+		noise[a] = rounding * size * slope
+	}
+	return noise
 }
 
 // learn doubles the sample if its Hessian misled the step, or gains too little near the optimum.

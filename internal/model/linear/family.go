@@ -25,6 +25,11 @@ type Objective struct {
 	Delta       float64 // of Huber's loss
 	scaleless   bool    // FindDelta found only rounding error
 
+	perColumn PerColumn
+	spreads   []float64 // of the columns, if the penalty is on standardised ones
+	shared    bool      // the rows are one rank's
+	path      *path     // nil for a lone run
+
 	diagnosis atomic.Pointer[diagnosis] // of the latest optimum
 }
 
@@ -95,13 +100,14 @@ func (o *Objective) targets(data input.Data) ([]float64, error) {
 	return targets, nil
 }
 
-// Family returns what a linear model does best. Its solver and its fused steps take
+// Family returns what a linear model does best. Its fused steps take
 // one L1 and one L2 on all coefficients, and none on the intercepts.
 func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	family := method.Family{Terms: o.Terms, SAGA: o.newSAGA, Kinked: o.Loss.Kinked(), Identify: o.identify}
 	l1, uniformL1 := o.uniform(penalty.L1)
 	l2, uniformL2 := o.uniform(penalty.L2)
 	if !uniformL1 || !uniformL2 || penalty.Lower != nil || penalty.Project != nil {
+		family.Solver = o.solverByColumn(penalty, nil)
 		return family
 	}
 	p := &o.Problem // whose rows a stream replaces
@@ -120,6 +126,8 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	family.OnePass = func(from loop.Iterates) loop.Engine { return newOnePass(p, o.Classes != nil, from) }
 	if l1 == 0 && l2 == 0 {
 		family.Conclude = func(run *loop.Supervisor) error { return o.diagnose(run, solver) }
+	} else if o.path != nil {
+		family.Solver = o.solverByColumn(penalty, family.Solver)
 	}
 	return family
 }

@@ -29,7 +29,7 @@ func (o *Objective) FindDelta(env *loop.Env, theta []float64) error {
 		solved     = 1e-7 // a gain, relative to the square of Delta, that moves the residuals by about as little
 		rounding   = 1e-9 // of a typical target: residuals that are smaller are those of an exact fit
 	)
-	s, err := NewSolver(&o.Problem, env, theta)
+	s, err := o.newRescaled(o.spreads, o.L1, o.L2, env, theta)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ type Loss struct {
 	evaluate   evaluator
 	kinked     loss.Kinked // nil for a smooth loss
 	logistic   bool        // the softmax and the logistic kernels serve
+	quadratic  bool        // its curvature does not depend on z
 	classifies bool
 	shares     bool // it is the binomial one
 }
@@ -55,6 +56,9 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 	// An override may act only on some targets, which no probe need meet.
 	if vectorized, ok := check.Own[loss.Vectorized](l); ok && agrees(vectorized.Evaluate) {
 		own.evaluate = vectorized.Evaluate
+	}
+	if _, ok := check.Own[loss.Described](l); ok {
+		own.quadratic = own.traits.Quadratic
 	}
 	own.logistic = own.traits.Link == loss.Logit && agrees(simd.LogisticLoss)
 	if kinked, ok := l.(loss.Kinked); ok {

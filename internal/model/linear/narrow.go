@@ -26,7 +26,7 @@ func (p *Problem) checkSize() error {
 // Narrowed returns the Objective without its empty columns, and the place in θ of each
 // parameter that is left. If that would save little, it returns o and nil.
 func (o *Objective) Narrowed() (narrow *Objective, places []int) {
-	if o.X.Cols < maxDirect {
+	if o.X.Cols < maxDirect || !o.Plain() {
 		return o, nil
 	}
 	p, places := o.narrowed(o.Dim())

@@ -134,7 +134,7 @@ func (n *newton) advance(p proposal) {
 	n.relaxDamping()
 	length := n.lineSearch()
 	near := !n.Loss.Kinked() && length > shortStep && p.gain < nearGain*n.scale()
-	n.settled = length == 0 || near && n.curvatureHeld()
+	n.settled = length == 0 || near && n.curvatureHeld(n.trial, n.at)
 
 	progress := n.gain / p.gain
 	n.gain = p.gain
@@ -178,12 +178,12 @@ func (n *newton) restoreDamping(length float64) {
 	n.evaluate(n.at)
 }
 
-// curvatureHeld reports whether no row lost half of its curvature in the last
+// curvatureHeld reports whether no row lost half of its curvature in a
 // move and still has some to lose.
-func (n *newton) curvatureHeld() bool {
-	return n.meanOfBlocks(func(b block) (fading float64) {
-		before := b.of(n.trial.curvature, n.Outputs)
-		for at, h := range b.of(n.at.curvature, n.Outputs) {
+func (s *shard) curvatureHeld(from, to *point) bool {
+	return s.meanOfBlocks(func(b block) (fading float64) {
+		before := b.of(from.curvature, s.Outputs)
+		for at, h := range b.of(to.curvature, s.Outputs) {
 			if h < before[at]/2 && h > 0 {
 				fading++
 			}

@@ -53,15 +53,21 @@ func (j *job) worker(k int) *scratch {
 }
 
 func newShard(p *Problem, env *loop.Env) *shard {
+	s := newPlainShard(p, env)
+	if s.dim() <= maxDirect && s.hessianRows(s.X.Cols, 1) < s.size {
+		s.findLeverage()
+	}
+	return s
+}
+
+// newPlainShard is newShard for one that is never sampled.
+func newPlainShard(p *Problem, env *loop.Env) *shard {
 	s := &shard{Problem: *p, job: &job{env: env, sum: parallel.NewSum(env.Pool), outputs: p.Outputs}}
 	s.scratch = make([]*scratch, env.Pool.Size())
 	totals := []float64{float64(p.X.Rows), float64(p.X.NumStored())}
 	s.sumOverRanks(totals)
 	s.n, s.size, s.stored = totals[0], totals[0], totals[1]/totals[0]
 	s.findCentre()
-	if s.dim() <= maxDirect && s.hessianRows(s.X.Cols, 1) < s.size {
-		s.findLeverage()
-	}
 	return s
 }
 

@@ -1,0 +1,109 @@
+package tune_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/tune"
+)
+
+// foldsOf returns the folds that CrossValidate makes, after checking what holds of any.
+func foldsOf(t *testing.T, data sgd.Data, folds tune.Folds) (made []tune.Fold) {
+	var mu sync.Mutex
+	sgdtest.Must(tune.CrossValidate(t.Context(), []int{0}, data, folds, nil, func(_ context.Context, _ int, f tune.Fold) (float64, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		made = append(made, f)
+		return 0, nil
+	}))(t)
+	tested := make([]int, len(data.Y))
+	for _, f := range made {
+		for k, i := range f.TestRows {
+			tested[i]++
+			if tested[i] > 1 || slices.Contains(f.TrainRows, i) || f.Test.Y[k] != data.Y[i] {
+				t.Fatalf("row %d is misplaced", i)
+			}
+		}
+		if len(f.Train.Y) != len(f.TrainRows) || len(f.TrainRows) == 0 || len(f.TestRows) == 0 {
+			t.Fatalf("%d training rows are listed as %v, for %v", len(f.Train.Y), f.TrainRows, f.TestRows)
+		}
+	}
+	if folds.Times == nil && data.Weights == nil && slices.Contains(tested, 0) {
+		t.Fatal("a row was never held out")
+	}
+	return made
+}
+
+func TestFolds(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 50 {
+		var data sgd.Data
+		var groups []string
+		var times []float64
+		for i := range 20 + rng.IntN(100) {
+			data.Y = append(data.Y, float64(rng.IntN(8)/7))
+			groups, times = append(groups, fmt.Sprint(i%6*rng.IntN(4))), append(times, math.Floor(3*rng.ExpFloat64()))
+		}
+		for _, f := range foldsOf(t, data, tune.Folds{Count: 4}) {
+			if math.Abs(floats.Sum(f.Test.Y)-floats.Sum(data.Y)/4) >= 1 || math.Abs(float64(4*len(f.TestRows)-len(data.Y))) >= 4 {
+				t.Fatalf("a quarter of %v is %v", data.Y, f.Test.Y)
+			}
+		}
+		for _, f := range foldsOf(t, data, tune.Folds{Groups: groups}) {
+			for _, i := range f.TestRows {
+				if slices.ContainsFunc(f.TrainRows, func(other int) bool { return groups[other] == groups[i] }) {
+					t.Fatalf("the group %s is on both sides", groups[i])
+				}
+			}
+		}
+		for _, f := range foldsOf(t, data, tune.Folds{Times: times}) {
+			for _, i := range f.TestRows {
+				if slices.ContainsFunc(f.TrainRows, func(other int) bool { return times[other] >= times[i] }) {
+					t.Fatalf("the time %v is not predicted from its past alone", times[i])
+				}
+			}
+		}
+	}
+}
+
+func TestRowsOfNoWeightAreInNoFold(t *testing.T) {
+	folds := foldsOf(t, sgd.Data{Y: []float64{1, 2, 3, 4, 5}, Weights: []float64{1, 0, 2, 0, 1}}, tune.Folds{})
+	for _, f := range folds {
+		if len(folds) != 3 || slices.Contains(f.Train.Weights, 0) || slices.Contains(f.Test.Weights, 0) {
+			t.Errorf("one of %d folds has the weights %v and %v", len(folds), f.Train.Weights, f.Test.Weights)
+		}
+	}
+}
+
+func TestCrossValidateReturnsTheFirstError(t *testing.T) {
+	broken := errors.New("broken")
+	_, err := tune.CrossValidate(t.Context(), []int{0, 1}, sgd.Data{Y: make([]float64, 30)}, tune.Folds{}, nil,
+		func(ctx context.Context, candidate int, _ tune.Fold) (float64, error) {
+			return 0, []error{ctx.Err(), broken}[candidate]
+		})
+	if !errors.Is(err, broken) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Shares of successes are measured as the rows that they stand for, less a constant.
+func TestChooseOnShares(t *testing.T) {
+	_, data := simulate(shapes["tall"], "squared", 1)
+	for i, y := range data.Y {
+		data.Y[i], data.Weights = math.Round(10/(1+math.Exp(5-y)))/10, append(data.Weights, 10)
+	}
+	curve := sgdtest.Must(tune.Choose(t.Context(), sgd.Logistic{L1: 1}, data, nil))(t).Curve
+	if best := curve.Loss[curve.Best]; best <= 0 || best > 0.75*curve.Loss[0] {
+		t.Errorf("the deviance falls from %g to %g", curve.Loss[0], best)
+	}
+}
