@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -32,6 +33,10 @@ type Geostat struct {
 	Covariance covariance.Family // default covariance.Exponential{}
 	Nugget     *float64          // τ², such as new(0.0); nil is estimated
 	Beta       []float64         // the constant first; nil is estimated
+
+	// Coordinates names the columns of the data that hold the sites, such as "lon" and "lat".
+	// The others are covariates, and the argument for the sites is nil.
+	Coordinates []string
 
 	// Sphere makes the sites longitudes and latitudes in degrees. Distances and
 	// ranges are then in kilometres, straight through the Earth. Further columns
@@ -122,13 +127,20 @@ func (g Geostat) objective(ctx context.Context, workers int, sites mat.Matrix, d
 	}
 	pool := parallel.New(workers)
 	defer pool.Close()
+	columns, _ := g.siteColumns(data.Schema) // prepare has checked them
 	problem, err := gp.NewProblem(ctx, pool, spec, observed.Cartesian(g.Sphere))
+	if dependent, ok := err.(gp.Dependent); ok && data.Schema != nil && len(data.Schema.Columns) > 0 {
+		dependent.Name = gp.Without(data.Schema.Names(), columns)[dependent.Column]
+		return nil, dependent
+	}
 	if err != nil {
 		return nil, err
 	}
 	// Keep a copy of the rows that count, so that the caller may change the originals.
 	observed = observed.Select(problem.Rows())
-	return &GeostatObjective{problem: problem, observed: observed, sphere: g.Sphere, schema: data.Schema, workers: workers}, nil
+	return &GeostatObjective{
+		problem: problem, observed: observed, sphere: g.Sphere, schema: data.Schema, siteColumns: columns, workers: workers,
+	}, nil
 }
 
 var errGeostatCluster = errors.New("sgd: a geostatistical fit needs all sites on one machine, so it takes no Cluster; " +
@@ -152,6 +164,18 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 	if err := cmp.Or(rows.Check(false), rows.CheckNumeric()); err != nil {
 		return spec, observed, err
 	}
+	if g.Coordinates != nil {
+		if !check.IsNil(sites) {
+			return spec, observed, errors.New("sgd: Geostat.Coordinates names the sites, so their argument must be nil")
+		}
+		columns, err := g.siteColumns(data.Schema)
+		if err != nil {
+			return spec, observed, err
+		}
+		if sites, data.X, err = data.locate(columns); err != nil {
+			return spec, observed, err
+		}
+	}
 	if observed, err = gp.ReadSites(sites, data.X, "Data.X", g.Sphere); err != nil {
 		return spec, observed, err
 	}
@@ -174,6 +198,42 @@ func (g Geostat) prepare(ctx context.Context, sites mat.Matrix, data Data) (spec
 		return spec, observed, err
 	}
 	return spec, observed, cmp.Or(observed.CheckVariances("Geostat"), spec.Check("Geostat", dim, observed.X.Cols))
+}
+
+// siteColumns returns the places of the Coordinates in X.
+func (g Geostat) siteColumns(schema *Schema) (columns []int, err error) {
+	if g.Coordinates == nil {
+		return nil, nil
+	}
+	if schema == nil || len(g.Coordinates) == 0 {
+		return nil, errors.New("sgd: Geostat.Coordinates needs some names, and data with a Schema, as from package dataset")
+	}
+	names := schema.Names()
+	for _, want := range g.Coordinates {
+		j := slices.Index(names, want)
+		if j < 0 {
+			j = slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, want) })
+		}
+		if j < 0 || slices.Contains(columns, j) {
+			return nil, fmt.Errorf("sgd: Geostat.Coordinates has %q, which is named twice or is no numeric input; the inputs begin %q",
+				want, names[:min(len(names), 10)])
+		}
+		columns = append(columns, j)
+	}
+	return columns, nil
+}
+
+// locate splits X into the sites, which are some columns, and the covariates.
+func (d Data) locate(columns []int) (sites, x mat.Matrix, err error) {
+	if d.Schema != nil && d.Report != nil {
+		for j, name := range d.Schema.Names() {
+			if rows := d.Report.Filled[name]; len(rows) > 0 && slices.Contains(columns, j) {
+				return nil, nil, fmt.Errorf("sgd: row %d (counted from 0) lacks the coordinate %q, which no mean can stand in for; "+
+					"read with DropMissing", rows[0], name)
+			}
+		}
+	}
+	return gp.Locate(d.X, columns)
 }
 
 // setRanges says which coordinates have ranges of their own.
@@ -200,11 +260,12 @@ func (g Geostat) setRanges(spec *gp.Spec, coordinates int) error {
 // parameters: first β, rotated and scaled, and then the logarithms of the others in units
 // that suit the data. No θ is out of bounds, and Model turns any into a model.
 type GeostatObjective struct {
-	problem  *gp.Problem
-	observed gp.Data
-	sphere   bool
-	schema   *Schema
-	workers  int
+	problem     *gp.Problem
+	observed    gp.Data
+	sphere      bool
+	schema      *Schema
+	siteColumns []int
+	workers     int
 }
 
 // Size implements Objective.
@@ -256,7 +317,7 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 		Shape: first.Shape, Ranges: ranges, Nested: append([]covariance.Function(nil), e.Terms[1:]...),
 		Sphere: o.sphere, Sites: o.observed.Sites.Dense(), X: o.observed.X.Dense(), Y: o.observed.Y, ErrorVariances: o.observed.Variances,
 		BetaCovariance: e.BetaCovariance, StdErr: e.StdErr, AtLimit: e.AtLimit, LogLikelihood: e.LogLikelihood,
-		Schema: o.schema,
+		Schema: o.schema, SiteColumns: o.siteColumns,
 	}, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/model/gp"
 	"github.com/sgd/sgd/internal/summary"
@@ -51,10 +52,23 @@ type GeostatModel struct {
 	// Like StdErr and BetaCovariance, it is not set by a fit to subsets.
 	LogLikelihood float64
 
-	Schema *Schema
-	Result *Result
+	Schema      *Schema
+	SiteColumns []int // the places of Geostat.Coordinates among the Schema's columns
+	Result      *Result
 
 	cache gp.Cache
+}
+
+// Locate returns the sites and the covariates of rows that were read with the model's Schema,
+// as Predict takes them. The fit must have named its Coordinates.
+func (m *GeostatModel) Locate(data Data) (sites, x mat.Matrix, err error) {
+	if len(m.SiteColumns) == 0 {
+		return nil, nil, errors.New("sgd: the model does not know which columns are sites; fit it with Geostat.Coordinates")
+	}
+	if what := cmp.Or(data.Schema.otherEncoding(m.Schema), data.Schema.otherValues(m.Schema)); what != "" {
+		return nil, nil, fmt.Errorf("sgd: the data's schema is not the model's: %s; read them with Options.Schema set to the model's", what)
+	}
+	return data.locate(m.SiteColumns)
 }
 
 // Predict krigs: it returns the mean and the variance of the field at each site, given
@@ -201,7 +215,10 @@ func (m *GeostatModel) field() gp.Model {
 
 // String returns a short summary: the parameters, with their standard errors.
 func (m *GeostatModel) String() string {
-	return m.Schema.describe(len(m.Beta)-1, nil, m.Result).Field(summary.Field{
+	model := m.Schema.describe(len(m.Beta)-1+len(m.SiteColumns), nil, m.Result)
+	name, covariates := model.Name, gp.Without(dense.Sequence[int](max(model.Columns, 0)), m.SiteColumns)
+	model.Name = func(j int) string { return name(covariates[j]) }
+	return model.Field(summary.Field{
 		Sites: len(m.Y), Sphere: m.Sphere, Beta: m.Beta, Nugget: m.Nugget, Terms: m.field().Terms, Further: m.field().Further,
 		StdErr: m.StdErr, LogLikelihood: m.LogLikelihood,
 	})

@@ -18,7 +18,7 @@ ENVIRONMENTS = {
     "linear": ["scikit-learn", "statsmodels", "vowpalwabbit", "pandas", "setuptools<80"],
     "tables": ["polars", "numpy"],
     "nnet": ["pytorch-cpu", "jax", "optax", "scikit-learn"],
-    "geo": ["r-fields", "r-brisc", "r-jsonlite"],
+    "geo": ["r-fields", "r-brisc", "r-gstat", "r-jsonlite"],
 }
 
 

@@ -1,8 +1,8 @@
-// Geostat fits a Gaussian field to a file whose first two columns are coordinates,
-// scores it on held-out rows, and krigs a grid. To map zinc in the Meuse flood plain:
+// Geostat goes from a file to a map: it fits a Gaussian field, cross-validates it, and krigs a grid
+// into a GeoTIFF. To map zinc in the Meuse flood plain, and where it may be above 500 mg/kg:
 //
-//	go run ./examples/geostat -data meuse.csv -target zinc -log -covariate dist -sqrt \
-//		-grid meuse_grid.csv -out zinc.csv
+//	go run ./examples/geostat -data meuse.csv -sites x,y -target zinc -log -covariates dist \
+//		-grid meuse_grid.csv -above 500 -epsg 28992 -out zinc.tif
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -22,21 +23,23 @@ import (
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/raster"
 	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/score"
 )
 
 var (
-	path      = flag.String("data", "", "the measurements (default: a sample of US precipitation)")
-	target    = flag.String("target", "anomaly", "the response's column, by name or position")
-	logTarget = flag.Bool("log", false, "model the logarithm of the response")
-	covariate = flag.String("covariate", "", "a numeric column for the mean, in both files")
-	sqrt      = flag.Bool("sqrt", false, "use the square root of the covariate")
-	sphere    = flag.Bool("sphere", false, "take the coordinates as longitude and latitude")
-	matern    = flag.Bool("matern", false, "estimate the smoothness too")
-	subsets   = flag.Int("subsets", 0, "fit to random subsets of this many sites")
-	gridPath  = flag.String("grid", "", "the sites to krige (default: 100 × 100 over the data)")
-	out       = flag.String("out", "", "a CSV file to write the kriged grid to")
+	path       = flag.String("data", "", "the measurements (default: a sample of US precipitation)")
+	sites      = flag.String("sites", "lon,lat", "the columns of the coordinates")
+	target     = flag.String("target", "anomaly", "the response's column")
+	logTarget  = flag.Bool("log", false, "model the logarithm of the response")
+	covariates = flag.String("covariates", "", "the columns for the mean, in both files")
+	sphere     = flag.Bool("sphere", false, "take the coordinates as longitude and latitude")
+	matern     = flag.Bool("matern", false, "estimate the smoothness too")
+	gridPath   = flag.String("grid", "", "the cells to krige (default: a grid over the data)")
+	above      = flag.Float64("above", 1, "a level of the response, to map the probability of exceeding it")
+	epsg       = flag.Int("epsg", 0, "the code of the coordinate system")
+	out        = flag.String("out", "", "a GeoTIFF to write the map to")
 )
 
 func main() {
@@ -48,133 +51,92 @@ func main() {
 }
 
 func run() error {
-	all, err := read(*path, *target)
-	if err != nil {
-		return err
-	}
-	train, test, err := dataset.Split(all, 0.1, 1)
-	if err != nil {
-		return err
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 
-	model, err := fit(ctx, train)
+	g := sgd.Geostat{Coordinates: strings.Split(*sites, ","), Sphere: *sphere}
+	if *matern {
+		g.Covariance = covariance.Matern{}
+	}
+	columns := strings.Split(strings.TrimSuffix(*sites+","+*covariates, ","), ",")
+	data, err := open(&dataset.Options{Target: *target, Columns: columns, Reference: true, Missing: dataset.DropMissing})
 	if err != nil {
 		return err
-	}
-	mean, variance, err := model.Predict(split(test.X))
-	if err != nil {
-		return err
-	}
-	floats.AddConst(model.Nugget, variance) // the held-out rows are measurements
-	fmt.Printf("%d held-out rows: RMSE %.3g, CRPS %.3g, %.1f%% inside their 95%% intervals\n", len(mean),
-		score.RMSE(test.Y, mean), score.CRPS(test.Y, mean, variance), 100*score.Coverage(test.Y, mean, variance, 0.95))
-
-	if ctx.Err() == nil {
-		if model, err = fit(ctx, all); err != nil {
-			return err
-		}
-	}
-	fmt.Printf("%d rows: mean %.4g, variance %.4g, nugget %.4g, range %.4g, smoothness %.3g\n",
-		len(model.Y), model.Beta, model.Variance, model.Nugget, model.Range, model.Smoothness)
-	return krige(model)
-}
-
-// read returns a file's coordinates and covariate as the columns of X.
-func read(path, target string) (sgd.Data, error) {
-	columns := []string{"1", "2"}
-	if *covariate != "" {
-		columns = append(columns, *covariate)
-	}
-	data, err := open(path, &dataset.Options{Target: target, Columns: columns})
-	if err == nil && data.Schema.Width() != len(columns) {
-		err = fmt.Errorf("%s: the columns %q must hold numbers", path, columns)
 	}
 	for i := 0; *logTarget && i < len(data.Y); i++ {
 		data.Y[i] = math.Log(data.Y[i])
 	}
-	return data, err
-}
-
-// split returns the sites, and the covariate if there is one.
-func split(columns mat.Matrix) (sites, x mat.Matrix) {
-	n, width := columns.Dims()
-	if width == 2 {
-		return columns, nil
-	}
-	values := mat.Col(nil, 2, columns)
-	for i := 0; *sqrt && i < n; i++ {
-		values[i] = math.Sqrt(values[i])
-	}
-	return mat.DenseCopyOf(columns).Slice(0, n, 0, 2), mat.NewVecDense(n, values)
-}
-
-func fit(ctx context.Context, data sgd.Data) (*sgd.GeostatModel, error) {
-	g := sgd.Geostat{Sphere: *sphere}
-	if *matern {
-		g.Covariance = covariance.Matern{}
-	}
-	if *subsets != 0 {
-		g.Likelihood, g.SubsetSize = sgd.RandomSubsets, *subsets
-	}
-	sites, x := split(data.X)
-	model, err := g.Fit(ctx, sites, sgd.Data{X: x, Y: data.Y}, nil)
-	if errors.Is(err, context.Canceled) && model != nil {
-		fmt.Println("interrupted; this is the model so far")
-		return model, nil
-	}
-	return model, err
-}
-
-func krige(model *sgd.GeostatModel) error {
-	grid, err := readGrid(model.Sites)
+	model, err := g.Fit(ctx, nil, data, nil)
 	if err != nil {
 		return err
 	}
-	mean, variance, err := model.Predict(split(grid))
+	fmt.Println(model)
+
+	mean, variance, err := model.LeaveOneOut(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%d grid sites: means from %.3g to %.3g, variances from %.3g to %.3g\n",
-		len(mean), slices.Min(mean), slices.Max(mean), slices.Min(variance), slices.Max(variance))
+	floats.AddConst(model.Nugget, variance) // the rows left out are measurements
+	fmt.Printf("leaving one out: RMSE %.3g, CRPS %.3g, %.1f%% inside their 95%% intervals\n",
+		score.RMSE(model.Y, mean), score.CRPS(model.Y, mean, variance), 100*score.Coverage(model.Y, mean, variance, 0.95))
+	return draw(ctx, model)
+}
+
+func open(options *dataset.Options) (sgd.Data, error) {
+	if *path == "" {
+		return sample.Precipitation(options)
+	}
+	return dataset.Open(*path, options)
+}
+
+// draw krigs the grid, in the response's own unit.
+func draw(ctx context.Context, model *sgd.GeostatModel) error {
+	grid, cells, x, err := readGrid(model)
+	if err != nil {
+		return err
+	}
+	mean, variance, err := model.PredictContext(ctx, cells, x)
+	if err != nil {
+		return err
+	}
+	threshold, deviation := *above, make([]float64, len(mean))
+	for i, v := range variance {
+		deviation[i] = math.Sqrt(v)
+		if *logTarget { // the moments of a lognormal; the nugget's share of the mean is part of the response
+			threshold, mean[i] = math.Log(*above), math.Exp(mean[i]+(v+model.Nugget)/2)
+			deviation[i] = mean[i] * math.Sqrt(math.Expm1(v))
+		}
+	}
+	probability, err := model.Exceedance(ctx, cells, x, threshold)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%d cells: means from %.3g to %.3g; %.1f%% of the area is expected to be above %v\n",
+		len(mean), slices.Min(mean), slices.Max(mean), 100*floats.Sum(probability)/float64(len(mean)), *above)
 	if *out == "" {
 		return nil
 	}
-	text := []byte("x,y,mean,variance\n")
-	for i := range mean {
-		text = fmt.Appendf(text, "%v,%v,%v,%v\n", grid.At(i, 0), grid.At(i, 1), mean[i], variance[i])
-	}
-	return os.WriteFile(*out, text, 0o666)
+	grid.EPSG, grid.Degrees = *epsg, *sphere
+	return grid.Save(*out, cells, raster.Band{Name: "mean", Values: mean}, raster.Band{Name: "standard deviation", Values: deviation},
+		raster.Band{Name: fmt.Sprint("probability above ", *above), Values: probability})
 }
 
-func readGrid(sites *mat.Dense) (mat.Matrix, error) {
-	switch {
-	case *gridPath != "":
-		data, err := read(*gridPath, "")
-		return data.X, err
-	case *covariate != "":
-		return nil, errors.New("to krige with a covariate, name a -grid file that has it")
+// readGrid returns the grid, with the sites and the covariates of the cells to krige.
+func readGrid(model *sgd.GeostatModel) (grid raster.Grid, cells, x mat.Matrix, err error) {
+	if *gridPath == "" && *covariates != "" {
+		return grid, nil, nil, errors.New("to krige with covariates, name a -grid file that has them")
 	}
-	const side = 100
-	axis := func(j int) []float64 {
-		values := mat.Col(nil, j, sites)
-		return floats.Span(make([]float64, side), slices.Min(values), slices.Max(values))
+	if *gridPath == "" {
+		grid, err = raster.Cover(model.Sites, 0)
+		return grid, grid.Sites(), nil, err
 	}
-	var grid []float64
-	xs := axis(0)
-	for _, y := range axis(1) {
-		for _, x := range xs {
-			grid = append(grid, x, y)
-		}
+	data, err := dataset.Open(*gridPath, &dataset.Options{Schema: model.Schema, Missing: dataset.DropMissing})
+	if err != nil {
+		return grid, nil, nil, err
 	}
-	return mat.NewDense(side*side, 2, grid), nil
-}
-
-// open reads a file, or else the sample.
-func open(path string, options *dataset.Options) (sgd.Data, error) {
-	if path == "" {
-		return sample.Precipitation(options)
+	if cells, x, err = model.Locate(data); err != nil {
+		return grid, nil, nil, err
 	}
-	return dataset.Open(path, options)
+	grid, err = raster.Of(cells)
+	return grid, cells, x, err
 }

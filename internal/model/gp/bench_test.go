@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
@@ -100,11 +101,11 @@ func BenchmarkGeostatHeldOut(b *testing.B) {
 	}
 	b.Run("borehole", func(b *testing.B) {
 		h := borehole()
-		if path := os.Getenv("SGD_BOREHOLE"); path != "" { // for a peer to read: the fit's rows, and then the others
+		if dir := os.Getenv("SGD_BENCH_DIR"); dir != "" { // for a peer to read: the fit's rows, and then the others
 			var sites, rows mat.Dense
 			sites.Stack(h.sites, h.targets)
 			rows.Augment(&sites, mat.NewVecDense(len(h.y)+len(h.truth), slices.Concat(h.y, h.truth)))
-			if err := os.WriteFile(path, sgdtest.Must(json.Marshal(rows.RawMatrix().Data))(b), 0o666); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, "borehole.json"), sgdtest.Must(json.Marshal(rows.RawMatrix().Data))(b), 0o666); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -354,3 +354,11 @@ func TestGeostatEmulatesTheBorehole(t *testing.T) {
 	t.Logf("RMSE %.3f from\n%v", h.rmse(t, m), m)
 	wantNear(t, "the RMSE", h.rmse(t, m), 0, 0.17)
 }
+
+func TestGeostatSumIsAsLikelyAsItsMaternOnMeuse(t *testing.T) {
+	sites, y := readColumns(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "elev")
+	m := fit(t, sgd.Geostat{Covariance: covariance.Sum{covariance.Matern{}, covariance.Exponential{}}}, sites, sgd.Data{Y: y}, nil)
+	if m.LogLikelihood < -196.051 { // SciPy's maximum for the Matérn alone
+		t.Errorf("the fit is\n%v", m)
+	}
+}

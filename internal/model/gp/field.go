@@ -15,6 +15,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/internal/compute/dense"
 	matrix "github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -193,4 +194,38 @@ func (d Data) Identify(id loop.Identity, _ bool) {
 	var digest loop.Digest
 	digest.Add(slices.Concat(d.Sites.Data, d.X.Data, d.Y, d.Variances)...)
 	id.Fact("objective or data", digest)
+}
+
+// Locate splits a matrix into the listed columns, which are sites, and the others, which are nil if there are none.
+func Locate(m mat.Matrix, columns []int) (sites, x mat.Matrix, err error) {
+	all, err := finiteRows(m, "Data.X")
+	if err != nil {
+		return nil, nil, err
+	}
+	if slices.Min(columns) < 0 || slices.Max(columns) >= all.Cols {
+		return nil, nil, fmt.Errorf("sgd: the coordinates are the columns %v of Data.X, but it has %d", columns, all.Cols)
+	}
+	pick := func(columns []int) mat.Matrix {
+		if len(columns) == 0 {
+			return nil
+		}
+		picked := newRows(all.Len(), len(columns))
+		for i := range all.Len() {
+			for j, column := range columns {
+				picked.Row(i)[j] = all.Row(i)[column]
+			}
+		}
+		return picked.Dense()
+	}
+	return pick(columns), pick(Without(dense.Sequence[int](all.Cols), columns)), nil
+}
+
+// Without returns a copy of a list that lacks the elements at some places.
+func Without[T any](list []T, places []int) (rest []T) {
+	for i, v := range list {
+		if !slices.Contains(places, i) {
+			rest = append(rest, v)
+		}
+	}
+	return rest
 }

@@ -1,6 +1,7 @@
 package gp_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,9 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/covariance"
+	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/store"
 )
 
 func skipIfShort(t *testing.T) {
@@ -654,5 +657,46 @@ func TestGeostatKeepsItsBestModelWhenCancelled(t *testing.T) {
 	predict(t, m, sites.Slice(0, 4, 0, 2), nil)
 	if m, err := (sgd.Geostat{}).Fit(ctx, sites, data, nil); m != nil || !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelled before its start, Fit gave a model: %v, and the error %v", m != nil, err)
+	}
+}
+
+func TestGeostatFindsItsSitesByName(t *testing.T) {
+	sites, text := randomSites(60, 2, 1), "soil,north,y,east\n"
+	x := mapMatrix(randomSites(60, 1, 1), func(i, _ int, _ float64) float64 { return float64(i % 2) })
+	y := simulate(t, trueField(), sites, nil, 1).Y
+	for i := range y {
+		text += fmt.Sprintf("%s,%v,%v,%v\n", []string{"clay", "sand"}[i%2], sites.At(i, 1), y[i], sites.At(i, 0))
+	}
+	read := func(text string, options dataset.Options) sgd.Data {
+		return sgdtest.Must(dataset.Read(strings.NewReader(text), &options))(t)
+	}
+	g, data := sgd.Geostat{Coordinates: []string{"East", "north"}}, read(text, dataset.Options{Target: "y", Reference: true})
+	var file bytes.Buffer
+	if err := store.Write(&file, fit(t, g, nil, data, nil)); err != nil {
+		t.Fatal(err)
+	}
+	m := sgdtest.Must(store.Read[*sgd.GeostatModel](&file))(t)
+	cells, covariates, err := m.Locate(read("east,soil,north\n0.1,sand,0.7\n", dataset.Options{Schema: m.Schema}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _ := predict(t, m, cells, covariates)
+	want, _ := predict(t, fit(t, sgd.Geostat{}, sites, sgd.Data{X: x, Y: y}, nil), mat.NewDense(1, 2, []float64{0.1, 0.7}), mat.NewDense(1, 1, []float64{1}))
+	if got[0] != want[0] || !strings.Contains(m.String(), "sand") {
+		t.Errorf("got %v, want %v, from\n%v", got, want, m)
+	}
+
+	fitError := func(sites mat.Matrix, data sgd.Data) error { return errorOf(g.Fit(t.Context(), sites, data, nil)) }
+	for want, err := range map[string]error{
+		"must be nil":                 fitError(sites, data),
+		"with a Schema":               fitError(nil, sgd.Data{X: sites, Y: y}),
+		`has "north"`:                 fitError(nil, read(text, dataset.Options{Target: "y", Ignore: []string{"north"}})),
+		"Options.Reference":           fitError(nil, read(text, dataset.Options{Target: "y"})),
+		`lacks the coordinate "east"`: fitError(nil, read(text+"clay,1,1,NA\n", dataset.Options{Target: "y", Missing: dataset.FillMissing})),
+		"is not the model's":          lastOf(m.Locate(read("east,north,z\n1,2,3\n", dataset.Options{}))),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want one with %q", err, want)
+		}
 	}
 }

@@ -27,6 +27,20 @@ const (
 	mostVariance = 1e200 // or its inverse: leaves room for the solver's search
 )
 
+// A Dependent is the error of a covariate that adds nothing to the mean.
+type Dependent struct {
+	Column int
+	Name   string // may be empty
+}
+
+func (d Dependent) Error() string {
+	name, advice := fmt.Sprintf("column %d of Data.X (counted from 0)", d.Column), ""
+	if d.Name != "" {
+		name, advice = fmt.Sprintf("the column %q", d.Name), ", or read categories with Options.Reference"
+	}
+	return "sgd: " + name + " is constant or a combination of those before it; the mean has its own constant, so leave it out" + advice
+}
+
 // newMean also returns the residuals at θ = 0, followed by the orthogonal covariates.
 func newMean(ctx context.Context, x Rows, y, fixed []float64) (m mean, columns [][]float64, err error) {
 	residuals := slices.Clone(y)
@@ -77,8 +91,7 @@ func factoriseQR(ctx context.Context, x Rows, n int) (q [][]float64, r *mat.TriD
 		shares := orthogonalise(v, q)
 		after := floats.Norm(v, 2)
 		if after <= dependent*before {
-			return nil, nil, fmt.Errorf("sgd: column %d of Data.X (counted from 0) is constant or a combination of those before it; "+
-				"leave it out, since the mean has its own constant", j-1)
+			return nil, nil, Dependent{Column: j - 1}
 		}
 		for i, share := range append(shares, after) {
 			r.SetTri(i, j, share)
