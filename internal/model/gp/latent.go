@@ -43,7 +43,7 @@ type effort struct {
 
 // efforts grow from that which suits a rough field in a plane. Each was measured to keep the mean
 // squared error within about 1% of exact kriging's, for the fields that begin with it.
-var efforts = []effort{{32, 0, 3e-3}, {48, 48, 2e-3}, {64, 128, 1e-3}, {96, 288, 1e-3}}
+var efforts = []effort{{24, 0, 3e-3}, {48, 48, 2e-3}, {64, 128, 1e-3}, {96, 288, 1e-3}}
 
 // difficulty returns the first effort to try. Near sites screen off far ones the less,
 // the smoother the field is and the more dimensions it has.

@@ -77,6 +77,7 @@ type Problem struct {
 // A setup is what a problem shares with its pilots.
 type setup struct {
 	Design     Design
+	asked      Spec
 	restricted bool
 	rows       []int32 // the rows of the data that count: all but copies
 	size       int     // sites in a term
@@ -91,19 +92,18 @@ type setup struct {
 	repeats []Rows // by rank, the rows' deviations from the record; nil if there are none
 
 	mean       mean
-	families   []covariance.Matern
 	fixed      Field
 	free       []parameter // θ is the mean's columns, and then these
 	aboveLeast bool        // θ's nugget is added to the least one, so that F has no kink there
 }
 
 func newProblem(s setup) *Problem {
-	return &Problem{setup: s, tables: make([]atomic.Pointer[table], len(s.families))}
+	return &Problem{setup: s, tables: make([]atomic.Pointer[table], len(s.asked.Terms))}
 }
 
 // NewProblem orders the sites, finds their neighbours and chooses a start.
 func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) (*Problem, error) {
-	p := newProblem(setup{Design: spec.Design, restricted: spec.Restricted, dim: data.Sites.Cols, families: spec.Terms})
+	p := newProblem(setup{asked: spec, restricted: spec.Restricted, dim: data.Sites.Cols})
 	centre, sides := data.Sites.box()
 	p.sides, p.extent = sides, spec.extent(sides)
 	p.fixed, p.free = spec.split(1, sides)
@@ -123,7 +123,7 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 			return nil, err
 		}
 	}
-	if err := p.chooseDesign(spec.Size); err != nil {
+	if err := p.chooseDesign(false); err != nil {
 		return nil, err
 	}
 	p.aboveLeast = spec.Nugget == nil && spec.start == nil
@@ -191,12 +191,15 @@ func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) (e
 	return err
 }
 
-func (p *Problem) chooseDesign(size int) error {
+// chooseDesign sets the design and its size, given whether the field is known to be weak beside its noise.
+func (p *Problem) chooseDesign(weak bool) error {
+	p.Design = p.asked.Design
+	size := p.asked.Size
 	n, effort := p.records.Len(), 1
 	if slices.ContainsFunc(p.fixed.Terms, func(t covariance.Function) bool { return t.Shape != covariance.MaternShape }) {
 		effort = 2 // near sites screen off far ones less well
 	}
-	if p.Design == Automatic && n <= effort*fewSites && size == 0 {
+	if p.Design == Automatic && n <= max(effort, 1+count(weak))*fewSites && size == 0 {
 		p.Design = Exact
 	} else if p.Design == Automatic {
 		p.Design = Vecchia
@@ -260,7 +263,7 @@ func (p *Problem) Reidentify(id loop.Identity, start []float64) {
 		delete(id.Probes, name)
 		delete(id.Prints, name)
 	}
-	if p.repeats != nil { // format 1 had a term for each row
+	if p.repeats != nil || p.Design == Exact && p.size > fewSites { // format 1 had a term for each row
 		delete(id.Facts, "number of rows")
 	}
 }

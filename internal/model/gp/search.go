@@ -59,6 +59,12 @@ type searcher struct {
 	problem *Problem
 	index   *index
 	pilot   *Problem
+	careful bool // the field is weak even on all terms, so its peaks are many and low
+}
+
+// best returns the peaks that are worth keeping.
+func (s *searcher) best(peaks []peak, margin float64) []peak {
+	return best(peaks, margin, mostRivals<<count(s.careful))
 }
 
 // search chooses the problem's start, and its order and neighbours in the metric there.
@@ -76,15 +82,19 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 		if peaks, err = s.remeasure(found, terms); err != nil {
 			return err
 		}
-		if gain >= plain || !canGrow() {
+		if gain >= plain || s.careful || s.pilot.terms != nil && !canGrow() {
 			break
 		}
+		s.careful = s.pilot.terms == nil
 	}
 	for len(peaks) > 1 && canGrow() {
 		if err := s.sample(growth * s.pilot.Size()); err != nil {
 			return err
 		}
 		peaks = s.climbAll(s.pilot, peaks)
+	}
+	if err := p.chooseDesign(s.careful); err != nil {
+		return err
 	}
 	if err := p.connect(ctx, pool, s.index); err != nil {
 		return err
@@ -126,7 +136,7 @@ func (s *searcher) decide(peaks []peak, data Data) []peak {
 // sample makes a pilot of about so many terms. They are not weighted, which would add noise.
 func (s *searcher) sample(terms int) (err error) {
 	pilot := newProblem(s.problem.setup)
-	pilot.Design, pilot.size = Vecchia, min(pilotSize, pilot.records.Len())
+	pilot.Design, pilot.size = Vecchia, min(pilotSize<<count(s.careful), pilot.records.Len())
 	if some := pilot.sample(terms, 0); some != nil {
 		pilot.terms = some.terms
 	}
@@ -150,14 +160,14 @@ func (s *searcher) remeasure(peaks []peak, terms int) (_ []peak, err error) {
 		}
 		peaks = s.climbAll(s.pilot, peaks)
 	}
-	return best(peaks, rival, mostRivals), s.ctx.Err()
+	return s.best(peaks, rival), s.ctx.Err()
 }
 
 func (s *searcher) climbAll(p *Problem, peaks []peak) []peak {
 	for i, from := range peaks {
 		peaks[i] = p.climb(s.ctx, s.pool, from.theta, anyParameter, climbSteps, samePeak)
 	}
-	return best(peaks, rival, mostRivals)
+	return s.best(peaks, rival)
 }
 
 // explore returns the pilot's peaks, and how far the highest is above noise. It fits each
@@ -176,7 +186,7 @@ func (s *searcher) explore() (peaks []peak, gain float64) {
 			peaks, theta = append(peaks, found...), found[0].theta
 		}
 	}
-	peaks = best(peaks, hopeless, mostRivals)
+	peaks = s.best(peaks, hopeless)
 
 	// A step can carry the nugget past its peak, to a lower one at zero.
 	const small = 0.01 // of the data's variance
@@ -187,7 +197,7 @@ func (s *searcher) explore() (peaks []peak, gain float64) {
 			peaks = append(peaks, p.climb(s.ctx, s.pool, held.theta, anyParameter, climbSteps, samePeak))
 		}
 	}
-	peaks = best(peaks, hopeless, mostRivals)
+	peaks = s.best(peaks, hopeless)
 	return peaks, noise - peaks[0].loss
 }
 
@@ -215,14 +225,14 @@ func (s *searcher) addTerm(theta []float64, term int, active []bool, alone bool)
 		if k == 0 && len(profile) > 1 {
 			noise = profile[len(profile)-1].loss
 		}
-		for _, top := range best(tops, hopeless, mostRivals) {
+		for _, top := range s.best(tops, hopeless) {
 			starts = append(starts, p.climb(s.ctx, s.pool, top.theta, sizes, climbSteps, samePeak))
 		}
 	}
-	for _, start := range best(starts, math.Inf(1), 2*mostRivals) {
+	for _, start := range best(starts, math.Inf(1), 3*mostRivals) {
 		peaks = append(peaks, p.climb(s.ctx, s.pool, start.theta, all, climbSteps, samePeak))
 	}
-	return best(peaks, hopeless, mostRivals), noise
+	return s.best(peaks, hopeless), noise
 }
 
 // guess returns a θ at which the terms are isotropic, and have no variance yet.
@@ -249,7 +259,7 @@ func (p *Problem) with(theta []float64, k kind, term int, value float64) ([]floa
 
 // shapes returns θ with a term switched on, in each of a few forms. The first is the plainest.
 func (s *searcher) shapes(theta []float64, term int, alone bool) [][]float64 {
-	const smooth, narrow, faster = 2.5, 0.25, 10
+	const smooth, narrow, faster, fewAxes = 2.5, 0.25, 10, 3
 	p, share := s.pilot, 0.1
 	if alone {
 		share = 0.5
@@ -267,15 +277,25 @@ func (s *searcher) shapes(theta []float64, term int, alone bool) [][]float64 {
 	if widened, _ := p.with(plainest, ratio, term, 1/narrow); freeRatio && p.find(angle, term) < 0 {
 		shapes = append(shapes, narrowed, widened)
 	}
-	if first := p.find(further, 0); first >= 0 && alone {
-		shorter, isotropic := slices.Clone(plainest), slices.Clone(plainest)
-		for i := first; i < p.Dim(); i++ {
-			if q := p.free[i-p.mean.columns]; q.kind == further {
-				low, high := q.limits()
-				shorter[i], isotropic[i] = -math.Log(faster), max(low, min(q.theta(p.extent), high))
+	if p.find(further, 0) < 0 || !alone {
+		return shapes
+	}
+	// stretched returns the plainest shape with each further range at some multiple of its side.
+	stretched := func(multiple func(q parameter) float64) []float64 {
+		shape := slices.Clone(plainest)
+		for a, q := range p.free {
+			if q.kind == further {
+				shape[p.mean.columns+a] = math.Log(max(kinds[further].low, min(multiple(q), kinds[further].high)))
 			}
 		}
-		shapes = append(shapes, shorter, isotropic)
+		return shape
+	}
+	shapes = append(shapes, stretched(func(q parameter) float64 { return p.extent / q.unit })) // isotropy
+	if axes := len(p.fixed.Further); axes <= fewAxes || s.careful {                            // the field may change fast along one coordinate
+		shapes = append(shapes, stretched(func(parameter) float64 { return faster }))
+		for axis := range axes {
+			shapes = append(shapes, stretched(func(q parameter) float64 { return math.Pow(faster, -float64(count(q.axis == axis))) }))
+		}
 	}
 	return shapes
 }
@@ -289,6 +309,8 @@ func (s *searcher) lengths(term int) []float64 {
 	factor := 3.0
 	if p.fixed.Terms[term].Shape == covariance.SphericalShape {
 		factor = 1.3 // its likelihood has a ripple for each distance at which pairs begin to count
+	} else if s.careful {
+		factor = 1.8
 	}
 	lengths, shortest := []float64{1}, max(s.index.closest()/p.extent/3, kinds[scale].low)
 	for length := 1 / factor; length*factor > shortest; length /= factor {
@@ -322,7 +344,7 @@ func (p *Problem) sortTerms(theta []float64) []float64 {
 	f, lead := k.Field, k.Terms[0].Range
 	for i := range f.Terms {
 		for j := i + 1; j < len(f.Terms); j++ {
-			if reflect.DeepEqual(p.families[i], p.families[j]) && f.Terms[j].Range < f.Terms[i].Range {
+			if reflect.DeepEqual(p.asked.Terms[i], p.asked.Terms[j]) && f.Terms[j].Range < f.Terms[i].Range {
 				f.Terms[i], f.Terms[j] = f.Terms[j], f.Terms[i]
 			}
 		}

@@ -21,8 +21,9 @@ const (
 	slack = 100
 	// exhausted is a share of enough so small that rounding would hide the gain.
 	exhausted = 1e-7
-	// The exact likelihood's maximum can be checked against other programs, so it gets a few more steps, to a finer gain.
-	polishingSteps, polished = 3, 1e-8
+	// The exact likelihood's maximum can be checked against other programs, so where
+	// steps are cheap it gets a few more, to a finer gain.
+	polishingSteps, polished, fewParameters = 3, 1e-8, 4
 	// patience is the number of steps in which to gain enough, and mostIdle that after which to give up.
 	patience = 10
 	mostIdle = 3 * patience
@@ -51,7 +52,7 @@ type solver struct {
 // Solver returns the problem's own method.
 func (p *Problem) Solver(env *loop.Env, start []float64) loop.Solver {
 	s := p.newSolver(env, start)
-	s.polishes = p.Design == Exact && env.Tolerance == 0
+	s.polishes = p.Design == Exact && env.Tolerance == 0 && len(p.free) <= fewParameters
 	if slices.Equal(start, p.start) { // which a smaller batch could only spoil
 		s.batch = max(s.batch, 4*p.searched)
 	}
