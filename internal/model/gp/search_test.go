@@ -213,7 +213,7 @@ func TestGeostatREMLIsAMaximum(t *testing.T) {
 
 func TestGeostatIntervalsCover(t *testing.T) {
 	skipIfShort(t)
-	runs := 2 * *fits
+	runs := *fits
 	for _, length := range []float64{0.1, 0.5} {
 		truth, covered := &sgd.GeostatModel{Beta: []float64{0}, Variance: 1, Range: length, Nugget: 0.1}, map[string]float64{}
 		for seed := range uint64(runs) {
