@@ -102,6 +102,18 @@ func (g Geostat) Fit(ctx context.Context, sites mat.Matrix, data Data, settings 
 		return obj.model(ctx, nil)
 	}
 	result, err := fit(ctx, obj, obj.Start, settings)
+	if other, ok := errors.AsType[loop.OtherRun](err); ok && g.Ranges == nil && slices.Contains(other, "number of parameters") {
+		// A fit that v0.1.0 began had one range in any number of dimensions, and goes on so.
+		asked := g.Isotropic
+		g.Isotropic = true
+		if obj, err = g.objective(ctx, settings.own().Workers, sites, data.on(settings)); err != nil {
+			return nil, err
+		}
+		obj.isotropic = asked
+		if result, err = fit(ctx, obj, obj.Start, settings); result == nil {
+			err = other
+		}
+	}
 	if result == nil {
 		return nil, err
 	}
@@ -139,7 +151,8 @@ func (g Geostat) objective(ctx context.Context, workers int, sites mat.Matrix, d
 	// Keep a copy of the rows that count, so that the caller may change the originals.
 	observed = observed.Select(problem.Rows())
 	return &GeostatObjective{
-		problem: problem, observed: observed, sphere: g.Sphere, schema: data.Schema, siteColumns: columns, workers: workers,
+		problem: problem, observed: observed, sphere: g.Sphere, schema: data.Schema, siteColumns: columns,
+		isotropic: g.Isotropic, workers: workers,
 	}, nil
 }
 
@@ -265,6 +278,7 @@ type GeostatObjective struct {
 	sphere      bool
 	schema      *Schema
 	siteColumns []int
+	isotropic   bool // as the user asked
 	workers     int
 }
 
@@ -323,7 +337,10 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 
 func (o *GeostatObjective) family(penalty objective.Penalty) method.Family {
 	family := o.schema.identified(method.Family{NoCluster: errGeostatCluster, Identify: o.observed.Identify})
-	family.Reidentify = o.problem.Reidentify
+	family.Reidentify = func(id loop.Identity, start []float64) {
+		id.Fact("isotropy", o.isotropic)
+		o.problem.Reidentify(id, start)
+	}
 	if penalty.Smooth() && penalty.L2 == nil { // Fisher scoring takes no penalty
 		family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return o.problem.Solver(env, start), nil }
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -159,5 +160,29 @@ func TestInconsistentModelsDoNotPanic(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// Release 0.1.0 gave sites in space one range, and each repeat a term of its own.
+func TestASavedFitInSpaceGoesOn(t *testing.T) {
+	sites, y := mat.NewDense(450, 3, nil), make([]float64, 450)
+	for i := range y {
+		k := float64(i / 3)
+		sites.SetRow(i, []float64{math.Mod(k*0.819, 1), math.Mod(k*0.671, 1), math.Mod(k*0.549, 1)})
+		y[i] = math.Sin(9*sites.At(i, 0)) + sites.At(i, 2) + math.Sin(float64(i*i))/3
+	}
+	fit := func(g sgd.Geostat, path string, first *int) (*sgd.GeostatModel, error) {
+		return g.Fit(t.Context(), sites, sgd.Data{Y: y}, &sgd.Settings{Checkpoint: &store.Checkpoint{Path: path}, Observer: firstStep(first)})
+	}
+	old, isotropic := copyOf(t, "../testdata/saved/geostat-space-checkpoint.safetensors"), filepath.Join(t.TempDir(), "new")
+	want := must(fit(sgd.Geostat{Isotropic: true}, isotropic, new(-1)))
+	for range 2 { // from format 1, and then from what that run saved
+		first := -1
+		if got := must(fit(sgd.Geostat{}, old, &first)); first < 2 || math.Abs(got.LogLikelihood-want.LogLikelihood) > 0.01 {
+			t.Errorf("resumed at step %d, the fit is\n%v\nwant\n%v", first, got, want)
+		}
+	}
+	if _, err := fit(sgd.Geostat{}, isotropic, new(-1)); err == nil {
+		t.Error("a checkpoint that asked for isotropy resumed without it")
 	}
 }

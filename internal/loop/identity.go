@@ -96,8 +96,14 @@ func (id Identity) check(saved map[string][]byte, seed uint64) error {
 	if len(differ) == 0 {
 		return nil
 	}
-	names := strings.Join(slices.Sorted(maps.Keys(differ)), ", ")
-	return fmt.Errorf("sgd: the checkpoint is of another run, which differs in its %s; delete it or use another", names)
+	return OtherRun(slices.Sorted(maps.Keys(differ)))
+}
+
+// An OtherRun lists the names by which a checkpoint is not this run's.
+type OtherRun []string
+
+func (o OtherRun) Error() string {
+	return "sgd: the checkpoint is of another run, which differs in its " + strings.Join(o, ", ") + "; delete it or use another"
 }
 
 // A Digest is a hash of some numbers and their order.

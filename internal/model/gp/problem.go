@@ -266,6 +266,9 @@ func (p *Problem) Reidentify(id loop.Identity, start []float64) {
 	if p.repeats != nil || p.Design == Exact && p.size > fewSites { // format 1 had a term for each row
 		delete(id.Facts, "number of rows")
 	}
+	if p.Design == Exact { // every batch is its one term
+		delete(id.Facts, "batch size")
+	}
 }
 
 // Rows returns the rows of the data that count, in their own order.
