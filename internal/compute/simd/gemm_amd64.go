@@ -10,9 +10,9 @@ import "golang.org/x/exp/constraints"
 
 func panel[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int, add, negate, transpose, pack bool) {
 	switch {
-	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 4 && (active == avx2 || active == avx512 && cols <= 8):
 		panelAVX2F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc, add, negate, transpose, pack)
-	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 8 && (active == avx2 || active == avx512 && cols <= 4):
 		panelAVX2F64(rows, cols, depth, (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float64)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float64)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc, add, negate, transpose, pack)
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
 		panelAVX512F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc, add, negate, transpose, pack)
@@ -37,9 +37,9 @@ func panelAVX512F64(rows int, cols int, depth int, a *float64, aLen int, down in
 
 func strip[T constraints.Float](rows, cols, depth int, a []T, down, across int, b []T, ldb int, c []T, ldc int) {
 	switch {
-	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 4 && (active == avx2 || active == avx512 && cols <= 8):
 		stripAVX2F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)
-	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 8 && (active == avx2 || active == avx512 && cols <= 4):
 		stripAVX2F64(rows, cols, depth, (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float64)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float64)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
 		stripAVX512F32(rows, cols, depth, (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), down, across, (*float32)(unsafe.Pointer(unsafe.SliceData(b))), len(b), ldb, (*float32)(unsafe.Pointer(unsafe.SliceData(c))), len(c), ldc)

@@ -1504,19 +1504,18 @@ skip58:
 	JNE  skip102
 
 next103:
-	CMPQ R9, $+6
+	CMPQ R9, $+8
 	JLT  skip104
-	LEAQ -7(R9), R11
-	CMPQ R11, $+2
-	JCS  lower105
 
-	// 6 × 8
+	// 8 × 8
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
 	CMPB    add+104(FP), $0x00
 	JEQ     skip106
 	MOVQ    DI, R11
@@ -1538,15 +1537,118 @@ next103:
 	VMOVUPS (R11), Y6
 	VMOVAPS Y6, Y6
 	ADDQ    R8, R11
+	VMOVUPS (R11), Y7
+	VMOVAPS Y7, Y7
+	ADDQ    R8, R11
+	VMOVUPS (R11), Y8
+	VMOVAPS Y8, Y8
+	ADDQ    R8, R11
 
 skip106:
+	MOVQ DX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	LEAQ (R12)(BX*2), R13
+	ADDQ BX, R13
+	MOVQ AX, R14
+	MOVQ depth+16(FP), R15
+
+loop107:
+	VBROADCASTSS (R11), Y9
+	VMOVUPS      (R14), Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R11)(BX*1), Y9
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS (R11)(BX*2), Y9
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R12), Y9
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS (R12)(BX*1), Y9
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R12)(BX*2), Y9
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS (R13), Y9
+	VFMADD231PS  Y10, Y9, Y7
+	VBROADCASTSS (R13)(BX*1), Y9
+	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         SI, R13
+	ADDQ         CX, R14
+	DECQ         R15
+	JNE          loop107
+	VMOVUPS      Y1, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y3, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y5, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y6, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y7, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Y8, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	SUBQ         $+8, R9
+	JNE          next103
+	JMP          done28
+
+skip104:
+	CMPQ R9, $+6
+	JLT  skip108
+	LEAQ -7(R9), R11
+	CMPQ R11, $+2
+	JCS  lower109
+
+	// 6 × 8
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	CMPB    add+104(FP), $0x00
+	JEQ     skip110
+	MOVQ    DI, R11
+	VMOVUPS (R11), Y1
+	VMOVAPS Y1, Y1
+	ADDQ    R8, R11
+	VMOVUPS (R11), Y2
+	VMOVAPS Y2, Y2
+	ADDQ    R8, R11
+	VMOVUPS (R11), Y3
+	VMOVAPS Y3, Y3
+	ADDQ    R8, R11
+	VMOVUPS (R11), Y4
+	VMOVAPS Y4, Y4
+	ADDQ    R8, R11
+	VMOVUPS (R11), Y5
+	VMOVAPS Y5, Y5
+	ADDQ    R8, R11
+	VMOVUPS (R11), Y6
+	VMOVAPS Y6, Y6
+	ADDQ    R8, R11
+
+skip110:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop107:
+loop111:
 	VBROADCASTSS (R11), Y7
 	VMOVUPS      (R13), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -1564,7 +1666,7 @@ loop107:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop107
+	JNE          loop111
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1587,13 +1689,13 @@ loop107:
 	JNE          next103
 	JMP          done28
 
-lower105:
-skip104:
+lower109:
+skip108:
 	CMPQ R9, $+5
-	JLT  skip108
+	JLT  skip112
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower109
+	JCS  lower113
 
 	// 5 × 8
 	VXORPS  Y1, Y1, Y1
@@ -1602,7 +1704,7 @@ skip104:
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	CMPB    add+104(FP), $0x00
-	JEQ     skip110
+	JEQ     skip114
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1620,14 +1722,14 @@ skip104:
 	VMOVAPS Y5, Y5
 	ADDQ    R8, R11
 
-skip110:
+skip114:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop111:
+loop115:
 	VBROADCASTSS (R11), Y6
 	VMOVUPS      (R13), Y7
 	VFMADD231PS  Y7, Y6, Y1
@@ -1643,7 +1745,7 @@ loop111:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop111
+	JNE          loop115
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1663,10 +1765,10 @@ loop111:
 	JNE          next103
 	JMP          done28
 
-lower109:
-skip108:
+lower113:
+skip112:
 	CMPQ R9, $+4
-	JLT  skip112
+	JLT  skip116
 
 	// 4 × 8
 	VXORPS  Y1, Y1, Y1
@@ -1674,7 +1776,7 @@ skip108:
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	CMPB    add+104(FP), $0x00
-	JEQ     skip114
+	JEQ     skip118
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1689,14 +1791,14 @@ skip108:
 	VMOVAPS Y4, Y4
 	ADDQ    R8, R11
 
-skip114:
+skip118:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop115:
+loop119:
 	VBROADCASTSS (R11), Y5
 	VMOVUPS      (R13), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1710,7 +1812,7 @@ loop115:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop115
+	JNE          loop119
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1727,16 +1829,16 @@ loop115:
 	JNE          next103
 	JMP          done28
 
-skip112:
+skip116:
 	CMPQ R9, $+3
-	JLT  skip116
+	JLT  skip120
 
 	// 3 × 8
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	CMPB    add+104(FP), $0x00
-	JEQ     skip118
+	JEQ     skip122
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1748,12 +1850,12 @@ skip112:
 	VMOVAPS Y3, Y3
 	ADDQ    R8, R11
 
-skip118:
+skip122:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop119:
+loop123:
 	VBROADCASTSS (R11), Y4
 	VMOVUPS      (R12), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -1764,7 +1866,7 @@ loop119:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop119
+	JNE          loop123
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1778,15 +1880,15 @@ loop119:
 	JNE          next103
 	JMP          done28
 
-skip116:
+skip120:
 	CMPQ R9, $+2
-	JLT  skip120
+	JLT  skip124
 
 	// 2 × 8
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	CMPB    add+104(FP), $0x00
-	JEQ     skip122
+	JEQ     skip126
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
@@ -1795,12 +1897,12 @@ skip116:
 	VMOVAPS Y2, Y2
 	ADDQ    R8, R11
 
-skip122:
+skip126:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop123:
+loop127:
 	VBROADCASTSS (R11), Y3
 	VMOVUPS      (R12), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -1809,7 +1911,7 @@ loop123:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop123
+	JNE          loop127
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1820,32 +1922,32 @@ loop123:
 	JNE          next103
 	JMP          done28
 
-skip120:
+skip124:
 	CMPQ R9, $+1
-	JLT  skip124
+	JLT  skip128
 
 	// 1 × 8
 	VXORPS  Y1, Y1, Y1
 	CMPB    add+104(FP), $0x00
-	JEQ     skip126
+	JEQ     skip130
 	MOVQ    DI, R11
 	VMOVUPS (R11), Y1
 	VMOVAPS Y1, Y1
 	ADDQ    R8, R11
 
-skip126:
+skip130:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop127:
+loop131:
 	VBROADCASTSS (R11), Y2
 	VMOVUPS      (R12), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop127
+	JNE          loop131
 	VMOVUPS      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -1853,17 +1955,177 @@ loop127:
 	JNE          next103
 	JMP          done28
 
-skip124:
+skip128:
 skip102:
 	CMPQ R10, $+0
-	JLE  skip128
+	JLE  skip132
 
-next129:
+next133:
+	CMPQ R9, $+8
+	JLT  skip134
+
+	// 8 × 8
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	CMPB       add+104(FP), $0x00
+	JEQ        skip136
+	MOVQ       DI, R10
+	VMASKMOVPS (R10), Y0, Y1
+	VMOVAPS    Y1, Y1
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y2
+	VMOVAPS    Y2, Y2
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y3
+	VMOVAPS    Y3, Y3
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y5
+	VMOVAPS    Y5, Y5
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y6
+	VMOVAPS    Y6, Y6
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y7
+	VMOVAPS    Y7, Y7
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VMOVAPS    Y8, Y8
+	ADDQ       R8, R10
+
+skip136:
+	MOVQ DX, R10
+	LEAQ (R10)(BX*2), R11
+	ADDQ BX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	MOVQ AX, R13
+	MOVQ depth+16(FP), R14
+
+loop137:
+	VBROADCASTSS (R10), Y9
+	VMASKMOVPS   (R13), Y0, Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R10)(BX*1), Y9
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS (R10)(BX*2), Y9
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R11), Y9
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS (R11)(BX*1), Y9
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R11)(BX*2), Y9
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS (R12), Y9
+	VFMADD231PS  Y10, Y9, Y7
+	VBROADCASTSS (R12)(BX*1), Y9
+	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         SI, R10
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         CX, R13
+	DECQ         R14
+	JNE          loop137
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTQ        $+4, cols+8(FP)
+	JEQ          skip138
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X5, (R11)(R8*1)
+	VEXTRACTF128 $0x01, Y5, X5
+	VMOVUPS      X6, (R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X7, (R12)
+	VEXTRACTF128 $0x01, Y7, X7
+	VMOVUPS      X8, (R12)(R8*1)
+	VEXTRACTF128 $0x01, Y8, X8
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+
+skip138:
+	TESTQ     $+2, cols+8(FP)
+	JEQ       skip139
+	VMOVSD    X1, (R10)
+	VUNPCKHPD X1, X1, X1
+	VMOVSD    X2, (R10)(R8*1)
+	VUNPCKHPD X2, X2, X2
+	VMOVSD    X3, (R10)(R8*2)
+	VUNPCKHPD X3, X3, X3
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	VMOVSD    X5, (R11)(R8*1)
+	VUNPCKHPD X5, X5, X5
+	VMOVSD    X6, (R11)(R8*2)
+	VUNPCKHPD X6, X6, X6
+	VMOVSD    X7, (R12)
+	VUNPCKHPD X7, X7, X7
+	VMOVSD    X8, (R12)(R8*1)
+	VUNPCKHPD X8, X8, X8
+	ADDQ      $+8, R10
+	ADDQ      $+8, R11
+	ADDQ      $+8, R12
+
+skip139:
+	TESTQ  $+1, cols+8(FP)
+	JEQ    skip140
+	VMOVSS X1, (R10)
+	VMOVSS X2, (R10)(R8*1)
+	VMOVSS X3, (R10)(R8*2)
+	VMOVSS X4, (R11)
+	VMOVSS X5, (R11)(R8*1)
+	VMOVSS X6, (R11)(R8*2)
+	VMOVSS X7, (R12)
+	VMOVSS X8, (R12)(R8*1)
+	ADDQ   $+4, R10
+	ADDQ   $+4, R11
+	ADDQ   $+4, R12
+
+skip140:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+8, R9
+	JNE  next133
+	JMP  done28
+
+skip134:
 	CMPQ R9, $+6
-	JLT  skip130
+	JLT  skip141
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower131
+	JCS  lower142
 
 	// 6 × 8
 	VXORPS     Y1, Y1, Y1
@@ -1873,7 +2135,7 @@ next129:
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	CMPB       add+104(FP), $0x00
-	JEQ        skip132
+	JEQ        skip143
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -1894,14 +2156,14 @@ next129:
 	VMOVAPS    Y6, Y6
 	ADDQ       R8, R10
 
-skip132:
+skip143:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop133:
+loop144:
 	VBROADCASTSS (R10), Y7
 	VMASKMOVPS   (R12), Y0, Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -1919,12 +2181,12 @@ loop133:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop133
+	JNE          loop144
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
 	TESTQ        $+4, cols+8(FP)
-	JEQ          skip134
+	JEQ          skip145
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -1940,9 +2202,9 @@ loop133:
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
 
-skip134:
+skip145:
 	TESTQ     $+2, cols+8(FP)
-	JEQ       skip135
+	JEQ       skip146
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	VMOVSD    X2, (R10)(R8*1)
@@ -1958,9 +2220,9 @@ skip134:
 	ADDQ      $+8, R10
 	ADDQ      $+8, R11
 
-skip135:
+skip146:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip136
+	JEQ    skip147
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
 	VMOVSS X3, (R10)(R8*2)
@@ -1970,7 +2232,7 @@ skip135:
 	ADDQ   $+4, R10
 	ADDQ   $+4, R11
 
-skip136:
+skip147:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -1984,16 +2246,16 @@ skip136:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+6, R9
-	JNE  next129
+	JNE  next133
 	JMP  done28
 
-lower131:
-skip130:
+lower142:
+skip141:
 	CMPQ R9, $+5
-	JLT  skip137
+	JLT  skip148
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower138
+	JCS  lower149
 
 	// 5 × 8
 	VXORPS     Y1, Y1, Y1
@@ -2002,7 +2264,7 @@ skip130:
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
 	CMPB       add+104(FP), $0x00
-	JEQ        skip139
+	JEQ        skip150
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -2020,14 +2282,14 @@ skip130:
 	VMOVAPS    Y5, Y5
 	ADDQ       R8, R10
 
-skip139:
+skip150:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop140:
+loop151:
 	VBROADCASTSS (R10), Y6
 	VMASKMOVPS   (R12), Y0, Y7
 	VFMADD231PS  Y7, Y6, Y1
@@ -2043,12 +2305,12 @@ loop140:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop140
+	JNE          loop151
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
 	TESTQ        $+4, cols+8(FP)
-	JEQ          skip141
+	JEQ          skip152
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -2062,9 +2324,9 @@ loop140:
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
 
-skip141:
+skip152:
 	TESTQ     $+2, cols+8(FP)
-	JEQ       skip142
+	JEQ       skip153
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	VMOVSD    X2, (R10)(R8*1)
@@ -2078,9 +2340,9 @@ skip141:
 	ADDQ      $+8, R10
 	ADDQ      $+8, R11
 
-skip142:
+skip153:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip143
+	JEQ    skip154
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
 	VMOVSS X3, (R10)(R8*2)
@@ -2089,7 +2351,7 @@ skip142:
 	ADDQ   $+4, R10
 	ADDQ   $+4, R11
 
-skip143:
+skip154:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -2101,13 +2363,13 @@ skip143:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+5, R9
-	JNE  next129
+	JNE  next133
 	JMP  done28
 
-lower138:
-skip137:
+lower149:
+skip148:
 	CMPQ R9, $+4
-	JLT  skip144
+	JLT  skip155
 
 	// 4 × 8
 	VXORPS     Y1, Y1, Y1
@@ -2115,7 +2377,7 @@ skip137:
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	CMPB       add+104(FP), $0x00
-	JEQ        skip146
+	JEQ        skip157
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -2130,14 +2392,14 @@ skip137:
 	VMOVAPS    Y4, Y4
 	ADDQ       R8, R10
 
-skip146:
+skip157:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop147:
+loop158:
 	VBROADCASTSS (R10), Y5
 	VMASKMOVPS   (R12), Y0, Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -2151,12 +2413,12 @@ loop147:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop147
+	JNE          loop158
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
 	TESTQ        $+4, cols+8(FP)
-	JEQ          skip148
+	JEQ          skip159
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -2168,9 +2430,9 @@ loop147:
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
 
-skip148:
+skip159:
 	TESTQ     $+2, cols+8(FP)
-	JEQ       skip149
+	JEQ       skip160
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	VMOVSD    X2, (R10)(R8*1)
@@ -2182,9 +2444,9 @@ skip148:
 	ADDQ      $+8, R10
 	ADDQ      $+8, R11
 
-skip149:
+skip160:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip150
+	JEQ    skip161
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
 	VMOVSS X3, (R10)(R8*2)
@@ -2192,7 +2454,7 @@ skip149:
 	ADDQ   $+4, R10
 	ADDQ   $+4, R11
 
-skip150:
+skip161:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -2202,19 +2464,19 @@ skip150:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+4, R9
-	JNE  next129
+	JNE  next133
 	JMP  done28
 
-skip144:
+skip155:
 	CMPQ R9, $+3
-	JLT  skip151
+	JLT  skip162
 
 	// 3 × 8
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
 	CMPB       add+104(FP), $0x00
-	JEQ        skip153
+	JEQ        skip164
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -2226,12 +2488,12 @@ skip144:
 	VMOVAPS    Y3, Y3
 	ADDQ       R8, R10
 
-skip153:
+skip164:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop154:
+loop165:
 	VBROADCASTSS (R10), Y4
 	VMASKMOVPS   (R11), Y0, Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -2242,10 +2504,10 @@ loop154:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop154
+	JNE          loop165
 	MOVQ         DI, R10
 	TESTQ        $+4, cols+8(FP)
-	JEQ          skip155
+	JEQ          skip166
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -2254,9 +2516,9 @@ loop154:
 	VEXTRACTF128 $0x01, Y3, X3
 	ADDQ         $+16, R10
 
-skip155:
+skip166:
 	TESTQ     $+2, cols+8(FP)
-	JEQ       skip156
+	JEQ       skip167
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	VMOVSD    X2, (R10)(R8*1)
@@ -2265,15 +2527,15 @@ skip155:
 	VUNPCKHPD X3, X3, X3
 	ADDQ      $+8, R10
 
-skip156:
+skip167:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip157
+	JEQ    skip168
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
 	VMOVSS X3, (R10)(R8*2)
 	ADDQ   $+4, R10
 
-skip157:
+skip168:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -2281,18 +2543,18 @@ skip157:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+3, R9
-	JNE  next129
+	JNE  next133
 	JMP  done28
 
-skip151:
+skip162:
 	CMPQ R9, $+2
-	JLT  skip158
+	JLT  skip169
 
 	// 2 × 8
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	CMPB       add+104(FP), $0x00
-	JEQ        skip160
+	JEQ        skip171
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -2301,12 +2563,12 @@ skip151:
 	VMOVAPS    Y2, Y2
 	ADDQ       R8, R10
 
-skip160:
+skip171:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop161:
+loop172:
 	VBROADCASTSS (R10), Y3
 	VMASKMOVPS   (R11), Y0, Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -2315,96 +2577,96 @@ loop161:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop161
+	JNE          loop172
 	MOVQ         DI, R10
 	TESTQ        $+4, cols+8(FP)
-	JEQ          skip162
+	JEQ          skip173
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
 	VEXTRACTF128 $0x01, Y2, X2
 	ADDQ         $+16, R10
 
-skip162:
+skip173:
 	TESTQ     $+2, cols+8(FP)
-	JEQ       skip163
+	JEQ       skip174
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	VMOVSD    X2, (R10)(R8*1)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $+8, R10
 
-skip163:
+skip174:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip164
+	JEQ    skip175
 	VMOVSS X1, (R10)
 	VMOVSS X2, (R10)(R8*1)
 	ADDQ   $+4, R10
 
-skip164:
+skip175:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+2, R9
-	JNE  next129
+	JNE  next133
 	JMP  done28
 
-skip158:
+skip169:
 	CMPQ R9, $+1
-	JLT  skip165
+	JLT  skip176
 
 	// 1 × 8
 	VXORPS     Y1, Y1, Y1
 	CMPB       add+104(FP), $0x00
-	JEQ        skip167
+	JEQ        skip178
 	MOVQ       DI, R10
 	VMASKMOVPS (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
 	ADDQ       R8, R10
 
-skip167:
+skip178:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop168:
+loop179:
 	VBROADCASTSS (R10), Y2
 	VMASKMOVPS   (R11), Y0, Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop168
+	JNE          loop179
 	MOVQ         DI, R10
 	TESTQ        $+4, cols+8(FP)
-	JEQ          skip169
+	JEQ          skip180
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	ADDQ         $+16, R10
 
-skip169:
+skip180:
 	TESTQ     $+2, cols+8(FP)
-	JEQ       skip170
+	JEQ       skip181
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $+8, R10
 
-skip170:
+skip181:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip171
+	JEQ    skip182
 	VMOVSS X1, (R10)
 	ADDQ   $+4, R10
 
-skip171:
+skip182:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+1, R9
-	JNE  next129
+	JNE  next133
 	JMP  done28
 
-skip165:
-skip128:
+skip176:
+skip132:
 done28:
 	VZEROUPPER
 	RET
@@ -3797,19 +4059,18 @@ skip58:
 	JNE  skip96
 
 next97:
-	CMPQ R9, $+6
+	CMPQ R9, $+8
 	JLT  skip98
-	LEAQ -7(R9), R11
-	CMPQ R11, $+2
-	JCS  lower99
 
-	// 6 × 4
+	// 8 × 4
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
 	CMPB    add+104(FP), $0x00
 	JEQ     skip100
 	MOVQ    DI, R11
@@ -3831,15 +4092,118 @@ next97:
 	VMOVUPD (R11), Y6
 	VMOVAPS Y6, Y6
 	ADDQ    R8, R11
+	VMOVUPD (R11), Y7
+	VMOVAPS Y7, Y7
+	ADDQ    R8, R11
+	VMOVUPD (R11), Y8
+	VMOVAPS Y8, Y8
+	ADDQ    R8, R11
 
 skip100:
+	MOVQ DX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	LEAQ (R12)(BX*2), R13
+	ADDQ BX, R13
+	MOVQ AX, R14
+	MOVQ depth+16(FP), R15
+
+loop101:
+	VBROADCASTSD (R11), Y9
+	VMOVUPD      (R14), Y10
+	VFMADD231PD  Y10, Y9, Y1
+	VBROADCASTSD (R11)(BX*1), Y9
+	VFMADD231PD  Y10, Y9, Y2
+	VBROADCASTSD (R11)(BX*2), Y9
+	VFMADD231PD  Y10, Y9, Y3
+	VBROADCASTSD (R12), Y9
+	VFMADD231PD  Y10, Y9, Y4
+	VBROADCASTSD (R12)(BX*1), Y9
+	VFMADD231PD  Y10, Y9, Y5
+	VBROADCASTSD (R12)(BX*2), Y9
+	VFMADD231PD  Y10, Y9, Y6
+	VBROADCASTSD (R13), Y9
+	VFMADD231PD  Y10, Y9, Y7
+	VBROADCASTSD (R13)(BX*1), Y9
+	VFMADD231PD  Y10, Y9, Y8
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         SI, R13
+	ADDQ         CX, R14
+	DECQ         R15
+	JNE          loop101
+	VMOVUPD      Y1, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y2, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y3, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y4, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y5, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y6, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y7, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Y8, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	SUBQ         $+8, R9
+	JNE          next97
+	JMP          done28
+
+skip98:
+	CMPQ R9, $+6
+	JLT  skip102
+	LEAQ -7(R9), R11
+	CMPQ R11, $+2
+	JCS  lower103
+
+	// 6 × 4
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	CMPB    add+104(FP), $0x00
+	JEQ     skip104
+	MOVQ    DI, R11
+	VMOVUPD (R11), Y1
+	VMOVAPS Y1, Y1
+	ADDQ    R8, R11
+	VMOVUPD (R11), Y2
+	VMOVAPS Y2, Y2
+	ADDQ    R8, R11
+	VMOVUPD (R11), Y3
+	VMOVAPS Y3, Y3
+	ADDQ    R8, R11
+	VMOVUPD (R11), Y4
+	VMOVAPS Y4, Y4
+	ADDQ    R8, R11
+	VMOVUPD (R11), Y5
+	VMOVAPS Y5, Y5
+	ADDQ    R8, R11
+	VMOVUPD (R11), Y6
+	VMOVAPS Y6, Y6
+	ADDQ    R8, R11
+
+skip104:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop101:
+loop105:
 	VBROADCASTSD (R11), Y7
 	VMOVUPD      (R13), Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -3857,7 +4221,7 @@ loop101:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop101
+	JNE          loop105
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3880,13 +4244,13 @@ loop101:
 	JNE          next97
 	JMP          done28
 
-lower99:
-skip98:
+lower103:
+skip102:
 	CMPQ R9, $+5
-	JLT  skip102
+	JLT  skip106
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower103
+	JCS  lower107
 
 	// 5 × 4
 	VXORPS  Y1, Y1, Y1
@@ -3895,7 +4259,7 @@ skip98:
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	CMPB    add+104(FP), $0x00
-	JEQ     skip104
+	JEQ     skip108
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3913,14 +4277,14 @@ skip98:
 	VMOVAPS Y5, Y5
 	ADDQ    R8, R11
 
-skip104:
+skip108:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop105:
+loop109:
 	VBROADCASTSD (R11), Y6
 	VMOVUPD      (R13), Y7
 	VFMADD231PD  Y7, Y6, Y1
@@ -3936,7 +4300,7 @@ loop105:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop105
+	JNE          loop109
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -3956,10 +4320,10 @@ loop105:
 	JNE          next97
 	JMP          done28
 
-lower103:
-skip102:
+lower107:
+skip106:
 	CMPQ R9, $+4
-	JLT  skip106
+	JLT  skip110
 
 	// 4 × 4
 	VXORPS  Y1, Y1, Y1
@@ -3967,7 +4331,7 @@ skip102:
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	CMPB    add+104(FP), $0x00
-	JEQ     skip108
+	JEQ     skip112
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -3982,14 +4346,14 @@ skip102:
 	VMOVAPS Y4, Y4
 	ADDQ    R8, R11
 
-skip108:
+skip112:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop109:
+loop113:
 	VBROADCASTSD (R11), Y5
 	VMOVUPD      (R13), Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -4003,7 +4367,7 @@ loop109:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop109
+	JNE          loop113
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -4020,16 +4384,16 @@ loop109:
 	JNE          next97
 	JMP          done28
 
-skip106:
+skip110:
 	CMPQ R9, $+3
-	JLT  skip110
+	JLT  skip114
 
 	// 3 × 4
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	CMPB    add+104(FP), $0x00
-	JEQ     skip112
+	JEQ     skip116
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -4041,12 +4405,12 @@ skip106:
 	VMOVAPS Y3, Y3
 	ADDQ    R8, R11
 
-skip112:
+skip116:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop113:
+loop117:
 	VBROADCASTSD (R11), Y4
 	VMOVUPD      (R12), Y5
 	VFMADD231PD  Y5, Y4, Y1
@@ -4057,7 +4421,7 @@ loop113:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop113
+	JNE          loop117
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -4071,15 +4435,15 @@ loop113:
 	JNE          next97
 	JMP          done28
 
-skip110:
+skip114:
 	CMPQ R9, $+2
-	JLT  skip114
+	JLT  skip118
 
 	// 2 × 4
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	CMPB    add+104(FP), $0x00
-	JEQ     skip116
+	JEQ     skip120
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
@@ -4088,12 +4452,12 @@ skip110:
 	VMOVAPS Y2, Y2
 	ADDQ    R8, R11
 
-skip116:
+skip120:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop117:
+loop121:
 	VBROADCASTSD (R11), Y3
 	VMOVUPD      (R12), Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -4102,7 +4466,7 @@ loop117:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop117
+	JNE          loop121
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -4113,32 +4477,32 @@ loop117:
 	JNE          next97
 	JMP          done28
 
-skip114:
+skip118:
 	CMPQ R9, $+1
-	JLT  skip118
+	JLT  skip122
 
 	// 1 × 4
 	VXORPS  Y1, Y1, Y1
 	CMPB    add+104(FP), $0x00
-	JEQ     skip120
+	JEQ     skip124
 	MOVQ    DI, R11
 	VMOVUPD (R11), Y1
 	VMOVAPS Y1, Y1
 	ADDQ    R8, R11
 
-skip120:
+skip124:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop121:
+loop125:
 	VBROADCASTSD (R11), Y2
 	VMOVUPD      (R12), Y3
 	VFMADD231PD  Y3, Y2, Y1
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop121
+	JNE          loop125
 	VMOVUPD      Y1, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -4146,17 +4510,154 @@ loop121:
 	JNE          next97
 	JMP          done28
 
-skip118:
+skip122:
 skip96:
 	CMPQ R10, $+0
-	JLE  skip122
+	JLE  skip126
 
-next123:
+next127:
+	CMPQ R9, $+8
+	JLT  skip128
+
+	// 8 × 4
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	CMPB       add+104(FP), $0x00
+	JEQ        skip130
+	MOVQ       DI, R10
+	VMASKMOVPD (R10), Y0, Y1
+	VMOVAPS    Y1, Y1
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y2
+	VMOVAPS    Y2, Y2
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y3
+	VMOVAPS    Y3, Y3
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y5
+	VMOVAPS    Y5, Y5
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y6
+	VMOVAPS    Y6, Y6
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y7
+	VMOVAPS    Y7, Y7
+	ADDQ       R8, R10
+	VMASKMOVPD (R10), Y0, Y8
+	VMOVAPS    Y8, Y8
+	ADDQ       R8, R10
+
+skip130:
+	MOVQ DX, R10
+	LEAQ (R10)(BX*2), R11
+	ADDQ BX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	MOVQ AX, R13
+	MOVQ depth+16(FP), R14
+
+loop131:
+	VBROADCASTSD (R10), Y9
+	VMASKMOVPD   (R13), Y0, Y10
+	VFMADD231PD  Y10, Y9, Y1
+	VBROADCASTSD (R10)(BX*1), Y9
+	VFMADD231PD  Y10, Y9, Y2
+	VBROADCASTSD (R10)(BX*2), Y9
+	VFMADD231PD  Y10, Y9, Y3
+	VBROADCASTSD (R11), Y9
+	VFMADD231PD  Y10, Y9, Y4
+	VBROADCASTSD (R11)(BX*1), Y9
+	VFMADD231PD  Y10, Y9, Y5
+	VBROADCASTSD (R11)(BX*2), Y9
+	VFMADD231PD  Y10, Y9, Y6
+	VBROADCASTSD (R12), Y9
+	VFMADD231PD  Y10, Y9, Y7
+	VBROADCASTSD (R12)(BX*1), Y9
+	VFMADD231PD  Y10, Y9, Y8
+	ADDQ         SI, R10
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         CX, R13
+	DECQ         R14
+	JNE          loop131
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	TESTQ        $+2, cols+8(FP)
+	JEQ          skip132
+	VMOVUPS      X1, (R10)
+	VEXTRACTF128 $0x01, Y1, X1
+	VMOVUPS      X2, (R10)(R8*1)
+	VEXTRACTF128 $0x01, Y2, X2
+	VMOVUPS      X3, (R10)(R8*2)
+	VEXTRACTF128 $0x01, Y3, X3
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y4, X4
+	VMOVUPS      X5, (R11)(R8*1)
+	VEXTRACTF128 $0x01, Y5, X5
+	VMOVUPS      X6, (R11)(R8*2)
+	VEXTRACTF128 $0x01, Y6, X6
+	VMOVUPS      X7, (R12)
+	VEXTRACTF128 $0x01, Y7, X7
+	VMOVUPS      X8, (R12)(R8*1)
+	VEXTRACTF128 $0x01, Y8, X8
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+
+skip132:
+	TESTQ  $+1, cols+8(FP)
+	JEQ    skip133
+	VMOVSD X1, (R10)
+	VMOVSD X2, (R10)(R8*1)
+	VMOVSD X3, (R10)(R8*2)
+	VMOVSD X4, (R11)
+	VMOVSD X5, (R11)(R8*1)
+	VMOVSD X6, (R11)(R8*2)
+	VMOVSD X7, (R12)
+	VMOVSD X8, (R12)(R8*1)
+	ADDQ   $+8, R10
+	ADDQ   $+8, R11
+	ADDQ   $+8, R12
+
+skip133:
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	ADDQ R8, DI
+	ADDQ BX, DX
+	SUBQ $+8, R9
+	JNE  next127
+	JMP  done28
+
+skip128:
 	CMPQ R9, $+6
-	JLT  skip124
+	JLT  skip134
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower125
+	JCS  lower135
 
 	// 6 × 4
 	VXORPS     Y1, Y1, Y1
@@ -4166,7 +4667,7 @@ next123:
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	CMPB       add+104(FP), $0x00
-	JEQ        skip126
+	JEQ        skip136
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -4187,14 +4688,14 @@ next123:
 	VMOVAPS    Y6, Y6
 	ADDQ       R8, R10
 
-skip126:
+skip136:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop127:
+loop137:
 	VBROADCASTSD (R10), Y7
 	VMASKMOVPD   (R12), Y0, Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -4212,12 +4713,12 @@ loop127:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop127
+	JNE          loop137
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
 	TESTQ        $+2, cols+8(FP)
-	JEQ          skip128
+	JEQ          skip138
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -4233,9 +4734,9 @@ loop127:
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
 
-skip128:
+skip138:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip129
+	JEQ    skip139
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
 	VMOVSD X3, (R10)(R8*2)
@@ -4245,7 +4746,7 @@ skip128:
 	ADDQ   $+8, R10
 	ADDQ   $+8, R11
 
-skip129:
+skip139:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -4259,16 +4760,16 @@ skip129:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+6, R9
-	JNE  next123
+	JNE  next127
 	JMP  done28
 
-lower125:
-skip124:
+lower135:
+skip134:
 	CMPQ R9, $+5
-	JLT  skip130
+	JLT  skip140
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower131
+	JCS  lower141
 
 	// 5 × 4
 	VXORPS     Y1, Y1, Y1
@@ -4277,7 +4778,7 @@ skip124:
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
 	CMPB       add+104(FP), $0x00
-	JEQ        skip132
+	JEQ        skip142
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -4295,14 +4796,14 @@ skip124:
 	VMOVAPS    Y5, Y5
 	ADDQ       R8, R10
 
-skip132:
+skip142:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop133:
+loop143:
 	VBROADCASTSD (R10), Y6
 	VMASKMOVPD   (R12), Y0, Y7
 	VFMADD231PD  Y7, Y6, Y1
@@ -4318,12 +4819,12 @@ loop133:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop133
+	JNE          loop143
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
 	TESTQ        $+2, cols+8(FP)
-	JEQ          skip134
+	JEQ          skip144
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -4337,9 +4838,9 @@ loop133:
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
 
-skip134:
+skip144:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip135
+	JEQ    skip145
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
 	VMOVSD X3, (R10)(R8*2)
@@ -4348,7 +4849,7 @@ skip134:
 	ADDQ   $+8, R10
 	ADDQ   $+8, R11
 
-skip135:
+skip145:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -4360,13 +4861,13 @@ skip135:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+5, R9
-	JNE  next123
+	JNE  next127
 	JMP  done28
 
-lower131:
-skip130:
+lower141:
+skip140:
 	CMPQ R9, $+4
-	JLT  skip136
+	JLT  skip146
 
 	// 4 × 4
 	VXORPS     Y1, Y1, Y1
@@ -4374,7 +4875,7 @@ skip130:
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	CMPB       add+104(FP), $0x00
-	JEQ        skip138
+	JEQ        skip148
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -4389,14 +4890,14 @@ skip130:
 	VMOVAPS    Y4, Y4
 	ADDQ       R8, R10
 
-skip138:
+skip148:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop139:
+loop149:
 	VBROADCASTSD (R10), Y5
 	VMASKMOVPD   (R12), Y0, Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -4410,12 +4911,12 @@ loop139:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop139
+	JNE          loop149
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
 	TESTQ        $+2, cols+8(FP)
-	JEQ          skip140
+	JEQ          skip150
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -4427,9 +4928,9 @@ loop139:
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
 
-skip140:
+skip150:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip141
+	JEQ    skip151
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
 	VMOVSD X3, (R10)(R8*2)
@@ -4437,7 +4938,7 @@ skip140:
 	ADDQ   $+8, R10
 	ADDQ   $+8, R11
 
-skip141:
+skip151:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -4447,19 +4948,19 @@ skip141:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+4, R9
-	JNE  next123
+	JNE  next127
 	JMP  done28
 
-skip136:
+skip146:
 	CMPQ R9, $+3
-	JLT  skip142
+	JLT  skip152
 
 	// 3 × 4
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
 	CMPB       add+104(FP), $0x00
-	JEQ        skip144
+	JEQ        skip154
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -4471,12 +4972,12 @@ skip136:
 	VMOVAPS    Y3, Y3
 	ADDQ       R8, R10
 
-skip144:
+skip154:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop145:
+loop155:
 	VBROADCASTSD (R10), Y4
 	VMASKMOVPD   (R11), Y0, Y5
 	VFMADD231PD  Y5, Y4, Y1
@@ -4487,10 +4988,10 @@ loop145:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop145
+	JNE          loop155
 	MOVQ         DI, R10
 	TESTQ        $+2, cols+8(FP)
-	JEQ          skip146
+	JEQ          skip156
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
@@ -4499,15 +5000,15 @@ loop145:
 	VEXTRACTF128 $0x01, Y3, X3
 	ADDQ         $+16, R10
 
-skip146:
+skip156:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip147
+	JEQ    skip157
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
 	VMOVSD X3, (R10)(R8*2)
 	ADDQ   $+8, R10
 
-skip147:
+skip157:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
@@ -4515,18 +5016,18 @@ skip147:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+3, R9
-	JNE  next123
+	JNE  next127
 	JMP  done28
 
-skip142:
+skip152:
 	CMPQ R9, $+2
-	JLT  skip148
+	JLT  skip158
 
 	// 2 × 4
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	CMPB       add+104(FP), $0x00
-	JEQ        skip150
+	JEQ        skip160
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
@@ -4535,12 +5036,12 @@ skip142:
 	VMOVAPS    Y2, Y2
 	ADDQ       R8, R10
 
-skip150:
+skip160:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop151:
+loop161:
 	VBROADCASTSD (R10), Y3
 	VMASKMOVPD   (R11), Y0, Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -4549,80 +5050,80 @@ loop151:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop151
+	JNE          loop161
 	MOVQ         DI, R10
 	TESTQ        $+2, cols+8(FP)
-	JEQ          skip152
+	JEQ          skip162
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	VMOVUPS      X2, (R10)(R8*1)
 	VEXTRACTF128 $0x01, Y2, X2
 	ADDQ         $+16, R10
 
-skip152:
+skip162:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip153
+	JEQ    skip163
 	VMOVSD X1, (R10)
 	VMOVSD X2, (R10)(R8*1)
 	ADDQ   $+8, R10
 
-skip153:
+skip163:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+2, R9
-	JNE  next123
+	JNE  next127
 	JMP  done28
 
-skip148:
+skip158:
 	CMPQ R9, $+1
-	JLT  skip154
+	JLT  skip164
 
 	// 1 × 4
 	VXORPS     Y1, Y1, Y1
 	CMPB       add+104(FP), $0x00
-	JEQ        skip156
+	JEQ        skip166
 	MOVQ       DI, R10
 	VMASKMOVPD (R10), Y0, Y1
 	VMOVAPS    Y1, Y1
 	ADDQ       R8, R10
 
-skip156:
+skip166:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop157:
+loop167:
 	VBROADCASTSD (R10), Y2
 	VMASKMOVPD   (R11), Y0, Y3
 	VFMADD231PD  Y3, Y2, Y1
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop157
+	JNE          loop167
 	MOVQ         DI, R10
 	TESTQ        $+2, cols+8(FP)
-	JEQ          skip158
+	JEQ          skip168
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y1, X1
 	ADDQ         $+16, R10
 
-skip158:
+skip168:
 	TESTQ  $+1, cols+8(FP)
-	JEQ    skip159
+	JEQ    skip169
 	VMOVSD X1, (R10)
 	ADDQ   $+8, R10
 
-skip159:
+skip169:
 	ADDQ R8, DI
 	ADDQ BX, DX
 	SUBQ $+1, R9
-	JNE  next123
+	JNE  next127
 	JMP  done28
 
-skip154:
-skip122:
+skip164:
+skip126:
 done28:
 	VZEROUPPER
 	RET
@@ -8551,19 +9052,18 @@ skip168:
 	JNE  skip194
 
 next195:
-	CMPQ R9, $+6
+	CMPQ R9, $+8
 	JLT  skip196
-	LEAQ -7(R9), R11
-	CMPQ R11, $+2
-	JCS  lower197
 
-	// 6 × 16
+	// 8 × 16
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
 	CMPB    add+104(FP), $0x00
 	JEQ     skip198
 	MOVQ    DI, R11
@@ -8585,15 +9085,118 @@ next195:
 	VMOVUPS (R11), Z5
 	VMOVAPS Z5, Z5
 	ADDQ    R8, R11
+	VMOVUPS (R11), Z6
+	VMOVAPS Z6, Z6
+	ADDQ    R8, R11
+	VMOVUPS (R11), Z7
+	VMOVAPS Z7, Z7
+	ADDQ    R8, R11
 
 skip198:
+	MOVQ DX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	LEAQ (R12)(BX*2), R13
+	ADDQ BX, R13
+	MOVQ AX, R14
+	MOVQ depth+16(FP), R15
+
+loop199:
+	VBROADCASTSS (R11), Z8
+	VMOVUPS      (R14), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS (R11)(BX*1), Z8
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS (R11)(BX*2), Z8
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (R12), Z8
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS (R12)(BX*1), Z8
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS (R12)(BX*2), Z8
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS (R13), Z8
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS (R13)(BX*1), Z8
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         SI, R13
+	ADDQ         CX, R14
+	DECQ         R15
+	JNE          loop199
+	VMOVUPS      Z0, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z1, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z2, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z3, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z4, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z5, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z6, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPS      Z7, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	SUBQ         $+8, R9
+	JNE          next195
+	JMP          done34
+
+skip196:
+	CMPQ R9, $+6
+	JLT  skip200
+	LEAQ -7(R9), R11
+	CMPQ R11, $+2
+	JCS  lower201
+
+	// 6 × 16
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	CMPB    add+104(FP), $0x00
+	JEQ     skip202
+	MOVQ    DI, R11
+	VMOVUPS (R11), Z0
+	VMOVAPS Z0, Z0
+	ADDQ    R8, R11
+	VMOVUPS (R11), Z1
+	VMOVAPS Z1, Z1
+	ADDQ    R8, R11
+	VMOVUPS (R11), Z2
+	VMOVAPS Z2, Z2
+	ADDQ    R8, R11
+	VMOVUPS (R11), Z3
+	VMOVAPS Z3, Z3
+	ADDQ    R8, R11
+	VMOVUPS (R11), Z4
+	VMOVAPS Z4, Z4
+	ADDQ    R8, R11
+	VMOVUPS (R11), Z5
+	VMOVAPS Z5, Z5
+	ADDQ    R8, R11
+
+skip202:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop199:
+loop203:
 	VBROADCASTSS (R11), Z6
 	VMOVUPS      (R13), Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -8611,7 +9214,7 @@ loop199:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop199
+	JNE          loop203
 	VMOVUPS      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -8634,13 +9237,13 @@ loop199:
 	JNE          next195
 	JMP          done34
 
-lower197:
-skip196:
+lower201:
+skip200:
 	CMPQ R9, $+5
-	JLT  skip200
+	JLT  skip204
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower201
+	JCS  lower205
 
 	// 5 × 16
 	VXORPS  Z0, Z0, Z0
@@ -8649,7 +9252,7 @@ skip196:
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	CMPB    add+104(FP), $0x00
-	JEQ     skip202
+	JEQ     skip206
 	MOVQ    DI, R11
 	VMOVUPS (R11), Z0
 	VMOVAPS Z0, Z0
@@ -8667,14 +9270,14 @@ skip196:
 	VMOVAPS Z4, Z4
 	ADDQ    R8, R11
 
-skip202:
+skip206:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop203:
+loop207:
 	VBROADCASTSS (R11), Z5
 	VMOVUPS      (R13), Z6
 	VFMADD231PS  Z6, Z5, Z0
@@ -8690,7 +9293,7 @@ loop203:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop203
+	JNE          loop207
 	VMOVUPS      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -8710,10 +9313,10 @@ loop203:
 	JNE          next195
 	JMP          done34
 
-lower201:
-skip200:
+lower205:
+skip204:
 	CMPQ R9, $+4
-	JLT  skip204
+	JLT  skip208
 
 	// 4 × 16
 	VXORPS  Z0, Z0, Z0
@@ -8721,7 +9324,7 @@ skip200:
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	CMPB    add+104(FP), $0x00
-	JEQ     skip206
+	JEQ     skip210
 	MOVQ    DI, R11
 	VMOVUPS (R11), Z0
 	VMOVAPS Z0, Z0
@@ -8736,14 +9339,14 @@ skip200:
 	VMOVAPS Z3, Z3
 	ADDQ    R8, R11
 
-skip206:
+skip210:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop207:
+loop211:
 	VBROADCASTSS (R11), Z4
 	VMOVUPS      (R13), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -8757,7 +9360,7 @@ loop207:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop207
+	JNE          loop211
 	VMOVUPS      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -8774,16 +9377,16 @@ loop207:
 	JNE          next195
 	JMP          done34
 
-skip204:
+skip208:
 	CMPQ R9, $+3
-	JLT  skip208
+	JLT  skip212
 
 	// 3 × 16
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
 	CMPB    add+104(FP), $0x00
-	JEQ     skip210
+	JEQ     skip214
 	MOVQ    DI, R11
 	VMOVUPS (R11), Z0
 	VMOVAPS Z0, Z0
@@ -8795,12 +9398,12 @@ skip204:
 	VMOVAPS Z2, Z2
 	ADDQ    R8, R11
 
-skip210:
+skip214:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop211:
+loop215:
 	VBROADCASTSS (R11), Z3
 	VMOVUPS      (R12), Z4
 	VFMADD231PS  Z4, Z3, Z0
@@ -8811,7 +9414,7 @@ loop211:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop211
+	JNE          loop215
 	VMOVUPS      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -8825,15 +9428,15 @@ loop211:
 	JNE          next195
 	JMP          done34
 
-skip208:
+skip212:
 	CMPQ R9, $+2
-	JLT  skip212
+	JLT  skip216
 
 	// 2 × 16
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	CMPB    add+104(FP), $0x00
-	JEQ     skip214
+	JEQ     skip218
 	MOVQ    DI, R11
 	VMOVUPS (R11), Z0
 	VMOVAPS Z0, Z0
@@ -8842,12 +9445,12 @@ skip208:
 	VMOVAPS Z1, Z1
 	ADDQ    R8, R11
 
-skip214:
+skip218:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop215:
+loop219:
 	VBROADCASTSS (R11), Z2
 	VMOVUPS      (R12), Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -8856,7 +9459,7 @@ loop215:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop215
+	JNE          loop219
 	VMOVUPS      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -8867,32 +9470,32 @@ loop215:
 	JNE          next195
 	JMP          done34
 
-skip212:
+skip216:
 	CMPQ R9, $+1
-	JLT  skip216
+	JLT  skip220
 
 	// 1 × 16
 	VXORPS  Z0, Z0, Z0
 	CMPB    add+104(FP), $0x00
-	JEQ     skip218
+	JEQ     skip222
 	MOVQ    DI, R11
 	VMOVUPS (R11), Z0
 	VMOVAPS Z0, Z0
 	ADDQ    R8, R11
 
-skip218:
+skip222:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop219:
+loop223:
 	VBROADCASTSS (R11), Z1
 	VMOVUPS      (R12), Z2
 	VFMADD231PS  Z2, Z1, Z0
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop219
+	JNE          loop223
 	VMOVUPS      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -8900,17 +9503,124 @@ loop219:
 	JNE          next195
 	JMP          done34
 
-skip216:
+skip220:
 skip194:
 	CMPQ R10, $+0
-	JLE  skip220
+	JLE  skip224
 
-next221:
+next225:
+	CMPQ R9, $+8
+	JLT  skip226
+
+	// 8 × 16
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z7, Z7, Z7
+	CMPB      add+104(FP), $0x00
+	JEQ       skip228
+	MOVQ      DI, R10
+	VMOVUPS.Z (R10), K1, Z0
+	VMOVAPS   Z0, Z0
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z1
+	VMOVAPS   Z1, Z1
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z2
+	VMOVAPS   Z2, Z2
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z4
+	VMOVAPS   Z4, Z4
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z5
+	VMOVAPS   Z5, Z5
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z6
+	VMOVAPS   Z6, Z6
+	ADDQ      R8, R10
+	VMOVUPS.Z (R10), K1, Z7
+	VMOVAPS   Z7, Z7
+	ADDQ      R8, R10
+
+skip228:
+	MOVQ DX, R10
+	LEAQ (R10)(BX*2), R11
+	ADDQ BX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	MOVQ AX, R13
+	MOVQ depth+16(FP), R14
+
+loop229:
+	VBROADCASTSS (R10), Z8
+	VMOVUPS.Z    (R13), K1, Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS (R10)(BX*1), Z8
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS (R10)(BX*2), Z8
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (R11), Z8
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS (R11)(BX*1), Z8
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS (R11)(BX*2), Z8
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS (R12), Z8
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS (R12)(BX*1), Z8
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         SI, R10
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         CX, R13
+	DECQ         R14
+	JNE          loop229
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPS      Z0, K1, (R10)
+	VMOVUPS      Z1, K1, (R10)(R8*1)
+	VMOVUPS      Z2, K1, (R10)(R8*2)
+	VMOVUPS      Z3, K1, (R11)
+	VMOVUPS      Z4, K1, (R11)(R8*1)
+	VMOVUPS      Z5, K1, (R11)(R8*2)
+	VMOVUPS      Z6, K1, (R12)
+	VMOVUPS      Z7, K1, (R12)(R8*1)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	SUBQ         $+8, R9
+	JNE          next225
+	JMP          done34
+
+skip226:
 	CMPQ R9, $+6
-	JLT  skip222
+	JLT  skip230
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower223
+	JCS  lower231
 
 	// 6 × 16
 	VXORPS    Z0, Z0, Z0
@@ -8920,7 +9630,7 @@ next221:
 	VXORPS    Z4, Z4, Z4
 	VXORPS    Z5, Z5, Z5
 	CMPB      add+104(FP), $0x00
-	JEQ       skip224
+	JEQ       skip232
 	MOVQ      DI, R10
 	VMOVUPS.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -8941,14 +9651,14 @@ next221:
 	VMOVAPS   Z5, Z5
 	ADDQ      R8, R10
 
-skip224:
+skip232:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop225:
+loop233:
 	VBROADCASTSS (R10), Z6
 	VMOVUPS.Z    (R12), K1, Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -8966,7 +9676,7 @@ loop225:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop225
+	JNE          loop233
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
@@ -8989,16 +9699,16 @@ loop225:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-lower223:
-skip222:
+lower231:
+skip230:
 	CMPQ R9, $+5
-	JLT  skip226
+	JLT  skip234
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower227
+	JCS  lower235
 
 	// 5 × 16
 	VXORPS    Z0, Z0, Z0
@@ -9007,7 +9717,7 @@ skip222:
 	VXORPS    Z3, Z3, Z3
 	VXORPS    Z4, Z4, Z4
 	CMPB      add+104(FP), $0x00
-	JEQ       skip228
+	JEQ       skip236
 	MOVQ      DI, R10
 	VMOVUPS.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -9025,14 +9735,14 @@ skip222:
 	VMOVAPS   Z4, Z4
 	ADDQ      R8, R10
 
-skip228:
+skip236:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop229:
+loop237:
 	VBROADCASTSS (R10), Z5
 	VMOVUPS.Z    (R12), K1, Z6
 	VFMADD231PS  Z6, Z5, Z0
@@ -9048,7 +9758,7 @@ loop229:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop229
+	JNE          loop237
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
@@ -9068,13 +9778,13 @@ loop229:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-lower227:
-skip226:
+lower235:
+skip234:
 	CMPQ R9, $+4
-	JLT  skip230
+	JLT  skip238
 
 	// 4 × 16
 	VXORPS    Z0, Z0, Z0
@@ -9082,7 +9792,7 @@ skip226:
 	VXORPS    Z2, Z2, Z2
 	VXORPS    Z3, Z3, Z3
 	CMPB      add+104(FP), $0x00
-	JEQ       skip232
+	JEQ       skip240
 	MOVQ      DI, R10
 	VMOVUPS.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -9097,14 +9807,14 @@ skip226:
 	VMOVAPS   Z3, Z3
 	ADDQ      R8, R10
 
-skip232:
+skip240:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop233:
+loop241:
 	VBROADCASTSS (R10), Z4
 	VMOVUPS.Z    (R12), K1, Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -9118,7 +9828,7 @@ loop233:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop233
+	JNE          loop241
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
@@ -9135,19 +9845,19 @@ loop233:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip230:
+skip238:
 	CMPQ R9, $+3
-	JLT  skip234
+	JLT  skip242
 
 	// 3 × 16
 	VXORPS    Z0, Z0, Z0
 	VXORPS    Z1, Z1, Z1
 	VXORPS    Z2, Z2, Z2
 	CMPB      add+104(FP), $0x00
-	JEQ       skip236
+	JEQ       skip244
 	MOVQ      DI, R10
 	VMOVUPS.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -9159,12 +9869,12 @@ skip230:
 	VMOVAPS   Z2, Z2
 	ADDQ      R8, R10
 
-skip236:
+skip244:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop237:
+loop245:
 	VBROADCASTSS (R10), Z3
 	VMOVUPS.Z    (R11), K1, Z4
 	VFMADD231PS  Z4, Z3, Z0
@@ -9175,7 +9885,7 @@ loop237:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop237
+	JNE          loop245
 	MOVQ         DI, R10
 	VMOVUPS      Z0, K1, (R10)
 	VMOVUPS      Z1, K1, (R10)(R8*1)
@@ -9187,18 +9897,18 @@ loop237:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip234:
+skip242:
 	CMPQ R9, $+2
-	JLT  skip238
+	JLT  skip246
 
 	// 2 × 16
 	VXORPS    Z0, Z0, Z0
 	VXORPS    Z1, Z1, Z1
 	CMPB      add+104(FP), $0x00
-	JEQ       skip240
+	JEQ       skip248
 	MOVQ      DI, R10
 	VMOVUPS.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -9207,12 +9917,12 @@ skip234:
 	VMOVAPS   Z1, Z1
 	ADDQ      R8, R10
 
-skip240:
+skip248:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop241:
+loop249:
 	VBROADCASTSS (R10), Z2
 	VMOVUPS.Z    (R11), K1, Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -9221,7 +9931,7 @@ loop241:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop241
+	JNE          loop249
 	MOVQ         DI, R10
 	VMOVUPS      Z0, K1, (R10)
 	VMOVUPS      Z1, K1, (R10)(R8*1)
@@ -9230,45 +9940,45 @@ loop241:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip238:
+skip246:
 	CMPQ R9, $+1
-	JLT  skip242
+	JLT  skip250
 
 	// 1 × 16
 	VXORPS    Z0, Z0, Z0
 	CMPB      add+104(FP), $0x00
-	JEQ       skip244
+	JEQ       skip252
 	MOVQ      DI, R10
 	VMOVUPS.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
 	ADDQ      R8, R10
 
-skip244:
+skip252:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop245:
+loop253:
 	VBROADCASTSS (R10), Z1
 	VMOVUPS.Z    (R11), K1, Z2
 	VFMADD231PS  Z2, Z1, Z0
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop245
+	JNE          loop253
 	MOVQ         DI, R10
 	VMOVUPS      Z0, K1, (R10)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip242:
-skip220:
+skip250:
+skip224:
 done34:
 	VZEROUPPER
 	RET
@@ -13136,19 +13846,18 @@ skip168:
 	JNE  skip194
 
 next195:
-	CMPQ R9, $+6
+	CMPQ R9, $+8
 	JLT  skip196
-	LEAQ -7(R9), R11
-	CMPQ R11, $+2
-	JCS  lower197
 
-	// 6 × 8
+	// 8 × 8
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
 	CMPB    add+104(FP), $0x00
 	JEQ     skip198
 	MOVQ    DI, R11
@@ -13170,15 +13879,118 @@ next195:
 	VMOVUPD (R11), Z5
 	VMOVAPS Z5, Z5
 	ADDQ    R8, R11
+	VMOVUPD (R11), Z6
+	VMOVAPS Z6, Z6
+	ADDQ    R8, R11
+	VMOVUPD (R11), Z7
+	VMOVAPS Z7, Z7
+	ADDQ    R8, R11
 
 skip198:
+	MOVQ DX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	LEAQ (R12)(BX*2), R13
+	ADDQ BX, R13
+	MOVQ AX, R14
+	MOVQ depth+16(FP), R15
+
+loop199:
+	VBROADCASTSD (R11), Z8
+	VMOVUPD      (R14), Z9
+	VFMADD231PD  Z9, Z8, Z0
+	VBROADCASTSD (R11)(BX*1), Z8
+	VFMADD231PD  Z9, Z8, Z1
+	VBROADCASTSD (R11)(BX*2), Z8
+	VFMADD231PD  Z9, Z8, Z2
+	VBROADCASTSD (R12), Z8
+	VFMADD231PD  Z9, Z8, Z3
+	VBROADCASTSD (R12)(BX*1), Z8
+	VFMADD231PD  Z9, Z8, Z4
+	VBROADCASTSD (R12)(BX*2), Z8
+	VFMADD231PD  Z9, Z8, Z5
+	VBROADCASTSD (R13), Z8
+	VFMADD231PD  Z9, Z8, Z6
+	VBROADCASTSD (R13)(BX*1), Z8
+	VFMADD231PD  Z9, Z8, Z7
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         SI, R13
+	ADDQ         CX, R14
+	DECQ         R15
+	JNE          loop199
+	VMOVUPD      Z0, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z1, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z2, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z3, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z4, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z5, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z6, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	VMOVUPD      Z7, (DI)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	SUBQ         $+8, R9
+	JNE          next195
+	JMP          done34
+
+skip196:
+	CMPQ R9, $+6
+	JLT  skip200
+	LEAQ -7(R9), R11
+	CMPQ R11, $+2
+	JCS  lower201
+
+	// 6 × 8
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	CMPB    add+104(FP), $0x00
+	JEQ     skip202
+	MOVQ    DI, R11
+	VMOVUPD (R11), Z0
+	VMOVAPS Z0, Z0
+	ADDQ    R8, R11
+	VMOVUPD (R11), Z1
+	VMOVAPS Z1, Z1
+	ADDQ    R8, R11
+	VMOVUPD (R11), Z2
+	VMOVAPS Z2, Z2
+	ADDQ    R8, R11
+	VMOVUPD (R11), Z3
+	VMOVAPS Z3, Z3
+	ADDQ    R8, R11
+	VMOVUPD (R11), Z4
+	VMOVAPS Z4, Z4
+	ADDQ    R8, R11
+	VMOVUPD (R11), Z5
+	VMOVAPS Z5, Z5
+	ADDQ    R8, R11
+
+skip202:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop199:
+loop203:
 	VBROADCASTSD (R11), Z6
 	VMOVUPD      (R13), Z7
 	VFMADD231PD  Z7, Z6, Z0
@@ -13196,7 +14008,7 @@ loop199:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop199
+	JNE          loop203
 	VMOVUPD      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -13219,13 +14031,13 @@ loop199:
 	JNE          next195
 	JMP          done34
 
-lower197:
-skip196:
+lower201:
+skip200:
 	CMPQ R9, $+5
-	JLT  skip200
+	JLT  skip204
 	LEAQ -7(R9), R11
 	CMPQ R11, $+2
-	JCS  lower201
+	JCS  lower205
 
 	// 5 × 8
 	VXORPS  Z0, Z0, Z0
@@ -13234,7 +14046,7 @@ skip196:
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	CMPB    add+104(FP), $0x00
-	JEQ     skip202
+	JEQ     skip206
 	MOVQ    DI, R11
 	VMOVUPD (R11), Z0
 	VMOVAPS Z0, Z0
@@ -13252,14 +14064,14 @@ skip196:
 	VMOVAPS Z4, Z4
 	ADDQ    R8, R11
 
-skip202:
+skip206:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop203:
+loop207:
 	VBROADCASTSD (R11), Z5
 	VMOVUPD      (R13), Z6
 	VFMADD231PD  Z6, Z5, Z0
@@ -13275,7 +14087,7 @@ loop203:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop203
+	JNE          loop207
 	VMOVUPD      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -13295,10 +14107,10 @@ loop203:
 	JNE          next195
 	JMP          done34
 
-lower201:
-skip200:
+lower205:
+skip204:
 	CMPQ R9, $+4
-	JLT  skip204
+	JLT  skip208
 
 	// 4 × 8
 	VXORPS  Z0, Z0, Z0
@@ -13306,7 +14118,7 @@ skip200:
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	CMPB    add+104(FP), $0x00
-	JEQ     skip206
+	JEQ     skip210
 	MOVQ    DI, R11
 	VMOVUPD (R11), Z0
 	VMOVAPS Z0, Z0
@@ -13321,14 +14133,14 @@ skip200:
 	VMOVAPS Z3, Z3
 	ADDQ    R8, R11
 
-skip206:
+skip210:
 	MOVQ DX, R11
 	LEAQ (R11)(BX*2), R12
 	ADDQ BX, R12
 	MOVQ AX, R13
 	MOVQ depth+16(FP), R14
 
-loop207:
+loop211:
 	VBROADCASTSD (R11), Z4
 	VMOVUPD      (R13), Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -13342,7 +14154,7 @@ loop207:
 	ADDQ         SI, R12
 	ADDQ         CX, R13
 	DECQ         R14
-	JNE          loop207
+	JNE          loop211
 	VMOVUPD      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -13359,16 +14171,16 @@ loop207:
 	JNE          next195
 	JMP          done34
 
-skip204:
+skip208:
 	CMPQ R9, $+3
-	JLT  skip208
+	JLT  skip212
 
 	// 3 × 8
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
 	CMPB    add+104(FP), $0x00
-	JEQ     skip210
+	JEQ     skip214
 	MOVQ    DI, R11
 	VMOVUPD (R11), Z0
 	VMOVAPS Z0, Z0
@@ -13380,12 +14192,12 @@ skip204:
 	VMOVAPS Z2, Z2
 	ADDQ    R8, R11
 
-skip210:
+skip214:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop211:
+loop215:
 	VBROADCASTSD (R11), Z3
 	VMOVUPD      (R12), Z4
 	VFMADD231PD  Z4, Z3, Z0
@@ -13396,7 +14208,7 @@ loop211:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop211
+	JNE          loop215
 	VMOVUPD      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -13410,15 +14222,15 @@ loop211:
 	JNE          next195
 	JMP          done34
 
-skip208:
+skip212:
 	CMPQ R9, $+2
-	JLT  skip212
+	JLT  skip216
 
 	// 2 × 8
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	CMPB    add+104(FP), $0x00
-	JEQ     skip214
+	JEQ     skip218
 	MOVQ    DI, R11
 	VMOVUPD (R11), Z0
 	VMOVAPS Z0, Z0
@@ -13427,12 +14239,12 @@ skip208:
 	VMOVAPS Z1, Z1
 	ADDQ    R8, R11
 
-skip214:
+skip218:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop215:
+loop219:
 	VBROADCASTSD (R11), Z2
 	VMOVUPD      (R12), Z3
 	VFMADD231PD  Z3, Z2, Z0
@@ -13441,7 +14253,7 @@ loop215:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop215
+	JNE          loop219
 	VMOVUPD      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -13452,32 +14264,32 @@ loop215:
 	JNE          next195
 	JMP          done34
 
-skip212:
+skip216:
 	CMPQ R9, $+1
-	JLT  skip216
+	JLT  skip220
 
 	// 1 × 8
 	VXORPS  Z0, Z0, Z0
 	CMPB    add+104(FP), $0x00
-	JEQ     skip218
+	JEQ     skip222
 	MOVQ    DI, R11
 	VMOVUPD (R11), Z0
 	VMOVAPS Z0, Z0
 	ADDQ    R8, R11
 
-skip218:
+skip222:
 	MOVQ DX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop219:
+loop223:
 	VBROADCASTSD (R11), Z1
 	VMOVUPD      (R12), Z2
 	VFMADD231PD  Z2, Z1, Z0
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop219
+	JNE          loop223
 	VMOVUPD      Z0, (DI)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
@@ -13485,17 +14297,124 @@ loop219:
 	JNE          next195
 	JMP          done34
 
-skip216:
+skip220:
 skip194:
 	CMPQ R10, $+0
-	JLE  skip220
+	JLE  skip224
 
-next221:
+next225:
+	CMPQ R9, $+8
+	JLT  skip226
+
+	// 8 × 8
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z7, Z7, Z7
+	CMPB      add+104(FP), $0x00
+	JEQ       skip228
+	MOVQ      DI, R10
+	VMOVUPD.Z (R10), K1, Z0
+	VMOVAPS   Z0, Z0
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z1
+	VMOVAPS   Z1, Z1
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z2
+	VMOVAPS   Z2, Z2
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z4
+	VMOVAPS   Z4, Z4
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z5
+	VMOVAPS   Z5, Z5
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z6
+	VMOVAPS   Z6, Z6
+	ADDQ      R8, R10
+	VMOVUPD.Z (R10), K1, Z7
+	VMOVAPS   Z7, Z7
+	ADDQ      R8, R10
+
+skip228:
+	MOVQ DX, R10
+	LEAQ (R10)(BX*2), R11
+	ADDQ BX, R11
+	LEAQ (R11)(BX*2), R12
+	ADDQ BX, R12
+	MOVQ AX, R13
+	MOVQ depth+16(FP), R14
+
+loop229:
+	VBROADCASTSD (R10), Z8
+	VMOVUPD.Z    (R13), K1, Z9
+	VFMADD231PD  Z9, Z8, Z0
+	VBROADCASTSD (R10)(BX*1), Z8
+	VFMADD231PD  Z9, Z8, Z1
+	VBROADCASTSD (R10)(BX*2), Z8
+	VFMADD231PD  Z9, Z8, Z2
+	VBROADCASTSD (R11), Z8
+	VFMADD231PD  Z9, Z8, Z3
+	VBROADCASTSD (R11)(BX*1), Z8
+	VFMADD231PD  Z9, Z8, Z4
+	VBROADCASTSD (R11)(BX*2), Z8
+	VFMADD231PD  Z9, Z8, Z5
+	VBROADCASTSD (R12), Z8
+	VFMADD231PD  Z9, Z8, Z6
+	VBROADCASTSD (R12)(BX*1), Z8
+	VFMADD231PD  Z9, Z8, Z7
+	ADDQ         SI, R10
+	ADDQ         SI, R11
+	ADDQ         SI, R12
+	ADDQ         CX, R13
+	DECQ         R14
+	JNE          loop229
+	MOVQ         DI, R10
+	LEAQ         (R10)(R8*2), R11
+	ADDQ         R8, R11
+	LEAQ         (R11)(R8*2), R12
+	ADDQ         R8, R12
+	VMOVUPD      Z0, K1, (R10)
+	VMOVUPD      Z1, K1, (R10)(R8*1)
+	VMOVUPD      Z2, K1, (R10)(R8*2)
+	VMOVUPD      Z3, K1, (R11)
+	VMOVUPD      Z4, K1, (R11)(R8*1)
+	VMOVUPD      Z5, K1, (R11)(R8*2)
+	VMOVUPD      Z6, K1, (R12)
+	VMOVUPD      Z7, K1, (R12)(R8*1)
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	ADDQ         R8, DI
+	ADDQ         BX, DX
+	SUBQ         $+8, R9
+	JNE          next225
+	JMP          done34
+
+skip226:
 	CMPQ R9, $+6
-	JLT  skip222
+	JLT  skip230
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower223
+	JCS  lower231
 
 	// 6 × 8
 	VXORPS    Z0, Z0, Z0
@@ -13505,7 +14424,7 @@ next221:
 	VXORPS    Z4, Z4, Z4
 	VXORPS    Z5, Z5, Z5
 	CMPB      add+104(FP), $0x00
-	JEQ       skip224
+	JEQ       skip232
 	MOVQ      DI, R10
 	VMOVUPD.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -13526,14 +14445,14 @@ next221:
 	VMOVAPS   Z5, Z5
 	ADDQ      R8, R10
 
-skip224:
+skip232:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop225:
+loop233:
 	VBROADCASTSD (R10), Z6
 	VMOVUPD.Z    (R12), K1, Z7
 	VFMADD231PD  Z7, Z6, Z0
@@ -13551,7 +14470,7 @@ loop225:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop225
+	JNE          loop233
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
@@ -13574,16 +14493,16 @@ loop225:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+6, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-lower223:
-skip222:
+lower231:
+skip230:
 	CMPQ R9, $+5
-	JLT  skip226
+	JLT  skip234
 	LEAQ -7(R9), R10
 	CMPQ R10, $+2
-	JCS  lower227
+	JCS  lower235
 
 	// 5 × 8
 	VXORPS    Z0, Z0, Z0
@@ -13592,7 +14511,7 @@ skip222:
 	VXORPS    Z3, Z3, Z3
 	VXORPS    Z4, Z4, Z4
 	CMPB      add+104(FP), $0x00
-	JEQ       skip228
+	JEQ       skip236
 	MOVQ      DI, R10
 	VMOVUPD.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -13610,14 +14529,14 @@ skip222:
 	VMOVAPS   Z4, Z4
 	ADDQ      R8, R10
 
-skip228:
+skip236:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop229:
+loop237:
 	VBROADCASTSD (R10), Z5
 	VMOVUPD.Z    (R12), K1, Z6
 	VFMADD231PD  Z6, Z5, Z0
@@ -13633,7 +14552,7 @@ loop229:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop229
+	JNE          loop237
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
@@ -13653,13 +14572,13 @@ loop229:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+5, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-lower227:
-skip226:
+lower235:
+skip234:
 	CMPQ R9, $+4
-	JLT  skip230
+	JLT  skip238
 
 	// 4 × 8
 	VXORPS    Z0, Z0, Z0
@@ -13667,7 +14586,7 @@ skip226:
 	VXORPS    Z2, Z2, Z2
 	VXORPS    Z3, Z3, Z3
 	CMPB      add+104(FP), $0x00
-	JEQ       skip232
+	JEQ       skip240
 	MOVQ      DI, R10
 	VMOVUPD.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -13682,14 +14601,14 @@ skip226:
 	VMOVAPS   Z3, Z3
 	ADDQ      R8, R10
 
-skip232:
+skip240:
 	MOVQ DX, R10
 	LEAQ (R10)(BX*2), R11
 	ADDQ BX, R11
 	MOVQ AX, R12
 	MOVQ depth+16(FP), R13
 
-loop233:
+loop241:
 	VBROADCASTSD (R10), Z4
 	VMOVUPD.Z    (R12), K1, Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -13703,7 +14622,7 @@ loop233:
 	ADDQ         SI, R11
 	ADDQ         CX, R12
 	DECQ         R13
-	JNE          loop233
+	JNE          loop241
 	MOVQ         DI, R10
 	LEAQ         (R10)(R8*2), R11
 	ADDQ         R8, R11
@@ -13720,19 +14639,19 @@ loop233:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+4, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip230:
+skip238:
 	CMPQ R9, $+3
-	JLT  skip234
+	JLT  skip242
 
 	// 3 × 8
 	VXORPS    Z0, Z0, Z0
 	VXORPS    Z1, Z1, Z1
 	VXORPS    Z2, Z2, Z2
 	CMPB      add+104(FP), $0x00
-	JEQ       skip236
+	JEQ       skip244
 	MOVQ      DI, R10
 	VMOVUPD.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -13744,12 +14663,12 @@ skip230:
 	VMOVAPS   Z2, Z2
 	ADDQ      R8, R10
 
-skip236:
+skip244:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop237:
+loop245:
 	VBROADCASTSD (R10), Z3
 	VMOVUPD.Z    (R11), K1, Z4
 	VFMADD231PD  Z4, Z3, Z0
@@ -13760,7 +14679,7 @@ loop237:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop237
+	JNE          loop245
 	MOVQ         DI, R10
 	VMOVUPD      Z0, K1, (R10)
 	VMOVUPD      Z1, K1, (R10)(R8*1)
@@ -13772,18 +14691,18 @@ loop237:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+3, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip234:
+skip242:
 	CMPQ R9, $+2
-	JLT  skip238
+	JLT  skip246
 
 	// 2 × 8
 	VXORPS    Z0, Z0, Z0
 	VXORPS    Z1, Z1, Z1
 	CMPB      add+104(FP), $0x00
-	JEQ       skip240
+	JEQ       skip248
 	MOVQ      DI, R10
 	VMOVUPD.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
@@ -13792,12 +14711,12 @@ skip234:
 	VMOVAPS   Z1, Z1
 	ADDQ      R8, R10
 
-skip240:
+skip248:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop241:
+loop249:
 	VBROADCASTSD (R10), Z2
 	VMOVUPD.Z    (R11), K1, Z3
 	VFMADD231PD  Z3, Z2, Z0
@@ -13806,7 +14725,7 @@ loop241:
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop241
+	JNE          loop249
 	MOVQ         DI, R10
 	VMOVUPD      Z0, K1, (R10)
 	VMOVUPD      Z1, K1, (R10)(R8*1)
@@ -13815,45 +14734,45 @@ loop241:
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+2, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip238:
+skip246:
 	CMPQ R9, $+1
-	JLT  skip242
+	JLT  skip250
 
 	// 1 × 8
 	VXORPS    Z0, Z0, Z0
 	CMPB      add+104(FP), $0x00
-	JEQ       skip244
+	JEQ       skip252
 	MOVQ      DI, R10
 	VMOVUPD.Z (R10), K1, Z0
 	VMOVAPS   Z0, Z0
 	ADDQ      R8, R10
 
-skip244:
+skip252:
 	MOVQ DX, R10
 	MOVQ AX, R11
 	MOVQ depth+16(FP), R12
 
-loop245:
+loop253:
 	VBROADCASTSD (R10), Z1
 	VMOVUPD.Z    (R11), K1, Z2
 	VFMADD231PD  Z2, Z1, Z0
 	ADDQ         SI, R10
 	ADDQ         CX, R11
 	DECQ         R12
-	JNE          loop245
+	JNE          loop253
 	MOVQ         DI, R10
 	VMOVUPD      Z0, K1, (R10)
 	ADDQ         R8, DI
 	ADDQ         BX, DX
 	SUBQ         $+1, R9
-	JNE          next221
+	JNE          next225
 	JMP          done34
 
-skip242:
-skip220:
+skip250:
+skip224:
 done34:
 	VZEROUPPER
 	RET

@@ -59,9 +59,9 @@ func addMomentsAVX512F64(x *float64, xLen int, mean *float64, meanLen int, share
 
 func softmax[T constraints.Float](dst, z []T, ld, classes int, weights, tops, totals []T) {
 	switch {
-	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 4 && (active == avx2 || active == avx512 && classes <= 8):
 		softmaxAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float32)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float32)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float32)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
-	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 8 && (active == avx2 || active == avx512 && classes <= 4):
 		softmaxAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float64)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float64)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float64)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
 		softmaxAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(z))), len(z), ld, classes, (*float32)(unsafe.Pointer(unsafe.SliceData(weights))), len(weights), (*float32)(unsafe.Pointer(unsafe.SliceData(tops))), len(tops), (*float32)(unsafe.Pointer(unsafe.SliceData(totals))), len(totals))
@@ -143,9 +143,9 @@ func slopeAVX512F64(kind Activation, d *float64, dLen int, y *float64, yLen int)
 
 func rowDots[T constraints.Float](dst, a []T, lda int, x []T, bias T) {
 	switch {
-	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 4 && (active == avx2 || active == avx512 && len(x) <= 8):
 		rowDotsAVX2F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(bias))
-	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 8 && (active == avx2 || active == avx512 && len(x) <= 4):
 		rowDotsAVX2F64((*float64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float64)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float64)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float64(bias))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
 		rowDotsAVX512F32((*float32)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst), (*float32)(unsafe.Pointer(unsafe.SliceData(a))), len(a), lda, (*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x), float32(bias))
@@ -170,9 +170,9 @@ func rowDotsAVX512F64(dst *float64, dstLen int, a *float64, aLen int, lda int, x
 
 func head[T constraints.Float](kind Activation, d, y []T, ld, width int, beta []T, bias T, residuals, pulls []T) {
 	switch {
-	case unsafe.Sizeof(T(0)) == 4 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 4 && (active == avx2 || active == avx512 && width <= 8):
 		headAVX2F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float32)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float32(bias), (*float32)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float32)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
-	case unsafe.Sizeof(T(0)) == 8 && active == avx2:
+	case unsafe.Sizeof(T(0)) == 8 && (active == avx2 || active == avx512 && width <= 4):
 		headAVX2F64(kind, (*float64)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float64)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float64)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float64(bias), (*float64)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float64)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))
 	case unsafe.Sizeof(T(0)) == 4 && active == avx512:
 		headAVX512F32(kind, (*float32)(unsafe.Pointer(unsafe.SliceData(d))), len(d), (*float32)(unsafe.Pointer(unsafe.SliceData(y))), len(y), ld, width, (*float32)(unsafe.Pointer(unsafe.SliceData(beta))), len(beta), float32(bias), (*float32)(unsafe.Pointer(unsafe.SliceData(residuals))), len(residuals), (*float32)(unsafe.Pointer(unsafe.SliceData(pulls))), len(pulls))

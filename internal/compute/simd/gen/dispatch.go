@@ -152,6 +152,10 @@ func (k kernel) opening() string {
 	return "// " + strings.ReplaceAll(strings.TrimSpace(doc), "\n", "\n// ") + "\n" + text
 }
 
+// rowWidths says how wide the rows are of kernels that work on many. Rows that fit in an AVX2 vector go to that variant:
+// a masked AVX-512 store reaches over the next row, whose load must then wait for it.
+var rowWidths = map[string]string{"panel": "cols", "strip": "cols", "softmax": "classes", "head": "width", "rowDots": "len(x)"}
+
 // dispatchers returns the Go declarations of the kernels for builds with and without the assembly.
 func dispatchers(kernels []kernel) (native, portable string) {
 	var with, without strings.Builder
@@ -162,6 +166,9 @@ func dispatchers(kernels []kernel) (native, portable string) {
 		fmt.Fprintf(&with, "%sswitch {\n", k.opening())
 		for _, v := range k.variants() {
 			condition := "active == " + strings.ToLower(v.isa())
+			if width, ok := rowWidths[k.name]; ok && !v.avx512 {
+				condition = fmt.Sprintf("(%s || active == avx512 && %s <= %d)", condition, width, 32/v.size)
+			}
 			if k.generic() {
 				condition = fmt.Sprintf("unsafe.Sizeof(T(0)) == %d && %s", v.size, condition)
 			}

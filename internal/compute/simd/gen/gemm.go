@@ -76,12 +76,16 @@ func (m *machine) lastLanes(n integer) mask {
 // column covers all rows with tiles of one width, then jumps to done.
 func (p *product) column(vectors int, ragged bool, done operand.LabelRef) {
 	next := p.here("next")
-	for _, height := range []int{tileRows, 5, 4, 3, 2, 1} {
+	heights := []int{tileRows, 5, 4, 3, 2, 1}
+	if vectors == 1 { // eight sums keep both multipliers busy
+		heights = append([]int{8}, heights...)
+	}
+	for _, height := range heights {
 		p.CMPQ(p.rows, imm(height))
 		p.unless(p.JLT, func() {
 			// Low tiles wait on their own sums, so 7 or 8 rows start with 4.
 			lower := p.label("lower")
-			if height > 4 {
+			if 4 < height && height <= tileRows {
 				p.CMPQ(p.locate(at(p.rows, -7)), imm(2))
 				p.JCS(lower)
 			}
