@@ -31,6 +31,8 @@ type guard struct {
 const (
 	// Looks are at steps 1, 2, 4 and so on, until they are this far apart. Each costs a sweep over θ.
 	lookSteps = 1 << 14
+	// sweptInStep spaces the first looks at a vast θ, of which a sparse step touches far less.
+	sweptInStep = 1 << 16
 	// fewRows are enough to clear nearly every run.
 	fewRows = 256
 
@@ -86,7 +88,7 @@ func (s *Supervisor) checkDivergence() error {
 		g.keep(s.Final, s.Average)
 	}
 	g.before, g.lowest = loss, min(g.lowest, loss)
-	g.next = s.Step + min(s.Step, max(lookSteps, len(s.Start)), math.MaxInt-s.Step)
+	g.next = s.Step + min(max(s.Step, len(s.Start)/sweptInStep), max(lookSteps, len(s.Start)), math.MaxInt-s.Step)
 	return nil
 }
 
@@ -159,6 +161,9 @@ func (s *Supervisor) Flush() {
 // blownUp reports whether the rise of F from first to last is a blow-up.
 func (s *Supervisor) blownUp(first, last float64) bool {
 	rise, scale := last-first, max(math.Abs(first), -s.guard.lowest, s.guard.scale())
+	if !(rise > 0) {
+		return false
+	}
 	moved, size := floats.Distance(s.Final, s.Start, math.Inf(1)), floats.Norm(s.Start, math.Inf(1))
 	return rise > plainRise*max(scale, 1) ||
 		rise > relativeRise*scale && scale > 0 && moved > farMove*size ||

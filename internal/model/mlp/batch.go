@@ -64,21 +64,21 @@ func setColumn[T constraints.Float](matrix []T, column, stride int, value T) {
 // that are listed after them are prefetched.
 func (b *batch[T]) load(x *table.Table, queue []int, lo, hi int) {
 	stride := b.layers[0].inStride
-	if b.Embeddings != nil {
-		for r := lo; r < hi; r++ {
-			if r+1 < len(queue) {
-				_, next := x.Stored(queue[r+1])
-				simd.Prefetch(next)
-			}
-			b.embed(x, queue[r], r)
-		}
-		return
-	}
-	if x.Sparse == nil && !b.sparse {
+	if x.Sparse == nil && !b.sparse && b.Embeddings == nil {
 		simd.GatherClipped(b.values[0][lo*stride:], stride, x.Data, x.Stride, queue[lo:], hi-lo, b.Center, b.gain, b.limit())
 		return
 	}
+	const ahead = 4 // rows
 	for r := lo; r < hi; r++ {
+		if r+ahead < len(queue) {
+			columns, values := x.Stored(queue[r+ahead])
+			simd.Prefetch(columns)
+			simd.Prefetch(values)
+		}
+		if b.Embeddings != nil {
+			b.embed(x, queue[r], r)
+			continue
+		}
 		b.entries[r] = b.appendEntries(b.entries[r][:0], x, queue[r])
 		if !b.sparse {
 			row := b.values[0][r*stride:][:stride]

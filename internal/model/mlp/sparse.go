@@ -36,33 +36,31 @@ type source struct {
 
 // appendEntries appends the scaled non-zeros of row i in order, and the constant 1.
 func (y *layout[T]) appendEntries(dst []entry[T], x *table.Table, i int) []entry[T] {
-	centred, limit := y.centred, y.limit()
-	add := func(j int32, value float64) {
-		if s := &y.sources[j]; s.input >= 0 {
-			dst = append(dst, entry[T]{s.input, T(clamp((value-s.center)*s.gain, -limit, limit))})
-		}
-	}
 	columns, values := x.Stored(i)
+	dst = slices.Grow(dst, len(values)+len(y.centred)+1)
+	centred, limit := y.centred, y.limit()
 	for k, value := range values {
 		j := int32(k)
 		if x.Sparse != nil {
 			j = columns[k]
 		}
-		if value == 0 {
-			continue
-		}
-		for len(centred) > 0 && centred[0] <= j {
+		for ; len(centred) > 0 && centred[0] <= j; centred = centred[1:] {
 			if centred[0] < j {
-				add(centred[0], 0)
+				dst = append(dst, entryOf[T](&y.sources[centred[0]], 0, limit))
 			}
-			centred = centred[1:]
 		}
-		add(j, value)
+		if s := &y.sources[j]; s.input >= 0 && value != s.center {
+			dst = append(dst, entryOf[T](s, value, limit))
+		}
 	}
 	for _, j := range centred {
-		add(j, 0)
+		dst = append(dst, entryOf[T](&y.sources[j], 0, limit))
 	}
 	return append(dst, entry[T]{int32(y.Sizes[0]), 1})
+}
+
+func entryOf[T constraints.Float](s *source, value, limit float64) entry[T] {
+	return entry[T]{s.input, T(clamp((value-s.center)*s.gain, -limit, limit))}
 }
 
 // An inputSet lists the inputs of the first layer that some sparse rows have, each once.
@@ -137,16 +135,19 @@ type lazy[T constraints.Float] struct {
 	taken []int32 // how many of the idle steps each input has taken
 }
 
-// prefetchInputs is how far ahead in a list of inputs their weights are fetched.
-const prefetchInputs = 4
+// prefetch starts loading what is kept for an input a little way down the list.
+func (z *lazy[T]) prefetch(inputs []int32) {
+	const ahead = 4
+	if ahead < len(inputs) {
+		weights, offset := z.weightsOf(inputs[ahead])
+		simd.Prefetch(weights)
+		z.idle.Prefetch(offset, len(weights))
+	}
+}
 
 func (z *lazy[T]) catchUp(inputs []int32) {
 	for k, input := range inputs {
-		if k+prefetchInputs < len(inputs) {
-			weights, offset := z.weightsOf(inputs[k+prefetchInputs])
-			simd.Prefetch(weights)
-			z.idle.Prefetch(offset, len(weights))
-		}
+		z.prefetch(inputs[k:])
 		z.catchUpOne(input)
 	}
 }
@@ -162,7 +163,8 @@ func (z *lazy[T]) catchUpOne(input int32) {
 // step takes the rule's prepared step on the first layer.
 func (z *lazy[T]) step() {
 	z.idle.Record()
-	for _, input := range z.touched.list {
+	for k, input := range z.touched.list {
+		z.prefetch(z.touched.list[k:])
 		weights, offset := z.weightsOf(input)
 		z.rule.Apply(weights, z.sparseGradient(input), offset)
 		z.taken[input] = int32(z.idle.Steps())
