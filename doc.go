@@ -34,6 +34,6 @@
 // for any number of workers and across a checkpoint. Fitted models are safe for
 // concurrent use.
 //
-// Package dataset reads files, score judges predictions, store saves models and
+// Package dataset reads tables, score judges predictions, store saves models and
 // checkpoints, progress and chart show a run, and mpi spreads it over machines.
 package sgd
