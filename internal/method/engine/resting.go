@@ -83,7 +83,7 @@ func (e *resting) lookAhead(b *loop.Batches, k int) (err error) {
 func (e *resting) prefetch(s Span) {
 	theta, rest, _, _ := e.vector.Raw()
 	m, v := e.rule.Moments()
-	for _, x := range [...][]float64{theta, e.grad, rest, m, v} {
+	for _, x := range [...][]float64{theta, e.grad, rest, m, v, e.paid, e.terms.Penalty.L2} {
 		if x != nil {
 			simd.Prefetch(x[s[0]:min(s[1], s[0]+lengthAhead)])
 		}
@@ -105,15 +105,10 @@ func (e *resting) move(rows int, t float64) (moved int) {
 		if rest != nil {
 			simd.Axpy(share, theta, rest[first:])
 		}
-		for j := first; j < s[1] && penalty.L2 != nil; j++ {
-			e.grad[j] += (t - e.paid[j]) * penalty.L2[j] * all[j]
-		}
-		e.rule.Apply(theta, grad, first)
-		for j := first; j < s[1] && e.paid != nil; j++ {
-			if penalty.L1 != nil {
-				all[j] = objective.Shrink(all[j], (t-e.paid[j])*e.rule.StepOf(j)*penalty.L1[j])
-			}
-			e.paid[j] = t
+		if e.paid == nil {
+			e.rule.Apply(theta, grad, first)
+		} else {
+			e.applyAndPay(theta, grad, first, t)
 		}
 		if penalty.Lower != nil {
 			simd.Clamp(theta, penalty.Lower[first:], penalty.Upper[first:])
@@ -125,6 +120,25 @@ func (e *resting) move(rows int, t float64) (moved int) {
 		moved += len(grad)
 	}
 	return moved
+}
+
+// applyAndPay takes step t on a span, with the penalty of each step since the last that paid.
+func (e *resting) applyAndPay(theta, grad []float64, first int, t float64) {
+	paid, l1, l2 := e.paid[first:][:len(theta)], e.terms.Penalty.L1, e.terms.Penalty.L2
+	if l2 != nil {
+		for j, l2 := range l2[first:][:len(theta)] {
+			grad[j] += (t - paid[j]) * l2 * theta[j]
+		}
+	}
+	e.rule.Apply(theta, grad, first)
+	if l1 != nil {
+		for j, l1 := range l1[first:][:len(theta)] {
+			theta[j] = objective.Shrink(theta[j], (t-paid[j])*l1*e.rule.StepOf(first+j))
+		}
+	}
+	for j := range paid {
+		paid[j] = t
+	}
 }
 
 func (e *resting) Read(theta, average []float64) { read(e.vector, &e.terms.Penalty, theta, average) }
