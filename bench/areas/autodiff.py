@@ -9,10 +9,8 @@ NEAR_HAND = 1 / 1.5
 
 
 def rows() -> Iterator[Row]:
-    ours = {
-        name: metrics["s"] * 1e6
-        for name, metrics in go("^BenchmarkAdam$", PACKAGE, benchtime="5000x").items()
-    }
+    steps_of_adam = go("^BenchmarkAdam$", PACKAGE, benchtime="1024x", count=18)  # as many as the peer takes
+    ours = {name: metrics["s"] * 1e6 for name, metrics in steps_of_adam.items()}
     for line in peer("nnet", "autodiff.py", "float64"):
         case = line["workload"]
         step = ours[f"Adam/{case}/autodiff"]
