@@ -256,6 +256,7 @@ func (m Network) Stream(layout Layout, schedule StepSchedule, settings *Settings
 	source := mlp.NewSource(obj.problem, obj.warm, own.forMethod())
 	s := new(Stream[Data, *NetworkModel])
 	s.model = func(theta []float64) *NetworkModel {
+		source.Provisional(theta)
 		model := obj.model(theta)
 		model.HasOffset = model.HasOffset || s.learner.HasOffset
 		return model

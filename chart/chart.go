@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"image/color"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -21,6 +20,8 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgsvg"
+
+	"github.com/sgd/sgd/internal/atomicfile"
 )
 
 // A Chart can be saved. To choose its size, or to put several on a page,
@@ -36,7 +37,7 @@ func Save(path string, chart Chart) error {
 	if err := Write(&picture, strings.TrimPrefix(filepath.Ext(path), "."), chart); err != nil {
 		return err
 	}
-	return os.WriteFile(path, picture.Bytes(), 0o666)
+	return atomicfile.Replace(path, picture.Bytes())
 }
 
 // Write encodes a chart in the format "png" or "svg".

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/nlpodyssey/safetensors"
+
+	"github.com/sgd/sgd/internal/atomicfile"
 )
 
 const checkpointKind = "checkpoint"
@@ -41,7 +43,7 @@ func (c *Checkpoint) Save(rank int, state map[string][]byte) error {
 	}
 	b, err := f.encode()
 	if err == nil {
-		err = replace(c.path(rank), b)
+		err = atomicfile.Replace(c.path(rank), b)
 	}
 	c.last.Store(new(time.Now()))
 	return wrap("saving "+c.path(rank), err)
@@ -58,7 +60,7 @@ func (c *Checkpoint) Load(rank int) (map[string][]byte, error) {
 	if err != nil {
 		return nil, wrap("loading "+c.path(rank), err)
 	}
-	return state, wrap("preparing to save "+c.path(rank), prepare(c.path(rank)))
+	return state, wrap("preparing to save "+c.path(rank), atomicfile.Prepare(c.path(rank)))
 }
 
 func (c *Checkpoint) path(rank int) string {

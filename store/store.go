@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/atomicfile"
 )
 
 // kinds names each type of model in a file.
@@ -28,7 +29,7 @@ var kinds = map[string]reflect.Type{
 func Save(path string, model any) error {
 	b, err := encodeModel(model)
 	if err == nil {
-		err = replace(path, b)
+		err = atomicfile.Replace(path, b)
 	}
 	return wrap("saving "+path, err)
 }

@@ -3,6 +3,9 @@ package mlp
 import (
 	"context"
 	"math"
+	"math/bits"
+	"slices"
+	"sync/atomic"
 
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/loop"
@@ -20,6 +23,9 @@ type Source struct {
 	measured bool
 	rate     float64
 	far      []int32 // for each column, by how many its values beyond the clip have lately outnumbered the others
+	farY     int     // the same for the target
+
+	early atomic.Pointer[[]float64] // until the scales are set, the constant that fits the rows so far
 }
 
 // NewSource returns a source that replaces the problem's rows with those of a stream.
@@ -74,6 +80,64 @@ func (s *Source) Hold(from, to int) {
 		}
 	}
 	s.Table.Hold(from, to)
+	held := len(s.Rows.Y)
+	if s.measured {
+		for i := held - (to - from); i < held && s.clipsTargets(); i++ {
+			s.clipTarget(i)
+		}
+	} else if p.Classes == nil && bits.Len(uint(held)) > bits.Len(uint(held-(to-from))) { // the rows have doubled
+		s.fitConstant()
+	}
+}
+
+// A value is far out beyond so many scales, and a scale that grows puts it near. Many are no accident.
+const far, near, many = 64, 8, 16
+
+func (s *Source) clipsTargets() bool {
+	return s.Problem.Clip > 0 && s.Problem.Classes == nil && s.Problem.Loss == nil
+}
+
+// clipTarget brings a held target that is far out near, unless many have been so lately.
+func (s *Source) clipTarget(i int) {
+	center, scale := s.Problem.TargetCenter[0]+s.Rows.Offsets[i], s.Problem.TargetScale[0]
+	if math.Abs(s.Rows.Y[i]-center) <= far*scale {
+		s.farY = max(s.farY-1, 0)
+		return
+	}
+	s.farY = min(s.farY+1, many)
+	if s.farY < many {
+		s.Rows.Y[i] = center + math.Copysign(near*scale, s.Rows.Y[i]-center)
+	}
+}
+
+// clipFirstTargets keeps a wild one from setting the scale.
+func (s *Source) clipFirstTargets() {
+	const tail = 100 // one row in so many may be wild
+	sorted := slices.Sorted(slices.Values(s.Rows.Y))
+	low, high := sorted[len(sorted)/tail], sorted[len(sorted)-1-len(sorted)/tail]
+	for i, y := range s.Rows.Y {
+		if width := high - low; width > 0 && (y < low-far*width || y > high+far*width) {
+			s.Rows.Y[i] = min(max(y, low-width), high+width)
+		}
+	}
+}
+
+func (s *Source) fitConstant() {
+	p := s.Problem.on(nil)
+	p.Net = new(*p.Net)
+	p.y, p.weights, p.offsets, p.total = column(s.Rows.Y), nil, s.Rows.Offsets, len(s.Rows.Y)
+	if p.measureTargets(context.Background(), nil) == nil { // Bind will report an error
+		s.early.Store(&p.TargetCenter)
+	}
+}
+
+// Provisional makes theta predict the best constant, if the net has rows but has taken no step.
+func (s *Source) Provisional(theta []float64) {
+	if p, early := s.Problem, s.early.Load(); early != nil {
+		weights, bias := p.Layer(theta, len(p.Sizes)-2)
+		clear(weights)
+		bias[0] = ((*early)[0] - p.TargetCenter[0]) / p.TargetScale[0]
+	}
 }
 
 // Bind measures the first rows, and later widens any scale that the values have outgrown.
@@ -85,6 +149,10 @@ func (s *Source) Bind() (stale bool, err error) {
 	}
 	if !s.measured {
 		s.measured, stale = true, true
+		s.early.Store(nil)
+		if s.clipsTargets() {
+			s.clipFirstTargets()
+		}
 		p.total = p.y.Rows
 		_, err = p.measure(context.Background(), nil)
 		s.Start, s.rate = p.Start(s.settings.Seed), p.rulesOfThumb(&s.settings).Rate
@@ -102,10 +170,6 @@ func (s *Source) Bind() (stale bool, err error) {
 // widen reports whether the held rows have made a scale grow. Where values are clipped, a wild one
 // does no harm, and only many show that a column has changed. Otherwise one that is far out must do.
 func (s *Source) widen() (grown bool) {
-	const (
-		far, near = 64, 8 // in scales
-		many      = 16
-	)
 	p := s.Problem
 	beyond := func(limit float64, scale *float64, distance float64) bool {
 		if math.Abs(distance) <= limit**scale {
@@ -138,6 +202,9 @@ func (s *Source) State() loop.State {
 	}
 	if s.far != nil {
 		state["far"] = s.far
+	}
+	if s.clipsTargets() {
+		state["far targets"] = &s.farY
 	}
 	if p.Loss != nil {
 		state["loss unit"] = p.lossUnit

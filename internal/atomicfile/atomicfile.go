@@ -1,4 +1,5 @@
-package store
+// Package atomicfile writes a file whole or not at all.
+package atomicfile
 
 import (
 	"cmp"
@@ -13,9 +14,9 @@ import (
 // partial is what follows a file's name, before some random letters, while it is written.
 const partial = ".partial-"
 
-// replace makes b the content of the file at path. At any moment, even after a crash
+// Replace makes b the content of the file at path. At any moment, even after a crash
 // and with other writers at work, the path holds the old content or a whole new one.
-func replace(path string, b []byte) error {
+func Replace(path string, b []byte) error {
 	path = resolve(path)
 	old, _ := os.Stat(path)
 	if old != nil && !old.Mode().IsRegular() {
@@ -61,8 +62,8 @@ func writePartial(path string, b []byte, old fs.FileInfo) (name string, err erro
 	return f.Name(), err
 }
 
-// prepare checks that a file can be made beside path.
-func prepare(path string) error {
+// Prepare checks that a file can be made beside path.
+func Prepare(path string) error {
 	path = resolve(path)
 	removeAbandoned(path)
 	probe, err := writePartial(path, nil, nil)

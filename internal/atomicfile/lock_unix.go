@@ -1,6 +1,6 @@
 //go:build unix && !aix
 
-package store
+package atomicfile
 
 import (
 	"os"
