@@ -46,7 +46,7 @@ func (m *multipliers) begin(scale float64) {
 // iterate takes a step on the smooth loss. Once smoothing is most of the gap it
 // sharpens the loss, and once the gap may have closed it checks.
 func (m *multipliers) iterate() {
-	m.converged = m.gap() <= m.tolerance
+	defer func() { m.converged = m.gap() <= m.tolerance }() // a step on the smooth loss can raise F
 	gain, flat := 0.0, false
 	switch {
 	case m.at.exact == 0:
@@ -64,7 +64,7 @@ func (m *multipliers) iterate() {
 		return
 	default:
 		p := m.newton.propose(0)
-		if p.by == m.newton.direct {
+		if p.by == m.newton.direct && m.idleSteps > patience {
 			m.bound = max(m.bound, m.smoothBound(p.gap))
 		}
 		m.newton.advance(p)
@@ -79,13 +79,13 @@ func (m *multipliers) iterate() {
 		m.sharpen()
 	case excess <= target && gain <= target && !flat: // the bound forgives slopes that only curvature can show to be harmless
 		m.bound = max(m.bound, m.dualBound())
-		m.converged = m.gap() <= m.tolerance
 	}
 }
 
 // smoothBound returns a lower bound on F* from the smooth loss, which is nowhere above the kinked one, given
 // the gap of its quadratic model. That model errs where its step would take a slope past the end of its range.
-// This bound serves where rounding spoils the dual's constraints, as it does beside a tiny penalty.
+// One far row can make that error large, so this serves only once steps have stopped gaining: where
+// rounding spoils the dual's constraints, as it does beside a tiny penalty.
 func (m *multipliers) smoothBound(gap float64) float64 {
 	const reach = 3 // typical residuals, over which such an error may act
 	return m.at.value - gap - reach*m.residual*math.Sqrt(gap*m.sharpness)

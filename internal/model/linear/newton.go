@@ -48,6 +48,7 @@ const (
 	leastDamping = 1e-8 // leaves the step Newton's, and still keeps it finite
 	cheapPasses  = 12   // what a step by conjugate gradients is first expected to cost
 	nearGain     = 0.01 // a step that promises less than this share of F is near the optimum
+	patience     = 3    // idle steps, in which a far row that hides a gap would have shown itself
 	shortStep    = 0.5  // a line search that takes less of a step has found the model wanting
 )
 
@@ -101,7 +102,6 @@ func (n *newton) finish(p proposal) {
 // curvatureLasts reports whether the model's estimate of the gap can be trusted. On an
 // exponential tail it cannot: one far row can hide a wide gap until it has faded out.
 func (n *newton) curvatureLasts(p proposal) bool {
-	const patience = 3 // idle steps, in which such a row would have shown itself
 	return n.settled && !p.prunes || n.idleSteps > patience
 }
 

@@ -204,6 +204,18 @@ func (impatient) Observe(s *sgd.Snapshot) error {
 	return nil
 }
 
+// These problems once ended with a false claim.
+func TestKinkedLossesClaimNoMoreThanTheyHave(t *testing.T) {
+	for family, seeds := range map[int][]uint64{6: {500132, 501750}, 8: {500246, 501075, 501589, 501730}} {
+		for _, seed := range seeds {
+			h := newHostile(allFamilies[family], seed)
+			if claim, _ := h.judge(h.model.Fit(t.Context(), h.shown, nil)); claim != "" {
+				t.Errorf("seed %d: %s", seed, claim)
+			}
+		}
+	}
+}
+
 // A nil error means that an independent method cannot do better. For a long run, add -hostile=2000 -v.
 func TestLinearKeepsItsPromise(t *testing.T) {
 	const mostAlarms = 0.02 // of the problems
