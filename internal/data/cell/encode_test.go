@@ -1,4 +1,4 @@
-package sgd_test
+package cell_test
 
 import (
 	"fmt"
