@@ -36,6 +36,9 @@ func (s *shard) condition() (*shard, *basis) {
 		e = s.examine(s.examinable(), s.L2)
 	}
 	weak := slices.ContainsFunc(e.remainders, func(r *remainder) bool { return !r.aliased || s.L2 > 0 })
+	for a := 1; a < len(e.spreads); a++ { // the few rows that gave the centres may have missed a column's spread
+		s.far = s.far || e.spreads[a] > 0 && e.magnitude(a) > farSpreads*e.spreads[a]
+	}
 	var aliased []int
 	for _, r := range e.remainders {
 		if r.aliased {

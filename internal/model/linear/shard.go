@@ -210,15 +210,15 @@ func (s *shard) percentile(share float64, f func(i int) float64) float64 {
 	return math.Float64frombits(found << shift)
 }
 
+// farSpreads is a column's distance from zero that costs z as many of its digits as F can spare.
+const farSpreads = 1e5
+
 // findCentre gives each column a typical value, so that one with a small spread
 // far from zero, such as a Unix time, keeps its digits in a sum of squares. It is
 // a median, which no outlier moves. A sparse column has one only if it is stored
 // in every row; otherwise it has no need of one.
 func (s *shard) findCentre() {
-	const (
-		probes = 9   // rows, spread evenly
-		far    = 1e5 // spreads from zero, which cost z as many of its digits as F can spare
-	)
+	const probes = 9 // rows, spread evenly
 	s.centre = make([]float64, s.X.Cols)
 	if !s.Intercept {
 		return
@@ -231,7 +231,7 @@ func (s *shard) findCentre() {
 			}
 			slices.Sort(values)
 			s.centre[j] = values[len(values)/2]
-			s.far = s.far || math.Abs(s.centre[j]) > far*cmp.Or(values[len(values)-1]-values[0], 1)
+			s.far = s.far || math.Abs(s.centre[j]) > farSpreads*cmp.Or(values[len(values)-1]-values[0], 1)
 		}
 	}
 	if s.env.Group != nil {
