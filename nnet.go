@@ -194,6 +194,11 @@ func (o *NetworkObjective) adopt() error {
 	return nil
 }
 
+// A resumedNetwork is a NetworkObjective, or a type that embeds one.
+type resumedNetwork interface {
+	asSaved(ctx context.Context, given Objective, start []float64, s *Settings, group *cluster.Group) (Objective, []float64, error)
+}
+
 // asSaved readies a run of a net for its checkpoint. One that was saved with plain inputs, as all of
 // v0.1.0 were, gives the objective those again. It returns the objective and the start that go with them.
 func (o *NetworkObjective) asSaved(

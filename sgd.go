@@ -132,7 +132,7 @@ func (c *call) begin(ctx context.Context, obj Objective, start []float64, schedu
 		return nil, err
 	}
 	inner, _ := unwrap(obj)
-	if net, ok := inner.(*NetworkObjective); ok && net != nil && ctx != nil {
+	if net, ok := inner.(resumedNetwork); ok && !check.IsNil(net) && ctx != nil {
 		if obj, start, err = net.asSaved(ctx, obj, start, s, c.group); err != nil {
 			return nil, err
 		}

@@ -40,6 +40,9 @@ func (p *Problem) Design(ctx context.Context, data input.Data, d Design, group *
 	} else if err == nil {
 		err = data.CheckNumeric()
 	}
+	if err == nil {
+		err = d.share(group)
+	}
 	if err != nil {
 		return err
 	}
@@ -71,6 +74,23 @@ func (p *Problem) Design(ctx context.Context, data input.Data, d Design, group *
 		}
 	}
 	return p.checkSize()
+}
+
+// share tells every rank what any knows of the columns, as an empty shard may have no schema.
+func (d *Design) share(group *cluster.Group) error {
+	var own []float64
+	for column, levels := range d.Categories {
+		own = append(own, float64(column), float64(levels))
+	}
+	all, err := group.Gather(own)
+	if err != nil {
+		return err
+	}
+	d.Categories = map[int]int{}
+	for category := range slices.Chunk(slices.Concat(all...), 2) {
+		d.Categories[int(category[0])] = int(category[1])
+	}
+	return group.Any(&d.Text)
 }
 
 func (p *Problem) checkSize() error {

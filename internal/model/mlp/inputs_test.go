@@ -17,6 +17,7 @@ import (
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/sparse"
 	"github.com/sgd/sgd/store"
@@ -333,5 +334,39 @@ func TestNetworkResumesWithPlainInputs(t *testing.T) {
 	fit(t, sgd.Network{}, data, &settings)
 	if _, err := (sgd.Network{PlainInputs: true}).Fit(t.Context(), data, &settings); err == nil || !strings.Contains(err.Error(), "inputs") {
 		t.Errorf("a checkpoint with embeddings gave a plain net the error %v", err)
+	}
+}
+
+// An empty shard has no schema, and no offsets.
+func TestNetworkEmbedsOnCluster(t *testing.T) {
+	data, settings := mixedTable(t, 100, 0), sgd.Settings{Epochs: 5, Sampling: sgd.FullBatch}
+	data.Offset = cyclicWeights(100)
+	net := sgd.Network{Hidden: []int{5}, Loss: loss.Huber{Delta: 1}, Float64: true}
+	want := sgdtest.Must(fit(t, net, data, &settings).PredictData(data))(t)
+	rows := rand.New(rand.NewPCG(1, 1)).Perm(100)
+	shards := []sgd.Data{{}, sgdtest.Must(dataset.Select(data, rows[:30]))(t), sgdtest.Must(dataset.Select(data, rows[30:]))(t)}
+	sgdtest.Ranks(len(shards), func(rank *sgdtest.Rank) {
+		own := settings
+		own.Cluster = rank
+		model, err := net.Fit(t.Context(), shards[rank.Rank()], &own)
+		var got []float64
+		if err == nil {
+			got, err = model.PredictData(data)
+		}
+		if err != nil || !floats.EqualApprox(got, want, 1e-7) {
+			t.Errorf("rank %d differs from one machine; its error is %v", rank.Rank(), err)
+		}
+	})
+}
+
+// Weight decay must not silence columns that matter only together.
+func TestNetworkFindsAnInteraction(t *testing.T) {
+	skipIfShort(t)
+	product := func(r *rand.Rand, x []float64) float64 { return x[0] + x[1]*x[2] + 0.3*r.NormFloat64() }
+	for _, activation := range []sgd.Activation{sgd.ReLU, sgd.Tanh} {
+		model := fit(t, sgd.Network{Activation: activation}, simulate(1, 1500, 20, product), nil)
+		if got := testError(t, model, simulate(2, 2000, 20, product)); got > 0.4 { // 0.72 without it
+			t.Errorf("%s: the test error is %.3f", activation, got)
+		}
 	}
 }

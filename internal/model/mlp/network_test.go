@@ -501,8 +501,11 @@ func wordData(n int) sgd.Data {
 
 func TestNetworkResumes(t *testing.T) {
 	net := sgd.Network{Hidden: []int{6}, Classify: true, Dropout: 0.2}
-	for _, data := range []sgd.Data{curvedData(100, 3, 3), wordData(100)} {
-		settings := sgd.Settings{Epochs: 30, Averaging: sgd.WeightedAverage{}}
+	for _, c := range []struct {
+		data      sgd.Data
+		averaging sgd.Averaging
+	}{{curvedData(100, 3, 3), sgd.WeightedAverage{}}, {wordData(100), sgd.WeightedAverage{}}, {wordData(100), sgd.NoAverage{}}} {
+		data, settings := c.data, sgd.Settings{Epochs: 30, Averaging: c.averaging}
 		want := fit(t, net, data, &settings).Result
 		settings.Checkpoint = &store.Checkpoint{Path: filepath.Join(t.TempDir(), "run")}
 		var ctx context.Context

@@ -44,7 +44,11 @@ func (p *Problem) recipe() recipe {
 	switch {
 	case p.Embeddings != nil: // they learn fast, and the decay acts on one more matrix
 		r.epochs = func(rows float64) float64 { return 300 / math.Cbrt(max(rows, 100)) }
-		r.decay = func(inputs float64) float64 { return 160 * min(inputs/16, 1) }
+		precision := 160.0
+		if p.Activation != simd.ReLU { // small weights leave such units straight, and blind to interactions
+			precision /= 4
+		}
+		r.decay = func(inputs float64) float64 { return precision * min(inputs/16, 1) }
 		r.rate, r.leastAllowance, r.decayFactor, r.trim = 0.28, 3e10, 2, 0.1
 	case p.Used != nil: // a second look at a rare column mostly learns its noise
 		r.epochs, r.leastSteps = func(float64) float64 { return 1 }, 100

@@ -68,8 +68,8 @@ func (p *Problem) inputs() (used int, power float64) {
 	if p.Embeddings != nil {
 		return len(p.Embeddings), float64(len(p.Embeddings))
 	}
-	if p.power == nil && p.Used != nil {
-		return len(p.Used), float64(min(valuesPerRow(&p.x), len(p.Used)))
+	if p.power == nil && p.Used != nil { // a warm start, whose rows have few of them
+		return len(p.Used), 1
 	}
 	if p.power == nil {
 		return p.Sizes[0], float64(p.Sizes[0])

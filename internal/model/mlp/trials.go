@@ -49,7 +49,10 @@ type trial struct {
 
 // tune returns the plan with the decay and the epochs that do best in trials.
 func (p *Problem) tune(ctx context.Context, plan method.Plan, s *method.Settings, trainer Trainer) method.Plan {
-	const rowsPerWeight = 30 // with more, a net cannot overfit
+	const (
+		rowsPerWeight = 30   // with more, a net cannot overfit
+		nothingLearnt = 0.99 // of a constant's loss
+	)
 	cost, r := p.cost(plan, p.total), p.recipe()
 	t := &trials{ctx: ctx, problem: p, recipe: r, trainer: trainer, settings: *s, allowance: max(r.leastAllowance, r.trialRuns*cost)}
 	sampled := t.split(cost)
@@ -63,11 +66,14 @@ func (p *Problem) tune(ctx context.Context, plan method.Plan, s *method.Settings
 		t.climbEpochs()
 	}
 	t.climbDecay()
+	if p.Embeddings != nil && t.bestOverConstant() > nothingLearnt && t.climb(1.0/8, 1, 1-nothingLearnt) {
+		t.climbDecay() // it was so strong as to silence every column, and small changes made no difference
+	}
 	overfits := t.best.WeightDecay > first.WeightDecay || t.best.held > 2*t.best.trained
 	if !overfits && !sampled && t.climbEpochs() {
 		t.climbDecay()
 	}
-	if plan.WeightDecay > 0 && t.lostToConstant() {
+	if plan.WeightDecay > 0 && t.bestOverConstant() > 1 {
 		return constant(plan)
 	}
 	return times(plan, t.best.WeightDecay/cmp.Or(first.WeightDecay, 1), t.best.Epochs/first.Epochs)
@@ -186,11 +192,13 @@ func (t *trial) beats(other *trial, gain, trim float64) bool {
 	return min(other.held-t.held, stat.Mean(gains[ends:len(gains)-ends], nil)) > gain*math.Abs(other.held)
 }
 
-// lostToConstant reports whether the best trial predicts worse than a θ of zeros, which gives the best constant.
-func (t *trials) lostToConstant() bool {
+// bestOverConstant returns the ratio of the best trial's loss to that of a θ of
+// zeros, which gives the best constant. It is NaN if that cannot be told.
+func (t *trials) bestOverConstant() float64 {
 	p := t.problem
 	if t.best.blocks == nil || p.Classes != nil && p.prior == nil {
-		return false
+		return math.NaN()
 	}
-	return t.judge(slices.Repeat([][]float64{make([]float64, p.Dim())}, len(t.folds))).held < t.best.held
+	zeros := t.judge(slices.Repeat([][]float64{make([]float64, p.Dim())}, len(t.folds))).held
+	return 1 + (t.best.held-zeros)/math.Abs(zeros) // a user's loss may be negative
 }
