@@ -150,7 +150,9 @@ func (o *LinearObjective) Start(seed uint64) []float64 {
 	theta := make([]float64, o.Dim())
 	if m := o.warm; m != nil {
 		copy(theta[:o.problem.First()], m.Intercept)
-		o.coefficients(theta).Copy(m.Coef.T())
+		for k := range m.Intercept {
+			o.coefficients(theta).SetCol(k, m.Coef.RawRowView(k))
+		}
 	}
 	return theta
 }

@@ -60,9 +60,9 @@ func (c *coordinates) minimise(step []float64, target float64) proposal {
 		if gain > target/8 && last < max(forcing*gain, target/64) { // this step cannot be the last
 			break
 		}
-		if gain <= target/8 && ratio*math.Sqrt(last) <= target/4 { // the duality gap falls as the root of the gain
+		if gain <= target/8 && ratio*math.Sqrt(last) <= target/2 { // the duality gap falls as the root of the gain
 			slack = c.dualityGap()
-			if slack <= target/4 || last == 0 {
+			if slack <= target/2 || last == 0 {
 				break
 			}
 			ratio = slack / math.Sqrt(last)

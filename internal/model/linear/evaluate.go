@@ -144,10 +144,7 @@ func (s *shard) evaluateWith(at *point, losses func(b block, curvature, z []floa
 	}
 	s.pass(sums, func(sum []float64, b block) {
 		rows, z, curvature := s.rowsOf(b), b.of(at.z, outputs), b.of(at.curvature, outputs)
-		s.multiply(b, z, rows, at.theta[:outputs], coef)
-		if s.Offset != nil {
-			simd.Axpy(1, s.Offset[b.lo:b.hi], z)
-		}
+		s.multiplyAndOffset(b, z, at.theta[:outputs], coef)
 		exact, excess := losses(b, curvature, z)
 		if damping > 0 {
 			damp(curvature, b.value, b.slope, damping)
@@ -169,6 +166,14 @@ func (s *shard) evaluateWith(at *point, losses func(b block, curvature, z []floa
 	at.slope = math.Sqrt(sums[dim+squaredSlopeSum] * s.size / s.n)
 	clear(at.grad[:s.padding()])
 	simd.Axpy(s.L2, at.theta[outputs:], at.grad[outputs:])
+}
+
+// multiplyAndOffset sets z to the block's predictors.
+func (s *shard) multiplyAndOffset(b block, z, intercepts, coef []float64) {
+	s.multiply(b, z, s.rowsOf(b), intercepts, coef)
+	if s.Offset != nil {
+		simd.Axpy(1, s.Offset[b.lo:b.hi], z)
+	}
 }
 
 // damp gives rows on a straight stretch of the loss that share of the curvature which

@@ -156,7 +156,7 @@ func (p *Problem) uniform(weights []float64) (weight float64, ok bool) {
 		return 0, true
 	}
 	coefficients := weights[p.First():]
-	return coefficients[0], allZero(weights[:p.First()]) && slices.Min(coefficients) == slices.Max(coefficients)
+	return coefficients[0], allZero(weights[:p.First()]) && slices.Equal(coefficients[1:], coefficients[:len(coefficients)-1])
 }
 
 // diagnose looks for coefficients that mean nothing, if the solver has found an optimum.

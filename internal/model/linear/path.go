@@ -11,13 +11,14 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // A path is what an Objective keeps from one run to the next, while its penalty falls.
 type path struct {
-	points int
-	l1, l2 float64 // at a strength of 1
-	loss   *Loss   // before any Delta was found
+	points  int
+	penalty objective.Part // at a strength of 1
+	loss    *Loss          // before any Delta was found
 
 	solver *screening
 	units  []float64
@@ -26,12 +27,12 @@ type path struct {
 
 // BeginPath readies the Objective for runs at that many strengths, one after the other.
 func (o *Objective) BeginPath(points int) {
-	o.path = &path{points: points, l1: o.L1, l2: o.L2, loss: o.Loss}
+	o.path = &path{points: points, penalty: o.Penalty(), loss: o.Loss}
 }
 
 // SetStrength makes the penalty that multiple of the one that the path began with.
 func (o *Objective) SetStrength(strength float64) error {
-	o.L1, o.L2, o.Loss = strength*o.path.l1, strength*o.path.l2, o.path.loss
+	o.L1, o.L2, o.Loss = strength*o.path.penalty.L1, strength*o.path.penalty.L2, o.path.loss
 	return o.Loss.CheckPenalty(o.L1, o.L2)
 }
 

@@ -121,6 +121,11 @@ func (o *Objective) weight(j, power int) float64 {
 
 // Penalty returns J and the bounds, which leave the intercepts alone.
 func (o *Objective) Penalty() objective.Part {
+	if o.path != nil {
+		part := o.path.penalty
+		part.L1, part.L2 = o.L1, o.L2
+		return part
+	}
 	spelt := func(intercepts float64, column func(j int) float64) []float64 {
 		x := make([]float64, o.Dim())
 		for k := range o.First() {

@@ -119,7 +119,12 @@ func (p *Problem) accumulate(b block, intercepts, w []float64, rows []int, a []f
 			w[j] += sum
 		}
 	case outputs == 1:
-		simd.Axpys(p.overBlock(new(simd.Sweep), rows, w, a))
+		const cached = 1 << 15 // values: the kernel fetches as many rows ahead as it is given
+		for size := max(cached/(1+x.NumStored()/x.Rows), 2); len(rows) > 0; {
+			size = min(size, len(rows))
+			simd.Axpys(p.overBlock(new(simd.Sweep), rows[:size], w, a))
+			rows, a = rows[size:], a[size:]
+		}
 	case x.Sparse == nil:
 		data, stride := b.together(x, rows)
 		simd.Gemm(simd.TransA|simd.Add, x.Cols, outputs, len(rows), data, stride, a, outputs, w, outputs)

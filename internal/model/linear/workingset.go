@@ -42,14 +42,17 @@ type optimum struct {
 
 // solve minimises F in the working set. It returns F, and a bound on how far that is above its least.
 func (w *workingSet) solve() (value, gap float64) {
-	const maxSteps = 50 // far more than Newton's method takes, unless its model is poor
+	const (
+		maxSteps = 50  // far more than Newton's method takes, unless its model is poor
+		closed   = 0.9 // of the tolerance, as F* is a little below F
+	)
 	w.penalty = mapPenalty(w.solver.penalty, func(x []float64) []float64 { return pick(x, w.places) })
 	w.begin()
 	step, settled := make([]float64, w.dim()), false
 	for steps := 0; steps < maxSteps && w.err == nil; steps++ {
 		target := w.solver.tolerance * w.scale()
 		p := w.model.minimise(step, target)
-		if p.gap <= target/2 && settled && !p.prunes || p.gap <= resolution*w.scale() && (settled || steps > 0) {
+		if p.gap <= closed*target && settled && !p.prunes || p.gap <= resolution*w.scale() && (settled || steps > 0) {
 			w.remember(step)
 			return w.value(w.at), p.gap
 		}
@@ -148,7 +151,9 @@ func (w *workingSet) evaluateRows(at *point) {
 // predictors returns those of the rows at the current point.
 func (w *workingSet) predictors() []float64 {
 	if w.model.exact() {
-		w.evaluateRows(w.at)
+		w.reduce(nil, len(w.Y), w.stored, func(_ []float64, b block) {
+			w.multiplyAndOffset(b, b.of(w.at.z, 1), w.at.theta[:1], w.at.theta[1:])
+		})
 	}
 	return w.at.z
 }
