@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/model/linear"
@@ -251,12 +250,19 @@ type PerColumn struct {
 // Linear returns m, so that every linear model has this method.
 func (m Linear) Linear() Linear { return m }
 
+// A LinearPath is a linear model at falling strengths of its penalty.
+type LinearPath struct {
+	Strengths []float64
+	Models    []*LinearModel // one for each strength
+	Spreads   []float64      // the columns' standard deviations, if Standardize was set
+}
+
 // FitPath is Fit with L1 and L2 multiplied by each of the strengths, which fall. It is many times as fast as those
-// fits would be apart. Nil strengths are 100, from the one that keeps no column; it returns those that it has fitted.
-// Package tune builds on it, to choose among them.
-func (m Linear) FitPath(ctx context.Context, data Data, strengths []float64, settings *Settings) ([]float64, []*LinearModel, error) {
+// fits would be apart. Nil strengths are 100, from the one that keeps no column. Beside an error it returns
+// any models so far. Package tune builds on it, to choose among them.
+func (m Linear) FitPath(ctx context.Context, data Data, strengths []float64, settings *Settings) (*LinearPath, error) {
 	if err := m.checkPath(ctx, data, strengths, settings.own()); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	obj, err := m.objective(data, false)
 	if err == nil && strengths == nil {
@@ -265,20 +271,20 @@ func (m Linear) FitPath(ctx context.Context, data Data, strengths []float64, set
 		strengths, err = obj.problem.Strengths(env)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	obj.problem.BeginPath(len(strengths))
-	var models []*LinearModel
-	for k, strength := range strengths {
+	path := &LinearPath{Spreads: obj.problem.Spreads()}
+	for _, strength := range strengths {
 		if err = obj.problem.SetStrength(strength); err == nil {
 			obj.warm, err = obj.fit(ctx, settings)
 		}
 		if err != nil {
-			return slices.Clone(strengths[:k]), models, fmt.Errorf("%w (at the strength %.3g)", err, strength)
+			return path, fmt.Errorf("%w (at the strength %.3g)", err, strength)
 		}
-		models = append(models, obj.warm)
+		path.Strengths, path.Models = append(path.Strengths, strength), append(path.Models, obj.warm)
 	}
-	return slices.Clone(strengths), models, nil
+	return path, nil
 }
 
 func (m Linear) checkPath(ctx context.Context, data Data, strengths []float64, s Settings) error {

@@ -9,10 +9,11 @@ import (
 
 	"gonum.org/v1/plot/vg/draw"
 
+	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/tune"
 )
 
-// Path draws each coefficient, in its column's own units, against the strength of the penalty.
+// Path draws each coefficient, times its column's spread if that was standardised, against the strength of the penalty.
 // The legend names the first few to enter, and dashed lines mark any strengths that were chosen.
 type Path struct {
 	Title  string
@@ -31,11 +32,14 @@ func (p Path) Draw(c draw.Canvas) error {
 		return fmt.Errorf("chart: Path.Output is %d, but the models have %d outputs", p.Output, outputs)
 	}
 	lines := Lines{Title: p.Title, XLabel: "strength of the penalty", YLabel: "coefficient", LogX: true}
+	if r.Spreads != nil {
+		lines.YLabel = "standardised coefficient"
+	}
 	names, low, high := r.Models[0].Schema.Names(), 0.0, 0.0
 	for rank, j := range p.entrants() {
 		curve := Curve{X: r.Strengths, Y: make([]float64, len(r.Models))}
 		for k, model := range r.Models {
-			curve.Y[k] = model.Coef.At(p.Output, j)
+			curve.Y[k] = p.coefficient(model, j)
 		}
 		switch {
 		case rank == named:
@@ -54,18 +58,25 @@ func (p Path) Draw(c draw.Canvas) error {
 	return lines.Draw(c)
 }
 
+func (p Path) coefficient(model *sgd.LinearModel, j int) float64 {
+	if p.Result.Spreads == nil {
+		return model.Coef.At(p.Output, j)
+	}
+	return model.Coef.At(p.Output, j) * p.Result.Spreads[j]
+}
+
 // entrants returns the columns that are ever used, as they enter, and the largest first of those that enter together.
 func (p Path) entrants() (columns []int) {
 	seen := map[int]bool{}
 	for _, model := range p.Result.Models {
-		coefficients, before := model.Coef.RawRowView(p.Output), len(columns)
-		for j, w := range coefficients {
+		before := len(columns)
+		for j, w := range model.Coef.RawRowView(p.Output) {
 			if w != 0 && !seen[j] {
 				columns, seen[j] = append(columns, j), true
 			}
 		}
 		slices.SortStableFunc(columns[before:], func(a, b int) int {
-			return cmp.Compare(math.Abs(coefficients[b]), math.Abs(coefficients[a]))
+			return cmp.Compare(math.Abs(p.coefficient(model, b)), math.Abs(p.coefficient(model, a)))
 		})
 	}
 	return columns

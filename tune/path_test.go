@@ -83,7 +83,7 @@ func standardised(data sgd.Data) sgd.Data {
 	x := mat.DenseCopyOf(data.X)
 	for j := range x.RawMatrix().Cols {
 		column := mat.Col(nil, j, x)
-		if spread := stat.PopStdDev(column, data.Weights); spread > 1e-9 {
+		if spread := stat.PopStdDev(column, data.Weights); spread > 1e-12*math.Abs(column[0]) {
 			floats.Scale(1/spread, column)
 			x.SetCol(j, column)
 		}
@@ -271,4 +271,38 @@ func TestChooseRefuses(t *testing.T) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
+}
+
+func TestBoundedFitResumesToTheSameBits(t *testing.T) {
+	for _, name := range []string{"wide", "sparse"} {
+		spec, data := simulate(shapes[name], "logistic", 1)
+		spec.L1, spec.Standardize, spec.PerColumn = 0.005, true, &sgd.PerColumn{Lower: make([]float64, shapes[name].cols)}
+		want, saved := sgdtest.Must(spec.Fit(t.Context(), data, nil))(t), new(sgdtest.Checkpoints)
+		ctx, cancel := context.WithCancel(t.Context())
+		observer := sgd.ObserverFunc(func(s *sgd.Snapshot) error {
+			if s.Step == 1 {
+				cancel()
+			}
+			return nil
+		})
+		_, err := spec.Fit(ctx, data, &sgd.Settings{Checkpoint: saved, Observer: observer})
+		cancel()
+		got := sgdtest.Must(spec.Fit(t.Context(), data, &sgd.Settings{Checkpoint: saved, Observer: observer}))(t)
+		if !errors.Is(err, context.Canceled) || !mat.Equal(got.Coef, want.Coef) {
+			t.Errorf("%s: after %v, F is %v, not %v", name, err, got.Result.Loss, want.Result.Loss)
+		}
+	}
+}
+
+func TestRanksStandardizeTogether(t *testing.T) {
+	spec, data := simulate(shapes["tall"], "logistic", 1)
+	spec.L1, spec.L2, spec.Standardize = 0.01, 0.01, true
+	want := sgdtest.Must(spec.Fit(t.Context(), data, nil))(t).Result.Loss
+	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
+		lo, hi := []int{0, 40}[rank.Rank()], []int{40, 300}[rank.Rank()]
+		shard := sgd.Data{X: data.X.(*mat.Dense).Slice(lo, hi, 0, 12), Y: data.Y[lo:hi]}
+		if got, err := spec.Fit(t.Context(), shard, &sgd.Settings{Cluster: rank}); err != nil || math.Abs(got.Result.Loss/want-1) > 1e-8 {
+			t.Errorf("got %v and %v, want F = %v", got, err, want)
+		}
+	})
 }

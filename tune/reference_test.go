@@ -100,3 +100,27 @@ func TestStandardizingFindsSmallColumns(t *testing.T) {
 		}
 	}
 }
+
+// Real columns are collinear, duplicated and far from zero, and the last strengths nearly separate the classes.
+func TestDefaultPathsOnRawTables(t *testing.T) {
+	for _, c := range []struct {
+		file, target string
+		spec         tune.LinearSpec
+	}{
+		{"ames", "Sale_Price", sgd.LeastSquares{L1: 1}},
+		{"check_times", "check_time", sgd.LeastSquares{L1: 1}},
+		{"credit_data", "Status", sgd.Logistic{L1: 1}},
+		{"mlc_churn", "churn", sgd.Logistic{L1: 1}},
+		{"pd_speech", "class", sgd.Logistic{L1: 1}},
+		{"permeability_qsar", "permeability", sgd.LeastSquares{L1: 1}},
+	} {
+		t.Run(c.file, func(t *testing.T) {
+			options := &dataset.Options{Target: c.target, Missing: dataset.FillMissing}
+			if c.file == "check_times" {
+				options.Ignore = []string{"package"}
+			}
+			data := sgdtest.Must(dataset.Open(sgdtest.Path(t, "tables/"+c.file+".csv.gz"), options))(t)
+			checkPath(t, c.spec.Linear(), data, sgdtest.Must(tune.Path(t.Context(), c.spec, data, nil))(t), 1e-8)
+		})
+	}
+}

@@ -50,6 +50,7 @@ type Options struct {
 type Result struct {
 	Strengths []float64
 	Models    []*sgd.LinearModel // one for each strength, in the columns' own units
+	Spreads   []float64          // the columns' standard deviations; nil with OwnUnits
 
 	// Choose sets the rest.
 	Curve    *Curve
@@ -92,10 +93,11 @@ func Choose(ctx context.Context, model LinearSpec, data sgd.Data, options *Optio
 	spec.WarmStart = nil // it may have seen the rows that are held out
 	r.Curve, err = validate(ctx, data, splits, settings, func(ctx context.Context, fold Fold) ([]float64, error) {
 		train, test := withClasses(fold.Train, last.Classes), withClasses(fold.Test, last.Classes)
-		_, models, err := spec.FitPath(ctx, train, r.Strengths, fold.Settings)
+		path, err := spec.FitPath(ctx, train, r.Strengths, fold.Settings)
 		if err != nil {
 			return nil, err
 		}
+		models := path.Models
 		if o.Measure == nil {
 			return deviances(spec, last.Delta, models, test)
 		}
@@ -124,11 +126,11 @@ func (o *Options) spec(model LinearSpec) (spec sgd.Linear, err error) {
 }
 
 func (o *Options) path(ctx context.Context, spec sgd.Linear, data sgd.Data) (*Result, error) {
-	strengths, models, err := spec.FitPath(ctx, data, o.Strengths, o.Settings)
-	if models == nil {
+	path, err := spec.FitPath(ctx, data, o.Strengths, o.Settings)
+	if path == nil || path.Models == nil {
 		return nil, err
 	}
-	return &Result{Strengths: strengths, Models: models}, err
+	return &Result{Strengths: path.Strengths, Models: path.Models, Spreads: path.Spreads}, err
 }
 
 // withClasses lists the classes of all rows in a part of them, unless its targets are not labels.

@@ -11,8 +11,8 @@ import (
 	"github.com/sgd/sgd/sparse"
 )
 
-// coordinates is the quadraticModel for too many columns to factorise. It is coordinate descent with
-// Anderson's extrapolation (Bertrand and Massias, 2021), and stops on the model's duality gap.
+// coordinates is the quadraticModel for too many columns to factorise. It is coordinate descent and,
+// where that is slow, conjugate gradients on the columns in use. It stops on the model's duality gap.
 // Each column is centred on its mean under the curvature, which keeps the intercept at its best.
 type coordinates struct {
 	*workingSet
@@ -47,13 +47,12 @@ func (c *coordinates) exact() bool             { return false }
 
 func (c *coordinates) minimise(step []float64, target float64) proposal {
 	const (
-		maxSweeps = 1000
-		memory    = 5    // sweeps between extrapolations
+		maxSweeps = 200
+		slow      = 0.5  // a sweep that gains over this share of the one before is held up by correlated columns
 		forcing   = 1e-3 // a model that is not exact is solved only until a sweep gains this share of all
 	)
 	c.prepare()
-	var trail []iterate
-	gain, slack, ratio := 0.0, math.Inf(1), 0.0
+	gain, previous, slack, ratio := 0.0, math.Inf(1), math.Inf(1), 0.0
 	for sweeps := 0; sweeps < maxSweeps && c.err == nil; sweeps++ {
 		last := c.sweep()
 		gain += last
@@ -67,11 +66,10 @@ func (c *coordinates) minimise(step []float64, target float64) proposal {
 			}
 			ratio = slack / math.Sqrt(last)
 		}
-		trail = append(trail, c.iterate.clone())
-		if len(trail) > memory {
-			gain += c.accelerate(trail)
-			trail = trail[:0]
+		if last > slow*previous {
+			gain += c.followFace()
 		}
+		previous = last
 		c.fail(c.env.Ctx.Err())
 	}
 	copy(step, c.coef)
@@ -196,46 +194,98 @@ func (c *coordinates) dualityGap() float64 {
 	return max(plain, 0)
 }
 
-// accelerate moves to the combination of the iterates whose changes cancel best, if that is better, and returns the gain.
-func (c *coordinates) accelerate(trail []iterate) (gain float64) {
-	changes, products := make([][]float64, len(trail)-1), dense.NewMatrix(len(trail)-1)
-	for k := range changes {
-		changes[k] = slices.Clone(trail[k+1].slopes)
-		simd.Axpy(-1, trail[k].slopes, changes[k])
-		for l := range k + 1 {
-			products.Row(k)[l] = simd.Dot(changes[k], changes[l])
-			products.Row(l)[k] = products.Row(k)[l]
+// face returns the values around column j's coefficient over which the penalty is smooth.
+func (c *coordinates) face(j int) (lower, upper float64) {
+	p, w := &c.penalty, c.coef[1+j]
+	lower, upper = entryOr(p.Lower, 1+j, math.Inf(-1)), entryOr(p.Upper, 1+j, math.Inf(1))
+	if engine.Entry(p.L1, 1+j) > 0 && w >= 0 {
+		lower = max(lower, 0)
+	}
+	if engine.Entry(p.L1, 1+j) > 0 && w <= 0 {
+		upper = min(upper, 0)
+	}
+	return lower, upper
+}
+
+// followFace moves the coefficients that are not at rest towards their joint minimum, and returns the gain.
+func (c *coordinates) followFace() (gain float64) {
+	const shortest = 1e-3 // share of the step; less is no better than a sweep
+	var free []int
+	for j := range c.X.Cols {
+		if lower, upper := c.face(j); lower < c.coef[1+j] && c.coef[1+j] < upper {
+			free = append(free, j)
 		}
 	}
-	factor, err := dense.Factorize(c.env.Ctx, products, dense.Sequence[int](products.N))
-	if err != nil {
+	if free == nil {
 		return 0
 	}
-	shares := factor.Solve(repeatAfter(0, 1, products.N))
-	simd.Scale(1/simd.Sum(shares), shares)
-	mix := iterate{coef: make([]float64, len(c.coef)), slopes: make([]float64, len(c.slopes))}
-	for k, share := range shares {
-		simd.Axpy(share, trail[k+1].coef, mix.coef)
-		simd.Axpy(share, trail[k+1].slopes, mix.slopes)
-		mix.total += share * trail[k+1].total
-	}
-	for j := range c.X.Cols { // it stays on the face of the last iterate
-		to := mix.coef[1+j]
-		if to*c.coef[1+j] <= 0 && engine.Entry(c.penalty.L1, 1+j) > 0 {
-			to = 0
+	end, before := c.conjugateGradients(free), c.modelValue(c.iterate)
+	for length := 1.0; length > shortest; length /= 4 {
+		trial := c.iterate.clone()
+		simd.Lerp(trial.coef, end.coef, length)
+		simd.Lerp(trial.slopes, end.slopes, length)
+		trial.total += length * (end.total - trial.total)
+		for _, j := range free {
+			if lower, upper := c.face(j); trial.coef[1+j] < lower || trial.coef[1+j] > upper {
+				c.move(&trial, j, min(max(trial.coef[1+j], lower), upper))
+			}
 		}
-		if p := &c.penalty; p.Lower != nil {
-			to = min(max(to, p.Lower[1+j]), p.Upper[1+j])
-		}
-		if to != mix.coef[1+j] {
-			c.move(&mix, j, to)
+		if gain = before - c.modelValue(trial); gain > -resolution*c.scale() {
+			c.iterate = trial
+			return max(gain, 0)
 		}
 	}
-	if gain = c.modelValue(c.iterate) - c.modelValue(mix); !(gain > 0) {
-		return 0
+	return 0
+}
+
+// conjugateGradients returns the iterate near the minimum over those columns, as if none changed its sign.
+func (c *coordinates) conjugateGradients(free []int) iterate {
+	const (
+		maxIterations = 50   // after which the face has likely changed
+		forcing       = 1e-3 // the share of the residual's squared norm that may be left
+	)
+	it, k := c.iterate.clone(), len(free)
+	means, ridge, inverse := pick(c.means, free), make([]float64, k), make([]float64, k)
+	residual, direction, product, image := make([]float64, k), make([]float64, k), make([]float64, k), make([]float64, len(c.Y))
+	for a, j := range free {
+		ridge[a] = engine.Entry(c.penalty.L2, 1+j)
+		inverse[a] = 1 / (c.diagonal[j] + ridge[a])
+		residual[a] = -c.slope(j) - ridge[a]*c.coef[1+j] - engine.Entry(c.penalty.L1, 1+j)*sign(c.coef[1+j])
 	}
-	c.iterate = mix
-	return gain
+	weighted, columns := c.weighted, c.columns
+	weighted.Rows, weighted.W, weighted.Z = free, image, direction
+	columns.Rows, columns.W, columns.Z = free, image, product
+	first, previous := 0.0, math.Inf(1)
+	for range maxIterations {
+		copy(product, residual)
+		simd.Multiply(product, inverse)
+		norm := simd.Dot(product, residual)
+		first = max(first, norm)
+		if norm <= forcing*first || c.env.Ctx.Err() != nil {
+			break
+		}
+		simd.Scale(norm/previous, direction)
+		simd.Axpy(1, product, direction)
+		previous = norm
+
+		clear(image)
+		simd.Axpys(&weighted)
+		total := c.mass * simd.Dot(means, direction)
+		for a := range product {
+			product[a] = ridge[a]*direction[a] - means[a]*total
+		}
+		simd.Dots(&columns)
+		c.passes += c.stored / c.solver.stored
+
+		length := norm / max(simd.Dot(direction, product), norm*norm/c.scale()) // a flat direction may promise no more than F
+		simd.Axpy(-length, product, residual)
+		simd.Axpy(length, image, it.slopes)
+		it.total += length * total
+		for a, j := range free {
+			it.coef[1+j] += length * direction[a]
+		}
+	}
+	return it
 }
 
 func (it iterate) clone() iterate {

@@ -74,6 +74,9 @@ func (o *Objective) Plain() bool {
 	return o.spreads == nil && o.perColumn.Factors == nil && !o.perColumn.bounded()
 }
 
+// Spreads returns what the columns are standardised by, or nil if they are not.
+func (o *Objective) Spreads() []float64 { return o.spreads }
+
 // findSpreads returns each column's standard deviation, under the rows' weights. A constant column
 // has its size instead, or 1.
 func (p *Problem) findSpreads(env *loop.Env) ([]float64, error) {
@@ -158,12 +161,13 @@ func (o *Objective) Penalty() objective.Part {
 type starter = func(env *loop.Env, start []float64) (loop.Solver, error)
 
 // solverByColumn returns the best solver for a penalty that may differ between the columns, or nil if there is none.
-// Even is the one for a penalty that does not, if this is one.
+// Even is the Solver, if the penalty does not. That is the faster on a lone run, which it begins with
+// samples of the rows, and for a loss with straight stretches, which it damps.
 func (o *Objective) solverByColumn(penalty objective.Penalty, even starter) starter {
 	if even == nil {
 		even = o.rescaledSolver(penalty)
 	}
-	if !o.screens(penalty) {
+	if !o.screens(penalty) || even != nil && (o.path == nil || !o.Loss.traits.StrictlyConvex) {
 		return even
 	}
 	return func(env *loop.Env, start []float64) (loop.Solver, error) {
@@ -171,7 +175,7 @@ func (o *Objective) solverByColumn(penalty objective.Penalty, even starter) star
 		if err != nil {
 			return nil, err
 		}
-		manyInUse := penalty.L1 == nil && (s.points == 1 || !s.factorises(s.X.Cols, s.stored))
+		manyInUse := penalty.L1 == nil && (s.X.Cols > s.X.Rows || !s.factorises(s.X.Cols, s.stored))
 		if even != nil && (s.far || manyInUse) {
 			return even(env, start)
 		}

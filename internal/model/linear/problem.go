@@ -6,6 +6,9 @@
 // newton.go, whose steps come from direct.go, conjugate.go or lbfgs.go and go through
 // linesearch.go. For a kinked loss, multipliers.go runs that on smoothed losses, after
 // ascent.go if the data are wide, and bounds the gap by the dual. Every sum goes through shard.go.
+//
+// A path of penalties (path.go), or one that differs by column (percolumn.go), goes to screening.go. That
+// solves on a few columns at a time (workingset.go), with a model from factored.go or coordinates.go.
 package linear
 
 import (

@@ -31,6 +31,9 @@ type screening struct {
 	resumed   bool    // the working set is that of the penalty before
 }
 
+// roughTolerance serves for a working set that is known to lack columns.
+const roughTolerance = 1e-3
+
 // newScreening returns the solver for a number of penalties, at a start.
 func newScreening(p *Problem, env *loop.Env, start []float64, points int) (*screening, error) {
 	s := &screening{shard: newPlainShard(p, env), points: points}
@@ -72,11 +75,16 @@ func (s *screening) Step() (loop.Report, error) {
 	if s.err != nil {
 		return loop.Report{}, s.err
 	}
-	if !s.resumed || s.incomplete() {
+	rebuilt := !s.resumed || s.incomplete()
+	if rebuilt {
 		s.set = s.newWorkingSet(s.chooseColumns())
 	}
 	s.resumed = false
-	value, gap := s.set.solve()
+	tolerance := s.tolerance
+	if rebuilt && s.incomplete() {
+		tolerance = max(tolerance, roughTolerance)
+	}
+	value, gap := s.set.solve(tolerance)
 	s.leaveSet()
 
 	scale := max(math.Abs(value), s.floor)
@@ -85,7 +93,7 @@ func (s *screening) Step() (loop.Report, error) {
 		report.Gap, report.Converged = relative, relative <= s.tolerance
 	}
 	s.passes, s.lowest = 0, min(s.lowest, value)
-	s.solved = gap <= s.tolerance*scale
+	s.solved = gap <= tolerance*scale
 	return report, s.err
 }
 

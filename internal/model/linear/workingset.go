@@ -41,7 +41,7 @@ type optimum struct {
 }
 
 // solve minimises F in the working set. It returns F, and a bound on how far that is above its least.
-func (w *workingSet) solve() (value, gap float64) {
+func (w *workingSet) solve(tolerance float64) (value, gap float64) {
 	const (
 		maxSteps = 50  // far more than Newton's method takes, unless its model is poor
 		closed   = 0.9 // of the tolerance, as F* is a little below F
@@ -50,7 +50,7 @@ func (w *workingSet) solve() (value, gap float64) {
 	w.begin()
 	step, settled := make([]float64, w.dim()), false
 	for steps := 0; steps < maxSteps && w.err == nil; steps++ {
-		target := w.solver.tolerance * w.scale()
+		target := tolerance * w.scale()
 		p := w.model.minimise(step, target)
 		if p.gap <= closed*target && settled && !p.prunes || p.gap <= resolution*w.scale() && (settled || steps > 0) {
 			w.remember(step)
