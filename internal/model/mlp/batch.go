@@ -26,6 +26,7 @@ type batch[T constraints.Float] struct {
 	values  [][]T
 	sparse  bool
 	entries [][]entry[T]
+	scaled  []T // if set, all rows of the data as the first layer takes them
 
 	// For embeddings: what sumRamps makes of theta, and where each row's numbers and categories lie.
 	rampSums []T
@@ -64,11 +65,20 @@ func setColumn[T constraints.Float](matrix []T, column, stride int, value T) {
 // that are listed after them are prefetched.
 func (b *batch[T]) load(x *table.Table, queue []int, lo, hi int) {
 	stride := b.layers[0].inStride
+	const ahead = 4 // rows that are prefetched
+	if b.scaled != nil {
+		for r := lo; r < hi; r++ {
+			if r+ahead < len(queue) {
+				simd.Prefetch(b.scaled[queue[r+ahead]*x.Cols:][:x.Cols])
+			}
+			copy(b.values[0][r*stride:], b.scaled[queue[r]*x.Cols:][:x.Cols])
+		}
+		return
+	}
 	if x.Sparse == nil && !b.sparse && b.Embeddings == nil {
 		simd.GatherClipped(b.values[0][lo*stride:], stride, x.Data, x.Stride, queue[lo:], hi-lo, b.Center, b.gain, b.limit())
 		return
 	}
-	const ahead = 4 // rows
 	for r := lo; r < hi; r++ {
 		if r+ahead < len(queue) {
 			columns, values := x.Stored(queue[r+ahead])

@@ -26,6 +26,7 @@ type engine[T constraints.Float] struct {
 	live []byte
 	lazy *lazy[T] // if set, it moves the first layer
 
+	rowsRead   int  // until they are kept
 	summed     bool // the gradient is in sum, and not yet to be computed
 	scratch    []scratch[T]
 	updateTile func(t *tile, worker int)
@@ -96,6 +97,7 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 	if !sparse || e.drained != nil {
 		e.live = nil
 	}
+	e.keepScaledRows(len(b.Rows))
 	skipped := 0 // of θ, in a step
 	if e.lazy != nil {
 		skipped = max(e.Sizes[0]-sparseWork*valuesPerRow(&e.problem.x), 0) * e.layers[0].stride
@@ -135,6 +137,28 @@ func (e *engine[T]) Steps(b *loop.Batches) (loss float64, err error) {
 		e.forget()
 	}
 	return loss / float64(max(len(b.Rows), 1)), nil
+}
+
+// keepScaledRows counts the rows read, and copies the data once that has proved to pay.
+// A narrow first layer spends a third of its time waiting for long rows, which are half as long in float32.
+func (e *engine[T]) keepScaledRows(rows int) {
+	const (
+		leastPasses, leastColumns, mostUnits = 8, 64, 32
+		mostValues                           = 1 << 23 // 32 MB
+	)
+	x := &e.problem.x
+	pays := !e.Float64 && x.Sparse == nil && e.Used == nil && e.Embeddings == nil && !e.problem.streamed &&
+		x.Cols >= leastColumns && e.Sizes[1] <= mostUnits && x.NumStored() <= mostValues
+	if !pays || e.scaled != nil {
+		return
+	}
+	e.rowsRead += rows
+	if e.rowsRead > leastPasses*x.Rows {
+		e.scaled = make([]T, x.NumStored())
+		for i := range x.Rows {
+			simd.GatherClipped(e.scaled[i*x.Cols:], 0, x.Row(i), 0, []int{0}, 1, e.Center, e.gain, e.limit())
+		}
+	}
 }
 
 // scatter moves the gradient of the touched inputs to sum, and marks them live.

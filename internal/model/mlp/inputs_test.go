@@ -332,7 +332,8 @@ func TestNetworkResumesWithPlainInputs(t *testing.T) {
 
 	settings.Checkpoint = new(sgdtest.Checkpoints)
 	fit(t, sgd.Network{}, data, &settings)
-	if _, err := (sgd.Network{PlainInputs: true}).Fit(t.Context(), data, &settings); err == nil || !strings.Contains(err.Error(), "inputs") {
+	_, err := sgd.Network{PlainInputs: true}.Fit(t.Context(), data, &settings)
+	if err == nil || !strings.Contains(err.Error(), "inputs") {
 		t.Errorf("a checkpoint with embeddings gave a plain net the error %v", err)
 	}
 }
@@ -369,4 +370,18 @@ func TestNetworkFindsAnInteraction(t *testing.T) {
 			t.Errorf("%s: the test error is %.3f", activation, got)
 		}
 	}
+}
+
+// A narrow net copies its rows after eight passes, which a run that is resumed after seven never does.
+func TestNetworkKeptRowsGiveTheSameBits(t *testing.T) {
+	data, net := curvedData(100, 70, 3), sgd.Network{Hidden: []int{8}, Classify: true}
+	data.X.(*mat.Dense).Set(3, 4, 1e6)
+	settings := sgd.Settings{Epochs: 14, BatchSize: 10}
+	want := fit(t, net, data, &settings).Result.Final
+	ctx, observer := cancelAt(t, 70)
+	settings.Checkpoint, settings.Observer, settings.ObserveEvery = new(sgdtest.Checkpoints), observer, 10
+	if _, err := net.Fit(ctx, data, &settings); err == nil {
+		t.Fatal("the run was not cancelled")
+	}
+	wantWithin(t, "θ", fit(t, net, data, &settings).Result.Final, want, 0)
 }
