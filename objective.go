@@ -96,6 +96,9 @@ type Penalty struct {
 	// Lower and Upper, if set, bound each parameter. Use math.Inf for no bound.
 	Lower, Upper []float64
 
+	// Frozen lists the parameters that keep their values from the start. It acts as bounds do.
+	Frozen []int
+
 	// Project, if set, moves theta to the nearest point of a convex set.
 	// It cannot be combined with L1 or bounds.
 	Project func(theta []float64)
@@ -205,7 +208,7 @@ func newProblem(ctx context.Context, given Objective, start []float64, s *Settin
 	if err := checkObjective(ctx, obj, len(start), s.Cluster != nil); err != nil {
 		return nil, err
 	}
-	penalty, err := objective.Combine(parts, len(start))
+	penalty, err := objective.Combine(parts, start)
 	if err != nil {
 		return nil, err
 	}

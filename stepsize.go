@@ -62,6 +62,83 @@ type InnerProximalStepper interface {
 	SetProx(prox func(z []float64, step float64, scales []float64))
 }
 
+// A WrapperStepper passes calls on to others. It counts as Stateful, or as a ProximalStepper,
+// only if they all are. Its Solution is nil if they have none.
+type WrapperStepper interface {
+	Stepper
+	Wrapped() []any // the Steppers
+}
+
+// Clip limits the gradient, which includes that of an L2 penalty, before Rule sees it:
+//
+//	gⱼ ← min(max(gⱼ, −Value), Value)
+//	g  ← g·min(1, Norm/‖g‖)
+//
+// It tames rare, huge gradients. Limits that bind on most batches give their rows less
+// weight, and so move the answer; on full batches they do not.
+type Clip struct {
+	Rule        StepSchedule // required
+	Norm, Value float64      // zero for no limit; one is required
+}
+
+// Start implements StepSchedule.
+func (c Clip) Start(dim int) (Stepper, error) {
+	inner, err := startInner("Clip.Rule", c.Rule, dim)
+	if err := cmp.Or(err, check.Size("Clip.Norm", c.Norm), check.Size("Clip.Value", c.Value),
+		check.That(c.Norm > 0 || c.Value > 0, "Clip.Norm", c.Norm, "positive, unless Value is")); err != nil {
+		return nil, err
+	}
+	return rule.NewClip(inner, dim, c.Norm, c.Value), nil
+}
+
+// Grouped gives parameters rules of their own, and so their own rates and WeightDecay. Each rule
+// sees only its group. Its ηₜ, for the average, is the largest. To hold parameters still, see Penalty.Frozen.
+type Grouped struct {
+	Groups []Group
+	Rest   StepSchedule // for the parameters in no group; required if there are any
+}
+
+// A Group is some parameters, by their indices in θ, with their rule.
+type Group struct {
+	Params []int
+	Rule   StepSchedule
+}
+
+// Start implements StepSchedule.
+func (g Grouped) Start(dim int) (Stepper, error) {
+	var params [][]int
+	for _, group := range g.Groups {
+		params = append(params, group.Params)
+	}
+	rest, err := rule.Rest(params, dim)
+	if err != nil {
+		return nil, err
+	}
+	stepper := rule.NewGroups(dim)
+	for k, group := range g.Groups {
+		inner, err := startInner(fmt.Sprintf("Grouped.Groups[%d].Rule", k), group.Rule, len(group.Params))
+		if err != nil {
+			return nil, err
+		}
+		stepper.Add(inner, group.Params)
+	}
+	if rest != nil {
+		inner, err := startInner("Grouped.Rest", g.Rest, len(rest))
+		if err != nil {
+			return nil, err
+		}
+		stepper.Add(inner, rest)
+	}
+	return stepper, nil
+}
+
+func startInner(field string, schedule StepSchedule, dim int) (Stepper, error) {
+	if check.IsNil(schedule) {
+		return nil, check.That(false, field, "nil", "a schedule")
+	}
+	return steppedBy(schedule).Start(dim)
+}
+
 // Momentum is the heavy-ball rule (Polyak, 1964):
 //
 //	v ← γ·v + ηₜ·g
@@ -160,8 +237,8 @@ type Adam struct {
 
 	// Lazy moves only the parameters that a batch reads, with their m and v, so a step on a
 	// sparse objective costs only those. They pay the penalty of the steps that they sat out
-	// when they are next read. WeightDecay applies only then, and once. Inside a stepper of
-	// your own, which is given the whole gradient, it is plain Adam.
+	// when they are next read. WeightDecay applies only then, and once. Inside another rule
+	// or your own loop, it moves those whose gradient is not zero, and a step costs all of θ.
 	Lazy bool
 }
 

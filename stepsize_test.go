@@ -33,6 +33,11 @@ func everySchedule() map[string]sgd.StepSchedule {
 		"Prodigy":              sgd.Prodigy{Rate: sgd.LinearDecay{From: 1}},
 		"ScheduleFree":         sgd.ScheduleFree{Rate: sgd.Constant(0.5)},
 		"ScheduleFreeAdaptive": sgd.ScheduleFree{Rate: sgd.Constant(0.5), Adaptive: true},
+		"Clip":                 sgd.Clip{Norm: 1, Rule: sgd.Momentum{Rate: sgd.Constant(0.02), Gamma: 0.9}},
+		"ClipAdam":             sgd.Clip{Norm: 1, Value: 0.8, Rule: sgd.Adam{Rate: decay}},
+		"Grouped": sgd.Grouped{Rest: sgd.Adam{Rate: decay}, Groups: []sgd.Group{
+			{Params: []int{2, 0}, Rule: sgd.Clip{Value: 1, Rule: sgd.ScheduleFree{Rate: sgd.Constant(0.5)}}},
+		}},
 	}
 }
 

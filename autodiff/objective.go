@@ -238,6 +238,20 @@ func (o *Objective) Params(theta []float64) map[string][]float64 {
 	return parts
 }
 
+// Indices returns where the named parameters are in θ, as sgd.Group and sgd.Penalty.Frozen take them.
+func (o *Objective) Indices(names ...string) (indices []int, err error) {
+	for _, name := range names {
+		k := slices.IndexFunc(o.parameters, func(x *Expr) bool { return x.source.name == name })
+		if k < 0 {
+			return nil, fmt.Errorf("autodiff: the objective has no parameter %q", name)
+		}
+		for j := range o.parameters[k].dims.size() {
+			indices = append(indices, o.offsets[o.parameters[k]]+j)
+		}
+	}
+	return indices, nil
+}
+
 // Names returns a name for each element of θ, such as "b", "v[2]" or "w[0,1]".
 func (o *Objective) Names() []string {
 	names := make([]string, 0, o.dim)

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/rule"
 )
@@ -89,10 +91,30 @@ func (s *Schedule) probe(dim, horizon int) (path []float64) {
 		grad[0] = 1 / float64(1+k*k)
 		path = append(path, stepper.Step(theta, grad, t), theta[0]-before)
 	}
-	if r, ok := stepper.(*rule.Stepper); ok && r.Lazy { // which no path shows
+	if rule.IsLazy(stepper) { // which that path does not show
 		path = append(path, 1)
 	}
+	if _, ok := stepper.(rule.Wrapper); ok {
+		path = append(path, s.probeWrapper(dim, horizon)...)
+	}
 	return path
+}
+
+// probeWrapper returns the moves of all coordinates, under gradients that rise through any limit and are zero at times.
+func (s *Schedule) probeWrapper(dim, horizon int) (moves []float64) {
+	const steps, firstSize, growth = 16, 1e-6, 10
+	stepper, _ := s.stepper(dim, horizon) // which has started before
+	theta, grad, move := slices.Repeat([]float64{1}, dim), make([]float64, dim), make([]float64, dim)
+	for k := range steps {
+		for j := range grad {
+			grad[j] = firstSize * math.Pow(growth, float64(k)) * (1 + loop.Uniform(j)) * float64((j+k)%3)
+		}
+		copy(move, theta)
+		stepper.Step(theta, grad, k+1)
+		floats.Sub(move, theta)
+		moves = append(moves, loop.Sketch(move)...)
+	}
+	return moves
 }
 
 // identify describes the run as it was asked for, so that a checkpoint of another is refused.

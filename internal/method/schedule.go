@@ -3,6 +3,7 @@ package method
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
@@ -73,7 +74,7 @@ func OnePass(pace rule.Pace) *Schedule {
 // stepper returns a fresh stepper, which has been told any horizon.
 func (s *Schedule) stepper(dim, horizon int) (engine.Stepper, error) {
 	stepper, err := s.Start(dim)
-	if h, ok := stepper.(interface{ SetHorizon(steps int) }); ok && err == nil && horizon > 0 {
+	if h, ok := stepper.(rule.Horizon); ok && err == nil && horizon > 0 {
 		h.SetHorizon(horizon)
 	}
 	return stepper, err
@@ -116,10 +117,17 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 	if err != nil {
 		return err
 	}
-	if _, ok := stepper.(interface{ State() loop.State }); !ok && s.Checkpoint != nil {
-		return fmt.Errorf("sgd: Settings.Checkpoint is set, but the stepper %T cannot be saved: it is not Stateful", stepper)
+	if unsaved := rule.Lacking[rule.Stateful](stepper); unsaved != nil && s.Checkpoint != nil {
+		return fmt.Errorf("sgd: Settings.Checkpoint is set, but the stepper %T cannot be saved: it is not Stateful", unsaved)
 	}
-	d.Own, _ = stepper.(interface{ Solution() []float64 })
+	if p.Penalty.L2 != nil && slices.ContainsFunc(rule.Within(stepper)[1:], rule.IsLazy) {
+		return errors.New("sgd: inside another rule, Adam.Lazy moves each parameter that has a gradient, and an L2 penalty " +
+			"gives one to all; use WeightDecay, or leave out Lazy")
+	}
+	d.Own, _ = stepper.(rule.Solution)
+	if _, wraps := stepper.(rule.Wrapper); wraps && d.Own != nil && d.Own.Solution() == nil {
+		d.Own = nil
+	}
 	if d.Own != nil && s.LocalSteps > 0 {
 		return errors.New("sgd: the schedule " + schedule.Name + " cannot be used with Settings.LocalSteps")
 	}

@@ -16,6 +16,7 @@ import (
 type Penalty struct {
 	L1, L2       []float64
 	Lower, Upper []float64
+	Frozen       []int // whose bounds are both the start
 	Project      func(theta []float64)
 
 	scaled []float64
@@ -82,17 +83,19 @@ type Part struct {
 	L1, L2         float64
 	Scale, L2Scale []float64
 	Lower, Upper   []float64
+	Frozen         []int
 	Project        func(theta []float64)
 }
 
-// Combine checks the penalties and spells out their sum for each of dim parameters.
-func Combine(penalties []Part, dim int) (sum Penalty, err error) {
+// Combine checks the penalties and spells out their sum for each parameter of the start.
+func Combine(penalties []Part, start []float64) (sum Penalty, err error) {
+	dim := len(start)
 	for _, p := range penalties {
 		if err := p.check(dim); err != nil {
 			return sum, err
 		}
 		sum.L1, sum.L2 = addWeights(sum.L1, p.L1, p.Scale, dim), addWeights(sum.L2, p.L2, p.l2Scale(), dim)
-		if sum.Lower == nil && (p.Lower != nil || p.Upper != nil) {
+		if sum.Lower == nil && (p.Lower != nil || p.Upper != nil || len(p.Frozen) > 0) {
 			sum.Lower, sum.Upper = slices.Repeat([]float64{math.Inf(-1)}, dim), slices.Repeat([]float64{math.Inf(1)}, dim)
 		}
 		for j, lower := range p.Lower {
@@ -100,6 +103,12 @@ func Combine(penalties []Part, dim int) (sum Penalty, err error) {
 		}
 		for j, upper := range p.Upper {
 			sum.Upper[j] = min(sum.Upper[j], upper)
+		}
+		for _, j := range p.Frozen {
+			if j < 0 || j >= dim {
+				return sum, fmt.Errorf("sgd: Penalty.Frozen has parameter %d, but θ has %d (counted from 0)", j, dim)
+			}
+			sum.Frozen = append(sum.Frozen, j)
 		}
 		if p.Project != nil && sum.Project != nil {
 			return sum, errors.New("sgd: the objective has two projections; write one that projects on both sets")
@@ -112,8 +121,14 @@ func Combine(penalties []Part, dim int) (sum Penalty, err error) {
 			return sum, fmt.Errorf("sgd: Penalty.Lower and Upper leave parameter %d no value: [%v, %v]", j, lower, upper)
 		}
 	}
+	for _, j := range sum.Frozen {
+		if start[j] < sum.Lower[j] || start[j] > sum.Upper[j] {
+			return sum, fmt.Errorf("sgd: parameter %d is frozen at %v, outside its bounds", j, start[j])
+		}
+		sum.Lower[j], sum.Upper[j] = start[j], start[j]
+	}
 	if sum.Project != nil && (sum.L1 != nil || sum.Lower != nil) {
-		return sum, errors.New("sgd: Penalty.Project cannot be combined with L1 or bounds, " +
+		return sum, errors.New("sgd: Penalty.Project cannot be combined with L1 or bounds, or Frozen, " +
 			"as one after the other solves another problem")
 	}
 	return sum, nil
@@ -166,5 +181,5 @@ func addWeights(weights []float64, strength float64, scale []float64, dim int) [
 func (p Part) Like(q Part) bool {
 	return p.L1 == q.L1 && p.L2 == q.L2 && (p.Project == nil) == (q.Project == nil) &&
 		slices.Equal(p.Scale, q.Scale) && slices.Equal(p.L2Scale, q.L2Scale) &&
-		slices.Equal(p.Lower, q.Lower) && slices.Equal(p.Upper, q.Upper)
+		slices.Equal(p.Lower, q.Lower) && slices.Equal(p.Upper, q.Upper) && slices.Equal(p.Frozen, q.Frozen)
 }

@@ -13,19 +13,8 @@ import (
 	"github.com/sgd/sgd/internal/objective"
 )
 
-// Stepper and the interfaces after it are those of package sgd.
-type (
-	Stepper interface {
-		Step(theta, grad []float64, t int) (eta float64)
-	}
-	proximalStepper interface {
-		EffectiveStep() (step float64, scales []float64)
-	}
-	innerProximalStepper interface {
-		SetProx(prox func(z []float64, step float64, scales []float64))
-	}
-	lossStepper interface{ ObserveLoss(loss float64) }
-)
+// A Stepper is an sgd.Stepper.
+type Stepper = rule.Any
 
 // General takes the steps of any stepper on any objective, at O(dim) each.
 // A step is a call of Gradient, Average and Step.
@@ -35,8 +24,8 @@ type General struct {
 	rule     *rule.Rule[float64] // set if the batches bring the rates and shares
 	metric   Metric
 	averager *Averager
-	proximal proximalStepper
-	watcher  lossStepper
+	proximal rule.Proximal
+	watcher  rule.Watcher
 
 	theta, grad, average, before []float64
 	correction, drained          []float64 // for local steps
@@ -49,26 +38,26 @@ func NewGeneral(p *objective.Problem, stepper Stepper, metric Metric, averager *
 		problem: p, stepper: stepper, metric: metric, averager: averager,
 		theta: slices.Clone(from.Theta), average: slices.Clone(from.Average), grad: make([]float64, p.Dim),
 	}
-	e.watcher, _ = stepper.(lossStepper)
+	e.watcher, _ = stepper.(rule.Watcher)
 	if s, ok := stepper.(*rule.Stepper); ok {
 		e.rule = s.Rule()
 	} else if averager != nil {
 		e.before = make([]float64, p.Dim)
 	}
-	proximal, isProximal := stepper.(proximalStepper)
+	proximal, isProximal := stepper.(rule.Proximal)
 	var scales []float64
 	if isProximal {
 		_, scales = proximal.EffectiveStep()
 	}
 	switch {
 	case scales != nil && metric.inverse != nil:
-		return nil, errors.New("sgd: this rule scales each coordinate by its own gradients, which cancels a diagonal Preconditioner; " +
+		return nil, errors.New("sgd: this rule gives each coordinate a step of its own, which may cancel a diagonal Preconditioner; " +
 			"leave that out, or use a plain rate, Momentum, AdaptiveNorm or DoG")
 	case p.Penalty.Smooth():
 		return e, nil
-	case !isProximal:
+	case rule.Lacking[rule.Proximal](stepper) != nil:
 		return nil, fmt.Errorf("sgd: an L1 penalty or a constraint needs the size of each step, but %T is not a ProximalStepper",
-			stepper)
+			rule.Lacking[rule.Proximal](stepper))
 	case metric.Preconditioner != nil && metric.inverse == nil:
 		return nil, errors.New("sgd: an L1 penalty or a constraint would give a wrong answer under this Preconditioner; " +
 			"use a DiagonalPreconditioner or none")
@@ -76,7 +65,7 @@ func NewGeneral(p *objective.Problem, stepper Stepper, metric Metric, averager *
 		return nil, errors.New("sgd: Penalty.Project would give a wrong answer under steps that differ by coordinate; " +
 			"use a plain rate, Momentum, AdaptiveNorm or DoG, with no Preconditioner")
 	}
-	if inner, ok := stepper.(innerProximalStepper); ok {
+	if inner, ok := stepper.(rule.InnerProximal); ok {
 		inner.SetProx(e.prox)
 	} else {
 		e.proximal = proximal
@@ -115,6 +104,9 @@ func (e *General) Gradient(b *loop.Batches, k int) (loss float64, err error) {
 		simd.Axpy(1, e.correction, e.grad)
 	}
 	p.Penalty.AddGradient(e.grad, e.theta)
+	for _, j := range p.Penalty.Frozen { // which must not count in a norm
+		e.grad[j] = 0
+	}
 	if e.metric.Preconditioner != nil {
 		e.metric.Precondition(e.grad, e.theta, t)
 	}

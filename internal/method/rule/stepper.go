@@ -26,8 +26,27 @@ func (s *Stepper) Rule() *Rule[float64] {
 func (s *Stepper) Step(theta, grad []float64, t int) float64 {
 	r := s.Rule()
 	r.Prepare(t, s.Rate.At(t))
-	r.Apply(theta, grad, 0)
+	if !s.Lazy {
+		r.Apply(theta, grad, 0)
+		return r.eta
+	}
+	first := 0 // of a run of parameters that the batch has read, as only their gradient tells
+	for j := range len(grad) + 1 {
+		if j < len(grad) && grad[j] != 0 {
+			continue
+		}
+		if first < j {
+			r.Apply(theta[first:j], grad[first:j], first)
+		}
+		first = j + 1
+	}
 	return r.eta
+}
+
+// IsLazy reports whether a stepper is lazy Adam.
+func IsLazy(stepper any) bool {
+	s, ok := stepper.(*Stepper)
+	return ok && s.Lazy
 }
 
 // EffectiveStep returns how far a steady unit gradient moves each coordinate.
