@@ -47,8 +47,9 @@ func workload(b *testing.B, folder string) (data sgd.Data, strengths []float64) 
 
 // BenchmarkPath fits lasso paths to a gap of 1e-6. It leaves each point's F beside the data, for the peer to match.
 func BenchmarkPath(b *testing.B) {
+	specs := map[string]sgd.Linear{"squared": sgd.LeastSquares{L1: 1}.Linear(), "logistic": sgd.Logistic{L1: 1}.Linear()}
 	for _, shape := range []string{"tall", "mid", "wide", "sparse"} {
-		for name, spec := range map[string]sgd.Linear{"squared": sgd.LeastSquares{L1: 1}.Linear(), "logistic": sgd.Logistic{L1: 1}.Linear()} {
+		for name, spec := range specs {
 			b.Run(shape+"-"+name, func(b *testing.B) {
 				folder := filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), "path-"+shape+"-"+name)
 				data, strengths := workload(b, folder)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 
 	"github.com/sgd/sgd"
@@ -84,16 +85,15 @@ func (f Folds) check(data sgd.Data) error {
 		return errors.New("tune: Data.Y is nil; when reading a file, name the response in dataset.Options.Target")
 	}
 	given := 0
-	for _, field := range []struct {
-		name   string
-		set    bool
-		length int
-	}{{"Groups", f.Groups != nil, len(f.Groups)}, {"Times", f.Times != nil, len(f.Times)}, {"Assigned", f.Assigned != nil, len(f.Assigned)}} {
-		if field.set && field.length != len(data.Y) {
-			return fmt.Errorf("tune: Folds.%s has %d values for %d rows", field.name, field.length, len(data.Y))
-		} else if field.set {
-			given++
+	for _, name := range []string{"Groups", "Times", "Assigned"} {
+		field := reflect.ValueOf(f).FieldByName(name)
+		if field.IsNil() {
+			continue
 		}
+		if field.Len() != len(data.Y) {
+			return fmt.Errorf("tune: Folds.%s has %d values for %d rows", name, field.Len(), len(data.Y))
+		}
+		given++
 	}
 	if given > 1 {
 		return errors.New("tune: only one of Folds.Groups, Times and Assigned may be set")

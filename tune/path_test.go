@@ -49,7 +49,9 @@ var responses = map[string]struct {
 	"squared":  {sgd.LeastSquares{}, func(z float64, rng *rand.Rand) float64 { return 5 + z + rng.NormFloat64() }},
 	"huber":    {sgd.Huber{Delta: 0.5}, func(z float64, rng *rand.Rand) float64 { return z + rng.ExpFloat64() }},
 	"quantile": {sgd.Quantile{Tau: 0.7}, func(z float64, rng *rand.Rand) float64 { return z + rng.ExpFloat64() }},
-	"poisson":  {sgd.Poisson{}, func(z float64, rng *rand.Rand) float64 { return math.Floor(rng.ExpFloat64() * math.Exp(math.Tanh(z))) }},
+	"poisson": {sgd.Poisson{}, func(z float64, rng *rand.Rand) float64 {
+		return math.Floor(rng.ExpFloat64() * math.Exp(math.Tanh(z)))
+	}},
 	"logistic": {sgd.Logistic{}, func(z float64, rng *rand.Rand) float64 { return math.Copysign(1, z+rng.NormFloat64()) }},
 	"svm":      {sgd.SVM{}, func(z float64, rng *rand.Rand) float64 { return math.Copysign(1, z+rng.NormFloat64()) }},
 	"softmax":  {sgd.Logistic{}, func(z float64, rng *rand.Rand) float64 { return math.Round(math.Tanh(z + rng.NormFloat64())) }},
@@ -195,6 +197,17 @@ func TestFactorsAndBounds(t *testing.T) {
 	}
 }
 
+func TestCopiesOfColumnsChangeNothing(t *testing.T) {
+	const rows, cols, copies = 200, 80, 12
+	spec, data := simulate(shape{rows: rows, cols: cols, density: 1}, "logistic", 1)
+	spec.L1, spec.Standardize = 0.002, true
+	want := sgdtest.Must(spec.Fit(t.Context(), data, nil))(t).Result.Loss
+	x := mat.NewDense(rows, cols*copies, nil)
+	x.Apply(func(i, j int, _ float64) float64 { return data.X.At(i, j%cols) }, x)
+	data.X, spec.PerColumn = x, &sgd.PerColumn{Upper: slices.Repeat([]float64{1e9}, cols*copies)}
+	sgdtest.Close(t, "F", []float64{sgdtest.Must(spec.Fit(t.Context(), data, nil))(t).Result.Loss}, []float64{want}, 1e-8)
+}
+
 func TestHuberFindsADeltaAtEachStrength(t *testing.T) {
 	_, data := simulate(shapes["tall"], "huber", 1)
 	result := sgdtest.Must(tune.Choose(t.Context(), sgd.Huber{L1: 1}, data, &tune.Options{Strengths: []float64{1, 0.01}}))(t)
@@ -206,7 +219,8 @@ func TestWorkersChangeNothing(t *testing.T) {
 	for _, shape := range []shape{{rows: 3000, cols: 60, density: 1}, shapes["wide"], shapes["sparse"]} {
 		_, data := simulate(shape, "logistic", 1)
 		choose := func(workers int) *tune.Result {
-			options := &tune.Options{Strengths: []float64{0.1, 0.05, 0.02}, Folds: tune.Folds{Count: 3}, Settings: &sgd.Settings{Workers: workers}}
+			options := &tune.Options{Strengths: []float64{0.1, 0.05, 0.02}, Settings: &sgd.Settings{Workers: workers}}
+			options.Folds.Count = 3
 			return sgdtest.Must(tune.Choose(t.Context(), sgd.Logistic{L1: 1}, data, options))(t)
 		}
 		if a, b := choose(1), choose(7); !slices.Equal(a.Curve.Loss, b.Curve.Loss) || !mat.Equal(a.Models[2].Coef, b.Models[2].Coef) {
@@ -240,6 +254,7 @@ func TestChooseRefuses(t *testing.T) {
 	lasso, gap := sgd.Logistic{L1: 1}, data
 	gap.X = mat.DenseCopyOf(data.X)
 	gap.X.(*mat.Dense).Set(3, 1, math.NaN())
+	undefined := func(*sgd.LinearModel, sgd.Data) (float64, error) { return math.NaN(), nil }
 	with := func(c sgd.PerColumn) sgd.Logistic { return sgd.Logistic{L1: 1, PerColumn: &c} }
 	for _, c := range []struct {
 		want    string
@@ -265,7 +280,7 @@ func TestChooseRefuses(t *testing.T) {
 		{"Groups has 1 values", lasso, data, tune.Options{Folds: tune.Folds{Groups: []string{"a"}}}},
 		{"at least 2 groups", lasso, data, tune.Options{Folds: tune.Folds{Groups: make([]string, 20)}}},
 		{"only one of", lasso, data, tune.Options{Folds: tune.Folds{Groups: make([]string, 20), Times: make([]float64, 20)}}},
-		{"measure is NaN", lasso, data, tune.Options{Measure: func(*sgd.LinearModel, sgd.Data) (float64, error) { return math.NaN(), nil }}},
+		{"measure is NaN", lasso, data, tune.Options{Measure: undefined}},
 	} {
 		if _, err := tune.Choose(t.Context(), c.model, c.data, &c.options); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
@@ -301,7 +316,8 @@ func TestRanksStandardizeTogether(t *testing.T) {
 	sgdtest.Ranks(2, func(rank *sgdtest.Rank) {
 		lo, hi := []int{0, 40}[rank.Rank()], []int{40, 300}[rank.Rank()]
 		shard := sgd.Data{X: data.X.(*mat.Dense).Slice(lo, hi, 0, 12), Y: data.Y[lo:hi]}
-		if got, err := spec.Fit(t.Context(), shard, &sgd.Settings{Cluster: rank}); err != nil || math.Abs(got.Result.Loss/want-1) > 1e-8 {
+		got, err := spec.Fit(t.Context(), shard, &sgd.Settings{Cluster: rank})
+		if err != nil || math.Abs(got.Result.Loss/want-1) > 1e-8 {
 			t.Errorf("got %v and %v, want F = %v", got, err, want)
 		}
 	})

@@ -85,7 +85,8 @@ func TestChooseAgreesWithGlmnet(t *testing.T) {
 
 // In their own units a lasso keeps only the columns in dollars.
 func TestStandardizingFindsSmallColumns(t *testing.T) {
-	options := &dataset.Options{Target: "CLM_FLAG", Ignore: []string{"POLICYNO", "PLCYDATE", "CLM_AMT", "IN_YY"}, Missing: dataset.FillMissing}
+	options := &dataset.Options{Target: "CLM_FLAG", Missing: dataset.FillMissing}
+	options.Ignore = []string{"POLICYNO", "PLCYDATE", "CLM_AMT", "IN_YY"}
 	data := sgdtest.Must(dataset.Open(sgdtest.Path(t, "tables/autoclaim.csv.gz"), options))(t)
 	train, test, err := dataset.Split(data, 0.25, 1)
 	if err != nil {

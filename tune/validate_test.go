@@ -20,12 +20,13 @@ import (
 // foldsOf returns the folds that CrossValidate makes, after checking what holds of any.
 func foldsOf(t *testing.T, data sgd.Data, folds tune.Folds) (made []tune.Fold) {
 	var mu sync.Mutex
-	sgdtest.Must(tune.CrossValidate(t.Context(), []int{0}, data, folds, nil, func(_ context.Context, _ int, f tune.Fold) (float64, error) {
+	record := func(_ context.Context, _ int, f tune.Fold) (float64, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		made = append(made, f)
 		return 0, nil
-	}))(t)
+	}
+	sgdtest.Must(tune.CrossValidate(t.Context(), []int{0}, data, folds, nil, record))(t)
 	tested := make([]int, len(data.Y))
 	for _, f := range made {
 		for k, i := range f.TestRows {

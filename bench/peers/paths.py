@@ -9,7 +9,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-Array = NDArray[np.float64]
 
 # The rows, the columns, those that matter, and the last strength as a share of the first.
 SHAPES = {
@@ -20,7 +19,7 @@ SHAPES = {
 }
 
 
-def correlated(rng: Generator, rows: int, cols: int, rho: float = 0.5) -> Array:
+def correlated(rng: Generator, rows: int, cols: int, rho: float = 0.5) -> NDArray[np.float64]:
     """Return columns of unit variance, each correlated with the one before."""
     x = rng.standard_normal((cols, rows))
     for j in range(1, cols):

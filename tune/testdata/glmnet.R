@@ -44,4 +44,5 @@ cases <- list(
     "Lot_Area", "Year_Built", "Gr_Liv_Area", "Latitude", "Longitude", "Garage_Cars", "Bldg_Type", "MS_Zoning")),
   case("pd_speech", "tables/pd_speech.csv.gz", "class", "binomial", ratio = 0.15),
   case("permeability", "tables/permeability_qsar.csv.gz", "permeability", "gaussian", ratio = 0.03))
-writeLines(paste0("[\n", paste(sapply(cases, jsonlite::toJSON, auto_unbox = TRUE, digits = I(10)), collapse = ",\n"), "\n]"), "glmnet.json")
+lines <- sapply(cases, jsonlite::toJSON, auto_unbox = TRUE, digits = I(10))
+writeLines(paste0("[\n", paste(lines, collapse = ",\n"), "\n]"), "glmnet.json")

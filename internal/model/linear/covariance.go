@@ -36,7 +36,7 @@ func (o *Objective) CheckInference() error {
 	case p.L1 > 0 || p.L2 > 0:
 		return errors.New("sgd: a penalty biases the estimates, so their intervals would mislead; leave L1 and L2 at zero for Infer")
 	case o.perColumn.bounded():
-		return errors.New("sgd: an estimate that rests on a bound is not normal, so intervals would mislead; leave out PerColumn for Infer")
+		return errors.New("sgd: an estimate on a bound has no standard error; leave out PerColumn for Infer")
 	case p.Loss.Kinked() && !quantile:
 		return fmt.Errorf("sgd: there are no standard errors for the kinked loss %T", p.Loss.Loss)
 	case p.Outputs > 1 && !p.Softmax():

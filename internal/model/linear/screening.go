@@ -27,6 +27,7 @@ type screening struct {
 	floor     float64 // the least divisor of the relative gap
 	lowest    float64 // the least F so far
 	strength  float64 // of the penalty, in any units
+	leastSize int     // of the next working set: it grows, as copies of a column in use all seem to pull
 	solved    bool    // the last step closed the gap of its working set
 	resumed   bool    // the working set is that of the penalty before
 }
@@ -50,7 +51,7 @@ func newScreening(p *Problem, env *loop.Env, start []float64, points int) (*scre
 // aim gives the solver the penalty of a run.
 func (s *screening) aim(env *loop.Env, penalty objective.Penalty, strength float64) {
 	s.env, s.sum = env, parallel.NewSum(env.Pool)
-	s.tolerance, s.lowest = cmp.Or(env.Tolerance, smoothTolerance), math.Inf(1)
+	s.tolerance, s.lowest, s.leastSize = cmp.Or(env.Tolerance, smoothTolerance), math.Inf(1), 0
 	s.penalty, s.strength, s.resumed = penalty, strength, s.set != nil
 	if !s.Intercept {
 		s.penalty = mapPenalty(penalty, s.padded)
@@ -93,6 +94,7 @@ func (s *screening) Step() (loop.Report, error) {
 		report.Gap, report.Converged = relative, relative <= s.tolerance
 	}
 	s.passes, s.lowest = 0, min(s.lowest, value)
+	s.leastSize = s.set.X.Cols + s.set.X.Cols/2
 	s.solved = gap <= tolerance*scale
 	return report, s.err
 }
@@ -156,11 +158,12 @@ func (s *screening) pull(j int) float64 {
 
 // incomplete reports whether a column outside the working set wants to move.
 func (s *screening) incomplete() bool {
-	inside := s.set.places[1:]
-	for j := range s.X.Cols {
-		if len(inside) > 0 && inside[0] == 1+j {
-			inside = inside[1:]
-		} else if s.pull(j) > 1 {
+	grad, l1 := s.at.grad, s.penalty.L1
+	for j, centre := range s.centre {
+		if l1 != nil && math.Abs(grad[1+j]-centre*grad[0]) <= l1[1+j] { // most columns, at less cost than pull
+			continue
+		}
+		if _, inside := slices.BinarySearch(s.set.places, 1+j); !inside && s.pull(j) > 1 {
 			return true
 		}
 	}
@@ -181,7 +184,7 @@ func (s *screening) chooseColumns() (columns []int) {
 			columns = append(columns, j)
 		}
 	}
-	size := len(columns) + max(len(columns), leastEntrants)
+	size := max(len(columns)+max(len(columns), leastEntrants), s.leastSize)
 	if 2*size > cols && s.factorises(cols, s.stored) == s.factorises(size, s.stored) { // a copy would not pay
 		return dense.Sequence[int](cols)
 	}
@@ -245,4 +248,6 @@ func (s *shard) part(columns []int) *shard {
 func (s *screening) Read(theta []float64) { copy(theta, s.at.theta[s.padding():]) }
 
 // State implements loop.Solver.
-func (s *screening) State() loop.State { return loop.State{"theta": s.at.theta, "lowest": &s.lowest} }
+func (s *screening) State() loop.State {
+	return loop.State{"theta": s.at.theta, "lowest": &s.lowest, "least size": &s.leastSize}
+}
