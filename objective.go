@@ -1,6 +1,7 @@
 package sgd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,14 @@ import (
 	"slices"
 	"sync"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method"
+	"github.com/sgd/sgd/internal/method/variance"
 	"github.com/sgd/sgd/internal/objective"
 )
 
@@ -194,6 +198,96 @@ func CheckGradient(obj Objective, theta []float64) error {
 		return err
 	}
 	return p.CheckGradient(theta)
+}
+
+// TermKind says what the fᵢ of an objective are, on which its standard errors depend.
+type TermKind string
+
+const (
+	// NegativeLogLikelihoods are −log p(rowᵢ | θ), at that scale; a constant may be left out.
+	NegativeLogLikelihoods TermKind = "negative log-likelihoods"
+	// SquaredResiduals are one square each, times any positive weight or constant. Their variance is estimated.
+	SquaredResiduals TermKind = "squared residuals"
+)
+
+// ObjectiveInference is the optimum of an objective with its standard errors. Printed, it is a summary like R's.
+type ObjectiveInference struct {
+	Result *Result
+	Terms  TermKind
+
+	// ModelBased errors hold if the model is right. Sandwich errors (HC0) need only independent rows, and
+	// are empty unless those outnumber the parameters. Both leave out the parameters that are frozen.
+	ModelBased, Sandwich Estimates
+
+	Rows int
+	Sum  float64 // Σ fᵢ
+}
+
+// Infer is Optimize under a nil schedule, with standard errors, for up to 1,000 parameters. If the objective has
+// a method Names() []string, that names them. Where the errors would not hold it returns an error: short of
+// the optimum, at a bound or a kink, under a penalty, or if the data do not determine every parameter.
+func Infer(ctx context.Context, obj Objective, start []float64, terms TermKind, settings *Settings) (*ObjectiveInference, error) {
+	s := settings.own()
+	if err := cmp.Or(checkStart(start), s.check("Infer on an objective", "Cluster"), check.That(
+		terms == NegativeLogLikelihoods || terms == SquaredResiduals, "the TermKind", terms, "NegativeLogLikelihoods or SquaredResiduals",
+	)); err != nil {
+		return nil, err
+	}
+	p, err := newProblem(ctx, obj, start, &s)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Env.Pool.Close()
+	if _, ok := p.Terms.(modelObjective); ok {
+		return nil, errors.New("sgd: Infer is for an objective of your own; a linear model has a method Infer")
+	}
+	fit, err := variance.New(p.Problem, terms == SquaredResiduals)
+	if err != nil {
+		return nil, err
+	}
+	s.Tolerance = cmp.Or(s.Tolerance, fit.Tolerance())
+	result, err := Optimize(ctx, obj, start, nil, &s)
+	if err == nil && result.Stop != Converged {
+		err = fmt.Errorf("%w: standard errors need the optimum, but the run ended with %q", ErrNotConverged, result.Stop)
+	}
+	if err == nil {
+		err = fit.Measure(result.Solution)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result.Solution, result.Loss = fit.Theta, fit.Sum/float64(p.Rows)
+	inference := &ObjectiveInference{
+		Result: result, Terms: terms, Rows: p.Rows, Sum: fit.Sum,
+		ModelBased: estimatesOf(fit, fit.Model), Sandwich: estimatesOf(fit, fit.Sandwich),
+	}
+	if terms == SquaredResiduals {
+		inference.ModelBased.DF = float64(p.Rows - len(fit.Free))
+	}
+	return inference, nil
+}
+
+func estimatesOf(fit *variance.Fit, covariance *mat.SymDense) Estimates {
+	e := Estimates{Covariance: covariance, DF: math.Inf(1)}
+	if covariance == nil {
+		return e
+	}
+	e.Names = slices.Clone(fit.Names)
+	for k, j := range fit.Free {
+		e.Values, e.StdErr = append(e.Values, fit.Theta[j]), append(e.StdErr, math.Sqrt(covariance.At(k, k)))
+	}
+	return e
+}
+
+// String returns the table of model-based estimates, and the measures of the fit.
+func (f *ObjectiveInference) String() string {
+	e := f.ModelBased
+	text := fmt.Sprintf("Parameters:\n%v\n%d rows, %d parameters\n", e, f.Rows, len(e.Values))
+	if f.Terms == SquaredResiduals {
+		return text + fmt.Sprintf("Residual sum of squares: %.7g\nResidual standard error: %.5g on %.10g degrees of freedom\n",
+			f.Sum, math.Sqrt(f.Sum/e.DF), e.DF)
+	}
+	return text + fmt.Sprintf("Log-likelihood: %.7g, AIC: %.7g\n", -f.Sum, 2*float64(len(e.Values))+2*f.Sum)
 }
 
 // A modelObjective is that of a built-in model. It may be called from many goroutines at once.

@@ -39,7 +39,7 @@ var nistResiduals = map[string]string{
 }
 
 func readNIST(t *testing.T, name string) (
-	columns map[string][]float64, starts [2]map[string]float64, theta []float64, squares float64,
+	columns map[string][]float64, starts [2]map[string]float64, theta, deviations []float64, squares float64,
 ) {
 	const firstData = 60
 	number := func(field string) float64 { return sgdtest.Must(strconv.ParseFloat(field, 64))(t) }
@@ -53,12 +53,12 @@ func readNIST(t *testing.T, name string) (
 			}
 		case len(fields) == 6 && fields[0][0] == 'b' && fields[1] == "=":
 			starts[0][fields[0]], starts[1][fields[0]] = number(fields[2]), number(fields[3])
-			theta = append(theta, number(fields[4]))
+			theta, deviations = append(theta, number(fields[4])), append(deviations, number(fields[5]))
 		case strings.HasPrefix(line, "Residual Sum of Squares"):
 			squares = number(fields[4])
 		}
 	}
-	return columns, starts, theta, squares
+	return columns, starts, theta, deviations, squares
 }
 
 // A fit is right if its sum of squares is the certified one, to the default tolerance, or else its parameters are.
@@ -69,7 +69,7 @@ func TestNIST(t *testing.T) {
 	var right, fits int
 	for names, residual := range nistResiduals {
 		for name := range strings.FieldsSeq(names) {
-			columns, starts, theta, want := readNIST(t, name)
+			columns, starts, theta, _, want := readNIST(t, name)
 			for k, start := range starts {
 				obj := sgdtest.Must(autodiff.Parse("pow("+residual+", 2)", columns, start))(t)
 				result, err := sgd.Optimize(t.Context(), obj, obj.Start(0), nil, nil)
@@ -90,5 +90,31 @@ func TestNIST(t *testing.T) {
 	}
 	if t.Logf("%d of %d are right", right, fits); right < 53 || fits != 54 {
 		t.Error("want 53 of 54 or more")
+	}
+}
+
+// Lanczos1 has residuals of 10⁻¹³, of which float64 keeps three digits.
+func TestNISTStandardErrors(t *testing.T) {
+	for names, residual := range nistResiduals {
+		for name := range strings.FieldsSeq(names) {
+			columns, starts, _, want, _ := readNIST(t, name)
+			tolerance := 1e-5
+			if name == "Lanczos1" {
+				tolerance = 1e-2
+			}
+			for k, start := range starts {
+				obj := sgdtest.Must(autodiff.Parse("pow("+residual+", 2)", columns, start))(t)
+				fit, err := sgd.Infer(t.Context(), obj, obj.Start(0), sgd.SquaredResiduals, nil)
+				if err != nil {
+					t.Errorf("%s from start %d: %v", name, k+1, err)
+					continue
+				}
+				// Some models are the same with their terms in another order.
+				got, want := slices.Sorted(slices.Values(fit.ModelBased.StdErr)), slices.Sorted(slices.Values(want))
+				if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a/b-1) <= tolerance }) {
+					t.Errorf("%s from start %d: %v, want %v", name, k+1, got, want)
+				}
+			}
+		}
 	}
 }
