@@ -30,7 +30,10 @@ type Inference struct {
 
 	Rows       float64 // those with a weight, or the sum of weights that are Repeats
 	Parameters int     // those estimated, without the aliased
-	Dispersion float64 // 1 for Logistic and Poisson; the residual variance for LeastSquares
+	Dispersion float64 // 1 for classes and counts; the residual variance for LeastSquares; Pearson's for Gamma and Tweedie
+	// ThetaStdErr is the standard error of Model.Theta, if that was estimated. It is infinite
+	// if the counts vary no more than Poisson's.
+	ThetaStdErr float64
 
 	Deviance, NullDeviance float64 // twice the summed loss, above that of a perfect fit; NaN if that is unknown
 	LogLikelihood          float64 // NaN unless the loss is a likelihood; see loss.Traits
@@ -84,7 +87,7 @@ func (o *LinearObjective) infer(ctx context.Context, kind WeightKind, settings *
 		return nil, err
 	}
 	inference := &Inference{
-		Model: model, Rows: c.Rows, Parameters: c.Rank, Dispersion: c.Dispersion,
+		Model: model, Rows: c.Rows, Parameters: c.Rank, Dispersion: c.Dispersion, ThetaStdErr: c.ThetaStdErr,
 		ModelBased: o.estimates(model.Result.Solution, c.Model, flaws),
 		Sandwich:   o.estimates(model.Result.Solution, c.Sandwich, flaws),
 		Deviance:   c.Deviance, NullDeviance: c.NullDeviance, LogLikelihood: c.LogLikelihood,
@@ -178,8 +181,11 @@ func (f *Inference) String() string {
 	if f.Model.Link == IdentityLink {
 		text += fmt.Sprintf("Residual standard error: %.5g, R-squared: %.4f\n", math.Sqrt(f.Dispersion), 1-f.Deviance/f.NullDeviance)
 	}
-	if !math.IsInf(f.ModelBased.DF, 1) {
-		parameters++ // the dispersion
+	if f.ThetaStdErr > 0 {
+		text += fmt.Sprintf("Theta: %.5g, with standard error %.3g\n", f.Model.Theta, f.ThetaStdErr)
+	}
+	if !math.IsInf(f.ModelBased.DF, 1) || f.ThetaStdErr > 0 {
+		parameters++ // the dispersion, or Theta
 	}
 	return text + fmt.Sprintf("Log-likelihood: %.7g, AIC: %.7g\n", f.LogLikelihood, 2*float64(parameters)-2*f.LogLikelihood)
 }

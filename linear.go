@@ -75,7 +75,7 @@ func errSeparated() error { return linear.ErrSeparated }
 func (m Linear) Objective(data Data) (*LinearObjective, error) {
 	obj, err := m.objective(data, true)
 	if err == nil {
-		err = obj.findDelta(context.Background(), nil)
+		err = obj.findUnknown(context.Background(), nil)
 	}
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err 
 		check.Size("L2", m.L2)); err != nil {
 		return err
 	}
-	if p.Loss, err = linear.NewLoss(m.Loss, m.Classify); err != nil {
+	if p.Loss, err = linear.NewLoss(linear.Estimable(m.Loss), m.Classify); err != nil {
 		return err
 	}
 	if err := p.Loss.CheckPenalty(m.L1, m.L2); err != nil {
@@ -206,7 +206,7 @@ func (o *LinearObjective) fitNarrowed(
 }
 
 func (o *LinearObjective) fit(ctx context.Context, settings *Settings) (*LinearModel, error) {
-	if err := o.findDelta(ctx, settings); err != nil {
+	if err := o.findUnknown(ctx, settings); err != nil {
 		return nil, err
 	}
 	result, err := fit(ctx, o, o.Start, settings)
@@ -231,7 +231,7 @@ func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
 		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), HasOffset: o.hasOffset,
-		Delta: o.problem.Delta, Schema: o.schema,
+		Delta: o.problem.Delta, Theta: o.problem.Theta, Schema: o.schema,
 	}
 	flaws := o.problem.Flaws(theta)
 	m.Aliased, m.Separated = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated)
@@ -250,8 +250,8 @@ type LinearModel struct {
 	// Threshold, if you set it, is the least probability at which the second of two
 	// classes is predicted; or the least score, if there are no probabilities.
 	Threshold float64
-	// Delta is that of a Huber's loss, as given or as found.
-	Delta float64
+	// Delta is that of a Huber's loss, and Theta that of a negative binomial, as given or as found.
+	Delta, Theta float64
 
 	// Aliased lists the columns that are linear combinations of earlier ones and
 	// the intercept. Separated lists those whose best coefficient is infinite, so
@@ -285,8 +285,8 @@ const (
 // String returns "identity", "log" or "logit".
 func (l Link) String() string { return cmp.Or(string(l), "identity") }
 
-// Predict returns the label or the response for each row of x. For a Poisson
-// model that is the mean. A model that was fitted with an offset needs PredictData.
+// Predict returns the label or the response for each row of x. Under a log
+// link that is the mean. A model that was fitted with an offset needs PredictData.
 func (m *LinearModel) Predict(x mat.Matrix) ([]float64, error) {
 	if m.needsOffset() {
 		return nil, errNeedsOffset

@@ -192,15 +192,15 @@ func (m Huber) Linear() Linear {
 	return Linear{l, false, m.L1, m.L2, m.NoIntercept, m.WarmStart, m.Standardize, m.PerColumn}
 }
 
-// findDelta gives a Huber its default Delta, and the fit that found it as a warm start.
-func (o *LinearObjective) findDelta(ctx context.Context, settings *Settings) error {
-	if _, unset := o.problem.Loss.Loss.(linear.ScaledHuber); !unset {
+// findUnknown estimates a Delta or a Theta that was left at zero, and takes the fit that found it as a warm start.
+func (o *LinearObjective) findUnknown(ctx context.Context, settings *Settings) error {
+	if !o.problem.HasUnknown() {
 		return nil
 	}
 	env, theta := o.env(ctx, settings), o.Start(0)
 	defer env.Pool.Close()
 	env.Seed = 0 // the objective does not depend on the settings
-	err := env.Group.Finish(o.problem.FindDelta(env, theta))
+	err := env.Group.Finish(o.problem.FindUnknown(env, theta))
 	o.warm = o.model(theta)
 	return err
 }

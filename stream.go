@@ -192,6 +192,11 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if m.Standardize || m.PerColumn != nil {
 		return nil, errors.New("sgd: a stream takes neither Standardize nor PerColumn; scale the columns first, or use Fit")
 	}
+	if !check.IsNil(m.Loss) {
+		if _, err := linear.NewLoss(m.Loss, m.Classify); err != nil { // as for a Theta that is left to the fit
+			return nil, err
+		}
+	}
 	var saved Layout
 	if w := m.WarmStart; w != nil && w.Coef != nil {
 		saved = Data{X: w.Coef, Classes: w.Classes, Schema: w.Schema}.Layout()

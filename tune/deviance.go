@@ -12,11 +12,13 @@ import (
 )
 
 // deviances returns twice each model's mean loss on the test rows, above that of a perfect prediction.
-// Models that found a Delta each are all measured by the one given.
-func deviances(spec sgd.Linear, delta float64, models []*sgd.LinearModel, test sgd.Data) ([]float64, error) {
+// Models that found a Delta or a Theta each are all measured by that of the last.
+func deviances(spec sgd.Linear, last *sgd.LinearModel, models []*sgd.LinearModel, test sgd.Data) ([]float64, error) {
 	spec.Standardize = false // the penalty is not read
-	if delta > 0 {
-		spec.Loss = loss.Huber{Delta: delta}
+	if last.Delta > 0 {
+		spec.Loss = loss.Huber{Delta: last.Delta}
+	} else if last.Theta > 0 {
+		spec.Loss = loss.NegativeBinomial{Theta: last.Theta}
 	}
 	objective, err := spec.Objective(test)
 	if err != nil {

@@ -99,7 +99,7 @@ func Choose(ctx context.Context, model LinearSpec, data sgd.Data, options *Optio
 		}
 		models := path.Models
 		if o.Measure == nil {
-			return deviances(spec, last.Delta, models, test)
+			return deviances(spec, last, models, test)
 		}
 		losses := make([]float64, len(models))
 		for k := 0; k < len(models) && err == nil; k++ {

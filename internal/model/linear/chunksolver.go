@@ -1,6 +1,7 @@
 package linear
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -230,7 +231,7 @@ func (s *chunkSolver) plan(ctx context.Context, pass *passSums) (err error) {
 	return err
 }
 
-// followResiduals gives a ScaledHuber the Delta that its median residual calls for, as FindDelta does.
+// followResiduals gives a ScaledHuber the Delta that its median residual calls for, as FindUnknown does.
 func (s *chunkSolver) followResiduals(residuals histogram) {
 	const steady, rounding = 0.005, 1e-9 // a change that the bins can cause; and the share of a target in an exact fit
 	delta := max(efficientDelta/normalMedian*residuals.median(), rounding*max(math.Abs(s.meanY), s.deviation()))
@@ -282,7 +283,7 @@ func (s *chunkSolver) Report() loop.Report {
 func (s *chunkSolver) Read(theta []float64) {
 	if !math.IsNaN(s.loss) {
 		s.uncentre(theta, s.at)
-		s.source.objective.Delta = s.delta
+		s.source.objective.Delta = cmp.Or(s.delta, s.source.objective.Delta)
 	}
 }
 

@@ -26,6 +26,7 @@ type Covariances struct {
 
 	Deviance, NullDeviance float64 // NaN unless the least loss is known
 	LogLikelihood          float64 // NaN unless the loss is a known likelihood
+	ThetaStdErr            float64 // zero unless a Theta was estimated
 }
 
 // CheckInference says why the Problem has no standard errors, if it has none.
@@ -113,6 +114,9 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 	simd.Scale(c.Dispersion/s.weight, c.Model)
 	if s.Loss.resistant() && !repeats && s.unequalWeights() { // a precision scales the loss, which then is no model of the errors
 		c.Model = slices.Clone(c.Sandwich)
+	}
+	if o.thetaEstimated {
+		c.ThetaStdErr = s.thetaStdErr(o.Theta)
 	}
 	s.findDeviances(c)
 	return c, s.err

@@ -14,7 +14,6 @@ import (
 	"github.com/sgd/sgd/internal/method"
 	"github.com/sgd/sgd/internal/method/rule"
 	"github.com/sgd/sgd/internal/objective"
-	"github.com/sgd/sgd/loss"
 )
 
 // An Objective is a Problem with what is known of all ranks' rows.
@@ -22,8 +21,10 @@ type Objective struct {
 	Problem
 	Classes     []float64 // nil for a regression
 	TotalWeight float64
-	Delta       float64 // of Huber's loss
-	scaleless   bool    // FindDelta found only rounding error
+
+	Delta, Theta   float64 // of Huber's loss, and of the negative binomial
+	scaleless      bool    // the Delta that was found is only rounding error
+	thetaEstimated bool
 
 	perColumn PerColumn
 	spreads   []float64 // of the columns, if the penalty is on standardised ones
@@ -40,9 +41,7 @@ func (o *Objective) Load(data input.Data, classify bool, group *cluster.Group) e
 		return err
 	}
 	o.X, o.Weights, o.Offset, o.Outputs = data.X, data.Weights, data.Offset, 1
-	if huber, ok := o.Loss.Loss.(loss.Huber); ok {
-		o.Delta = huber.Delta
-	}
+	o.setLoss(o.Loss)
 	o.TotalWeight, o.WeightScale = weight, float64(rows)/weight
 	if err := o.findClasses(data, classify, group); err != nil {
 		return err

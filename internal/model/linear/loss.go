@@ -102,15 +102,16 @@ func (l *Loss) CheckPenalty(l1, l2 float64) error {
 
 // CheckTargets names the first of Data.Y that the loss does not take.
 func (l *Loss) CheckTargets(y []float64) error {
-	const advice = "in row %d (counted from 0); correct it or, for a response that can be so, fit LeastSquares"
+	const advice = "in row %d (counted from 0); correct it or, for a response that can be so, fit %s"
 	switch l.traits.Targets {
 	case loss.NonNegativeReals:
 		if i := slices.IndexFunc(y, func(y float64) bool { return y < 0 }); i >= 0 {
-			return fmt.Errorf("sgd: Data.Y has the negative count %v "+advice, y[i], i)
+			return fmt.Errorf("sgd: Data.Y has the negative count %v "+advice, y[i], i, "LeastSquares")
 		}
 	case loss.PositiveReals:
 		if i := slices.IndexFunc(y, func(y float64) bool { return y <= 0 }); i >= 0 {
-			return fmt.Errorf("sgd: Data.Y has %v, which is not positive, "+advice, y[i], i)
+			return fmt.Errorf("sgd: Data.Y has %v, which is not positive, "+advice, y[i], i,
+				"loss.Tweedie, which takes zeros, or LeastSquares")
 		}
 	}
 	return nil

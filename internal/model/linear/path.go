@@ -18,7 +18,7 @@ import (
 type path struct {
 	points  int
 	penalty objective.Part // at a strength of 1
-	loss    *Loss          // before any Delta was found
+	loss    *Loss          // before any unknown of its own was found
 
 	solver *screening
 	units  []float64
@@ -163,8 +163,8 @@ func (o *Objective) fitUnpenalised(env *loop.Env) (*Solver, error) {
 		null.X = o.X.SelectColumns(free)
 	}
 	theta := make([]float64, null.Dim())
-	if _, unset := null.Loss.Loss.(ScaledHuber); unset {
-		if err := null.FindDelta(env, theta); err != nil {
+	if null.HasUnknown() {
+		if err := null.FindUnknown(env, theta); err != nil {
 			return nil, err
 		}
 	}
