@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -25,7 +26,7 @@ import (
 //	F(θ) = (1/n) Σ fᵢ(θ) + J(θ)
 //
 // J is zero unless it is a PenalizedObjective or comes from Penalize. The other interfaces in this file
-// are optional too; they change the speed, never the answer.
+// are optional too; but for EndlessObjective, they change the speed, never the answer.
 type Objective interface {
 	// Size returns n, the number of terms.
 	Size() int
@@ -60,6 +61,13 @@ type SpanObjective interface {
 	// Spans appends to dst a {from, to} for each θ[from:to] that the rows read
 	// under the key of AddBatchGradient. Spans may repeat and overlap.
 	Spans(dst [][2]int, rows []int, key uint64) [][2]int
+}
+
+// An EndlessObjective is an expected risk, F(θ) = E f(θ, ξ), with no finite n. Each pair of a key and a row is an
+// independent draw of ξ, also for rows beyond Size. That is only the length of an epoch, and the draws that estimate F.
+type EndlessObjective interface {
+	BatchObjective
+	Endless() bool
 }
 
 // A ConcurrentObjective says whether it may be called from many goroutines at once.
@@ -151,6 +159,15 @@ func (o *funcObjective) Size() int { return o.n }
 
 func (o *funcObjective) AddGradient(grad, theta []float64, i int) float64 { return o.f(grad, theta, i) }
 
+// Expected returns the EndlessObjective whose F is the mean of f over all draws. Like AddGradient, f adds
+// to grad. It must take all its randomness from rng, and use it in the same way whatever θ is.
+func Expected(f func(grad, theta []float64, rng *rand.Rand) (loss float64)) Objective {
+	if f == nil {
+		return nil
+	}
+	return objective.Drawn(f)
+}
+
 // Value returns F(θ): the mean of the fᵢ, plus the penalty. It ignores constraints.
 // It is NaN if the objective is nil or empty, or if theta does not fit it.
 func Value(obj Objective, theta []float64) float64 {
@@ -241,6 +258,9 @@ func Infer(ctx context.Context, obj Objective, start []float64, terms TermKind, 
 	if _, ok := p.Terms.(modelObjective); ok {
 		return nil, errors.New("sgd: Infer is for an objective of your own; a linear model has a method Infer")
 	}
+	if p.Endless {
+		return nil, errors.New("sgd: an expected risk has no data, and so no standard errors")
+	}
 	fit, err := variance.New(p.Problem, terms == SquaredResiduals)
 	if err != nil {
 		return nil, err
@@ -325,7 +345,9 @@ func newProblem(ctx context.Context, given Objective, start []float64, s *Settin
 	if !embeds {
 		p.Batch, _ = obj.(BatchObjective)
 		p.Sparse, _ = obj.(SparseObjective)
-		if spans, ok := obj.(SpanObjective); ok {
+		if endless, ok := obj.(EndlessObjective); ok && endless.Endless() {
+			p.Endless, p.Sparse = true, nil // its fixed draws do not tell what is never read
+		} else if spans, ok := obj.(SpanObjective); ok {
 			p.UseSpans(spans, s.Cluster != nil)
 		}
 	}

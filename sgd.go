@@ -151,6 +151,10 @@ func (c *call) begin(ctx context.Context, obj Objective, start []float64, schedu
 		}
 		p.Settings = s.forMethod()
 	}
+	if p.Endless && check.IsNil(schedule) && s.Averaging == nil && !ownBudget && s.Tolerance == 0 {
+		s.Averaging = TailAverage{} // the answer, which must forget the start
+		p.Settings = s.forMethod()
+	}
 	named, err := scheduleOf(schedule)
 	if err != nil {
 		return nil, err

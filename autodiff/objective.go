@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/objective"
 )
 
 // A model is what an expression is made of.
@@ -19,7 +20,8 @@ type model struct {
 	offsets    map[*Expr]int    // where each starts in θ
 	salts      map[*Expr]uint64 // which set the sources of noise apart
 	dim, size  int
-	block      int // the most rows that a program takes at once
+	endless    bool // it has noise, and no data
+	block      int  // the most rows that a program takes at once
 
 	// A block holds one row after another, unless they are too narrow to fill a vector register.
 	rowsInnermost bool
@@ -49,7 +51,7 @@ func survey(x *Expr) (*model, error) {
 		}
 	}
 	if m.size < 0 && len(m.salts) > 0 {
-		return nil, errors.New("autodiff: the expression has noise but no data, so F would rest on one draw; add a Column of zeros")
+		m.size, m.endless = objective.Draws, true
 	}
 	if m.size < 0 {
 		m.size = 1
@@ -89,7 +91,7 @@ type Objective struct {
 }
 
 // New returns the objective whose fᵢ is the scalar term. It has a row for each row of the
-// term's data, or one if there are none.
+// term's data, or one if there are none. Noise with no data is an expected risk.
 func New(term *Expr) (*Objective, error) {
 	m, err := survey(term)
 	switch {
@@ -155,6 +157,9 @@ func (o *Objective) Size() int { return o.size }
 
 // Dim returns the length of θ.
 func (o *Objective) Dim() int { return o.dim }
+
+// Endless implements sgd.EndlessObjective.
+func (o *Objective) Endless() bool { return o.endless }
 
 // Concurrent implements sgd.ConcurrentObjective.
 func (o *Objective) Concurrent() bool { return true }
@@ -270,7 +275,7 @@ func (o *Objective) Names() []string {
 }
 
 // Eval returns the value of an expression at θ, such as a prediction, with a row for each row of its
-// data. Those may be new. Its parameters are the objective's of the same names.
+// data. Those may be new; noise with no data gives 4,096 draws. Its parameters are the objective's of the same names.
 func (o *Objective) Eval(x *Expr, theta []float64) (*mat.Dense, error) {
 	m, err := survey(x)
 	switch {

@@ -226,7 +226,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"from 2 values":  Param("c", Values(1, 2), 3), `named "b"`: b.Add(Param("b", nil)), "no parameters": Const(1),
 		"2 in row 1": w.At(Column([]int{0, 2})), "0.5 in row 0": w.At(Const(0.5)), "must be a Column": w.At(b),
 		"no elements": b.At(Const(0)),
-		"Choice of 3": w.At(Choice([]float64{1, 1, 1})), "weights": Choice(nil), "no data": b.Mul(Normal()),
+		"Choice of 3": w.At(Choice([]float64{1, 1, 1})), "weights": Choice(nil),
 		"NaN in row 1": Column([]float64{0, math.NaN()}), "matrix has NaN": Rows(mat.NewDense(1, 1, []float64{math.NaN()})),
 		"some have 2": b.Add(Column([]int{1})).Add(Column([]int{1, 2})), "Concat": Concat(w), "Map": Map(b, nil, nil),
 		"nil": LogSoftmax(Where(nil, Abs(nil), Log(nil))), "blank": Maximum(b, &Expr{}), "[0] must": Rows(nil),

@@ -52,6 +52,8 @@ type Job struct {
 	Solver bool
 	// Settles is set if the rate falls to zero, so that the last iterate is the answer.
 	Settles bool
+	// Averages is set if the average is the answer, as F is only an estimate by which to choose.
+	Averages bool
 
 	Monitor *Monitor // may be nil
 	Watch   *Watch   // may be nil
@@ -245,9 +247,9 @@ func (s *Supervisor) best(last float64, rows []int) (theta []float64, value floa
 		value, err = s.Objective.Evaluate(nil, own, rows)
 		return own, value, err
 	}
-	if s.Average != nil && !s.Settles {
+	if s.Average != nil && (s.Averages || !s.Settles) {
 		value, err = s.Objective.Evaluate(nil, s.Average, rows)
-		if value < last || err != nil {
+		if s.Averages || value < last || err != nil {
 			return s.Average, value, err
 		}
 	}

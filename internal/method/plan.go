@@ -57,6 +57,9 @@ func (p *Problem) noisy() (bool, error) {
 	if p.Family.Plan != nil || p.Family.Solver != nil {
 		return false, nil
 	}
+	if p.Endless { // which has a solver of its own
+		return p.Settings.Budgeted() && p.Settings.Tolerance == 0, nil
+	}
 	noisy, err := p.IsNoisy(p.Start)
 	if noisy && (!p.Settings.Budgeted() || p.Settings.Tolerance > 0) {
 		return true, errors.New("sgd: " + objective.Noisy +
@@ -83,7 +86,7 @@ func (p *Problem) plan(checkpoints *loop.Checkpoints, noisy bool) (plan Plan, er
 	}
 	// Curvature takes many passes to repay its cost, and exact steps many rounds.
 	short := s.Epochs > 0 && float64(s.Epochs) < quasi.Passes(p.Problem)
-	if p.Family.Solver != nil || !noisy && s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
+	if p.Family.Solver != nil || p.Endless && !noisy || !noisy && s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
 		return Plan{Rule: Solver}, nil
 	}
 	return p.tuningFree(), nil

@@ -19,6 +19,7 @@ type Problem struct {
 	*objective.Problem
 	Family   Family
 	Wrapped  bool      // by sgd.Penalize
+	Endless  bool      // the objective is an expected risk
 	Dense    bool      // the run resumes one that took dense steps
 	Start    []float64 // within the constraints
 	Settings Settings

@@ -35,8 +35,8 @@ type Run struct {
 // NewRun returns the run of a schedule, or of a plan if that is nil, from any checkpoint.
 // OwnBudget is set if the user left the budget open. The observer's state is saved too.
 func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r *Run, err error) {
-	if asked.Family.Refusal != nil {
-		return nil, asked.Family.Refusal
+	if err := cmp.Or(asked.Family.Refusal, asked.checkEndless(schedule)); err != nil {
+		return nil, err
 	}
 	var checkpoints *loop.Checkpoints
 	if c := asked.Settings.Checkpoint; c != nil {
@@ -62,6 +62,7 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 		return nil, err
 	}
 	r.Settles = noisy || plan != nil && asked.Family.Plan != nil
+	r.Averages = noisy && asked.Endless
 	if checkpoints == nil {
 		return r, nil
 	}
@@ -200,6 +201,9 @@ func (r *Run) buildSolver(step int, from loop.Iterates) (loop.Method, error) {
 func (p *Problem) solver(start []float64) (loop.Solver, error) {
 	if p.Family.Solver != nil {
 		return p.Family.Solver(p.Env, start)
+	}
+	if p.Endless {
+		return newExpected(p, start), nil
 	}
 	return quasi.New(p.Problem, start, cmp.Or(p.Env.Tolerance, defaultTolerance)), nil
 }
