@@ -3,6 +3,7 @@ package sgd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -20,7 +21,7 @@ import (
 )
 
 // Inference is a linear model with its standard errors. Printed, it is a summary
-// like R's.
+// like R's. It refers to the data, for Clustered.
 type Inference struct {
 	Model *LinearModel
 
@@ -37,6 +38,16 @@ type Inference struct {
 
 	Deviance, NullDeviance float64 // twice the summed loss, above that of a perfect fit; NaN if that is unknown
 	LogLikelihood          float64 // NaN unless the loss is a likelihood; see loss.Traits
+
+	// Absorbed is the number of columns that the estimates leave out, with the intercept,
+	// as they are the indicators of a factor with too many levels. The Model has them all.
+	Absorbed int
+
+	objective *LinearObjective // of the columns in the estimates
+	theta     []float64        // its optimum
+	names     []string
+	repeats   bool
+	workers   int
 }
 
 // Estimates are coefficients with one kind of standard error, the intercept first.
@@ -67,33 +78,80 @@ func (o *LinearObjective) infer(ctx context.Context, kind WeightKind, settings *
 	if kind == "" {
 		err = o.problem.CheckWeights()
 	}
-	if err := newGroup(o.cluster).Finish(cmp.Or(o.problem.CheckInference(), err)); err != nil {
+	factor, tooLarge := o.problem.FactorToAbsorb(o.cluster != nil)
+	if err := newGroup(o.cluster).Finish(cmp.Or(o.problem.CheckInference(), tooLarge, err)); err != nil {
 		return nil, err
 	}
 	tight := settings.own()
 	tight.Tolerance = cmp.Or(tight.Tolerance, o.problem.InferenceTolerance(o.problem.TotalWeight))
-	model, err := o.fit(ctx, &tight)
+	model, err := o.optimum(ctx, &tight)
 	if err != nil {
 		return nil, err
 	}
-	if model.Result.Stop != Converged {
-		return nil, fmt.Errorf("%w: standard errors need the optimum, but the run ended with %q", ErrNotConverged, model.Result.Stop)
-	}
 	env := o.env(ctx, settings)
 	defer env.Pool.Close()
-	flaws := o.problem.Flaws(model.Result.Solution)
-	c, err := o.problem.Covariances(env, kind == Repeats)
+	f := &Inference{
+		Model: model, objective: o, theta: model.Result.Solution, names: o.names(), repeats: kind == Repeats, workers: tight.Workers,
+	}
+	if factor.Width() > 0 {
+		if err := f.absorb(env, factor, tight.Tolerance); err != nil {
+			return nil, err
+		}
+	}
+	c, err := f.objective.problem.Covariances(env, f.repeats)
 	if err := env.Group.Finish(err); err != nil {
 		return nil, err
 	}
-	inference := &Inference{
-		Model: model, Rows: c.Rows, Parameters: c.Rank, Dispersion: c.Dispersion, ThetaStdErr: c.ThetaStdErr,
-		ModelBased: o.estimates(model.Result.Solution, c.Model, flaws),
-		Sandwich:   o.estimates(model.Result.Solution, c.Sandwich, flaws),
-		Deviance:   c.Deviance, NullDeviance: c.NullDeviance, LogLikelihood: c.LogLikelihood,
+	f.ModelBased, f.Sandwich = f.estimates(c.Model, c.DF), f.estimates(c.Sandwich, math.Inf(1))
+	f.Rows, f.Parameters, f.Dispersion, f.ThetaStdErr = c.Rows, c.Rank, c.Dispersion, c.ThetaStdErr
+	f.Deviance, f.NullDeviance, f.LogLikelihood = c.Deviance, c.NullDeviance, c.LogLikelihood
+	return f, nil
+}
+
+// optimum is a fit that must converge.
+func (o *LinearObjective) optimum(ctx context.Context, settings *Settings) (*LinearModel, error) {
+	model, err := o.fit(ctx, settings)
+	if err == nil && model.Result.Stop != Converged {
+		err = fmt.Errorf("%w: standard errors need the optimum, but the run ended with %q", ErrNotConverged, model.Result.Stop)
 	}
-	inference.ModelBased.DF = c.DF
-	return inference, nil
+	return model, err
+}
+
+// absorb leaves the estimates only the columns outside the factor. Their own fit finds any that are aliased with it.
+func (f *Inference) absorb(env *loop.Env, factor linear.Factor, tolerance float64) error {
+	whole := f.objective.problem
+	problem, start, err := whole.Absorb(env, factor, f.theta)
+	if err != nil {
+		return err
+	}
+	within := &LinearObjective{problem: problem}
+	within.warm = within.model(start)
+	model, err := within.optimum(env.Ctx, &Settings{Tolerance: tolerance, Workers: f.workers})
+	if err != nil {
+		return err
+	}
+	f.objective, f.theta, f.Absorbed = within, model.Result.Solution, factor.Width()
+	f.names = slices.Delete(f.names[whole.First():], factor.From, factor.To)
+	return nil
+}
+
+// Clustered returns the estimates with errors that allow any dependence among the rows of a group, such as a firm or
+// a school. The groups are a label for each row, as in Data.Kept; with several lists, rows that share any label
+// may be dependent. The tests are Student's, on one less than the fewest groups. The data must not have changed since Infer.
+func (f *Inference) Clustered(ctx context.Context, groups ...[]string) (Estimates, error) {
+	if ctx == nil {
+		return Estimates{}, check.ErrNilContext
+	}
+	if f.objective == nil {
+		return Estimates{}, errors.New("sgd: Clustered needs the Inference that Infer returned")
+	}
+	env := f.objective.env(ctx, &Settings{Workers: f.workers})
+	defer env.Pool.Close()
+	covariance, df, err := f.objective.problem.Clustered(env, f.repeats, groups)
+	if err != nil {
+		return Estimates{}, err
+	}
+	return f.estimates(covariance, df), nil
 }
 
 // env returns what work outside Optimize needs. The caller closes its pool.
@@ -102,8 +160,8 @@ func (o *LinearObjective) env(ctx context.Context, settings *Settings) *loop.Env
 	return &loop.Env{Ctx: ctx, Pool: parallel.New(s.Workers), Group: newGroup(o.cluster), Seed: s.Seed}
 }
 
-// estimates puts theta and its covariance in the order of Estimates.
-func (o *LinearObjective) estimates(theta, covariance []float64, flaws linear.Flaws) Estimates {
+// names returns those of an output's parameters.
+func (o *LinearObjective) names() []string {
 	p, names := o.problem, o.schema.Names()
 	if len(names) != p.X.Cols {
 		names = make([]string, p.X.Cols)
@@ -114,14 +172,20 @@ func (o *LinearObjective) estimates(theta, covariance []float64, flaws linear.Fl
 	if p.Intercept {
 		names = slices.Insert(names, 0, "(Intercept)")
 	}
-	e := Estimates{DF: math.Inf(1)}
+	return names
+}
+
+// estimates puts θ and its covariance in the order of Estimates.
+func (f *Inference) estimates(covariance []float64, df float64) Estimates {
+	p, theta := f.objective.problem, f.theta
+	e, flaws := Estimates{DF: df}, p.Flaws(theta)
 	var order []int
 	for k := min(1, p.Outputs-1); k < p.Outputs; k++ {
-		for j, name := range names {
+		for j, name := range f.names {
 			a := j*p.Outputs + k
 			value, stdErr := theta[a], math.Sqrt(covariance[a*len(theta)+a])
 			if k > 0 {
-				name, value = o.schema.Label(p.Classes[k])+": "+name, value-theta[a-k]
+				name, value = f.Model.Schema.Label(p.Classes[k])+": "+name, value-theta[a-k]
 			}
 			if slices.Contains(flaws.Separated, a) {
 				stdErr = math.Inf(1)
@@ -172,6 +236,9 @@ func (e Estimates) String() string { return summary.Estimates(e.Names, e.Values,
 func (f *Inference) String() string {
 	text := fmt.Sprintf("Coefficients%s:\n%v\n%.10g rows, %d parameters, dispersion %.5g\n",
 		f.subject(), f.ModelBased, f.Rows, f.Parameters, f.Dispersion)
+	if f.Absorbed > 0 {
+		text += fmt.Sprintf("Not shown: the %d indicators of a factor, and any intercept\n", f.Absorbed)
+	}
 	text += fmt.Sprintf("Null deviance: %.7g\nResidual deviance: %.7g on %.10g degrees of freedom\n",
 		f.NullDeviance, f.Deviance, f.Rows-float64(f.Parameters))
 	if math.IsNaN(f.LogLikelihood) {

@@ -68,7 +68,8 @@ func (l Tweedie) at(z, y float64) (value, slope, curvature float64) {
 
 func (l Tweedie) Traits() Traits {
 	if !(l.Power > 1 && l.Power < 2) {
-		return Traits{Err: fmt.Errorf("Tweedie.Power is %v; it must be between 1 and 2, such as 1.5; 1 is Poisson and 2 is Gamma", l.Power)}
+		return Traits{Err: fmt.Errorf("Tweedie.Power is %v; it must be between 1 and 2, such as 1.5; "+
+			"1 is Poisson and 2 is Gamma", l.Power)}
 	}
 	return Traits{
 		Of: l, Link: Log, Targets: NonNegativeReals, NonNegative: true, StrictlyConvex: true, Least: zero,

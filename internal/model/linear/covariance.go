@@ -42,9 +42,6 @@ func (o *Objective) CheckInference() error {
 		return fmt.Errorf("sgd: there are no standard errors for the kinked loss %T", p.Loss.Loss)
 	case p.Outputs > 1 && !p.Softmax():
 		return errors.New("sgd: standard errors for more than two classes need the logistic loss")
-	case (p.X.Cols+1)*p.Outputs > maxDirect:
-		return fmt.Errorf("sgd: standard errors need a model of at most %d parameters, but this has %d; see RandomScaling",
-			maxDirect, (p.X.Cols+1)*p.Outputs)
 	}
 	return nil
 }
@@ -75,9 +72,20 @@ type estimation struct {
 	*shard
 	at *point
 	frame
-	repeats bool    // the weights count rows; otherwise they are precisions
-	weight  float64 // their sum
-	rows    float64 // the size of the sample
+	separated []int
+	repeats   bool    // the weights count rows; otherwise they are precisions
+	weight    float64 // their sum
+	rows      float64 // the size of the sample
+}
+
+func (o *Objective) newEstimation(env *loop.Env, repeats bool) *estimation {
+	d := o.diagnosis.Load()
+	s := &estimation{shard: newShard(&d.problem, env), frame: d.frame, repeats: repeats, weight: o.TotalWeight, rows: o.TotalWeight}
+	s.held, s.separated, s.at = d.held, d.separated, s.pointAt(d.optimum)
+	if !repeats {
+		s.rows = math.Round(s.n * s.mean(func(i int) float64 { return 1 / s.Weight(i) }))
+	}
+	return s
 }
 
 // Covariances returns those of the latest optimum. The weights count repeated rows, or else are precisions.
@@ -85,19 +93,15 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 	if o.scaleless {
 		return nil, errNoScale
 	}
-	d := o.diagnosis.Load()
-	s := &estimation{shard: newShard(&d.problem, env), frame: d.frame, repeats: repeats, weight: o.TotalWeight, rows: o.TotalWeight}
-	s.held, s.at = d.held, s.pointAt(d.optimum)
-	if !repeats {
-		s.rows = math.Round(s.n * s.mean(func(i int) float64 { return 1 / s.Weight(i) }))
-	}
-	c := &Covariances{Rows: s.rows, Rank: len(s.identified()), Dispersion: 1, DF: math.Inf(1)}
+	s := o.newEstimation(env, repeats)
+	o.inferredValue = s.at.value
+	c := &Covariances{Rows: s.rows, Rank: len(s.identified()) + o.absorbed.count, Dispersion: 1, DF: math.Inf(1)}
 	if s.rows <= float64(c.Rank) {
 		s.fail(fmt.Errorf("sgd: %v rows are too few for the standard errors of %d parameters", s.rows, c.Rank))
 	}
 	s.expectCurvature()
 	inflation := s.averageCurvature(c.Rank)
-	factor := s.factorizeHessian(d.separated)
+	factor := s.factorizeHessian()
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -117,6 +121,9 @@ func (o *Objective) Covariances(env *loop.Env, repeats bool) (*Covariances, erro
 	}
 	if o.thetaEstimated {
 		c.ThetaStdErr = s.thetaStdErr(o.Theta)
+	}
+	if whole := o.absorbed.whole; whole != nil { // for the null model
+		s.Intercept, s.Offset = whole.Intercept, whole.Offset
 	}
 	s.findDeviances(c)
 	return c, s.err
@@ -141,13 +148,13 @@ func (s *estimation) unequalWeights() bool {
 }
 
 // factorizeHessian fails if the Hessian is singular other than in the separated parameters.
-func (s *estimation) factorizeHessian(separated []int) *dense.Cholesky {
+func (s *estimation) factorizeHessian() *dense.Cholesky {
 	factor := s.factorize(s.wholeGram(s.hessian(s.at.curvature)))
 	if factor == nil {
 		return nil
 	}
 	for _, null := range factor.Nulls {
-		if !slices.Contains(separated, null.Column) {
+		if !slices.Contains(s.separated, null.Column) {
 			place := null.Column - s.padding()
 			if s.places != nil {
 				place = s.places[place]
@@ -192,15 +199,19 @@ func (s *estimation) invert(h *dense.Cholesky, scores dense.Matrix) (inverse, sa
 }
 
 // expectCurvature replaces each row's curvature with its mean over the targets that the row could have had.
-// Under the log link that gives Fisher's information, as R's glm uses.
 func (s *estimation) expectCurvature() {
 	if shape, ok := s.Loss.quantile(); ok {
 		s.estimateDensity(shape)
 	} else if s.Link() == loss.Log {
-		for i, z := range s.at.z {
-			if weight := s.Weight(i); weight > 0 {
-				s.at.curvature[i] = weight * s.Loss.Curvature(z, math.Exp(z))
-			}
+		s.useFisherInformation(s.at)
+	}
+}
+
+// useFisherInformation is expectCurvature under the log link, as in R's glm.
+func (s *shard) useFisherInformation(at *point) {
+	for i, z := range at.z {
+		if weight := s.Weight(i); weight > 0 {
+			at.curvature[i] = weight * s.Loss.Curvature(z, math.Exp(z))
 		}
 	}
 }

@@ -39,7 +39,8 @@ func (c familyCase) model() sgd.Linear {
 }
 
 func (c familyCase) data(t *testing.T) sgd.Data {
-	path, options := "testdata/panel.csv", &dataset.Options{Target: c.Target, Columns: c.Columns, Exposure: c.Exposure, Keep: c.Groups}
+	path := "testdata/panel.csv"
+	options := &dataset.Options{Target: c.Target, Columns: c.Columns, Exposure: c.Exposure, Keep: c.Groups}
 	if c.File != "panel.csv" {
 		path = sgdtest.Path(t, "tables/"+c.File)
 	}
@@ -80,8 +81,14 @@ func TestFamiliesMatchR(t *testing.T) {
 			}
 			wantAllNear(t, "the errors", f.ModelBased.StdErr, c.StdErr, 1e-4)
 			wantAllNear(t, "the sandwich's errors", f.Sandwich.StdErr, c.Sandwich, 1e-4)
-			wantAllNear(t, "the dispersion, deviances and log-likelihood", []float64{f.Dispersion, f.Deviance, f.NullDeviance, f.LogLikelihood},
+			wantAllNear(t, "the dispersion, deviances and log-likelihood",
+				[]float64{f.Dispersion, f.Deviance, f.NullDeviance, f.LogLikelihood},
 				[]float64{c.Dispersion, c.Deviance, c.NullDeviance, c.LogLikelihood}, 1e-5)
+			var groups [][]string
+			for _, name := range c.Groups {
+				groups = append(groups, data.Kept[name])
+			}
+			wantAllNear(t, "the clustered errors", sgdtest.Must(f.Clustered(t.Context(), groups...))(t).StdErr, c.Clustered, 1e-4)
 			wantNear(t, "Theta's error", f.ThetaStdErr, c.ThetaStdErr, 1e-3) // R takes it one step before the end
 			if c.Family == "negative binomial" {
 				wantNear(t, "Theta", f.Model.Theta, c.Theta+c.Parameter, 1e-6)

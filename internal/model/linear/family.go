@@ -31,7 +31,9 @@ type Objective struct {
 	shared    bool      // the rows are one rank's
 	path      *path     // nil for a lone run
 
-	diagnosis atomic.Pointer[diagnosis] // of the latest optimum
+	diagnosis     atomic.Pointer[diagnosis] // of the latest optimum
+	inferredValue float64                   // F there, when Covariances last read the rows
+	absorbed      absorption
 }
 
 // Load checks the data and makes them the rows, once the Problem has its other fields.

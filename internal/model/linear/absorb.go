@@ -1,0 +1,131 @@
+package linear
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/loss"
+)
+
+// A Factor is the columns From ≤ j < To, of which no row has more than one.
+type Factor struct{ From, To int }
+
+// Width returns the number of its columns.
+func (f Factor) Width() int { return f.To - f.From }
+
+// absorption is what an Objective knows of the factor that was taken out of it.
+type absorption struct {
+	partition          // of the rows, by level
+	whole     *Problem // with the factor; nil if there was none
+}
+
+// FactorToAbsorb returns the indicators that must be taken out for the rest to have standard errors, if any.
+func (o *Objective) FactorToAbsorb(shared bool) (Factor, error) {
+	parameters := (o.X.Cols + 1) * o.Outputs
+	if parameters <= maxDirect {
+		return Factor{}, nil
+	}
+	f := o.longestFactor()
+	switch rest := o.X.Cols - f.Width(); {
+	case shared || o.Outputs > 1 || o.Loss.resistant() || rest >= maxDirect:
+		return f, fmt.Errorf("sgd: standard errors need a model of at most %d parameters, but this has %d; one factor's indicators "+
+			"do not count in a likelihood with one output, fitted in one process; see also RandomScaling", maxDirect, parameters)
+	case rest == 0:
+		return f, errors.New("sgd: every column is a level of one factor, which has too many for standard errors")
+	case float64(rest)*float64(o.X.Rows) > float64(max(maxCoefficients, o.X.NumStored())):
+		return f, fmt.Errorf("sgd: standard errors beside a large factor need a dense copy of the other %d columns, "+
+			"but that would pass the limit of 2²⁷ values; use fewer", rest)
+	}
+	return f, nil
+}
+
+// longestFactor returns the longest run of columns that are the indicators of one.
+func (p *Problem) longestFactor() (longest Factor) {
+	earliest := make([]int, p.X.Cols) // the first column of any such run that holds this one
+	for i := range p.X.Rows {
+		after := 0 // the row's previous non-zero
+		for j, v := range p.X.NonZeros(i) {
+			if v != 1 {
+				after = j + 1
+			}
+			earliest[j] = max(earliest[j], after)
+			after = j + 1
+		}
+	}
+	var run Factor
+	for j, from := range earliest {
+		run = Factor{max(run.From, from), j + 1}
+		if run.Width() > longest.Width() {
+			longest = run
+		}
+	}
+	return longest
+}
+
+// Absorb returns the Objective of the other columns, less their means within the factor's levels, and its optimum, given
+// that of o. The means are weighted by the curvature, so that those columns' covariances are what they were
+// with the factor and the intercept (Frisch and Waugh, 1933; Lovell, 1963).
+func (o *Objective) Absorb(env *loop.Env, f Factor, theta []float64) (within *Objective, optimum []float64, err error) {
+	whole := newPlainShard(&o.Problem, env)
+	at := whole.pointAt(whole.padded(theta))
+	if whole.err != nil {
+		return nil, nil, whole.err
+	}
+	if o.Link() == loss.Log {
+		whole.useFisherInformation(at)
+	}
+	within = &Objective{Problem: o.Problem, Classes: o.Classes, TotalWeight: o.TotalWeight}
+	within.Theta, within.thetaEstimated = o.Theta, o.thetaEstimated
+	var levels partition
+	within.X, levels = o.split(f)
+	for _, rows := range levels.members() {
+		centreRows(&within.X, rows, at.curvature)
+	}
+	optimum = slices.Delete(slices.Clone(theta[o.First():]), f.From, f.To)
+	within.Intercept, within.Offset, within.absorbed = false, at.z, absorption{levels, &o.Problem}
+	for i := range within.Offset {
+		within.Offset[i] -= simd.Dot(within.X.Row(i), optimum)
+	}
+	return within, optimum, nil
+}
+
+// split returns a dense copy of the columns outside the factor, and the levels of the rows
+// that have a weight. With an intercept, the rows that have no indicator are a level too.
+func (p *Problem) split(f Factor) (rest table.Table, levels partition) {
+	columns := p.X.Cols - f.Width()
+	rest = table.Table{Rows: p.X.Rows, Cols: columns, Stride: columns, Data: make([]float64, p.X.Rows*columns)}
+	indicators := slices.Repeat([]int{-1}, p.X.Rows)
+	for i := range indicators {
+		for j, v := range p.X.NonZeros(i) {
+			switch {
+			case j < f.From:
+				rest.Row(i)[j] = v
+			case j < f.To:
+				indicators[i] = j
+			default:
+				rest.Row(i)[j-f.Width()] = v
+			}
+		}
+	}
+	return rest, newPartition(p.X.Rows, func(i int) (int, bool) {
+		return indicators[i], p.Weight(i) > 0 && (p.Intercept || indicators[i] >= 0)
+	})
+}
+
+// centreRows subtracts their weighted mean from those rows of x. It first subtracts
+// one of them, so that a column which is constant among them becomes exactly zero.
+func centreRows(x *table.Table, rows []int, weights []float64) {
+	first, sum, total := slices.Clone(x.Row(rows[0])), make([]float64, x.Cols), 0.0
+	for _, i := range rows {
+		simd.Axpy(-1, first, x.Row(i))
+		simd.Axpy(weights[i], x.Row(i), sum)
+		total += weights[i]
+	}
+	for _, i := range rows {
+		simd.Axpy(-1/max(total, tiny), sum, x.Row(i))
+	}
+}
