@@ -337,9 +337,12 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 
 func (o *GeostatObjective) family(penalty objective.Penalty) method.Family {
 	family := o.schema.identified(method.Family{NoCluster: errGeostatCluster, Identify: o.observed.Identify})
-	family.Reidentify = func(id loop.Identity, start []float64) {
+	family.Reidentify = func(id *loop.Identity, start []float64) {
 		id.Fact("isotropy", o.isotropic)
-		o.problem.Reidentify(id, start)
+		o.problem.Reidentify(*id, start)
+		id.Format1 = func(sketch []float64, value float64) bool {
+			return o.problem.Format1(o.observed.Cartesian(o.sphere), penalty.Value, start, sketch, value)
+		}
 	}
 	if penalty.Smooth() && penalty.L2 == nil { // Fisher scoring takes no penalty
 		family.Solver = func(env *loop.Env, start []float64) (loop.Solver, error) { return o.problem.Solver(env, start), nil }

@@ -174,7 +174,8 @@ func TestASavedFitInSpaceGoesOn(t *testing.T) {
 	fit := func(g sgd.Geostat, path string, first *int) (*sgd.GeostatModel, error) {
 		return g.Fit(t.Context(), sites, sgd.Data{Y: y}, &sgd.Settings{Checkpoint: &store.Checkpoint{Path: path}, Observer: firstStep(first)})
 	}
-	old, isotropic := copyOf(t, "../testdata/saved/geostat-space-checkpoint.safetensors"), filepath.Join(t.TempDir(), "new")
+	const saved = "../testdata/saved/geostat-space-checkpoint.safetensors"
+	old, isotropic := copyOf(t, saved), filepath.Join(t.TempDir(), "new")
 	want := must(fit(sgd.Geostat{Isotropic: true}, isotropic, new(-1)))
 	for range 2 { // from format 1, and then from what that run saved
 		first := -1
@@ -184,5 +185,9 @@ func TestASavedFitInSpaceGoesOn(t *testing.T) {
 	}
 	if _, err := fit(sgd.Geostat{}, isotropic, new(-1)); err == nil {
 		t.Error("a checkpoint that asked for isotropy resumed without it")
+	}
+	y[7] += 0.5
+	if _, err := fit(sgd.Geostat{Isotropic: true}, copyOf(t, saved), new(-1)); err == nil {
+		t.Error("a checkpoint of other data resumed")
 	}
 }

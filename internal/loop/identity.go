@@ -24,11 +24,15 @@ type Identity struct {
 	Probes map[string][]float64
 	// Prints come from Fingerprint. They are probes in which no large value hides a small one.
 	Prints map[string][]float64
+
+	// Format1, if set, judges a checkpoint of format 1 by its sketch of the start and its F there,
+	// for an objective that no longer has those probes.
+	Format1 func(start []float64, value float64) bool
 }
 
 // NewIdentity returns one that says nothing yet.
 func NewIdentity() Identity {
-	return Identity{map[string]string{}, map[string][]float64{}, map[string][]float64{}}
+	return Identity{Facts: map[string]string{}, Probes: map[string][]float64{}, Prints: map[string][]float64{}}
 }
 
 // Fact records the values as they print.
@@ -78,6 +82,11 @@ func (id Identity) check(saved map[string][]byte, seed uint64) error {
 		was = id.format1Identity(saved, seed)
 	}
 	differ := map[string]bool{}
+	if probe, _ := floatsOf(saved, "identity/objective or data"); id.Format1 != nil && len(probe) > 0 {
+		if start, _ := floatsOf(saved, "identity/start"); !id.Format1(start, probe[len(probe)-1]) {
+			differ["objective or data"] = true
+		}
+	}
 	for name, fact := range id.Facts {
 		if old, ok := was.Facts[name]; ok && old != fact {
 			differ[name] = true

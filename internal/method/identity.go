@@ -156,7 +156,7 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 		id.Prints["objective or data"] = p.fingerprintTerms()
 	}
 	if p.Family.Reidentify != nil {
-		p.Family.Reidentify(id, p.Start)
+		p.Family.Reidentify(&id, p.Start)
 	}
 	return id, cmp.Or(err1, err2, err3, p.Env.Ctx.Err())
 }

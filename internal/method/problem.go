@@ -46,7 +46,7 @@ type Family struct {
 	// Identify adds the model's settings to a checkpoint's identity and, unless they are a stream's, a hash of its rows.
 	Identify func(id loop.Identity, rows bool)
 	// Reidentify has the last word on the identity of a run from a start.
-	Reidentify func(id loop.Identity, start []float64)
+	Reidentify func(id *loop.Identity, start []float64)
 
 	// Conclude may improve the solution of a run that has ended well.
 	Conclude func(run *loop.Supervisor) error

@@ -30,6 +30,7 @@ type index struct {
 type metric struct {
 	stretches    []float64 // of each coordinate; nil for none
 	ratio, angle float64   // of anisotropy in the plane; a ratio of zero for none
+	unsorted     bool      // ties go by the order of the rows, as for a checkpoint of format 1
 }
 
 // metric returns that of the term which varies the most over some short distance.
@@ -90,7 +91,9 @@ func newIndex(ctx context.Context, pool *parallel.Pool, sites Rows, m metric) (*
 		points.Data = x.snap(points.Data, sites.Row(i))
 	}
 	all := newTree(ctx, points)
-	all.sortLeaves()
+	if !m.unsorted {
+		all.sortLeaves()
+	}
 	places, err := x.order(ctx, all)
 	if err != nil {
 		return nil, err

@@ -80,6 +80,7 @@ type setup struct {
 	asked      Spec
 	restricted bool
 	rows       []int32 // the rows of the data that count: all but copies
+	copies     bool    // there were some
 	size       int     // sites in a term
 	dim        int     // of the sites
 	sides      []float64
@@ -224,6 +225,7 @@ func (p *Problem) setData(ctx context.Context, spec Spec, data Data, groups [][]
 		}
 	}
 	p.rows = slices.Concat(groups...)
+	p.copies = len(p.rows) < len(data.Y)
 	n := len(p.rows)
 	if spec.Beta == nil && n <= data.X.Cols {
 		return fmt.Errorf("sgd: %d distinct rows are too few for a mean of %d coefficients", n, data.X.Cols+1)
