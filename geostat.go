@@ -329,7 +329,8 @@ func (o *GeostatObjective) model(ctx context.Context, theta []float64) (*Geostat
 		Beta: e.Beta, Nugget: e.Nugget,
 		Variance: first.Variance, Range: first.Range, Smoothness: first.Smoothness, Ratio: first.Ratio, Angle: first.Angle,
 		Shape: first.Shape, Ranges: ranges, Nested: append([]covariance.Function(nil), e.Terms[1:]...),
-		Sphere: o.sphere, Sites: o.observed.Sites.Dense(), X: o.observed.X.Dense(), Y: o.observed.Y, ErrorVariances: o.observed.Variances,
+		Sphere: o.sphere, Sites: o.observed.Sites.Dense(), X: o.observed.X.Dense(),
+		Y: o.observed.Y, ErrorVariances: o.observed.Variances,
 		BetaCovariance: e.BetaCovariance, StdErr: e.StdErr, AtLimit: e.AtLimit, LogLikelihood: e.LogLikelihood,
 		Schema: o.schema, SiteColumns: o.siteColumns,
 	}, nil

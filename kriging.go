@@ -66,7 +66,7 @@ func (m *GeostatModel) Locate(data Data) (sites, x mat.Matrix, err error) {
 		return nil, nil, errors.New("sgd: the model does not know which columns are sites; fit it with Geostat.Coordinates")
 	}
 	if what := cmp.Or(data.Schema.otherEncoding(m.Schema), data.Schema.otherValues(m.Schema)); what != "" {
-		return nil, nil, fmt.Errorf("sgd: the data's schema is not the model's: %s; read them with Options.Schema set to the model's", what)
+		return nil, nil, fmt.Errorf("sgd: the data's schema is not the model's: %s; pass the model's as Options.Schema", what)
 	}
 	return data.locate(m.SiteColumns)
 }
@@ -75,8 +75,8 @@ func (m *GeostatModel) Locate(data Data) (sites, x mat.Matrix, err error) {
 // the observations. Add the Nugget for the variance of a new measurement. The covariates
 // x have a row for each site, and are nil if the model has none.
 //
-// Up to 2,000 distinct sites it is exact. Beyond, it still uses every observation, through
-// a sparse factor. The first prediction of any kind builds that, in about the time of a fit.
+// Up to 1,000 distinct sites it is exact, and to more for smooth fields. Beyond, it still uses
+// every observation, through a sparse factor. The first prediction of any kind builds that.
 func (m *GeostatModel) Predict(sites, x mat.Matrix) (mean, variance []float64, err error) {
 	return m.PredictContext(context.Background(), sites, x)
 }
@@ -113,7 +113,9 @@ func (m *GeostatModel) PredictJoint(ctx context.Context, sites, x mat.Matrix) (m
 
 // PredictBlocks is block kriging: it returns the mean and the variance of the field's average over each
 // of some regions. The sites fill the regions evenly, and block gives each one's region, counted from 0.
-func (m *GeostatModel) PredictBlocks(ctx context.Context, sites, x mat.Matrix, block []int) (mean, variance []float64, err error) {
+func (m *GeostatModel) PredictBlocks(ctx context.Context, sites, x mat.Matrix, block []int) (
+	mean, variance []float64, err error,
+) {
 	err = m.field().Given(ctx, sites, x, func(p *gp.Posterior, pool *parallel.Pool, at gp.Data) (err error) {
 		mean, variance, err = p.Blocks(ctx, pool, at, block)
 		return err
@@ -209,7 +211,8 @@ func (m *GeostatModel) field() gp.Model {
 	}
 	return gp.Model{
 		Field:          gp.Field{Beta: m.Beta, Terms: terms, Nugget: m.Nugget, Further: further},
-		BetaCovariance: m.BetaCovariance, Sphere: m.Sphere, Sites: m.Sites, X: m.X, Y: m.Y, Variances: m.ErrorVariances, Cache: &m.cache,
+		BetaCovariance: m.BetaCovariance, Sphere: m.Sphere, Cache: &m.cache,
+		Sites: m.Sites, X: m.X, Y: m.Y, Variances: m.ErrorVariances,
 	}
 }
 

@@ -34,7 +34,8 @@ def borehole() -> Iterator[Row]:
 def rows() -> Iterator[Row]:
     precipitation = ours("Fit/precipitation")["s"]
     yield Row("precipitation, fit", precipitation, brisc("usprecip"), "s", "BRISC", 10)
-    yield Row("precipitation, leave-one-out", ours("Given/leave-one-out")["s"], precipitation, "s", "our fit", 1)
+    left_out = ours("Given/leave-one-out")["s"]
+    yield Row("precipitation, leave-one-out", left_out, precipitation, "s", "our fit", 1)
     (gstat,) = peer("geo", "draws.R")
     yield Row("meuse, 100 draws", ours("Given/draws")["s"], gstat["seconds"], "s", "gstat", 10)
     yield from space_time()
@@ -43,6 +44,7 @@ def rows() -> Iterator[Row]:
     yield Row("Heaton, kriging", ours("Krige/heaton")["s"], 3 * heaton, "s", "3 fits", 1)
     yield Row("Heaton, Matérn fit", ours("Fit/heaton-matern")["s"], 4 * heaton, "s", "4 exponential fits", 1)
     yield Row("Heaton, fit on 2 threads", ours("Fit/heaton", threads=2)["s"], heaton, "s", "1 thread", 1.7)
-    yield Row("a million sites, fit", ours("Fit/simulated-1000000", count=1)["s"], 12 * heaton, "s", "12 Heaton fits", 1)
-    yield Row("a million sites, fit and kriging", ours("Given/million", count=1)["peak-MB"], 1000, "MB", "the limit", 1)
+    fit, both = ours("Fit/simulated-1000000", count=1), ours("Given/million", count=1)
+    yield Row("a million sites, fit", fit["s"], 12 * heaton, "s", "12 Heaton fits", 1)
+    yield Row("a million sites, fit and kriging", both["peak-MB"], 1000, "MB", "the limit", 1)
     yield Row("Heaton, fit", heaton, brisc("heaton"), "s", "BRISC", 50)

@@ -25,7 +25,8 @@ def main() -> None:
     start = time.process_time()
     model.fit(x[:n], y[:n])
     seconds = time.process_time() - start
-    print(json.dumps({"seconds": seconds, "rmse": float(np.sqrt(np.mean((model.predict(x[n:]) - y[n:]) ** 2)))}))
+    rmse = np.sqrt(np.mean((model.predict(x[n:]) - y[n:]) ** 2))
+    print(json.dumps({"seconds": seconds, "rmse": float(rmse)}))
 
 
 if __name__ == "__main__":

@@ -105,7 +105,8 @@ func step(values []float64) (spacing, places float64, err error) {
 
 func newGrid(west, north, width, height, cols, rows float64) (Grid, error) {
 	if !(cols*rows <= MaxCells) {
-		return Grid{}, fmt.Errorf("raster: cells of %.3g by %.3g would make %.3g, beyond the limit of %d", width, height, cols*rows, MaxCells)
+		return Grid{}, fmt.Errorf("raster: cells of %.3g by %.3g would make %.3g, beyond the limit of %d",
+			width, height, cols*rows, MaxCells)
 	}
 	return Grid{West: west, North: north, Width: width, Height: height, Cols: int(cols), Rows: int(rows)}, nil
 }

@@ -117,7 +117,9 @@ func draw(ctx context.Context, model *sgd.GeostatModel) error {
 		return nil
 	}
 	grid.EPSG, grid.Degrees = *epsg, *sphere
-	return grid.Save(*out, cells, raster.Band{Name: "mean", Values: mean}, raster.Band{Name: "standard deviation", Values: deviation},
+	return grid.Save(*out, cells,
+		raster.Band{Name: "mean", Values: mean},
+		raster.Band{Name: "standard deviation", Values: deviation},
 		raster.Band{Name: fmt.Sprint("probability above ", *above), Values: probability})
 }
 

@@ -29,11 +29,12 @@ func newKernel(f Field) *kernel {
 // The scratch space needs room for as many.
 func (k *kernel) covariances(dst, site []float64, others Rows, scratch []quad) {
 	scratch = scratch[:(len(dst)+3)/4]
-	squares, weights := simd.Flat(scratch), make([]float64, len(site))
+	squares, weights := simd.Flat(scratch), make([]float64, 0, 16) // which stays off the heap
 	clear(dst)
 	for t, term := range k.Terms {
-		for d := range weights {
-			weights[d] = k.stretch(d, len(site)) / term.Range
+		weights = weights[:0]
+		for d := range site {
+			weights = append(weights, k.stretch(d, len(site))/term.Range)
 		}
 		along, across := axes(term)
 		least := math.Inf(1)

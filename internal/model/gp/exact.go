@@ -83,12 +83,15 @@ func (e *exact) solve(x Rows, from int) {
 // batch's vectors v as columns. They are those of the first n observations.
 func (e *exact) project(ctx context.Context, pool *parallel.Pool, sites Rows, n int, use func(first int, v Rows)) {
 	inChunks(pool, sites.Len(), func(start, end int) {
-		memory, scratch := make([]float64, n*min(batch, end-start)), make([]quad, batch/4)
+		memory, column, scratch := make([]float64, n*min(batch, end-start)), make([]float64, n), make([]quad, n/4+1)
 		for first := start; first < end && ctx.Err() == nil; first += batch {
 			some := sites.slice(first, min(first+batch, end))
 			v := Rows{memory[:n*some.Len()], some.Len()}
-			for i := range n {
-				e.kernel.covariances(v.Row(i), e.sites.Row(i), some, scratch)
+			for j := range some.Len() {
+				e.kernel.covariances(column, some.Row(j), e.sites, scratch)
+				for i, c := range column {
+					v.Data[i*v.Cols+j] = c
+				}
 			}
 			e.solve(v, 0)
 			use(first, v)

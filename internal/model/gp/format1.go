@@ -35,7 +35,8 @@ func (p *Problem) Format1(data Data, penalty func([]float64) float64, start, ske
 // format1Starts returns the guesses among which release 0.1.0 chose its start.
 func (p *Problem) format1Starts() (starts [][]float64) {
 	terms := float64(len(p.fixed.Terms))
-	for _, shape := range [][2]float64{{0.05, 0.5}, {0.9, 0.5}, {0.05, 0.15}, {0.5, 0.5}} { // the nugget's share, and the smoothness
+	shapes := [][2]float64{{0.05, 0.5}, {0.9, 0.5}, {0.05, 0.15}, {0.5, 0.5}} // the nugget's share, and the smoothness
+	for _, shape := range shapes {
 		for length := 0.5; length > 1e-7; length /= 4 {
 			theta := make([]float64, p.mean.columns)
 			for _, q := range p.free {

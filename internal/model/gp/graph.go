@@ -179,7 +179,8 @@ type expansion struct {
 
 func newExpansion(nodes int, negligible float64) *expansion {
 	return &expansion{
-		weights: make([]float64, nodes), marks: make([]uint64, nodes/64+1), words: make([]uint64, nodes/64/64+1), negligible: negligible,
+		weights: make([]float64, nodes), marks: make([]uint64, nodes/64+1), words: make([]uint64, nodes/64/64+1),
+		negligible: negligible,
 	}
 }
 

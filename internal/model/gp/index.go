@@ -251,7 +251,8 @@ func inChunks(pool *parallel.Pool, n int, f func(start, end int)) {
 
 // neighbours lists, for each of some ranks, the k nearest other sites: among the earlier
 // ones, or among all. Nil means every rank. A short list starts with -1s, and each ends with so many nearest.
-func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k, nearest int, earlier bool) ([]int32, error) {
+func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k, nearest int,
+	earlier bool) ([]int32, error) {
 	n := cmp.Or(len(ranks), len(x.rows))
 	lists := slices.Repeat([]int32{-1}, n*k)
 	inChunks(pool, n, func(start, end int) {

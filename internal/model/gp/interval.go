@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd/covariance"
@@ -67,8 +69,11 @@ func Interval(ctx context.Context, pool *parallel.Pool, f Field, data Data, esti
 		return 0, 0, err
 	}
 	if i < p.mean.columns {
-		student := distuv.StudentsT{Sigma: est.StdErr[name], Nu: float64(max(len(p.rows)-p.Dim(), 1))}
-		half := student.Quantile((1 + level) / 2)
+		freedom, err := p.freedom(ctx, pool, top.theta, i)
+		if err != nil {
+			return 0, 0, err
+		}
+		half := distuv.StudentsT{Sigma: est.StdErr[name], Nu: freedom}.Quantile((1 + level) / 2)
 		return est.Beta[i] - half, est.Beta[i] + half, ctx.Err()
 	}
 	q := p.free[i-p.mean.columns]
@@ -81,6 +86,30 @@ func Interval(ctx context.Context, pool *parallel.Pool, f Field, data Data, esti
 		step = min(step, z*stdErr/q.slope(top.theta[i]))
 	}
 	return p.bound(ctx, pool, top, i, z, -step), p.bound(ctx, pool, top, i, z, step), ctx.Err()
+}
+
+// freedom returns the degrees of freedom of the variance v of element j of β, which are 2v²/Var(v) (Satterthwaite, 1946).
+func (p *Problem) freedom(ctx context.Context, pool *parallel.Pool, theta []float64, j int) (float64, error) {
+	e, err := p.evaluateStart(ctx, pool, theta, nil)
+	if err != nil {
+		return 0, err
+	}
+	inverse, err := invert(ctx, e.information, make([]bool, p.Dim()))
+	if err != nil {
+		return 0, err
+	}
+	columns, spread := p.mean.columns, mat.NewDense(p.Dim(), p.Dim(), inverse.Data)
+	row := mat.Row(nil, j, p.mean.toBeta)
+	u, change := mat.NewVecDense(columns, multiply(spread.Slice(0, columns, 0, columns), row)), mat.NewVecDense(p.Dim(), nil)
+	v := floats.Dot(row, u.RawVector().Data)
+	for a := range p.free { // the derivative of log v
+		slopes := mat.NewDense(columns, columns, e.slopes[a*columns*columns:][:columns*columns])
+		change.SetVec(columns+a, -2*mat.Inner(u, slopes, u)/v)
+	}
+	if len(p.free) == 0 { // v is known
+		return math.MaxInt32, nil
+	}
+	return max(1, min(2*p.sitesPerTerm()/mat.Inner(change, spread, change), float64(len(p.rows)-columns))), nil
 }
 
 // bound follows the profile likelihood of element i of θ from its top, in steps that double, to where the
@@ -108,7 +137,8 @@ func (p *Problem) bound(ctx context.Context, pool *parallel.Pool, top peak, i in
 	for k := 0; k < mostRefinements && math.Abs(root(at)-z) > tolerance; k++ {
 		const margin = 0.1 // of the bracket, so that it shrinks from both ends
 		share := max(margin, min((z-root(inside))/(root(outside)-root(inside)), 1-margin))
-		if at = moved(inside, inside.theta[i]+share*(outside.theta[i]-inside.theta[i])); root(at) < z {
+		at = moved(inside, inside.theta[i]+share*(outside.theta[i]-inside.theta[i]))
+		if root(at) < z {
 			inside = at
 		} else {
 			outside = at

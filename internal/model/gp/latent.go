@@ -114,7 +114,8 @@ func (l *latent) attempt(ctx context.Context, pool *parallel.Pool) (bool, error)
 // (a·bbᵀ + bcᵀ + cbᵀ − d·ccᵀ)/(1 + a·d). Only its entries for a node and one of its parents are kept.
 func (l *latent) absorb(ctx context.Context, prior *graph) {
 	n := prior.size()
-	g := &graph{width: prior.stride, stride: prior.stride, parents: prior.parents, weights: make([]float32, len(prior.parents)), variances: make([]float64, n)}
+	g := &graph{width: prior.stride, stride: prior.stride, parents: prior.parents}
+	g.weights, g.variances = make([]float32, len(g.parents)), make([]float64, n)
 	l.given, l.others = g, make([]float64, n) // until a node's turn, these hold its c and its a
 	unit := l.kernel.variance()               // of 1/c, to suit float32
 	b := make([]float32, g.width)
@@ -172,7 +173,8 @@ func (g *graph) timesCovariance(x []float64) {
 
 // smooth finds the field's mean given one column of the values. It solves (Q + N⁻¹)·mean = N⁻¹·values,
 // for the prior's precision Q and the noise N, by conjugate gradients that the incomplete factor preconditions.
-// With a complete factor a step's length would be 1. It reports whether all were near that, since the variances rest on the factor.
+// With a complete factor a step's length would be 1. It reports whether all were near that,
+// since the variances rest on the factor.
 func (l *latent) smooth(ctx context.Context, prior *graph, column int) (faithful bool) {
 	const (
 		tolerance = 1e-4  // for the sum over all nodes of their squared errors, in posterior deviations

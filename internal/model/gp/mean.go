@@ -38,7 +38,8 @@ func (d Dependent) Error() string {
 	if d.Name != "" {
 		name, advice = fmt.Sprintf("the column %q", d.Name), ", or read categories with Options.Reference"
 	}
-	return "sgd: " + name + " is constant or a combination of those before it; the mean has its own constant, so leave it out" + advice
+	return "sgd: " + name + " is constant or a combination of those before it; " +
+		"the mean has its own constant, so leave it out" + advice
 }
 
 // newMean also returns the residuals at θ = 0, followed by the orthogonal covariates.

@@ -101,10 +101,11 @@ type Posterior struct {
 
 // mostExact holds, by difficulty, the most sites for which to use dense algebra. Up to there
 // a prediction costs about as much either way.
-var mostExact = []int{2000, 3000, 8000, maxExact}
+var mostExact = []int{1000, 3000, 8000, maxExact}
 
 // NewPosterior returns a Posterior. A nil betaCovariance means that β is known.
-func NewPosterior(ctx context.Context, pool *parallel.Pool, f Field, betaCovariance *mat.SymDense, data Data) (*Posterior, error) {
+func NewPosterior(ctx context.Context, pool *parallel.Pool, f Field, betaCovariance *mat.SymDense,
+	data Data) (*Posterior, error) {
 	o, err := observe(ctx, pool, f, squareRoot(betaCovariance), data)
 	if err != nil {
 		return nil, err
@@ -180,14 +181,14 @@ func (p *Posterior) Joint(ctx context.Context, pool *parallel.Pool, at Data) ([]
 }
 
 // Blocks returns the mean and the variance of the field's average over each block of sites.
-func (p *Posterior) Blocks(ctx context.Context, pool *parallel.Pool, at Data, block []int) (means, variances []float64, err error) {
+func (p *Posterior) Blocks(ctx context.Context, pool *parallel.Pool, at Data, block []int) ([]float64, []float64, error) {
 	blocks, err := members(block, at.Sites.Len())
 	if err != nil {
 		return nil, nil, err
 	}
 	sites := at.Sites.clone().centre(p.centre)
 	points, _, moves := p.predict(ctx, pool, sites, at.X)
-	means, variances = make([]float64, len(blocks)), make([]float64, len(blocks))
+	means, variances := make([]float64, len(blocks)), make([]float64, len(blocks))
 	pool.Run(len(blocks), func(b, _ int) {
 		share, move := 1/float64(len(blocks[b])), make([]float64, moves.Cols)
 		for _, i := range blocks[b] {

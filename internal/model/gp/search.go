@@ -120,7 +120,7 @@ func (s *searcher) decide(peaks []peak, data Data) []peak {
 	if len(peaks) > 1 {
 		peaks = s.climbAll(p, peaks)
 	}
-	if len(peaks) == 1 || p.Design != Vecchia || p.restricted || p.Size() > mostExact[0] {
+	if len(peaks) == 1 || p.Design != Vecchia || p.restricted || p.Size() > MaxBlock {
 		return peaks
 	}
 	for i, at := range peaks {
@@ -232,7 +232,8 @@ func (s *searcher) addTerm(theta []float64, term int, active []bool, alone bool)
 	for _, start := range best(starts, math.Inf(1), 3*mostRivals) {
 		peaks = append(peaks, p.climb(s.ctx, s.pool, start.theta, all, climbSteps, samePeak))
 	}
-	return s.best(peaks, hopeless), noise
+	// The starts stay too: from them the problem itself may climb to a peak that the pilot lacks.
+	return s.best(append(peaks, starts...), hopeless), noise
 }
 
 // guess returns a θ at which the terms are isotropic, and have no variance yet.
@@ -291,10 +292,12 @@ func (s *searcher) shapes(theta []float64, term int, alone bool) [][]float64 {
 		return shape
 	}
 	shapes = append(shapes, stretched(func(q parameter) float64 { return p.extent / q.unit })) // isotropy
-	if axes := len(p.fixed.Further); axes <= fewAxes || s.careful {                            // the field may change fast along one coordinate
+	// The field may change fast along one coordinate.
+	if axes := len(p.fixed.Further); axes <= fewAxes || s.careful {
 		shapes = append(shapes, stretched(func(parameter) float64 { return faster }))
 		for axis := range axes {
-			shapes = append(shapes, stretched(func(q parameter) float64 { return math.Pow(faster, -float64(count(q.axis == axis))) }))
+			shorter := func(q parameter) float64 { return math.Pow(faster, -float64(count(q.axis == axis))) }
+			shapes = append(shapes, stretched(shorter))
 		}
 	}
 	return shapes

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	fits     = flag.Int("fits", 25, "the number of random fits to check; a thorough run has 1000")
+	fits     = flag.Int("fits", 20, "the number of random fits to check; a thorough run has 1000")
 	firstFit = flag.Int("first-fit", 0, "the seed of the first random fit")
 )
 
@@ -100,7 +100,11 @@ func randomFit(t *testing.T, seed uint64) (truth *sgd.GeostatModel, g sgd.Geosta
 
 func TestGeostatIsAsLikelyAsTheTruthAndItsRestrictions(t *testing.T) {
 	skipIfShort(t)
-	for seed := *firstFit; seed < *firstFit+*fits; seed++ {
+	seeds := []int{246, 764, 808, 937, 1136, 1140, 1571, 1824, 2984} // whose peaks are hard to tell apart
+	for k := range *fits {
+		seeds = append(seeds, *firstFit+k)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			truth, g, restrictions := randomFit(t, uint64(seed))
 			m, others := fit(t, g, truth.Sites, sgd.Data{Y: truth.Y}, nil), []*sgd.GeostatModel{truth}

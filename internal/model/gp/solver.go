@@ -245,7 +245,8 @@ func (s *solver) propose(hessian dense.Matrix, radius float64) dense.Step {
 		reach := radius * s.reach(i)
 		low[i], high[i] = max(-reach, min(least-theta, 0)), min(reach, max(most-theta, 0))
 	}
-	q := dense.Quadratic{H: hessian, X: make([]float64, s.Dim()), Grad: s.at.grad, Lower: low, Upper: high, Scale: float64(s.Size())}
+	origin := make([]float64, s.Dim())
+	q := dense.Quadratic{H: hessian, X: origin, Grad: s.at.grad, Lower: low, Upper: high, Scale: float64(s.Size())}
 	step, _ := q.Minimise(context.Background()) // only a context fails
 	return step
 }
