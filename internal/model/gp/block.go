@@ -56,8 +56,7 @@ func (k *kernel) covariances(dst, site []float64, others Rows, scratch []quad) {
 				least = square
 			}
 		}
-		k.tables[t].cover(least)
-		k.tables[t].common.Evaluate(scratch, scratch, scratch)
+		k.tables[t].evaluate(scratch, scratch, scratch, least)
 		simd.Axpy(term.Variance, squares[:len(dst)], dst)
 	}
 }
@@ -118,21 +117,24 @@ func (b *block) column(c int) []quad { return b.records[c*b.size:][:b.size] }
 
 // set puts a record at place i of a lane.
 func (b *block) set(lane, i int, record []float64) {
+	records, size := b.records, b.size
 	for _, v := range record {
-		b.records[i][lane&3] = v
-		i += b.size
+		records[i][lane&3] = v
+		i += size
 	}
 }
 
-// load fills a lane with the listed records and then the last one. A rank of -1 is padding.
+// load fills a lane with the listed records and then the last one. The list may start with -1s, which are padding.
 func (b *block) load(lane int, records Rows, ranks []int32, last []float64) {
 	const far = 1e100 // from every site in units of any range, yet with a finite square
+	for len(ranks) > 0 && ranks[0] < 0 {
+		ranks = ranks[1:]
+	}
 	padding := b.size - 1 - len(ranks)
-	for i := range b.size - 1 {
-		if i >= padding && ranks[i-padding] >= 0 {
-			b.set(lane, i, records.Row(int(ranks[i-padding])))
-			continue
-		}
+	for i, rank := range ranks {
+		b.set(lane, padding+i, records.Data[int(rank)*records.Cols:][:records.Cols])
+	}
+	for i := range padding {
 		for c := range records.Cols {
 			b.column(c)[i][lane] = 0
 		}
@@ -200,12 +202,12 @@ func (b *block) correlate(k *kernel, t int) {
 		}
 		return m[k]
 	}
-	k.tables[t].cover(distances(m[variance], b.scaled, b.dim))
-	squares := rows(variance)
+	squares, least := m[variance], distances(m[variance], b.scaled, b.dim)
 	if m[smoothness] != nil || m[ratio] != nil {
+		k.tables[t].cover(least)
 		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)
 	}
-	k.tables[t].common.Evaluate(squares, rows(scale), squares)
+	k.tables[t].evaluate(squares, rows(scale), squares, least)
 
 	// W = (∂r/∂log φ)/h² is now under ratio. The derivative in the logarithm of the
 	// range along one axis is W times the square of the lag along it.

@@ -10,7 +10,7 @@ import (
 )
 
 // A table holds a correlation r as piecewise polynomials in h², to about
-// 1e-14, so that every smoothness costs the same: less than a root and an exp.
+// 1e-14, so that every smoothness costs the same.
 // It is filled from the top down, as far as it is used.
 type table struct {
 	common simd.Pieces // r and ∂r/∂log φ
@@ -50,6 +50,17 @@ func newTable(f form) *table {
 	t.common.Set(0, [8]float64{1}, [8]float64{})
 	t.filled.Store(int32(len(t.common) - 1))
 	return t
+}
+
+// evaluate sets slopes to ∂r/∂log φ and then r to the correlations at some squared lags, of which
+// the least positive one is given. With the widest vectors, the exponential is quicker than its table.
+func (t *table) evaluate(r, slopes, squares []quad, least float64) {
+	if t.form == (form{smoothness: 0.5}) && simd.Set() == simd.Sets-1 {
+		simd.Decay(simd.Flat(r), simd.Flat(slopes), simd.Flat(squares))
+		return
+	}
+	t.cover(least)
+	t.common.Evaluate(r, slopes, squares)
 }
 
 // cover makes the table ready for 0 and for every h² from least up.
