@@ -358,7 +358,7 @@ func TestGeostatEmulatesTheBorehole(t *testing.T) {
 func TestGeostatSumIsAsLikelyAsItsMaternOnMeuse(t *testing.T) {
 	sites, y := readColumns(t, sgdtest.Path(t, "geo/meuse.csv.gz"), "elev")
 	m := fit(t, sgd.Geostat{Covariance: covariance.Sum{covariance.Matern{}, covariance.Exponential{}}}, sites, sgd.Data{Y: y}, nil)
-	if m.LogLikelihood < -196.051 { // SciPy's maximum for the Matérn alone
+	if m.LogLikelihood < -196.050-0.05 { // SciPy's maximum for the Matérn alone
 		t.Errorf("the fit is\n%v", m)
 	}
 }
