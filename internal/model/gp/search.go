@@ -20,6 +20,7 @@ const (
 	pilotSize         = 16     // sites in a term
 	termsPerParameter = 128    // at first
 	mostPilotTerms    = 50_000 // a field that so many cannot show is of no use for prediction
+	mostCareful       = 5000   // sites, for which a second and closer search is still quick
 
 	// These are differences in log-likelihood.
 	plain    = 40   // a field that gains so much over noise is no accident of the sample
@@ -82,7 +83,7 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 		if peaks, err = s.remeasure(found, terms); err != nil {
 			return err
 		}
-		if gain >= plain || s.careful || s.pilot.terms != nil && !canGrow() {
+		if gain >= plain || s.careful || !canGrow() && (s.pilot.terms != nil || s.pilot.Size() > mostCareful) {
 			break
 		}
 		s.careful = s.pilot.terms == nil
