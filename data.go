@@ -62,6 +62,8 @@ type Report struct {
 	Dropped map[string][]int // left out for a gap
 	Filled  map[string][]int // given the mean, or the level "(missing)"
 	Unseen  map[string][]int // with a level that the schema lacks
+	// Multiline rows have a quoted cell with a line break. If none should, a stray quote has swallowed rows.
+	Multiline map[string][]int
 
 	// OwnSchema is set if the schema was learnt from these rows, and not given.
 	OwnSchema bool
@@ -70,8 +72,8 @@ type Report struct {
 // String returns the counts, such as "98 rows; dropped: age 2; filled: income 7, job 1".
 func (r *Report) String() string {
 	text := fmt.Sprint(len(r.Rows), " rows")
-	for k, columns := range []map[string][]int{r.Dropped, r.Filled, r.Unseen} {
-		lead := [...]string{"; dropped:", "; filled:", "; unseen:"}[k]
+	for k, columns := range []map[string][]int{r.Dropped, r.Filled, r.Unseen, r.Multiline} {
+		lead := [...]string{"; dropped:", "; filled:", "; unseen:", "; multiline:"}[k]
 		for _, name := range slices.Sorted(maps.Keys(columns)) {
 			text += fmt.Sprintf("%s %s %d", lead, name, len(columns[name]))
 			lead = ","

@@ -186,8 +186,8 @@ func (s *Schema) encode(e *cell.Encoder, rows ...map[string]string) (mat.Matrix,
 	if s == nil {
 		return nil, errors.New("sgd: there is no Schema to name the columns; data from package dataset have one")
 	}
-	e.Names, e.Fill, e.Units, e.Dates = s.inputNames, s.Fill, s.Units, s.Dates
-	e.Notation = cell.Notation{Point: '.', Grouped: s.Thousands, Marks: s.MissingMarks}
+	e.Names, e.Fill, e.Thousands, e.Units, e.Dates = s.inputNames, s.Fill, s.Thousands, s.Units, s.Dates
+	e.Notation = cell.Notation{Point: '.', Marks: s.MissingMarks}
 	if s.DecimalComma {
 		e.Notation.Point = ','
 	}

@@ -24,7 +24,9 @@ type field struct {
 
 	open    bool // its cells are to show how it is read
 	number  bool // it has to be a number
+	coded   bool // its numbers may as well be levels
 	unnamed bool // it is an input by default, but the header has no name for it
+	repeats int  // the position, from 1, of an earlier column of the same name
 	refused bool // it is at fault, and no longer read
 
 	sum, count float64 // of its numbers
@@ -88,14 +90,11 @@ func (c columns) absent(names ...string) error {
 	if c.header == nil {
 		return fmt.Errorf("no column is called %s: the file has no header, so its columns are 1 to %d", name, c.width)
 	}
-	var shown []string
-	for _, name := range c.names.List[:min(c.width, mostShown)] {
-		shown = append(shown, cell.Quote(name))
+	var quoted []string
+	for _, name := range c.names.List[:min(c.width, mostShown+1)] {
+		quoted = append(quoted, cell.Quote(name))
 	}
-	if len(shown) < c.width {
-		shown = append(shown, "…")
-	}
-	return fmt.Errorf("no column is called %s; the header has %s", name, strings.Join(shown, ", "))
+	return fmt.Errorf("no column is called %s; the header has %s", name, strings.Join(shown(quoted), ", "))
 }
 
 // field returns a use of the column at a position, or of none at -1.
@@ -145,15 +144,19 @@ func (c columns) fields(o *Options) (fields []field, err error) {
 	if o.Schema == nil {
 		fields, err = c.choose(o)
 	} else if c, err = c.named(o.Schema); err == nil {
-		fields, err = c.follow(o.Schema)
+		fields, err = c.without(o.Ignore).follow(o.Schema)
 	}
 	if err != nil {
 		return nil, err
 	}
 	find := &finder{columns: c}
 	for _, j := range find.all("Keep", o.Keep...) {
+		f := c.field(j, kept)
+		if c.names.Find(f.Name) == cell.Ambiguous {
+			return nil, fmt.Errorf("in Options.Keep, more than one column is called %q; rename one", f.Name)
+		}
 		if !slices.ContainsFunc(fields, func(f field) bool { return f.role == kept && f.position == j }) {
-			fields = append(fields, c.field(j, kept))
+			fields = append(fields, f)
 		}
 	}
 	units, dates := find.byPosition("Units", o.Units), find.byPosition("Dates", o.Dates)
@@ -161,7 +164,7 @@ func (c columns) fields(o *Options) (fields []field, err error) {
 		f := &fields[k]
 		if f.isNumber() || f.Transform != "" {
 			f.form.Unit, f.form.Date = cmp.Or(units[f.position], f.form.Unit), cmp.Or(dates[f.position], f.form.Date)
-			f.open = f.open && f.form == cell.Form{}
+			f.open = f.open && f.form.Plain()
 			f.form.Transform = string(f.Transform)
 		}
 	}
@@ -228,8 +231,7 @@ func (d declarations) apply(lists ...[]field) error {
 			case twice && other == j:
 				return fmt.Errorf("the options use column %q twice", f.Name)
 			case twice:
-				return fmt.Errorf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore",
-					other+1, j+1, f.Name)
+				f.repeats = other + 1
 			case d.categorical[j] && d.text[j] || d.numeric[j] && (d.categorical[j] || d.text[j]):
 				return fmt.Errorf("column %q is in more than one of Options.Categorical, Numeric and Text", f.Name)
 			case d.text[j]:
@@ -263,6 +265,17 @@ func (c columns) named(s *sgd.Schema) (columns, error) {
 		}
 	}
 	return c, nil
+}
+
+// without takes its name from each ignored column that shares it with another.
+func (c columns) without(ignored []string) columns {
+	names := slices.Clone(c.names.List)
+	for _, name := range ignored {
+		if j, err := c.find(name); err == nil && c.names.Find(names[j]) == cell.Ambiguous {
+			names[j] = strconv.Itoa(j + 1)
+		}
+	}
+	return columns{c.layout, cell.NewNames(names)}
 }
 
 // follow returns the fields that a schema asks for.

@@ -17,15 +17,25 @@ import (
 // mostShown keeps a wide file from flooding a message.
 const mostShown = 40
 
+// shown cuts a list short for a message.
+func shown(list []string) []string {
+	if len(list) > mostShown {
+		return append(list[:mostShown:mostShown], "…")
+	}
+	return list
+}
+
 // A fault is why a column cannot be read. They are gathered, so that one error can name them all.
 type fault struct {
 	message string
-	rows    int // that have it; 0 if it is of the whole column
-	stray   int // the row of its first bad cell, from 1, if all look like marks for a gap
+	column  string   // its name, if the fault is its gaps
+	rows    int      // that have it; 0 if it is of the whole column
+	stray   int      // the row of its first bad cell, from 1, if all are short words
+	marks   []string // its bad cells that seem to stand for a gap
 	fix     []setting
 }
 
-// A column has at most two faults: its gaps, and another.
+// A column has at most two faults: its gaps, and another. That of the header has the position -1.
 type faultKey struct {
 	position int
 	gaps     bool
@@ -47,11 +57,19 @@ func (t *table) ignoring(f *field) []setting {
 	if f.role != input || t.Schema != nil {
 		return nil
 	}
-	return []setting{item("Ignore", f.Name)}
+	return []setting{item("Ignore", t.key(f))}
+}
+
+// key returns what an option can call the field's column.
+func (t *table) key(f *field) string {
+	if t.names.Find(f.Name) == cell.Ambiguous {
+		return strconv.Itoa(f.position + 1)
+	}
+	return f.Name
 }
 
 func (t *table) name(f *field) string {
-	if !t.header || f.unnamed {
+	if !t.header || f.unnamed || f.repeats > 0 {
 		return fmt.Sprint("column ", f.position+1)
 	}
 	return fmt.Sprintf("column %q", f.Name)
@@ -80,38 +98,72 @@ func (t *table) blameGap(f *field) {
 	case t.faults[key] != nil:
 	case t.Schema == nil:
 		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing or FillMissing",
-			fix: []setting{fillGaps}}
+			column: t.name(f), fix: []setting{fillGaps}}
 	default:
 		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing " +
-			"to leave out such rows or, for an input, read the training file with FillMissing"}
+			"to leave out such rows or, for an input, read the training file with FillMissing", column: t.name(f)}
 	}
 	t.faults[key].rows++
 }
 
-// gapLike matches short words with no digits, and a spreadsheet's errors.
-var gapLike = regexp.MustCompile(`^(\D{1,20}|#DIV/0!)$`)
+var (
+	// wordLike matches short words with no digits, and a spreadsheet's errors.
+	wordLike = regexp.MustCompile(`^(\D{1,20}|#DIV/0!)$`)
+	// gapLike matches those of them that can only say that there is no value.
+	gapLike = regexp.MustCompile(`(?i)^([-–—_.?!*/]+|#[A-Z/0]+[!?]|missing|unknown|nat|n\.a\.?)$`)
+)
 
-// blameCell notes a cell that is not the number or date that it should be. A few words are taken for marks of a gap.
+// blameCell notes a cell that is not the number or date that it should be.
 func (t *table) blameCell(f *field, text []byte, why error) {
 	const mostMarks = 3
 	key := faultKey{position: f.position}
 	found := t.faults[key]
 	if found == nil {
 		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why)), stray: t.scanned}
-		if t.Missing == RefuseMissing && t.Schema == nil {
-			found.fix = []setting{fillGaps}
-		}
 		t.faults[key] = found
 	}
 	found.rows++
-	switch mark := item("MissingMarks", string(text)); {
-	case slices.Contains(found.fix, mark):
-	case why == cell.ErrAmbiguous || why == cell.ErrNoLogarithm:
-		found.fix, found.stray, f.refused = nil, 0, true // only the user can choose
-	case len(found.fix) <= mostMarks && gapLike.Match(text):
-		found.fix = append(found.fix, mark)
+	switch {
+	case slices.Contains(found.marks, string(text)):
+	case why == cell.ErrAmbiguous || why == cell.ErrNoLogarithm || why == cell.ErrUnknownZone:
+		found.fix, found.marks, found.stray, f.refused = nil, nil, 0, true // only the user can choose
+	case len(found.marks) == mostMarks || !wordLike.Match(text):
+		found.fix, found.marks, found.stray, f.refused = t.notNumbers(f, text), nil, 0, true
+	case gapLike.Match(text):
+		found.marks = append(found.marks, string(text))
+	case found.rows == 1: // it may yet be a stray row
+		found.fix = t.notNumbers(f, text)
 	default:
-		found.fix, found.stray, f.refused = t.ignoring(f), 0, true
+		found.fix, found.marks, f.refused = t.notNumbers(f, text), nil, true
+	}
+	if f.refused {
+		found.rows = 0 // the rest are not counted
+	}
+}
+
+// notNumbers returns the setting for an input that has text among its numbers.
+func (t *table) notNumbers(f *field, text []byte) []setting {
+	if f.coded && f.role == input && !f.number && !formattedNumber.Match(text) {
+		return []setting{item("Categorical", t.key(f))}
+	}
+	return t.ignoring(f)
+}
+
+// offerMarks offers the marks for a gap that mend a column. They hold for all columns, so none may be a level.
+func (t *table) offerMarks() {
+	isLevel := func(mark string) bool {
+		return slices.ContainsFunc(t.textual, func(k int) bool { return t.fields[k].levels.has(mark) })
+	}
+	for _, found := range t.faults {
+		if found.marks == nil || found.fix != nil || slices.ContainsFunc(found.marks, isLevel) {
+			continue
+		}
+		for _, mark := range found.marks {
+			found.fix = append(found.fix, item("MissingMarks", mark))
+		}
+		if t.Missing == RefuseMissing && t.Schema == nil {
+			found.fix = append(found.fix, fillGaps)
+		}
 	}
 }
 
@@ -124,7 +176,7 @@ func (t *table) advice(f *field, text []byte, why error) string {
 	}
 	switch sign := cell.Sign(text); {
 	case why == cell.ErrAmbiguous:
-		return "set Options.Decimal to the file's decimal mark, '.' or ','"
+		return "set Options.Decimal to '.' or ',' if that is the decimal mark of every column, and else mend the file"
 	case why == cell.ErrNoLogarithm:
 		return "it must be above 0, or above -1 for Log1p"
 	case why == cell.ErrNotDate:
@@ -138,7 +190,7 @@ func (t *table) advice(f *field, text []byte, why error) string {
 		return fmt.Sprintf("if the column is in %s, say so in Options.Units%s", sign, otherwise)
 	case sign != "" && sign != f.form.Unit:
 		return "the column is in " + f.form.Unit + otherwise
-	case gapLike.Match(text):
+	case wordLike.Match(text):
 		return "mend it, or put it in Options.MissingMarks" + otherwise
 	}
 	return "mend it" + otherwise
@@ -155,6 +207,7 @@ func (t *table) diagnose() error {
 		t.forget()
 		err = cmp.Or(err, t.allow(t.size()))
 	}
+	t.offerMarks()
 	if t.schema == nil && t.scanned > 0 {
 		t.learnLevels(nil, t.scanned) // with no group it cannot fail
 		t.blameEmpty()
@@ -177,9 +230,10 @@ func (t *table) faultsError() error {
 	if len(t.faults) == 0 {
 		return nil
 	}
-	var lines []string
+	const mostGaps = 3 // get a line each, so that they do not hide other faults
+	var lines, gapped []string
 	var fixes []setting
-	for position := range t.slots {
+	for position := -1; position < len(t.slots); position++ {
 		for _, gaps := range []bool{false, true} {
 			found := t.faults[faultKey{position, gaps}]
 			if found == nil {
@@ -195,18 +249,25 @@ func (t *table) faultsError() error {
 			case found.rows > 1 && !ignored:
 				line += fmt.Sprintf(" (%d rows)", found.rows)
 			}
-			lines, fixes = append(lines, line), append(fixes, fix...)
+			if gaps {
+				gapped = append(gapped, found.column)
+			}
+			if !gaps || len(gapped) <= mostGaps {
+				lines = append(lines, line)
+			}
+			fixes = append(fixes, fix...)
 			if ignored {
 				break // so its gaps do not matter
 			}
 		}
 	}
+	if len(gapped) > mostGaps {
+		more := gapped[mostGaps:]
+		lines = append(lines, fmt.Sprintf("values are missing in %d more: %s", len(more), strings.Join(shown(more), ", ")))
+	}
 	text := lines[0]
 	if len(lines) > 1 {
-		text = fmt.Sprintf("%d faults:\n\t%s", len(lines), strings.Join(lines[:min(len(lines), mostShown)], "\n\t"))
-	}
-	if len(lines) > mostShown {
-		text += "\n\t…"
+		text = fmt.Sprintf("%d faults:\n\t%s", len(lines), strings.Join(shown(lines), "\n\t"))
 	}
 	if len(fixes) > 0 {
 		text += "\nif they say what you mean, set these options:" + t.paste(fixes)
@@ -236,7 +297,8 @@ func (o *Options) paste(fixes []setting) (text string) {
 	}
 	for _, option := range slices.Sorted(maps.Keys(values)) {
 		if slices.ContainsFunc(fixes, func(s setting) bool { return s.option == option }) {
-			format := map[string]string{"Missing": "%s", "Units": "map[string]string{%s}", "Dates": "map[string]string{%s}"}[option]
+			const one, entries = "%s", "map[string]string{%s}"
+			format := map[string]string{"Header": one, "Missing": one, "Units": entries, "Dates": entries}[option]
 			text += fmt.Sprintf("\n\t%s: "+cmp.Or(format, "[]string{%s}")+",", option, strings.Join(values[option], ", "))
 		}
 	}

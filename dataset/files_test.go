@@ -19,6 +19,8 @@ import (
 
 type pairs = map[string]string
 
+var zoned = options{Dates: pairs{"t": "2006-01-02 15:04 MST"}}
+
 func named(data sgd.Data) string { return fmt.Sprint(data.Schema.Names(), " ", show(data)) }
 
 func TestWhatPeopleHave(t *testing.T) {
@@ -61,6 +63,14 @@ func TestWhatPeopleHave(t *testing.T) {
 		{"x,y\n1,Yes\n2,no\n", y, "[x] 1 | 1; 0 | 2"},
 		{"f\napple\nBanana\ncherry\n", options{}, "[f=apple f=Banana f=cherry] 1 0 0; 0 1 0; 0 0 1"},
 		{"d\n10\n2\n30\n", options{Categorical: list("d"), Reference: true}, "[d=10 d=30] 1 0; 0 0; 0 1"},
+		{`"a" "y"` + "\n" + `"1" "5\" pipe" 1` + "\n" + `"2" "\"x\"" 2`, y, `[a="x" a=5" pipe] 1 | 0 1; 2 | 1 0`},
+		{"a,b\n" + `"x\", y",1`, options{}, `[a=x", y b] 1 1`},
+		{"a,b\n" + `"C:\d\","x\"", y"`, options{}, `[a=C:\d\ b=x\", y] 1 1`},
+		{"a,b,y\n1,\"p, q\nr, s\",2\n", y, "[a b=p, q r, s] 2 | 1 1"},
+		{"t,\n1970-01-01 06:00 UTC,\n1970-01-01 12:00 GMT,\n", zoned, "[t] 0.25; 0.5"},
+		{"t,y\n1970-01-01 07:00:00 -0500 EST,1\n", y, "[t] 1 | 0.5"},
+		{"a;b\n1.250 €;1\n980 €;2\n", options{Decimal: ','}, "[a b] 1250 1; 980 2"},
+		{"x,x,y\n1,2,3\n", options{Ignore: list("2")}, "[x y] 1 3"},
 		{"1 1:5 2:6\n", options{ZeroBased: true}, "[] 1 | 0 5 6"},
 	} {
 		if got := named(read(t, c.text, c.options)); got != c.want {
@@ -98,12 +108,70 @@ func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
 		{numbered("build,x", "4.1.%d.1,1", 30), options{}, `Ignore: []string{"build"},`},
 		{numbered("voucher,x\nK/7 3301,1", "488%d,1", 30), options{}, `Ignore: []string{"voucher"},`},
 		{"a\n1\n-\n2\n?!\n", options{}, "Missing: dataset.FillMissing,\n\tMissingMarks: []string{\"-\", \"?!\"},"},
+		{"price;lat\n1.200,5;48.137\n2,5;9.993\n", options{}, `column "lat": "48.137" may have decimals or thousands`},
+		{"x,x\n1,2\n", options{Keep: list("2")}, "rename one"},
+		{"x,x\n1,2\n", options{Terms: []dataset.Term{dataset.Log("2")}}, "rename one"},
+		{"a;b\n1.5;48,137\n", options{}, "Options.Decimal"},
+		{"a,y\n1.250 €,0\n980 €,1\n", options{}, "Options.Decimal"},
+		{"t,y\n2024-03-01 10:00 UTC,1\n2024-03-01 10:00 EST,2\n", zoned, "without its offset"},
+		{"t,y\n2024-03-01 10:00 GMT+3,1\n", zoned, "without its offset"},
+		{"g,h,y\na,u,1\nb,\",2\na,\",3\nb,v,4\n", options{Ignore: list("h")}, "line 3: a lone quote"},
+		{numbered("y,h", "%d,u", 300) + "1,\"\n2,\"\n", options{}, "line 302: a lone quote"},
+		{"h y\nu 1\nu 1\nv 1\n\" 2\n\" 3\n", options{}, "line 5: a lone quote"},
 		{"t,y\n1,1\n0,2\n", options{Exposure: "t"}, `line 3, column "t": "0" has no logarithm`},
 	} {
 		_, err := dataset.Read(strings.NewReader(c.text), &c.options)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.60q: got the error %v, want one with %q", c.text, err, c.want)
 		}
+	}
+}
+
+// The options to paste are all that a file needs, and never change what it means.
+func TestOptionsToPaste(t *testing.T) {
+	for _, c := range []struct{ text, says, paste string }{
+		{"drv\n4\nf\nr\n4\nf\n4\n", "", `Categorical: []string{"drv"},`},
+		{"x\n1.5\nlow\n2.5\nlow\n3.5\n", "", `Ignore: []string{"x"},`},
+		{"kids\n1\nnone\n2\n1\nnone\n2\n", "", `Categorical: []string{"kids"},`},
+		{"x,sign\n1,+\n-,-\n3,+\n", "Options.MissingMarks", ""},
+		{"born\n01-Mar-55\n15-Jun-72\n", "00 to 68 will be 2000 to 2068", ""},
+		{"m,y\n5 kg,1\n6 kg,1\n,1\n7 kg,1\n", "", `Missing: dataset.FillMissing, Units: map[string]string{"m": "kg"},`},
+		{"g,2001,2002,2003,2004,2005,2006\na,,,,,,\nb,1,1,1,1,1,\n", `missing in 2 more: column "2004", column "2005"`,
+			`Header: dataset.WithHeader, Ignore: []string{"2006"}, Missing: dataset.FillMissing,`},
+		{"0,1,2\n3,1,2\n", "Options.Header", ""},
+		{"x,x,z\n1,2,\n3,4,5\n", "both called", `Ignore: []string{"2"}, Missing: dataset.FillMissing,`},
+	} {
+		_, err := dataset.Read(strings.NewReader(c.text), nil)
+		says, paste, _ := strings.Cut(fmt.Sprint(err), "these options:\n\t")
+		if err == nil || !strings.Contains(says, c.says) || strings.ReplaceAll(paste, "\n\t", " ") != c.paste {
+			t.Errorf("%q: got %v", c.text, err)
+		}
+	}
+}
+
+func TestDotOfNewRowsIsNeverGuessed(t *testing.T) {
+	schema := read(t, "x;z\n1,5;1\n1.200,5;1\n", options{}).Schema
+	values := map[string]float64{"12.12": 12.12, "12,125": 12.125, "1.200,5": 1200.5, "0.125": 0.125, "12125": 12125}
+	for text, want := range values {
+		if x, err := schema.Encode(pairs{"x": text, "z": "1"}); err != nil || x.At(0, 0) != want {
+			t.Errorf("%s: got %v, %v", text, x, err)
+		}
+	}
+	_, rawErr := schema.Encode(pairs{"x": "12.125", "z": "1"})
+	_, fileErr := dataset.Read(strings.NewReader("x,z\n12.125,1\n2.375,1\n"), &options{Schema: schema})
+	if strings.Count(fmt.Sprint(rawErr, fileErr), "may have decimals or thousands") != 2 {
+		t.Errorf("got %v from a row, and %v from a file", rawErr, fileErr)
+	}
+	schema.Thousands = false // as in all schemas of v0.1.0
+	if x, err := schema.Encode(pairs{"x": "12.125", "z": "1"}); err != nil || x.At(0, 0) != 12.125 {
+		t.Errorf("with no thousands, got %v, %v", x, err)
+	}
+}
+
+func TestReportTellsOfCellsThatSpanLines(t *testing.T) {
+	data := read(t, "a,note,y\n1,u,2\n3,\"big,4\n5,6\",7\n8,v,9\n", options{Ignore: list("note")})
+	if fmt.Sprint(data.Report) != "3 rows; multiline: note 1" || !slices.Equal(data.Report.Multiline["note"], []int{1}) {
+		t.Errorf("got %#v", data.Report)
 	}
 }
 

@@ -57,6 +57,16 @@ func (k kinds) numeric() bool {
 	return numbers > 0 && (numbers >= plainWords || distinct(k.numbers) >= distinct(k.words))
 }
 
+// coded reports whether the column has so few values, and so often, that its whole numbers may be levels, as in 4, f, r.
+func (k kinds) coded() bool {
+	const mostCodes = 12 // as many as months; more are likelier a count
+	if slices.ContainsFunc(k.numbers, func(c []byte) bool { return bytes.ContainsAny(c, ".,") }) {
+		return false
+	}
+	codes := distinct(k.numbers) + distinct(k.words)
+	return codes <= mostCodes && 2*codes <= len(k.numbers)+len(k.words)
+}
+
 // mostly reports whether over half of the cells are words of some kind.
 func (k kinds) mostly(is func([]byte) bool) bool {
 	return 2*countIf(k.words, is) > len(k.numbers)+len(k.words)
@@ -85,6 +95,7 @@ func (t *table) classify(f *field, cells [][]byte) {
 	case f.Kind == sgd.Categorical:
 		f.form.Date = time.DateOnly // a part of a date is wanted
 	case k.numeric():
+		f.coded = k.coded()
 		for _, word := range k.words {
 			if formattedNumber.Match(word) {
 				f.form.Unit = cmp.Or(f.form.Unit, cell.Sign(word))
@@ -114,17 +125,21 @@ func (t *table) blameDates(f *field, example []byte, cells [][]byte) {
 		layout := strings.Join(order, parts[1])
 		if countIf(cells, func(c []byte) bool { return cell.Fits(c, layout) }) == len(cells) {
 			layouts = append(layouts, fmt.Sprintf("%q", layout))
-			fix = []setting{entry("Dates", f.Name, layout)}
+			fix = []setting{entry("Dates", t.key(f), layout)}
 		}
 	}
-	if len(layouts) > 1 {
-		fix = nil
+	century := ""
+	if year == "06" {
+		century = "; the years 69 to 99 will be 1969 to 1999, and 00 to 68 will be 2000 to 2068, so write any others in full"
+	}
+	if len(layouts) > 1 || len(layouts) == 1 && century != "" {
+		fix = nil // only the user can tell
 	} else if layouts == nil {
 		layouts, fix = []string{`as in package time`}, t.ignoring(f)
 	}
 	t.refuse(f, fmt.Sprintf("%s looks like a date, whose day and month are never guessed; in Options.Dates give its layout, %s "+
-		"(2 is the day and 1 the month), or name the column in Options.Categorical or Ignore",
-		cell.Quote(example), strings.Join(layouts, " or ")), fix...)
+		"(2 is the day and 1 the month), or name the column in Options.Categorical or Ignore%s",
+		cell.Quote(example), strings.Join(layouts, " or "), century), fix...)
 }
 
 // blameUnits reports whether the cells are amounts of some unit, and asks for it.
@@ -145,7 +160,7 @@ func (t *table) blameUnits(f *field, cells [][]byte) bool {
 	if distinct(amounts[commonest]) < leastAmounts || len(amounts) > mostUnits || commonest == "th" {
 		return false
 	}
-	fix := []setting{entry("Units", f.Name, commonest)}
+	fix := []setting{entry("Units", t.key(f), commonest)}
 	if len(amounts) > 1 {
 		fix = t.ignoring(f)
 	}
@@ -155,39 +170,48 @@ func (t *table) blameUnits(f *field, cells [][]byte) bool {
 }
 
 // findPoint settles the decimal mark. Only the numbers of columns in use can prove
-// it, and 1,234 proves nothing. The other mark parts thousands only after a proof.
+// it, and 1,234 proves nothing. That has thousands only if its own column has a proof.
 func (t *table) findPoint(l *layout) {
 	n := &t.notation
-	if t.Decimal != 0 {
-		n.Point, n.Grouped = byte(t.Decimal), true
-		return
-	}
 	const enough = 20 // dots outvote a stray comma
 	var proofs [256]int
-	mixed := false // some column has both whole numbers and ones like 1.250
+	mixed := false   // some column has both whole numbers and ones like 1.250
+	amounts := false // some column has a currency or a unit
 	for k := range t.fields {
 		if f := &t.fields[k]; f.isNumber() && f.form.Date == "" {
 			cells := column(l.sample, f.position, n)
 			for _, c := range cells {
-				if proofs['.'] < enough || proofs[','] > 0 || bytes.IndexByte(c, ',') >= 0 {
-					proofs[cell.ProvenPoint(c, f.form.Unit)]++
+				if !f.form.Grouped || proofs['.'] < enough || proofs[','] > 0 || bytes.IndexByte(c, ',') >= 0 {
+					point := cell.ProvenPoint(c, f.form.Unit)
+					proofs[point]++
+					f.form.Grouped = f.form.Grouped || point != 0
 				}
 			}
+			amounts = amounts || f.form.Unit != "" && f.form.Unit != "%"
 			mixed = mixed || proofs['.'] == 0 && slices.ContainsFunc(cells, wholeNumber.Match) &&
 				slices.ContainsFunc(cells, func(c []byte) bool { return bytes.Contains(c, []byte(".")) })
 		}
 	}
 	dots, commas := proofs['.'], proofs[',']
-	n.Point, n.Grouped = '.', min(dots, commas) == 0 && dots != commas
+	n.Point = '.'
+	grouped := t.Schema != nil && t.Schema.Thousands && !t.Schema.DecimalComma // in every column
 	switch {
+	case t.Decimal != 0:
+		n.Point, grouped = byte(t.Decimal), true
 	case commas > dots:
-		n.Point = ','
-	case dots > 0 || l.sample == nil:
+		n.Point, grouped = ',', false
+	case dots > 0:
+		grouped = grouped || l.separator == ',' // a locale with decimal commas would have another separator
+	case l.sample == nil:
 	case t.Schema != nil && t.Schema.DecimalComma:
-		n.Point, n.Grouped = ',', t.Schema.Thousands
-	default:
-		n.Grouped = t.Schema != nil && t.Schema.Thousands
-		n.Unsure = l.separator == ';' || l.separator == '\t' && mixed && t.Schema == nil // as spreadsheets with decimal commas save
+		n.Point = ','
+	default: // as spreadsheets with decimal commas save
+		n.Unsure = l.separator == ';' || t.Schema == nil && (amounts || l.separator == '\t' && mixed)
+	}
+	agreed := min(dots, commas) == 0 || t.Decimal != 0
+	for k := range t.fields {
+		form := &t.fields[k].form
+		form.Grouped = agreed && (grouped || form.Grouped)
 	}
 }
 

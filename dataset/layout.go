@@ -21,6 +21,7 @@ type layout struct {
 	width     int
 	rows      int         // 0 unless it is certain
 	header    []string    // nil if there is none
+	doubt     error       // why the header, though likely, has to be confirmed
 	rowNames  bool        // the first column only labels the rows
 	separator byte        // 0 unless the rows are text
 	firstLine int         // of the header, or else of the data
@@ -191,9 +192,12 @@ func (l *layout) locate(rows []sampleRow, o *Options) error {
 	top := rows[title]
 	l.firstLine, l.sample = top.line, rows[title:]
 	header, err := hasHeader(l.sample, o)
+	if err != nil {
+		l.doubt = fmt.Errorf("line %d %w; set Options.Header", top.line, err)
+	}
 	switch {
-	case err != nil:
-		return fmt.Errorf("line %d %w; set Options.Header", top.line, err)
+	case err != nil && !header:
+		return l.doubt
 	case header:
 		l.sample = l.sample[1:]
 		if err := l.setHeader(top.cells[:filled(top.cells)]); err != nil {
@@ -325,7 +329,7 @@ func titleRows(rows []sampleRow) (n int) {
 	return n
 }
 
-// hasHeader reports whether the first row names the columns.
+// hasHeader reports whether the first row names the columns. With an error, true means that it very likely does.
 func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 	if o.Header != DetectHeader {
 		return o.Header == WithHeader, nil
@@ -336,6 +340,7 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 	}
 
 	const longestName = 64 // bytes; more is prose
+	const longRun = 5      // data hardly ever count up across so many columns
 	var word []byte        // above a column of numbers
 	var numbers []float64
 	recurs, long := false, false
@@ -353,15 +358,16 @@ func hasHeader(rows []sampleRow, o *Options) (bool, error) {
 			})
 		}
 	}
+	likely := len(numbers) >= longRun && countsUp(numbers)
 	switch {
 	case word != nil && numbers != nil:
-		return false, fmt.Errorf("may be a header, or data with the mistyped number %s", cell.Quote(word))
+		return likely, fmt.Errorf("may be a header, or data with the mistyped number %s", cell.Quote(word))
 	case word != nil:
 		return true, nil
 	case o.Schema != nil && o.Schema.Positions > 0:
 		return false, nil
 	case countsUp(numbers) && !recurs && len(below) > 0:
-		return false, fmt.Errorf("may be data, or a header of columns numbered from %v", numbers[0])
+		return likely, fmt.Errorf("may be data, or a header of columns numbered from %v", numbers[0])
 	case !recurs && labelsColumns(top, below):
 		return false, errors.New("may be data, or a header of numbers, as it is unlike the rows below")
 	case numbers != nil || recurs || long:

@@ -18,10 +18,10 @@ type ledger struct {
 	row  int // the number of the current one
 
 	// These are of the rows since the last report.
-	runs                    []run // that were kept
-	keptRows                int
-	dropped, filled, unseen map[string][]int
-	notes                   int // in those three
+	runs                               []run // that were kept
+	keptRows                           int
+	dropped, filled, unseen, multiline map[string][]int
+	notes                              int // in those four
 
 	dropCounts map[string]int // of the whole pass, by column
 }
@@ -67,7 +67,7 @@ func (l *ledger) report(step int) *sgd.Report {
 			rows = append(rows, r.first+k*step)
 		}
 	}
-	return &sgd.Report{Rows: rows, Dropped: l.dropped, Filled: l.filled, Unseen: l.unseen}
+	return &sgd.Report{Rows: rows, Dropped: l.dropped, Filled: l.filled, Unseen: l.unseen, Multiline: l.multiline}
 }
 
 // forget starts the next report.

@@ -50,6 +50,15 @@ func (l *levels) missing(text []byte, n *cell.Notation, own []string) bool {
 	return l.known.IsGap(text, n)
 }
 
+// has reports whether a column, which may have no levels, has met that spelling.
+func (l *levels) has(text string) bool {
+	if l == nil {
+		return false
+	}
+	_, ok := l.ids[text]
+	return ok
+}
+
 // A spelling is a text of up to 16 bytes, as two words that may overlap, with its id.
 type spelling struct {
 	head, tail uint64

@@ -58,7 +58,8 @@ type Options struct {
 
 	// Schema, if set, encodes the file as an earlier one was. Of the above, only Keep,
 	// Units, Dates, MissingMarks and DropMissing still apply, and only the last leaves
-	// out a row. The file may lack the target and the weights; a blank one is NaN.
+	// out a row. Ignore settles which of two columns of one name is meant.
+	// The file may lack the target and the weights; a blank one is NaN.
 	Schema *sgd.Schema
 
 	// Cluster, if set, keeps one rank's share of the rows. All ranks make the call

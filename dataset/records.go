@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // records reads the rows of a text table. Quotes follow RFC 4180, but a quote
-// that does not enclose a whole field is an ordinary character. It exists
-// because it is 2 to 3 times as fast as encoding/csv.
+// that does not enclose a whole field is an ordinary character, and a row may
+// have R's \" in place of "". It exists because it is 2 to 3 times as fast as encoding/csv.
 type records struct {
 	*lines
 	separator byte // ' ' is any run of spaces and tabs
@@ -95,7 +96,7 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 			i++
 		case line[i] == '"':
 			n := bytes.IndexByte(line[i+1:], '"')
-			if n < 0 {
+			if n < 0 || line[i+n] == '\\' {
 				return false
 			}
 			i += n + 2
@@ -122,10 +123,24 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 	return !r.open
 }
 
+// escapedField is a quoted field with backslashes for escapes, as R's write.table writes it.
+const escapedField = `"(?:[^"\\]|\\.)*"`
+
+var (
+	escapedStart = regexp.MustCompile(`^` + escapedField)
+	// escapedRow matches a row in which each quote belongs to such a field. A path such as "C:\data\" does not.
+	escapedRow = regexp.MustCompile(`^(?:(?:[^"]*[,;|\s])?` + escapedField + `(?:[,;|\s]|$))+[^"]*$`)
+)
+
 // split finds the row's fields, reading on where a quoted one holds line breaks.
 func (r *records) split() error {
 	r.open = false
 	r.spans = r.spans[:0]
+	quote := []byte(`\"`)
+	escaped := bytes.Contains(r.text(), quote) && escapedRow.Match(r.text())
+	if !escaped {
+		quote = []byte(`""`)
+	}
 	for i := 0; i <= len(r.text()); i++ {
 		line := r.text()
 		i = r.skipSpaces(line, i)
@@ -135,7 +150,7 @@ func (r *records) split() error {
 		if len(r.spans) > MaxColumns { // one more may follow a last separator
 			return errTooWide(r.first)
 		}
-		s, end, err := r.field(i)
+		s, end, err := r.field(i, escaped)
 		if err != nil {
 			return err
 		}
@@ -146,17 +161,37 @@ func (r *records) split() error {
 	line := r.text()
 	for _, s := range r.spans {
 		text := line[s.start:s.end]
+		if r.number > r.first && r.betweenDittos(text) {
+			return fmt.Errorf("line %d: a lone quote, like a ditto mark, joins the rows up to line %d in one cell; "+
+				"write out the values that such marks stand for", r.first, r.number)
+		}
 		if s.quoted && bytes.IndexByte(text, '"') >= 0 {
-			text = bytes.ReplaceAll(text, []byte(`""`), []byte(`"`))
+			text = bytes.ReplaceAll(text, quote, []byte(`"`))
 		}
 		r.fields = append(r.fields, cell.Trim(text))
 	}
 	return nil
 }
 
+// betweenDittos reports whether a field's text is the end of one row and the start of another.
+func (r *records) betweenDittos(text []byte) bool {
+	if r.separator != ' ' {
+		text = bytes.Trim(text, " ")
+	}
+	isEdge := func(c byte) bool { return c == '\n' || r.endsField(c) }
+	return bytes.IndexByte(text, '\n') >= 0 && isEdge(text[0]) && isEdge(text[len(text)-1]) &&
+		bytes.Count(text, []byte{r.separator}) >= len(r.spans)-1 && (text[0] != '\n' || text[len(text)-1] != '\n')
+}
+
 // field returns the text of the field that starts at i, and where the field ends.
-func (r *records) field(i int) (s span, end int, err error) {
+func (r *records) field(i int, escaped bool) (s span, end int, err error) {
 	length, number := len(r.text()), r.number
+	if escaped {
+		end = i + len(escapedStart.Find(r.text()[i:]))
+		if end > i && r.fieldEnd(r.text(), end) == end {
+			return span{int32(i + 1), int32(end - 1), true}, end, nil
+		}
+	}
 	if i < length && r.text()[i] == '"' {
 		closing, end, err := r.closeQuote(i + 1)
 		switch {

@@ -70,6 +70,9 @@ func Time(t time.Time) Cell {
 	if t.IsZero() {
 		return Cell{}
 	}
+	if _, offset := t.Zone(); offset%60 != 0 { // the text has no room for the seconds of an old local time
+		t = t.In(time.FixedZone("", offset-offset%60))
+	}
 	return String(t.Format(time.RFC3339Nano))
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 )
 
@@ -86,5 +87,13 @@ func TestStructErrors(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("got %s, want an error with %q", got, want)
 		}
+	}
+}
+
+func TestTimesKeepTheirClock(t *testing.T) {
+	rows := []struct{ At time.Time }{{time.Date(1970, 1, 1, 9, 0, 30, 0, time.FixedZone("", -3*60*60+30))}}
+	data, err := dataset.FromStructs(rows, &dataset.Options{Terms: []dataset.Term{dataset.DatePart("At", sgd.Hour)}})
+	if err != nil || named(data) != "[At hour(At)=9] 0.5 1" {
+		t.Errorf("got %+v, %v", data, err)
 	}
 }

@@ -1,6 +1,8 @@
 package dataset
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -33,6 +35,8 @@ type slot struct {
 type table struct {
 	*request
 	source   rawRows
+	names    *cell.Names // of the columns
+	text     bool        // the rows are lines of a file
 	schema   *sgd.Schema
 	fields   []field // the terms of X, then the target, weights and offset, then those that are kept
 	inputs   int     // the terms
@@ -69,8 +73,10 @@ type table struct {
 func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 	t := &table{request: o, source: source, schema: o.Schema, header: l.header != nil, faults: map[faultKey]*fault{}}
 	t.fill = o.Missing == FillMissing || o.Schema != nil && o.Schema.Fill && o.Missing != DropMissing
-	if t.fields, err = newColumns(l).fields(&o.Options); err != nil {
-		return nil, err
+	columns := newColumns(l)
+	t.names, t.text = columns.names, l.separator != 0
+	if t.fields, err = columns.fields(&o.Options); err != nil {
+		return nil, errors.Join(l.doubt, err)
 	}
 	t.inputs = slices.IndexFunc(t.fields, func(f field) bool { return f.role == target })
 	t.kept = make([]pile[string], len(t.fields)-t.inputs-roles)
@@ -86,6 +92,9 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 		case f.unnamed:
 			t.refuse(f, "it has no name in the header; if it labels the rows or is empty, put its position in Options.Keep or Ignore, "+
 				"and if the header is not the first line, set Options.SkipLines", t.ignoring(f)...)
+		case f.repeats > 0:
+			t.refuse(f, fmt.Sprintf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore",
+				f.repeats, f.position+1, f.Name), t.ignoring(f)...)
 		case !f.open || l.sample == nil:
 		default:
 			if cells := column(l.sample, f.position, &t.notation); len(cells) > 0 {
@@ -94,6 +103,9 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 				t.undecided = append(t.undecided, k)
 			}
 		}
+	}
+	if l.doubt != nil {
+		t.faults[faultKey{position: -1}] = &fault{message: l.doubt.Error(), fix: []setting{{"Header", "dataset.WithHeader"}}}
 	}
 	t.findPoint(l)
 	t.assignSlots()
@@ -110,7 +122,7 @@ func (t *table) assignSlots() {
 	}
 	for k := range t.fields {
 		if f := &t.fields[k]; f.position >= 0 {
-			plain := f.isNumber() && f.form == cell.Form{} && !f.refused
+			plain := f.isNumber() && f.form.Plain() && !f.refused
 			t.slots[f.position] = slot{int32(k), plain && t.slots[f.position].index < 0}
 		}
 	}
@@ -230,6 +242,11 @@ func (t *table) splitRow() error {
 			"or set Options.SkipLines or Separator", t.where(), len(t.slots), len(cells))
 	}
 	copy(t.texts, cells)
+	for j, c := range t.texts {
+		if t.text && bytes.IndexByte(c, '\n') >= 0 {
+			t.note(&t.multiline, t.names.List[j])
+		}
+	}
 	return nil
 }
 
@@ -238,6 +255,7 @@ func (t *table) parse(fields []int) {
 	for _, k := range fields {
 		f := &t.fields[k]
 		if f.refused {
+			t.findGap(k)
 			continue
 		}
 		v, gap, err := t.notation.Value(t.texts[f.position], &f.form)
@@ -250,6 +268,13 @@ func (t *table) parse(fields []int) {
 	}
 }
 
+// findGap looks at a field that is at fault, so that one error also tells of its gaps.
+func (t *table) findGap(k int) {
+	if f := &t.fields[k]; f.Transform != sgd.IsMissing && t.notation.Missing(t.texts[f.position]) {
+		t.gaps = append(t.gaps, k)
+	}
+}
+
 var missingLevel = []byte(cell.MissingLevel)
 
 // findTexts sets the text of each field that is not a number.
@@ -257,7 +282,11 @@ func (t *table) findTexts() {
 	for _, k := range t.textual {
 		f := &t.fields[k]
 		f.text = t.texts[f.position]
-		if f.refused || f.levels == nil {
+		if f.levels == nil {
+			continue
+		}
+		if f.refused {
+			t.findGap(k)
 			continue
 		}
 		if f.Transform != "" {

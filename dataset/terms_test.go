@@ -78,7 +78,7 @@ func policies(n int) (names []string, rows [][]string) {
 	r := rand.New(rand.NewPCG(1, 2))
 	orGap := func(text string) string { return list(text, text, text, text, "", "-1")[r.IntN(6)] }
 	for i := range n {
-		rows = append(rows, list(fmt.Sprintf("%06d", i), orGap(fmt.Sprintf("%d.%03d €", 1+r.IntN(90), r.IntN(1000))),
+		rows = append(rows, list(fmt.Sprintf("%06d", i), orGap(fmt.Sprintf("%d.%03d,00 €", 1+r.IntN(90), r.IntN(1000))),
 			orGap(fmt.Sprintf("%d,5", r.IntN(60))), orGap(list("Z\u00fcrich", "Zu\u0308rich", "Bern", fmt.Sprint("village", i))[r.IntN(4)]),
 			orGap(fmt.Sprintf("%d.%d.2024", 1+r.IntN(28), 1+r.IntN(3))), list("caf\u00e9", "cafe\u0301 noir")[r.IntN(2)], fmt.Sprint(r.IntN(9))))
 	}

@@ -13,7 +13,8 @@ import (
 )
 
 // cellReader returns the function that reads values of a type, by their meaning if it has one.
-func cellReader(t parquet.Type) func(parquet.Value) dataset.Cell {
+// Timestamps go by the clock of the zone.
+func cellReader(t parquet.Type, zone string) func(parquet.Value) dataset.Cell {
 	var meaning any
 	if logical := t.LogicalType(); logical != nil {
 		meaning = logical.Value
@@ -22,7 +23,13 @@ func cellReader(t parquet.Type) func(parquet.Value) dataset.Cell {
 	case *format.DateType:
 		return func(v parquet.Value) dataset.Cell { return dataset.Time(day(int(v.Int32()))) }
 	case *format.TimestampType:
-		return func(v parquet.Value) dataset.Cell { return dataset.Time(instant(v, meaning.Unit)) }
+		place, err := location(zone)
+		if err != nil {
+			return func(parquet.Value) dataset.Cell {
+				return dataset.Unreadable(fmt.Sprintf("has the unknown time zone %q", zone))
+			}
+		}
+		return func(v parquet.Value) dataset.Cell { return dataset.Time(instant(v, meaning.Unit).In(place)) }
 	case *format.TimeType:
 		return func(v parquet.Value) dataset.Cell {
 			return dataset.String(instant(v, meaning.Unit).Format("15:04:05.999999999"))

@@ -104,21 +104,27 @@ func (s *source) start(maxBytes int64) (err error) {
 			return fmt.Errorf("a group of %d rows needs more than the limit of %d bytes; raise Options.MaxBytes", group.NumRows, limit)
 		}
 	}
+	schema, _ := file.Lookup("ARROW:schema")
+	fields, err := arrowFields(schema)
+	if err != nil {
+		return err
+	}
 	for _, c := range file.Root().Columns() {
 		if !strings.HasPrefix(c.Name(), "__index_level_") {
-			s.add(c)
+			s.add(c, fields[c.Name()])
 		}
 	}
 	return nil
 }
 
 // add adds a column, or those of a group.
-func (s *source) add(c *parquet.Column) {
+func (s *source) add(c *parquet.Column, field arrowTable) {
 	const batchValues = 128 // make a call's cost small, and still fit many columns in the cache
 	isList := c.Repeated() || len(c.Columns()) == 1 && c.Columns()[0].Repeated()
 	if !isList && !c.Leaf() {
-		for _, field := range c.Columns() {
-			s.add(field)
+		fields := field.fields(fieldChildren)
+		for _, child := range c.Columns() {
+			s.add(child, fields[child.Name()])
 		}
 		return
 	}
@@ -127,7 +133,7 @@ func (s *source) add(c *parquet.Column) {
 		s.columns = append(s.columns, &column{})
 	} else {
 		batch := make([]parquet.Value, 0, batchValues)
-		s.columns = append(s.columns, &column{cell: cellReader(c.Type()), pages: c.Pages(), batch: batch})
+		s.columns = append(s.columns, &column{cell: cellReader(c.Type(), field.zone()), pages: c.Pages(), batch: batch})
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/dataset/parquet"
 )
@@ -51,6 +52,19 @@ func TestNestedColumns(t *testing.T) {
 	data, err := parquet.Open("testdata/nested.parquet", options)
 	if err != nil || fmt.Sprint(data.Schema.Names()) != "[home.rooms home.area]" || !mat.Equal(data.X, mat.NewDense(2, 2, []float64{3, 1.5, 3, 1.5})) {
 		t.Errorf("got %+v, %v", data, err)
+	}
+}
+
+// The times are 03:00 UTC on the first of January and of July.
+func TestDatePartsGoByTheColumnsZone(t *testing.T) {
+	terms := []dataset.Term{dataset.DatePart("york", sgd.Hour), dataset.DatePart("trip.end", sgd.Hour)}
+	data, err := parquet.Open("testdata/zones.parquet", &dataset.Options{Terms: terms})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = "[york trip.end hour(york)=22 hour(york)=23 hour(trip.end)=8] [19723.125 19723.125 1 0 1]"
+	if got := fmt.Sprint(data.Schema.Names(), mat.Row(nil, 0, data.X)); got != want {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -101,7 +101,7 @@ func FuzzAmount(f *testing.F) {
 	f.Add(int64(-123456789), "($1,2)", byte(0))
 	f.Add(int64(125000), "2024-02-29T01:02:03Z", byte(5))
 	f.Fuzz(func(t *testing.T, cents int64, other string, flags byte) {
-		n := Notation{Point: ".,"[flags&1], Grouped: true}
+		n := Notation{Point: ".,"[flags&1]}
 		mark := []string{",."[flags&1:][:1], "\u00a0", "'"}[flags>>1%3]
 		sign, digits := "", fmt.Sprintf("%03d", uint64(cents)>>1)
 		if cents < 0 {

@@ -3,6 +3,7 @@ package cell
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -33,7 +34,7 @@ func withTimes(dates ...string) (layouts []string) {
 // time reads a cell by the form's layout or by one that is never in doubt. A time with no zone is in UTC.
 func (f *Form) time(text []byte) (time.Time, error) {
 	if t, err := time.ParseInLocation(f.lastLayout, string(text), time.UTC); err == nil {
-		return t, nil
+		return t, checkZone(t, f.lastLayout)
 	}
 	layouts := dateLayouts
 	if f.Date == time.TimeOnly {
@@ -46,10 +47,19 @@ func (f *Form) time(text []byte) (time.Time, error) {
 			if f.Date == time.DateOnly || k < len(timesOfDay) { // no layout may get ahead of the form's own
 				f.lastLayout = layout
 			}
-			return t, nil
+			return t, checkZone(t, layout)
 		}
 	}
 	return time.Time{}, ErrNotDate
+}
+
+// checkZone refuses an abbreviation such as EST with no offset beside it, which package time would take for UTC.
+func checkZone(t time.Time, layout string) error {
+	name, _ := t.Zone()
+	if name == "" || name == "UTC" || name == "GMT" || strings.Contains(layout, "-07") || strings.Contains(layout, "Z07") {
+		return nil
+	}
+	return ErrUnknownZone
 }
 
 // days counts from the start of 1970 or, for a time with no year, from the start of that year.

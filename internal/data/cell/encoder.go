@@ -20,6 +20,7 @@ type Encoder struct {
 	Notation     Notation
 	Units, Dates map[string]string
 	Fill         bool
+	Thousands    bool     // the training file parted them
 	Unseen       []string // gathers the inputs that have had an unseen level
 	Row          Row      // the current one
 
@@ -144,14 +145,18 @@ func (e *Encoder) Number(name, transform string) (float64, error) {
 	return v, err
 }
 
-// value returns the row's number of that name, or NaN for a gap. A decimal point is always understood.
+// value returns the row's number of that name, or NaN for a gap. A decimal point is always
+// understood, so 1.250 is in doubt if the training file's dots parted thousands.
 func (e *Encoder) value(name, transform string) (float64, error) {
 	text, err := e.text(name)
 	if err != nil {
 		return 0, err
 	}
-	form := Form{Unit: e.Units[name], Date: e.Dates[name], Transform: transform}
+	form := Form{Unit: e.Units[name], Date: e.Dates[name], Transform: transform, Grouped: e.Thousands && e.Notation.Point == '.'}
 	v, _, err := e.Notation.Value(text, &form)
+	if err == ErrAmbiguous && e.Thousands {
+		return 0, fmt.Errorf("%w; write it with a decimal comma, or with no mark", badValue(name, text, err))
+	}
 	if err != nil && err != ErrNoLogarithm && e.Notation.Point != '.' {
 		v, _, err = (&Notation{Point: '.', Marks: e.Notation.Marks}).Value(text, &form)
 	}

@@ -13,12 +13,11 @@ import (
 
 // A Notation is how a table writes its numbers and its gaps.
 type Notation struct {
-	Point   byte     // the decimal mark
-	Grouped bool     // the other of '.' and ',' may part thousands
-	Unsure  bool     // 1.250 could as well be 1250
-	Marks   []string // stand for a gap, beside those of Missing
+	Point  byte     // the decimal mark
+	Unsure bool     // 1.250 could as well be 1250
+	Marks  []string // stand for a gap, beside those of Missing
 
-	SawGroups bool // is set when a number needs Grouped
+	SawGroups bool // is set when the other of '.' and ',' has parted thousands
 }
 
 // A Form is how the cells of one column are read. It is not safe for concurrent use.
@@ -26,15 +25,20 @@ type Form struct {
 	Unit      string // stands beside each number; "%" also divides it by 100
 	Date      string // a layout of package time, if the cells are dates or times
 	Transform string // a value of sgd.Transform
+	Grouped   bool   // in 1,250 or 1.250, a mark that is not the decimal one parts thousands
 
 	lastLayout string // that fitted
 }
+
+// Plain reports whether a bare number in the column stands for itself.
+func (f *Form) Plain() bool { return f.Unit == "" && f.Date == "" && f.Transform == "" }
 
 // Why a cell has no value. Each completes a sentence that starts with the cell.
 var (
 	ErrNotNumber   = errors.New("is not a finite number")
 	ErrAmbiguous   = errors.New("may have decimals or thousands")
 	ErrNotDate     = errors.New("is not a date or a time like the column's others")
+	ErrUnknownZone = errors.New("names a time zone without its offset, such as -05:00")
 	ErrNoLogarithm = errors.New("has no logarithm")
 	errNoPercent   = errors.New("lacks the % of the column's other values")
 )
@@ -62,7 +66,7 @@ func (n *Notation) Value(text []byte, f *Form) (v float64, gap bool, err error) 
 		t, err = f.time(text)
 		v = days(t)
 	default:
-		v, err = n.number(text, f.Unit)
+		v, err = n.number(text, f)
 		gap = err == nil && slices.ContainsFunc(n.Marks, func(mark string) bool {
 			code, ok := Number([]byte(mark), '.')
 			return ok && code == v
@@ -129,20 +133,20 @@ var (
 	signs  = regexp.MustCompile(`\p{Sc}|%`)
 )
 
-func (n *Notation) number(text []byte, unit string) (float64, error) {
-	digits, hasUnit := withoutUnit(text, unit)
+func (n *Notation) number(text []byte, f *Form) (float64, error) {
+	digits, hasUnit := withoutUnit(text, f.Unit)
 	if n.Unsure && eitherWay.Match(digits) {
 		return 0, ErrAmbiguous
 	}
 	v, ok := Number(digits, n.Point)
 	if !ok {
 		var err error
-		if digits, err = n.withoutGroups(digits); err != nil {
+		if digits, err = n.withoutGroups(digits, f.Grouped); err != nil {
 			return 0, err
 		}
 		v, ok = Number(digits, n.Point)
 	}
-	if unit == "%" && ok && v != 0 {
+	if f.Unit == "%" && ok && v != 0 {
 		if !hasUnit {
 			return 0, errNoPercent
 		}
@@ -173,14 +177,14 @@ func withoutUnit(text []byte, unit string) (digits []byte, found bool) {
 }
 
 // withoutGroups removes the marks between a number's thousands.
-func (n *Notation) withoutGroups(text []byte) ([]byte, error) {
+func (n *Notation) withoutGroups(text []byte, grouped bool) ([]byte, error) {
 	whole, _, _ := bytes.Cut(text, []byte{n.Point})
 	marks := groups.FindSubmatch(whole)
 	if marks == nil {
 		return nil, ErrNotNumber
 	}
 	if mark := marks[2][0]; mark == '.' || mark == ',' {
-		if !n.Grouped {
+		if !grouped && eitherWay.Match(text) {
 			return nil, ErrAmbiguous
 		}
 		n.SawGroups = true
@@ -200,8 +204,9 @@ func ProvenPoint(text []byte, unit string) byte {
 	if _, plain := Number(text, '.'); plain && (len(text)-dot != len(".250") || text[0] == '0') { // the usual case, quickly
 		return '.'
 	}
-	_, errDot := (&Notation{Point: '.', Grouped: true}).number(text, unit)
-	_, errComma := (&Notation{Point: ',', Grouped: true}).number(text, unit)
+	form := Form{Unit: unit, Grouped: true}
+	_, errDot := (&Notation{Point: '.'}).number(text, &form)
+	_, errComma := (&Notation{Point: ','}).number(text, &form)
 	dollars := (unit == "$" || unit == "£") && bytes.Contains(text, []byte(",")) // $1,250 is never one and a quarter
 	switch {
 	case errDot == nil && (errComma != nil || dollars):
