@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/loss"
@@ -253,7 +255,7 @@ func (m Linear) Linear() Linear { return m }
 // A LinearPath is a linear model at falling strengths of its penalty.
 type LinearPath struct {
 	Strengths []float64
-	Models    []*LinearModel // one for each strength
+	Models    []*LinearModel // one for each strength; Coef may share its memory with Result.Solution
 	Spreads   []float64      // the columns' standard deviations, if Standardize was set
 }
 
@@ -282,9 +284,19 @@ func (m Linear) FitPath(ctx context.Context, data Data, strengths []float64, set
 		if err != nil {
 			return path, fmt.Errorf("%w (at the strength %.3g)", err, strength)
 		}
+		obj.warm.shareMemory()
 		path.Strengths, path.Models = append(path.Strengths, strength), append(path.Models, obj.warm)
 	}
 	return path, nil
+}
+
+// shareMemory keeps one copy of the coefficients where it can, as a path holds a hundred models.
+func (m *LinearModel) shareMemory() {
+	r := m.Result
+	r.Final = r.Solution // a solver's last iterate is its solution
+	if outputs, columns := m.Coef.Dims(); outputs == 1 {
+		m.Coef = mat.NewDense(1, columns, r.Solution[len(r.Solution)-columns:])
+	}
 }
 
 func (m Linear) checkPath(ctx context.Context, data Data, strengths []float64, s Settings) error {
