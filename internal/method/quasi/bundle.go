@@ -39,6 +39,7 @@ func (a *audit) searchKinks() (proved bool) {
 	b.weights[0] = 1
 	for round := 0; round < 100+20*dim && a.err == nil; round++ {
 		step, gain := b.propose(reach)
+		before := a.lowest.value
 		switch {
 		case gain <= refuting*a.target && reach*a.target >= beyond*a.height():
 			return true
@@ -46,6 +47,9 @@ func (a *audit) searchKinks() (proved bool) {
 			reach *= widen
 		case math.IsInf(a.tryFrom(a.lowest.theta, step, 1), 1):
 			reach /= widen
+		case a.lowest.value <= before-gain: // the planes hold that far, as a step along one gains twice that
+			reach *= 2
+			b.add(a.probe)
 		default:
 			b.add(a.probe)
 		}

@@ -1,6 +1,7 @@
 package quasi_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"maps"
@@ -38,6 +39,7 @@ func TestPromise(t *testing.T) {
 	families := map[string]func(r *rand.Rand) hostile{
 		"regression": randomRegression, "wells": randomWells, "saddle": randomSaddle, "curve": randomCurve,
 		"median": randomMedian, "ball": randomBall, "wrong-gradient": randomWrongGradient, "named": randomNamed,
+		"tube":      randomTube,
 		"penalised": func(r *rand.Rand) hostile { return randomPenalised(r, 1+r.IntN(30)) },
 		"large":     func(r *rand.Rand) hostile { return randomPenalised(r, 501+r.IntN(200)) },
 	}
@@ -270,6 +272,41 @@ func randomMedian(r *rand.Rand) hostile {
 		return randomMedian(r)
 	}
 	return hostile{obj: h, start: h.Zeros(), least: least / float64(n)}.inUnits(r)
+}
+
+// randomTube is the least L1 that keeps nearly all residuals within a tube, on columns that rise together far from zero.
+// As max(0, |r| − 1) is (|r − 1| + |r + 1|)/2 − 1, it is a median regression on each row twice.
+func randomTube(r *rand.Rand) hostile {
+	h := sgdtest.Regression{Loss: func(z, y float64) (float64, float64) {
+		beyond := z - y - min(max(z-y, -1), 1)
+		return math.Abs(beyond), float64(cmp.Compare(beyond, 0))
+	}}
+	n, d, l1 := 10+r.IntN(10), 2+r.IntN(5), magnitude(r, -3, -1)
+	units, shifts := draw(d, func() float64 { return magnitude(r, 0, 2) }), draw(d, func() float64 { return magnitude(r, 1, 3.3) })
+	columns := 2*n + 1 + d
+	a, targets, basis := mat.NewDense(2*n, 2*columns, nil), make([]float64, 2*n), make([]int, 2*n)
+	for i := range n {
+		trend := r.NormFloat64()
+		x, y := draw(d, func() float64 { return trend + r.NormFloat64()/5 }), 3*trend+r.NormFloat64()/3
+		floats.Mul(x, units)
+		for k := 2 * i; k < 2*i+2; k++ {
+			row := a.RawRowView(k)
+			row[k], row[2*n], targets[k], basis[k] = 1, 1, y+float64(2*(k%2)-1), k
+			if targets[k] < 0 {
+				basis[k] += columns
+			}
+			copy(row[2*n+1:], x)
+			floats.ScaleTo(row[columns:], -1, row[:columns])
+		}
+		h.X, h.Y = append(h.X, floats.AddTo(x, x, shifts)), append(h.Y, y+60)
+	}
+	cost := slices.Concat(slices.Repeat([]float64{0.5 / float64(n)}, 2*n), []float64{0}, slices.Repeat([]float64{l1}, d))
+	least, _, err := lp.Simplex(slices.Repeat(cost, 2), a, targets, 1e-12, basis)
+	if err != nil {
+		return randomTube(r)
+	}
+	scale := append([]float64{0}, slices.Repeat([]float64{1}, d)...)
+	return hostile{obj: sgd.Penalize(h, sgd.Penalty{L1: l1, Scale: scale}), start: h.Zeros(), least: least - 1}
 }
 
 // randomBall is a quadratic within the unit ball, built around its optimum on the surface.

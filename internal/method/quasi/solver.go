@@ -289,6 +289,14 @@ func (s *Solver) diagonalGain(diagonal []float64) (gain float64) {
 	return gain
 }
 
+// linearGain returns what the slopes promise with no curvature, if each parameter moves by its own size.
+func (s *Solver) linearGain() (gain float64) {
+	for j, slope := range s.slope() {
+		gain += math.Abs(slope) * s.size(j)
+	}
+	return gain
+}
+
 // inward returns a move of parameter j, reversed if the bounds leave more room that way and too little this way.
 func (s *Solver) inward(j int, move float64) float64 {
 	penalty := &s.problem.Penalty

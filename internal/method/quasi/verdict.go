@@ -79,6 +79,9 @@ func (a *audit) verdict(claimed, stalled bool) verdict {
 
 	gain := a.diagonalGain(a.diagonal)
 	stationary := stalledCondition*gain <= a.target || gain <= max(stalledZero*size, min(rounding, a.target))
+	if a.model.rough() { // a difference across a kink shows a curvature that makes any slope look small
+		stationary = stationary && a.linearGain() <= a.target
+	}
 	switch {
 	case a.over():
 		return verdict{}
