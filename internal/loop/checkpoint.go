@@ -25,6 +25,8 @@ const format = 2
 type Checkpoints struct {
 	Checkpointer
 	Identity Identity
+	// Print, unless it is nil, returns a Fingerprint of the objective near θ. One that is alike at the start may differ there.
+	Print func(theta []float64) []float64
 	// Owned is the caller's state, without which the run cannot go on: an observer's, or a stream's rows.
 	Owned func() State
 	// Plan is what was chosen on the user's behalf. The caller reads it before it makes the method.
@@ -98,6 +100,9 @@ func (s *Supervisor) encode() (map[string][]byte, error) {
 	c := s.checkpoints
 	state := State{"format": new(format), "identity": c.Identity.state(), "plan": c.Plan, "private": s.Method.State(),
 		"tolerance": &s.Env.Tolerance}
+	if c.Print != nil && s.Step > 0 {
+		state["print"] = c.Print(s.Final)
+	}
 	for _, part := range []State{s.essential(), s.optional(), c.Owned()} {
 		maps.Copy(state, part)
 	}
@@ -162,6 +167,9 @@ func (s *Supervisor) Resume(c *Checkpoints, rebuild, original Builder) error {
 			return err
 		}
 	}
+	if saved, err = s.withNewVariables(saved); err != nil {
+		return err
+	}
 	if err := s.restore(saved, rebuild); err != nil {
 		return err
 	}
@@ -210,6 +218,10 @@ func (s *Supervisor) restore(saved map[string][]byte, rebuild Builder) error {
 	}
 	if s.Step == 0 {
 		return nil
+	}
+	was, printed := floatsOf(saved, "print")
+	if c := s.checkpoints; printed && c.Print != nil && !floats.EqualFunc(was, c.Print(s.Final), samePrint) {
+		return OtherRun{"objective or data"}
 	}
 	if !s.endless() && s.Step > s.Budget.Steps {
 		return fmt.Errorf("sgd: the checkpoint is of another run, which has taken %d steps where this one may take %d; "+

@@ -21,7 +21,7 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 	}
 	step := stepOf(saved)
 	if step == 0 {
-		return s.withNewVariables(saved)
+		return saved, nil
 	}
 	reader, err := original(step, Iterates{s.Start, s.Average})
 	if err != nil {
@@ -40,10 +40,10 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 		return nil, err
 	}
 	maps.Copy(saved, essential)
-	return s.withNewVariables(saved)
+	return saved, nil
 }
 
-// withNewVariables adds those that a stream has gained since format 1, as they start. A run is rebuilt instead.
+// withNewVariables adds those that a stream has gained since it was saved, as they start. A run is rebuilt instead.
 func (s *Supervisor) withNewVariables(saved map[string][]byte) (map[string][]byte, error) {
 	if !s.endless() {
 		return saved, nil

@@ -172,7 +172,10 @@ func (s *Supervisor) blownUp(first, last float64) bool {
 
 // diverged falls back to the last good iterates, and names the cause.
 func (s *Supervisor) diverged(loss float64) error {
-	const advice = "lower the rate, scale the inputs, or use a nil schedule"
+	advice := "lower the rate, scale the inputs, or use a nil schedule"
+	if s.Planned {
+		advice = "check the gradient, look for wild values, scale the inputs, or name a schedule with a low rate"
+	}
 	if s.endless() { // its latest rows say little of how good those iterates are
 		s.fallBack()
 		return fmt.Errorf("%w: by step %d, the loss is %.4g; %s", ErrDiverged, s.Step, loss, advice)

@@ -67,6 +67,17 @@ func TestCheckpointBelongsToOneRun(t *testing.T) {
 			return err
 		}
 	}
+	lopsided := func(above float64) run { // the weight of residuals above zero, of which the start has none
+		return func(s sgd.Settings) error {
+			_, err := sgd.Optimize(t.Context(), sgd.Func(len(data.Y), func(grad, theta []float64, i int) float64 {
+				r := theta[0] - data.Y[i]
+				slope := min(r, 0) + above*max(r, 0)
+				grad[0] += slope
+				return slope * r / 2
+			}), []float64{0}, nil, &s)
+			return err
+		}
+	}
 	ball := func(radius float64) sgd.Penalty {
 		return sgd.Penalty{Project: func(x []float64) { floats.Scale(min(1, radius/floats.Norm(x, 2)), x) }}
 	}
@@ -93,6 +104,7 @@ func TestCheckpointBelongsToOneRun(t *testing.T) {
 		{"schema", net(sgd.Network{}, data), net(sgd.Network{}, renamed)},
 		{"data", own(data, sgd.Penalty{}), own(nudged, sgd.Penalty{})},
 		{"data", own(data, sgd.Penalty{}), own(swapped, sgd.Penalty{})},
+		{"objective", lopsided(1), lopsided(10)},
 		{"projection", own(data, ball(1)), own(data, ball(2))},
 		{"penalty", own(data, sgd.Penalty{L2: 1, Scale: []float64{1, 1, 1e9}}), own(data, sgd.Penalty{L2: 1, Scale: []float64{2, 1, 1e9}})},
 	} {

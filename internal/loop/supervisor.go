@@ -54,6 +54,8 @@ type Job struct {
 	Settles bool
 	// Averages is set if the average is the answer, as F is only an estimate by which to choose.
 	Averages bool
+	// Planned is set if the user's schedule was nil.
+	Planned bool
 
 	Monitor *Monitor // may be nil
 	Watch   *Watch   // may be nil

@@ -153,7 +153,7 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 		id.Probes["objective or data"] = append(loop.Sketch(grad), value)
 	}
 	if once == twice && p.Family.Identify == nil {
-		id.Prints["objective or data"] = p.fingerprintTerms()
+		id.Prints["objective or data"] = p.fingerprintTerms(p.Start)
 	}
 	if p.Family.Reidentify != nil {
 		p.Family.Reidentify(&id, p.Start)
@@ -162,10 +162,10 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 }
 
 // fingerprintTerms stands in for a hash of rows that only the user's objective can read. It takes
-// their losses and gradients a little way from the start, where a zero or a symmetry may hide them.
-func (p *Problem) fingerprintTerms() []float64 {
+// their losses and gradients a little way from a point, where a zero or a symmetry may hide them.
+func (p *Problem) fingerprintTerms(near []float64) []float64 {
 	const parts, nudge, blockRows = 16, 1e-3, 4096
-	theta := slices.Clone(p.Start)
+	theta := slices.Clone(near)
 	for j, x := range theta {
 		theta[j] += nudge * (1 + loop.Uniform(j)) * cmp.Or(x, 1)
 	}

@@ -61,6 +61,7 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 	if err := r.supervise(ownBudget); err != nil {
 		return nil, err
 	}
+	r.Planned = plan != nil
 	r.Settles = noisy || plan != nil && asked.Family.Plan != nil
 	r.Averages = noisy && asked.Endless
 	if checkpoints == nil {
@@ -74,6 +75,9 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 	}
 	if checkpoints.Identity, err = r.identify(asked, schedule, plan); err != nil {
 		return nil, err
+	}
+	if checkpoints.Identity.Prints["objective or data"] != nil {
+		checkpoints.Print = asked.fingerprintTerms
 	}
 	return r, r.Resume(checkpoints, r.build, r.buildFormat1)
 }

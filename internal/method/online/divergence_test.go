@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -117,5 +118,15 @@ func TestAnOddRowOrAFlushIsNoBlowUp(t *testing.T) {
 				t.Fatalf("seed %d, row %d: %v", seed, i, err)
 			}
 		}
+	}
+}
+
+func TestDivergenceUnderANilScheduleDoesNotAdviseOne(t *testing.T) {
+	line := noisyLine(1, 1000)
+	line.Loss = func(z, y float64) (value, slope float64) { return (z - y) * (z - y) / 2, y - z } // which leads uphill
+	s := sgdtest.Must(sgd.NewStream(sgdtest.Regression{}, line.Zeros(), nil, nil))(t)
+	err := cmp.Or(s.Feed(t.Context(), line), s.Flush(t.Context()))
+	if !errors.Is(err, sgd.ErrDiverged) || strings.Contains(err.Error(), "nil schedule") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -65,6 +65,8 @@ func TestLinearStreamLivesDownWildValues(t *testing.T) {
 			{0, 1, 0, 999999}, {3, 1, 1, -999999}, {10, 1, 0, 1e12}, {12, 1, 3, 999999}, {500, 1, 0, 999999}, {9000, 1, 1, 1e30},
 			{9000, 1, 3, 9999}, {9000, 1, 1, -999}, {9000, 50, 0, 999999}, {n - 1, 1, 0, 999999},
 			{0, 1, target, 999999}, {9, 1, target, 999999}, {9000, 1, target, 999999}, {9000, 3, target, 1e20},
+			{0, 10, target, 999999}, {1, 4, target, 999999}, {5, 8, target, 1e12}, {20, 10, target, 999999},
+			{0, 300, target, 999999}, {200, 50, target, 999999},
 		} {
 			if c.column == target && model.Classify {
 				continue

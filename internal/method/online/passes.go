@@ -277,7 +277,7 @@ func (p *Passes) Verdict() error {
 	}
 	if report.Stalled {
 		return fmt.Errorf("%w: F stopped falling after %d passes, where the relative gap %s; "+
-			"add an L2, or look for columns that are nearly equal or have wild values", loop.ErrNotConverged, p.Count(), gap)
+			"raise L2, or look for columns that are nearly equal or have wild values", loop.ErrNotConverged, p.Count(), gap)
 	}
 	return fmt.Errorf("%w: after %d passes the relative gap %s; raise Settings.Epochs, with a Settings.Tolerance of %g",
 		loop.ErrNotConverged, p.Count(), gap, p.tolerance)

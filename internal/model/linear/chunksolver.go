@@ -94,6 +94,9 @@ func (s *chunkSolver) Begin(theta []float64, tolerance float64) error {
 		return errors.New("sgd: Data.Weights are all zero")
 	}
 	p := &s.source.objective.Problem
+	if p.Loss.unshaped != nil {
+		return p.Loss.unshaped
+	}
 	*s = chunkSolver{source: s.source, design: newDesign(p, s.counts, s.sums, s.rows), tolerance: tolerance, survey: s.survey}
 	s.at, s.step = make([]float64, s.dim()), s.centred(theta)
 	switch {

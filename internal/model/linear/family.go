@@ -104,7 +104,8 @@ func (o *Objective) targets(data input.Data) ([]float64, error) {
 // Family returns what a linear model does best. Its fused steps take
 // one L1 and one L2 on all coefficients, and none on the intercepts.
 func (o *Objective) Family(penalty objective.Penalty) method.Family {
-	family := method.Family{Terms: o.Terms, SAGA: o.newSAGA, Kinked: o.Loss.Kinked(), Identify: o.identify}
+	family := method.Family{Terms: o.Terms, SAGA: o.newSAGA, Identify: o.identify}
+	family.Kinked = o.Loss.Kinked() || o.Loss.unshaped != nil
 	l1, uniformL1 := o.uniform(penalty.L1)
 	l2, uniformL2 := o.uniform(penalty.L2)
 	if !uniformL1 || !uniformL2 || penalty.Lower != nil || penalty.Project != nil {

@@ -104,9 +104,6 @@ func (l tube) Value(z, y float64) float64   { return l.Shape(y).Value(z) }
 func (l tube) Slope(z, y float64) float64   { return l.Shape(y).Slope(z) }
 func (tube) Curvature(_, _ float64) float64 { return 0 }
 
-// undeclared hides a loss's kinks.
-type undeclared struct{ loss.Loss }
-
 func TestLinearWithUsersLosses(t *testing.T) {
 	numbers, labels := allFamilies[2].simulate(1, 5000, 5, 1), allFamilies[1].simulate(1, 5000, 5, 1)
 	far := selectRows(numbers, orderByLabel(numbers)[:500])
@@ -129,13 +126,6 @@ func TestLinearWithUsersLosses(t *testing.T) {
 	floats.AddConst(0.5, edges.Y[5000:])
 	optimum := 2*tightOptimum(t, allFamilies[5].model, edges) - 0.5
 	wantOptimumInAnyForm(t, "tube", sgd.Linear{Loss: tube{}}, numbers, optimum)
-
-	m := sgd.Linear{Loss: undeclared{tube{}}}
-	if model, err := m.Fit(t.Context(), numbers, nil); err == nil {
-		wantNear(t, "F with undeclared kinks", valueAt(m, numbers, model), optimum, 1e-5)
-	} else if !errors.Is(err, sgd.ErrNotConverged) {
-		t.Error(err)
-	}
 }
 
 func TestLinearErrorsNameTheCause(t *testing.T) {

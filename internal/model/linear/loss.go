@@ -25,7 +25,9 @@ type Loss struct {
 	logistic   bool        // the softmax and the logistic kernels serve
 	quadratic  bool        // its curvature does not depend on z
 	classifies bool
-	shares     bool // it is the binomial one
+	residual   bool  // it depends on z − y alone
+	unshaped   error // says that it has a kink and no Shape, which would mislead a solver
+	shares     bool  // it is the binomial one
 }
 
 // An evaluator fills value, slope and curvature for the predictors z and the targets y.
@@ -68,6 +70,10 @@ func NewLoss(l loss.Loss, classify bool) (*Loss, error) {
 			return nil, fmt.Errorf("sgd: the Shape of %T does not match its Value; if it embeds a loss, override both", l)
 		}
 	}
+	if !own.Kinked() && !own.traits.StrictlyConvex {
+		own.unshaped = p.checkSmooth(l)
+	}
+	own.residual = !classify && ofResiduals(l)
 	if own.traits.Least == nil {
 		own.traits.Least = own.least
 	}
@@ -181,7 +187,13 @@ func (l *Loss) saturates() bool {
 // resistant reports whether the loss is one of residuals that is not a likelihood, as Huber's and a quantile's are.
 func (l *Loss) resistant() bool {
 	t := l.traits
-	return t.Link == loss.Identity && t.Targets == loss.Reals && t.LogNormalizer == nil && !t.FixedDispersion && !l.classifies
+	return l.residual && t.Link == loss.Identity && t.Targets == loss.Reals && t.LogNormalizer == nil && !t.FixedDispersion
+}
+
+// ofResiduals reports whether the slope stays the same when z and y move together.
+func ofResiduals(l loss.Loss) bool {
+	differs := func(r float64) bool { return !alike(l.Slope(3+r, 3), l.Slope(50+r, 50)) }
+	return !slices.ContainsFunc([]float64{-2.75, -0.25, 0.75, 30}, differs)
 }
 
 // quantile returns the shape of a loss that is a quantile's: two lines of fixed slopes that meet at y.
@@ -246,6 +258,40 @@ func (p probe) checkSlopes(l loss.Loss) error {
 		}
 	}
 	return nil
+}
+
+// checkSmooth refuses a loss whose Slope jumps. It searches ever wider intervals on either side of each target.
+func (p probe) checkSmooth(l loss.Loss) error {
+	const nearest, growth, farthest = 1.0 / 64, 4, 1e12
+	for _, y := range slices.Compact(slices.Clone(p.y)) {
+		for near, far := 0.0, nearest; far < farthest; near, far = far, growth*far {
+			for _, ends := range [][2]float64{{y - far, y - near}, {y + near, y + far}} {
+				if z, found := findKink(l, y, ends[0], ends[1]); found {
+					return fmt.Errorf("sgd: the Slope of %T jumps at z = %.4g for y = %v, so no optimum can be checked; "+
+						"implement loss.Kinked if it is made of straight lines, or smooth it, "+
+						"or give Optimize a schedule with Epochs and no Tolerance", l, z, y)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// findKink closes in on the steepest rise of the slope from a to b, and reports whether no curvature explains it.
+func findKink(l loss.Loss, y, a, b float64) (z float64, found bool) {
+	const halvings, slack, rounding = 40, 100, 1e-6 // the last is relative to the slopes
+	low, high := l.Slope(a, y), l.Slope(b, y)
+	least := rounding * (math.Abs(low) + math.Abs(high) + math.Abs(l.Slope(y-1, y)) + math.Abs(l.Slope(y+1, y)))
+	for k := 0; k < halvings && high-low > least; k++ {
+		z = (a + b) / 2
+		if slope := l.Slope(z, y); slope-low > high-slope {
+			b, high = z, slope
+		} else {
+			a, low = z, slope
+		}
+	}
+	explained := slack * (b - a) * max(l.Curvature(a, y), l.Curvature(b, y))
+	return z, high-low > max(least, explained) && table.Finite(l.Value(a, y)+l.Value(b, y))
 }
 
 func (p probe) hasShape(l loss.Kinked) bool {

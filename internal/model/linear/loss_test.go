@@ -116,7 +116,7 @@ func TestAnOverridingLossIsFittedByItsOwnMethods(t *testing.T) {
 		{lowered{}, 2, sgd.IdentityLink},
 	} {
 		m, data := allFamilies[c.family].model, allFamilies[c.family].simulate(1, 1000, 3, 1)
-		m.Loss = undeclared{c.loss}
+		m.Loss = bare{c.loss}
 		want := everyWay(t, m, data)
 		m.Loss = c.loss
 		for way, got := range everyWay(t, m, data) {
@@ -285,4 +285,53 @@ func TestOverridesOnFewTargetsAreHonoured(t *testing.T) {
 	data := sgd.Data{X: mat.NewDense(2, 1, []float64{1, 1}), Y: []float64{78, 180}}
 	model := fit(t, sgd.Linear{Loss: banded{}, NoIntercept: true}, data, nil)
 	sgdtest.Close(t, "the weighted mean", model.Result.Solution, []float64{178}, 1e-6)
+}
+
+// bare hides all of a loss but its three methods.
+type bare struct{ loss.Loss }
+
+// ridged is a parabola with a kink, at that residual.
+type ridged struct{ at float64 }
+
+func (l ridged) Value(z, y float64) float64   { return (z-y)*(z-y)/2 + math.Abs(z-y-l.at) }
+func (l ridged) Slope(z, y float64) float64   { return z - y + math.Copysign(1, z-y-l.at) }
+func (ridged) Curvature(_, _ float64) float64 { return 1 }
+
+func TestAKinkWithNoShapeIsRefused(t *testing.T) {
+	for _, l := range []loss.Loss{bare{loss.Hinge{}}, bare{loss.Quantile{Tau: 0.01}}, bare{tube{}}, ridged{0}, ridged{-777.7}} {
+		m := sgd.Linear{Loss: l, L2: 0.01, Classify: l == bare{loss.Hinge{}}}
+		data := sgd.Data{X: mat.NewDense(4, 1, []float64{1, 2, 3, 4}), Y: []float64{1, 0, 1, 1}, Classes: []float64{0, 1}}
+		if !m.Classify {
+			data.Classes = nil
+		}
+		obj := sgdtest.Must(m.Objective(data))(t)
+		optimize(t, obj, obj.Start(0), sgd.Constant(0.01), &sgd.Settings{Epochs: 2})
+		_, fitErr := m.Fit(t.Context(), data, &sgd.Settings{Tolerance: 0.01})
+		_, chunksErr := sgd.FitChunks(t.Context(), m, func(yield func(sgd.Data, error) bool) { yield(data, nil) }, nil)
+		m.PerColumn = &sgd.PerColumn{Lower: []float64{0}}
+		_, boundedErr := m.Fit(t.Context(), data, nil)
+		for k, err := range []error{fitErr, chunksErr, boundedErr} {
+			if err == nil || !strings.Contains(err.Error(), "loss.Kinked") {
+				t.Errorf("%#v, call %d: got %v", l, k, err)
+			}
+		}
+	}
+	for _, l := range []loss.Loss{loss.Huber{Delta: 1e-15}, loss.Huber{Delta: 1e7}, loss.Poisson{}, loss.Logistic{}, bareGamma{}} {
+		m := sgd.Linear{Loss: bare{l}, L2: 0.01, Classify: l == loss.Logistic{}}
+		data := sgd.Data{X: mat.NewDense(3, 1, []float64{1, 2, 3}), Y: []float64{1, 2, 1}}
+		if _, err := m.Fit(t.Context(), data, nil); err != nil && strings.Contains(err.Error(), "loss.Kinked") {
+			t.Errorf("%#v: %v", l, err)
+		}
+	}
+}
+
+// The curvature of counts is mostly in a few rows, which is no fault as it would be in a loss of residuals.
+func TestABareLikelihoodHasStandardErrors(t *testing.T) {
+	draw := func(r *rand.Rand, z float64) float64 { return distuv.Poisson{Lambda: math.Exp(3 * z), Src: r}.Rand() }
+	data := modelFamily{draw: draw}.simulate(1, 40, 2, 1)
+	got, want := infer(t, sgd.Linear{Loss: bare{loss.Poisson{}}}, data), infer(t, sgd.Poisson{}.Linear(), data)
+	for j, e := range want.ModelBased.StdErr {
+		wantNear(t, "a model-based error", got.ModelBased.StdErr[j]/math.Sqrt(got.Dispersion), e, 1e-3)
+		wantNear(t, "a sandwich error", got.Sandwich.StdErr[j], want.Sandwich.StdErr[j], 1e-3)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/method/lazy"
@@ -28,9 +29,10 @@ type onePass struct {
 	// The target's scale is the geometric mean of its changes from row to row.
 	lastY, logs, changes float64
 
-	slopes slopes
-	limit  slopeLimit
-	tame   []int // the rows of the batch that are not wild
+	slopes  slopes
+	limit   slopeLimit
+	stretch stretch
+	tame    []int // the rows of the batch that are not wild
 }
 
 // newOnePass returns an engine that needs no tuning and one pass, for the rows
@@ -41,7 +43,7 @@ func newOnePass(p *Problem, classify bool, from loop.Iterates) loop.Engine {
 		Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
 		vector: lazy.New(from, 0, 0), average: from.Average != nil, regression: !classify, warm: !allZero(start),
 	}
-	m.slopes = newSlopes(p)
+	m.slopes, m.stretch = newSlopes(p), newStretch(0, math.Inf(1), math.Inf(-1))
 	terms.Support, terms.AddGradient, terms.Prepare = m.support, m.addGradient, m.slopes.prepare
 	return engine.NewMoving(terms, m, m.vector, len(start))
 }
@@ -65,6 +67,7 @@ func (m *onePass) addGradient(grad, theta []float64, _ []int, key uint64) (loss 
 	}
 	for _, i := range rows {
 		m.p.predict(z, theta, i)
+		m.stretch.add(m.p, z[0], i)
 		loss += m.slopes.differentiate(z, i)
 		if weight := m.p.Weight(i); weight > 0 {
 			z[0] = weight * m.limit.clip(z[0]/weight)
@@ -100,6 +103,55 @@ func (l *slopeLimit) clip(slope float64) float64 {
 	return slope
 }
 
+// A stretch is the targets of the latest half of a stream's rows. It tells when wild ones have spoilt the model,
+// as they can if they come before the usual scale is known, or in a run that outlasts the slopeLimit.
+type stretch struct {
+	end             float64 // in rows of the stream
+	rows, low, high float64
+	misses          float64 // Σ |prediction − target|
+	lowest, highest float64 // of all targets that the model has learnt from
+}
+
+func newStretch(end, lowest, highest float64) stretch {
+	return stretch{end: end, low: math.Inf(1), high: math.Inf(-1), lowest: lowest, highest: highest}
+}
+
+// add takes in row i, whose predictor is z, if that stands for its target.
+func (s *stretch) add(p *Problem, z float64, i int) {
+	if p.Weight(i) == 0 || p.Link() != loss.Log && !p.Loss.residual {
+		return
+	}
+	if p.Link() == loss.Log {
+		z = math.Exp(z)
+	}
+	y := p.Y[i]
+	s.rows++
+	s.low, s.high, s.misses = min(s.low, y), max(s.high, y), s.misses+math.Abs(z-y)
+}
+
+// spoilt ends the stretch if that is due. It then reports whether wild targets have stopped coming,
+// and have left a model that is worse than a constant, or too young to be worth the doubt.
+func (s *stretch) spoilt(streamRows float64) bool {
+	const young = 4 * fewValues
+	if streamRows < s.end {
+		return false
+	}
+	s.lowest, s.highest = min(s.lowest, s.low), max(s.highest, s.high)
+	width := s.high - s.low
+	stale := width > 0 && s.highest-s.lowest > staleRanges*width
+	spoilt := stale && (streamRows <= young || s.misses > s.rows*width/2)
+	if spoilt {
+		s.lowest, s.highest = s.low, s.high
+	}
+	*s = newStretch(max(2*streamRows, fewValues), s.lowest, s.highest)
+	return spoilt
+}
+
+func (s *stretch) state() loop.State {
+	return loop.State{"end": &s.end, "rows": &s.rows, "low": &s.low, "high": &s.high, "misses": &s.misses,
+		"lowest": &s.lowest, "highest": &s.highest}
+}
+
 // adjust fits θ to what the rows have shown of the data's scales. What was learned
 // of a column whose spread has leapt shrinks as much, or it would swamp the rest.
 func (m *onePass) adjust(theta []float64, rows []int) {
@@ -124,10 +176,27 @@ func (m *onePass) adjust(theta []float64, rows []int) {
 		}
 	}
 	m.widened, m.shrunk = m.widened[:0], m.shrunk[:0]
+	if m.regression && m.stretch.spoilt(m.rows) {
+		m.restart(theta)
+	}
 	for _, i := range rows {
 		if m.regression && m.p.Weight(i) > 0 {
 			m.followTarget(theta, m.p.Y[i], m.p.offset(i))
 		}
+	}
+}
+
+// restart forgets all that was learnt from the targets. What is known of the columns still holds.
+func (m *onePass) restart(theta []float64) {
+	if m.p.Intercept && !m.warm {
+		m.Start[0] = m.lastY
+	}
+	m.Adaptive, m.limit = engine.NewAdaptive(m.Penalty, m.Start), slopeLimit{}
+	m.early, m.logs, m.changes = nil, 0, 0
+	copy(theta, m.Start)
+	m.vector.Scatter(theta, nil, dense.Sequence[int](len(theta)))
+	for j := 0; j < len(theta) && m.average; j++ {
+		m.vector.ShiftAverage(j, theta[j]-m.vector.Average(j))
 	}
 }
 
@@ -150,8 +219,8 @@ func (m *onePass) followTarget(theta []float64, y, offset float64) {
 			m.logs += math.Log(math.Abs(best - m.lastY))
 			m.changes++
 		}
-		m.lastY = best
 	}
+	m.lastY = best
 	if len(m.early) < earlyRows {
 		m.early = append(m.early, best)
 		if m.p.Intercept && !m.warm {
@@ -204,6 +273,6 @@ func (m *onePass) Move(theta, grad []float64, support []int, eta, _ float64) []f
 
 func (m *onePass) State() loop.State {
 	return loop.State{"adaptive": m.Adaptive.State(), "columns": m.columns.State(), "warm": &m.warm, "entries": &m.entries,
-		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes,
+		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes, "stretch": m.stretch.state(),
 		"limit": loop.State{"early": &m.limit.early, "rows": &m.limit.rows, "squares": &m.limit.squares}}
 }

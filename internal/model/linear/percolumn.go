@@ -164,6 +164,9 @@ type starter = func(env *loop.Env, start []float64) (loop.Solver, error)
 // Even is the Solver, if the penalty does not. That is the faster on a lone run, which it begins with
 // samples of the rows, and for a loss with straight stretches, which it damps.
 func (o *Objective) solverByColumn(penalty objective.Penalty, even starter) starter {
+	if err := o.Loss.unshaped; err != nil {
+		return func(*loop.Env, []float64) (loop.Solver, error) { return nil, err }
+	}
 	if even == nil {
 		even = o.rescaledSolver(penalty)
 	}

@@ -72,6 +72,9 @@ const (
 
 // NewSolver returns the Solver that starts from θ or, if the null model is better, from that.
 func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
+	if p.Loss.unshaped != nil {
+		return nil, p.Loss.unshaped
+	}
 	f := frame{outerDim: len(start)}
 	if env.Group == nil {
 		p, f.places = p.narrowed(p.X.Cols)
