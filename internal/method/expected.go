@@ -9,7 +9,6 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/method/engine"
 	"github.com/sgd/sgd/internal/objective"
 )
 
@@ -52,8 +51,8 @@ func (e *expected) Step() (loop.Report, error) {
 	if err != nil {
 		return loop.Report{}, err
 	}
-	run, err := sample.solve()
-	if err != nil {
+	run := &Run{problem: sample}
+	if err := run.complete(); err != nil && !errors.Is(err, loop.ErrNotConverged) {
 		return loop.Report{}, err
 	}
 	report := loop.Report{Passes: run.Passes * float64(draws) / float64(e.problem.Rows), Gap: math.NaN()}
@@ -101,23 +100,8 @@ func (e *expected) sample(draws int) *Problem {
 			Terms: terms, Batch: terms, Penalty: p.Penalty, Dim: p.Dim, Rows: draws, Total: draws, Env: &env, Thrifty: p.Thrifty,
 		},
 		Start: e.average, Loop: p.Loop, Planned: p.Planned,
-		Settings: Settings{Tolerance: env.Tolerance, Averager: func(int) *engine.Averager { return nil }},
+		Settings: Settings{Tolerance: env.Tolerance, Averager: noAverager},
 	}
-}
-
-// solve runs the solver to its end. Its Stop says whether that is an optimum.
-func (p *Problem) solve() (*Run, error) {
-	run := &Run{problem: p}
-	if err := run.supervise(true); err != nil {
-		return nil, err
-	}
-	for run.Begin(); run.Running(); {
-		run.Review(run.Method.Advance(run.Stretch(1)))
-	}
-	if err := run.Conclude(); !errors.Is(err, loop.ErrNotConverged) {
-		return run, err
-	}
-	return run, nil
 }
 
 // spread returns the mean absolute deviation of the terms. It stands in for the size of an F that is near zero by chance.

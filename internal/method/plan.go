@@ -3,6 +3,7 @@ package method
 import (
 	"cmp"
 	"errors"
+	"math"
 
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
@@ -89,7 +90,54 @@ func (p *Problem) plan(checkpoints *loop.Checkpoints, noisy bool) (plan Plan, er
 	if p.Family.Solver != nil || p.Endless && !noisy || !noisy && s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
 		return Plan{Rule: Solver}, nil
 	}
-	return p.tuningFree(), nil
+	if checkpoints != nil && checkpoints.Format() == 1 { // whose run made no trials
+		return p.tuningFree(), nil
+	}
+	plan = p.audition(p.tuningFree())
+	if checkpoints != nil {
+		err = p.Env.Ctx.Err()
+	}
+	return plan, err
+}
+
+// audition returns the plan, or else Adam at a usual rate if that does better in a short trial. On a large problem
+// that is not convex, Prodigy's step can grow until units saturate or die, and it never shrinks again.
+func (p *Problem) audition(plan Plan) Plan {
+	const (
+		trialShare, leastTrial = 16, 200 // Prodigy needs about so many steps to find its rate
+		leastTrials            = 5       // that the run is as long as
+	)
+	if plan.Rule != Prodigy || quasi.Small(p.Problem) || p.Env.Group != nil {
+		return plan
+	}
+	s := plan.Fill(p.Settings)
+	epochs := engine.Epochs{Order: s.Order, Rows: p.Total, Batch: min(plan.Batch, p.Total)}
+	steps := min(cmp.Or(s.Iterations, math.MaxInt), cmp.Or(epochs.Steps(s.Epochs), math.MaxInt))
+	if steps < leastTrials*leastTrial {
+		return plan
+	}
+	trial := max(steps/trialShare, leastTrial)
+	best, least := plan, p.try(plan, trial)
+	for _, rate := range []float64{0.01, 0.002} { // the second has the customary mean of 0.001
+		adam := Plan{Rule: Adam, Batch: plan.Batch, Epochs: plan.Epochs, Rate: rate, Warmup: trial / 2} // a slow rise spares units
+		if value := p.try(adam, trial); value < least {
+			best, least = adam, value
+			best.Warmup = steps / 2
+		}
+	}
+	return best
+}
+
+// try returns F after so many steps of a plan, or +Inf if they fail. The run itself will meet any lasting cause.
+func (p *Problem) try(plan Plan, steps int) float64 {
+	trial := *p
+	trial.Problem = p.Alone()
+	trial.Settings = Settings{Iterations: steps, Order: p.Settings.Order, Averager: noAverager}
+	run := trial.planned(plan)
+	if run.complete() != nil {
+		return math.Inf(1)
+	}
+	return run.Report.Loss
 }
 
 // tuningFree returns a plan for any problem.

@@ -111,6 +111,19 @@ func (r *Run) supervise(ownBudget bool) (err error) {
 	return err
 }
 
+// complete takes a run that serves another from its start to its end.
+func (r *Run) complete() error {
+	if err := r.supervise(!r.problem.Settings.Budgeted()); err != nil {
+		return err
+	}
+	for r.Begin(); r.Running(); {
+		r.Review(r.Method.Advance(r.Stretch(math.MaxInt)))
+	}
+	return r.Conclude()
+}
+
+func noAverager(int) *engine.Averager { return nil }
+
 // budgetEpochs fills in the job of a named schedule.
 func (r *Run) budgetEpochs(job *loop.Job) (err error) {
 	p, s, b := r.problem, &r.problem.Settings, &job.Budget
@@ -190,8 +203,7 @@ func (r *Run) buildSolver(step int, from loop.Iterates) (loop.Method, error) {
 	if general, ok := solver.(*quasi.Solver); ok {
 		rough := *p
 		rough.Start = from.Theta
-		rough.Settings = Settings{BatchSize: p.Settings.BatchSize, Order: p.Settings.Order,
-			Averager: func(int) *engine.Averager { return nil }}
+		rough.Settings = Settings{BatchSize: p.Settings.BatchSize, Order: p.Settings.Order, Averager: noAverager}
 		run := rough.planned(rough.tuningFree())
 		if err := run.supervise(false); err != nil {
 			return nil, err
