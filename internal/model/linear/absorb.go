@@ -21,6 +21,7 @@ func (f Factor) Width() int { return f.To - f.From }
 type absorption struct {
 	partition          // of the rows, by level
 	whole     *Problem // with the factor; nil if there was none
+	factor    Factor
 }
 
 // FactorToAbsorb returns the indicators that must be taken out for the rest to have standard errors, if any.
@@ -86,11 +87,47 @@ func (o *Objective) Absorb(env *loop.Env, f Factor, theta []float64) (within *Ob
 		centreRows(&within.X, rows, at.curvature)
 	}
 	optimum = slices.Delete(slices.Clone(theta[o.First():]), f.From, f.To)
-	within.Intercept, within.Offset, within.absorbed = false, at.z, absorption{levels, &o.Problem}
+	within.Intercept, within.Offset, within.absorbed = false, at.z, absorption{levels, &o.Problem, f}
 	for i := range within.Offset {
 		within.Offset[i] -= simd.Dot(within.X.Row(i), optimum)
 	}
 	return within, optimum, nil
+}
+
+// Restore moves theta, the optimum that was absorbed, to the one that has o's own optimum outside the factor. They
+// differ where a column is aliased with the factor, and the levels make up for that. It returns such columns.
+func (o *Objective) Restore(theta, optimum []float64) (aliased []int) {
+	whole, f := o.absorbed.whole, o.absorbed.factor
+	coef := theta[whole.First():]
+	change := slices.Insert(slices.Clone(optimum), f.From, coef[f.From:f.To]...)
+	simd.Axpy(-1, coef, change)
+	ownChange := slices.Delete(slices.Clone(change), f.From, f.To)
+	shifts := map[int]float64{} // by the level's indicator, or −1
+	for _, rows := range o.absorbed.members() {
+		indicator, shift := -1, simd.Dot(o.X.Row(rows[0]), ownChange)
+		for j, v := range whole.X.NonZeros(rows[0]) {
+			shift -= v * change[j]
+			if j >= f.From && j < f.To {
+				indicator = j
+			}
+		}
+		shifts[indicator] = shift
+	}
+	simd.Axpy(1, change, coef)
+	for indicator, shift := range shifts {
+		if indicator < 0 {
+			theta[0] += shift
+		} else {
+			coef[indicator] += shift - shifts[-1]
+		}
+	}
+	for _, j := range o.Flaws(optimum).Aliased {
+		if j >= f.From {
+			j += f.Width()
+		}
+		aliased = append(aliased, j)
+	}
+	return aliased
 }
 
 // split returns a dense copy of the columns outside the factor, and the levels of the rows

@@ -114,15 +114,20 @@ func TestAbsorbingAFactorChangesNoError(t *testing.T) {
 func TestAColumnThatALargeFactorDecidesHasNoError(t *testing.T) {
 	options := dataset.Options{Target: "amount", Columns: []string{"size", "a", "region", "firm"}}
 	options.Categorical = options.Columns[2:]
-	data := firmRows(t, 2100, options)
-	f := infer(t, sgd.Linear{Loss: loss.Gamma{}}, data)
+	options.Reference = true
+	m, data := sgd.Linear{Loss: loss.Gamma{}}, firmRows(t, 2100, options)
+	f := infer(t, m, data)
+	wantNear(t, "the model's deviance", 2*f.Rows*valueAt(m, data, f.Model), f.Deviance, 1e-10)
+	if !slices.Equal(f.Model.Aliased, []int{0}) || f.Model.Coef.At(0, 0) != 0 {
+		t.Errorf("the model is %v", f.Model)
+	}
 	var aliased []string
 	for j, stdErr := range f.ModelBased.StdErr {
 		if math.IsNaN(stdErr) {
 			aliased = append(aliased, f.ModelBased.Names[j])
 		}
 	}
-	if len(aliased) != 2 || aliased[0] != "size" || !strings.Contains(f.String(), "the 2100 indicators") {
+	if !slices.Equal(aliased, []string{"size"}) || !strings.Contains(f.String(), "the 2099 indicators") {
 		t.Errorf("the summary is\n%v", f)
 	}
 	if _, err := (sgd.Huber{}).Infer(t.Context(), data, nil); err == nil || !strings.Contains(err.Error(), "at most 2048") {

@@ -57,7 +57,7 @@ func newHostile(family modelFamily, seed uint64) *hostile {
 		}
 	}
 	h.small = family.simulate(seed, rows, columns, sgdtest.Pick(r, 1, 1, 0.3))
-	if h.model.Classify || family.name == "poisson" {
+	if h.model.Classify || slices.Contains([]string{"poisson", "tweedie", "negative binomial"}, family.name) {
 		h.small.Y[0], h.small.Y[1], h.small.Y[2] = 0, 1, slices.Max(h.small.Y)
 	}
 	if penalties := r.IntN(4); penalties > 0 || wide || h.model.L2 > 0 {
@@ -219,7 +219,7 @@ func TestKinkedLossesClaimNoMoreThanTheyHave(t *testing.T) {
 // A nil error means that an independent method cannot do better. For a long run, add -hostile=2000 -v.
 func TestLinearKeepsItsPromise(t *testing.T) {
 	const mostAlarms = 0.02 // of the problems
-	for _, family := range allFamilies {
+	for _, family := range slices.Concat(allFamilies, logFamilies) {
 		if family.model.Loss == (loss.Quantile{Tau: 0.5}) || family.model.Loss == (loss.Quantile{Tau: 0.99}) {
 			continue
 		}

@@ -3,6 +3,7 @@ package linear
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/sgd/sgd/internal/loop"
@@ -17,6 +18,9 @@ type unknown interface {
 	estimator(o *Objective, s *Solver) (first float64, revise func(last float64) (next float64, settled bool))
 }
 
+// mostRounds bounds the turns.
+const mostRounds = 100
+
 // HasUnknown reports whether the loss has a parameter for FindUnknown to estimate.
 func (p *Problem) HasUnknown() bool {
 	_, ok := p.Loss.Loss.(unknown)
@@ -25,7 +29,6 @@ func (p *Problem) HasUnknown() bool {
 
 // FindUnknown gives the loss the parameter that its own fit calls for, and moves theta near that fit.
 func (o *Objective) FindUnknown(env *loop.Env, theta []float64) error {
-	const mostRounds = 100
 	u := o.Loss.Loss.(unknown)
 	s, err := o.newRescaled(o.spreads, o.L1, o.L2, env, theta)
 	if err != nil {
@@ -91,6 +94,7 @@ func (unknownTheta) with(theta float64) loss.Loss { return loss.NegativeBinomial
 func (u unknownTheta) estimator(o *Objective, s *Solver) (float64, func(float64) (float64, bool)) {
 	const (
 		steady    = 1e-7  // a change of Theta, relative to it, that is past the digits of a summary
+		drifting  = 1e-3  // and one that is too large to end on
 		near      = 1e-4  // a gain, relative to F, below which the means are worth a new Theta
 		solved    = 1e-12 // and one that leaves Theta steady
 		mostSteps = 20    // for each Theta
@@ -100,11 +104,16 @@ func (u unknownTheta) estimator(o *Objective, s *Solver) (float64, func(float64)
 	}
 	o.thetaEstimated = true
 	s.fail(s.use(u.NegativeBinomial))
+	rounds := 0
 	return s.bestTheta(s.at.z, u.Theta), func(last float64) (float64, bool) {
 		for k := 0; k < mostSteps && !s.converged && s.newton.gain > near*s.scale(); k++ {
 			s.iterate()
 		}
 		next := s.bestTheta(s.at.z, last)
+		rounds++
+		if rounds == mostRounds && math.Abs(next-last) > drifting*last {
+			s.fail(fmt.Errorf("%w: NegativeBinomial.Theta was still moving, from %.4g to %.4g; set it", loop.ErrNotConverged, last, next))
+		}
 		return next, math.Abs(next-last) <= steady*last && (s.converged || s.newton.gain <= solved*s.scale())
 	}
 }
