@@ -94,7 +94,9 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 		}
 		peaks = s.climbAll(s.pilot, peaks)
 	}
-	if err := p.chooseDesign(s.careful); err != nil {
+	const noisy = 0.3 // with a nugget of this share of the data's variance, near sites screen off far ones poorly
+	k := p.kernel(peaks[0].theta)
+	if err := p.chooseDesign(s.careful || k != nil && k.Nugget > noisy*p.mean.variance); err != nil {
 		return err
 	}
 	if err := p.connect(ctx, pool, s.index); err != nil {
