@@ -243,11 +243,13 @@ type ObjectiveInference struct {
 // Infer is Optimize under a nil schedule, with standard errors, for up to 1,000 parameters. If the objective has
 // a method Names() []string, that names them. Where the errors would not hold it returns an error: short of
 // the optimum, at a bound or a kink, under a penalty, or if the data do not determine every parameter.
-func Infer(ctx context.Context, obj Objective, start []float64, terms TermKind, settings *Settings) (*ObjectiveInference, error) {
+func Infer(
+	ctx context.Context, obj Objective, start []float64, terms TermKind, settings *Settings,
+) (*ObjectiveInference, error) {
 	s := settings.own()
-	if err := cmp.Or(checkStart(start), s.check("Infer on an objective", "Cluster"), check.That(
-		terms == NegativeLogLikelihoods || terms == SquaredResiduals, "the TermKind", terms, "NegativeLogLikelihoods or SquaredResiduals",
-	)); err != nil {
+	known := terms == NegativeLogLikelihoods || terms == SquaredResiduals
+	if err := cmp.Or(checkStart(start), s.check("Infer on an objective", "Cluster"),
+		check.That(known, "the TermKind", fmt.Sprintf("%q", terms), "NegativeLogLikelihoods or SquaredResiduals")); err != nil {
 		return nil, err
 	}
 	p, err := newProblem(ctx, obj, start, &s)

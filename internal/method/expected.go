@@ -40,7 +40,8 @@ type expected struct {
 const mostSample = 1 << 24
 
 func newExpected(p *Problem, start []float64) *expected {
-	return &expected{problem: p, tolerance: cmp.Or(p.Env.Tolerance, defaultTolerance), average: slices.Clone(start), gain: math.Inf(1)}
+	tolerance := cmp.Or(p.Env.Tolerance, defaultTolerance)
+	return &expected{problem: p, tolerance: tolerance, average: slices.Clone(start), gain: math.Inf(1)}
 }
 
 func (e *expected) Step() (loop.Report, error) {
@@ -84,7 +85,8 @@ func (e *expected) Step() (loop.Report, error) {
 		report.Converged, report.Stalled = true, e.draws > mostSample
 	case e.draws > mostSample:
 		report.Stalled = true
-		report.Cause = fmt.Sprintf("%d draws leave a relative gap of about %.2g; raise Settings.Tolerance if that will do", e.draws, report.Gap)
+		report.Cause = fmt.Sprintf("%d draws leave a relative gap of about %.2g; raise Settings.Tolerance if that will do",
+			e.draws, report.Gap)
 	}
 	return report, nil
 }

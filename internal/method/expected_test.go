@@ -75,7 +75,8 @@ func divergence(t *testing.T) risk {
 // The gap is an estimate, so it is the mean over seeds that must be within the tolerance.
 func TestANilScheduleSolvesAnExpectedRisk(t *testing.T) {
 	const seeds, tolerance = 8, 1e-4
-	for name, r := range map[string]risk{"regression": regression(3, 1e6), "newsvendor": newsvendor(), "divergence": divergence(t)} {
+	risks := map[string]risk{"regression": regression(3, 1e6), "newsvendor": newsvendor(), "divergence": divergence(t)}
+	for name, r := range risks {
 		var mean, passes float64
 		for seed := range uint64(seeds) {
 			result := sgdtest.Must(sgd.Optimize(t.Context(), r.obj, r.start, nil, &sgd.Settings{Seed: seed}))(t)
@@ -118,7 +119,8 @@ func TestAnExpectedRiskIsNotTakenForASum(t *testing.T) {
 		schedule sgd.StepSchedule
 		settings *sgd.Settings
 	}{{sgd.SVRG{}, &sgd.Settings{Epochs: 1}}, {sgd.DoG{}, nil}, {sgd.DoG{}, &sgd.Settings{Epochs: 1, Tolerance: 0.1}}} {
-		if _, err := sgd.Optimize(t.Context(), r.obj, r.start, test.schedule, test.settings); !strings.Contains(fmt.Sprint(err), "expected risk") {
+		_, err := sgd.Optimize(t.Context(), r.obj, r.start, test.schedule, test.settings)
+		if !strings.Contains(fmt.Sprint(err), "expected risk") {
 			t.Errorf("%+v: %v", test, err)
 		}
 	}

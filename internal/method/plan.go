@@ -87,7 +87,8 @@ func (p *Problem) plan(checkpoints *loop.Checkpoints, noisy bool) (plan Plan, er
 	}
 	// Curvature takes many passes to repay its cost, and exact steps many rounds.
 	short := s.Epochs > 0 && float64(s.Epochs) < quasi.Passes(p.Problem)
-	if p.Family.Solver != nil || p.Endless && !noisy || !noisy && s.LocalSteps == 0 && (!s.Budgeted() || quasi.Small(p.Problem) && !short) {
+	repays := !s.Budgeted() || quasi.Small(p.Problem) && !short
+	if p.Family.Solver != nil || !noisy && s.LocalSteps == 0 && (repays || p.Endless) {
 		return Plan{Rule: Solver}, nil
 	}
 	if checkpoints != nil && checkpoints.Format() == 1 { // whose run made no trials

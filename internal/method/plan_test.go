@@ -102,7 +102,8 @@ func TestTrialsKeepTheRuleThatFindsItsScale(t *testing.T) {
 
 	memory := settings.Checkpoint.(*sgdtest.Checkpoints)
 	memory.Saved[0] = memory.Saved[0][:len(memory.Saved[0])/2]
-	if again := sgdtest.Must(sgd.Optimize(t.Context(), points, make([]float64, dim), nil, settings))(t); !slices.Equal(again.Final, result.Final) {
+	again := sgdtest.Must(sgd.Optimize(t.Context(), points, make([]float64, dim), nil, settings))(t)
+	if !slices.Equal(again.Final, result.Final) {
 		t.Error("a resumed run ends elsewhere")
 	}
 }

@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/autodiff"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/sparse"
 )
 
 func grouped(rest, rule sgd.StepSchedule, params ...int) sgd.Grouped {
@@ -159,4 +162,36 @@ func TestACheckpointKnowsItsComposition(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAModelsParametersCanBeFrozen(t *testing.T) {
+	h := sgdtest.RandomRegression(1, 300, 4, true)
+	data, tight := sgd.Data{X: mat.NewDense(300, 4, slices.Concat(h.X...)), Y: h.Y}, &sgd.Settings{Tolerance: 1e-10}
+	linear := sgdtest.Must(sgd.Logistic{}.Objective(data))(t)
+	for _, frozen := range [][]int{{0}, {2, 4}, {0, 1, 2, 3, 4}} {
+		penalty, start := sgd.Penalty{L1: 0.01, Scale: []float64{0, 1, 1, 1, 1}, Frozen: frozen}, []float64{0.4, -1, 2, 0, -0.3}
+		sgdtest.Close(t, fmt.Sprint("a linear model without ", frozen),
+			optimize(t, sgd.Penalize(linear, penalty), start, nil, tight).Solution,
+			optimize(t, sgd.Penalize(h, penalty), start, nil, tight).Solution, 1e-4)
+	}
+	net := sgdtest.Must(sgd.Network{Hidden: []int{4}}.Objective(data))(t)
+	start := net.Start(1)
+	for _, rule := range []sgd.StepSchedule{nil, sgd.Clip{Norm: 1, Rule: sgd.Adam{Rate: sgd.Constant(0.01)}}} {
+		end := optimize(t, sgd.Penalize(net, sgd.Penalty{Frozen: []int{0, 1}}), start, rule, &sgd.Settings{Epochs: 3}).Solution
+		if !slices.Equal(end[:2], start[:2]) || end[2] == start[2] {
+			t.Errorf("under %T, a net went from %v to %v", rule, start[:3], end[:3])
+		}
+	}
+}
+
+// A linear stream may keep only the columns that have occurred, but a group names places in the whole θ.
+func TestGroupsKeepTheirColumnsInAStream(t *testing.T) {
+	const columns, last = 1 << 18, 1<<18 - 1
+	x := sgdtest.Must(sparse.NewCSR(2, columns, []int{0, 2, 4}, []int32{5, last, 7, last}, []float64{1, 1, 1, 1}))(t)
+	data, rule := sgd.Data{X: x, Y: []float64{1, 2}}, grouped(sgd.Constant(0.1), sgd.Constant(0.001), 1, 1+last)
+	stream := sgdtest.Must(sgd.LeastSquares{}.Stream(data.Layout(), sgd.Clip{Norm: 9, Rule: rule}, nil))(t)
+	sgdtest.Must(0, stream.Feed(t.Context(), data))(t)
+	coef := stream.Current().Coef
+	sgdtest.Close(t, "the coefficients",
+		[]float64{coef.At(0, 5), coef.At(0, 7), coef.At(0, last)}, []float64{0.1, 0.1899, 0.002899}, 1e-12)
 }

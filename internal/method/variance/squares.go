@@ -48,12 +48,12 @@ func (f *Fit) gaussNewtonRoot() (*mat.Dense, error) {
 		}
 	}
 	var inverse mat.TriDense
-	_ = inverse.InverseTri(mat.NewTriDense(n, mat.Lower, qr.Data)) // its warning of a large condition number may be due to units alone
+	_ = inverse.InverseTri(mat.NewTriDense(n, mat.Lower, qr.Data)) // it warns of units that differ widely
 	return mat.DenseCopyOf(inverse.T()), nil
 }
 
 // checkSquares refuses terms that do not curve as squares do. Along any line, fᵢ″ − fᵢ′²/(2fᵢ) is 2r·r″, whose sum
-// is small or within its noise if the model fits. It is neither for a sum of squares, a square plus a constant, or a robust loss.
+// is small or within its noise if the model fits. It is neither for several squares, an added constant, or a robust loss.
 func (f *Fit) checkSquares(root *mat.Dense, step float64) error {
 	const leastShare, leastScore = 0.1, 4
 	const mostRatio = 4 // between the true curvature and that of the squares, noise or no noise

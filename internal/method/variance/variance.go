@@ -56,7 +56,8 @@ func New(p *objective.Problem, squares bool) (*Fit, error) {
 	case penalty.Shrinks() || penalty.Project != nil:
 		return nil, errors.New("sgd: standard errors do not hold under a penalty or a projection; leave it out")
 	case n == 0 || n > mostParameters:
-		return nil, fmt.Errorf("sgd: standard errors need from 1 to %d parameters that are not frozen, but there are %d", mostParameters, n)
+		return nil, fmt.Errorf("sgd: standard errors need from 1 to %d parameters that are not frozen, but there are %d",
+			mostParameters, n)
 	case squares && p.Rows <= n:
 		return nil, fmt.Errorf("sgd: %d rows leave nothing from which to estimate the noise, beside %d parameters", p.Rows, n)
 	}
@@ -66,7 +67,7 @@ func New(p *objective.Problem, squares bool) (*Fit, error) {
 // Tolerance is a gap from which a few of Newton's steps reach the optimum. A standard error is worth about 1/n of F.
 func (f *Fit) Tolerance() float64 { return min(max(1e-2/float64(f.problem.Rows), 1e-8), 1e-4) }
 
-// Distances from the optimum, in standard errors: one that is not worth a step, and the most that will do if rounding allows no less.
+// Distances from the optimum, in standard errors: one that is not worth a step, and the most that rounding may leave.
 const negligible, acceptable = 1e-7, 1e-2
 
 // Measure takes θ from near the optimum onto it, and sets the covariances there.
@@ -107,7 +108,7 @@ func (f *Fit) Measure(theta []float64) error {
 	return f.sandwich(root)
 }
 
-// polish takes Newton's steps with one Hessian, for as long as they help. It sets the distance that is left, and returns that gained.
+// polish takes Newton's steps with one Hessian, while they help. It sets the distance left, and returns that gained.
 func (f *Fit) polish(root *mat.Dense, distance *float64) (gained float64, err error) {
 	const mostSteps = 50
 	var first float64

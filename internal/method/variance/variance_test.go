@@ -40,7 +40,8 @@ func infer(t *testing.T, obj *autodiff.Objective, kind sgd.TermKind) *sgd.Object
 
 func wantRatios(t *testing.T, what string, got, want []float64, tolerance float64) {
 	t.Helper()
-	sgdtest.Close(t, what+" over the reference", floats.DivTo(slices.Clone(got), got, want), slices.Repeat([]float64{1}, len(want)), tolerance)
+	ratios := floats.DivTo(slices.Clone(got), got, want)
+	sgdtest.Close(t, what+" over the reference", ratios, slices.Repeat([]float64{1}, len(want)), tolerance)
 }
 
 // The values are those of R's nls, and of its package sandwich.
