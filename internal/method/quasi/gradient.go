@@ -106,7 +106,11 @@ func (c *gradientCheck) miss(lo, hi int) (first float64) {
 		to := c.probe.clone()
 		floats.SubTo(move, to.theta, from.theta)
 		change := to.value - penalty.Lasso(to.theta) - (from.value - penalty.Lasso(from.theta))
-		promised := (floats.Dot(from.grad, move) + floats.Dot(to.grad, move)) / 2
+		before, after := floats.Dot(from.grad, move), floats.Dot(to.grad, move)
+		if c.model.rough() && before < change && change < after { // as kinks on the way explain
+			return 0
+		}
+		promised := (before + after) / 2
 		miss := (change - promised) / stretch
 		first = cmp.Or(first, miss)
 		// A change of exactly zero is rounding too: F may have fewer digits than θ.

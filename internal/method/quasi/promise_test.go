@@ -52,6 +52,9 @@ func TestPromise(t *testing.T) {
 				if err != nil && !errors.Is(err, sgd.ErrNotConverged) && !errors.Is(err, sgd.ErrDiverged) {
 					t.Fatalf("seed %d: %v", seed, err)
 				}
+				if err != nil && !h.mayFail && strings.Contains(err.Error(), "gradient is wrong") {
+					t.Errorf("seed %d: %v", seed, err)
+				}
 				got, least := sgd.Value(h.obj, result.Solution), h.least
 				if math.IsNaN(least) {
 					least = polish(h.obj, result.Solution, 1e-3*floats.Norm(result.Solution, 2))
