@@ -183,7 +183,8 @@ func (m *newton) curvature() (c curvature, err error) {
 	c.diagonal = m.diagonal
 	c.solve = func(x []float64) { floats.DivTo(x, factor.Solve(floats.DivTo(x, x, m.scale)), m.scale) }
 	c.doubt = margin * max(convexRidge/m.least, 1)
-	if m.trusted && m.least > resolved {
+	side := math.Sqrt(m.diagonalGain(m.diagonal) / m.height()) // as in onFloor, but a valley may bend sharply
+	if m.trusted && m.least > max(resolved, margin*margin*side) {
 		return c, nil
 	}
 	c.doubt = singularCondition / leastRidge

@@ -81,6 +81,14 @@ func TestPromise(t *testing.T) {
 	}
 }
 
+// A narrow peak between two points can widen only along a valley that bends sharply.
+func TestAPeakBetweenTwoPointsIsNoOptimum(t *testing.T) {
+	h := randomCurve(rand.New(rand.NewPCG(1000252, 12)))
+	if result, err := sgd.Optimize(t.Context(), h.obj, h.start, nil, nil); err == nil && result.Loss > 1e-6 {
+		t.Errorf("F = %g with no error", result.Loss)
+	}
+}
+
 // ranOff reports whether the error says that F has no minimum where it is heading, which polish cannot tell.
 func ranOff(err error) bool {
 	return strings.Contains(err.Error(), "still falling")

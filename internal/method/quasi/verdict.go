@@ -83,6 +83,9 @@ func (a *audit) verdict(claimed, stalled bool) verdict {
 		stationary = stationary && a.linearGain() <= a.target
 	}
 	switch {
+	case a.over() && stalled && a.model.rough(): // lines only creep from kink to kink
+		a.searchKinks()
+		return verdict{}
 	case a.over():
 		return verdict{}
 	case a.weakest != nil && a.blur(a.at.theta) > max(refuting*a.target, leastShare*size):
