@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
@@ -25,12 +26,42 @@ type Measure func(sgd.Data) (float64, error)
 
 // LossOf returns the usual measure of a model, with the data's weights and offset: the
 // log loss if it gives probabilities, another classifier's error rate, or else the RMSE.
+// Several responses' errors are each divided by the model's ResponseScale, so that their units do not matter.
 func LossOf[Model *sgd.LinearModel | *sgd.NetworkModel](model Model) Measure {
 	if m, ok := any(model).(*sgd.LinearModel); ok {
 		return lossOf(m, m.Classes, m.Link == sgd.LogitLink)
 	}
 	m := any(model).(*sgd.NetworkModel)
+	if len(m.ResponseScale) > 0 {
+		return lossOfResponses(m)
+	}
 	return lossOf(m, m.Classes, len(m.Classes) > 0)
+}
+
+func lossOfResponses(model *sgd.NetworkModel) Measure {
+	return func(data sgd.Data) (float64, error) {
+		predicted, err := model.PredictResponses(data)
+		if err != nil {
+			return 0, err
+		}
+		rows, responses := predicted.Dims()
+		if y := table.Of(data.Responses); y.Rows != rows || y.Cols != responses {
+			return 0, fmt.Errorf("score: Data.Responses is %d×%d, but the model predicts %d×%d", y.Rows, y.Cols, rows, responses)
+		}
+		errs := make([]float64, responses)
+		for k, scale := range model.ResponseScale {
+			errs[k] = Weighted(data.Weights).RMSE(mat.Col(nil, k, data.Responses), mat.Col(nil, k, predicted)) / scale
+		}
+		return floats.Norm(errs, 2) / math.Sqrt(float64(responses)), nil
+	}
+}
+
+// firstTarget returns Y, or else the first of the Responses.
+func firstTarget(data sgd.Data) []float64 {
+	if check.IsNil(data.Responses) || table.Of(data.Responses).Cols == 0 {
+		return data.Y
+	}
+	return mat.Col(nil, 0, data.Responses)
 }
 
 type predictor interface {
@@ -57,7 +88,7 @@ func lossOf(model predictor, classes []float64, hasProbabilities bool) Measure {
 		case len(classes) > 0:
 			return 1 - w.Accuracy(data.Y, predicted), nil
 		}
-		return w.RMSE(data.Y, predicted), nil
+		return w.RMSE(firstTarget(data), predicted), nil
 	}
 }
 
@@ -92,7 +123,7 @@ func NewImportance(ctx context.Context, data sgd.Data, measure Measure, repeats 
 		return nil, fmt.Errorf("score: the measure of the data is %v; check that each row has a target that the model knows", baseline)
 	}
 	var counted []int
-	for i := range Weighted(data.Weights).rows(data.Y) {
+	for i := range Weighted(data.Weights).rows(firstTarget(data)) {
 		counted = append(counted, i)
 	}
 	importance, shuffler := &Importance{Baseline: baseline}, table.NewShuffler(x, counted)
@@ -118,16 +149,16 @@ func NewImportance(ctx context.Context, data sgd.Data, measure Measure, repeats 
 }
 
 func checkImportance(ctx context.Context, data sgd.Data, x *table.Table, measure Measure, repeats int) error {
-	switch width := data.Schema.Width(); {
+	switch width, targets := data.Schema.Width(), len(firstTarget(data)); {
 	case ctx == nil:
 		return check.ErrNilContext
 	case measure == nil:
 		return errors.New("score: the measure is nil; LossOf gives a model's")
 	case repeats < 2:
 		return fmt.Errorf("score: a standard error needs at least 2 repeats, not %d", repeats)
-	case x.Rows < 2 || len(data.Y) != x.Rows:
-		return fmt.Errorf("score: Data.X has %d rows and Data.Y %d; importance needs two or more, each with its target",
-			x.Rows, len(data.Y))
+	case x.Rows < 2 || targets != x.Rows:
+		return fmt.Errorf("score: Data.X has %d rows and Data.Y or Responses %d; importance needs two or more, each with its target",
+			x.Rows, targets)
 	case data.Weights != nil && len(data.Weights) != x.Rows,
 		slices.ContainsFunc(data.Weights, func(w float64) bool { return !(w >= 0) }):
 		return errors.New("score: Data.Weights must be one for each row, and not negative")

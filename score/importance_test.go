@@ -162,3 +162,22 @@ func TestImportanceErrors(t *testing.T) {
 		}
 	}
 }
+
+// Each input drives one response, and those are in very different units.
+func TestImportanceOfSeveralResponses(t *testing.T) {
+	r, x, y := rand.New(rand.NewPCG(1, 1)), mat.NewDense(300, 3, nil), mat.NewDense(300, 2, nil)
+	for i := range 300 {
+		x.SetRow(i, []float64{r.NormFloat64(), r.NormFloat64(), r.NormFloat64()})
+		y.SetRow(i, []float64{1e6 * x.At(i, 0), 1e-6 * x.At(i, 1)})
+	}
+	data := sgd.Data{X: x, Responses: y}
+	model := sgdtest.Must(sgd.Network{}.Fit(t.Context(), data, &sgd.Settings{Epochs: 30}))(t)
+	got := sgdtest.Must(score.NewImportance(t.Context(), data, score.LossOf(model), 0, 1))(t)
+	if in := got.Inputs; in[0].Rise > 1.2 || in[1].Rise < 0.7 || in[2].Name != "x2" || in[2].Rise > 0.05 {
+		t.Errorf("want rises of about 1, 1 and 0, but got\n%v", got)
+	}
+	data.Responses = x
+	if _, err := score.NewImportance(t.Context(), data, score.LossOf(model), 0, 1); err == nil {
+		t.Error("three responses were scored against a model of two")
+	}
+}
