@@ -41,6 +41,8 @@ type Network struct {
 	// PlainInputs gives the first layer every column, only centred and scaled. By default
 	// wild values are clipped, and a table's numbers and categories get an [Embedding].
 	PlainInputs bool
+	// EmbedInputs gives embeddings even to columns that look like an image or like text.
+	EmbedInputs bool
 
 	// HiddenL2 and OutputL2 are not negative. With neither set, the nil schedule
 	// chooses a weight decay that serves the same end.
@@ -102,6 +104,8 @@ func (m Network) check(data Data) error {
 		}
 	}
 	switch {
+	case m.PlainInputs && m.EmbedInputs:
+		return errors.New("sgd: Network.PlainInputs and EmbedInputs are both set")
 	case m.Classify && data.Offset != nil:
 		return errors.New("sgd: a Network that classifies takes no Data.Offset; make it a column of X")
 	case m.Classify && (m.Loss != nil || !check.IsNil(data.Responses)):
@@ -137,8 +141,11 @@ func (o *NetworkObjective) build(ctx context.Context, streamed bool, group *clus
 		}
 		p.Loss, p.Link = described, described.Link()
 	}
+	if m.WarmStart == nil && m.EmbedInputs && streamed {
+		return errors.New("sgd: a stream can place no knots, so Network.EmbedInputs needs a WarmStart that was fitted with it")
+	}
 	if m.WarmStart == nil {
-		design := mlp.Design{Hidden: m.Hidden, Classify: m.Classify, Plain: m.PlainInputs, Streamed: streamed}
+		design := mlp.Design{Hidden: m.Hidden, Classify: m.Classify, Plain: m.PlainInputs, Embed: m.EmbedInputs, Streamed: streamed}
 		design.Categories, design.Text = o.data.Schema.kinds(rows.X.Cols)
 		err = p.Design(ctx, rows, design, group)
 	} else if err = cmp.Or(o.adopt(), o.data.Schema.checkWarmStart(m.WarmStart.Schema)); err == nil {
@@ -189,6 +196,8 @@ func (o *NetworkObjective) adopt() error {
 		return fmt.Errorf("sgd: Network.Loss has the %v link, but WarmStart has the %v link", asked.Link, net.Link)
 	case m.PlainInputs && !net.Plain():
 		return errors.New("sgd: Network.PlainInputs is set, but WarmStart was fitted without it")
+	case m.EmbedInputs && net.Embeddings == nil:
+		return errors.New("sgd: Network.EmbedInputs is set, but WarmStart has no embeddings")
 	}
 	o.problem.Net, o.warm, m.Activation = net, theta, m.WarmStart.Activation
 	return nil

@@ -15,6 +15,7 @@ type Design struct {
 	Hidden   []int // nil leaves them to the kind of data
 	Classify bool
 	Plain    bool // the columns are only scaled
+	Embed    bool // they are embedded, whatever their kind
 	Streamed bool // its rows are yet to come
 
 	Categories map[int]int // the number of indicators that start at a column
@@ -53,10 +54,14 @@ func (p *Problem) Design(ctx context.Context, data input.Data, d Design, group *
 	if err != nil {
 		return err
 	}
+	embeds, err := p.embeds(d, s, group)
+	if err != nil {
+		return err
+	}
 	inputs, hidden := p.x.Cols, []int{128}
 	switch {
 	case d.Plain || d.Streamed:
-	case d.embeds(s) && p.varies():
+	case embeds:
 		inputs = p.chooseEmbeddings(s, d.Categories, outputs)
 		if p.total >= leastDeepRows {
 			hidden = []int{64, 64}
@@ -105,20 +110,22 @@ func (p *Problem) checkSize() error {
 }
 
 // embeds reports whether the rows are those of a table, whose numbers and categories repay embeddings.
-func (d *Design) embeds(s *survey) bool {
-	const (
-		mostEmbeddings = 256     // more would cost much, and seldom have the rows to learn from
-		mostColumns    = 1 << 15 // each step moves every level's weights
-	)
-	embeddings := len(s.columns)
-	for _, levels := range d.Categories {
-		embeddings -= levels - 1
+func (p *Problem) embeds(d Design, s *survey, group *cluster.Group) (bool, error) {
+	const mostColumns = 1 << 15 // each step moves every column's weights
+	switch linear := d.Hidden != nil && len(d.Hidden) == 0; {
+	case d.Plain || d.Streamed || !p.varies():
+		return false, nil
+	case d.Embed:
+		return true, nil
+	case linear || d.Text || len(s.columns) > mostColumns:
+		return false, nil
+	case len(d.Categories) > 0:
+		return true, nil
+	case s.isWords():
+		return false, nil
 	}
-	linear := d.Hidden != nil && len(d.Hidden) == 0
-	if linear || d.Text || embeddings > mostEmbeddings || len(s.columns) > mostColumns {
-		return false
-	}
-	return len(d.Categories) > 0 || !s.isSparse() && !s.isImage()
+	image, err := p.isImage(s, group)
+	return !image, err
 }
 
 func (p *Problem) varies() bool {

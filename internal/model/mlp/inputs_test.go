@@ -104,6 +104,23 @@ func skipIfShort(t *testing.T) {
 
 func TestNetworkChoosesItsInputs(t *testing.T) {
 	text, _ := messages(t, 256)
+	digits := openTable(t, "../../../testdata/digits.csv", "digit")
+	amounts := func(r *rand.Rand, x []float64) float64 {
+		for j := range x {
+			x[j] = math.Exp(x[j]) * math.Floor(r.Float64()+0.1)
+		}
+		return x[0]
+	}
+	oneFactor := func(r *rand.Rand, x []float64) float64 {
+		floats.AddConst(2*r.NormFloat64(), x)
+		return x[0]
+	}
+	signal := func(_ *rand.Rand, x []float64) float64 {
+		for j := 1; j < len(x); j++ {
+			x[j] = 0.8*x[j-1] + 0.6*x[j]
+		}
+		return x[0]
+	}
 	for _, c := range []struct {
 		name                string
 		net                 sgd.Network
@@ -113,7 +130,14 @@ func TestNetworkChoosesItsInputs(t *testing.T) {
 		{"a table", sgd.Network{}, mixedTable(t, 50, 0), 4, 0},
 		{"a table, plain", sgd.Network{PlainInputs: true}, mixedTable(t, 50, 0), 0, 0},
 		{"a table, with no hidden layer", sgd.Network{Hidden: []int{}}, mixedTable(t, 50, 0), 0, 0},
-		{"images", sgd.Network{}, openTable(t, "../../../testdata/digits.csv", "digit"), 0, 0},
+		{"a wide table in one unit", sgd.Network{}, simulate(1, 100, 64, curve), 64, 0},
+		{"a wider one", sgd.Network{}, simulate(1, 100, 300, curve), 300, 0},
+		{"correlated columns", sgd.Network{}, simulate(1, 100, 70, oneFactor), 70, 0},
+		{"amounts that are mostly zero", sgd.Network{}, simulate(1, 300, 20, amounts), 20, 0},
+		{"many such amounts", sgd.Network{}, simulate(1, 300, 100, amounts), 100, 0},
+		{"a signal", sgd.Network{}, simulate(1, 100, 70, signal), 0, 0},
+		{"a signal, embedded", sgd.Network{EmbedInputs: true}, simulate(1, 100, 70, signal), 70, 0},
+		{"images", sgd.Network{}, digits, 0, 0},
 		{"words", sgd.Network{}, wordData(100), 0, 57},
 		{"text", sgd.Network{Classify: true}, text, 0, -1},
 	} {

@@ -24,16 +24,24 @@ type distribution []point
 
 type point struct{ value, share float64 }
 
+// leastNonZeros in a sample show a column's range.
+const leastNonZeros = 10
+
+// sample returns one in each step of the rows of x.
+func (p *Problem) sample(x *table.Table) (rows []int, step int) {
+	const mostValues, leastRows = 1 << 17, 256
+	step = 1 + p.total/max(mostValues/(valuesPerRow(x)+1), leastRows)
+	for first := 0; first < x.Rows; first += step {
+		rows = append(rows, first+int(loop.Hash(uint64(first))%uint64(min(step, x.Rows-first))))
+	}
+	return rows, step
+}
+
 // survey samples the columns of x, which is finite.
 func (p *Problem) survey(group *cluster.Group, x *table.Table) (*survey, error) {
-	const (
-		mostValues, leastRows = 1 << 17, 256
-		leastNonZeros         = 10 // fewer in a sample do not show a column's range
-	)
-	step := 1 + p.total/max(mostValues/(valuesPerRow(x)+1), leastRows)
+	rows, step := p.sample(x)
 	own := []float64{float64(step), 0} // then the rows' total weight, and each non-zero's column, value and weight
-	for first := 0; first < x.Rows; first += step {
-		i := first + int(loop.Hash(uint64(first))%uint64(min(step, x.Rows-first)))
+	for _, i := range rows {
 		weight := float64(step) * p.weight(i)
 		own[1] += weight
 		for j, v := range x.NonZeros(i) {
@@ -166,9 +174,24 @@ func (d distribution) knots() (knots []float64) {
 // isSparse reports whether the rows are mostly zeros, however they are stored.
 func (s *survey) isSparse() bool { return sparseWork*s.nonZeros < float64(len(s.columns)) }
 
-// isImage reports whether there are many columns, of which most have one range: pixels, or readings of one kind.
-func (s *survey) isImage() bool {
-	const leastPixels = 8 * 8
+// leastAlike columns make a vocabulary, or an image of 8 × 8. Fewer are a table.
+const leastAlike = 64
+
+// isWords reports whether the rows are many sparse columns that count or mark things, as against amounts that are often zero.
+func (s *survey) isWords() bool {
+	const leastDensity = 0.02 // with less, embeddings would cost too much for each non-zero
+	amounts := 0
+	for _, d := range s.columns {
+		if len(d) > leastNonZeros {
+			amounts++
+		}
+	}
+	n := len(s.columns)
+	return s.isSparse() && n >= leastAlike && (2*amounts < n || s.nonZeros < leastDensity*float64(n))
+}
+
+// hasOneRange reports whether most columns have about the range of the widest.
+func (s *survey) hasOneRange() bool {
 	var ranges []float64
 	for _, d := range s.columns {
 		if d != nil {
@@ -177,5 +200,35 @@ func (s *survey) isImage() bool {
 		}
 	}
 	slices.Sort(ranges)
-	return len(s.columns) >= leastPixels && len(ranges) > 0 && ranges[len(ranges)/2] >= ranges[len(ranges)-1]/2
+	return len(ranges) > 0 && ranges[len(ranges)/2] >= ranges[len(ranges)-1]/2
+}
+
+// isImage reports whether the columns are pixels, or the samples of a signal: many of one range,
+// each of which is much more like its neighbour than like a column far off.
+func (p *Problem) isImage(s *survey, group *cluster.Group) (bool, error) {
+	const mostContrast = 0.8 // between neighbours, over that between far columns; a table has about 1
+	n := len(s.columns)
+	if n < leastAlike || !s.hasOneRange() {
+		return false, nil
+	}
+	var near, far float64
+	rows, step := p.sample(&p.x)
+	z := make([]float64, n)
+	for _, i := range rows {
+		clear(z)
+		for j, v := range p.x.NonZeros(i) {
+			z[j] = v
+		}
+		for j, v := range z {
+			z[j] = clamp((v-p.Center[j])/p.Scale[j], -clip, clip)
+		}
+		weight := float64(step) * p.weight(i)
+		for j, v := range z {
+			a, b := v-z[(j+1)%n], v-z[(j+n/3)%n]
+			near, far = near+weight*a*a, far+weight*b*b
+		}
+	}
+	sums := []float64{near, far}
+	err := group.Sum(sums)
+	return sums[0] < mostContrast*sums[1], err
 }
