@@ -30,7 +30,7 @@ import (
 // their units do not matter, to the penalties either.
 type Network struct {
 	// Hidden is the number of units in each hidden layer. Nil means two layers of 64 after
-	// embeddings, from 1,000 rows on, and otherwise one of 128. An empty slice means none.
+	// embeddings, from 1,000 distinct rows on, and otherwise one of 128. An empty slice means none.
 	Hidden     []int
 	Classify   bool       // Y holds class labels
 	Activation Activation // default ReLU

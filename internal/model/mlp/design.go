@@ -27,8 +27,6 @@ const (
 	maxParameters = 1 << 28
 	// clip is the most scales that a value may lie from its center. Hardly any tame value does.
 	clip = 10
-	// leastDeepRows repay a second layer. With fewer, little lies between the decay that overfits and that which learns nothing.
-	leastDeepRows = 1000
 )
 
 // Design gives the problem its rows, and a new net for them. Its Net must have the activation.
@@ -63,7 +61,7 @@ func (p *Problem) Design(ctx context.Context, data input.Data, d Design, group *
 	case d.Plain || d.Streamed:
 	case embeds:
 		inputs = p.chooseEmbeddings(s, d.Categories, outputs)
-		if p.total >= leastDeepRows {
+		if p.repaysDepth() {
 			hidden = []int{64, 64}
 		}
 	case s.isSparse() && p.varies():
@@ -79,6 +77,17 @@ func (p *Problem) Design(ctx context.Context, data input.Data, d Design, group *
 		}
 	}
 	return p.checkSize()
+}
+
+// repaysDepth reports whether the rows are enough for a second layer. With fewer,
+// little lies between the decay that overfits and that which learns nothing.
+func (p *Problem) repaysDepth() bool {
+	const leastRows, surelyEnough = 1000, 100_000 // so many are not searched for copies
+	if p.total < leastRows || p.total > surelyEnough || p.sharded {
+		return p.total >= leastRows
+	}
+	groups, _ := p.distinctRows()
+	return len(groups) >= leastRows
 }
 
 // share tells every rank what any knows of the columns, as an empty shard may have no schema.
@@ -201,7 +210,11 @@ func (p *Problem) Adopt(data input.Data, theta []float64, streamed bool, group *
 	if err := data.X.CheckFinite("Data.X"); err != nil {
 		return nil, err
 	}
-	if err := p.measureLoss(group); err != nil || p.Used == nil {
+	tame, err := p.withoutWildTargets(group)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.measureLoss(tame, group); err != nil || p.Used == nil {
 		return theta, err
 	}
 	return p.addColumns(theta, streamed, group)

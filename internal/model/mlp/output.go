@@ -62,6 +62,15 @@ func (p *Problem) response(k int) []float64 {
 	return y
 }
 
+// shiftedResponse returns response k, less the offset if that is in its units.
+func (p *Problem) shiftedResponse(k int) table.Table {
+	y := p.response(k)
+	if p.Link == loss.Identity && p.offsets != nil {
+		floats.Sub(y, p.offsets)
+	}
+	return column(y)
+}
+
 func (p *Problem) offsetOf(i int) float64 {
 	if p.offsets == nil {
 		return 0
@@ -93,11 +102,16 @@ func (p *Problem) WithPrior(theta []float64) []float64 {
 }
 
 // measureTargets centres each output at the best constant, and scales it to the spread around that.
+// Wild targets do not count.
 func (p *Problem) measureTargets(ctx context.Context, group *cluster.Group) error {
+	tame, err := p.withoutWildTargets(group)
+	if err != nil {
+		return err
+	}
 	p.TargetCenter, p.TargetScale = make([]float64, p.y.Cols), slices.Repeat([]float64{1}, p.y.Cols)
 	for k := 0; k < p.y.Cols && p.Classes == nil; k++ {
 		if p.Link == loss.Identity {
-			m, err := p.describeResponse(ctx, group, k)
+			m, err := tame.describeResponse(ctx, group, k)
 			if err != nil {
 				return err
 			}
@@ -107,21 +121,18 @@ func (p *Problem) measureTargets(ctx context.Context, group *cluster.Group) erro
 			return errors.New("sgd: Data.Y has values too large to square; rescale it")
 		}
 		if p.Loss != nil {
-			if err := p.findConstant(ctx, group, k); err != nil {
+			if err := tame.findConstant(ctx, group, k); err != nil {
 				return err
 			}
 		}
 	}
-	return p.measureLoss(group)
+	return p.measureLoss(tame, group)
 }
 
 // describeResponse returns the moments of response k less the offset. A Loss may be meant
 // to ignore wild targets, so under one they do not count.
 func (p *Problem) describeResponse(ctx context.Context, group *cluster.Group, k int) (m moments, err error) {
-	y := column(p.response(k))
-	for i := range y.Data {
-		y.Data[i] -= p.offsetOf(i)
-	}
+	y := p.shiftedResponse(k)
 	var s *survey
 	if p.Loss != nil {
 		if s, err = p.survey(group, &y); err != nil {
@@ -164,11 +175,11 @@ func (p *Problem) findConstant(ctx context.Context, group *cluster.Group, k int)
 }
 
 // measureLoss finds the unit of each response's Loss, in which its slope in the output has a mean
-// square of 1 at the center. The squared error of a scaled target has that too.
-func (p *Problem) measureLoss(group *cluster.Group) error {
+// square of 1 at the center, over the tame rows. The squared error of a scaled target has that too.
+func (p *Problem) measureLoss(tame *Problem, group *cluster.Group) error {
 	p.lossUnit = make([]float64, len(p.TargetScale))
 	for k := 0; k < len(p.lossUnit) && p.Loss != nil; k++ {
-		square, err := p.meanOfSlopes(group, k, p.TargetCenter[k], func(slope float64) float64 { return slope * slope })
+		square, err := tame.meanOfSlopes(group, k, p.TargetCenter[k], func(slope float64) float64 { return slope * slope })
 		if err != nil {
 			return err
 		}

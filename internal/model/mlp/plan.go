@@ -13,11 +13,10 @@ import (
 // Plan returns a way to train the net with Adam. If the settings have no budget and
 // there is a trainer, trials choose the decay and the epochs.
 func (p *Problem) Plan(ctx context.Context, s *method.Settings, trainer Trainer) method.Plan {
-	plan := p.rulesOfThumb(s)
-	if !s.Budgeted() && trainer != nil {
-		plan = p.tune(ctx, plan, s, trainer)
+	if s.Budgeted() || trainer == nil {
+		return p.withWarmup(p.rulesOfThumb(s), s)
 	}
-	return p.withWarmup(plan, s)
+	return p.withWarmup(p.tune(ctx, s, trainer), s)
 }
 
 // A recipe is how to train on one kind of input. Its constants were chosen on validation
@@ -50,6 +49,7 @@ func (p *Problem) recipe() recipe {
 		}
 		r.decay = func(inputs float64) float64 { return precision * min(inputs/16, 1) }
 		r.rate, r.leastAllowance, r.decayFactor, r.trim = 0.28, 3e10, 2, 0.1
+		r.leastAllowance *= clamp(float64(len(p.Embeddings))/100, 1, 6) // a sample of a wide table says little of the whole
 	case p.Used != nil: // a second look at a rare column mostly learns its noise
 		r.epochs, r.leastSteps = func(float64) float64 { return 1 }, 100
 		r.decay = func(float64) float64 { return 100 }
@@ -59,18 +59,24 @@ func (p *Problem) recipe() recipe {
 }
 
 func (p *Problem) rulesOfThumb(s *method.Settings) method.Plan {
-	n, r := float64(p.total), p.recipe()
+	const mostBatch = 252
+	n, r := float64(cmp.Or(p.distinct, p.total)), p.recipe()
 	used, inputs := p.inputs()
-	usual := min(12*math.Ceil(math.Sqrt(n)/20), 252) // a multiple of the kernels' tile
+	usual := min(12*math.Ceil(math.Sqrt(n)/20), mostBatch) // a multiple of the kernels' tile
 	if p.Used == nil {
 		usual = max(usual, min(float64(used)/max(inputs, 1), n/32)) // rows that are mostly zeros say little each
 	}
+	growth := 1.0
+	if p.distinct > 0 && s.BatchSize == 0 { // under uneven weights, a batch needs more rows to say as much
+		growth = clamp(math.Round(1/p.evenness()), 1, max(math.Floor(mostBatch/usual), 1))
+	}
+	usual *= growth
 	plan := method.Plan{Rule: method.Adam, Batch: min(cmp.Or(s.BatchSize, int(usual)), p.total)}
 	if s.Order == engines.FullBatch {
 		plan.Batch = p.total
 	}
 	batch := float64(plan.Batch)
-	plan.Epochs = int(math.Ceil(max(r.epochs(n), r.leastSteps*batch/n)))
+	plan.Epochs = int(math.Ceil(max(r.epochs(n)*growth/cmp.Or(p.repeats, 1), r.leastSteps*batch/float64(p.total))))
 
 	widest := max(inputs, 16)
 	if p.Embeddings != nil { // however many, few of them last
@@ -86,7 +92,7 @@ func (p *Problem) rulesOfThumb(s *method.Settings) method.Plan {
 
 	// Adam divides by the gradient's noise, which falls like 1/√batch, so this acts as a prior of one width for any n.
 	if p.HiddenL2 == 0 && p.OutputL2 == 0 && s.Tolerance == 0 {
-		plan.WeightDecay = r.decay(inputs) * math.Sqrt(batch) / n
+		plan.WeightDecay = r.decay(inputs) * math.Sqrt(batch/growth) / n
 	}
 	return times(plan, 1, 1)
 }

@@ -32,6 +32,10 @@ type Problem struct {
 	sharded          bool  // they are one rank's
 	streamed         bool  // the rows change between steps
 
+	// In trials: the rows that have weight and are not copies, and how often each of those occurs on average.
+	distinct int
+	repeats  float64
+
 	power    []float64 // the mean square of each scaled column, if measure was called
 	prior    []float64 // if set, is added to a classifier's outputs
 	lossUnit []float64 // divides each response's Loss

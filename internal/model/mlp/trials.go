@@ -27,6 +27,7 @@ type Trainer interface {
 type trials struct {
 	ctx       context.Context
 	problem   *Problem
+	scorer    *Problem // of the rows held out
 	recipe    recipe
 	trainer   Trainer
 	settings  method.Settings
@@ -48,60 +49,102 @@ type trial struct {
 }
 
 // tune returns the plan with the decay and the epochs that do best in trials.
-func (p *Problem) tune(ctx context.Context, plan method.Plan, s *method.Settings, trainer Trainer) method.Plan {
-	const (
-		rowsPerWeight = 30   // with more, a net cannot overfit
-		nothingLearnt = 0.99 // of a constant's loss
-	)
+func (p *Problem) tune(ctx context.Context, s *method.Settings, trainer Trainer) method.Plan {
+	const rowsPerWeight = 30 // with more, a net cannot overfit
+	groups, byChance := p.distinctRows()
+	p = p.grouped(nil, groups)
+	plan := p.rulesOfThumb(s)
+	if byChance && len(groups) < fewRows { // a truth table, of which no row follows from the others
+		plan.WeightDecay = 0
+		return plan
+	}
 	cost, r := p.cost(plan, p.total), p.recipe()
-	t := &trials{ctx: ctx, problem: p, recipe: r, trainer: trainer, settings: *s, allowance: max(r.leastAllowance, r.trialRuns*cost)}
-	sampled := t.split(cost)
-	if t.folds == nil || sampled && (p.total/rowsPerWeight > p.Dim() || plan.WeightDecay == 0) {
+	t := &trials{ctx: ctx, problem: p, scorer: p.scorer(), recipe: r, trainer: trainer, settings: *s}
+	t.allowance = max(r.leastAllowance, r.trialRuns*cost)
+	sampled := t.split(groups, cost)
+	if t.folds == nil || sampled && (p.distinct/rowsPerWeight > p.Dim() || plan.WeightDecay == 0) {
 		return plan
 	}
 	first := t.folds[0].train.rulesOfThumb(s)
 	t.best = trial{Plan: first, held: math.Inf(1)}
 	t.try(first, 0)
+	doubt := 0.0 // the standard errors by which a net must beat a constant
+	if len(groups) < fewRows {
+		doubt = 2 // chance favours a net so often, and would decide a search
+	} else {
+		t.search(sampled)
+	}
+	if gain, stdErr := t.gainOverConstant(); plan.WeightDecay > 0 && gain < doubt*stdErr {
+		return constant(plan)
+	}
+	return times(plan, t.best.WeightDecay/cmp.Or(first.WeightDecay, 1), t.best.Epochs/first.Epochs)
+}
+
+// scorer returns a copy of the problem in which no few rows decide a trial, by a wild target or a vast weight.
+func (p *Problem) scorer() *Problem {
+	const mostWeight = 10             // times the mean
+	q, _ := p.withoutWildTargets(nil) // only a cluster can fail
+	q.weights = slices.Clone(q.weights)
+	for i, w := range q.weights {
+		q.weights[i] = min(w, mostWeight/q.weightScale)
+	}
+	return q
+}
+
+// search improves the best plan.
+func (t *trials) search(sampled bool) {
+	const nextToNothing = 0.01 // of a constant's loss
+	p, first := t.problem, t.best.Plan
 	if p.Used != nil { // its plan is short
 		t.climbEpochs()
 	}
 	t.climbDecay()
-	if p.Embeddings != nil && t.bestOverConstant() > nothingLearnt && t.climb(1.0/8, 1, 1-nothingLearnt) {
+	if gain, _ := t.gainOverConstant(); p.Embeddings != nil && gain < nextToNothing && t.climb(1.0/8, 1, nextToNothing) {
 		t.climbDecay() // it was so strong as to silence every column, and small changes made no difference
 	}
 	overfits := t.best.WeightDecay > first.WeightDecay || t.best.held > 2*t.best.trained
 	if !overfits && !sampled && t.climbEpochs() {
 		t.climbDecay()
 	}
-	if plan.WeightDecay > 0 && t.bestOverConstant() > 1 {
-		return constant(plan)
-	}
-	return times(plan, t.best.WeightDecay/cmp.Or(first.WeightDecay, 1), t.best.Epochs/first.Epochs)
 }
 
-// split makes as many folds as are needed and can be afforded, for a plan of that
-// cost on all rows. It reports whether they leave some rows out altogether.
-func (t *trials) split(cost float64) (sampled bool) {
+// fewRows are too few to hold out a fifth, so each is held out in turn.
+const fewRows = 10
+
+// split makes as many folds as are needed and can be afforded, for a plan of that cost on all rows.
+// A row and its copies stay on one side. It reports whether the folds leave some rows out altogether.
+func (t *trials) split(groups [][]int, cost float64) (sampled bool) {
 	const (
 		leastTrials = 5
-		folds       = 5
 		enoughHeld  = 500
 	)
+	p, n, folds := t.problem, len(groups), 5
+	if n < fewRows {
+		folds = n
+	}
 	// Epochs fall like the cube root of the rows, so the cost grows like their power ⅔.
-	p, held := t.problem, t.problem.total/folds
-	rows := int(min(float64(p.total-held), float64(p.total)*math.Pow(t.allowance/leastTrials/cost, 1.5)))
-	if held < 2 || rows < 2 {
+	held := n / folds
+	trained := int(min(float64(n-held), float64(n)*math.Pow(t.allowance/leastTrials/cost, 1.5)))
+	if trained < 2 {
 		return false
 	}
-	order := rand.New(rand.NewPCG(t.settings.Seed, folds)).Perm(p.total)
+	order := rand.New(rand.NewPCG(t.settings.Seed, uint64(folds))).Perm(n)
 	for k := 0; k < folds && k*held < enoughHeld; k++ {
 		order = slices.Concat(order[held:], order[:held])
-		t.folds = append(t.folds, fold{p.on(order[held:][:rows]), order[:min(held, 10*enoughHeld)]})
+		var own [][]int
+		for _, g := range order[held:][:trained] {
+			own = append(own, groups[g])
+		}
+		f := fold{train: p.grouped(slices.Concat(own...), own)}
+		for _, g := range order[:min(held, 10*enoughHeld)] {
+			f.held = append(f.held, groups[g][0])
+		}
+		t.folds = append(t.folds, f)
 		if float64(len(t.folds)+1)*cost > t.allowance/leastTrials {
 			break
 		}
 	}
-	return rows < p.total-held
+	return trained < n-held
 }
 
 // cost returns roughly the multiply-adds of a run on so many rows.
@@ -172,7 +215,7 @@ func (t *trials) judge(thetas [][]float64) (outcome trial) {
 		count := min(blocks/len(t.folds), len(fold.held))
 		for b := range count {
 			rows := fold.held[b*len(fold.held)/count : (b+1)*len(fold.held)/count]
-			loss := t.problem.AddGradient(nil, thetas[k], rows, 0, false)
+			loss := t.scorer.AddGradient(nil, thetas[k], rows, 0, false)
 			outcome.blocks = append(outcome.blocks, loss*float64(count)/float64(len(fold.held)))
 		}
 	}
@@ -192,13 +235,16 @@ func (t *trial) beats(other *trial, gain, trim float64) bool {
 	return min(other.held-t.held, stat.Mean(gains[ends:len(gains)-ends], nil)) > gain*math.Abs(other.held)
 }
 
-// bestOverConstant returns the ratio of the best trial's loss to that of a θ of
-// zeros, which gives the best constant. It is NaN if that cannot be told.
-func (t *trials) bestOverConstant() float64 {
+// gainOverConstant returns the share of the best constant's loss, which a θ of zeros gives, that the
+// best trial saves, and the standard error of that. They are NaN if they cannot be told.
+func (t *trials) gainOverConstant() (gain, stdErr float64) {
 	p := t.problem
 	if t.best.blocks == nil || p.Classes != nil && p.prior == nil {
-		return math.NaN()
+		return math.NaN(), math.NaN()
 	}
-	zeros := t.judge(slices.Repeat([][]float64{make([]float64, p.Dim())}, len(t.folds))).held
-	return 1 + (t.best.held-zeros)/math.Abs(zeros) // a user's loss may be negative
+	zeros := t.judge(slices.Repeat([][]float64{make([]float64, p.Dim())}, len(t.folds)))
+	gains := floats.SubTo(zeros.blocks, zeros.blocks, t.best.blocks)
+	floats.Scale(1/math.Abs(zeros.held), gains) // a user's loss may be negative
+	gain, deviation := stat.MeanStdDev(gains, nil)
+	return gain, stat.StdErr(deviation, float64(len(gains)))
 }

@@ -1,0 +1,118 @@
+package mlp_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/loss"
+	"github.com/sgd/sgd/score"
+)
+
+func noisyLine(r *rand.Rand, x []float64) float64 { return x[0] + r.NormFloat64() }
+
+func TestNetworkIsNotMisledByCopies(t *testing.T) {
+	skipIfShort(t)
+	data, test := simulate(1, 350, 6, noisyLine), simulate(2, 3000, 6, noisyLine)
+	want := testError(t, fit(t, sgd.Network{}, data, nil), test)
+	r := rand.New(rand.NewPCG(1, 1))
+	for name, pick := range map[string]func(k int) int{
+		"each row three times": func(k int) int { return k % 350 },
+		"a bootstrap":          func(int) int { return r.IntN(350) },
+	} {
+		rows := make([]int, 1050)
+		for k := range rows {
+			rows[k] = pick(k)
+		}
+		if got := testError(t, fit(t, sgd.Network{}, sgdtest.Must(dataset.Select(data, rows))(t), nil), test); got > 1.05*want {
+			t.Errorf("%s: the test error is %.3f, and %.3f without copies", name, got, want)
+		}
+	}
+}
+
+func TestNetworkLearnsRowsThatAreEqualByChance(t *testing.T) {
+	skipIfShort(t)
+	parity := func(flips float64) recipe {
+		return func(r *rand.Rand, x []float64) float64 {
+			x[0], x[1] = float64(r.IntN(2)), float64(r.IntN(2))
+			return math.Mod(x[0]+x[1]+math.Floor(r.Float64()+flips), 2)
+		}
+	}
+	for _, flips := range []float64{0, 0.2} {
+		model := fit(t, sgd.Network{Classify: true}, simulate(1, 400, 2, parity(flips)), nil)
+		if got := testError(t, model, simulate(2, 100, 2, parity(0))); got > 0 {
+			t.Errorf("with %v of the labels flipped, the test error is %v", flips, got)
+		}
+	}
+	xor := sgd.Data{X: mat.NewDense(4, 2, []float64{0, 0, 0, 1, 1, 0, 1, 1}), Y: []float64{0, 1, 1, 0}}
+	if got := testError(t, fit(t, sgd.Network{Classify: true}, xor, nil), xor); got > 0 {
+		t.Errorf("%v of a truth table is wrong", got)
+	}
+}
+
+func TestNetworkOnAFewRows(t *testing.T) {
+	skipIfShort(t)
+	noise := func(r *rand.Rand, _ []float64) float64 { return r.NormFloat64() }
+	test, ratio := simulate(100, 1000, 6, noise), 0.0
+	for seed := range 10 {
+		data := simulate(uint64(seed), 5+seed/2, 6, noise)
+		constant := slices.Repeat([]float64{stat.Mean(data.Y, nil)}, len(test.Y))
+		ratio += score.RMSE(test.Y, predict(t, fit(t, sgd.Network{}, data, nil), test.X)) / score.RMSE(test.Y, constant) / 10
+	}
+	if ratio > 1.03 {
+		t.Errorf("on noise, the RMSE is %.3f times a constant's", ratio)
+	}
+	line := func(_ *rand.Rand, x []float64) float64 { return x[0] + x[1] }
+	errors := 0.0
+	for seed := range uint64(10) {
+		errors += testError(t, fit(t, sgd.Network{}, simulate(seed, 9, 2, line), nil), simulate(100, 1000, 2, line)) / 10
+	}
+	if errors > 0.8 {
+		t.Errorf("on a plane, the test error is %.3f", errors)
+	}
+}
+
+func TestNetworkLearnsUnderUnevenWeights(t *testing.T) {
+	skipIfShort(t)
+	target := func(r *rand.Rand, x []float64) float64 { return curve(r, x) + x[2]*x[3] + 0.3*r.NormFloat64() }
+	test, mean := simulate(100, 3000, 6, target), 0.0
+	for seed := range uint64(2) {
+		data := simulate(seed, 1500, 6, target)
+		data.Weights = simulate(seed+10, 1500, 1, func(_ *rand.Rand, x []float64) float64 { return math.Exp(3 * x[0]) }).Y
+		mean += testError(t, fit(t, sgd.Network{}, data, nil), test) / 2
+	}
+	if mean > 0.4 {
+		t.Errorf("the test error is %.3f", mean)
+	}
+}
+
+func TestNetworkSurvivesAWildTarget(t *testing.T) {
+	skipIfShort(t)
+	count := func(r *rand.Rand, x []float64) float64 { return math.Floor(math.Exp(x[0]/2) + r.Float64()) }
+	for _, c := range []struct {
+		loss   loss.Loss
+		target recipe
+		most   float64
+	}{{nil, curve, 1.02}, {loss.Poisson{}, count, 1.02}, {loss.Huber{Delta: 1}, curve, 0.15}} {
+		data := simulate(1, 1000, 4, c.target)
+		data.Y[5] = 99999
+		if got := testError(t, fit(t, sgd.Network{Loss: c.loss}, data, nil), simulate(2, 3000, 4, c.target)); got > c.most {
+			t.Errorf("%T: the test error is %.3f", c.loss, got)
+		}
+	}
+	rareGroup := func(r *rand.Rand, x []float64) float64 {
+		x[0] = math.Floor(r.Float64() + 0.02)
+		return 1000*x[0] + x[1]
+	}
+	model := fit(t, sgd.Network{}, simulate(1, 1000, 3, rareGroup), nil)
+	if got := testError(t, model, simulate(2, 3000, 3, rareGroup)); got > 0.1 {
+		t.Errorf("a rare group of high targets: the test error is %.3f", got)
+	}
+}
