@@ -34,7 +34,7 @@
 // for any number of workers and across a checkpoint. Fitted models are safe for
 // concurrent use.
 //
-// Package dataset reads tables, tune chooses penalties, score judges predictions,
-// store saves models and checkpoints, progress and chart show a run, and mpi
-// spreads it over machines.
+// Package autodiff makes an objective from its loss alone, dataset reads tables, tune
+// chooses penalties, score judges predictions, store saves models and checkpoints,
+// progress and chart show a run, and mpi spreads it over machines.
 package sgd

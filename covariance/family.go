@@ -56,7 +56,9 @@ type Gaussian struct {
 
 // Terms implements Family.
 func (g Gaussian) Terms() []Matern {
-	return []Matern{{Variance: g.Variance, Range: g.Range, Smoothness: MaxSmoothness, Anisotropy: g.Anisotropy, shape: GaussianShape}}
+	return []Matern{{
+		Variance: g.Variance, Range: g.Range, Smoothness: MaxSmoothness, Anisotropy: g.Anisotropy, shape: GaussianShape,
+	}}
 }
 
 // Spherical is the covariance σ²·(1 − 3h/2 + h³/2) for h = d/φ up to 1, and zero beyond.

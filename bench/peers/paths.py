@@ -9,7 +9,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-
 # The rows, the columns, those that matter, and the last strength as a share of the first.
 SHAPES = {
     "tall": (20_000, 200, 30, 1e-4),

@@ -41,6 +41,8 @@ parquet.write_table(
 parquet.write_table(table, here / "spark.parquet", flavor="spark", compression="gzip", use_dictionary=False)
 times = [datetime(2024, month, 1, 3, tzinfo=UTC) for month in (1, 7)]
 york, india = (pa.array(times, pa.timestamp("us", zone)) for zone in ("America/New_York", "+05:30"))
-parquet.write_table(pa.table({"york": york, "trip": pa.StructArray.from_arrays([india], ["end"])}), here / "zones.parquet")
+parquet.write_table(
+    pa.table({"york": york, "trip": pa.StructArray.from_arrays([india], ["end"])}), here / "zones.parquet"
+)
 nested = {"tags": [[1, 2], []], "home": [{"rooms": 3, "area": 1.5}, None], "__index_level_0__": [7, 9]}
 parquet.write_table(pa.table(nested), here / "nested.parquet")

@@ -132,7 +132,8 @@ func TestIndexOfLevelsIsFreed(t *testing.T) {
 		return n
 	}
 	levels := strings.Fields("a b c")
-	if sharedLevels(levels, "") != sharedLevels(levels, "") || sharedLevels(levels[:2], "").Find("c") >= 0 || count() != 2 {
+	first := sharedLevels(levels, "")
+	if first != sharedLevels(levels, "") || sharedLevels(levels[:2], "").Find("c") >= 0 || count() != 2 {
 		t.Fatalf("two lists have %d indexes, or the wrong ones", count())
 	}
 	runtime.KeepAlive(levels)

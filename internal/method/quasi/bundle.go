@@ -119,7 +119,8 @@ func (b *bundle) weigh(products dense.Matrix, drops []float64) {
 		q.Grad[k] = floats.Dot(products.Row(k), b.weights) + drop - penalty
 	}
 	var best dense.Step
-	if best, b.err = q.Minimise(b.problem.Env.Ctx); b.err == nil {
+	best, b.err = q.Minimise(b.problem.Env.Ctx)
+	if b.err == nil {
 		floats.Add(b.weights, best.D)
 	}
 	floats.Scale(1/floats.Sum(b.weights), b.weights)

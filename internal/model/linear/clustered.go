@@ -127,7 +127,8 @@ func (s *estimation) groupProducts(p partition) dense.Matrix {
 	products, part := dense.NewMatrix(dim), dense.NewMatrix(dim)
 	slopes, grad, grads := make([]float64, s.Outputs), make([]float64, dim), []float64(nil)
 	for groups := range slices.Chunk(p.members(), blockRows) {
-		if s.fail(s.env.Ctx.Err()); s.err != nil {
+		s.fail(s.env.Ctx.Err())
+		if s.err != nil {
 			break
 		}
 		grads = grads[:0]

@@ -230,7 +230,8 @@ func (c *coordinates) followFace() (gain float64) {
 				c.move(&trial, j, min(max(trial.coef[1+j], lower), upper))
 			}
 		}
-		if gain = before - c.modelValue(trial); gain > -resolution*c.scale() {
+		gain = before - c.modelValue(trial)
+		if gain > -resolution*c.scale() {
 			c.iterate = trial
 			return max(gain, 0)
 		}

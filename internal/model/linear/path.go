@@ -41,7 +41,8 @@ func (o *Objective) screening(env *loop.Env, start []float64) (s *screening, err
 	if o.path == nil {
 		return newScreening(&o.Problem, env, start, 1)
 	}
-	if s = o.path.solver; s == nil || s.Loss != o.Loss || !slices.Equal(s.at.theta[s.padding():], start) {
+	s = o.path.solver
+	if s == nil || s.Loss != o.Loss || !slices.Equal(s.at.theta[s.padding():], start) {
 		o.path.solver, err = newScreening(&o.Problem, env, start, o.path.points)
 	}
 	return o.path.solver, err
@@ -129,7 +130,8 @@ func (o *Objective) nullPulls(env *loop.Env) (pulls []float64, curvature float64
 	for j := range pulls {
 		lower, upper := o.perColumn.bounds(j)
 		for k, g := range s.column(grad, j) {
-			if g -= s.centre[j] * grad[k]; o.weight(j, 1) > 0 && (g > 0 && lower < 0 || g < 0 && upper > 0) {
+			g -= s.centre[j] * grad[k]
+			if o.weight(j, 1) > 0 && (g > 0 && lower < 0 || g < 0 && upper > 0) {
 				pulls[j] = max(pulls[j], math.Abs(g)/o.weight(j, 1))
 			}
 		}

@@ -135,7 +135,8 @@ func (s *shard) bestTheta(z []float64, start float64) float64 {
 	a, atA := b, atB
 	for step := math.Copysign(firstStep, atB); atA*atB > 0; step *= growth {
 		a, atA = b, atB
-		if b = min(max(a+step, lowest), highest); b == a {
+		b = min(max(a+step, lowest), highest)
+		if b == a {
 			return math.Exp(b)
 		}
 		atB = s.thetaScore(z, b)
