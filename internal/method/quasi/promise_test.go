@@ -89,6 +89,17 @@ func TestAPeakBetweenTwoPointsIsNoOptimum(t *testing.T) {
 	}
 }
 
+// These problems stall against a kink, across which differences show a vast curvature.
+func TestAKinkIsNoOptimum(t *testing.T) {
+	for _, seed := range []uint64{8, 16, 30, 36} {
+		h := randomTube(rand.New(rand.NewPCG(seed, 12)))
+		result := sgdtest.Must(sgd.Optimize(t.Context(), h.obj, h.start, nil, nil))(t)
+		if !(result.Loss <= (1+2e-4)*h.least) {
+			t.Errorf("seed %d: F = %g, want %g", seed, result.Loss, h.least)
+		}
+	}
+}
+
 // ranOff reports whether the error says that F has no minimum where it is heading, which polish cannot tell.
 func ranOff(err error) bool {
 	return strings.Contains(err.Error(), "still falling")
