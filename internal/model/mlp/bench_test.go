@@ -71,7 +71,7 @@ func BenchmarkNetworkShapes(b *testing.B) {
 	data := curvedData(2000, 100, 10)
 	run := func(width, batch int) {
 		b.Run(fmt.Sprintf("width=%d/batch=%d", width, batch), func(b *testing.B) {
-			net := sgd.Network{Hidden: []int{width, width}, Classify: true}
+			net := sgd.Network{Hidden: []int{width, width}, Classify: true, PlainInputs: true}
 			benchEpochs(b, net, data, sgd.Adam{Rate: sgd.Constant(0.001)}, sgd.Settings{BatchSize: batch, Workers: 1})
 		})
 	}
@@ -88,7 +88,8 @@ func BenchmarkNetworkSchedules(b *testing.B) {
 	data, adam := curvedData(5000, 256, 10), sgd.Adam{Rate: sgd.Constant(0.001)}
 	run := func(name string, dropout float64, schedule sgd.StepSchedule, averaging sgd.Averaging) {
 		b.Run(name, func(b *testing.B) {
-			benchEpochs(b, sgd.Network{Classify: true, Dropout: dropout}, data, schedule, sgd.Settings{BatchSize: 64, Workers: 1, Averaging: averaging})
+			net := sgd.Network{Classify: true, Dropout: dropout, PlainInputs: true}
+			benchEpochs(b, net, data, schedule, sgd.Settings{BatchSize: 64, Workers: 1, Averaging: averaging})
 		})
 	}
 	run("adam", 0, adam, nil)
@@ -121,7 +122,7 @@ func BenchmarkNetworkFit(b *testing.B) {
 
 func BenchmarkNetworkPredict(b *testing.B) {
 	data := curvedData(10_000, 256, 10)
-	model := fit(b, sgd.Network{Classify: true}, data, &sgd.Settings{Iterations: 10})
+	model := fit(b, sgd.Network{Classify: true, PlainInputs: true}, data, &sgd.Settings{Iterations: 10})
 	b.Run("batch", func(b *testing.B) {
 		for b.Loop() {
 			predict(b, model, data.X)
