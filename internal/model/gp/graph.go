@@ -196,7 +196,9 @@ func (e *expansion) add(node int32, weight float64) {
 // each standardised variable. It replaces nodes by their parents, from the last. Weights fade with
 // distance, so it leaves out those that are negligible: beside the first ones, or beside some variance
 // plus that found so far, given that the variance of each early node is below its ceiling.
+// A small weight still counts on a node that is far less certain than the sum, as a knot is beside exact data.
 func (e *expansion) expand(g *graph, ceilings []float64, beside float64, visit func(node int, weight float64)) (sum float64) {
+	const ownShare = 0.01                // of a node's variance, which may be all that its own variable has
 	share := e.negligible * e.negligible // of a variance
 	least, weights, marks, words := e.negligible*e.largest, e.weights, e.marks, e.words
 	for top := len(words) - 1; top >= 0; top-- {
@@ -206,8 +208,10 @@ func (e *expansion) expand(g *graph, ceilings []float64, beside float64, visit f
 				i := word<<6 | (bits.Len64(marks[word]) - 1)
 				weight := weights[i]
 				weights[i] = 0
-				if math.Abs(weight) > least && (i >= len(ceilings) || weight*weight*ceilings[i] > share*(beside+sum)) {
-					parents, shares, variance := g.node(i)
+				parents, shares, variance := g.node(i)
+				floor := share * (beside + sum)
+				large := math.Abs(weight) > least || weight*weight*variance > ownShare*floor
+				if large && (i >= len(ceilings) || weight*weight*ceilings[i] > floor) {
 					sum += weight * weight * variance
 					if visit != nil {
 						visit(i, weight*math.Sqrt(variance))

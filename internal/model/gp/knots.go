@@ -8,15 +8,15 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-// knots returns sites that fill the gaps between the observations and a margin around them, centred as those are.
+// knots returns sites that fill the gaps between the observations and the space around them, centred as those are.
 // From inside a gap the nearest observations all lie on one side, and a chain of knots links it to the others.
 // They are the centres of cells that are halved until they are as small as their distance from the data.
 func (o *observations) knots(ctx context.Context) Rows {
 	const (
-		near   = 6    // the neighbour whose distance is a site's spacing
-		gap    = 1.2  // so many spacings from the nearest site, a gap begins
-		margin = 0.25 // of the sites' box, on each side
-		spare  = 3000 // knots that any data can afford, beyond a share of their sites
+		near  = 6    // the neighbour whose distance is a site's spacing
+		gap   = 1.2  // so many spacings from the nearest site, a gap begins
+		reach = 6    // the side of the cube to fill, in the sites' longest side; far cells are large, and so few
+		spare = 3000 // knots that any data can afford, beyond a share of their sites
 	)
 	x, dim := o.index, o.sites.Cols
 	if o.dimensions() > 3 { // nearly all of such a space is a gap
@@ -31,7 +31,7 @@ func (o *observations) knots(ctx context.Context) Rows {
 		return float64(spacings[rank])
 	}
 	centre, sides := x.points.box()
-	floats.Scale(1+2*margin, sides)
+	sides = slices.Repeat([]float64{reach * slices.Max(sides)}, dim)
 	knots, cells, most := Rows{Cols: dim}, Rows{centre, dim}, spare+x.distinct/4
 	for cells.Len() > 0 && ctx.Err() == nil {
 		axis, diagonal := floats.MaxIdx(sides), floats.Norm(sides, 2)

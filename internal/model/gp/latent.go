@@ -67,6 +67,8 @@ func (o *observations) dimensions() int { return o.sites.Cols - count(o.data.sph
 const (
 	jitterShare = 1e-4 // of the least noise: more would act as a nugget, which spoils the screening
 	roughening  = 30   // the factor by which the jitter grows if no effort is enough, as for a Gaussian covariance in space
+
+	fewKnots, sitesPerKnot = 1000, 10 // scattered sites need no more knots than so many, and one for so many sites
 )
 
 func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *latent, err error) {
@@ -78,7 +80,9 @@ func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *la
 	l.ranks, l.nodes = l.index.places()[:n], l.nodes.Select(l.index.rows[:l.index.distinct])
 	l.means, l.solved = newRows(l.nodes.Len(), o.values.Cols), newRows(n, o.values.Cols)
 	l.jitter = max(o.kernel.leastNoise(), jitterShare*slices.Min(o.noise))
-	for level := o.difficulty(); l.jitter <= o.kernel.variance()+slices.Min(o.noise); level++ {
+	// Where knots are many, as beside tracks, distant ones depend on each other given the data. That takes more parents.
+	first := min(o.difficulty()+count(l.nodes.Len()-n > fewKnots+n/sitesPerKnot), len(efforts)-1)
+	for level := first; l.jitter <= o.kernel.variance()+slices.Min(o.noise); level++ {
 		if level < len(efforts) {
 			l.effort = efforts[level]
 		} else {

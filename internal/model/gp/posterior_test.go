@@ -155,6 +155,10 @@ func TestGeostatKrigsNearlyExactlyFromTheSparseFactor(t *testing.T) {
 		{"gap", 2, &sgd.GeostatModel{Range: 0.5, Ratio: 0.1, Angle: 30}},
 		{"uniform", 2, &sgd.GeostatModel{Range: 2, Nugget: 1}},
 		{"tracks", 2, &sgd.GeostatModel{Range: 0.2, Nugget: 10}},
+		{"transect", 2, &sgd.GeostatModel{Range: 1, Nugget: 0.01}},
+		{"two transects", 2, &sgd.GeostatModel{Range: 1, Smoothness: 0.8, Nugget: 1e-6}},
+		{"two transects", 2, &sgd.GeostatModel{Range: 0.3, Smoothness: 1.5, Nugget: 1e-6}},
+		{"ring", 2, &sgd.GeostatModel{Range: 2, Nugget: 1e-6}},
 		{"clusters", 2, &sgd.GeostatModel{Range: 0.1, Smoothness: 1.5, Nugget: 1e-4}},
 		{"uniform", 2, &sgd.GeostatModel{Range: 0.1, Smoothness: 2.5, Nugget: 10}},
 		{"gap", 2, &sgd.GeostatModel{Range: 0.05, Smoothness: 2.5, Nugget: 1e-6}},
@@ -176,6 +180,16 @@ func TestGeostatKrigsNearlyExactlyFromTheSparseFactor(t *testing.T) {
 				targets.Scale(80, targets)
 			}
 			m.Beta, m.Variance = []float64{0}, 1
+			var squares []float64 // of the misses, by draw
+			// A few targets deep in a gap hold nearly all of a smooth field's error, so one draw says little of its mean.
+			for seed := uint64(2); seed <= 4 && m.Smoothness > 2; seed++ {
+				y := simulate(t, m, sites, nil, seed).Y
+				want, _ := predict(t, at(m, sites, y), targets, nil)
+				restore := gp.NeverExact()
+				got, _ := predict(t, at(m, sites, y), targets, nil)
+				restore()
+				squares = append(squares, math.Pow(floats.Distance(got[:scattered], want[:scattered], 2), 2))
+			}
 			y := simulate(t, m, sites, nil, 1).Y
 			exact, sparse := at(m, sites, y), at(m, sites, y)
 			wantMean, wantVariance := predict(t, exact, targets, nil)
@@ -185,11 +199,12 @@ func TestGeostatKrigsNearlyExactlyFromTheSparseFactor(t *testing.T) {
 			left, leftVariance, _ := sparse.LeaveOneOut(t.Context())
 			floats.Sub(miss, wantMean)
 			floats.Sub(left, wantLeft)
-			wantNear(t, "the excess squared error", floats.Dot(miss[:scattered], miss[:scattered])/floats.Sum(wantVariance[:scattered]), 0, 0.02)
+			squares = append(squares, floats.Dot(miss[:scattered], miss[:scattered]))
+			wantNear(t, "the excess squared error", stat.Mean(squares, nil)/floats.Sum(wantVariance[:scattered]), 0, 0.02)
 			wantNear(t, "that of leaving one out", floats.Dot(left, left)/floats.Sum(wantLeftVariance), 0, 0.02)
 			wantNear(t, "its variance", floats.Sum(leftVariance)/floats.Sum(wantLeftVariance), 1, 0.03)
 			for i := range miss {
-				wantNear(t, "a variance over the exact one", variance[i]/wantVariance[i], 1, 0.1)
+				wantNear(t, "a variance over the exact one", variance[i]/wantVariance[i], 1, 0.05)
 				if i > scattered {
 					wantNear(t, "a jump", miss[i]-miss[i-1], 0, 0.02*math.Sqrt(wantVariance[i]))
 				}

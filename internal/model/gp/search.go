@@ -28,6 +28,8 @@ const (
 	rival    = 4    // a peak so near the best may be the higher one on more terms or neighbours
 	samePeak = 0.05 // and the gain at which a climb stops
 
+	tolerable = 1.5 // a metric that is wrong by so small a factor finds nearly the same neighbours
+
 	mostRivals = 4
 	climbSteps = 40
 	roughSteps = 2 // bring the variances near enough to compare ranges by
@@ -104,6 +106,15 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 	}
 	if p.Size() <= mostPilotTerms {
 		peaks = s.decide(peaks, data)
+		if m := p.metric(peaks[0].theta); p.Design != Exact && m.distortion(s.index.metric) > tolerable {
+			x, err := p.arrange(ctx, pool, m)
+			if err != nil {
+				return err
+			}
+			if err := p.connect(ctx, pool, x); err != nil {
+				return err
+			}
+		}
 	}
 	p.start, p.searched = p.sortTerms(peaks[0].theta), s.pilot.Size()
 	return ctx.Err()
@@ -113,6 +124,11 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 func (s *searcher) decide(peaks []peak, data Data) []peak {
 	const ripple = 1.2 // about the factor between the ranges at a spherical likelihood's peaks, which a pilot smooths over
 	p := s.problem
+	for t := range p.fixed.Terms {
+		if p.find(ratio, t) >= 0 || p.find(angle, t) >= 0 {
+			peaks = append(peaks, s.narrowPeaks(peaks[0].theta, t)...)
+		}
+	}
 	for t, term := range p.fixed.Terms {
 		for k := -2.0; k <= 2 && term.Shape == covariance.SphericalShape && p.find(scale, t) >= 0; k++ {
 			if theta, _ := p.with(peaks[0].theta, scale, t, math.Exp(peaks[0].theta[p.find(scale, t)])*math.Pow(ripple, k)); k != 0 {
@@ -149,7 +165,7 @@ func (s *searcher) sample(terms int) (err error) {
 
 // remeasure orders the sites again in the metric of the highest peak, and climbs on, until the two agree.
 func (s *searcher) remeasure(peaks []peak, terms int) (_ []peak, err error) {
-	const mostRounds, tolerable = 4, 1.5 // a metric that is wrong by so small a factor finds nearly the same neighbours
+	const mostRounds = 4
 	for range mostRounds {
 		m := s.problem.metric(peaks[0].theta)
 		if m.distortion(s.index.metric) <= tolerable {

@@ -17,6 +17,8 @@ import (
 var (
 	fits     = flag.Int("fits", 20, "the number of random fits to check; a thorough run has 1000")
 	firstFit = flag.Int("first-fit", 0, "the seed of the first random fit")
+
+	transectSites = flag.Int("transect-sites", 100, "the number of sites in each fit on transects")
 )
 
 // at returns the model with other observations.
@@ -24,6 +26,13 @@ func at(m *sgd.GeostatModel, sites *mat.Dense, y []float64) *sgd.GeostatModel {
 	return &sgd.GeostatModel{
 		Beta: m.Beta, BetaCovariance: m.BetaCovariance, Nugget: m.Nugget, Variance: m.Variance, Range: m.Range, Ranges: m.Ranges,
 		Smoothness: m.Smoothness, Ratio: m.Ratio, Angle: m.Angle, Shape: m.Shape, Nested: m.Nested, Sphere: m.Sphere, Sites: sites, Y: y,
+	}
+}
+
+// transects returns a design of lines from west to east.
+func transects(norths ...float64) func(n, dim int, seed uint64) *mat.Dense {
+	return func(n, dim int, seed uint64) *mat.Dense {
+		return mapMatrix(randomSites(n, dim, seed), func(i, j int, v float64) float64 { return []float64{v, norths[i%len(norths)], v}[j] })
 	}
 }
 
@@ -39,6 +48,12 @@ var designs = map[string]func(n, dim int, seed uint64) *mat.Dense{
 		return mapMatrix(sites, func(i, j int, v float64) float64 {
 			return []float64{v, (float64(i%8) + sites.At(i, 0)) / 8, v}[j]
 		})
+	},
+	"transect":      transects(0.5),
+	"two transects": transects(0, 1),
+	"ring": func(n, dim int, seed uint64) *mat.Dense {
+		sites := randomSites(n, dim, seed)
+		return mapMatrix(sites, func(i, j int, _ float64) float64 { return 0.5 + 0.5*math.Sin(math.Pi*(2*sites.At(i, 0)+float64(j)/2)) })
 	},
 	"repeats": func(n, dim int, seed uint64) *mat.Dense {
 		sites := randomSites(n, dim, seed)
@@ -238,5 +253,32 @@ func TestGeostatIntervalsCover(t *testing.T) {
 			length, covered["Range"], 3*covered["Variance"], 3*covered["Nugget"], 3*covered["Beta[0]"])
 		wantNear(t, "the range's coverage", covered["Range"], 0.95, 0.02+0.5/math.Sqrt(float64(runs)))
 		wantNear(t, "the others'", covered["Variance"]+covered["Nugget"]+covered["Beta[0]"], 0.95, 0.04+0.5/math.Sqrt(float64(runs)))
+	}
+}
+
+// transectFit returns a narrow field seen on four parallel transects, and a function that gives its family.
+func transectFit(t *testing.T, n int, seed uint64) (*sgd.GeostatModel, func(*covariance.Anisotropy) sgd.Geostat) {
+	random := rand.New(rand.NewPCG(seed, 4))
+	truth := &sgd.GeostatModel{Beta: []float64{0}, Variance: 1, Range: 0.3 + 0.7*random.Float64(), Nugget: 0.003}
+	truth.Ratio, truth.Angle = (0.03+0.07*random.Float64())/truth.Range, 180*random.Float64()
+	truth.Shape = []covariance.Shape{covariance.GaussianShape, covariance.SphericalShape}[seed%2]
+	truth.Sites = transects(0, 1.0/3, 2.0/3, 1)(n, 2, seed)
+	truth.Y = simulate(t, truth, truth.Sites, nil, seed).Y
+	return truth, func(a *covariance.Anisotropy) sgd.Geostat {
+		return sgd.Geostat{Covariance: []covariance.Family{covariance.Gaussian{Anisotropy: a}, covariance.Spherical{Anisotropy: a}}[seed%2]}
+	}
+}
+
+func TestGeostatFindsNarrowAnisotropyAcrossTransects(t *testing.T) {
+	skipIfShort(t)
+	for k := range *fits / 2 {
+		seed := *firstFit + k
+		truth, family := transectFit(t, *transectSites, uint64(seed))
+		data := sgd.Data{Y: truth.Y}
+		free := exactLogLikelihood(t, fit(t, family(&covariance.Anisotropy{}), truth.Sites, data, nil))
+		held := exactLogLikelihood(t, fit(t, family(&covariance.Anisotropy{Angle: &truth.Angle}), truth.Sites, data, nil))
+		if want := exactLogLikelihood(t, truth); !(free >= max(held, want)-0.5 && held >= want-0.5) {
+			t.Errorf("seed %d: the log-likelihood is %.2f, with the angle held %.2f, and at the truth %.2f", seed, free, held, want)
+		}
 	}
 }
