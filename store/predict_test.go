@@ -155,7 +155,8 @@ func TestThreshold(t *testing.T) {
 				t.Errorf("%T: at %v times its probability, a row's label is not %v", model, factor, want)
 			}
 		}
-		if n := testing.AllocsPerRun(100, func() { model.PredictRow(row) }); n > 0 {
+		// Under the race detector, which runs with -short, a sync.Pool drops what it is given.
+		if n := testing.AllocsPerRun(100, func() { model.PredictRow(row) }); n > 0 && !testing.Short() {
 			t.Errorf("%T: PredictRow allocates %v times", model, n)
 		}
 		*threshold = 30
