@@ -35,7 +35,7 @@ func table(n, d int, density float64, classes int) sgd.Data {
 				y[i] += x.At(i, j) * math.Cos(float64(j))
 			}
 		}
-		y[i] += rng.NormFloat64()
+		y[i] = float64(float32(y[i] + rng.NormFloat64())) // a checkpoint hashes its bits, which must not depend on the CPU
 		if classes > 0 {
 			y[i] = min(max(math.Ceil(y[i]), 0), float64(classes-1))
 		}
