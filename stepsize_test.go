@@ -36,7 +36,7 @@ func everySchedule() map[string]sgd.StepSchedule {
 		"Clip":                 sgd.Clip{Norm: 1, Rule: sgd.Momentum{Rate: sgd.Constant(0.02), Gamma: 0.9}},
 		"ClipAdam":             sgd.Clip{Norm: 1, Value: 0.8, Rule: sgd.Adam{Rate: decay}},
 		"Grouped": sgd.Grouped{Rest: sgd.Adam{Rate: decay}, Groups: []sgd.Group{
-			{Params: []int{2, 0}, Rule: sgd.Clip{Value: 1, Rule: sgd.ScheduleFree{Rate: sgd.Constant(0.5)}}},
+			{Params: []int{1}, Rule: sgd.Clip{Value: 1, Rule: sgd.ScheduleFree{Rate: sgd.Constant(0.5)}}},
 		}},
 	}
 }

@@ -20,7 +20,7 @@ def rows() -> Iterator[Row]:
             memory = ours["Open/" + line["file"]]["memory/result"]
             yield Row(f"{line['file']}, memory", memory, 2.2, "results", "the limit", 1.0)
     for threads in (1, 2):
-        (polars,) = peer("tables", "tables.py", WORKLOADS / "table-30.csv", threads, threads=threads)
+        (polars,) = peer("tables", "categories.py", WORKLOADS / "table-30.csv", threads, threads=threads)
         seconds = go("^BenchmarkCategories$", "./dataset", threads=threads, benchtime="2x")["Categories"]["s"]
         yield Row(f"table-30.csv, {threads} thread(s)", seconds, polars["s"], "s", "polars", 1.0)
     structs = go("^BenchmarkStructs$", "./dataset")
