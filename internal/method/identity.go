@@ -140,7 +140,7 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 	}
 
 	id.Probes["preconditioner"], id.Probes["objective or data"] = nil, nil
-	if _, learns := s.Preconditioner.(interface{ State() loop.State }); s.Preconditioner != nil && !learns {
+	if _, learns := s.Preconditioner.(rule.Stateful); s.Preconditioner != nil && !learns {
 		ones := slices.Repeat([]float64{1}, p.Dim)
 		s.Preconditioner.Precondition(ones, p.Start, 1)
 		id.Probes["preconditioner"], id.Prints["preconditioner"] = loop.Sketch(ones), loop.Fingerprint(ones)

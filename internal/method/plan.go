@@ -113,7 +113,7 @@ func (p *Problem) audition(plan Plan) Plan {
 	}
 	s := plan.Fill(p.Settings)
 	epochs := engine.Epochs{Order: s.Order, Rows: p.Total, Batch: min(plan.Batch, p.Total)}
-	steps := min(cmp.Or(s.Iterations, math.MaxInt), cmp.Or(epochs.Steps(s.Epochs), math.MaxInt))
+	steps := s.steps(epochs)
 	if steps < leastTrials*leastTrial {
 		return plan
 	}

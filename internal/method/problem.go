@@ -3,9 +3,11 @@
 package method
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/loop"
@@ -72,6 +74,11 @@ type Settings struct {
 
 // Budgeted reports whether the steps or the passes have a limit.
 func (s *Settings) Budgeted() bool { return s.Iterations > 0 || s.Epochs > 0 }
+
+// steps returns the budget: Iterations or the steps of Epochs, whichever ends first.
+func (s *Settings) steps(epochs engine.Epochs) int {
+	return min(cmp.Or(s.Iterations, math.MaxInt), cmp.Or(epochs.Steps(s.Epochs), math.MaxInt))
+}
 
 // terms returns the problem as sparse engines take it.
 func (p *Problem) terms() engine.Terms {

@@ -133,7 +133,7 @@ func (r *Run) budgetEpochs(job *loop.Job) (err error) {
 	p.Env.BatchSize = r.epochs.Batch
 	r.Epoch, b.Passes = r.epochs.Steps(1), r.epochs.Passes
 	if s.Budgeted() {
-		b.Steps = min(cmp.Or(s.Iterations, math.MaxInt), cmp.Or(r.epochs.Steps(s.Epochs), math.MaxInt))
+		b.Steps = s.steps(r.epochs)
 		r.Steps = b.Steps
 	} else {
 		b.Steps = r.epochs.Steps(max(mostEpochs, leastRows/p.Total))

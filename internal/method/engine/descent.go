@@ -26,8 +26,8 @@ type Descent struct {
 	Source   Source
 	Rates    rule.Filler // nil if the stepper finds its own rates and shares
 	Averager *Averager
-	Own      interface{ Solution() []float64 } // set if the stepper's answer is not θ
-	Rounds   *Rounds                           // set for a cluster's local steps
+	Own      rule.Solution // set if the stepper's answer is not θ
+	Rounds   *Rounds       // set for a cluster's local steps
 
 	// Fused, if set, takes the steps in place of General.
 	Fused   loop.Engine

@@ -49,15 +49,15 @@ func NewGeneral(p *objective.Problem, stepper Stepper, metric Metric, averager *
 	if isProximal {
 		_, scales = proximal.EffectiveStep()
 	}
-	switch {
+	switch notProximal := rule.Lacking[rule.Proximal](stepper); {
 	case scales != nil && metric.inverse != nil:
 		return nil, errors.New("sgd: this rule gives each coordinate a step of its own, which may cancel a diagonal Preconditioner; " +
 			"leave that out, or use a plain rate, Momentum, AdaptiveNorm or DoG")
 	case p.Penalty.Smooth():
 		return e, nil
-	case rule.Lacking[rule.Proximal](stepper) != nil:
+	case notProximal != nil:
 		return nil, fmt.Errorf("sgd: an L1 penalty or a constraint needs the size of each step, but %T is not a ProximalStepper",
-			rule.Lacking[rule.Proximal](stepper))
+			notProximal)
 	case metric.Preconditioner != nil && metric.inverse == nil:
 		return nil, errors.New("sgd: an L1 penalty or a constraint would give a wrong answer under this Preconditioner; " +
 			"use a DiagonalPreconditioner or none")
