@@ -6,6 +6,8 @@ Run it from the repository's root. It needs Linux, Go and micromamba, and reads:
   SGD_FASHION    the folder of Fashion-MNIST
   SGD_PEERS      where the peers are installed on first use (default: ~/.cache/sgd/peers)
   SGD_BENCH_DIR  where generated workloads are kept (default: ~/.cache/sgd/workloads)
+
+The area "specialists" can be cut to the cases that match patterns, as in specialists:topics:ridge-*.
 """
 
 import argparse
@@ -31,13 +33,14 @@ def markdown(row: Row) -> str:
     return f"| {row.case} | {ours} | {row.peer} | {theirs} | {figure(row.ratio)}× | {target} |"
 
 
-def report(name: str) -> None:
+def report(choice: str) -> None:
     """Print an area's table, under the first line of its docstring."""
+    name, *cases = choice.split(":")
     area = importlib.import_module(f"{areas.__name__}.{name}")
     print(f"### {(area.__doc__ or name).splitlines()[0].rstrip('.')}\n")
     print("| case | sgd | against | theirs | ratio | target |")
     print("| --- | ---: | --- | ---: | ---: | --- |", flush=True)
-    for row in area.rows():
+    for row in area.rows(*cases):
         print(markdown(row), flush=True)
 
 
@@ -48,7 +51,7 @@ def main() -> int:
     )
     parser.add_argument("area", nargs="*", default=known, help=f"default: {' '.join(known)}")
     chosen = parser.parse_args().area
-    if unknown := set(chosen) - set(known):
+    if unknown := {choice.partition(":")[0] for choice in chosen} - set(known):
         parser.error(f"no area {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
     status = 0
     for name in chosen:

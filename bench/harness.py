@@ -19,7 +19,7 @@ ENVIRONMENTS = {
     "tables": ["polars", "numpy"],
     "nnet": ["pytorch-cpu", "jax", "optax", "scikit-learn"],
     "geo": ["r-fields", "r-brisc", "r-gstat", "r-jsonlite"],
-    "glmnet": ["r-glmnet", "r-jsonlite"],
+    "glmnet": ["r-glmnet", "r-fixest", "r-quantreg", "r-jsonlite"],
 }
 
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/sparse"
 	"github.com/sgd/sgd/tune"
 )
@@ -23,54 +24,73 @@ func readArray[T float64 | int32](b *testing.B, folder, name string) []T {
 	return values
 }
 
-// workload reads one that bench/peers/paths.py has written.
-func workload(b *testing.B, folder string) (data sgd.Data, strengths []float64) {
-	var meta struct {
-		Rows, Cols int
-		Sparse     bool
-		L1         []float64
-	}
-	sgdtest.JSON(b, filepath.Join(folder, "meta.json"), &meta)
+// A workload is a folder that bench/peers/workloads.py has written.
+type workload struct {
+	Rows, Cols        int
+	Sparse, Intercept bool
+	Loss              string
+	L1                []float64 // one, or those of a path
+	L2, Tau, Gap      float64
+}
+
+func (w workload) data(b *testing.B, folder string) (data sgd.Data) {
 	data.Y = readArray[float64](b, folder, "y.f64")
-	if !meta.Sparse {
-		data.X = mat.NewDense(meta.Rows, meta.Cols, readArray[float64](b, folder, "x.f64"))
-		return data, meta.L1
+	if !w.Sparse {
+		data.X = mat.NewDense(w.Rows, w.Cols, readArray[float64](b, folder, "x.f64"))
+		return data
 	}
 	var starts []int
 	for _, start := range readArray[int32](b, folder, "indptr.i32") {
 		starts = append(starts, int(start))
 	}
 	indices, values := readArray[int32](b, folder, "indices.i32"), readArray[float64](b, folder, "values.f64")
-	data.X = sgdtest.Must(sparse.NewCSR(meta.Rows, meta.Cols, starts, indices, values))(b)
-	return data, meta.L1
+	data.X = sgdtest.Must(sparse.NewCSR(w.Rows, w.Cols, starts, indices, values))(b)
+	return data
 }
 
-// BenchmarkPath fits lasso paths to a gap of 1e-6. It leaves each point's F beside the data, for the peer to match.
-func BenchmarkPath(b *testing.B) {
-	specs := map[string]sgd.Linear{"squared": sgd.LeastSquares{L1: 1}.Linear(), "logistic": sgd.Logistic{L1: 1}.Linear()}
-	for _, shape := range []string{"tall", "mid", "wide", "sparse"} {
-		for name, spec := range specs {
-			b.Run(shape+"-"+name, func(b *testing.B) {
-				folder := filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), "path-"+shape+"-"+name)
-				data, strengths := workload(b, folder)
-				options := &tune.Options{Strengths: strengths, OwnUnits: true, Settings: &sgd.Settings{Tolerance: 1e-6}}
-				var path *tune.Result
-				for b.Loop() {
-					path = sgdtest.Must(tune.Path(context.Background(), spec, data, options))(b)
-				}
-				var values []float64
-				passes := 0.0
-				for k, model := range path.Models {
-					spec := spec
-					spec.L1 = strengths[k]
-					values = append(values, sgd.Value(sgdtest.Must(spec.Objective(data))(b), model.Result.Solution))
-					passes += model.Result.Passes
-				}
-				b.ReportMetric(passes, "passes")
-				if err := os.WriteFile(filepath.Join(folder, "sgd.json"), sgdtest.Must(json.Marshal(values))(b), 0o666); err != nil {
-					b.Fatal(err)
-				}
-			})
-		}
+func (w workload) spec(l1 float64) sgd.Linear {
+	spec := map[string]sgd.Linear{
+		"squared":  {Loss: loss.Squared{}},
+		"poisson":  {Loss: loss.Poisson{}},
+		"quantile": {Loss: loss.Quantile{Tau: w.Tau}},
+		"logistic": {Loss: loss.Logistic{}, Classify: true},
+		"softmax":  {Loss: loss.Logistic{}, Classify: true},
+		"hinge":    {Loss: loss.Hinge{}, Classify: true},
+	}[w.Loss]
+	spec.L1, spec.L2, spec.NoIntercept = l1, w.L2, !w.Intercept
+	return spec
+}
+
+func (w workload) fit(b *testing.B, data sgd.Data) []*sgd.LinearModel {
+	ctx, settings := context.Background(), &sgd.Settings{Tolerance: w.Gap}
+	if len(w.L1) == 1 {
+		return []*sgd.LinearModel{sgdtest.Must(w.spec(w.L1[0]).Fit(ctx, data, settings))(b)}
+	}
+	return sgdtest.Must(tune.Path(ctx, w.spec(1), data, &tune.Options{Strengths: w.L1, OwnUnits: true, Settings: settings}))(b).Models
+}
+
+// BenchmarkWorkload times fits and paths. It leaves each point's F beside the data, for the peer to match.
+func BenchmarkWorkload(b *testing.B) {
+	for _, folder := range sgdtest.Must(filepath.Glob(filepath.Join(sgdtest.Dir(b, "SGD_BENCH_DIR"), "specialists", "*")))(b) {
+		b.Run(filepath.Base(folder), func(b *testing.B) {
+			var w workload
+			sgdtest.JSON(b, filepath.Join(folder, "meta.json"), &w)
+			data := w.data(b, folder)
+			var models []*sgd.LinearModel
+			b.ReportAllocs()
+			for b.Loop() {
+				models = w.fit(b, data)
+			}
+			var values []float64
+			passes := 0.0
+			for k, model := range models {
+				values = append(values, sgd.Value(sgdtest.Must(w.spec(w.L1[k]).Objective(data))(b), model.Result.Solution))
+				passes += model.Result.Passes
+			}
+			b.ReportMetric(passes, "passes")
+			if err := os.WriteFile(filepath.Join(folder, "sgd.json"), sgdtest.Must(json.Marshal(values))(b), 0o666); err != nil {
+				b.Fatal(err)
+			}
+		})
 	}
 }
