@@ -8,15 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-type Array = NDArray[np.float64]
-type Matrix = Array | sparse.csr_matrix
+Array: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = Array | sparse.csr_matrix
 
 
 @dataclass
