@@ -27,7 +27,7 @@ import (
 // where vᵢ are the row weights, α the weights of the embeddings and the hidden layers, and β
 // those of the output layer. Biases are not penalised. The loss ℓ is the cross-entropy of
 // a softmax, half the squared error, or Loss. Columns and targets are scaled first, so
-// their units do not matter, to the penalties either.
+// their units do not matter, to the penalties either. A few wild targets get less weight.
 type Network struct {
 	// Hidden is the number of units in each hidden layer. Nil means two layers of 64 after
 	// embeddings, from 1,000 distinct rows on, and otherwise one of 128. An empty slice means none.

@@ -210,11 +210,11 @@ func (p *Problem) Adopt(data input.Data, theta []float64, streamed bool, group *
 	if err := data.X.CheckFinite("Data.X"); err != nil {
 		return nil, err
 	}
-	tame, err := p.withoutWildTargets(group)
+	tame, err := p.findWildRows(group)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.measureLoss(tame, group); err != nil || p.Used == nil {
+	if err := p.measureSlopes(tame, group); err != nil || p.Used == nil {
 		return theta, err
 	}
 	return p.addColumns(theta, streamed, group)

@@ -104,7 +104,7 @@ func (p *Problem) WithPrior(theta []float64) []float64 {
 // measureTargets centres each output at the best constant, and scales it to the spread around that.
 // Wild targets do not count.
 func (p *Problem) measureTargets(ctx context.Context, group *cluster.Group) error {
-	tame, err := p.withoutWildTargets(group)
+	tame, err := p.findWildRows(group)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (p *Problem) measureTargets(ctx context.Context, group *cluster.Group) erro
 			}
 		}
 	}
-	return p.measureLoss(tame, group)
+	return p.measureSlopes(tame, group)
 }
 
 // describeResponse returns the moments of response k less the offset. A Loss may be meant
@@ -172,6 +172,17 @@ func (p *Problem) findConstant(ctx context.Context, group *cluster.Group, k int)
 		p.TargetCenter[k] += step
 	}
 	return nil
+}
+
+// measureSlopes readies the problem for training from its targets' centers.
+func (p *Problem) measureSlopes(tame *Problem, group *cluster.Group) error {
+	if err := p.measureLoss(tame, group); err != nil || !p.heedsTails() {
+		return err
+	}
+	if err := p.measureKurtosis(tame, group); err != nil {
+		return err
+	}
+	return p.weighWildRows(group, p.wildShare)
 }
 
 // measureLoss finds the unit of each response's Loss, in which its slope in the output has a mean

@@ -89,6 +89,9 @@ func (p *Problem) rulesOfThumb(s *method.Settings) method.Plan {
 	if p.Activation == simd.Sigmoid {
 		plan.Rate *= 3 // its slope is at most a quarter
 	}
+	// A batch with a row from a long tail throws Adam many steps' length, which can leave no unit alive.
+	const mostSlowing = 4
+	plan.Rate /= clamp(math.Sqrt(p.kurtosis/batch), 1, mostSlowing)
 
 	// Adam divides by the gradient's noise, which falls like 1/√batch, so this acts as a prior of one width for any n.
 	if p.HiddenL2 == 0 && p.OutputL2 == 0 && s.Tolerance == 0 {

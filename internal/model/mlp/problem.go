@@ -29,6 +29,7 @@ type Problem struct {
 	x, y             table.Table
 	weights, offsets []float64
 	subset           []int // if set, the rows that count
+	wild             []int // the rows whose target or exposure is wild
 	sharded          bool  // they are one rank's
 	streamed         bool  // the rows change between steps
 
@@ -39,6 +40,7 @@ type Problem struct {
 	power    []float64 // the mean square of each scaled column, if measure was called
 	prior    []float64 // if set, is added to a classifier's outputs
 	lossUnit []float64 // divides each response's Loss
+	kurtosis float64   // of the slopes of a regression's loss, if heedsTails
 
 	idle32, idle64 sync.Pool // of backprops
 }
@@ -63,7 +65,8 @@ func (p *Problem) on(rows []int) *Problem {
 	return &Problem{
 		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, Loss: p.Loss, HasOffset: p.HasOffset,
 		total: cmp.Or(len(rows), p.total), weightScale: p.weightScale, x: p.x, y: p.y, weights: p.weights, offsets: p.offsets,
-		subset: rows, sharded: p.sharded, streamed: p.streamed, power: p.power, prior: p.prior, lossUnit: p.lossUnit,
+		subset: rows, wild: p.wild, sharded: p.sharded, streamed: p.streamed,
+		power: p.power, prior: p.prior, lossUnit: p.lossUnit, kurtosis: p.kurtosis,
 	}
 }
 

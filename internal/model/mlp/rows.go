@@ -3,7 +3,6 @@ package mlp
 import (
 	"slices"
 
-	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -88,50 +87,4 @@ func (p *Problem) evenness() float64 {
 		sum += min(p.weight(i), 1)
 	}
 	return sum / float64(len(p.weights))
-}
-
-// withoutWildTargets returns a copy of the problem in which any row with a wild target has no weight.
-// That is one which a wide gap parts from the rest, with too few others to learn from.
-func (p *Problem) withoutWildTargets(group *cluster.Group) (*Problem, error) {
-	const mostWild = 5
-	tame := p.on(nil)
-	if p.Clip == 0 || p.Classes != nil || p.streamed {
-		return tame, nil
-	}
-	var wild []int
-	for k := range p.y.Cols {
-		y := p.shiftedResponse(k)
-		s, err := p.survey(group, &y)
-		if err != nil {
-			return nil, err
-		}
-		lower, upper := s.bounds()
-		var far []int
-		for i, v := range y.Data {
-			if (v < lower[0] || v > upper[0]) && p.weight(i) > 0 {
-				far = append(far, i)
-			}
-		}
-		count := []float64{float64(len(far))}
-		if err := group.Sum(count); err != nil {
-			return nil, err
-		}
-		if count[0] <= mostWild {
-			wild = append(wild, far...)
-		}
-	}
-	if wild != nil {
-		tame.weights = slices.Clone(p.weights)
-		if p.weights == nil {
-			tame.weights = slices.Repeat([]float64{1}, p.y.Rows)
-		}
-	}
-	lost := []float64{0}
-	for _, i := range wild {
-		lost[0] += tame.weight(i) / float64(p.total)
-		tame.weights[i] = 0
-	}
-	err := group.Sum(lost)
-	tame.weightScale /= 1 - lost[0]
-	return tame, err
 }

@@ -95,16 +95,34 @@ func TestNetworkLearnsUnderUnevenWeights(t *testing.T) {
 
 func TestNetworkSurvivesAWildTarget(t *testing.T) {
 	skipIfShort(t)
-	count := func(r *rand.Rand, x []float64) float64 { return math.Floor(math.Exp(x[0]/2) + r.Float64()) }
+	count := func(r *rand.Rand, x []float64) float64 { return math.Floor(math.Exp(x[0]) + r.Float64()) }
 	for _, c := range []struct {
-		loss   loss.Loss
-		target recipe
-		most   float64
-	}{{nil, curve, 1.02}, {loss.Poisson{}, count, 1.02}, {loss.Huber{Delta: 1}, curve, 0.15}} {
-		data := simulate(1, 1000, 4, c.target)
-		data.Y[5] = 99999
-		if got := testError(t, fit(t, sgd.Network{Loss: c.loss}, data, nil), simulate(2, 3000, 4, c.target)); got > c.most {
-			t.Errorf("%T: the test error is %.3f", c.loss, got)
+		loss     loss.Loss
+		target   recipe
+		wild     float64
+		exposure bool // is wild, and not the target
+	}{
+		{nil, curve, 300, false}, {nil, curve, 99999, false}, {loss.Huber{Delta: 1}, curve, 99999, false},
+		{loss.Poisson{}, count, 99999, false}, {loss.Poisson{}, count, 99999, true},
+	} {
+		data, test := simulate(1, 1000, 4, c.target), simulate(2, 3000, 4, c.target)
+		for i := 0; i < len(data.Y) && c.exposure; i++ {
+			exposure := float64(1 + i%3)
+			data.Offset, data.Y[i] = append(data.Offset, math.Log(exposure)), exposure*data.Y[i]
+		}
+		errorOfFit := func() float64 {
+			model := fit(t, sgd.Network{Loss: c.loss}, data, nil)
+			model.HasOffset = false // the test rows have an exposure of 1
+			return testError(t, model, test)
+		}
+		clean := errorOfFit()
+		if c.exposure {
+			data.Offset[5] = math.Log(c.wild)
+		} else {
+			data.Y[5] = c.wild
+		}
+		if wild := errorOfFit(); !(wild <= 1.3*clean+0.03) {
+			t.Errorf("%T with %v: the test error is %.3f, and %.3f without", c.loss, c.wild, wild, clean)
 		}
 	}
 	rareGroup := func(r *rand.Rand, x []float64) float64 {
@@ -114,5 +132,16 @@ func TestNetworkSurvivesAWildTarget(t *testing.T) {
 	model := fit(t, sgd.Network{}, simulate(1, 1000, 3, rareGroup), nil)
 	if got := testError(t, model, simulate(2, 3000, 3, rareGroup)); got > 0.1 {
 		t.Errorf("a rare group of high targets: the test error is %.3f", got)
+	}
+}
+
+func TestNetworkLearnsALongTailedTarget(t *testing.T) {
+	skipIfShort(t)
+	target := func(r *rand.Rand, x []float64) float64 { return math.Exp(2*x[0]) + 0.3*r.NormFloat64() }
+	for seed := range uint64(6) {
+		data := simulate(10+seed, 1000, 4, target) // the error on other rows would be that of the few beyond their range
+		if got := testError(t, fit(t, sgd.Network{}, data, nil), data); got > 0.5 {
+			t.Errorf("sample %d: the error is %.3f, where a constant has 1", seed, got)
+		}
 	}
 }

@@ -82,8 +82,8 @@ func (p *Problem) tune(ctx context.Context, s *method.Settings, trainer Trainer)
 
 // scorer returns a copy of the problem in which no few rows decide a trial, by a wild target or a vast weight.
 func (p *Problem) scorer() *Problem {
-	const mostWeight = 10             // times the mean
-	q, _ := p.withoutWildTargets(nil) // only a cluster can fail
+	const mostWeight = 10          // times the mean
+	q, _ := p.withoutWildRows(nil) // only a cluster can fail
 	q.weights = slices.Clone(q.weights)
 	for i, w := range q.weights {
 		q.weights[i] = min(w, mostWeight/q.weightScale)
