@@ -179,6 +179,16 @@ func (s *Supervisor) Resume(c *Checkpoints, rebuild, original Builder) error {
 	return err
 }
 
+// withNewVariables adds those that a stream has gained since it was saved, as they start. A run is rebuilt instead.
+func (s *Supervisor) withNewVariables(saved map[string][]byte) (map[string][]byte, error) {
+	if !s.endless() {
+		return saved, nil
+	}
+	whole, err := Encode(State{"private": s.Method.State(), "source": s.checkpoints.Owned()["source"]})
+	maps.Copy(whole, saved)
+	return whole, err
+}
+
 // common returns this rank's state at the latest step that every rank has saved.
 func (c *Checkpoints) common(env *Env) (map[string][]byte, error) {
 	saved := c.loaded
@@ -214,7 +224,7 @@ func (s *Supervisor) restore(saved map[string][]byte, rebuild Builder) error {
 		err = cmp.Or(err, Decode(saved, s.essential()))
 	}
 	if err != nil {
-		return fmt.Errorf("sgd: the checkpoint is of another run: %w", err)
+		return NotThisRun("has other variables (%v)", err)
 	}
 	if s.Step == 0 {
 		return nil
@@ -224,8 +234,7 @@ func (s *Supervisor) restore(saved map[string][]byte, rebuild Builder) error {
 		return OtherRun{"objective or data"}
 	}
 	if !s.endless() && s.Step > s.Budget.Steps {
-		return fmt.Errorf("sgd: the checkpoint is of another run, which has taken %d steps where this one may take %d; "+
-			"delete it or use another", s.Step, s.Budget.Steps)
+		return NotThisRun("has taken %d steps where this one may take %d", s.Step, s.Budget.Steps)
 	}
 	s.guard.keep(s.Final, s.Average)
 	retuned := s.retune(saved)

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -30,7 +29,7 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 	found := decodeSome(saved, State{"private": reader.State(), "averager": s.Averager})
 	holdsTheta := func(name string) bool { return strings.HasSuffix(name, "/theta") || strings.HasSuffix(name, "/z") }
 	if !slices.ContainsFunc(found, holdsTheta) {
-		return nil, errors.New("sgd: the checkpoint is of another run, which used another method; delete it or use another")
+		return nil, NotThisRun("used another method")
 	}
 	if err := reader.Read(s.Final, s.Average); err != nil {
 		return nil, err
@@ -41,16 +40,6 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 	}
 	maps.Copy(saved, essential)
 	return saved, nil
-}
-
-// withNewVariables adds those that a stream has gained since it was saved, as they start. A run is rebuilt instead.
-func (s *Supervisor) withNewVariables(saved map[string][]byte) (map[string][]byte, error) {
-	if !s.endless() {
-		return saved, nil
-	}
-	whole, err := Encode(State{"private": s.Method.State(), "source": s.checkpoints.Owned()["source"]})
-	maps.Copy(whole, saved)
-	return whole, err
 }
 
 // format1Identity is savedIdentity for format 1. That had only probes, with each

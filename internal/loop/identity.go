@@ -112,7 +112,12 @@ func (id Identity) check(saved map[string][]byte, seed uint64) error {
 type OtherRun []string
 
 func (o OtherRun) Error() string {
-	return "sgd: the checkpoint is of another run, which differs in its " + strings.Join(o, ", ") + "; delete it or use another"
+	return NotThisRun("differs in its %s", strings.Join(o, ", ")).Error()
+}
+
+// NotThisRun refuses the checkpoint of a run which does what the format says.
+func NotThisRun(format string, args ...any) error {
+	return fmt.Errorf("sgd: the checkpoint is of another run, which %s; delete it or use another", fmt.Sprintf(format, args...))
 }
 
 // A Digest is a hash of some numbers and their order.

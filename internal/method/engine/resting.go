@@ -151,7 +151,7 @@ func (e *resting) State() loop.State {
 // A resting engine would never move them.
 func (t *Terms) SettleUnread(n int, start []float64, cancelled func() error) ([]float64, error) {
 	const chunk = 1024
-	c, rows, theta := newCover(len(start)), make([]int, 0, chunk), slices.Clone(start)
+	c, rows := newCover(len(start)), make([]int, 0, chunk)
 	for first := 0; first < n; first += chunk {
 		rows = rows[:0]
 		for i := first; i < min(first+chunk, n); i++ {
@@ -161,10 +161,5 @@ func (t *Terms) SettleUnread(n int, start []float64, cancelled func() error) ([]
 			return nil, err
 		}
 	}
-	for j := range theta {
-		if !c.has(j) && t.penalises(j) {
-			theta[j] = clip(&t.Penalty, j, 0)
-		}
-	}
-	return theta, nil
+	return t.settled(start, c.has), nil
 }

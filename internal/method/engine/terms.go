@@ -89,7 +89,7 @@ func (t *Terms) Survey(n int, start []float64, cancelled func() error) (readers,
 	if t.Support == nil {
 		return nil, start, nil
 	}
-	s, readers, theta := newSupport(t, len(start)), make([]float64, len(start)), slices.Clone(start)
+	s, readers := newSupport(t, len(start)), make([]float64, len(start))
 	for i := range n {
 		if err = s.find(t, []int{i}, 0); err == nil && i%1024 == 0 {
 			err = cancelled()
@@ -101,12 +101,18 @@ func (t *Terms) Survey(n int, start []float64, cancelled func() error) (readers,
 			readers[j]++
 		}
 	}
-	for j, count := range readers {
-		if count == 0 && t.penalises(j) {
+	return readers, t.settled(start, func(j int) bool { return readers[j] > 0 }), nil
+}
+
+// settled returns a copy of start in which the penalty has had its way with the parameters that are not read.
+func (t *Terms) settled(start []float64, read func(j int) bool) []float64 {
+	theta := slices.Clone(start)
+	for j := range theta {
+		if !read(j) && t.penalises(j) {
 			theta[j] = clip(&t.Penalty, j, 0)
 		}
 	}
-	return readers, theta, nil
+	return theta
 }
 
 func (t *Terms) penalises(j int) bool { return Entry(t.Penalty.L1, j)+Entry(t.Penalty.L2, j) > 0 }

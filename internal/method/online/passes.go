@@ -69,7 +69,7 @@ const (
 var ErrChanged = errors.New("sgd: the chunks have changed since the first pass over them")
 
 // ErrOtherRows refuses a checkpoint, whose model is then of no use.
-var ErrOtherRows = errors.New("sgd: the checkpoint is of another run, which differs in its rows; delete it or use another")
+var ErrOtherRows = loop.NotThisRun("differs in its rows")
 
 // ShuffleBuffer returns how many rows like these take about 16 MB.
 func ShuffleBuffer(x table.Table) int {
@@ -102,7 +102,7 @@ func NewPasses(l *Learner, epochs int, tolerance float64, offer func(input.Data)
 		p.epochs = max(p.epochs, min(p.epoch+1, p.mostPasses)) // a solver starts between epochs
 	}
 	if p.solver == nil && (p.epoch > p.epochs || p.epoch == p.epochs && p.row > 0) {
-		return nil, fmt.Errorf("sgd: the checkpoint is of another run, which is past epoch %d; delete it or use another", p.epochs)
+		return nil, loop.NotThisRun("is past epoch %d", p.epochs)
 	}
 	l.saves.Read(loop.State{"plan": loop.State{"digest": &p.digest}}) // which format 1 lacks
 	return p, nil
