@@ -9,13 +9,14 @@ import (
 	"html"
 	"io"
 	"math"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"unicode"
 
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/atomicfile"
 )
 
 // A Band is a layer of a raster, with a value for each site.
@@ -25,13 +26,13 @@ type Band struct {
 }
 
 // Save writes a GeoTIFF of 64-bit numbers, in which each site gives its values to its cell.
-// Cells with no site are NaN, which the file marks as no data.
+// Cells with no site are NaN, which the file marks as no data. If it fails, any old file is left whole.
 func (g Grid) Save(path string, sites mat.Matrix, bands ...Band) error {
 	var file bytes.Buffer
 	if err := g.Write(&file, sites, bands...); err != nil {
 		return err
 	}
-	return os.WriteFile(path, file.Bytes(), 0o666)
+	return atomicfile.Replace(path, file.Bytes())
 }
 
 // Write is Save for a stream of bytes.
