@@ -130,9 +130,9 @@ func (f *Inference) absorb(env *loop.Env, factor linear.Factor, tolerance float6
 	if err != nil {
 		return err
 	}
-	aliased := problem.Restore(f.theta, model.Result.Solution)
+	f.Model.Aliased, f.Model.Separated = problem.Restore(f.theta, model.Result.Solution)
 	restored := f.objective.model(f.theta)
-	f.Model.Coef, f.Model.Intercept, f.Model.Aliased = restored.Coef, restored.Intercept, aliased
+	f.Model.Coef, f.Model.Intercept = restored.Coef, restored.Intercept
 	f.objective, f.theta, f.Absorbed = within, model.Result.Solution, factor.Width()
 	f.names = slices.Delete(f.names[whole.First():], factor.From, factor.To)
 	return nil

@@ -1,10 +1,12 @@
 package linear
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
@@ -95,8 +97,8 @@ func (o *Objective) Absorb(env *loop.Env, f Factor, theta []float64) (within *Ob
 }
 
 // Restore moves theta, the optimum that was absorbed, to the one that has o's own optimum outside the factor. They
-// differ where a column is aliased with the factor, and the levels make up for that. It returns such columns.
-func (o *Objective) Restore(theta, optimum []float64) (aliased []int) {
+// differ where a column is aliased with the factor, and the levels make up for that. It returns the flawed columns.
+func (o *Objective) Restore(theta, optimum []float64) (aliased, separated []int) {
 	whole, f := o.absorbed.whole, o.absorbed.factor
 	coef := theta[whole.First():]
 	change := slices.Insert(slices.Clone(optimum), f.From, coef[f.From:f.To]...)
@@ -121,13 +123,8 @@ func (o *Objective) Restore(theta, optimum []float64) (aliased []int) {
 			coef[indicator] += shift - shifts[-1]
 		}
 	}
-	for _, j := range o.Flaws(optimum).Aliased {
-		if j >= f.From {
-			j += f.Width()
-		}
-		aliased = append(aliased, j)
-	}
-	return aliased
+	flaws, outside := o.Flaws(optimum), slices.Delete(dense.Sequence[int](len(coef)), f.From, f.To)
+	return Renumber(slices.Clone(flaws.Aliased), outside), Renumber(slices.Clone(flaws.Separated), outside)
 }
 
 // split returns a dense copy of the columns outside the factor, and the levels of the rows
@@ -153,14 +150,18 @@ func (p *Problem) split(f Factor) (rest table.Table, levels partition) {
 	})
 }
 
-// centreRows subtracts their weighted mean from those rows of x. It first subtracts
-// one of them, so that a column which is constant among them becomes exactly zero.
+// centreRows subtracts their weighted mean from those rows of x. A column that is constant among all but those of faded
+// weight becomes exactly zero there, and so is seen to be aliased or separated. For that it first subtracts the heaviest.
 func centreRows(x *table.Table, rows []int, weights []float64) {
-	first, sum, total := slices.Clone(x.Row(rows[0])), make([]float64, x.Cols), 0.0
+	const faded = 1e-5 // of the heaviest; the errors feel only its square
+	heaviest := slices.MaxFunc(rows, func(a, b int) int { return cmp.Compare(weights[a], weights[b]) })
+	origin, sum, total := slices.Clone(x.Row(heaviest)), make([]float64, x.Cols), 0.0
 	for _, i := range rows {
-		simd.Axpy(-1, first, x.Row(i))
-		simd.Axpy(weights[i], x.Row(i), sum)
-		total += weights[i]
+		simd.Axpy(-1, origin, x.Row(i))
+		if weights[i] >= faded*weights[heaviest] {
+			simd.Axpy(weights[i], x.Row(i), sum)
+			total += weights[i]
+		}
 	}
 	for _, i := range rows {
 		simd.Axpy(-1/max(total, tiny), sum, x.Row(i))

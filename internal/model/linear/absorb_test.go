@@ -12,6 +12,7 @@ import (
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
+	"github.com/sgd/sgd/sparse"
 )
 
 // firmRows reads the rows of testdata/levels.R, four for each firm. A firm has one size.
@@ -133,6 +134,36 @@ func TestAColumnThatALargeFactorDecidesHasNoError(t *testing.T) {
 	if _, err := (sgd.Huber{}).Infer(t.Context(), data, nil); err == nil || !strings.Contains(err.Error(), "at most 2048") {
 		t.Errorf("Huber's loss gives %v", err)
 	}
+}
+
+func TestASeparatedColumnBesideALargeFactorHasNoError(t *testing.T) {
+	for _, m := range []sgd.Linear{{Loss: loss.Poisson{}}, {Loss: loss.Tweedie{Power: 1.5}}, {Loss: loss.Logistic{}, Classify: true}} {
+		data := firmRows(t, 2100, dataset.Options{Target: "count", Columns: []string{"a", "b", "firm"}, Categorical: []string{"firm"}})
+		_, _, values := data.X.(*sparse.CSR).Raw()
+		for i := range data.Y { // b marks some rows with no count
+			data.Y[i], values[3*i+1] = min(data.Y[i], 1), 0
+			if data.Y[i] == 0 && i < 10 {
+				values[3*i+1] = 1
+			}
+		}
+		f := infer(t, m, data)
+		if stdErr := f.ModelBased.StdErr; !slices.Equal(f.Model.Separated, []int{1}) || !math.IsInf(stdErr[1], 1) || !(stdErr[0] < 1) {
+			t.Errorf("%T: the separated columns are %v, and the errors %v", m.Loss, f.Model.Separated, stdErr)
+		}
+	}
+}
+
+func TestLevelsOfOneRowAreNoGroups(t *testing.T) {
+	const firms, whole = 2100, 20
+	data := firmRows(t, firms, dataset.Options{Target: "amount", Columns: []string{"a", "firm"}, Categorical: []string{"firm"}})
+	data.Weights = make([]float64, len(data.Y))
+	for i := range data.Y {
+		if i < firms || i%firms < whole {
+			data.Weights[i] = 1
+		}
+	}
+	byFirm := sgdtest.Must(infer(t, sgd.Linear{Loss: loss.Squared{}}, data).Clustered(t.Context(), data.Kept["firm"]))(t)
+	wantNear(t, "the degrees of freedom", byFirm.DF, whole-1, 0)
 }
 
 func TestGroupsOfOneRowGiveTheSandwich(t *testing.T) {

@@ -34,8 +34,14 @@ func (o *Objective) Clustered(env *loop.Env, repeats bool, groupings [][]string)
 		if parts[k], err = s.groups(labels); err != nil {
 			return nil, 0, err
 		}
-		df = min(df, float64(parts[k].count-1))
 		nested = nested || o.absorbed.count > 0 && o.absorbed.cross(parts[k]).count == o.absorbed.count
+		if o.absorbed.count > 0 {
+			parts[k] = parts[k].besideSingletons(o.absorbed.partition)
+		}
+		if parts[k].count < 2 {
+			return nil, 0, errors.New("sgd: all rows are in one group, but clustered errors need several, and are reliable from about 40")
+		}
+		df = min(df, float64(parts[k].count-1))
 	}
 	if nested { // the groups' own degrees of freedom already pay for such levels
 		parameters -= o.absorbed.count - 1
@@ -78,6 +84,14 @@ func (p partition) cross(q partition) partition {
 	return newPartition(len(p.of), func(i int) ([2]int, bool) { return [2]int{p.of[i], q.of[i]}, p.of[i] >= 0 && q.of[i] >= 0 })
 }
 
+// besideSingletons returns the groups without the rows that are alone in their level, which fits them exactly.
+func (p partition) besideSingletons(levels partition) partition {
+	members := levels.members()
+	return newPartition(len(p.of), func(i int) (int, bool) {
+		return p.of[i], p.of[i] >= 0 && (levels.of[i] < 0 || len(members[levels.of[i]]) > 1)
+	})
+}
+
 // members returns each group's rows.
 func (p partition) members() [][]int {
 	members := make([][]int, p.count)
@@ -100,11 +114,7 @@ func (s *estimation) groups(labels []string) (p partition, err error) {
 			return p, fmt.Errorf("sgd: row %d (counted from 0) has an empty label for its group; give it one, or fit without it", i)
 		}
 	}
-	p = newPartition(len(labels), func(i int) (string, bool) { return labels[i], s.Weight(i) > 0 })
-	if p.count < 2 {
-		return p, errors.New("sgd: all rows are in one group, but clustered errors need several, and are reliable from about 40")
-	}
-	return p, nil
+	return newPartition(len(labels), func(i int) (string, bool) { return labels[i], s.Weight(i) > 0 }), nil
 }
 
 // crossedScores returns the variance of the mean gradient. By inclusion and exclusion, each dependent pair of rows counts once.
