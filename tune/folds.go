@@ -17,12 +17,14 @@ import (
 
 // Folds say which rows are held out together. By default they are drawn at random and, if Y has
 // at most 100 values, stratified: each fold has its share of each, to within a row.
-// At most one of Groups, Times and Assigned may be set, with a value for each row.
+// At most one of GroupedBy, Groups, Times and Assigned may be set. The last three have a value for each row.
 type Folds struct {
 	// Count is the number of folds. The default is 10, or as many as the rows, groups or times allow.
 	Count int
-	// Groups keep the rows of each name in one fold, such as a patient's. Data.Kept can supply them.
+	// Groups keep the rows of each name in one fold, such as a patient's.
 	Groups []string
+	// GroupedBy names a column of Data.Kept that holds the Groups.
+	GroupedBy string
 	// Times cut the rows into Count + 1 periods. Each but the first is predicted from those before it.
 	// Rows of one time stay together. If the rows are in order, their numbers will do.
 	Times []float64
@@ -37,6 +39,16 @@ const defaultFolds = 10
 
 // split returns the rows of each fold. Rows of no weight are in none.
 func (f Folds) split(data sgd.Data, seed uint64) ([]split, error) {
+	if f.GroupedBy != "" {
+		if f.Groups != nil {
+			return nil, errors.New("tune: only one of Folds.GroupedBy and Groups may be set")
+		}
+		f.Groups = data.Kept[f.GroupedBy]
+		if f.Groups == nil {
+			return nil, fmt.Errorf("tune: Folds.GroupedBy is %q, but Data.Kept has only %q; name it in dataset.Options.Keep",
+				f.GroupedBy, slices.Sorted(maps.Keys(data.Kept)))
+		}
+	}
 	if err := f.check(data); err != nil {
 		return nil, err
 	}
@@ -77,6 +89,26 @@ func (f Folds) split(data sgd.Data, seed uint64) ([]split, error) {
 		return splits[1:], nil
 	}
 	return splits, nil
+}
+
+// learnable leaves out the test rows whose label no training row has, as every model would fail on them
+// alike, and the folds that then have none, or that train on one class.
+func learnable(splits []split, labels []float64) (kept []split, err error) {
+	for _, s := range splits {
+		seen := map[float64]bool{}
+		for _, i := range s.train {
+			seen[labels[i]] = true
+		}
+		s.test = slices.DeleteFunc(s.test, func(i int) bool { return !seen[labels[i]] })
+		if len(seen) > 1 && len(s.test) > 0 {
+			kept = append(kept, s)
+		}
+	}
+	if len(kept) < 2 {
+		return nil, errors.New("tune: fewer than two folds train on several classes, and on some that they hold out; " +
+			"choose folds that do not follow the classes")
+	}
+	return kept, nil
 }
 
 func (f Folds) check(data sgd.Data) error {

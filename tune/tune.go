@@ -20,6 +20,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/check"
+	"github.com/sgd/sgd/internal/data/class"
 )
 
 // A LinearSpec is sgd.Logistic, sgd.LeastSquares, sgd.Linear or another linear model. Its L1 and L2
@@ -90,6 +91,11 @@ func Choose(ctx context.Context, model LinearSpec, data sgd.Data, options *Optio
 		return r, err
 	}
 	last := r.Models[len(r.Models)-1]
+	if class.FirstUnknown(last.Classes, data.Y) < 0 { // Y holds labels, and neither numbers nor shares
+		if splits, err = learnable(splits, data.Y); err != nil {
+			return r, err
+		}
+	}
 	spec.WarmStart = nil // it may have seen the rows that are held out
 	r.Curve, err = validate(ctx, data, splits, settings, func(ctx context.Context, fold Fold) ([]float64, error) {
 		train, test := withClasses(fold.Train, last.Classes), withClasses(fold.Test, last.Classes)

@@ -7,12 +7,15 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/tune"
 )
@@ -106,5 +109,30 @@ func TestChooseOnShares(t *testing.T) {
 	curve := sgdtest.Must(tune.Choose(t.Context(), sgd.Logistic{L1: 1}, data, nil))(t).Curve
 	if best := curve.Loss[curve.Best]; best <= 0 || best > 0.75*curve.Loss[0] {
 		t.Errorf("the deviance falls from %g to %g", curve.Loss[0], best)
+	}
+}
+
+func TestChooseSkipsAClassThatAFoldNeverSaw(t *testing.T) {
+	data := sgdtest.Must(sample.BreastCancer(&dataset.Options{Columns: []string{"mean_radius", "mean_texture"}}))(t)
+	data.Schema, data.Classes = nil, nil
+	stdErr := func() float64 {
+		curve := sgdtest.Must(tune.Choose(t.Context(), sgd.Logistic{L1: 1}, data, &tune.Options{Strengths: []float64{0.1, 0.01}}))(t).Curve
+		return curve.StdErr[curve.Best]
+	}
+	before := stdErr()
+	data.Y[0] = 2
+	if after := stdErr(); after > 1.5*before {
+		t.Errorf("a class of one row takes the standard error from %v to %v", before, after)
+	}
+
+	data.Kept = map[string][]string{"label": nil}
+	for _, y := range data.Y {
+		data.Kept["label"] = append(data.Kept["label"], fmt.Sprint(y))
+	}
+	for name, want := range map[string]string{"label": "do not follow the classes", "Label": `has only ["label"]`} {
+		_, err := tune.Choose(t.Context(), sgd.Logistic{L2: 1}, data, &tune.Options{Folds: tune.Folds{GroupedBy: name}})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("grouped by %q: %v", name, err)
+		}
 	}
 }
