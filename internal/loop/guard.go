@@ -72,7 +72,7 @@ func (s *Supervisor) checkDivergence() error {
 	if !finite(s.Report.Loss) {
 		return s.diverged(s.Report.Loss)
 	}
-	if s.endless() {
+	if s.endless() && !s.Bounded {
 		if err := s.checkPassingRows(); err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func (g *guard) alarmed() bool { return bits.OnesCount64(g.alarms%(1<<judgedRows
 
 // Flush judges a stream as if it had ended.
 func (s *Supervisor) Flush() {
-	if s.Err == nil && s.guard.alarmed() {
+	if s.Err == nil && !s.Bounded && s.guard.alarmed() {
 		s.Err = s.diverged(s.Report.Loss)
 	}
 }

@@ -151,8 +151,8 @@ type Report struct {
 // State names the live variables that a checkpoint saves and, in a fresh value
 // made from the same arguments, overwrites. A value is a pointer to an int, a
 // uint64, a float64 or a bool; a slice of float64, float32, int, int32 or byte,
-// whose length is fixed; a pointer to such a slice, whose length is not; or
-// another State.
+// whose length is fixed; a pointer to such a slice, whose length is not;
+// Records, or another State.
 //
 // A method whose names or sizes have changed since a checkpoint starts afresh from
 // its θ, so a variable that changes its meaning must change its name. A stream

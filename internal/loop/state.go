@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"unsafe"
 )
 
 // Encode returns each variable of the state as little-endian bytes, an int as 64
@@ -41,18 +42,65 @@ func Decode(saved map[string][]byte, state State) error {
 }
 
 // Copy overwrites the variables of one state with those of another like it, whose vectors may be shorter.
-func Copy(to, from State) error {
-	saved, err := Encode(from)
-	fresh, freshErr := Encode(to)
-	if err := cmp.Or(err, freshErr); err != nil {
-		return err
-	}
-	for name, data := range saved {
-		if len(fresh[name]) > len(data) {
-			saved[name] = append(data, fresh[name][len(data):]...)
+// That is then of no more use.
+func Copy(to, from State) (err error) {
+	for name, v := range to {
+		if reflect.TypeOf(v) != reflect.TypeOf(from[name]) {
+			return fmt.Errorf("its %s is missing", name)
+		}
+		switch v := v.(type) {
+		case State:
+			err = cmp.Or(err, Copy(v, from[name].(State)))
+		case Records:
+			copy(v.values, from[name].(Records).values)
+		default:
+			own, old := reflect.Indirect(reflect.ValueOf(v)), reflect.Indirect(reflect.ValueOf(from[name]))
+			if own.Kind() == reflect.Slice && own.Len() >= old.Len() {
+				reflect.Copy(own, old)
+			} else {
+				own.Set(old)
+			}
 		}
 	}
-	return Decode(saved, to)
+	return err
+}
+
+// Records stand in a State for a vector of each of their fields.
+type Records struct {
+	values []float64
+	names  []string
+}
+
+// RecordsOf takes structs of float64s alone, and a name for each of those, which replaces the
+// Records' own. Neighbours with one name are saved side by side, and those with none not at all.
+func RecordsOf[T any](records []T, names ...string) Records {
+	if reflect.TypeFor[T]().Size() != uintptr(8*len(names)) {
+		panic("loop: a record needs a name for each float64")
+	}
+	return Records{unsafe.Slice((*float64)(unsafe.Pointer(unsafe.SliceData(records))), len(records)*len(names)), names}
+}
+
+func (r Records) walk(prefix string, visit func(name string, v any) error) error {
+	stride := len(r.names)
+	for from, to := 0, 0; from < stride; from = to {
+		for to < stride && r.names[to] == r.names[from] {
+			to++
+		}
+		if r.names[from] == "" {
+			continue
+		}
+		field := make([]float64, 0, len(r.values)/stride*(to-from))
+		for record := range slices.Chunk(r.values, stride) {
+			field = append(field, record[from:to]...)
+		}
+		if err := visit(prefix+r.names[from], field); err != nil {
+			return err
+		}
+		for record := range slices.Chunk(r.values, stride) {
+			field = field[copy(record[from:to], field):]
+		}
+	}
+	return nil
 }
 
 // decodeSome is Decode for the variables that were saved. It returns their names.
@@ -94,10 +142,13 @@ func decode(data []byte, v any) bool {
 
 func walk(state State, prefix string, visit func(name string, v any) error) (err error) {
 	for _, name := range slices.Sorted(maps.Keys(state)) {
-		if inner, ok := state[name].(State); ok {
-			err = walk(inner, prefix+name+"/", visit)
-		} else {
-			err = visit(prefix+name, state[name])
+		switch v := state[name].(type) {
+		case State:
+			err = walk(v, prefix+name+"/", visit)
+		case Records:
+			err = v.walk(prefix, visit)
+		default:
+			err = visit(prefix+name, v)
 		}
 		if err != nil {
 			return err

@@ -56,6 +56,8 @@ type Job struct {
 	Averages bool
 	// Planned is set if the user's schedule was nil.
 	Planned bool
+	// Bounded is set for a stream whose steps cannot blow up, so that a loss above the start's is no alarm.
+	Bounded bool
 
 	Monitor *Monitor // may be nil
 	Watch   *Watch   // may be nil

@@ -2,57 +2,55 @@ package engine
 
 import (
 	"math"
-	"slices"
 
-	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/objective"
 )
 
-// Adaptive is what the rules that need no tuning share: AdaGrad (Duchi, Hazan
-// and Singer, 2011), with a rate for each coordinate in that coordinate's own
+// A Memory is what the rules that need no tuning keep of a coordinate: its visits, and its Σ g². They are
+// AdaGrad (Duchi, Hazan and Singer, 2011), with a rate for each coordinate in that coordinate's own
 // units, and a fading memory of the large gradients at the start.
-//
-// Coordinates rest between visits. Each visit applies the penalty of the mean
-// wait between visits, by a proximal step.
-type Adaptive struct {
-	objective.Penalty
-	Start  []float64
-	memory []float64 // for each coordinate, side by side: its visits, and its Σ g²
-	Steps  float64   // counted by the rule that embeds it
-}
+type Memory [2]float64
 
-// NewAdaptive returns the rule at its start.
-func NewAdaptive(penalty objective.Penalty, start []float64) Adaptive {
-	return Adaptive{Penalty: penalty, Start: slices.Clone(start), memory: make([]float64, 2*len(start))}
-}
+const fading = 2 // the square of visit k has a weight in proportion to about k²
 
-// Step returns where coordinate j goes from x, given its gradient. The rate is
-// raised to half the distance from the start, so a low one is soon outgrown,
-// and then multiplied by eta.
-func (a *Adaptive) Step(j int, x, g, rate, eta float64) float64 {
-	const fading = 2 // the square of visit k has a weight in proportion to about k²
-	memory := a.memory[2*j:][:2]
-	visits, squares := memory[0]+1, memory[1]
+// Step returns where the coordinate goes from x, given its gradient, in that step of the run. Coordinates rest
+// between visits, so each visit applies the penalty of the mean wait between visits, by a proximal step.
+func (m *Memory) Step(x, g, rate, step, l1, l2 float64) float64 {
+	visits := m[0] + 1
 	each := 1 / visits
-	wait := a.Steps * each
-	l2 := wait * Entry(a.L2, j)
+	wait := step * each
+	l2 *= wait
 	whole := g + l2*x
-	squares = squares*(1-fading*each) + (1+fading)*whole*whole
-	memory[0], memory[1] = visits, squares
+	squares := m[1]*(1-fading*each) + (1+fading)*whole*whole
+	m[0], m[1] = visits, squares
 	if squares == 0 {
 		return x
 	}
 	// The step is rate/√squares, and one division serves it and the L2.
-	rate, norm := eta*Larger(rate, math.Abs(x-a.Start[j])/2), math.Sqrt(squares)
+	norm := math.Sqrt(squares)
 	x = x*norm - rate*g
-	if a.L1 != nil {
-		x = objective.Shrink(x, rate*wait*a.L1[j])
+	if l1 > 0 {
+		x = objective.Shrink(x, rate*wait*l1)
 	}
-	return clip(&a.Penalty, j, x/(norm+rate*l2))
+	return x / (norm + rate*l2)
 }
 
-// Rescale makes it as if the gradients of coordinate j had been that many times as large.
-func (a *Adaptive) Rescale(j int, ratio float64) { a.memory[2*j+1] *= ratio * ratio }
+// Add takes in some more visits, which are few beside those before, and their Σ g².
+func (m *Memory) Add(visits, squares float64) {
+	if visits > 0 {
+		kept := m[0] / (m[0] + visits)
+		m[0], m[1] = m[0]+visits, m[1]*kept*kept+(1+fading)*squares
+	}
+}
+
+// Norm returns √Σ g².
+func (m *Memory) Norm() float64 { return math.Sqrt(m[1]) }
+
+// Rescale makes it as if the gradients had been that many times as large.
+func (m *Memory) Rescale(ratio float64) { m[1] *= ratio * ratio }
+
+// Reach raises a rate to half the way that its coordinate has come, so that a low one is soon outgrown.
+func Reach(rate, travel float64) float64 { return Larger(rate, math.Abs(travel)/2) }
 
 // Larger is max for numbers that are not negative, and quicker.
 func Larger(a, b float64) float64 {
@@ -62,9 +60,4 @@ func Larger(a, b float64) float64 {
 // smaller is min for such numbers.
 func smaller(a, b float64) float64 {
 	return math.Float64frombits(min(math.Float64bits(a), math.Float64bits(b)))
-}
-
-// State names what a checkpoint saves.
-func (a *Adaptive) State() loop.State {
-	return loop.State{"start": a.Start, "memory": a.memory, "steps": &a.Steps}
 }

@@ -238,10 +238,7 @@ func TestFitChunksFindsNearlyEqualColumnsAmongMany(t *testing.T) {
 	for _, model := range []sgd.Linear{{}, {L2: 1e-12}, {L1: 1e-9}} {
 		model.Loss = loss.Squared{}
 		best := sgdtest.Must(model.Fit(t.Context(), data, nil))(t).Result.Loss
-		got, err := sgd.FitChunks(t.Context(), model, inChunks(data, 2000), nil)
-		if model.L1 > 0 && errors.Is(err, sgd.ErrNotConverged) {
-			continue // it needs about as many passes as the default allows, so rounding decides
-		}
+		got, err := sgd.FitChunks(t.Context(), model, inChunks(data, 2000), &sgd.Settings{Tolerance: 0.01, Epochs: 300})
 		if gap := relativeGap(t, model, data, got, best); err != nil || !(gap < 0.01) {
 			t.Errorf("%+v: a gap of %v, and %v", model, gap, err)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
+	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -26,7 +27,7 @@ func readings(seed uint64, n int, l loss.Loss) sgd.Data {
 		switch l.(type) {
 		case loss.Logistic, loss.Hinge:
 			y[i] = math.Copysign(1, 3*z+math.Log(1/rng.Float64()-1))
-		case loss.Poisson:
+		case loss.Poisson, loss.Tweedie:
 			y[i] = math.Floor(math.Exp(z/2) * (1 + rng.Float64()))
 		default:
 			y[i] = 100 + 20*z + rng.NormFloat64()
@@ -67,6 +68,7 @@ func TestLinearStreamLivesDownWildValues(t *testing.T) {
 			{0, 1, target, 999999}, {9, 1, target, 999999}, {9000, 1, target, 999999}, {9000, 3, target, 1e20},
 			{0, 10, target, 999999}, {1, 4, target, 999999}, {5, 8, target, 1e12}, {20, 10, target, 999999},
 			{0, 300, target, 999999}, {200, 50, target, 999999},
+			{10_000, 300, target, 999999}, {19_000, 900, target, 9999}, {5000, 3000, target, 999999},
 		} {
 			if c.column == target && model.Classify {
 				continue
@@ -100,6 +102,69 @@ func TestLinearStreamCountsRareLargeTargets(t *testing.T) {
 	feed(t, s, sgd.Data{X: x, Y: y})
 	if mean := s.Average().Intercept[0]; math.Abs(mean-1) > 0.2 {
 		t.Errorf("the mean is %v, want 1", mean)
+	}
+}
+
+// Far targets that keep coming are data, as they are to Fit, and are forgotten once they stop.
+func TestLinearStreamFollowsFarTargetsWhileTheyLast(t *testing.T) {
+	const n = 40_000
+	for _, l := range []loss.Loss{loss.Squared{}, loss.Huber{Delta: 1}, loss.Poisson{}, loss.Tweedie{Power: 1.5}} {
+		for name, c := range map[string]struct {
+			from, to, every, judgedFrom int
+			change                      func(y float64) float64
+		}{
+			"a heavy tail":      {150, n, 200, 0, func(float64) float64 { return 999999 }},
+			"a tail that stops": {150, n / 4, 200, n / 4, func(float64) float64 { return 999999 }},
+			"a tail that comes": {n / 2, n, 200, n / 2, func(float64) float64 { return 999999 }},
+			"a new level":       {n / 2, n, 1, n / 2, func(y float64) float64 { return y + 1000 }},
+			"a new unit":        {n / 2, n, 1, n / 2, func(y float64) float64 { return y * 1000 }},
+		} {
+			model, data := sgd.Linear{Loss: l}, readings(2, n, l)
+			for i := c.from; i < c.to; i += c.every {
+				data.Y[i] = c.change(data.Y[i])
+			}
+			s := sgdtest.Must(model.Stream(data.Layout(), nil, nil))(t)
+			feed(t, s, data)
+			judged := rowRange(data, c.judgedFrom, n)
+			deviance := func(m *sgd.LinearModel) float64 { return score.Deviance(judged.Y, sgdtest.Must(m.Predict(judged.X))(t), l) }
+			if ratio := deviance(s.Average()) / deviance(sgdtest.Must(model.Fit(t.Context(), judged, nil))(t)); !(ratio < 1.15) {
+				t.Errorf("%T, %s: the deviance is %.3g times the least", l, name, ratio)
+			}
+		}
+	}
+}
+
+// Dense rows take other steps than sparse ones, once there have been many.
+func TestDenseStreamLearnsAsASparseOneDoes(t *testing.T) {
+	const n = 6000
+	for seed := range uint64(12) {
+		rng := rand.New(rand.NewPCG(seed, 31))
+		classes := sgdtest.Pick(rng, 0, 2, 3)
+		data, model := randomData(rng, n, 11, classes), sgd.Linear{Loss: loss.Squared{}, Classify: classes > 0}
+		model.L1, model.L2, model.NoIntercept = sgdtest.Pick(rng, 0, 0.01), sgdtest.Pick(rng, 0, 0.1), rng.IntN(4) == 0
+		if model.Classify {
+			model.Loss = loss.Logistic{}
+		}
+		x := data.X.(*mat.Dense)
+		for i := range n {
+			x.Set(i, 0, 1e3*(5+x.At(i, 0)))
+			x.Set(i, 1, float64(i/(n-100))) // which comes late
+		}
+		x.Set(n/2, 0, 1e9)
+		learn := func(data sgd.Data, rng *rand.Rand) *linearStream {
+			open := func(s *sgd.Settings) (*linearStream, error) { return model.Stream(data.Layout(), nil, s) }
+			return feedAll(t, rng, open, sgd.Settings{}, rng != nil, n, func(from, to int) sgd.Data { return rowRange(data, from, to) })
+		}
+		whole, thin := learn(data, nil), data
+		if !sameModels(whole, learn(data, rng)) {
+			t.Errorf("seed %d: chunks and restarts changed the bits", seed)
+		}
+		thin.X = sparse.From(x)
+		want := learn(thin, nil).Average()
+		x.Set(n/2, 0, 5e3)
+		if gap := relativeGap(t, model, data, whole.Average(), 1+relativeGap(t, model, data, want, 1)); !(math.Abs(gap) < 2e-3) {
+			t.Errorf("seed %d, %+v: F differs by %v", seed, model, gap)
+		}
 	}
 }
 

@@ -107,6 +107,7 @@ func (l *Learner) repose() error {
 	}
 	if l.run == nil {
 		l.run = loop.Supervise(loop.Job{Start: p.Start, Averager: d.Averager.State(), Planned: l.schedule == nil})
+		l.run.Bounded = l.schedule == nil && p.Family.OnePass != nil
 	} else {
 		l.problem.Env.Pool.Close()
 		l.run.Final, l.run.Average = lengthened(l.run.Final, p.Dim), lengthened(l.run.Average, p.Dim)

@@ -192,13 +192,12 @@ func (s *chunkSolver) End(ctx context.Context) error {
 		s.failures = 0
 	} else if !allZero(s.step) {
 		s.failures++
+		s.pairs.Clear() // so that a second failure is not theirs
+		best = 0
 	}
 	if enough := (first-pass.along[best])/4 - noise*math.Abs(first); !(first-last >= enough) {
 		simd.Scale(shares[best], s.step) // the next pass tries that part
 		s.whole = false
-		if best == 0 {
-			s.pairs.Clear()
-		}
 		return nil
 	}
 	s.at, s.loss = point, pass.exact+s.penalty(point)

@@ -34,7 +34,7 @@ func (s *chunkSolver) planNewton(ctx context.Context, pass *passSums, scale floa
 func (s *chunkSolver) planLBFGS(ctx context.Context, sums *rowSums, scale float64) (gain, above float64, err error) {
 	const memory = 12
 	p, grad := &s.source.objective.Problem, s.smoothGradient(sums)
-	if s.grad != nil && !allZero(s.step) {
+	if s.grad != nil && s.failures == 0 && !allZero(s.step) {
 		s.pairs.Add(s.step, floats.SubTo(s.grad, grad, s.grad), memory)
 	}
 	s.grad = grad
@@ -103,7 +103,7 @@ func (s *chunkSolver) newtonStep(ctx context.Context, sums *rowSums, scale float
 	return step, gain + solved.Gap(), err
 }
 
-// secantStep is that of L-BFGS from the same model. Under an L1 it keeps to an orthant (Andrew and Gao, 2007).
+// secantStep is that of L-BFGS from the same model.
 func (s *chunkSolver) secantStep(ctx context.Context, sums *rowSums, steepest, free []float64) ([]float64, error) {
 	p := &s.source.objective.Problem
 	h, places := s.penalisedHessian(sums)
@@ -134,10 +134,21 @@ func (s *chunkSolver) secantStep(ctx context.Context, sums *rowSums, steepest, f
 		precondition(x)
 		simd.Scale(stretch, x)
 	})
+	s.keepToOrthant(step, steepest)
+	return step, nil
+}
+
+// keepToOrthant stops at zero the coefficients that would change their sign (Andrew and Gao, 2007). That spoils
+// a step along nearly equal columns, so they may cross if the L1 that it costs is little beside the step's gain.
+func (s *chunkSolver) keepToOrthant(step, steepest []float64) {
+	var crossing []int
+	cost, gain := 0.0, -simd.Dot(steepest, step)/2
 	for j, x := range s.at {
-		if p.L1*s.penalised(j) > 0 && (x+step[j])*cmp.Or(x, -steepest[j]) <= 0 {
-			step[j] = -x
+		if l1 := s.source.objective.L1 * s.penalised(j); l1 > 0 && (x+step[j])*cmp.Or(x, -steepest[j]) <= 0 {
+			crossing, cost = append(crossing, j), cost+2*l1*math.Abs(x+step[j])
 		}
 	}
-	return step, nil
+	for k := 0; k < len(crossing) && cost > gain/2; k++ {
+		step[crossing[k]] = -s.at[crossing[k]]
+	}
 }

@@ -3,6 +3,7 @@ package linear
 import (
 	"cmp"
 	"math"
+	"math/bits"
 
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
@@ -15,18 +16,36 @@ import (
 type columns struct {
 	centred bool // whether any column may be
 
-	rows                 float64
-	count, mean, squares []float64 // of each column's non-zeros, by Welford's method
-	farthest             []float64 // the largest distance of a non-zero from that mean
-	centre, spread       []float64
-	low, high            []float64 // of the non-zeros in the latest stretch
-	strikes, struck      []float64 // the far values of late, and the count at the last of them
-	common               []int
-	isCommon             []byte
+	rows            float64
+	all             []column
+	strikes, struck []float64 // each one's far values of late, and its count at the last of them
+	common          []int
+	status          []byte
 
-	visited []int     // the columns that are non-zero in the latest row, once centred
-	widened []widened // those whose spread has leapt, until the caller clears the list
+	entries []entry   // the non-zeros of the latest rows, once centred, until the caller clears the list
+	widened []widened // the columns whose spread has leapt, likewise
 	shrunk  []widened // and those whose spread has been cut by that ratio
+}
+
+// A column fills one line of the cache.
+type column struct {
+	moments                // of its non-zeros; low and high are those of the latest stretch
+	farthest       float64 // the largest distance of a non-zero from the mean
+	centre, spread float64
+}
+
+type moments struct{ count, mean, squares, low, high float64 }
+
+// The status of a column.
+const (
+	rareColumn = iota
+	commonColumn
+	takenColumn // it has had a value since the last review
+)
+
+type entry struct {
+	column int
+	value  float64
 }
 
 const (
@@ -49,93 +68,110 @@ type widened struct {
 }
 
 func newColumns(n int, centred bool) columns {
-	vector := func() []float64 { return make([]float64, n) }
-	return columns{centred: centred, count: vector(), mean: vector(), squares: vector(),
-		farthest: vector(), centre: vector(), spread: vector(), isCommon: make([]byte, n),
-		low: vector(), high: vector(), strikes: vector(), struck: vector()}
+	return columns{centred: centred, all: make([]column, n), status: make([]byte, n),
+		strikes: make([]float64, n), struck: make([]float64, n)}
 }
 
 // isWild reports whether row i of x has a value that is far out, and too rare to show a new scale.
 // The stream passes over such a row, whose gradient and spread it would not live down.
 func (c *columns) isWild(x *table.Table, i int) (wild bool) {
 	for j, value := range x.Entries(i) {
-		if math.Abs(value-c.mean[j]) <= wildSpreads*c.spread[j] || value == 0 || c.count[j] < fewValues || c.spread[j] == 0 {
+		own := &c.all[j]
+		if math.Abs(value-own.mean) <= wildSpreads*own.spread || value == 0 || own.count < fewValues || own.spread == 0 {
 			continue
 		}
-		if since := c.count[j] - c.struck[j]; since > 0 {
+		if since := own.count - c.struck[j]; since > 0 {
 			c.strikes[j] = c.strikes[j]*math.Exp(-since/longStretch) + 1
 		} else {
 			c.strikes[j] += inARun
 		}
-		c.struck[j] = c.count[j]
+		c.struck[j] = own.count
 		wild = wild || c.strikes[j] <= mostStrikes
 	}
 	return wild
 }
 
-// addRow takes in row i of x.
+// addRow takes in row i of x, and lists its entries.
 func (c *columns) addRow(x *table.Table, i int) {
 	c.rows++
-	c.visited = c.visited[:0]
-	for j, value := range x.Entries(i) {
-		c.add(j, value)
-	}
-	c.visited = append(c.visited, c.common...)
-	c.common = c.common[:0]
-	for _, j := range c.visited {
-		var share float64 // of the rows that are non-zero, for a common column
-		c.isCommon[j] = 0
-		if c.centred && 2*c.count[j] > c.rows {
-			c.isCommon[j] = 1
-			c.common = append(c.common, j)
-			share = c.count[j] / c.rows
+	entries, half := c.entries, c.rows/2
+	for j, value := range x.NonZeros(i) {
+		entries = append(entries, entry{j, value})
+		if own := &c.all[j]; value == own.mean && own.squares == 0 && own.centre == 0 && own.count+1 <= half {
+			own.count++ // which is all that changes in a rare indicator
+		} else {
+			c.take(j, moments{1, value, 0, value, value})
 		}
-		spread := math.Sqrt(c.squares[j]/c.count[j] + (1-share)*c.mean[j]*c.mean[j])
-		spread = engine.Larger(spread, c.farthest[j]/mostSpreads)
-		if old := c.spread[j]; old > 0 && spread > leap*old {
-			c.widened = append(c.widened, widened{j, leap * old / spread, c.centre[j]})
-		}
-		c.centre[j], c.spread[j] = share*c.mean[j], spread
 	}
+	c.entries = entries
+	c.review()
 }
 
-func (c *columns) add(j int, x float64) {
-	if x == 0 {
-		return
+// take adds some non-zeros to column j, by the method of Chan, Golub and LeVeque (1979).
+func (c *columns) take(j int, more moments) {
+	own := &c.all[j]
+	before, deviation, share := own.count, more.mean-own.mean, more.count/(own.count+more.count)
+	own.count += more.count
+	own.mean += deviation * share
+	own.squares += more.squares + deviation*deviation*before*share
+	own.farthest = engine.Larger(own.farthest, engine.Larger(math.Abs(more.low-own.mean), math.Abs(more.high-own.mean)))
+	if more.low < own.low || before == 0 {
+		own.low = more.low
 	}
-	c.count[j]++
-	deviation := x - c.mean[j]
-	c.mean[j] += deviation / c.count[j]
-	c.squares[j] += deviation * (x - c.mean[j])
-	c.farthest[j] = engine.Larger(c.farthest[j], math.Abs(x-c.mean[j]))
-	if x < c.low[j] || c.count[j] == 1 {
-		c.low[j] = x
+	if more.high > own.high || before == 0 {
+		own.high = more.high
 	}
-	if x > c.high[j] || c.count[j] == 1 {
-		c.high[j] = x
-	}
-	if n := int64(c.count[j]); n >= fewValues && (n&(n-1) == 0 || n%longStretch == 0) {
+	if stretchOf(before) != stretchOf(own.count) {
 		c.endStretch(j)
-		c.low[j], c.high[j] = x, x
+		own.low, own.high = more.low, more.high
 	}
-	if c.isCommon[j] == 0 {
-		c.visited = append(c.visited, j)
+	if c.status[j] == rareColumn {
+		c.common = append(c.common, j)
 	}
+	c.status[j] = takenColumn
+}
+
+// stretchOf numbers the stretches of a column's non-zeros.
+func stretchOf(count float64) int64 {
+	n := int64(count)
+	return int64(bits.Len64(uint64(min(n, longStretch)/fewValues))) + n/longStretch
 }
 
 // endStretch forgets wild values that were taken in, once they have stopped coming.
 func (c *columns) endStretch(j int) {
-	width := c.high[j] - c.low[j]
-	size := cmp.Or(width, math.Abs(c.high[j]))
-	if c.farthest[j] > staleRanges*size {
-		c.shrunk = append(c.shrunk, widened{column: j, ratio: size / c.farthest[j]})
-		c.mean[j], c.farthest[j] = c.low[j]+width/2, width/2
-		c.squares[j] = c.count[j] * width * width / 16 // a range is about four deviations
+	own := &c.all[j]
+	width := own.high - own.low
+	size := cmp.Or(width, math.Abs(own.high))
+	if own.farthest > staleRanges*size {
+		c.shrunk = append(c.shrunk, widened{column: j, ratio: size / own.farthest})
+		own.mean, own.farthest = own.low+width/2, width/2
+		own.squares = own.count * width * width / 16 // a range is about four deviations
+	}
+}
+
+// review sets the centres and spreads of the columns that are common or have taken values.
+func (c *columns) review() {
+	due := c.common
+	c.common = c.common[:0]
+	for _, j := range due {
+		if c.status[j] != takenColumn {
+			c.entries = append(c.entries, entry{j, 0})
+		}
+		own, share := &c.all[j], 0.0 // of the rows that are non-zero, for a common column
+		c.status[j] = rareColumn
+		if c.centred && 2*own.count > c.rows {
+			c.status[j], c.common, share = commonColumn, append(c.common, j), own.count/c.rows
+		}
+		spread := math.Sqrt(own.squares/own.count + (1-share)*own.mean*own.mean)
+		spread = engine.Larger(spread, own.farthest/mostSpreads)
+		if own.spread > 0 && spread > leap*own.spread {
+			c.widened = append(c.widened, widened{j, leap * own.spread / spread, own.centre})
+		}
+		own.centre, own.spread = share*own.mean, spread
 	}
 }
 
 func (c *columns) State() loop.State {
-	return loop.State{"rows": &c.rows, "count": c.count, "mean": c.mean, "squares": c.squares,
-		"farthest": c.farthest, "centre": c.centre, "spread": c.spread, "common": &c.common, "is common": c.isCommon,
-		"low": c.low, "high": c.high, "strikes": c.strikes, "struck": c.struck}
+	return loop.State{"rows": &c.rows, "common": &c.common, "is common": c.status, "strikes": c.strikes, "struck": c.struck,
+		"all": loop.RecordsOf(c.all, "count", "mean", "squares", "low", "high", "farthest", "centre", "spread")}
 }

@@ -121,7 +121,7 @@ var logFamilies = []modelFamily{
 
 func TestFamiliesWorkWhereverALossDoes(t *testing.T) {
 	for _, family := range logFamilies {
-		for _, unit := range []float64{1, 1e3} {
+		for _, unit := range []float64{1, 1e6} {
 			t.Run(fmt.Sprint(family.name, " ", unit), func(t *testing.T) {
 				ctx, m, data := t.Context(), family.model, family.simulate(1, 3000, 2, 1)
 				for i := range data.Y {
@@ -145,6 +145,26 @@ func TestFamiliesWorkWhereverALossDoes(t *testing.T) {
 				net := sgdtest.Must(sgd.Network{Loss: m.Loss, Hidden: []int{8}}.Fit(ctx, data, &sgd.Settings{Epochs: 20}))(t)
 				wantNear(t, "a net's score", score.Deviance(data.Y, sgdtest.Must(net.Predict(data.X))(t), m.Loss), 2*optimum, 0.05)
 			})
+		}
+	}
+}
+
+func TestOnePassFitsTargetsThatAreMostlyZeroInAnyUnit(t *testing.T) {
+	rare := modelFamily{draw: func(r *rand.Rand, z float64) float64 { return drawClaim(r, z-8) }} // 2% are not zero
+	for _, l := range []loss.Loss{loss.Poisson{}, loss.Tweedie{Power: 1.1}, loss.Tweedie{Power: 1.9}, loss.NegativeBinomial{Theta: 2}} {
+		for _, unit := range []float64{1e-6, 1, 1e8} {
+			m, data := sgd.Linear{Loss: l}, rare.simulate(1, 10_000, 4, 1)
+			for i := range data.Y {
+				data.Y[i] *= unit
+			}
+			stream := sgdtest.Must(m.Stream(data.Layout(), nil, nil))(t)
+			if err := errors.Join(stream.Feed(t.Context(), data), stream.Flush(t.Context())); err != nil {
+				t.Fatal(err)
+			}
+			deviance := func(m *sgd.LinearModel) float64 { return score.Deviance(data.Y, sgdtest.Must(m.Predict(data.X))(t), l) }
+			if ratio := deviance(stream.Average()) / deviance(fit(t, m, data, nil)); !(ratio < 1.03) {
+				t.Errorf("%#v in units of %v: the deviance is %v times the least", l, unit, ratio)
+			}
 		}
 	}
 }

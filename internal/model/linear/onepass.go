@@ -2,12 +2,10 @@ package linear
 
 import (
 	"math"
-	"slices"
 
-	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
-	"github.com/sgd/sgd/internal/method/lazy"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -16,263 +14,343 @@ import (
 // while θ stays in the data's units. It also centres them, and follows the
 // location and scale of a regression's target.
 type onePass struct {
-	engine.Adaptive
-	columns
-	p          *Problem
-	vector     *lazy.Vector // the engine's
-	average    bool
+	slopes
+	columns columns
+	frozen  frozen
+
+	theta       []parameter
+	travel      []float64 // of each intercept, by its own steps
+	keep, share float64   // a parameter's average is keep·(rest + share·x), as in a lazy.Vector
+	steps       float64   // since the start or a restart
+	visits      float64   // Σ over the rows of their entries and their intercept
+	averages    bool
+	warm        bool // the start is a fitted model, which early steps must not spoil
+
 	regression bool
-	warm       bool    // the start is a fitted model, which early steps must not spoil
-	entries    float64 // Σ over the rows of the columns visited
+	level      level
+	limit      slopeLimit
+	watch      watch
 
-	early []float64 // the intercepts that suit the first few rows
-	// The target's scale is the geometric mean of its changes from row to row.
-	lastY, logs, changes float64
-
-	slopes  slopes
-	limit   slopeLimit
-	stretch stretch
-	tame    []int // the rows of the batch that are not wild
+	tame, ends  []int     // the rows of the batch that are not wild, and the bounds of their entries
+	batch, sums []float64 // each of those rows' slopes over the size of the batch, and their sums
+	pooled      []entry   // a gradient,
+	place       []int     // and where each column is in that, if it is
 }
+
+// A parameter has all that a step needs of it side by side, as a sparse row's are far apart.
+type parameter struct {
+	x, rest, start float64
+	memory         engine.Memory
+}
+
+// set leaves the average as it was.
+func (w *parameter) set(x, share float64) { w.x, w.rest = x, w.rest+share*(w.x-x) }
 
 // newOnePass returns an engine that needs no tuning and one pass, for the rows
-// that p has at each call.
+// that p has at each call, which must stay dense or stay sparse. It has no use for rates.
 func newOnePass(p *Problem, classify bool, from loop.Iterates) loop.Engine {
-	terms, start := p.Terms(), from.Theta
-	m := &onePass{
-		Adaptive: engine.NewAdaptive(terms.Penalty, start), columns: newColumns(p.X.Cols, p.Intercept), p: p,
-		vector: lazy.New(from, 0, 0), average: from.Average != nil, regression: !classify, warm: !allZero(start),
+	m := &onePass{slopes: newSlopes(p), columns: newColumns(p.X.Cols, p.Intercept), frozen: newFrozen(p), watch: newWatch(),
+		theta: make([]parameter, p.Dim()), travel: make([]float64, p.First()), sums: make([]float64, p.Outputs),
+		keep: 1, averages: from.Average != nil, warm: !allZero(from.Theta), regression: !classify}
+	for j := 0; j < len(m.theta) && m.warm; j++ {
+		m.theta[j] = parameter{x: from.Theta[j], start: from.Theta[j]}
 	}
-	m.slopes, m.stretch = newSlopes(p), newStretch(0, math.Inf(1), math.Inf(-1))
-	terms.Support, terms.AddGradient, terms.Prepare = m.support, m.addGradient, m.slopes.prepare
-	return engine.NewMoving(terms, m, m.vector, len(start))
+	return m
 }
 
-func (m *onePass) support(dst []int, i int) []int {
-	if m.isWild(&m.p.X, i) {
-		return appendParameters[int](dst, m.p, nil)
-	}
-	m.tame = append(m.tame, i)
-	m.addRow(&m.p.X, i)
-	m.entries += float64(len(m.visited) + 1)
-	return appendParameters(dst, m.p, m.visited)
-}
-
-func (m *onePass) addGradient(grad, theta []float64, _ []int, key uint64) (loss float64) {
-	rows, z := m.tame, m.slopes.z
-	m.tame = rows[:0]
-	m.adjust(theta, rows)
-	if !m.regression {
-		return m.slopes.addGradient(grad, theta, rows, key)
-	}
-	for _, i := range rows {
-		m.p.predict(z, theta, i)
-		m.stretch.add(m.p, z[0], i)
-		loss += m.slopes.differentiate(z, i)
-		if weight := m.p.Weight(i); weight > 0 {
-			z[0] = weight * m.limit.clip(z[0]/weight)
+func (m *onePass) Steps(b *loop.Batches) (loss float64, err error) {
+	const power = 3 // of the default average
+	m.every, m.skips = lossEvery(b), 0
+	for k := range b.Steps {
+		m.prefetch(b.Rows, k*b.Size)
+		rows, mix := b.Batch(k), engine.Entry(b.Mix, k)
+		if restarted := m.steps+1 < float64(b.T+k); restarted && m.averages {
+			mix = max(mix, (power+1)/(m.steps+1+power))
 		}
-		if m.scaled() {
-			m.p.addSlopes(grad, z, i)
+		value, done := m.frozenStep(rows[0], mix)
+		if !done {
+			m.thaw()
+			value = m.step(rows, mix)
+		}
+		if !done && b.Size == 1 {
+			m.freeze()
+		}
+		loss += value
+	}
+	return loss / float64(len(b.Rows)), nil
+}
+
+// prefetch starts loading rows that come after rows[k], and what is kept for their columns.
+func (m *onePass) prefetch(rows []int, k int) {
+	const ahead, cachedColumns = 2, 4096
+	p := m.p
+	prefetch(p, rows, k)
+	if p.X.Sparse != nil && p.X.Cols > cachedColumns && k+ahead < len(rows) {
+		columns, _ := p.X.Sparse.Row(rows[k+ahead])
+		simd.PrefetchRecords(m.columns.all, 1, columns)
+		simd.PrefetchRecords(m.theta[p.First():], p.Outputs, columns)
+	}
+}
+
+// step learns from a batch, and returns the sum of its losses.
+func (m *onePass) step(rows []int, mix float64) (loss float64) {
+	c := &m.columns
+	m.tame, m.ends, c.entries = m.tame[:0], append(m.ends[:0], 0), c.entries[:0]
+	for _, i := range rows {
+		m.admit(i)
+	}
+	m.visits += float64(len(c.entries) + len(m.tame))
+	m.adjust()
+
+	clear(m.sums)
+	m.batch = m.batch[:0]
+	for r, i := range m.tame {
+		m.predict(i, m.entriesOf(r))
+		predictor := m.z[0]
+		loss += m.differentiate(m.z, i)
+		m.judge(i, predictor)
+		for k, slope := range m.z {
+			m.batch = append(m.batch, slope/float64(len(rows)))
+			m.sums[k] += slope / float64(len(rows))
+		}
+	}
+	m.tick(mix)
+	rate := m.rate()
+	m.moveIntercepts(m.sums, rate)
+	for k, slope := range m.sums {
+		if len(m.tame) > 1 {
+			m.moveColumns(k, m.gradient(k), 1, rate)
+		} else {
+			m.moveColumns(k, c.entries, slope, rate)
 		}
 	}
 	return loss
 }
 
-// A slopeLimit keeps a wild target from swamping the rule's memory of gradients, which would halt its steps.
-type slopeLimit struct {
-	early         []float64 // the sizes of the first slopes
-	rows, squares float64   // with the rule's own fading
+func (m *onePass) entriesOf(r int) []entry { return m.columns.entries[m.ends[r]:m.ends[r+1]] }
+
+// watches reports whether row i counts, and has a target that the prediction stands for.
+func (m *onePass) watches(i int) bool {
+	return m.regression && m.p.Weight(i) > 0 && (m.p.Loss.residual || m.p.Link() == loss.Log)
 }
 
-// clip returns the slope, cut to what one row may add. That grows with the rows, so that the
-// large slopes of rare events come to count in full.
-func (l *slopeLimit) clip(slope float64) float64 {
-	const mostMeans, mostShare = 1024, 1.0 / 16 // of the mean square, and of the sum
-	l.rows++
-	if len(l.early) < earlyRows/2 {
-		l.early = append(l.early, math.Abs(slope))
-		slices.Sort(l.early)
-		median := l.early[len(l.early)/2]
-		l.squares = l.rows * median * median
-	}
-	if most := l.squares * max(mostMeans/l.rows, mostShare); slope*slope > most && most > 0 {
-		slope = math.Copysign(math.Sqrt(most), slope)
-	}
-	l.squares += 3*slope*slope - 2*l.squares/l.rows
-	return slope
+func (m *onePass) isFar(i int) bool {
+	return m.watch.isFar(m.p.Y[i]) && m.watches(i) && m.level.settled()
 }
 
-// A stretch is the targets of the latest half of a stream's rows. It tells when wild ones have spoilt the model,
-// as they can if they come before the usual scale is known, or in a run that outlasts the slopeLimit.
-type stretch struct {
-	end             float64 // in rows of the stream
-	rows, low, high float64
-	misses          float64 // Σ |prediction − target|
-	lowest, highest float64 // of all targets that the model has learnt from
-}
-
-func newStretch(end, lowest, highest float64) stretch {
-	return stretch{end: end, low: math.Inf(1), high: math.Inf(-1), lowest: lowest, highest: highest}
-}
-
-// add takes in row i, whose predictor is z, if that stands for its target.
-func (s *stretch) add(p *Problem, z float64, i int) {
-	if p.Weight(i) == 0 || p.Link() != loss.Log && !p.Loss.residual {
+// admit adds row i to the batch, unless it is wild.
+func (m *onePass) admit(i int) {
+	c, verdict := &m.columns, learn
+	if wild := c.isWild(&m.p.X, i); wild {
 		return
 	}
-	if p.Link() == loss.Log {
-		z = math.Exp(z)
+	if m.isFar(i) {
+		verdict = m.watch.meet(m.p.Y[i], c.rows, m.p.Loss.resistant())
 	}
-	y := p.Y[i]
-	s.rows++
-	s.low, s.high, s.misses = min(s.low, y), max(s.high, y), s.misses+math.Abs(z-y)
+	if verdict == startAfresh {
+		m.restart()
+	}
+	if verdict != passOver {
+		c.addRow(&m.p.X, i)
+		m.tame, m.ends = append(m.tame, i), append(m.ends, len(c.entries))
+	}
 }
 
-// spoilt ends the stretch if that is due. It then reports whether wild targets have stopped coming,
-// and have left a model that is worse than a constant, or too young to be worth the doubt.
-func (s *stretch) spoilt(streamRows float64) bool {
-	const young = 4 * fewValues
-	if streamRows < s.end {
-		return false
-	}
-	s.lowest, s.highest = min(s.lowest, s.low), max(s.highest, s.high)
-	width := s.high - s.low
-	stale := width > 0 && s.highest-s.lowest > staleRanges*width
-	spoilt := stale && (streamRows <= young || s.misses > s.rows*width/2)
-	if spoilt {
-		s.lowest, s.highest = s.low, s.high
-	}
-	*s = newStretch(max(2*streamRows, fewValues), s.lowest, s.highest)
-	return spoilt
-}
-
-func (s *stretch) state() loop.State {
-	return loop.State{"end": &s.end, "rows": &s.rows, "low": &s.low, "high": &s.high, "misses": &s.misses,
-		"lowest": &s.lowest, "highest": &s.highest}
-}
-
-// adjust fits θ to what the rows have shown of the data's scales. What was learned
-// of a column whose spread has leapt shrinks as much, or it would swamp the rest.
-func (m *onePass) adjust(theta []float64, rows []int) {
+// predict sets z to the linear predictors of row i, which has those entries.
+func (m *onePass) predict(i int, entries []entry) {
 	first, outputs := m.p.First(), m.p.Outputs
-	for _, w := range m.widened {
-		for k := range outputs {
-			j := first + w.column*outputs + k
-			change := (w.ratio - 1) * (theta[j] - m.Start[j])
-			theta[j] += change
-			theta[k] -= change * w.centre
-			m.vector.Scatter(theta, nil, []int{j, k}[:1+min(first, 1)]) // before this step is averaged
-			if m.average {
-				change = (w.ratio - 1) * (m.vector.Average(j) - m.Start[j])
-				m.vector.ShiftAverage(j, change)
-				m.vector.ShiftAverage(k, -change*w.centre)
-			}
+	for k := range m.z {
+		z, coef := m.p.offset(i), m.theta[first+k:]
+		if first > 0 {
+			z += m.theta[k].x
 		}
-	}
-	for _, s := range m.shrunk {
-		for k := range outputs {
-			m.Rescale(first+s.column*outputs+k, s.ratio)
+		for _, e := range entries {
+			z += e.value * coef[e.column*outputs].x
 		}
-	}
-	m.widened, m.shrunk = m.widened[:0], m.shrunk[:0]
-	if m.regression && m.stretch.spoilt(m.rows) {
-		m.restart(theta)
-	}
-	for _, i := range rows {
-		if m.regression && m.p.Weight(i) > 0 {
-			m.followTarget(theta, m.p.Y[i], m.p.offset(i))
-		}
+		m.z[k] = z
 	}
 }
 
-// restart forgets all that was learnt from the targets. What is known of the columns still holds.
-func (m *onePass) restart(theta []float64) {
-	if m.p.Intercept && !m.warm {
-		m.Start[0] = m.lastY
+// judge limits the slope of a regression's row i, and shows the row to the watch.
+func (m *onePass) judge(i int, predictor float64) {
+	weight := m.p.Weight(i)
+	if !m.regression || weight == 0 {
+		return
 	}
-	m.Adaptive, m.limit = engine.NewAdaptive(m.Penalty, m.Start), slopeLimit{}
-	m.early, m.logs, m.changes = nil, 0, 0
-	copy(theta, m.Start)
-	m.vector.Scatter(theta, nil, dense.Sequence[int](len(theta)))
-	for j := 0; j < len(theta) && m.average; j++ {
-		m.vector.ShiftAverage(j, theta[j]-m.vector.Average(j))
+	var slope float64
+	if m.level.known() {
+		slope = m.limit.clip(m.z[0] / weight)
 	}
-}
-
-const (
-	earlyRows  = 15   // whose median no few outliers can move
-	onlineRate = 1.25 // in the units of the linear predictor, shared among a row's entries
-	coldWarmUp = 50   // steps, until the rate is half of that
-	warmWarmUp = 2000 // the same from a fitted model
-)
-
-// followTarget notes the scale of y and, over the first rows, puts the intercept
-// at the median of those that would fit them.
-func (m *onePass) followTarget(theta []float64, y, offset float64) {
-	var best float64
+	m.z[0] = weight * slope
 	if m.p.Link() == loss.Log {
-		best = m.p.Loss.logMean(y) - offset
-	} else if m.p.Loss.Value(y, y) == 0 {
-		best = y - offset
-		if len(m.early) > 0 && best != m.lastY {
-			m.logs += math.Log(math.Abs(best - m.lastY))
-			m.changes++
-		}
+		predictor = math.Exp(predictor)
 	}
-	m.lastY = best
-	if len(m.early) < earlyRows {
-		m.early = append(m.early, best)
-		if m.p.Intercept && !m.warm {
-			slices.Sort(m.early)
-			median := m.early[len(m.early)/2]
-			theta[0] = theta[0] + median - m.Start[0]
-			m.Start[0] = median
-		}
+	if m.watches(i) && !m.isFar(i) {
+		m.watch.add(m.p.Y[i], predictor, slope)
 	}
 }
 
-// scaled reports whether the target's scale is known, and no one outlier can set it.
-func (m *onePass) scaled() bool { return !m.regression || len(m.early) >= earlyRows/2 }
+// gradient returns that of the batch for output k, with an entry for each of its columns.
+func (m *onePass) gradient(k int) []entry {
+	m.place, m.pooled = resize(m.place, m.p.X.Cols), m.pooled[:0]
+	for r := range m.tame {
+		slope := m.batch[r*m.p.Outputs+k]
+		for _, e := range m.entriesOf(r) {
+			at := m.place[e.column]
+			if at >= len(m.pooled) || m.pooled[at].column != e.column {
+				at, m.place[e.column] = len(m.pooled), len(m.pooled)
+				m.pooled = append(m.pooled, entry{column: e.column})
+			}
+			m.pooled[at].value += slope * e.value
+		}
+	}
+	return m.pooled
+}
+
+// fades reports whether a step with that share of the average leaves too little of keep to divide by.
+func (m *onePass) fades(mix float64) bool {
+	const leastKeep = 1e-100
+	return m.keep*(1-mix) < leastKeep
+}
+
+// tick counts a step, and gives θ that share of the average.
+func (m *onePass) tick(mix float64) {
+	if m.steps == 0 { // as after a restart
+		mix = 1
+	}
+	m.steps++
+	if !m.fades(mix) {
+		m.keep *= 1 - mix
+		m.share += mix / m.keep
+		return
+	}
+	for j := range m.theta {
+		w := &m.theta[j]
+		w.rest = (1-mix)*m.average(w.x, w.rest) + mix*w.x
+	}
+	m.keep, m.share = 1, 0
+}
+
+func (m *onePass) average(x, rest float64) float64 { return m.keep * (rest + m.share*x) }
+
+// moveColumns steps output k's coefficients for those entries, each of whose gradients is its value times the factor.
+func (m *onePass) moveColumns(k int, entries []entry, factor, rate float64) {
+	coef, outputs, all := m.theta[m.p.First()+k:], m.p.Outputs, m.columns.all
+	slope, shift := m.sums[k], 0.0
+	for _, e := range entries {
+		if c, w := &all[e.column], &coef[e.column*outputs]; c.spread > 0 {
+			g := factor*e.value - c.centre*slope
+			next := w.memory.Step(w.x, g, engine.Reach(rate/c.spread, w.x-w.start), m.steps, m.p.L1, m.p.L2)
+			shift += c.centre * (next - w.x)
+			w.set(next, m.share)
+		}
+	}
+	m.theta[k].set(m.theta[k].x-shift, m.share) // no column has a centre unless this is an intercept
+}
+
+// moveIntercepts steps them as if the columns were centred.
+func (m *onePass) moveIntercepts(slopes []float64, rate float64) {
+	for k, travel := range m.travel {
+		w := &m.theta[k]
+		step := w.memory.Step(0, slopes[k], engine.Reach(rate, travel), m.steps, 0, 0)
+		w.set(w.x+step, m.share)
+		m.travel[k] += step
+	}
+}
 
 // rate returns the size of a step in a standardised column.
 func (m *onePass) rate() float64 {
-	if !m.scaled() {
+	const (
+		onlineRate = 1.25 // in the units of the linear predictor, shared among a row's entries
+		coldWarmUp = 50   // steps, until the rate is half of that
+		warmWarmUp = 2000 // the same from a fitted model
+	)
+	if m.regression && !m.level.known() {
 		return 0
 	}
 	warmUp := float64(coldWarmUp)
 	if m.warm {
 		warmUp = warmWarmUp
 	}
-	rate := onlineRate * m.Steps / (m.Steps + warmUp) * math.Sqrt(m.rows/m.entries)
-	if m.changes > 0 {
-		rate *= math.Exp(m.logs / m.changes)
-	}
-	return rate
+	return onlineRate * m.steps / (m.steps + warmUp) * math.Sqrt(m.columns.rows/m.visits) * m.level.scale(m.p.Link())
 }
 
-func (m *onePass) Move(theta, grad []float64, support []int, eta, _ float64) []float64 {
-	m.Steps++
-	first, outputs, rate := m.p.First(), m.p.Outputs, m.rate()
-	for k := range first {
-		theta[k] += m.Step(k, m.Start[k], grad[k], rate, eta) - m.Start[k]
-	}
-	for _, j := range support[first:] {
-		column, k := j-first, 0
-		if outputs > 1 {
-			column, k = column/outputs, column%outputs
-		}
-		if centre, spread := m.centre[column], m.spread[column]; spread > 0 {
-			old := theta[j]
-			theta[j] = m.Step(j, old, grad[j]-centre*grad[k], rate/spread, eta)
-			theta[k] -= centre * (theta[j] - old)
+// adjust fits θ to what the batch has shown of the data's scales. What was learned
+// of a column whose spread has leapt shrinks as much, or it would swamp the rest.
+func (m *onePass) adjust() {
+	first, outputs, c := m.p.First(), m.p.Outputs, &m.columns
+	for _, by := range c.widened {
+		for k := range outputs {
+			w := &m.theta[first+by.column*outputs+k]
+			change, ofAverage := (by.ratio-1)*(w.x-w.start), (by.ratio-1)*(m.average(w.x, w.rest)-w.start)
+			m.shift(w, change, ofAverage)
+			m.shift(&m.theta[k], -change*by.centre, -ofAverage*by.centre)
 		}
 	}
-	return nil
+	for _, by := range c.shrunk {
+		for k := range outputs {
+			m.theta[first+by.column*outputs+k].memory.Rescale(by.ratio)
+		}
+	}
+	c.widened, c.shrunk = c.widened[:0], c.shrunk[:0]
+	if m.regression && m.watch.spoilt(c.rows, &m.limit) {
+		m.restart()
+	}
+	for _, i := range m.tame {
+		m.followTarget(i)
+	}
+}
+
+func (m *onePass) shift(w *parameter, x, average float64) {
+	w.set(w.x+x, m.share)
+	w.rest += average / m.keep
+}
+
+// followTarget notes the level of a regression's row i and, over the first rows, puts the intercept there.
+func (m *onePass) followTarget(i int) {
+	if !m.regression || m.p.Weight(i) == 0 {
+		return
+	}
+	if intercept, early := m.level.add(m.p, i); early && m.p.Intercept && !m.warm {
+		w := &m.theta[0]
+		w.set(w.x+intercept-w.start, m.share)
+		w.start = intercept
+	}
+}
+
+// restart forgets all that was learnt from the targets. What is known of the columns still holds.
+func (m *onePass) restart() {
+	for j, w := range m.theta {
+		m.theta[j] = parameter{x: w.start, start: w.start}
+	}
+	clear(m.travel)
+	m.steps, m.level, m.limit = 0, level{}, slopeLimit{}
+}
+
+func (m *onePass) Read(theta, average []float64) {
+	put := func(j int, x, rest float64) {
+		theta[j] = x
+		if average != nil {
+			average[j] = m.average(x, rest)
+		}
+	}
+	for j := range m.theta {
+		put(j, m.theta[j].x, m.theta[j].rest)
+	}
+	m.unfreeze(put)
 }
 
 func (m *onePass) State() loop.State {
-	return loop.State{"adaptive": m.Adaptive.State(), "columns": m.columns.State(), "warm": &m.warm, "entries": &m.entries,
-		"early": &m.early, "last y": &m.lastY, "logs": &m.logs, "changes": &m.changes, "stretch": m.stretch.state(),
-		"limit": loop.State{"early": &m.limit.early, "rows": &m.limit.rows, "squares": &m.limit.squares}}
+	const start, memory = "rule/adaptive/start", "rule/adaptive/memory"
+	rest, l := "", &m.level
+	if m.averages {
+		rest = "vector/rest"
+	}
+	return loop.State{
+		"theta":  loop.RecordsOf(m.theta, "vector/z", rest, start, memory, memory),
+		"vector": loop.State{"keep": &m.keep, "clock0/share": &m.share},
+		"rule": loop.State{"adaptive/steps": &m.steps, "warm": &m.warm, "entries": &m.visits, "travel": m.travel,
+			"early": &l.early, "total": &l.total, "exposure": &l.exposure, "last y": &l.last, "logs": &l.logs, "changes": &l.changes,
+			"columns": m.columns.State(), "stretch": m.watch.state(), "limit": m.limit.state(), "frozen": m.frozen.state()},
+	}
 }

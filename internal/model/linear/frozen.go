@@ -1,0 +1,160 @@
+package linear
+
+import (
+	"math"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/method/engine"
+)
+
+// Once a stream has seen many rows, an ordinary one hardly changes the centres, the spreads and the sizes of
+// the steps. So on dense rows a onePass freezes those for a while, and steps by vector kernels. Meanwhile its
+// intercepts are those of centred columns. A row that is not ordinary thaws it, and gets a step of the usual kind.
+type frozen struct {
+	length, left float64 // the steps for which it was frozen, or 0; and those that remain
+	rate         float64
+	memory       []float64 // of the vectors below, each of which has a value for each column
+
+	u, centre, scale               []float64 // the latest row once centred, and 1/spread
+	count, sum, squares, low, high []float64 // as in simd.Tally
+	outputs                        []frozenOutput
+}
+
+type frozenOutput struct {
+	x, rest, size []float64
+	squares       []float64 // Σ g² since the freeze
+	scale         []float64 // 1/√Σ g² before it
+}
+
+func newFrozen(p *Problem) (f frozen) {
+	const shared, each, line = 8, 5, 8 // vectors, which start on lines of the cache
+	if p.X.Sparse != nil {
+		return f
+	}
+	stride := (p.X.Cols + line - 1) / line * line
+	f.memory = make([]float64, (shared+each*p.Outputs)*stride)
+	at := func(k int) []float64 { return f.memory[k*stride:][:p.X.Cols] }
+	f.u, f.centre, f.scale, f.count, f.sum, f.squares, f.low, f.high = at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+	for k := shared; k < shared+each*p.Outputs; k += each {
+		f.outputs = append(f.outputs, frozenOutput{at(k), at(k + 1), at(k + 2), at(k + 3), at(k + 4)})
+	}
+	return f
+}
+
+func (f *frozen) state() loop.State {
+	return loop.State{"length": &f.length, "left": &f.left, "rate": &f.rate, "memory": f.memory}
+}
+
+// freeze does so if the rows are dense, and have been many.
+func (m *onePass) freeze() {
+	const leastSteps, share, longest = 512, 1.0 / 16, 512 // a freeze lasts for that share of the steps so far
+	const vast = 1e150                                    // stands for 1/0, and leaves a zero as it is
+	f, p := &m.frozen, m.p
+	if f.outputs == nil || m.steps < leastSteps || m.regression && !m.level.settled() {
+		return
+	}
+	clear(f.memory)
+	f.length, f.rate = min(math.Floor(share*m.steps), longest), m.rate()
+	f.left = f.length
+	for j := range m.columns.all {
+		c := &m.columns.all[j]
+		f.centre[j], f.scale[j], f.low[j], f.high[j] = c.centre, min(1/c.spread, vast), math.Inf(1), math.Inf(-1)
+		for k := range f.outputs {
+			o, w := &f.outputs[k], &m.theta[p.First()+j*p.Outputs+k]
+			norm := w.memory.Norm()
+			o.x[j], o.rest[j], o.scale[j] = w.x, w.rest, min(1/norm, vast)
+			if c.spread > 0 && norm > 0 {
+				rate := engine.Reach(f.rate*f.scale[j], w.x-w.start)
+				o.size[j] = rate / (norm + rate*p.L2)
+			}
+		}
+	}
+	for k := range p.First() {
+		m.theta[k].x += simd.Dot(f.centre, f.outputs[k].x)
+		m.theta[k].rest += simd.Dot(f.centre, f.outputs[k].rest)
+	}
+}
+
+// frozenStep learns from row i and returns its loss, if the rule is frozen and the row is ordinary.
+func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
+	const (
+		farthest = mostSpreads * mostSpreads * mostSpreads * mostSpreads
+		steepest = 1.0 / 256 // a gradient of a quarter of the root of its parameter's Σ g², likewise to the fourth
+	)
+	f, p := &m.frozen, m.p
+	if f.left == 0 || m.fades(mix) || m.regression && (m.isFar(i) || m.columns.rows+1 >= m.watch.end) {
+		return 0, false
+	}
+	x := p.X.Row(i)
+	if !(simd.Centre(f.u, x, f.centre, f.scale) <= farthest) {
+		return 0, false
+	}
+	for k := range m.z {
+		m.z[k] = p.offset(i) + simd.Dot(f.u, f.outputs[k].x)
+		if p.Intercept {
+			m.z[k] += m.theta[k].x
+		}
+	}
+	predictor := m.z[0]
+	loss = m.differentiate(m.z, i)
+	for k, slope := range m.z {
+		if slope*slope*(slope*slope)*simd.Centre(f.u, x, f.centre, f.outputs[k].scale) > steepest {
+			return 0, false
+		}
+	}
+
+	f.left--
+	m.columns.rows++
+	m.followTarget(i)
+	m.judge(i, predictor)
+	m.tick(mix)
+	m.moveIntercepts(m.z, f.rate)
+	for k, slope := range m.z {
+		o := &f.outputs[k]
+		simd.Descend(o.x, o.rest, o.squares, f.u, o.size, slope, p.L1, p.L2, m.share)
+	}
+	simd.Tally(x, f.u, f.count, f.sum, f.squares, f.low, f.high)
+	return loss, true
+}
+
+// unfreeze calls put with each parameter as a thaw would leave it, if there is a freeze.
+func (m *onePass) unfreeze(put func(j int, x, rest float64)) {
+	f, p := &m.frozen, m.p
+	for k := 0; k < len(f.outputs) && f.length > 0; k++ {
+		o := &f.outputs[k]
+		if p.Intercept {
+			put(k, m.theta[k].x-simd.Dot(f.centre, o.x), m.theta[k].rest-simd.Dot(f.centre, o.rest))
+		}
+		for j, x := range o.x {
+			put(p.First()+j*p.Outputs+k, x, o.rest[j])
+		}
+	}
+}
+
+// thaw ends any freeze, and takes in what its rows have shown.
+func (m *onePass) thaw() {
+	f, p, c := &m.frozen, m.p, &m.columns
+	if f.length == 0 {
+		return
+	}
+	m.unfreeze(func(j int, x, rest float64) { m.theta[j].x, m.theta[j].rest = x, rest })
+	rows := f.length - f.left
+	m.visits += rows
+	for j, count := range f.count {
+		visits := count
+		if c.status[j] == commonColumn {
+			visits = rows
+		}
+		m.visits += visits
+		for k := range f.outputs {
+			m.theta[p.First()+j*p.Outputs+k].memory.Add(visits, f.outputs[k].squares[j])
+		}
+		if count > 0 {
+			mean := f.sum[j] / count
+			c.take(j, moments{count, f.centre[j] + mean, max(f.squares[j]-mean*f.sum[j], 0), f.low[j], f.high[j]})
+		}
+	}
+	c.review()
+	f.length, f.left = 0, 0
+}
