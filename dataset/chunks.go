@@ -127,8 +127,8 @@ func (o *Options) follow(r *reader) {
 		if t.header {
 			o.Header = WithHeader
 		}
-		if text, ok := t.source.(*records); ok {
-			o.Separator = rune(text.separator)
+		if t.records != nil {
+			o.Separator = rune(t.records.separator)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/compute/cluster"
+	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
 // Open reads the file at path. X is a *sparse.CSR for LIBSVM, for Text columns
@@ -68,7 +69,8 @@ func (s origin) read(q *request, f func(*reader) error) (err error) {
 	if err := q.check(); err != nil {
 		return err
 	}
-	q.file = newMeter(s.r)
+	q.file, q.pool = newMeter(s.r), parallel.New(0)
+	defer q.pool.Close()
 	r := &reader{request: q, schema: q.Schema}
 	if source != nil {
 		r.decoder, err = openSource(source, q)

@@ -61,7 +61,7 @@ func openRecords(text *lines, head lines, o *request) (decoder, error) {
 		return nil, err
 	}
 	if !o.training {
-		return newTable(&everyRecord{records: r, gaps: make([][]byte, l.width)}, l, o)
+		r.gaps = make([][]byte, l.width)
 	}
 	return newTable(r, l, o)
 }

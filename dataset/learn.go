@@ -13,13 +13,13 @@ import (
 )
 
 // observe adds the row's numbers to what the means and the knots are found from.
-func (t *table) observe() {
-	for k, v := range t.values[:t.inputs] {
+func (t *table) observe(values []float64) {
+	for k, v := range values[:t.inputs] {
 		if f := &t.fields[k]; !math.IsNaN(v) {
 			f.sum += v
 			f.count++
 			if f.spline != nil {
-				f.spline.add(t.row, v)
+				f.spline.add(t.seen-1, v)
 			}
 		}
 	}

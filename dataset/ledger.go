@@ -14,29 +14,20 @@ import (
 
 // A ledger is the account of a pass: what became of each row, and how much was read.
 type ledger struct {
-	file *meter
-	row  int // the number of the current one
+	file        *meter
+	seen, total int            // rows so far, and those of them that were kept
+	dropCounts  map[string]int // by column
 
 	// These are of the rows since the last report.
-	runs                               []run // that were kept
-	keptRows                           int
-	dropped, filled, unseen, multiline map[string][]int
-	notes                              int // in those four
-
-	dropCounts map[string]int // of the whole pass, by column
+	first, count int // the number of the first, from 0, and how many were kept
+	report       sgd.Report
+	notes        int // in its lists
 }
 
-// A run is count rows, at even steps from the first. It takes less room than their numbers.
-type run struct{ first, count int }
-
-// keep notes that the current row is kept. A rank reads one row in every step.
-func (l *ledger) keep(step int) {
-	l.keptRows++
-	if n := len(l.runs); n > 0 && l.runs[n-1].first+l.runs[n-1].count*step == l.row {
-		l.runs[n-1].count++
-	} else {
-		l.runs = append(l.runs, run{l.row, 1})
-	}
+// keep notes that the current row is kept.
+func (l *ledger) keep() {
+	l.total++
+	l.count++
 }
 
 // note adds the current row to a column's list.
@@ -44,8 +35,8 @@ func (l *ledger) note(lists *map[string][]int, column string) {
 	if *lists == nil {
 		*lists = map[string][]int{}
 	}
-	if rows := (*lists)[column]; len(rows) == 0 || rows[len(rows)-1] != l.row {
-		(*lists)[column] = append(rows, l.row)
+	if rows := (*lists)[column]; len(rows) == 0 || rows[len(rows)-1] != l.seen-1 {
+		(*lists)[column] = append(rows, l.seen-1)
 		l.notes++
 	}
 }
@@ -56,22 +47,28 @@ func (l *ledger) drop(column string) {
 		l.dropCounts = map[string]int{}
 	}
 	l.dropCounts[column]++
-	l.note(&l.dropped, column)
+	l.note(&l.report.Dropped, column)
 }
 
-// report returns what has been noted.
-func (l *ledger) report(step int) *sgd.Report {
-	rows := make([]int, 0, l.keptRows)
-	for _, r := range l.runs {
-		for k := range r.count {
-			rows = append(rows, r.first+k*step)
+// keptRows returns the numbers of the rows since the last report that one of so many ranks has kept.
+func (l *ledger) keptRows(rank, ranks int) []int {
+	dropped := make([]bool, l.seen-l.first)
+	for _, rows := range l.report.Dropped {
+		for _, row := range rows {
+			dropped[row-l.first] = true
 		}
 	}
-	return &sgd.Report{Rows: rows, Dropped: l.dropped, Filled: l.filled, Unseen: l.unseen, Multiline: l.multiline}
+	rows := zeros[int](l.count)[:0]
+	for i := rank; i < len(dropped); i += ranks {
+		if !dropped[i] {
+			rows = append(rows, l.first+i)
+		}
+	}
+	return rows
 }
 
 // forget starts the next report.
-func (l *ledger) forget() { *l = ledger{file: l.file, row: l.row, dropCounts: l.dropCounts} }
+func (l *ledger) forget() { l.first, l.count, l.report, l.notes = l.seen, 0, sgd.Report{}, 0 }
 
 func (l *ledger) errAllDropped() error {
 	names := slices.Sorted(maps.Keys(l.dropCounts))
@@ -97,7 +94,7 @@ func (q *request) limit() int64 {
 
 // allow returns an error if a result of so many bytes, with its report, is past the limit.
 func (q *request) allow(bytes int64) error {
-	if bytes+8*int64(q.keptRows+q.notes) <= q.limit() {
+	if bytes+8*int64(q.count+q.notes) <= q.limit() {
 		return nil
 	}
 	return fmt.Errorf("the result needs more than the limit of %d bytes; "+

@@ -31,8 +31,8 @@ type levels struct {
 	sure      bool // it has levels, however many there are and whatever they look like
 	leastRows int  // of a level that is not pooled
 	ids       map[string]int
-	counts    []int                      // of each id
-	recent    *[1 << recentBits]spelling // a cache of ids, once the column has shown itself long
+	counts    []int      // of each id
+	short     []spelling // an open hash table of the first ids, which spares most rows the map
 
 	known *cell.Levels // once settled: the Levels, then any Reference
 	other int          // the index there of a level that it lacks
@@ -65,8 +65,6 @@ type spelling struct {
 	length, id int32
 }
 
-const recentBits = 8
-
 func spell(text []byte) spelling {
 	switch n, order := len(text), binary.LittleEndian; {
 	case n > 16 || n == 0:
@@ -80,38 +78,52 @@ func spell(text []byte) spelling {
 	}
 }
 
-// met counts a spelling that has an id, and returns that. The cache spares most rows the map.
-func (l *levels) met(text []byte) (id int, ok bool) {
+// place returns the entry of the hash table that has the spelling, or else the empty one that it belongs in.
+func (l *levels) place(s spelling) *spelling {
 	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
-	s := spell(text)
-	place := (s.head*golden ^ s.tail) * golden >> (64 - recentBits)
-	if l.recent != nil && s.length > 0 {
-		if r := &l.recent[place]; r.head == s.head && r.tail == s.tail && r.length == s.length {
-			l.counts[r.id]++
-			return int(r.id), true
+	for i := (s.head*golden ^ s.tail) * golden >> 48; ; i++ {
+		if e := &l.short[i&uint64(len(l.short)-1)]; e.head == s.head && e.tail == s.tail && e.length == s.length || e.length == 0 {
+			return e
 		}
 	}
-	if id, ok = l.ids[string(text)]; !ok {
-		return 0, false
+}
+
+// find returns the id of a spelling that has been met.
+func (l *levels) find(text []byte) (id int, ok bool) {
+	if l.short != nil {
+		if e := l.place(spell(text)); e.length > 0 {
+			return int(e.id), true
+		}
 	}
-	l.counts[id]++
-	if l.recent == nil && l.counts[id] > len(l.recent) {
-		l.recent = new([1 << recentBits]spelling)
+	id, ok = l.ids[string(text)]
+	return id, ok
+}
+
+// remember gives a spelling its id.
+func (l *levels) remember(text []byte, id int) {
+	const room = 4 // entries of the hash table for each spelling, so that few collide
+	if l.ids == nil {
+		l.ids = map[string]int{}
 	}
-	if l.recent != nil {
-		s.id = int32(id)
-		l.recent[place] = s
+	l.ids[string(text)] = id
+	if len(l.ids) > maxLevels {
+		return
 	}
-	return id, true
+	if old := l.short; room*len(l.ids) > len(old) {
+		l.short = make([]spelling, 2*max(len(old), room))
+		for _, s := range old {
+			*l.place(s) = s
+		}
+	}
+	s := spell(text)
+	s.id = int32(id)
+	*l.place(s) = s
 }
 
 // id returns the number of a spelling that has not been met.
 func (l *levels) id(text []byte) int {
-	if l.ids == nil {
-		l.ids = map[string]int{}
-	}
 	if l.known == nil {
-		l.ids[string(text)] = len(l.counts)
+		l.remember(text, len(l.counts))
 		l.counts = append(l.counts, 1)
 		return len(l.counts) - 1
 	}
@@ -120,7 +132,7 @@ func (l *levels) id(text []byte) int {
 		return l.other
 	}
 	if len(l.ids) < 2*len(l.counts) { // so that memory does not grow with the file
-		l.ids[string(text)] = id
+		l.remember(text, id)
 	}
 	return id
 }

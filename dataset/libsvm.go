@@ -77,6 +77,8 @@ func (s *libsvm) next() error {
 	}
 }
 
+func (s *libsvm) skim(int) int { return 0 }
+
 func (s *libsvm) decode() error {
 	s.clearRow()
 	line := s.line
@@ -127,7 +129,7 @@ func (s *libsvm) decode() error {
 		i = end + 1
 	}
 	s.rowIndices, s.rowValues = indices, values
-	return s.keep(label, sorted)
+	return s.gather(label, sorted)
 }
 
 // word returns the line from start up to the next space.
@@ -157,8 +159,8 @@ func (s *libsvm) oddNumber(start int, what string) (v float64, end int, err erro
 	return v, start + len(word), err
 }
 
-// keep gathers the current row, without the features that the schema lacks.
-func (s *libsvm) keep(label float64, sorted bool) error {
+// gather adds the current row, without the features that the schema lacks.
+func (s *libsvm) gather(label float64, sorted bool) error {
 	if !sorted {
 		sort.Sort((*byIndex)(&s.sparseRows))
 		for k := 1; k < len(s.rowIndices); k++ {
@@ -176,12 +178,13 @@ func (s *libsvm) keep(label float64, sorted bool) error {
 		}
 		n, _ := slices.BinarySearch(s.rowIndices, int32(s.schema.FirstIndex+s.schema.Features))
 		if n < len(s.rowIndices) {
-			s.request.note(&s.request.unseen, "features")
+			s.request.note(&s.request.report.Unseen, "features")
 		}
 		s.rowIndices, s.rowValues = s.rowIndices[:n], s.rowValues[:n]
 	}
 	s.lengths.add(s.endRow())
 	s.y.add(label)
+	s.request.keep()
 	return nil
 }
 

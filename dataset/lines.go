@@ -59,6 +59,21 @@ func (l *lines) extend() error {
 	}
 }
 
+// buffered returns the whole lines that follow in the buffer. If it may wait for them, it first fills that.
+func (l *lines) buffered(wait bool) []byte {
+	for wait && l.err == nil && len(l.buf) < cap(l.buf) {
+		l.fill()
+	}
+	text := l.buf[l.rest:]
+	return text[:bytes.LastIndexByte(text, '\n')+1]
+}
+
+// pass passes over the next line, which has that length with its line feed.
+func (l *lines) pass(length int) {
+	l.rest += length
+	l.number++
+}
+
 // truncate undoes calls to extend, back to a text of that length and line number.
 func (l *lines) truncate(length, number int) {
 	l.end, l.number = l.start+length, number

@@ -3,16 +3,12 @@ package dataset
 import (
 	"cmp"
 	"math"
-	"os"
-	"runtime"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/data/cell"
 	matrix "github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/sparse"
@@ -35,7 +31,7 @@ func (t *table) take() (data sgd.Data, err error) {
 	for k := range t.kept {
 		data.Kept[t.fields[t.inputs+roles+k].Name] = t.kept[k].take()
 	}
-	t.count, t.keptBytes = 0, 0
+	t.keptBytes = 0
 	return data, err
 }
 
@@ -48,49 +44,12 @@ func (t *table) sizeBesideX() int64 {
 func (t *table) reserve(times float64) {
 	if t.plain() {
 		t.x.reserve(times)
-	} else if runtime.GOMAXPROCS(0) > 1 {
-		t.makeRoom(times * float64(t.count))
+	} else {
+		t.x.start(int((times - 1) * float64(t.x.size)))
 	}
 	for role := range t.others {
 		t.others[role].reserve(times)
 	}
-}
-
-// makeRoom has another core touch the memory of a dense X, if the levels so far are
-// all. Getting those pages from the system takes as long as parsing the file.
-func (t *table) makeRoom(rows float64) {
-	guess := sgd.Schema{}
-	for _, f := range t.fields[:t.inputs] {
-		if f.levels != nil && t.schema == nil {
-			f.Levels = make([]string, len(f.levels.counts))
-		}
-		guess.Columns = append(guess.Columns, f.Column)
-	}
-	size := rows * float64(guess.Width())
-	if t.Terms != nil || guess.Sparse() || t.allow(int64(8*size)) != nil {
-		return
-	}
-	room := make(chan []float64, 1)
-	t.room = room
-	go func() {
-		x := make([]float64, int(size))
-		for i := 0; i < len(x); i += os.Getpagesize() / 8 {
-			x[i] = 0
-		}
-		room <- x
-	}()
-}
-
-// zeros returns room for n values.
-func (t *table) zeros(n int) []float64 {
-	if t.room != nil {
-		x := <-t.room
-		t.room = nil
-		if n <= len(x) && len(x) <= n+n/4 { // or else too much of it would be wasted
-			return x[:n]
-		}
-	}
-	return make([]float64, n)
 }
 
 // plain reports whether the values gathered are X as they stand.
@@ -100,7 +59,7 @@ func (t *table) plain() bool {
 
 func (t *table) discard() []float64 {
 	y := t.others[target].take()
-	t.x, t.words, t.others, t.count = pile[float64]{}, sparseRows{}, [roles]pile[float64]{}, 0
+	t.x, t.words, t.others = pile[float64]{}, sparseRows{}, [roles]pile[float64]{}
 	clear(t.kept)
 	t.keptBytes = 0
 	if t.fields[t.inputs+target].levels != nil {
@@ -124,22 +83,17 @@ func (t *table) matrix() (mat.Matrix, error) {
 	if err := t.allow(8*int64(t.count)*int64(width) + t.sizeBesideX()); err != nil {
 		return nil, err
 	}
-	x, blocks := t.zeros(t.count*width), t.x.blocks()
+	const blockValues = 1 << 19 // of X: they repay waking a worker, and fill a few huge pages
+	var blocks [][]float64
+	starts := []int{0}
+	for _, all := range t.x.blocks() {
+		for block := range slices.Chunk(all, (blockValues/width+1)*t.inputs) {
+			blocks, starts = append(blocks, block), append(starts, starts[len(blocks)]+len(block)/t.inputs*width)
+		}
+	}
 	t.x = pile[float64]{}
-	starts, errs := make([]int, len(blocks)+1), make([]error, len(blocks))
-	for b, block := range blocks {
-		starts[b+1] = starts[b] + len(block)/t.inputs*width
-	}
-	const sharedValues = 1 << 20 // repay starting the workers
-	var pool *parallel.Pool
-	if len(x) >= sharedValues {
-		pool = parallel.New(0)
-		defer pool.Close()
-	}
-	pool.Run(len(blocks), func(b, _ int) {
-		errs[b] = t.expandBlock(x[starts[b]:starts[b+1]], blocks[b], width)
-		blocks[b] = nil
-	})
+	x, errs := zeros[float64](t.count*width), make([]error, len(blocks))
+	t.pool.Run(len(blocks), func(b, _ int) { errs[b] = t.expandBlock(x[starts[b]:], blocks[b], width) })
 	return newDense(t.count, width, x), cmp.Or(errs...)
 }
 

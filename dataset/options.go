@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/data/enum"
 )
 
@@ -136,6 +137,7 @@ func DefaultMaxBytes(fileSize int64) int64 { return max(1<<30, 100*fileSize) }
 type request struct {
 	Options
 	ledger
+	pool     *parallel.Pool
 	training bool // the rows are to learn from, and not to predict
 	live     bool // the next row may be long in coming
 }

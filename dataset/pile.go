@@ -1,7 +1,5 @@
 package dataset
 
-import "slices"
-
 // A pile gathers values in blocks. Unlike append it copies them at most once, so
 // reading needs little more than twice the memory of its result, and little more
 // than once if the size was foreseen.
@@ -25,20 +23,29 @@ func (p *pile[T]) add(values ...T) {
 // so that little of it is wasted, but holds several rows once the pile does.
 func (p *pile[T]) grow(n int) {
 	const least, most = 512, 1 << 20 // values
+	p.start(max(min(p.size/16, most), least, min(8*n, p.size/8), n) / n * n)
+}
+
+// start starts a block with room for n values.
+func (p *pile[T]) start(n int) {
 	if len(p.last) > 0 {
 		p.full = append(p.full, p.last)
 	}
-	p.last = make([]T, 0, max(min(p.size/16, most), least, min(8*n, p.size/8), n)/n*n)
+	p.last = zeros[T](n)[:0]
 }
 
 func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }
 
 // reserve makes one block with room for that many times the values so far.
 func (p *pile[T]) reserve(times float64) {
-	if p.size == 0 {
-		return
+	if p.size > 0 {
+		p.join(int(times * float64(p.size)))
 	}
-	all := make([]T, 0, int(times*float64(p.size)))
+}
+
+// join moves the values to one block with room for n.
+func (p *pile[T]) join(n int) {
+	all := zeros[T](n)[:0]
 	for _, block := range p.blocks() {
 		all = append(all, block...)
 	}
@@ -47,10 +54,10 @@ func (p *pile[T]) reserve(times float64) {
 
 // take empties the pile into one slice, which is nil if nothing was added.
 func (p *pile[T]) take() []T {
-	all := p.last
 	if p.full != nil {
-		all = slices.Concat(p.blocks()...)
+		p.join(p.size)
 	}
+	all := p.last
 	*p = pile[T]{}
 	return all
 }

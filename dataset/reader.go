@@ -9,6 +9,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/htmlindex"
@@ -26,6 +27,8 @@ type decoder interface {
 	next() error
 	// decode adds that row to those gathered. A row that is left out gives errDropped.
 	decode() error
+	// skim is next and decode for up to limit rows, or for none if they have no quicker way.
+	skim(limit int) (rows int)
 	// reserve makes room for that many times the rows gathered.
 	reserve(times float64)
 	// size returns the bytes gathered.
@@ -45,9 +48,8 @@ var errDropped = errors.New("the row is left out")
 type reader struct {
 	decoder
 	*request
-	group      *cluster.Group
-	schema     *sgd.Schema
-	seen, kept int
+	group  *cluster.Group
+	schema *sgd.Schema
 }
 
 const (
@@ -73,6 +75,17 @@ func unpacked(file io.Reader) (*bufio.Reader, error) {
 	return in, nil
 }
 
+// asUTF8 decodes text by its byte-order mark, or else by the name of its encoding.
+func asUTF8(in *bufio.Reader, encoding string) io.Reader {
+	if named, err := htmlindex.Get(encoding); err == nil {
+		return transform.NewReader(in, unicode.BOMOverride(named.NewDecoder()))
+	}
+	if first, _ := in.Peek(1); len(first) > 0 && first[0] < utf8.RuneSelf {
+		return in // it has no mark, and need not be copied
+	}
+	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+}
+
 // openFile returns the decoder of the file's format.
 func openFile(o *request) (decoder, error) {
 	in, err := unpacked(o.file)
@@ -85,11 +98,7 @@ func openFile(o *request) (decoder, error) {
 		return openNPY(in, o)
 	}
 
-	var toUTF8 transform.Transformer = transform.Nop
-	if named, err := htmlindex.Get(o.Encoding); err == nil {
-		toUTF8 = named.NewDecoder()
-	}
-	text := &lines{r: transform.NewReader(in, unicode.BOMOverride(toUTF8))}
+	text := &lines{r: asUTF8(in, o.Encoding)}
 	for range o.SkipLines {
 		if text.next() != nil {
 			break // head meets the same error
@@ -114,49 +123,48 @@ func openFile(o *request) (decoder, error) {
 
 // read gathers up to limit more rows. It returns fewer only at the end of the file.
 func (r *reader) read(limit int) (rows int, err error) {
-	rank, size := r.group.Rank(), r.group.Size()
-	for rows < limit {
-		if err := r.next(); err == io.EOF {
-			break
-		} else if err != nil {
-			return rows, err
+	rank, ranks, before := r.group.Rank(), r.group.Size(), r.total
+	for err == nil && r.total-before < limit {
+		if r.skim(limit-(r.total-before)) == 0 {
+			if err = r.next(); err != nil {
+				break
+			}
+			r.seen++
+			if ranks == 1 || (r.seen-1)%ranks == rank {
+				err = r.decode()
+			}
 		}
-		r.seen++
-		if size > 1 && (r.seen-1)%size != rank {
-			continue
-		}
-		r.row = r.seen - 1
-		if err := r.decode(); err == nil {
-			r.keep(size)
-			rows++
-		} else if err != errDropped {
-			return rows, err
-		}
-		if err := r.allow(r.size()); err != nil {
-			return rows, err
+		if err == nil || err == errDropped {
+			err = r.allow(r.size())
 		}
 	}
-	r.kept += rows
-	return rows, nil
+	if err == io.EOF {
+		err = nil
+	}
+	return r.total - before, err
 }
 
 // readAll gathers the rest of the file. After a part of it, the size of the
 // whole is known well enough to make room for it.
 func (r *reader) readAll() error {
 	const (
-		parts  = 8
-		rows   = 8   // between looks at the meter
-		margin = 1.1 // for later rows that are shorter
+		parts  = 16
+		least  = 8 * bufferSize // is long beside what is read ahead
+		rows   = 8              // between looks at the meter
+		margin = 1.1            // for later rows that are shorter
 	)
-	for r.file.size > parts*bufferSize && r.file.read < r.file.size/parts+2*bufferSize {
+	var done int64 // the bytes of the rows gathered: when the file is read on, all but a buffer of it has been used
+	for r.file.size > 4*least && done < r.file.size/parts+least {
+		before := r.file.read
 		if n, err := r.read(rows); err != nil || n == 0 {
 			return err
 		}
-	}
-	if done := r.file.read - bufferSize; r.kept > 0 && done < r.file.size/2 {
-		if times := margin * float64(r.file.size) / float64(done); r.allow(int64(times*float64(r.size()))) == nil {
-			r.reserve(times)
+		if r.file.read > before {
+			done = before - bufferSize
 		}
+	}
+	if times := margin * float64(r.file.size) / float64(done); done > 0 && r.allow(int64(times*float64(r.size()))) == nil {
+		r.reserve(times)
 	}
 	_, err := r.read(math.MaxInt)
 	return err
@@ -165,15 +173,15 @@ func (r *reader) readAll() error {
 // data returns the rows gathered, with their report, and forgets them.
 func (r *reader) data() (sgd.Data, error) {
 	data, err := r.take()
-	data.Report = r.report(r.group.Size())
+	data.Report = new(r.report)
+	data.Report.Rows, data.Report.OwnSchema = r.keptRows(r.group.Rank(), r.group.Size()), r.training && !r.live
 	r.forget()
-	data.Report.OwnSchema = r.training && !r.live
 	return data, err
 }
 
 // finish checks that there were rows, and settles the schema.
 func (r *reader) finish() error {
-	counts, err := r.group.Gather([]float64{float64(r.kept), float64(r.seen), float64(r.file.read)})
+	counts, err := r.group.Gather([]float64{float64(r.total), float64(r.seen), float64(r.file.read)})
 	if err != nil {
 		return err
 	}

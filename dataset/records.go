@@ -18,10 +18,12 @@ type records struct {
 	separator byte // ' ' is any run of spaces and tabs
 	first     int  // the line that the row starts on
 	open      bool // the row has not been read, so it may go on past this line
-	// The last call of next passed over so many blank lines, and rows of only separators and quotes.
-	blank, empty int
-	spans        []span
-	fields       [][]byte
+	spans     []span
+	fields    [][]byte
+
+	// Among rows to predict an empty one is a row of gaps, unless only empty ones follow.
+	gaps    [][]byte // such a row; nil for rows to learn from
+	waiting int      // of them come before the one in the text
 }
 
 // A span is a field's place in its row.
@@ -30,16 +32,20 @@ type span struct {
 	quoted     bool
 }
 
-func (r *records) where() string { return fmt.Sprintf("line %d", r.first) }
+func (r *records) where() string { return fmt.Sprintf("line %d", r.first-r.waiting) }
 
-// next moves to the next row that is not empty.
+// next moves to the next row.
 func (r *records) next() error {
+	if r.waiting > 0 {
+		r.waiting--
+		return nil
+	}
 	if r.open && bytes.IndexByte(r.text(), '"') >= 0 {
 		if err := r.split(); err != nil {
 			return err
 		}
 	}
-	r.open, r.blank, r.empty = false, 0, 0
+	r.open = false
 	for {
 		if err := r.lines.next(); err != nil {
 			return err
@@ -52,10 +58,9 @@ func (r *records) next() error {
 		if err := r.split(); err != nil || filled(r.fields) > 0 {
 			return err
 		}
-		if len(r.fields) > 1 || bytes.IndexByte(r.text(), '"') >= 0 {
-			r.empty++
-		} else {
-			r.blank++
+		blank := len(r.fields) <= 1 && bytes.IndexByte(r.text(), '"') < 0
+		if r.gaps != nil && (!blank || len(r.gaps) == 1) { // a spreadsheet saves a gap in its only column as a blank line
+			r.waiting++
 		}
 	}
 }
@@ -64,22 +69,29 @@ func (r *records) isContent(c rune) bool { return c != rune(r.separator) && c !=
 
 // cells returns the row's fields, trimmed.
 func (r *records) cells() (_ [][]byte, err error) {
+	if r.waiting > 0 {
+		return r.gaps, nil
+	}
 	if r.open {
 		err = r.split()
 	}
 	return r.fields, err
 }
 
-// quick reads the common row in one pass: it has no gaps, and its quotes hold no
-// quote or line break.
 func (r *records) quick(slots []slot, point byte, values []float64, texts [][]byte) bool {
-	if !r.open {
+	if !r.open || r.waiting > 0 {
 		return false
 	}
-	line, i := r.text(), 0
+	r.open = !r.readLine(r.text(), slots, point, values, texts)
+	return !r.open
+}
+
+// readLine reads the common row in one pass: it has no gaps, and its quotes hold no quote or line break.
+func (r *records) readLine(line []byte, slots []slot, point byte, values []float64, texts [][]byte) bool {
+	i := 0
 	separator, barePoint := r.separator, point
 	if point == separator {
-		barePoint = '0' // never met after digits
+		barePoint = noPoint
 	}
 	for j, s := range slots {
 		if i < len(line) && line[i] <= ' ' {
@@ -119,8 +131,7 @@ func (r *records) quick(slots []slot, point byte, values []float64, texts [][]by
 		}
 		i++
 	}
-	r.open = i < len(line) && r.skipSpaces(line, i) < len(line)
-	return !r.open
+	return r.skipSpaces(line, i) >= len(line)
 }
 
 // escapedField is a quoted field with backslashes for escapes, as R's write.table writes it.
@@ -264,41 +275,6 @@ func (r *records) skipSpaces(line []byte, i int) int {
 	}
 	return i
 }
-
-// everyRecord reads rows to predict. An empty one is a row of gaps, unless only empty ones follow.
-type everyRecord struct {
-	*records
-	gaps    [][]byte // a row of them
-	waiting int      // such rows come before the current record
-}
-
-func (r *everyRecord) next() error {
-	if r.waiting > 0 {
-		r.waiting--
-		return nil
-	}
-	if err := r.records.next(); err != nil {
-		return err
-	}
-	r.waiting = r.empty
-	if len(r.gaps) == 1 { // a spreadsheet saves a gap in its only column as a blank line
-		r.waiting += r.blank
-	}
-	return nil
-}
-
-func (r *everyRecord) quick(slots []slot, point byte, values []float64, texts [][]byte) bool {
-	return r.waiting == 0 && r.records.quick(slots, point, values, texts)
-}
-
-func (r *everyRecord) cells() ([][]byte, error) {
-	if r.waiting > 0 {
-		return r.gaps, nil
-	}
-	return r.records.cells()
-}
-
-func (r *everyRecord) where() string { return fmt.Sprintf("line %d", r.first-r.waiting) }
 
 func errTooWide(line int) error {
 	return fmt.Errorf("line %d: the row has more columns than the limit of %d", line, MaxColumns)

@@ -35,8 +35,8 @@ type slot struct {
 type table struct {
 	*request
 	source   rawRows
+	records  *records    // the source, if it is text
 	names    *cell.Names // of the columns
-	text     bool        // the rows are lines of a file
 	schema   *sgd.Schema
 	fields   []field // the terms of X, then the target, weights and offset, then those that are kept
 	inputs   int     // the terms
@@ -52,6 +52,9 @@ type table struct {
 	textual   []int  // levels and prose
 	undecided []int  // those whose kind waits for their first value
 
+	skims bool // its rows can be easy
+	ahead lookahead
+
 	// A row has one value for each field: a number, NaN for a gap, a level's id, or the count of a Text column's entries.
 	values  []float64
 	texts   [][]byte // by position
@@ -60,21 +63,19 @@ type table struct {
 	faults  map[faultKey]*fault
 
 	x         pile[float64]
-	room      chan []float64 // for a dense X, if it is being made
-	words     sparseRows     // of all Text columns, in the order of x
+	words     sparseRows // of all Text columns, in the order of x
 	others    [roles]pile[float64]
 	kept      []pile[string]
-	count     int   // of the rows gathered
 	keptBytes int64 // of their kept texts
 	nameBytes int64 // of all levels
-	started   bool  // some row has been gathered
 }
 
 func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 	t := &table{request: o, source: source, schema: o.Schema, header: l.header != nil, faults: map[faultKey]*fault{}}
 	t.fill = o.Missing == FillMissing || o.Schema != nil && o.Schema.Fill && o.Missing != DropMissing
 	columns := newColumns(l)
-	t.names, t.text = columns.names, l.separator != 0
+	t.names = columns.names
+	t.records, _ = source.(*records)
 	if t.fields, err = columns.fields(&o.Options); err != nil {
 		return nil, errors.Join(l.doubt, err)
 	}
@@ -110,7 +111,7 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 	t.findPoint(l)
 	t.assignSlots()
 	if l.rows > 0 && o.Cluster == nil && t.plain() && o.allow(8*int64(l.rows*t.inputs)) == nil {
-		t.x.last = make([]float64, 0, l.rows*t.inputs)
+		t.x.last = zeros[float64](l.rows * t.inputs)[:0]
 	}
 	return t, nil
 }
@@ -138,6 +139,9 @@ func (t *table) assignSlots() {
 			t.textual = append(t.textual, k)
 		}
 	}
+	t.skims = t.records != nil && t.Cluster == nil && len(t.parsed)+len(t.undecided)+len(t.kept) == 0 &&
+		len(t.direct)+len(t.textual) > 0 &&
+		!slices.ContainsFunc(t.textual, func(k int) bool { return t.fields[k].levels == nil || t.fields[k].Transform != "" })
 }
 
 func (t *table) where() string { return t.source.where() }
@@ -157,7 +161,7 @@ func (t *table) next() error {
 		}
 		numeric := f.isNumber()
 		t.classify(f, cells[f.position:f.position+1])
-		if numeric && f.levels != nil && t.started && f.role == input {
+		if numeric && f.levels != nil && t.total > 0 && f.role == input {
 			f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
 		}
 		return true
@@ -178,23 +182,27 @@ func (t *table) decode() error {
 	case !keep:
 		return errDropped
 	}
-	if t.schema == nil && (t.fill || t.Terms != nil) {
-		t.observe()
+	t.gather(t.values)
+	for k := range t.kept {
+		text := t.fields[t.inputs+roles+k].text
+		t.kept[k].add(string(text))
+		t.keptBytes += int64(len(text)) + stringBytes
 	}
-	t.x.add(t.values[:t.inputs]...)
-	for k := t.inputs; k < len(t.fields); k++ {
-		switch f := &t.fields[k]; {
-		case f.position < 0:
-		case f.role == kept:
-			t.kept[k-t.inputs-roles].add(string(f.text))
-			t.keptBytes += int64(len(f.text)) + stringBytes
-		default:
-			t.others[f.role].add(t.values[k])
+	return nil
+}
+
+// gather adds the values of the current row to those gathered.
+func (t *table) gather(values []float64) {
+	if t.schema == nil && (t.fill || t.Terms != nil) {
+		t.observe(values)
+	}
+	t.x.add(values[:t.inputs]...)
+	for role := range t.others {
+		if t.fields[t.inputs+role].position >= 0 {
+			t.others[role].add(values[t.inputs+role])
 		}
 	}
-	t.count++
-	t.started = true
-	return nil
+	t.keep()
 }
 
 // scan finds the row's values, and reports whether to keep it. Its error is for a
@@ -202,11 +210,7 @@ func (t *table) decode() error {
 func (t *table) scan() (keep bool, err error) {
 	t.scanned++
 	t.gaps = t.gaps[:0]
-	point := t.notation.Point
-	if t.notation.Unsure {
-		point = noPoint
-	}
-	if !t.source.quick(t.slots, point, t.values, t.texts) {
+	if !t.source.quick(t.slots, t.quickPoint(), t.values, t.texts) {
 		if err := t.splitRow(); err != nil {
 			return false, err
 		}
@@ -227,6 +231,14 @@ func (t *table) scan() (keep bool, err error) {
 	return true, nil
 }
 
+// quickPoint returns the decimal mark of the numbers that need no closer look.
+func (t *table) quickPoint() byte {
+	if t.notation.Unsure {
+		return noPoint
+	}
+	return t.notation.Point
+}
+
 const (
 	noPoint     = '0' // is never met after digits, so quick reads only whole numbers
 	stringBytes = 16  // beside its text
@@ -243,8 +255,8 @@ func (t *table) splitRow() error {
 	}
 	copy(t.texts, cells)
 	for j, c := range t.texts {
-		if t.text && bytes.IndexByte(c, '\n') >= 0 {
-			t.note(&t.multiline, t.names.List[j])
+		if t.records != nil && bytes.IndexByte(c, '\n') >= 0 {
+			t.note(&t.report.Multiline, t.names.List[j])
 		}
 	}
 	return nil
@@ -326,7 +338,7 @@ func (t *table) settleGaps() (keep bool) {
 	}
 	for _, k := range t.gaps {
 		if keep && k < t.inputs {
-			t.note(&t.filled, t.fields[k].Name)
+			t.note(&t.report.Filled, t.fields[k].Name)
 		}
 	}
 	return keep
@@ -351,7 +363,8 @@ func (t *table) encodeTexts() {
 
 // level returns the id of the field's text.
 func (t *table) level(f *field) int {
-	if id, ok := f.levels.met(f.text); ok {
+	if id, ok := f.levels.find(f.text); ok {
+		f.levels.counts[id]++
 		return id
 	}
 	if !utf8.Valid(f.text) {
@@ -369,7 +382,7 @@ func (t *table) level(f *field) int {
 		t.refuseCell(f, fmt.Errorf("the label %s is not one of the schema's %d; if it stands for none, put it in Options.MissingMarks",
 			cell.Quote(f.text), len(f.Levels)))
 	case id == unseen:
-		t.note(&t.unseen, f.Name)
+		t.note(&t.report.Unseen, f.Name)
 	}
 	return id
 }
