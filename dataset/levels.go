@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -59,30 +60,28 @@ func (l *levels) has(text string) bool {
 	return ok
 }
 
-// A spelling is a text of up to 16 bytes, as two words that may overlap, with its id.
+// A spelling is a text of up to 16 bytes, padded with zeros, and its id. That of any other text has no length.
 type spelling struct {
 	head, tail uint64
 	length, id int32
 }
 
 func spell(text []byte) spelling {
-	switch n, order := len(text), binary.LittleEndian; {
-	case n > 16 || n == 0:
+	n, order := len(text), binary.LittleEndian
+	if n > 16 {
 		return spelling{}
-	case n >= 8:
-		return spelling{head: order.Uint64(text), tail: order.Uint64(text[n-8:]), length: int32(n)}
-	case n >= 4:
-		return spelling{head: uint64(order.Uint32(text)), tail: uint64(order.Uint32(text[n-4:])), length: int32(n)}
-	default:
-		return spelling{head: uint64(text[0])<<8 | uint64(text[n/2]), tail: uint64(text[n-1]), length: int32(n)}
+	} else if cap(text) < 16 {
+		text = append(make([]byte, 0, 16), text...)
 	}
+	// Masks spare a branch on the length, which could not be predicted.
+	return spelling{order.Uint64(text[:8]) & (1<<(8*uint(n)) - 1), order.Uint64(text[8:16]) & (1<<(8*uint(max(n, 8)-8)) - 1), int32(n), 0}
 }
 
 // place returns the entry of the hash table that has the spelling, or else the empty one that it belongs in.
 func (l *levels) place(s spelling) *spelling {
 	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
-	for i := (s.head*golden ^ s.tail) * golden >> 48; ; i++ {
-		if e := &l.short[i&uint64(len(l.short)-1)]; e.head == s.head && e.tail == s.tail && e.length == s.length || e.length == 0 {
+	for i, _ := bits.Mul64((s.tail*golden^s.head)*golden, uint64(len(l.short))); ; i = (i + 1) & uint64(len(l.short)-1) {
+		if e := &l.short[i]; e.head == s.head && e.tail == s.tail && e.length == s.length || e.length == 0 {
 			return e
 		}
 	}
@@ -101,7 +100,7 @@ func (l *levels) find(text []byte) (id int, ok bool) {
 
 // remember gives a spelling its id.
 func (l *levels) remember(text []byte, id int) {
-	const room = 4 // entries of the hash table for each spelling, so that few collide
+	const room = 8 // entries of the hash table for each spelling, so that few collide
 	if l.ids == nil {
 		l.ids = map[string]int{}
 	}
@@ -110,7 +109,7 @@ func (l *levels) remember(text []byte, id int) {
 		return
 	}
 	if old := l.short; room*len(l.ids) > len(old) {
-		l.short = make([]spelling, 2*max(len(old), room))
+		l.short = make([]spelling, max(2*len(old), 2*room))
 		for _, s := range old {
 			*l.place(s) = s
 		}
