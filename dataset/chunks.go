@@ -29,11 +29,6 @@ func Chunks(path string, rows int, options *Options) iter.Seq2[sgd.Data, error] 
 // ReadChunks is Chunks for a stream of bytes. Since that can be read only once, it
 // needs Options.Schema.
 func ReadChunks(r io.Reader, rows int, options *Options) iter.Seq2[sgd.Data, error] {
-	if options == nil || options.Schema == nil {
-		return func(yield func(sgd.Data, error) bool) {
-			yield(sgd.Data{}, errors.New("dataset: ReadChunks needs Options.Schema; take it from a model, or from a sample of the rows"))
-		}
-	}
 	return chunks(origin{r: r}, rows, options)
 }
 
@@ -43,6 +38,8 @@ func chunks(s origin, rows int, options *Options) iter.Seq2[sgd.Data, error] {
 	var classes []float64
 	prepare := sync.OnceValue(func() error {
 		switch {
+		case s.r != nil && o.Schema == nil:
+			return errors.New("dataset: ReadChunks needs Options.Schema; take it from a model, or from a sample of the rows")
 		case rows < 1:
 			return fmt.Errorf("dataset: a chunk cannot have %d rows", rows)
 		case o.Cluster != nil:
@@ -103,19 +100,22 @@ func survey(r *reader) (classes []float64, err error) {
 		if n, err = r.read(heldRows); err != nil {
 			return nil, err
 		}
-		r.forget()
-		for _, y := range r.discard() {
+		for _, y := range r.others[target].whole() {
 			if y != math.Trunc(y) || len(labels) > maxLevels {
 				labels = nil
 			} else if labels != nil {
 				labels[y] = true
 			}
 		}
+		r.forget()
 	}
 	if err := r.finish(); err != nil {
 		return nil, err
 	}
-	return append(slices.Sorted(maps.Keys(labels)), labelClasses(r.schema)...), nil
+	if len(r.schema.Labels) > 0 {
+		return labelClasses(r.schema), nil
+	}
+	return slices.Sorted(maps.Keys(labels)), nil
 }
 
 // follow sets the options to read r's file again by its schema.

@@ -48,7 +48,9 @@ func (s origin) with(q request, f func(*reader) error) error {
 		defer file.Close()
 		s.r = file
 	}
-	switch err := s.read(&q, f); {
+	q.file, q.schema, q.pool = newMeter(s.r), q.Schema, parallel.New(0)
+	defer q.pool.Close()
+	switch err := s.read(&reader{request: &q}, f); {
 	case err == nil:
 		return nil
 	case s.path == "":
@@ -58,47 +60,36 @@ func (s origin) with(q request, f func(*reader) error) error {
 	}
 }
 
-func (s origin) read(q *request, f func(*reader) error) (err error) {
-	var source Source
+func (s origin) read(r *reader, f func(*reader) error) (err error) {
+	open := openFile
 	if s.rows != nil {
+		var source Source
 		if source, err = s.rows(); err != nil {
 			return err
 		}
 		defer func() { err = cmp.Or(err, source.Close()) }()
+		open = func(q *request) (decoder, error) { return openSource(source, q) }
 	}
-	if err := q.check(); err != nil {
+	if err := r.check(); err != nil {
 		return err
 	}
-	q.file, q.pool = newMeter(s.r), parallel.New(0)
-	defer q.pool.Close()
-	r := &reader{request: q, schema: q.Schema}
-	if source != nil {
-		r.decoder, err = openSource(source, q)
-	} else {
-		r.decoder, err = openFile(q)
-	}
-	if err != nil {
+	if r.decoder, err = open(r.request); err != nil {
 		return err
 	}
 	return f(r)
 }
 
-func readAll(s origin, options *Options) (sgd.Data, error) {
-	var data sgd.Data
+func readAll(s origin, options *Options) (data sgd.Data, err error) {
 	q := newRequest(options)
-	group := cluster.New(q.Cluster)
-	err := s.with(q, func(r *reader) (err error) {
-		r.group = group
+	q.group = cluster.New(q.Cluster)
+	err = s.with(q, func(r *reader) (err error) {
 		if err := r.readAll(); err != nil {
-			return err
-		}
-		if err := r.finish(); err != nil {
 			return err
 		}
 		data, err = r.data()
 		return err
 	})
-	if err := group.Finish(err); err != nil {
+	if err := q.group.Finish(err); err != nil {
 		return sgd.Data{}, err
 	}
 	data.Cluster = q.Cluster

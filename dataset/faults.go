@@ -205,7 +205,7 @@ func (t *table) diagnose() error {
 			_, err = t.scan()
 		}
 		t.forget()
-		err = cmp.Or(err, t.allow(t.size()))
+		err = cmp.Or(err, t.allow(t.sizeOfX()))
 	}
 	t.offerMarks()
 	if t.schema == nil && t.scanned > 0 {

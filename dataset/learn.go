@@ -25,19 +25,19 @@ func (t *table) observe(values []float64) {
 	}
 }
 
-func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
+func (t *table) learn(rows int) error {
 	t.blameEmpty()
-	if err := t.learnLevels(group, rows); err != nil {
-		return nil, err
+	if err := t.learnLevels(t.group, rows); err != nil {
+		return err
 	}
-	if err := t.learnNumbers(group); err != nil {
-		return nil, err
+	if err := t.learnNumbers(); err != nil {
+		return err
 	}
 	if err := cmp.Or(t.faultsError(), t.nameProducts()); err != nil {
-		return nil, err
+		return err
 	}
-	if err := group.Any(&t.notation.SawGroups); err != nil {
-		return nil, err
+	if err := t.group.Any(&t.notation.SawGroups); err != nil {
+		return err
 	}
 	others := t.fields[t.inputs:]
 	s := &sgd.Schema{
@@ -59,7 +59,7 @@ func (t *table) learn(group *cluster.Group, rows int) (*sgd.Schema, error) {
 		s.Positions = len(t.slots)
 	}
 	t.schema = s
-	return s, checkWidth(s)
+	return checkWidth(s)
 }
 
 // with adds a value that is not empty to a map that may be nil.
@@ -119,12 +119,12 @@ func (t *table) chooseReference(f *field) {
 }
 
 // learnNumbers settles the means and the knots. Its error is the group's.
-func (t *table) learnNumbers(group *cluster.Group) (err error) {
+func (t *table) learnNumbers() (err error) {
 	var totals []float64
 	for k := range t.inputs {
 		totals = append(totals, t.fields[k].sum, t.fields[k].count)
 	}
-	if err := group.Sum(totals); err != nil {
+	if err := t.group.Sum(totals); err != nil {
 		return err
 	}
 	for k := range t.inputs {
@@ -136,7 +136,7 @@ func (t *table) learnNumbers(group *cluster.Group) (err error) {
 			}
 		}
 		if f.spline != nil {
-			if f.Knots, err = f.spline.knots(group); err != nil {
+			if f.Knots, err = f.spline.knots(t.group); err != nil {
 				return err
 			}
 		}
@@ -166,7 +166,7 @@ func (t *table) nameProducts() error {
 					products = append(products, before+":"+name)
 					t.nameBytes += int64(len(before)+len(name)) + stringBytes
 				}
-				if err := t.allow(t.size()); err != nil {
+				if err := t.allow(t.sizeOfX()); err != nil {
 					return err
 				}
 			}

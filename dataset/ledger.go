@@ -12,22 +12,54 @@ import (
 	"github.com/sgd/sgd"
 )
 
-// A ledger is the account of a pass: what became of each row, and how much was read.
+// A ledger is the account of a pass: how much was read, what became of each row, and what is held of them.
 type ledger struct {
 	file        *meter
 	seen, total int            // rows so far, and those of them that were kept
 	dropCounts  map[string]int // by column
-
-	// These are of the rows since the last report.
-	first, count int // the number of the first, from 0, and how many were kept
-	report       sgd.Report
-	notes        int // in its lists
+	nameBytes   int64          // of all levels
+	batch
 }
 
-// keep notes that the current row is kept.
+// A batch is the rows that have been gathered since the last result.
+type batch struct {
+	first, count int // the number of the first that was seen, from 0, and how many were kept
+	report       sgd.Report
+	otherBytes   int64 // of the report's lists and the kept texts
+
+	x       pile[float64] // a table's inputs, with one value for each
+	entries sparseRows    // of a table's Text columns in the order of x, or of LIBSVM rows
+	lengths pile[int]     // of LIBSVM rows
+	others  [roles]pile[float64]
+	kept    []pile[string]
+}
+
+// keep notes that the current row has been gathered.
 func (l *ledger) keep() {
 	l.total++
 	l.count++
+}
+
+// forget starts the next batch.
+func (l *ledger) forget() {
+	clear(l.kept)
+	l.batch = batch{first: l.seen, kept: l.kept}
+}
+
+// reserve makes room for that many times the rows gathered. What X is to be expanded from need not be whole.
+func (b *batch) reserve(times float64, whole bool) {
+	b.x.reserve(times, whole)
+	b.entries.indices.reserve(times, whole)
+	b.entries.values.reserve(times, whole)
+	b.lengths.reserve(times, true)
+	for role := range b.others {
+		b.others[role].reserve(times, true)
+	}
+}
+
+// sizeOfX returns the bytes that have been gathered for X.
+func (b *batch) sizeOfX() int64 {
+	return 8*int64(b.x.size+b.lengths.size) + 12*int64(b.entries.values.size)
 }
 
 // note adds the current row to a column's list.
@@ -37,7 +69,7 @@ func (l *ledger) note(lists *map[string][]int, column string) {
 	}
 	if rows := (*lists)[column]; len(rows) == 0 || rows[len(rows)-1] != l.seen-1 {
 		(*lists)[column] = append(rows, l.seen-1)
-		l.notes++
+		l.otherBytes += 8
 	}
 }
 
@@ -67,9 +99,6 @@ func (l *ledger) keptRows(rank, ranks int) []int {
 	return rows
 }
 
-// forget starts the next report.
-func (l *ledger) forget() { l.first, l.count, l.report, l.notes = l.seen, 0, sgd.Report{}, 0 }
-
 func (l *ledger) errAllDropped() error {
 	names := slices.Sorted(maps.Keys(l.dropCounts))
 	slices.SortStableFunc(names, func(a, b string) int { return l.dropCounts[b] - l.dropCounts[a] })
@@ -92,9 +121,10 @@ func (q *request) limit() int64 {
 	return min(DefaultMaxBytes(max(q.file.size, q.file.read)), math.MaxInt)
 }
 
-// allow returns an error if a result of so many bytes, with its report, is past the limit.
+// allow returns an error if an X of so many bytes, with the rest of the batch, is past the limit.
 func (q *request) allow(bytes int64) error {
-	if bytes+8*int64(q.count+q.notes) <= q.limit() {
+	numbers := q.count + q.others[target].size + q.others[weights].size + q.others[offset].size
+	if bytes+8*int64(numbers)+q.otherBytes+q.nameBytes <= q.limit() {
 		return nil
 	}
 	return fmt.Errorf("the result needs more than the limit of %d bytes; "+

@@ -35,9 +35,9 @@ type levels struct {
 	counts    []int      // of each id
 	short     []spelling // an open hash table of the first ids, which spares most rows the map
 
-	known *cell.Levels // once settled: the Levels, then any Reference
-	other int          // the index there of a level that it lacks
-	ranks []int        // each id's index in the Levels, or -1
+	known *cell.Names // once settled: the Levels, then any Reference
+	other int         // the index there of a level that it lacks
+	ranks []int       // each id's index in the Levels, or -1
 }
 
 // missing reports whether text is a gap, and not a level. The user's own marks always are.

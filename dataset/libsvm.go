@@ -10,23 +10,17 @@ import (
 	"sort"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // A libsvm decodes lines of a label and index:value pairs.
 type libsvm struct {
 	*lines
-	request *request
-	line    []byte // the current one, without its comment
-	schema  *sgd.Schema
+	*request
+	line []byte // the current one, without its comment
 	// The indices gathered lie in [lowest, highest]. They are kept as written
 	// until it is known whether they count from 0 or from 1.
 	lowest, highest int
-
-	sparseRows
-	lengths pile[int]
-	y       pile[float64]
 }
 
 var libsvmStart = regexp.MustCompile(`^[ \t]*(([^\s,;|"]+|\d+(,\d+)+)[ \t]+(qid:\d+[ \t]+)?)?\d+:[^\s,;:]+([ \t]+\d+:|[ \t]*$)`)
@@ -57,7 +51,7 @@ func newLIBSVM(text *lines, o *request) (decoder, error) {
 		return nil, fmt.Errorf("the options name the column %q, but a LIBSVM file has only a label and numbered features; "+
 			"if it is a table, set Options.Format", names[0])
 	}
-	s := &libsvm{lines: text, request: o, schema: o.Schema, lowest: 1, highest: -1}
+	s := &libsvm{lines: text, request: o, lowest: 1, highest: -1}
 	if o.ZeroBased && o.Schema == nil {
 		s.lowest = 0
 	}
@@ -80,7 +74,6 @@ func (s *libsvm) next() error {
 func (s *libsvm) skim(int) int { return 0 }
 
 func (s *libsvm) decode() error {
-	s.clearRow()
 	line := s.line
 	label, i := cell.Scan(line, 0, '.')
 	if i < 0 || i < len(line) && line[i] > ' ' {
@@ -89,7 +82,7 @@ func (s *libsvm) decode() error {
 			return err
 		}
 	}
-	indices, values := s.rowIndices, s.rowValues
+	indices, values := s.entries.rowIndices[:0], s.entries.rowValues[:0]
 	last, sorted := -1, true
 	for i < len(line) {
 		if line[i] <= ' ' {
@@ -128,7 +121,7 @@ func (s *libsvm) decode() error {
 		last = index
 		i = end + 1
 	}
-	s.rowIndices, s.rowValues = indices, values
+	s.entries.rowIndices, s.entries.rowValues = indices, values
 	return s.gather(label, sorted)
 }
 
@@ -144,14 +137,14 @@ func (s *libsvm) word(start int) []byte {
 func (s *libsvm) oddNumber(start int, what string) (v float64, end int, err error) {
 	word := s.word(start)
 	v, ok := cell.Number(word, '.')
-	switch o := s.request; {
+	switch {
 	case ok:
 	case len(word) == 0 || !cell.Missing(word):
 		err = fmt.Errorf("line %d, %s: %s is not a finite number", s.number, what, cell.Quote(word))
-	case o.Missing == DropMissing || o.Missing == FillMissing && o.training:
-		o.drop(what)
+	case s.dropsGaps():
+		s.drop(what)
 		err = errDropped
-	case start == 0 && !o.training:
+	case start == 0 && !s.training:
 		v = math.NaN() // a row to predict needs no label
 	default:
 		err = fmt.Errorf("line %d, %s: the value is missing; set Options.Missing to DropMissing", s.number, what)
@@ -161,30 +154,31 @@ func (s *libsvm) oddNumber(start int, what string) (v float64, end int, err erro
 
 // gather adds the current row, without the features that the schema lacks.
 func (s *libsvm) gather(label float64, sorted bool) error {
+	row := &s.entries
 	if !sorted {
-		sort.Sort((*byIndex)(&s.sparseRows))
-		for k := 1; k < len(s.rowIndices); k++ {
-			if s.rowIndices[k] == s.rowIndices[k-1] {
-				return fmt.Errorf("line %d has feature %d twice", s.number, s.rowIndices[k])
+		sort.Sort((*byIndex)(row))
+		for k := 1; k < len(row.rowIndices); k++ {
+			if row.rowIndices[k] == row.rowIndices[k-1] {
+				return fmt.Errorf("line %d has feature %d twice", s.number, row.rowIndices[k])
 			}
 		}
 	}
-	if n := len(s.rowIndices); n > 0 {
-		s.lowest, s.highest = min(s.lowest, int(s.rowIndices[0])), max(s.highest, int(s.rowIndices[n-1]))
+	if n := len(row.rowIndices); n > 0 {
+		s.lowest, s.highest = min(s.lowest, int(row.rowIndices[0])), max(s.highest, int(row.rowIndices[n-1]))
 	}
 	if s.schema != nil {
 		if s.lowest < s.schema.FirstIndex {
 			return fmt.Errorf("line %d has feature 0, but the schema's features count from 1", s.number)
 		}
-		n, _ := slices.BinarySearch(s.rowIndices, int32(s.schema.FirstIndex+s.schema.Features))
-		if n < len(s.rowIndices) {
-			s.request.note(&s.request.report.Unseen, "features")
+		n, _ := slices.BinarySearch(row.rowIndices, int32(s.schema.FirstIndex+s.schema.Features))
+		if n < len(row.rowIndices) {
+			s.note(&s.report.Unseen, "features")
 		}
-		s.rowIndices, s.rowValues = s.rowIndices[:n], s.rowValues[:n]
+		row.rowIndices, row.rowValues = row.rowIndices[:n], row.rowValues[:n]
 	}
-	s.lengths.add(s.endRow())
-	s.y.add(label)
-	s.request.keep()
+	s.lengths.add(row.endRow())
+	s.others[target].add(label)
+	s.keep()
 	return nil
 }
 
@@ -197,45 +191,31 @@ func (r *byIndex) Swap(a, b int) {
 	r.rowValues[a], r.rowValues[b] = r.rowValues[b], r.rowValues[a]
 }
 
-func (s *libsvm) learn(group *cluster.Group, _ int) (*sgd.Schema, error) {
-	ranges, err := group.Gather([]float64{float64(s.lowest), float64(s.highest)})
+func (s *libsvm) learn(int) error {
+	ranges, err := s.group.Gather([]float64{float64(s.lowest), float64(s.highest)})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, r := range ranges {
 		s.lowest, s.highest = min(s.lowest, int(r[0])), max(s.highest, int(r[1]))
 	}
 	if s.highest < 0 {
-		return nil, errors.New("no row has a feature")
+		return errors.New("no row has a feature")
 	}
 	const columnBytes = 32 // that a fit keeps for each column, however few rows there are
-	if limit := s.request.limit(); columnBytes*int64(s.highest) > limit {
-		return nil, fmt.Errorf("the index %d makes so many columns that a fit needs more than the limit of %d bytes; "+
+	if limit := s.limit(); columnBytes*int64(s.highest) > limit {
+		return fmt.Errorf("the index %d makes so many columns that a fit needs more than the limit of %d bytes; "+
 			"number the features more closely, or raise Options.MaxBytes", s.highest, limit)
 	}
 	s.schema = &sgd.Schema{Features: s.highest - s.lowest + 1, FirstIndex: s.lowest}
-	return s.schema, nil
+	return nil
 }
 
-func (s *libsvm) reserve(times float64) {
-	s.sparseRows.reserve(times)
-	s.lengths.reserve(times)
-	s.y.reserve(times)
-}
-
-func (s *libsvm) size() int64 { return s.sparseRows.size() + 16*int64(s.y.size) }
-
-func (s *libsvm) take() (sgd.Data, error) {
-	indices := s.indices.take()
-	first := int32(s.schema.FirstIndex)
+func (s *libsvm) encode(data *sgd.Data) error {
+	indices, first := s.entries.indices.whole(), int32(s.schema.FirstIndex)
 	for k := range indices {
 		indices[k] -= first
 	}
-	x := newCSR(s.schema.Features, slices.Insert(s.lengths.take(), 0, 0), indices, s.values.take())
-	return sgd.Data{X: x, Y: s.y.take(), Schema: s.schema}, nil
-}
-
-func (s *libsvm) discard() []float64 {
-	s.indices, s.values, s.lengths = pile[int32]{}, pile[float64]{}, pile[int]{}
-	return s.y.take()
+	data.X = newCSR(s.schema.Features, slices.Insert(s.lengths.whole(), 0, 0), indices, s.entries.values.whole())
+	return nil
 }

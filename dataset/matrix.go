@@ -14,10 +14,7 @@ import (
 	"github.com/sgd/sgd/sparse"
 )
 
-func (t *table) take() (data sgd.Data, err error) {
-	data.X, err = t.matrix()
-	data.Y, data.Weights, data.Offset = t.others[target].take(), t.others[weights].take(), t.others[offset].take()
-	data.Schema = t.schema
+func (t *table) encode(data *sgd.Data) (err error) {
 	if labels := t.fields[t.inputs+target].levels; labels != nil {
 		for i, id := range data.Y {
 			if !math.IsNaN(id) {
@@ -29,27 +26,10 @@ func (t *table) take() (data sgd.Data, err error) {
 		data.Kept = map[string][]string{}
 	}
 	for k := range t.kept {
-		data.Kept[t.fields[t.inputs+roles+k].Name] = t.kept[k].take()
+		data.Kept[t.fields[t.inputs+roles+k].Name] = t.kept[k].whole()
 	}
-	t.keptBytes = 0
-	return data, err
-}
-
-func (t *table) size() int64 { return 8*int64(t.x.size) + t.words.size() + t.sizeBesideX() }
-
-func (t *table) sizeBesideX() int64 {
-	return 8*int64(t.others[target].size+t.others[weights].size+t.others[offset].size) + t.keptBytes + t.nameBytes
-}
-
-func (t *table) reserve(times float64) {
-	if t.plain() {
-		t.x.reserve(times)
-	} else {
-		t.x.start(int((times - 1) * float64(t.x.size)))
-	}
-	for role := range t.others {
-		t.others[role].reserve(times)
-	}
+	data.X, err = t.matrix()
+	return err
 }
 
 // plain reports whether the values gathered are X as they stand.
@@ -57,30 +37,17 @@ func (t *table) plain() bool {
 	return !t.fill && !slices.ContainsFunc(t.fields[:t.inputs], func(f field) bool { return f.Kind != sgd.Numeric })
 }
 
-func (t *table) discard() []float64 {
-	y := t.others[target].take()
-	t.x, t.words, t.others = pile[float64]{}, sparseRows{}, [roles]pile[float64]{}
-	clear(t.kept)
-	t.keptBytes = 0
-	if t.fields[t.inputs+target].levels != nil {
-		return nil
-	}
-	return y
-}
-
-// matrix returns the X of the rows gathered.
 func (t *table) matrix() (mat.Matrix, error) {
 	width := t.schema.Width()
 	switch {
 	case width == 0:
-		t.x = pile[float64]{}
 		return nil, nil
 	case t.plain():
-		return newDense(t.count, width, t.x.take()), nil
+		return newDense(t.count, width, t.x.whole()), nil
 	case t.schema.Sparse():
 		return t.sparseMatrix(width)
 	}
-	if err := t.allow(8*int64(t.count)*int64(width) + t.sizeBesideX()); err != nil {
+	if err := t.allow(8 * int64(t.count) * int64(width)); err != nil {
 		return nil, err
 	}
 	const blockValues = 1 << 19 // of X: they repay waking a worker, and fill a few huge pages
@@ -91,7 +58,6 @@ func (t *table) matrix() (mat.Matrix, error) {
 			blocks, starts = append(blocks, block), append(starts, starts[len(blocks)]+len(block)/t.inputs*width)
 		}
 	}
-	t.x = pile[float64]{}
 	x, errs := zeros[float64](t.count*width), make([]error, len(blocks))
 	t.pool.Run(len(blocks), func(b, _ int) { errs[b] = t.expandBlock(x[starts[b]:], blocks[b], width) })
 	return newDense(t.count, width, x), cmp.Or(errs...)
@@ -145,12 +111,12 @@ func (t *table) sparseMatrix(width int) (mat.Matrix, error) {
 			entries[k] *= entries[min(max(term, 0), k)] // expand refuses any other
 		}
 	}
-	most := min(float64(t.count)*floats.Sum(entries)+float64(t.words.values.size), math.MaxInt64/32)
-	if err := t.allow(12*int64(most) + t.sizeBesideX()); err != nil {
+	most := min(float64(t.count)*floats.Sum(entries)+float64(t.entries.values.size), math.MaxInt64/32)
+	if err := t.allow(12 * int64(most)); err != nil {
 		return nil, err
 	}
 	indptr, indices, values := make([]int, t.count+1), make([]int32, 0, int(most)), make([]float64, 0, int(most))
-	nextRow, nextBuckets, nextCounts := t.x.drain(), t.words.indices.drain(), t.words.values.drain()
+	nextRow, nextBuckets, nextCounts := t.x.drain(), t.entries.indices.drain(), t.entries.values.drain()
 	words := func(n int) ([]int32, []float64) { return nextBuckets(n), nextCounts(n) }
 	var row cell.Row
 	for i := range t.count {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/compute/cluster"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/data/enum"
 )
@@ -137,6 +138,8 @@ func DefaultMaxBytes(fileSize int64) int64 { return max(1<<30, 100*fileSize) }
 type request struct {
 	Options
 	ledger
+	schema   *sgd.Schema // that was given, or else once it has been learnt
+	group    *cluster.Group
 	pool     *parallel.Pool
 	training bool // the rows are to learn from, and not to predict
 	live     bool // the next row may be long in coming
@@ -145,6 +148,11 @@ type request struct {
 func newRequest(options *Options) request {
 	o := *cmp.Or(options, &Options{})
 	return request{Options: o, training: o.Schema == nil}
+}
+
+// dropsGaps reports whether a gap that is not filled leaves out its row.
+func (q *request) dropsGaps() bool {
+	return q.Missing == DropMissing || q.Missing == FillMissing && q.training
 }
 
 // check checks the options, and fills in their defaults.

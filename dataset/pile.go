@@ -36,10 +36,14 @@ func (p *pile[T]) start(n int) {
 
 func (p *pile[T]) blocks() [][]T { return append(p.full, p.last) }
 
-// reserve makes one block with room for that many times the values so far.
-func (p *pile[T]) reserve(times float64) {
-	if p.size > 0 {
-		p.join(int(times * float64(p.size)))
+// reserve makes room for about that many times the values so far. If they are wanted whole, it
+// moves them there and errs on the side of too much, which spares moving them again.
+func (p *pile[T]) reserve(times float64, whole bool) {
+	const margin = 1.1
+	if n := times * float64(p.size); n > 0 && whole {
+		p.join(max(int(n*margin), p.size))
+	} else if more := int(n/margin) - p.size; more > 0 {
+		p.start(more)
 	}
 }
 
@@ -52,14 +56,12 @@ func (p *pile[T]) join(n int) {
 	p.full, p.last = nil, all
 }
 
-// take empties the pile into one slice, which is nil if nothing was added.
-func (p *pile[T]) take() []T {
+// whole returns the values in one slice, which is nil if there are none.
+func (p *pile[T]) whole() []T {
 	if p.full != nil {
 		p.join(p.size)
 	}
-	all := p.last
-	*p = pile[T]{}
-	return all
+	return p.last
 }
 
 // drain empties the pile into a function that returns, in order, what each call
@@ -96,15 +98,6 @@ func (s *sparseRows) endRow() int {
 	n := len(s.rowValues)
 	s.indices.add(s.rowIndices...)
 	s.values.add(s.rowValues...)
-	s.clearRow()
+	s.rowIndices, s.rowValues = s.rowIndices[:0], s.rowValues[:0]
 	return n
 }
-
-func (s *sparseRows) reserve(times float64) {
-	s.indices.reserve(times)
-	s.values.reserve(times)
-}
-
-func (s *sparseRows) size() int64 { return 12 * int64(s.values.size) }
-
-func (s *sparseRows) clearRow() { s.rowIndices, s.rowValues = s.rowIndices[:0], s.rowValues[:0] }

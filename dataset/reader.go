@@ -17,7 +17,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sgd/sgd"
-	"github.com/sgd/sgd/internal/compute/cluster"
 )
 
 // A decoder gathers the rows of one format, and learns their schema unless it
@@ -29,16 +28,10 @@ type decoder interface {
 	decode() error
 	// skim is next and decode for up to limit rows, or for none if they have no quicker way.
 	skim(limit int) (rows int)
-	// reserve makes room for that many times the rows gathered.
-	reserve(times float64)
-	// size returns the bytes gathered.
-	size() int64
 	// learn settles the schema from what all ranks have decoded: so many rows.
-	learn(group *cluster.Group, rows int) (*sgd.Schema, error)
-	// take returns the rows gathered, as the settled schema encodes them, and forgets them.
-	take() (sgd.Data, error)
-	// discard forgets them, and returns their Y if it is numeric.
-	discard() []float64
+	learn(rows int) error
+	// encode completes the data of the rows gathered, as the settled schema encodes them.
+	encode(data *sgd.Data) error
 }
 
 var errDropped = errors.New("the row is left out")
@@ -48,8 +41,6 @@ var errDropped = errors.New("the row is left out")
 type reader struct {
 	decoder
 	*request
-	group  *cluster.Group
-	schema *sgd.Schema
 }
 
 const (
@@ -135,7 +126,7 @@ func (r *reader) read(limit int) (rows int, err error) {
 			}
 		}
 		if err == nil || err == errDropped {
-			err = r.allow(r.size())
+			err = r.allow(r.sizeOfX())
 		}
 	}
 	if err == io.EOF {
@@ -144,37 +135,41 @@ func (r *reader) read(limit int) (rows int, err error) {
 	return r.total - before, err
 }
 
-// readAll gathers the rest of the file. After a part of it, the size of the
-// whole is known well enough to make room for it.
+// readAll gathers the rest of the file, and settles the schema.
+// After a part of it, the size of the whole is known well enough to make room for it.
 func (r *reader) readAll() error {
 	const (
-		parts  = 16
-		least  = 8 * bufferSize // is long beside what is read ahead
-		rows   = 8              // between looks at the meter
-		margin = 1.1            // for later rows that are shorter
+		parts = 16
+		least = 8 * bufferSize // is long beside what is read ahead
+		rows  = 8              // between looks at the meter
 	)
 	var done int64 // the bytes of the rows gathered: when the file is read on, all but a buffer of it has been used
 	for r.file.size > 4*least && done < r.file.size/parts+least {
 		before := r.file.read
-		if n, err := r.read(rows); err != nil || n == 0 {
+		if n, err := r.read(rows); err != nil {
 			return err
-		}
-		if r.file.read > before {
+		} else if n == 0 {
+			return r.finish()
+		} else if r.file.read > before {
 			done = before - bufferSize
 		}
 	}
-	if times := margin * float64(r.file.size) / float64(done); done > 0 && r.allow(int64(times*float64(r.size()))) == nil {
-		r.reserve(times)
+	if times := float64(r.file.size) / float64(done); done > 0 && r.allow(int64(times*float64(r.sizeOfX()))) == nil {
+		t, isTable := r.decoder.(*table)
+		r.reserve(times, !isTable || t.plain())
 	}
-	_, err := r.read(math.MaxInt)
-	return err
+	if _, err := r.read(math.MaxInt); err != nil {
+		return err
+	}
+	return r.finish()
 }
 
 // data returns the rows gathered, with their report, and forgets them.
-func (r *reader) data() (sgd.Data, error) {
-	data, err := r.take()
-	data.Report = new(r.report)
+func (r *reader) data() (data sgd.Data, err error) {
+	data.Y, data.Weights, data.Offset = r.others[target].whole(), r.others[weights].whole(), r.others[offset].whole()
+	data.Schema, data.Report = r.schema, new(r.report)
 	data.Report.Rows, data.Report.OwnSchema = r.keptRows(r.group.Rank(), r.group.Size()), r.training && !r.live
+	err = r.encode(&data)
 	r.forget()
 	return data, err
 }
@@ -198,9 +193,9 @@ func (r *reader) finish() error {
 	case total == 0:
 		return errNoRows
 	case r.schema == nil:
-		r.schema, err = r.learn(r.group, total)
+		return r.learn(total)
 	}
-	return err
+	return nil
 }
 
 var errNoRows = errors.New("the file has no rows of data")

@@ -65,11 +65,8 @@ func (r *refilling) gaps(data *sgd.Data) map[int][]int {
 func (r *refilling) totals(data *sgd.Data) []float64 {
 	totals, gaps := make([]float64, 2*len(r.old.Columns)), r.gaps(data)
 	for i := range data.Report.Rows {
-		filled := gaps[i]
 		for k := range r.old.Columns {
-			if len(filled) > 0 && filled[0] == k {
-				filled = filled[1:]
-			} else if hasMean(&r.old.Columns[k]) {
+			if _, filled := slices.BinarySearch(gaps[i], k); !filled && hasMean(&r.old.Columns[k]) {
 				totals[2*k] += data.X.At(i, r.starts[k])
 				totals[2*k+1]++
 			}
@@ -117,19 +114,12 @@ func (r *refilling) encode(row *cell.Row, x *matrix.Table, i int, gaps []int) er
 	row.Reset()
 	changed := make([]bool, len(r.new.Columns))
 	for k := range r.new.Columns {
-		c, n, first := &r.new.Columns[k], 0, 0.0
+		c, n := &r.new.Columns[k], 0
 		for n < len(stored) && stored[n].Column < r.starts[k+1] {
 			n++
 		}
-		if n > 0 && stored[0].Column == r.starts[k] {
-			first = stored[0].Value
-		}
-		gap := len(gaps) > 0 && gaps[0] == k
-		if gap {
-			gaps = gaps[1:]
-		}
-		switch {
-		case gap && first == r.old.Columns[k].Mean:
+		switch _, gap := slices.BinarySearch(gaps, k); {
+		case gap && x.Matrix().At(i, r.starts[k]) == r.old.Columns[k].Mean:
 			changed[k] = true
 			row.AddNumber(c.Mean, c.Knots)
 		case slices.ContainsFunc(c.Of, func(term int) bool { return changed[term] }):

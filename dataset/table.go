@@ -37,9 +37,8 @@ type table struct {
 	source   rawRows
 	records  *records    // the source, if it is text
 	names    *cell.Names // of the columns
-	schema   *sgd.Schema
-	fields   []field // the terms of X, then the target, weights and offset, then those that are kept
-	inputs   int     // the terms
+	fields   []field     // the terms of X, then the target, weights and offset, then those that are kept
+	inputs   int         // the terms
 	notation cell.Notation
 	header   bool
 	fill     bool
@@ -61,17 +60,10 @@ type table struct {
 	gaps    []int    // the fields that have one
 	scanned int      // rows so far
 	faults  map[faultKey]*fault
-
-	x         pile[float64]
-	words     sparseRows // of all Text columns, in the order of x
-	others    [roles]pile[float64]
-	kept      []pile[string]
-	keptBytes int64 // of their kept texts
-	nameBytes int64 // of all levels
 }
 
 func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
-	t := &table{request: o, source: source, schema: o.Schema, header: l.header != nil, faults: map[faultKey]*fault{}}
+	t := &table{request: o, source: source, header: l.header != nil, faults: map[faultKey]*fault{}}
 	t.fill = o.Missing == FillMissing || o.Schema != nil && o.Schema.Fill && o.Missing != DropMissing
 	columns := newColumns(l)
 	t.names = columns.names
@@ -186,7 +178,7 @@ func (t *table) decode() error {
 	for k := range t.kept {
 		text := t.fields[t.inputs+roles+k].text
 		t.kept[k].add(string(text))
-		t.keptBytes += int64(len(text)) + stringBytes
+		t.otherBytes += int64(len(text)) + stringBytes
 	}
 	return nil
 }
@@ -327,7 +319,7 @@ func (t *table) settleGaps() (keep bool) {
 	for _, k := range t.gaps {
 		switch f := &t.fields[k]; {
 		case f.role == input && t.fill:
-		case t.Missing == DropMissing || t.Missing == FillMissing && t.training:
+		case t.dropsGaps():
 			t.drop(f.Name)
 			keep = false
 		case t.training || f.role == input || f.role == offset:
@@ -353,8 +345,8 @@ func (t *table) encodeTexts() {
 			t.values[k] = float64(t.level(f))
 		case f.levels != nil:
 		case utf8.Valid(f.text):
-			cell.Hash(f.text, f.Buckets, t.words.add)
-			t.values[k] = float64(t.words.endRow())
+			cell.Hash(f.text, f.Buckets, t.entries.add)
+			t.values[k] = float64(t.entries.endRow())
 		default:
 			t.refuseCell(f, errNotUTF8(f.text))
 		}

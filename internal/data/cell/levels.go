@@ -21,51 +21,12 @@ const (
 	OtherLevel = "(other)"
 )
 
-// Levels finds a column's levels, and after them its reference level, in any
-// spelling that Loose allows. It is safe for concurrent use.
-type Levels struct {
-	exact map[string]int
-	loose func() map[string]int
-}
-
-// NewLevels indexes levels and then the reference level, if there is one.
-func NewLevels(levels []string, reference string) *Levels {
-	all := slices.Clone(levels) // so that the index does not keep the original alive
-	if reference != "" {
-		all = append(all, reference)
-	}
-	return &Levels{
-		exact: index(all, func(level string) string { return level }),
-		loose: sync.OnceValue(func() map[string]int { return index(all, Loose) }),
-	}
-}
-
-// Find returns the index of a level or of its one other spelling, or a negative number.
-func (l *Levels) Find(level string) int {
-	if k, ok := l.exact[level]; ok {
-		return k
-	}
-	if k, ok := l.loose()[Loose(level)]; ok {
-		return k
-	}
-	return Absent
-}
-
-// IsGap reports whether trimmed text marks a missing value, and is not a level such as "NA".
-func (l *Levels) IsGap(text []byte, n *Notation) bool {
-	if !n.Missing(text) {
-		return false
-	}
-	_, isLevel := l.exact[string(text)]
-	return len(text) == 0 || !isLevel
-}
-
-// indexes holds the Levels of each list for as long as the list lives. A schema
+// indexes holds the Names of each list for as long as the list lives. A schema
 // thus stays a plain value, and a row costs the same however many levels there are.
 var indexes sync.Map
 
 // sharedLevels is NewLevels for a list that does not change.
-func sharedLevels(levels []string, reference string) *Levels {
+func sharedLevels(levels []string, reference string) *Names {
 	if len(levels) == 0 {
 		return NewLevels(nil, reference)
 	}
@@ -81,7 +42,7 @@ func sharedLevels(levels []string, reference string) *Levels {
 		indexes.Store(key, l)
 		runtime.AddCleanup(&levels[0], indexes.Delete, any(key))
 	}
-	return l.(*Levels)
+	return l.(*Names)
 }
 
 // SortLevels puts levels in R's order: by value if all are numbers, and else

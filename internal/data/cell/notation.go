@@ -48,12 +48,7 @@ func (n *Notation) Missing(text []byte) bool { return Missing(text) || Marked(te
 
 // Marked reports whether text is one of the marks.
 func Marked(text []byte, marks []string) bool {
-	for _, mark := range marks {
-		if string(text) == mark {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(marks, func(mark string) bool { return string(text) == mark })
 }
 
 // Value returns the number that trimmed text stands for, and whether it is a gap.
