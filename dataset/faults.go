@@ -35,11 +35,15 @@ type fault struct {
 	fix     []setting
 }
 
-// A column has at most two faults: its gaps, and another. That of the header has the position -1.
-type faultKey struct {
-	position int
-	gaps     bool
-}
+// A column has at most one fault of each kind. That of the header has the position -1.
+type faultKey struct{ position, kind int }
+
+// The kinds of faults, in the order that they are listed.
+const (
+	ofUnit = iota // which does not stop the column being read, as if it had been given
+	ofCells
+	ofGaps
+)
 
 // A setting is an option's value, or one item of it, in Go's syntax.
 type setting struct{ option, value string }
@@ -80,7 +84,7 @@ func (t *table) at(f *field) string { return t.where() + ", " + t.name(f) }
 // refuse finds a whole column at fault, and reads no more of it.
 func (t *table) refuse(f *field, why string, fix ...setting) {
 	f.refused = true
-	if key := (faultKey{position: f.position}); t.faults[key] == nil {
+	if key := (faultKey{f.position, ofCells}); t.faults[key] == nil {
 		t.faults[key] = &fault{message: t.name(f) + ": " + why, fix: fix}
 	}
 }
@@ -88,20 +92,19 @@ func (t *table) refuse(f *field, why string, fix ...setting) {
 // refuseCell is refuse, for the cause that the current row shows.
 func (t *table) refuseCell(f *field, why error, fix ...setting) {
 	f.refused = true
-	t.faults[faultKey{position: f.position}] = &fault{message: t.at(f) + ": " + why.Error(), fix: fix}
+	t.faults[faultKey{f.position, ofCells}] = &fault{message: t.at(f) + ": " + why.Error(), fix: fix}
 }
 
 // blameGap notes a gap that nothing fills or drops.
 func (t *table) blameGap(f *field) {
-	key := faultKey{f.position, true}
-	switch {
-	case t.faults[key] != nil:
-	case t.Schema == nil:
-		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing or FillMissing",
-			column: t.name(f), fix: []setting{fillGaps}}
-	default:
-		t.faults[key] = &fault{message: t.at(f) + ": the value is missing; set Options.Missing to DropMissing " +
-			"to leave out such rows or, for an input, read the training file with FillMissing", column: t.name(f)}
+	key := faultKey{f.position, ofGaps}
+	if t.faults[key] == nil {
+		advice, fix := "or FillMissing", []setting{fillGaps}
+		if t.Schema != nil {
+			advice, fix = "to leave out such rows or, for an input, read the training file with FillMissing", nil
+		}
+		message := t.at(f) + ": the value is missing; set Options.Missing to DropMissing " + advice
+		t.faults[key] = &fault{message: message, column: t.name(f), fix: fix}
 	}
 	t.faults[key].rows++
 }
@@ -116,7 +119,7 @@ var (
 // blameCell notes a cell that is not the number or date that it should be.
 func (t *table) blameCell(f *field, text []byte, why error) {
 	const mostMarks = 3
-	key := faultKey{position: f.position}
+	key := faultKey{f.position, ofCells}
 	found := t.faults[key]
 	if found == nil {
 		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why)), stray: t.scanned}
@@ -234,8 +237,8 @@ func (t *table) faultsError() error {
 	var lines, gapped []string
 	var fixes []setting
 	for position := -1; position < len(t.slots); position++ {
-		for _, gaps := range []bool{false, true} {
-			found := t.faults[faultKey{position, gaps}]
+		for kind := range ofGaps + 1 {
+			found, gaps := t.faults[faultKey{position, kind}], kind == ofGaps
 			if found == nil {
 				continue
 			}

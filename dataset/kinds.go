@@ -160,12 +160,14 @@ func (t *table) blameUnits(f *field, cells [][]byte) bool {
 	if distinct(amounts[commonest]) < leastAmounts || len(amounts) > mostUnits || commonest == "th" {
 		return false
 	}
-	fix := []setting{entry("Units", t.key(f), commonest)}
+	why := cell.Quote(amounts[commonest][0]) + " may be a number with a unit, or a level; " +
+		"if all have one unit, give it in Options.Units, or else name the column in Options.Categorical or Ignore"
 	if len(amounts) > 1 {
-		fix = t.ignoring(f)
+		t.refuse(f, why, t.ignoring(f)...)
+	} else {
+		f.form.Unit = commonest
+		t.faults[faultKey{f.position, ofUnit}] = &fault{message: t.name(f) + ": " + why, fix: []setting{entry("Units", t.key(f), commonest)}}
 	}
-	t.refuse(f, cell.Quote(amounts[commonest][0])+" may be a number with a unit, or a level; "+
-		"if all have one unit, give it in Options.Units, or else name the column in Options.Categorical or Ignore", fix...)
 	return true
 }
 

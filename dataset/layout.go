@@ -41,6 +41,10 @@ type sampleRow struct {
 
 func (r sampleRow) hasHash() bool { return bytes.HasPrefix(r.cells[0], []byte("#")) }
 
+func (r sampleRow) hasValue() bool { return slices.ContainsFunc(r.cells, isValue) }
+
+func (r sampleRow) joined(by string) []byte { return bytes.Join(r.cells, []byte(by)) }
+
 // openRecords finds the layout of a text table, and returns a decoder that starts at its first row of data.
 func openRecords(text *lines, head lines, o *request) (decoder, error) {
 	l, err := geoEASLayout(head, &o.Options)
@@ -105,13 +109,57 @@ func findLayout(head lines, o *Options) (*layout, error) {
 	for len(rows) > 1 && isComment(rows, l.separator) && !uncomment(rows, o) {
 		rows = rows[1:]
 	}
-	if err := l.locate(rows, o); err != nil {
+	if err = l.locate(rows, o); o.Separator == 0 {
+		err = cmp.Or(l.checkSpaces(rows, err), err, l.checkComma(o))
+	}
+	if err != nil {
 		return nil, err
 	}
 	if l.header == nil && l.firstLine == top {
 		l.firstLine = head.number + 1 // with any empty rows above
 	}
 	return l, nil
+}
+
+// checkSpaces refuses to split at spaces what may be one column: uneven lines of words, or a word above no clear table.
+func (l *layout) checkSpaces(rows []sampleRow, err error) error {
+	top := rows[0]
+	k := slices.IndexFunc(rows, func(row sampleRow) bool { return len(row.cells) != len(top.cells) })
+	if l.separator != ' ' || k < 0 || rows[k].afterGap || l.rowNames {
+		return nil
+	}
+	unclear := err != nil || l.doubt != nil || slices.ContainsFunc(l.sample, func(row sampleRow) bool { return len(row.cells) != l.width })
+	if slices.ContainsFunc(rows, sampleRow.hasValue) && !(len(top.cells) == 1 && unclear) {
+		return nil
+	}
+	return fmt.Errorf("lines %d and %d have %d and %d words; if each line is one value, set Options.Separator to ',', and if spaces "+
+		"part the columns, set it to ' ', with SkipLines for any title", top.line, rows[k].line, len(top.cells), len(rows[k].cells))
+}
+
+var (
+	// decimalsOnly matches 3,05 and -0,5, as two whole numbers are not written.
+	decimalsOnly = regexp.MustCompile(`^(-?\d+,0\d+|-0,\d+)$`)
+	// lastDecimals matches a line whose last word may be a number with a decimal comma.
+	lastDecimals = regexp.MustCompile(` -?\d+,\d+$`)
+)
+
+// checkComma refuses two columns with no header if the comma between them shows signs of being a decimal one.
+func (l *layout) checkComma(o *Options) error {
+	if l.separator != ',' || l.header != nil || l.width != 2 || o.Decimal != 0 || o.Schema != nil {
+		return nil
+	}
+	spaced := 0
+	for _, row := range l.sample {
+		line := row.joined(",")
+		if lastDecimals.Match(line) && !isDate(row.cells[0]) {
+			spaced++
+		}
+		if decimalsOnly.Match(line) || spaced == len(l.sample) {
+			return fmt.Errorf("line %d: the comma of %s may be a decimal mark or part two columns; "+
+				"set Options.Decimal or Options.Separator to ','", row.line, cell.Quote(line))
+		}
+	}
+	return nil
 }
 
 // uncomment turns the first row into a header if it is a comment like NumPy's, and the options name one of its columns.
@@ -266,10 +314,23 @@ func findSeparator(head lines, o *Options) byte {
 	}
 	spaces := agreement(head, ' ')
 	strayTabs := spaces == 1 && bestShare < 1 || spaces >= bestShare && alignedNumbers.Match(head.buf)
-	if spaces >= majority && (bestShare < majority || strayTabs) {
+	if spaces >= majority && (bestShare < majority || strayTabs) && !isOneColumn(head, o) {
 		return ' '
 	}
 	return best
+}
+
+// isOneColumn reports whether the spaces lie within values: the options name the whole first
+// line and no word below it, or that line is one word above amounts that all have one unit.
+func isOneColumn(head lines, o *Options) bool {
+	rows, _ := sample(head, ' ', headLines)
+	if len(rows) < 2 || slices.ContainsFunc(rows[1:], func(row sampleRow) bool { return namesAny(row.cells, o) }) {
+		return false
+	}
+	top, below := rows[0], rows[1:]
+	amounts := countIf(below, func(row sampleRow) bool { return quantity.Match(row.joined(" ")) }) == len(below)
+	oneUnit := distinct(column(below, 0, &cell.Notation{})) == 1 || distinct(column(below, 1, &cell.Notation{})) == 1
+	return namesAny([][]byte{top.joined(" ")}, o) || len(top.cells) == 1 && amounts && oneUnit
 }
 
 var alignedNumbers = regexp.MustCompile(`\d  +[-+.]?\d`)
@@ -319,7 +380,7 @@ func titleRows(rows []sampleRow) (n int) {
 	width := usualWidth(rows)
 	for k := 1; k < len(rows)-1 && !isNumber(rows[k-1].cells[0]) && (k == 1 || filled(rows[0].cells) != width); k++ {
 		if rows[k].afterGap && filled(rows[k].cells) >= width &&
-			!slices.ContainsFunc(rows[k].cells, isValue) && slices.ContainsFunc(rows[k+1].cells, isNumber) {
+			!rows[k].hasValue() && slices.ContainsFunc(rows[k+1].cells, isNumber) {
 			return k
 		}
 	}

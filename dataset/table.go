@@ -98,7 +98,7 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 		}
 	}
 	if l.doubt != nil {
-		t.faults[faultKey{position: -1}] = &fault{message: l.doubt.Error(), fix: []setting{{"Header", "dataset.WithHeader"}}}
+		t.faults[faultKey{-1, ofCells}] = &fault{message: l.doubt.Error(), fix: []setting{{"Header", "dataset.WithHeader"}}}
 	}
 	t.findPoint(l)
 	t.assignSlots()
