@@ -88,16 +88,15 @@ func (t *table) readPiece(task, _ int) {
 
 // readEasy finds the values of a line, and reports whether it is easy. It changes nothing else.
 func (t *table) readEasy(line []byte, values []float64, texts [][]byte) bool {
-	if !t.records.readLine(line, t.slots, t.quickPoint(), values, texts) {
+	if !t.records.readLine(line, t.slots, t.point, values, texts) {
 		return false
 	}
 	for _, k := range t.textual {
 		f := &t.fields[k]
-		id, ok := f.levels.find(texts[f.position])
-		if !ok || string(texts[f.position]) == cell.MissingLevel {
+		values[k] = float64(f.levels.find(texts[f.position]))
+		if values[k] == unseen || string(texts[f.position]) == cell.MissingLevel {
 			return false
 		}
-		values[k] = float64(id)
 	}
 	return t.codes == nil || !slices.ContainsFunc(t.direct, func(k int) bool { return slices.Contains(t.codes, values[k]) })
 }

@@ -62,10 +62,8 @@ func chunks(s origin, rows int, options *Options) iter.Seq2[sgd.Data, error] {
 		if err == nil {
 			err = s.with(o, func(r *reader) error {
 				for {
-					if n, err := r.read(rows); err != nil {
-						return err
-					} else if n == 0 {
-						return r.finish()
+					if err := r.read(rows); err != nil && (err != io.EOF || r.count == 0) {
+						return r.finish(err)
 					}
 					chunk, err := r.data()
 					if err != nil {
@@ -96,10 +94,8 @@ func labelClasses(s *sgd.Schema) (classes []float64) {
 func survey(r *reader) (classes []float64, err error) {
 	const heldRows = 64 // at once; few, since a row may be wide
 	labels := map[float64]bool{}
-	for n := 1; n > 0; {
-		if n, err = r.read(heldRows); err != nil {
-			return nil, err
-		}
+	for err == nil {
+		err = r.read(heldRows)
 		for _, y := range r.others[target].whole() {
 			if y != math.Trunc(y) || len(labels) > maxLevels {
 				labels = nil
@@ -109,7 +105,7 @@ func survey(r *reader) (classes []float64, err error) {
 		}
 		r.forget()
 	}
-	if err := r.finish(); err != nil {
+	if err := r.finish(err); err != nil {
 		return nil, err
 	}
 	if len(r.schema.Labels) > 0 {

@@ -109,7 +109,8 @@ func (c columns) field(position, role int) field {
 // A finder finds the columns that options name, and keeps the first error.
 type finder struct {
 	columns
-	err error
+	err                        error
+	categorical, numeric, text map[int]bool // the kinds that the options declare, by position
 }
 
 func (c *finder) all(option string, names ...string) (positions []int) {
@@ -184,15 +185,14 @@ func (c columns) choose(o *Options) ([]field, error) {
 		others[offset].Transform = sgd.Log
 	}
 	positions, ignored, passed := find.all("Columns", o.Columns...), find.set("Ignore", o.Ignore), find.set("Keep", o.Keep)
-	declared := declarations{
-		find.set("Categorical", o.Categorical), find.set("Numeric", o.Numeric), find.set("Text", o.Text), o.Buckets,
-	}
+	find.categorical, find.numeric = find.set("Categorical", o.Categorical), find.set("Numeric", o.Numeric)
+	find.text = find.set("Text", o.Text)
 	if find.err != nil {
 		return nil, find.err
 	}
 	for j := range c.width {
 		other := slices.ContainsFunc(others, func(f field) bool { return f.position == j })
-		if len(o.Columns) == 0 && !other && (!passed[j] && !(j == 0 && c.rowNames) || declared.categorical[j]) {
+		if len(o.Columns) == 0 && !other && (!passed[j] && !(j == 0 && c.rowNames) || find.categorical[j]) {
 			positions = append(positions, j)
 		}
 	}
@@ -200,10 +200,10 @@ func (c columns) choose(o *Options) ([]field, error) {
 	for _, j := range positions {
 		if !ignored[j] {
 			inputs = append(inputs, c.field(j, input))
-			inputs[len(inputs)-1].unnamed = len(o.Columns) == 0 && c.header != nil && c.header[j] == "" && !declared.categorical[j]
+			inputs[len(inputs)-1].unnamed = len(o.Columns) == 0 && c.header != nil && c.header[j] == "" && !find.categorical[j]
 		}
 	}
-	err := declared.apply(inputs, others)
+	err := find.declare(o.Buckets, inputs, others)
 	for k := 0; k < len(o.Terms) && err == nil; k++ {
 		if inputs, err = c.apply(o.Terms[k], inputs, o); err != nil {
 			err = fmt.Errorf("in Options.Terms, %w", err)
@@ -212,14 +212,8 @@ func (c columns) choose(o *Options) ([]field, error) {
 	return append(inputs, others...), err
 }
 
-// declarations are the kinds that the options give to columns, by position.
-type declarations struct {
-	categorical, numeric, text map[int]bool
-	buckets                    int
-}
-
-// apply gives the fields their declared kinds, and checks that no two have one name.
-func (d declarations) apply(lists ...[]field) error {
+// declare gives the fields their declared kinds, and checks that no two have one name.
+func (c *finder) declare(buckets int, lists ...[]field) error {
 	taken := map[string]int{}
 	for _, fields := range lists {
 		for k := range fields {
@@ -232,13 +226,13 @@ func (d declarations) apply(lists ...[]field) error {
 				return fmt.Errorf("the options use column %q twice", f.Name)
 			case twice:
 				f.repeats = other + 1
-			case d.categorical[j] && d.text[j] || d.numeric[j] && (d.categorical[j] || d.text[j]):
+			case c.categorical[j] && c.text[j] || c.numeric[j] && (c.categorical[j] || c.text[j]):
 				return fmt.Errorf("column %q is in more than one of Options.Categorical, Numeric and Text", f.Name)
-			case d.text[j]:
-				f.Kind, f.Buckets, f.open = sgd.Text, d.buckets, false
-			case d.categorical[j]:
+			case c.text[j]:
+				f.Kind, f.Buckets, f.open = sgd.Text, buckets, false
+			case c.categorical[j]:
 				f.Kind, f.levels, f.open = sgd.Categorical, &levels{declared: true}, false
-			case d.numeric[j]:
+			case c.numeric[j]:
 				f.number = true
 			}
 			if f.Kind == sgd.Text && f.role != input || f.Kind == sgd.Categorical && f.role > target {
@@ -255,16 +249,17 @@ func (c columns) named(s *sgd.Schema) (columns, error) {
 	if s.Features > 0 {
 		return c, errors.New("the schema is of a LIBSVM file, but this is a table")
 	}
-	if s.Positions > 0 {
-		c.names = newColumns(&layout{width: min(s.Positions, MaxColumns)}).names
-		if c.width == s.Positions-1 && s.Target != "" { // the file lacks the target
-			c.names = cell.NewNames(slices.DeleteFunc(c.names.List, func(name string) bool { return name == s.Target }))
-		}
-		if len(c.names.List) != c.width {
-			return c, fmt.Errorf("the file has %d columns, but the schema is of one with %d and no header", c.width, s.Positions)
-		}
+	if s.Positions <= 0 {
+		return c, nil
 	}
-	return c, nil
+	names := newColumns(&layout{width: min(s.Positions, MaxColumns)}).names.List
+	if c.width == s.Positions-1 { // the file lacks the target
+		names = slices.DeleteFunc(names, func(name string) bool { return name == s.Target })
+	}
+	if len(names) != c.width {
+		return c, fmt.Errorf("the file has %d columns, but the schema is of one with %d and no header", c.width, s.Positions)
+	}
+	return columns{c.layout, cell.NewNames(names)}, nil
 }
 
 // without takes its name from each ignored column that shares it with another.

@@ -40,24 +40,21 @@ type origin struct {
 
 // with calls f with a reader of the origin, and names the origin in any error.
 func (s origin) with(q request, f func(*reader) error) error {
+	name := "dataset"
 	if s.r == nil && s.rows == nil {
 		file, err := os.Open(s.path)
 		if err != nil {
 			return fmt.Errorf("dataset: %w", err)
 		}
 		defer file.Close()
-		s.r = file
+		s.r, name = file, "dataset: "+s.path
 	}
-	q.file, q.schema, q.pool = newMeter(s.r), q.Schema, parallel.New(0)
+	q.file, q.dropCounts, q.schema, q.pool = newMeter(s.r), map[string]int{}, q.Schema, parallel.New(0)
 	defer q.pool.Close()
-	switch err := s.read(&reader{request: &q}, f); {
-	case err == nil:
-		return nil
-	case s.path == "":
-		return fmt.Errorf("dataset: %w", err)
-	default:
-		return fmt.Errorf("dataset: %s: %w", s.path, err)
+	if err := s.read(&reader{request: &q}, f); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
+	return nil
 }
 
 func (s origin) read(r *reader, f func(*reader) error) (err error) {

@@ -79,7 +79,7 @@ func (t *table) name(f *field) string {
 	return fmt.Sprintf("column %q", f.Name)
 }
 
-func (t *table) at(f *field) string { return t.where() + ", " + t.name(f) }
+func (t *table) at(f *field) string { return t.source.where() + ", " + t.name(f) }
 
 // refuse finds a whole column at fault, and reads no more of it.
 func (t *table) refuse(f *field, why string, fix ...setting) {
@@ -155,7 +155,7 @@ func (t *table) notNumbers(f *field, text []byte) []setting {
 // offerMarks offers the marks for a gap that mend a column. They hold for all columns, so none may be a level.
 func (t *table) offerMarks() {
 	isLevel := func(mark string) bool {
-		return slices.ContainsFunc(t.textual, func(k int) bool { return t.fields[k].levels.has(mark) })
+		return slices.ContainsFunc(t.fields, func(f field) bool { return f.levels != nil && f.levels.find([]byte(mark)) != unseen })
 	}
 	for _, found := range t.faults {
 		if found.marks == nil || found.fix != nil || slices.ContainsFunc(found.marks, isLevel) {

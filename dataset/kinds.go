@@ -210,6 +210,10 @@ func (t *table) findPoint(l *layout) {
 	default: // as spreadsheets with decimal commas save
 		n.Unsure = l.separator == ';' || t.Schema == nil && (amounts || l.separator == '\t' && mixed)
 	}
+	t.point = n.Point
+	if n.Unsure {
+		t.point = noPoint
+	}
 	agreed := min(dots, commas) == 0 || t.Decimal != 0
 	for k := range t.fields {
 		form := &t.fields[k].form

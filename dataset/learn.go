@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -87,7 +88,7 @@ func (t *table) learnLevels(group *cluster.Group, rows int) error {
 		}
 		if counts, err = f.levels.learn(counts, rows); err != nil {
 			fix := t.ignoring(f)
-			if _, spelt := err.(spellingError); spelt {
+			if errors.Is(err, errSpelling) {
 				fix = []setting{item("Categorical", t.key(f))}
 			}
 			t.refuse(f, err.Error(), fix...)

@@ -14,10 +14,10 @@ import (
 
 // A ledger is the account of a pass: how much was read, what became of each row, and what is held of them.
 type ledger struct {
-	file        *meter
-	seen, total int            // rows so far, and those of them that were kept
-	dropCounts  map[string]int // by column
-	nameBytes   int64          // of all levels
+	file          *meter
+	seen, earlier int            // rows so far, and those that were kept before this batch
+	dropCounts    map[string]int // by column
+	nameBytes     int64          // of all levels
 	batch
 }
 
@@ -34,15 +34,10 @@ type batch struct {
 	kept    []pile[string]
 }
 
-// keep notes that the current row has been gathered.
-func (l *ledger) keep() {
-	l.total++
-	l.count++
-}
-
 // forget starts the next batch.
 func (l *ledger) forget() {
 	clear(l.kept)
+	l.earlier += l.count
 	l.batch = batch{first: l.seen, kept: l.kept}
 }
 
@@ -75,9 +70,6 @@ func (l *ledger) note(lists *map[string][]int, column string) {
 
 // drop notes that a gap in the column leaves out the current row.
 func (l *ledger) drop(column string) {
-	if l.dropCounts == nil {
-		l.dropCounts = map[string]int{}
-	}
 	l.dropCounts[column]++
 	l.note(&l.report.Dropped, column)
 }

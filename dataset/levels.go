@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -51,15 +52,6 @@ func (l *levels) missing(text []byte, n *cell.Notation, own []string) bool {
 	return l.known.IsGap(text, n)
 }
 
-// has reports whether a column, which may have no levels, has met that spelling.
-func (l *levels) has(text string) bool {
-	if l == nil {
-		return false
-	}
-	_, ok := l.ids[text]
-	return ok
-}
-
 // A spelling is a text of up to 16 bytes, padded with zeros, and its id. That of any other text has no length.
 type spelling struct {
 	head, tail uint64
@@ -87,15 +79,17 @@ func (l *levels) place(s spelling) *spelling {
 	}
 }
 
-// find returns the id of a spelling that has been met.
-func (l *levels) find(text []byte) (id int, ok bool) {
+// find returns the id of a spelling, or unseen if it has not been met.
+func (l *levels) find(text []byte) int {
 	if l.short != nil {
 		if e := l.place(spell(text)); e.length > 0 {
-			return int(e.id), true
+			return int(e.id)
 		}
 	}
-	id, ok = l.ids[string(text)]
-	return id, ok
+	if id, ok := l.ids[string(text)]; ok {
+		return id
+	}
+	return unseen
 }
 
 // remember gives a spelling its id.
@@ -148,13 +142,7 @@ func (l *levels) checkCount(count, rows int) error {
 	return nil
 }
 
-// A spellingError is two spellings that may be one level.
-type spellingError [2]string
-
-func (e spellingError) Error() string {
-	return fmt.Sprintf("%s and %s may be one level or two; spell them alike, or name the column in Options.Categorical to keep both",
-		cell.Quote(e[0]), cell.Quote(e[1]))
-}
+var errSpelling = errors.New("may be one level or two; spell them alike, or name the column in Options.Categorical to keep both")
 
 // learn returns the count of each level in a column of so many rows, from those of its
 // spellings. Unless the column was declared, spellings of one level are merged into the commonest.
@@ -174,7 +162,7 @@ func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) 
 		key := strings.ToLower(cell.Loose(name))
 		other, met := commonest[key]
 		if met && clash == nil && cell.Loose(other) != cell.Loose(name) {
-			clash = spellingError{other, name}
+			clash = fmt.Errorf("%s and %s %w", cell.Quote(other), cell.Quote(name), errSpelling)
 		}
 		if !met || counts[name] > counts[other] {
 			commonest[key] = name

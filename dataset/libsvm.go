@@ -178,7 +178,7 @@ func (s *libsvm) gather(label float64, sorted bool) error {
 	}
 	s.lengths.add(row.endRow())
 	s.others[target].add(label)
-	s.keep()
+	s.count++
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 )
 
@@ -26,8 +27,8 @@ type npy struct {
 	bigEndian  bool
 	columns    [][]byte // the whole array, if it is stored by columns
 
-	number int // of the current row, from 1
-	raw    []byte
+	number int    // of the current row, from 1
+	raw    []byte // with room to read a whole word at its last element
 	row    []float64
 }
 
@@ -62,7 +63,7 @@ func openNPY(r io.Reader, o *request) (decoder, error) {
 	case a.rows > math.MaxInt/8/a.cols:
 		return nil, errNPYShort
 	}
-	a.raw, a.row = make([]byte, a.cols*a.size), make([]float64, a.cols)
+	a.raw, a.row = make([]byte, a.cols*a.size, a.cols*a.size+8), make([]float64, a.cols)
 	if order[1] == "False" {
 		return newTable(a, &layout{width: a.cols}, o)
 	}
@@ -143,38 +144,35 @@ func (a *npy) next() error {
 
 // convert sets row from raw.
 func (a *npy) convert() {
-	if a.kind == 'f' && a.size == 8 && !a.bigEndian {
-		for j := range a.row {
-			a.row[j] = math.Float64frombits(binary.LittleEndian.Uint64(a.raw[8*j:]))
+	raw, row := a.raw, a.row
+	if a.bigEndian {
+		for element := range slices.Chunk(raw, a.size) {
+			slices.Reverse(element)
+		}
+	}
+	if a.kind == 'f' && a.size == 8 {
+		for j := range row {
+			row[j] = math.Float64frombits(binary.LittleEndian.Uint64(raw[8*j : 8*j+8]))
 		}
 		return
 	}
-	spare := 64 - 8*a.size
-	for j := range a.row {
-		var word uint64
-		for k, b := range a.raw[j*a.size:][:a.size] {
-			if a.bigEndian {
-				k = a.size - 1 - k
-			}
-			word |= uint64(b) << (8 * k & 63)
-		}
-		switch {
-		case a.kind == 'f' && a.size == 8:
-			a.row[j] = math.Float64frombits(word)
-		case a.kind == 'f':
-			a.row[j] = float64(math.Float32frombits(uint32(word)))
-		case a.kind == 'i':
-			a.row[j] = float64(int64(word) << spare >> spare)
+	spare := 64 - 8*a.size // bits of a word that belong to the next elements
+	for j := range row {
+		switch word := binary.LittleEndian.Uint64(raw[j*a.size:][:8]); a.kind {
+		case 'f':
+			row[j] = float64(math.Float32frombits(uint32(word)))
+		case 'i':
+			row[j] = float64(int64(word) << spare >> spare)
 		default:
-			a.row[j] = float64(word)
+			row[j] = float64(word << spare >> spare)
 		}
 	}
 }
 
 func (a *npy) quick(slots []slot, _ byte, values []float64, texts [][]byte) bool {
 	a.convert()
-	for j, s := range slots {
-		switch v := a.row[j]; {
+	for j, v := range a.row[:len(slots)] {
+		switch s := slots[j]; {
 		case s.index < 0:
 		case v-v != 0: // NaN or infinite
 			return false

@@ -112,27 +112,27 @@ func openFile(o *request) (decoder, error) {
 	return openRecords(text, head, o)
 }
 
-// read gathers up to limit more rows. It returns fewer only at the end of the file.
-func (r *reader) read(limit int) (rows int, err error) {
-	rank, ranks, before := r.group.Rank(), r.group.Size(), r.total
-	for err == nil && r.total-before < limit {
-		if r.skim(limit-(r.total-before)) == 0 {
-			if err = r.next(); err != nil {
-				break
+// read gathers rows until the batch has that many, and returns io.EOF if the file ends first.
+func (r *reader) read(rows int) error {
+	rank, ranks := r.group.Rank(), r.group.Size()
+	for r.count < rows {
+		if r.skim(rows-r.count) == 0 {
+			if err := r.next(); err != nil {
+				return err
 			}
 			r.seen++
-			if ranks == 1 || (r.seen-1)%ranks == rank {
-				err = r.decode()
+			if ranks > 1 && (r.seen-1)%ranks != rank {
+				continue
+			}
+			if err := r.decode(); err != nil && err != errDropped {
+				return err
 			}
 		}
-		if err == nil || err == errDropped {
-			err = r.allow(r.sizeOfX())
+		if err := r.allow(r.sizeOfX()); err != nil {
+			return err
 		}
 	}
-	if err == io.EOF {
-		err = nil
-	}
-	return r.total - before, err
+	return nil
 }
 
 // readAll gathers the rest of the file, and settles the schema.
@@ -146,11 +146,10 @@ func (r *reader) readAll() error {
 	var done int64 // the bytes of the rows gathered: when the file is read on, all but a buffer of it has been used
 	for r.file.size > 4*least && done < r.file.size/parts+least {
 		before := r.file.read
-		if n, err := r.read(rows); err != nil {
-			return err
-		} else if n == 0 {
-			return r.finish()
-		} else if r.file.read > before {
+		if err := r.read(r.count + rows); err != nil {
+			return r.finish(err)
+		}
+		if r.file.read > before {
 			done = before - bufferSize
 		}
 	}
@@ -158,10 +157,7 @@ func (r *reader) readAll() error {
 		t, isTable := r.decoder.(*table)
 		r.reserve(times, !isTable || t.plain())
 	}
-	if _, err := r.read(math.MaxInt); err != nil {
-		return err
-	}
-	return r.finish()
+	return r.finish(r.read(math.MaxInt))
 }
 
 // data returns the rows gathered, with their report, and forgets them.
@@ -174,9 +170,12 @@ func (r *reader) data() (data sgd.Data, err error) {
 	return data, err
 }
 
-// finish checks that there were rows, and settles the schema.
-func (r *reader) finish() error {
-	counts, err := r.group.Gather([]float64{float64(r.total), float64(r.seen), float64(r.file.read)})
+// finish returns the error that ended the reading or, at io.EOF, checks that there were rows and settles the schema.
+func (r *reader) finish(end error) error {
+	if end != io.EOF {
+		return end
+	}
+	counts, err := r.group.Gather([]float64{float64(r.earlier + r.count), float64(r.seen), float64(r.file.read)})
 	if err != nil {
 		return err
 	}
@@ -188,7 +187,7 @@ func (r *reader) finish() error {
 		}
 	}
 	switch {
-	case total == 0 && r.dropCounts != nil:
+	case total == 0 && len(r.dropCounts) > 0:
 		return r.errAllDropped()
 	case total == 0:
 		return errNoRows

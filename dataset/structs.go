@@ -62,7 +62,10 @@ type structField struct {
 }
 
 func newStructs[T any](next func(*T) bool, stop func()) (Source, error) {
-	t := pointedTo(reflect.TypeFor[T]())
+	t := reflect.TypeFor[T]()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
 	if t.Kind() != reflect.Struct {
 		stop()
 		return nil, fmt.Errorf("the rows are of type %v, which is not a struct", t)
@@ -82,13 +85,6 @@ func newStructs[T any](next func(*T) bool, stop func()) (Source, error) {
 		}
 	}
 	return s, nil
-}
-
-func pointedTo(t reflect.Type) reflect.Type {
-	if t.Kind() == reflect.Pointer {
-		return t.Elem()
-	}
-	return t
 }
 
 func (s *structs[T]) Columns() []string { return s.names }

@@ -40,6 +40,7 @@ type table struct {
 	fields   []field     // the terms of X, then the target, weights and offset, then those that are kept
 	inputs   int         // the terms
 	notation cell.Notation
+	point    byte // the decimal mark of the numbers that need no closer look
 	header   bool
 	fill     bool
 	codes    []float64 // the marks for a gap that are numbers
@@ -136,8 +137,6 @@ func (t *table) assignSlots() {
 		!slices.ContainsFunc(t.textual, func(k int) bool { return t.fields[k].levels == nil || t.fields[k].Transform != "" })
 }
 
-func (t *table) where() string { return t.source.where() }
-
 // next also gives a column its kind at its first value. Every rank sees every row
 // here, so they all agree.
 func (t *table) next() error {
@@ -153,7 +152,7 @@ func (t *table) next() error {
 		}
 		numeric := f.isNumber()
 		t.classify(f, cells[f.position:f.position+1])
-		if numeric && f.levels != nil && t.total > 0 && f.role == input {
+		if numeric && f.levels != nil && t.earlier+t.count > 0 && f.role == input {
 			f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
 		}
 		return true
@@ -194,7 +193,7 @@ func (t *table) gather(values []float64) {
 			t.others[role].add(values[t.inputs+role])
 		}
 	}
-	t.keep()
+	t.count++
 }
 
 // scan finds the row's values, and reports whether to keep it. Its error is for a
@@ -202,7 +201,7 @@ func (t *table) gather(values []float64) {
 func (t *table) scan() (keep bool, err error) {
 	t.scanned++
 	t.gaps = t.gaps[:0]
-	if !t.source.quick(t.slots, t.quickPoint(), t.values, t.texts) {
+	if !t.source.quick(t.slots, t.point, t.values, t.texts) {
 		if err := t.splitRow(); err != nil {
 			return false, err
 		}
@@ -223,14 +222,6 @@ func (t *table) scan() (keep bool, err error) {
 	return true, nil
 }
 
-// quickPoint returns the decimal mark of the numbers that need no closer look.
-func (t *table) quickPoint() byte {
-	if t.notation.Unsure {
-		return noPoint
-	}
-	return t.notation.Point
-}
-
 const (
 	noPoint     = '0' // is never met after digits, so quick reads only whole numbers
 	stringBytes = 16  // beside its text
@@ -243,7 +234,7 @@ func (t *table) splitRow() error {
 	}
 	if len(cells) < len(t.slots) || filled(cells) > len(t.slots) {
 		return fmt.Errorf("%s: the table has %d columns, but this row has %d; check its quotes and separators, "+
-			"or set Options.SkipLines or Separator", t.where(), len(t.slots), len(cells))
+			"or set Options.SkipLines or Separator", t.source.where(), len(t.slots), len(cells))
 	}
 	copy(t.texts, cells)
 	for j, c := range t.texts {
@@ -258,8 +249,7 @@ func (t *table) splitRow() error {
 func (t *table) parse(fields []int) {
 	for _, k := range fields {
 		f := &t.fields[k]
-		if f.refused {
-			t.findGap(k)
+		if t.passOver(k) {
 			continue
 		}
 		v, gap, err := t.notation.Value(t.texts[f.position], &f.form)
@@ -272,11 +262,13 @@ func (t *table) parse(fields []int) {
 	}
 }
 
-// findGap looks at a field that is at fault, so that one error also tells of its gaps.
-func (t *table) findGap(k int) {
-	if f := &t.fields[k]; f.Transform != sgd.IsMissing && t.notation.Missing(t.texts[f.position]) {
+// passOver reports whether a field is at fault. It still looks for a gap there, so that one error tells of those too.
+func (t *table) passOver(k int) bool {
+	f := &t.fields[k]
+	if f.refused && f.Transform != sgd.IsMissing && t.notation.Missing(t.texts[f.position]) {
 		t.gaps = append(t.gaps, k)
 	}
+	return f.refused
 }
 
 var missingLevel = []byte(cell.MissingLevel)
@@ -286,11 +278,7 @@ func (t *table) findTexts() {
 	for _, k := range t.textual {
 		f := &t.fields[k]
 		f.text = t.texts[f.position]
-		if f.levels == nil {
-			continue
-		}
-		if f.refused {
-			t.findGap(k)
+		if f.levels == nil || t.passOver(k) {
 			continue
 		}
 		if f.Transform != "" {
@@ -355,7 +343,7 @@ func (t *table) encodeTexts() {
 
 // level returns the id of the field's text.
 func (t *table) level(f *field) int {
-	if id, ok := f.levels.find(f.text); ok {
+	if id := f.levels.find(f.text); id != unseen {
 		f.levels.counts[id]++
 		return id
 	}
