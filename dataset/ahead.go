@@ -42,7 +42,6 @@ func (t *table) skim(limit int) (rows int) {
 		t.gather(values)
 		rows++
 	}
-	t.scanned += rows
 	return rows
 }
 

@@ -95,6 +95,7 @@ func survey(r *reader) (classes []float64, err error) {
 	const heldRows = 64 // at once; few, since a row may be wide
 	labels := map[float64]bool{}
 	for err == nil {
+		r.forget()
 		err = r.read(heldRows)
 		for _, y := range r.others[target].whole() {
 			if y != math.Trunc(y) || len(labels) > maxLevels {
@@ -103,7 +104,6 @@ func survey(r *reader) (classes []float64, err error) {
 				labels[y] = true
 			}
 		}
-		r.forget()
 	}
 	if err := r.finish(err); err != nil {
 		return nil, err
@@ -118,8 +118,7 @@ func survey(r *reader) (classes []float64, err error) {
 func (o *Options) follow(r *reader) {
 	o.Schema = r.schema
 	if t, ok := r.decoder.(*table); ok {
-		o.Decimal = rune(t.notation.Point)
-		o.Header = NoHeader
+		o.Decimal, o.Header = rune(t.notation.Point), NoHeader
 		if t.header {
 			o.Header = WithHeader
 		}

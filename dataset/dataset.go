@@ -49,7 +49,7 @@ func (s origin) with(q request, f func(*reader) error) error {
 		defer file.Close()
 		s.r, name = file, "dataset: "+s.path
 	}
-	q.file, q.dropCounts, q.schema, q.pool = newMeter(s.r), map[string]int{}, q.Schema, parallel.New(0)
+	q.file, q.schema, q.pool = newMeter(s.r), q.Schema, parallel.New(0)
 	defer q.pool.Close()
 	if err := s.read(&reader{request: &q}, f); err != nil {
 		return fmt.Errorf("%s: %w", name, err)

@@ -122,7 +122,7 @@ func (t *table) blameCell(f *field, text []byte, why error) {
 	key := faultKey{f.position, ofCells}
 	found := t.faults[key]
 	if found == nil {
-		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why)), stray: t.scanned}
+		found = &fault{message: fmt.Sprintf("%s: %s %v; %s", t.at(f), cell.Quote(text), why, t.advice(f, text, why)), stray: t.seen}
 		t.faults[key] = found
 	}
 	found.rows++
@@ -205,14 +205,15 @@ func (t *table) diagnose() error {
 	var err error
 	for cells := 0; cells < mostCells && !t.live && err == nil; cells += len(t.slots) {
 		if err = t.next(); err == nil {
+			t.seen++
 			_, err = t.scan()
 		}
 		t.forget()
 		err = cmp.Or(err, t.allow(t.sizeOfX()))
 	}
 	t.offerMarks()
-	if t.schema == nil && t.scanned > 0 {
-		t.learnLevels(nil, t.scanned) // with no group it cannot fail
+	if t.schema == nil {
+		t.learnLevels(nil, t.seen) // with no group it cannot fail
 		t.blameEmpty()
 	}
 	if err == io.EOF {
@@ -224,7 +225,7 @@ func (t *table) diagnose() error {
 func (t *table) blameEmpty() {
 	for _, k := range t.undecided {
 		f := &t.fields[k]
-		t.refuse(f, fmt.Sprintf("it has no value in %d rows; name it in Options.Ignore", t.scanned), t.ignoring(f)...)
+		t.refuse(f, fmt.Sprintf("it has no value in %d rows; name it in Options.Ignore", t.seen), t.ignoring(f)...)
 	}
 }
 
@@ -247,7 +248,7 @@ func (t *table) faultsError() error {
 			switch {
 			case found.rows == 1 && found.stray == 1 && t.header && !t.live:
 				line, fix = line+"; if the line is a second row of the header, remove it", nil
-			case found.rows == 1 && found.stray == t.scanned && !t.live:
+			case found.rows == 1 && found.stray == t.seen && !t.live:
 				line, fix = line+"; if the line holds totals or a note, remove it", nil
 			case found.rows > 1 && !ignored:
 				line += fmt.Sprintf(" (%d rows)", found.rows)

@@ -241,6 +241,7 @@ func TestNoRowToPredictIsLost(t *testing.T) {
 			if got := show(read(t, c.text, options{Schema: c.schema, Missing: missing})); got != c.want {
 				t.Errorf("%q: got %q, want %q", c.text, got, c.want)
 			}
+			checkChunks(t, write(t, c.text), 3, options{Schema: c.schema, Missing: missing})
 		}
 	}
 	strict := read(t, "a,b\n1,2\n", options{}).Schema

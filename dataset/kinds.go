@@ -166,7 +166,8 @@ func (t *table) blameUnits(f *field, cells [][]byte) bool {
 		t.refuse(f, why, t.ignoring(f)...)
 	} else {
 		f.form.Unit = commonest
-		t.faults[faultKey{f.position, ofUnit}] = &fault{message: t.name(f) + ": " + why, fix: []setting{entry("Units", t.key(f), commonest)}}
+		fix := []setting{entry("Units", t.key(f), commonest)}
+		t.faults[faultKey{f.position, ofUnit}] = &fault{message: t.name(f) + ": " + why, fix: fix}
 	}
 	return true
 }

@@ -128,12 +128,13 @@ func (l *layout) checkSpaces(rows []sampleRow, err error) error {
 	if l.separator != ' ' || k < 0 || rows[k].afterGap || l.rowNames {
 		return nil
 	}
-	unclear := err != nil || l.doubt != nil || slices.ContainsFunc(l.sample, func(row sampleRow) bool { return len(row.cells) != l.width })
-	if slices.ContainsFunc(rows, sampleRow.hasValue) && !(len(top.cells) == 1 && unclear) {
+	ragged := slices.ContainsFunc(l.sample, func(row sampleRow) bool { return len(row.cells) != l.width })
+	if slices.ContainsFunc(rows, sampleRow.hasValue) && (len(top.cells) > 1 || err == nil && l.doubt == nil && !ragged) {
 		return nil
 	}
-	return fmt.Errorf("lines %d and %d have %d and %d words; if each line is one value, set Options.Separator to ',', and if spaces "+
-		"part the columns, set it to ' ', with SkipLines for any title", top.line, rows[k].line, len(top.cells), len(rows[k].cells))
+	return fmt.Errorf("lines %d and %d have %d and %d words; if each line is one value, set Options.Separator to ',', "+
+		"and if spaces part the columns, set it to ' ', with SkipLines for any title",
+		top.line, rows[k].line, len(top.cells), len(rows[k].cells))
 }
 
 var (
@@ -277,22 +278,20 @@ func sampled(rows, cells, limit int) bool {
 // sample returns up to limit rows of the head, and the error that cut them short.
 func sample(head lines, separator byte, limit int) (rows []sampleRow, err error) {
 	r := records{lines: &head, separator: separator}
-	for size := 0; !sampled(len(rows), size, limit); {
+	for size := 0; !sampled(len(rows), size, limit); size += len(r.spans) {
 		last := r.number
-		if err = r.next(); err != nil {
-			break
+		if err = r.next(); err == nil {
+			_, err = r.cells()
 		}
-		if _, err = r.cells(); err != nil {
+		if err == io.EOF {
 			break
+		} else if err != nil {
+			return rows, err
 		}
 		rows = append(rows, sampleRow{cells: r.fields, line: r.first, afterGap: r.first > last+1, quoted: r.spans[0].quoted})
-		size += len(r.fields)
 		r.fields = nil
 	}
-	if err == io.EOF {
-		err = nil
-	}
-	return rows, err
+	return rows, nil
 }
 
 // findSeparator returns the separator that gives the most rows the same number of

@@ -54,7 +54,12 @@ func (t *table) learn(rows int) error {
 		} else if f.role == kept {
 			s.Keep = append(s.Keep, f.Name)
 		}
-		s.Units, s.Dates = with(s.Units, f.Name, f.form.Unit), with(s.Dates, f.Name, f.form.Date)
+		if f.form.Unit != "" {
+			put(&s.Units, f.Name, f.form.Unit)
+		}
+		if f.form.Date != "" {
+			put(&s.Dates, f.Name, f.form.Date)
+		}
 	}
 	if !t.header {
 		s.Positions = len(t.slots)
@@ -63,16 +68,12 @@ func (t *table) learn(rows int) error {
 	return checkWidth(s)
 }
 
-// with adds a value that is not empty to a map that may be nil.
-func with(m map[string]string, key, value string) map[string]string {
-	if value == "" {
-		return m
+// put sets an entry of a map that may be nil.
+func put[T any](m *map[string]T, key string, value T) {
+	if *m == nil {
+		*m = map[string]T{}
 	}
-	if m == nil {
-		m = map[string]string{}
-	}
-	m[key] = value
-	return m
+	(*m)[key] = value
 }
 
 // learnLevels settles the categorical columns, or finds them at fault. Its error is the group's.

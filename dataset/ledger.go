@@ -15,9 +15,8 @@ import (
 // A ledger is the account of a pass: how much was read, what became of each row, and what is held of them.
 type ledger struct {
 	file          *meter
-	seen, earlier int            // rows so far, and those that were kept before this batch
-	dropCounts    map[string]int // by column
-	nameBytes     int64          // of all levels
+	seen, earlier int   // rows so far, and those that were kept before this batch
+	nameBytes     int64 // of all levels
 	batch
 }
 
@@ -59,19 +58,10 @@ func (b *batch) sizeOfX() int64 {
 
 // note adds the current row to a column's list.
 func (l *ledger) note(lists *map[string][]int, column string) {
-	if *lists == nil {
-		*lists = map[string][]int{}
-	}
 	if rows := (*lists)[column]; len(rows) == 0 || rows[len(rows)-1] != l.seen-1 {
-		(*lists)[column] = append(rows, l.seen-1)
+		put(lists, column, append(rows, l.seen-1))
 		l.otherBytes += 8
 	}
-}
-
-// drop notes that a gap in the column leaves out the current row.
-func (l *ledger) drop(column string) {
-	l.dropCounts[column]++
-	l.note(&l.report.Dropped, column)
 }
 
 // keptRows returns the numbers of the rows since the last report that one of so many ranks has kept.
@@ -91,12 +81,14 @@ func (l *ledger) keptRows(rank, ranks int) []int {
 	return rows
 }
 
-func (l *ledger) errAllDropped() error {
-	names := slices.Sorted(maps.Keys(l.dropCounts))
-	slices.SortStableFunc(names, func(a, b string) int { return l.dropCounts[b] - l.dropCounts[a] })
+// errAllDropped is for a pass that has kept no row, and so has had only this batch.
+func (b *batch) errAllDropped() error {
+	dropped := b.report.Dropped
+	names := slices.Sorted(maps.Keys(dropped))
+	slices.SortStableFunc(names, func(a, b string) int { return len(dropped[b]) - len(dropped[a]) })
 	var counts []string
 	for _, name := range names[:min(len(names), mostShown)] {
-		counts = append(counts, fmt.Sprintf("%d in %q", l.dropCounts[name], name))
+		counts = append(counts, fmt.Sprintf("%d in %q", len(dropped[name]), name))
 	}
 	return fmt.Errorf("no rows are left, as each has a missing value: %s; Options.Ignore leaves out a column",
 		strings.Join(counts, ", "))

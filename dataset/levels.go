@@ -62,17 +62,19 @@ func spell(text []byte) spelling {
 	n, order := len(text), binary.LittleEndian
 	if n > 16 {
 		return spelling{}
-	} else if cap(text) < 16 {
+	}
+	if cap(text) < 16 {
 		text = append(make([]byte, 0, 16), text...)
 	}
-	// Masks spare a branch on the length, which could not be predicted.
-	return spelling{order.Uint64(text[:8]) & (1<<(8*uint(n)) - 1), order.Uint64(text[8:16]) & (1<<(8*uint(max(n, 8)-8)) - 1), int32(n), 0}
+	headBits, tailBits := 8*uint(n), 8*uint(max(n-8, 0)) // masks spare a branch on the length, which is hard to predict
+	return spelling{order.Uint64(text[:8]) & (1<<headBits - 1), order.Uint64(text[8:16]) & (1<<tailBits - 1), int32(n), 0}
 }
 
 // place returns the entry of the hash table that has the spelling, or else the empty one that it belongs in.
 func (l *levels) place(s spelling) *spelling {
 	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
-	for i, _ := bits.Mul64((s.tail*golden^s.head)*golden, uint64(len(l.short))); ; i = (i + 1) & uint64(len(l.short)-1) {
+	size := uint64(len(l.short))      // a power of two
+	for i, _ := bits.Mul64((s.tail*golden^s.head)*golden, size); ; i = (i + 1) & (size - 1) {
 		if e := &l.short[i]; e.head == s.head && e.tail == s.tail && e.length == s.length || e.length == 0 {
 			return e
 		}
@@ -95,10 +97,7 @@ func (l *levels) find(text []byte) int {
 // remember gives a spelling its id.
 func (l *levels) remember(text []byte, id int) {
 	const room = 8 // entries of the hash table for each spelling, so that few collide
-	if l.ids == nil {
-		l.ids = map[string]int{}
-	}
-	l.ids[string(text)] = id
+	put(&l.ids, string(text), id)
 	if len(l.ids) > maxLevels {
 		return
 	}
@@ -184,16 +183,12 @@ func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) 
 func (l *levels) common(counts map[string]int) (names []string, other string) {
 	for name, count := range counts {
 		if count < l.leastRows || l.leastRows > 0 && name == cell.OtherLevel {
-			other = cell.OtherLevel
-		} else {
-			names = append(names, name)
+			name, other = cell.OtherLevel, cell.OtherLevel
 		}
-	}
-	if other != "" {
-		names = append(names, other)
+		names = append(names, name)
 	}
 	cell.SortLevels(names)
-	return names, other
+	return slices.Compact(names), other
 }
 
 // pool returns the count of each spelling over all ranks.

@@ -73,12 +73,11 @@ func (s *libsvm) next() error {
 
 func (s *libsvm) skim(int) int { return 0 }
 
-func (s *libsvm) decode() error {
+func (s *libsvm) decode() (err error) {
 	line := s.line
 	label, i := cell.Scan(line, 0, '.')
 	if i < 0 || i < len(line) && line[i] > ' ' {
-		var err error
-		if label, i, err = s.oddNumber(0, "label"); err != nil {
+		if label, i, err = s.oddNumber(0, "label"); i < 0 {
 			return err
 		}
 	}
@@ -108,8 +107,7 @@ func (s *libsvm) decode() error {
 		if end >= len(line) || line[i+1] != '1' || line[end] != ' ' {
 			v, end = cell.Scan(line, i+1, '.')
 			if end < 0 || end < len(line) && line[end] > ' ' {
-				var err error
-				if v, end, err = s.oddNumber(i+1, fmt.Sprint("feature ", index)); err != nil {
+				if v, end, err = s.oddNumber(i+1, fmt.Sprint("feature ", index)); end < 0 {
 					return err
 				}
 			}
@@ -133,23 +131,21 @@ func (s *libsvm) word(start int) []byte {
 	return s.line[start:]
 }
 
-// oddNumber reads a word that is not a number in its usual form.
+// oddNumber reads a word that is not a number in its usual form. Its end is -1 if the row is left out, or at fault.
 func (s *libsvm) oddNumber(start int, what string) (v float64, end int, err error) {
 	word := s.word(start)
-	v, ok := cell.Number(word, '.')
-	switch {
+	switch v, ok := cell.Number(word, '.'); {
 	case ok:
+		return v, start + len(word), nil
 	case len(word) == 0 || !cell.Missing(word):
-		err = fmt.Errorf("line %d, %s: %s is not a finite number", s.number, what, cell.Quote(word))
+		return 0, -1, fmt.Errorf("line %d, %s: %s is not a finite number", s.number, what, cell.Quote(word))
 	case s.dropsGaps():
-		s.drop(what)
-		err = errDropped
+		s.note(&s.report.Dropped, what)
+		return 0, -1, nil
 	case start == 0 && !s.training:
-		v = math.NaN() // a row to predict needs no label
-	default:
-		err = fmt.Errorf("line %d, %s: the value is missing; set Options.Missing to DropMissing", s.number, what)
+		return math.NaN(), len(word), nil // a row to predict needs no label
 	}
-	return v, start + len(word), err
+	return 0, -1, fmt.Errorf("line %d, %s: the value is missing; set Options.Missing to DropMissing", s.number, what)
 }
 
 // gather adds the current row, without the features that the schema lacks.
@@ -211,11 +207,11 @@ func (s *libsvm) learn(int) error {
 	return nil
 }
 
-func (s *libsvm) encode(data *sgd.Data) error {
+func (s *libsvm) encode(data *sgd.Data) (err error) {
 	indices, first := s.entries.indices.whole(), int32(s.schema.FirstIndex)
 	for k := range indices {
 		indices[k] -= first
 	}
-	data.X = newCSR(s.schema.Features, slices.Insert(s.lengths.whole(), 0, 0), indices, s.entries.values.whole())
-	return nil
+	data.X, err = newCSR(s.schema.Features, slices.Insert(s.lengths.whole(), 0, 0), indices, s.entries.values.whole())
+	return err
 }

@@ -22,11 +22,8 @@ func (t *table) encode(data *sgd.Data) (err error) {
 			}
 		}
 	}
-	if len(t.kept) > 0 {
-		data.Kept = map[string][]string{}
-	}
 	for k := range t.kept {
-		data.Kept[t.fields[t.inputs+roles+k].Name] = t.kept[k].whole()
+		put(&data.Kept, t.fields[t.inputs+roles+k].Name, t.kept[k].whole())
 	}
 	data.X, err = t.matrix()
 	return err
@@ -130,7 +127,7 @@ func (t *table) sparseMatrix(width int) (mat.Matrix, error) {
 			}
 		}
 	}
-	return newCSR(width, indptr, indices, values), nil
+	return newCSR(width, indptr, indices, values)
 }
 
 // expand makes a row of X from a gathered one. Each Text column takes its next n words.
@@ -164,14 +161,10 @@ func newDense(rows, cols int, data []float64) mat.Matrix {
 	return (&matrix.Table{Rows: rows, Cols: cols, Stride: cols, Data: data}).Matrix()
 }
 
-// newCSR returns the matrix of valid rows whose lengths follow a 0 in indptr.
-func newCSR(cols int, indptr []int, indices []int32, values []float64) *sparse.CSR {
+// newCSR returns the matrix of rows whose lengths follow a 0 in indptr.
+func newCSR(cols int, indptr []int, indices []int32, values []float64) (mat.Matrix, error) {
 	for i := 1; i < len(indptr); i++ {
 		indptr[i] += indptr[i-1]
 	}
-	x, err := sparse.NewCSR(len(indptr)-1, cols, indptr, indices, values)
-	if err != nil {
-		panic(err)
-	}
-	return x
+	return sparse.NewCSR(len(indptr)-1, cols, indptr, indices, values)
 }

@@ -9,21 +9,16 @@ type pile[T any] struct {
 	size int
 }
 
-// add appends values, and keeps them in one block.
+// add appends a row of values, and keeps it in one block. A new block is a small share of the
+// pile, so that little of it is wasted, but holds several rows once the pile does.
 func (p *pile[T]) add(values ...T) {
-	if len(values) > cap(p.last)-len(p.last) {
-		p.grow(len(values))
+	const least, most = 512, 1 << 20 // values
+	if n := len(values); n > cap(p.last)-len(p.last) {
+		p.start(max(min(p.size/16, most), least, min(8*n, p.size/8), n) / n * n)
 	}
 	n := len(p.last)
 	p.last = p.last[:n+len(values)] // unlike append, this stores no pointer
 	p.size += copy(p.last[n:], values)
-}
-
-// grow starts a block for whole rows of n values. It is a small share of the pile,
-// so that little of it is wasted, but holds several rows once the pile does.
-func (p *pile[T]) grow(n int) {
-	const least, most = 512, 1 << 20 // values
-	p.start(max(min(p.size/16, most), least, min(8*n, p.size/8), n) / n * n)
 }
 
 // start starts a block with room for n values.

@@ -24,7 +24,7 @@ import (
 type decoder interface {
 	// next moves to the next row, or returns io.EOF.
 	next() error
-	// decode adds that row to those gathered. A row that is left out gives errDropped.
+	// decode adds that row to those gathered. It may leave it out for a gap.
 	decode() error
 	// skim is next and decode for up to limit rows, or for none if they have no quicker way.
 	skim(limit int) (rows int)
@@ -33,8 +33,6 @@ type decoder interface {
 	// encode completes the data of the rows gathered, as the settled schema encodes them.
 	encode(data *sgd.Data) error
 }
-
-var errDropped = errors.New("the row is left out")
 
 // A reader takes a decoder through one rank's share of a file: every row whose
 // number, divided by the number of ranks, leaves that rank.
@@ -124,7 +122,7 @@ func (r *reader) read(rows int) error {
 			if ranks > 1 && (r.seen-1)%ranks != rank {
 				continue
 			}
-			if err := r.decode(); err != nil && err != errDropped {
+			if err := r.decode(); err != nil {
 				return err
 			}
 		}
@@ -187,7 +185,7 @@ func (r *reader) finish(end error) error {
 		}
 	}
 	switch {
-	case total == 0 && len(r.dropCounts) > 0:
+	case total == 0 && r.report.Dropped != nil:
 		return r.errAllDropped()
 	case total == 0:
 		return errNoRows

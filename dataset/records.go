@@ -46,21 +46,25 @@ func (r *records) next() error {
 		}
 	}
 	r.open = false
-	for {
+	for empty := 0; ; {
 		if err := r.lines.next(); err != nil {
 			return err
 		}
-		r.first = r.number
-		r.open = true
-		if line := r.text(); len(line) > 0 && line[len(line)-1]-'0' < 10 || bytes.ContainsFunc(line, r.isContent) {
-			return nil
+		r.first, r.open = r.number, true
+		line := r.text()
+		content := len(line) > 0 && line[len(line)-1]-'0' < 10 || bytes.ContainsFunc(line, r.isContent)
+		if !content {
+			if err := r.split(); err != nil {
+				return err
+			}
 		}
-		if err := r.split(); err != nil || filled(r.fields) > 0 {
-			return err
+		if content || filled(r.fields) > 0 {
+			r.waiting = empty
+			return nil
 		}
 		blank := len(r.fields) <= 1 && bytes.IndexByte(r.text(), '"') < 0
 		if r.gaps != nil && (!blank || len(r.gaps) == 1) { // a spreadsheet saves a gap in its only column as a blank line
-			r.waiting++
+			empty++
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sgd/sgd"
@@ -14,15 +15,21 @@ import (
 // number is the first column of its term, and splines and interactions follow from the numbers.
 type refilling struct {
 	old, new *sgd.Schema
-	starts   []int // of each term in X
+	starts   []int         // of each term in X
+	gaps     map[int][]int // the terms whose number was filled, by the row's number in the source
 }
 
 // refill gives both parts, which are copies, the means of the training rows.
 func refill(train, test *sgd.Data) error {
-	r := refilling{old: train.Schema, new: new(*train.Schema), starts: []int{0}}
+	r := refilling{old: train.Schema, new: new(*train.Schema), starts: []int{0}, gaps: map[int][]int{}}
 	r.new.Columns = slices.Clone(r.old.Columns)
-	for k := range r.old.Columns {
-		r.starts = append(r.starts, r.starts[k]+r.old.Columns[k].Width())
+	for k, c := range r.old.Columns {
+		r.starts = append(r.starts, r.starts[k]+c.Width())
+		if hasMean(&c) && c.Transform != sgd.IsMissing {
+			for _, row := range train.Report.Filled[c.Name] { // the parts share this list
+				r.gaps[row] = append(r.gaps[row], k)
+			}
+		}
 	}
 	totals := r.totals(train)
 	group := cluster.New(train.Cluster)
@@ -34,39 +41,18 @@ func refill(train, test *sgd.Data) error {
 			r.new.Columns[k].Mean = totals[2*k] / count
 		}
 	}
-	if err := r.rewrite(train); err != nil {
-		return err
-	}
-	return r.rewrite(test)
+	return cmp.Or(r.rewrite(train), r.rewrite(test))
 }
 
 func hasMean(c *sgd.Column) bool { return c.Kind == sgd.Numeric || c.Kind == sgd.Spline }
 
-// gaps returns the terms whose number was filled, for each row that has any.
-func (r *refilling) gaps(data *sgd.Data) map[int][]int {
-	bySource := map[int][]int{}
-	for k := range r.old.Columns {
-		if c := &r.old.Columns[k]; hasMean(c) && c.Transform != sgd.IsMissing {
-			for _, row := range data.Report.Filled[c.Name] {
-				bySource[row] = append(bySource[row], k)
-			}
-		}
-	}
-	gaps := map[int][]int{}
-	for i, row := range data.Report.Rows {
-		if terms := bySource[row]; terms != nil {
-			gaps[i] = terms
-		}
-	}
-	return gaps
-}
-
 // totals returns the sum and the count of each term's numbers, but for those that were filled.
 func (r *refilling) totals(data *sgd.Data) []float64 {
-	totals, gaps := make([]float64, 2*len(r.old.Columns)), r.gaps(data)
-	for i := range data.Report.Rows {
+	totals := make([]float64, 2*len(r.old.Columns))
+	for i, row := range data.Report.Rows {
+		gaps := r.gaps[row]
 		for k := range r.old.Columns {
-			if _, filled := slices.BinarySearch(gaps[i], k); !filled && hasMean(&r.old.Columns[k]) {
+			if _, filled := slices.BinarySearch(gaps, k); !filled && hasMean(&r.old.Columns[k]) {
 				totals[2*k] += data.X.At(i, r.starts[k])
 				totals[2*k+1]++
 			}
@@ -77,17 +63,17 @@ func (r *refilling) totals(data *sgd.Data) []float64 {
 
 func (r *refilling) rewrite(data *sgd.Data) (err error) {
 	data.Schema = r.new
-	x, gaps := matrix.Of(data.X), r.gaps(data)
-	if len(gaps) == 0 {
+	x := matrix.Of(data.X)
+	if len(r.gaps) == 0 {
 		return nil
 	}
 	var row cell.Row
 	var rebuilt sparse.Builder
-	for i := range x.Rows {
-		if x.Sparse == nil && gaps[i] == nil {
+	for i, source := range data.Report.Rows {
+		if x.Sparse == nil && r.gaps[source] == nil {
 			continue
 		}
-		if err := r.encode(&row, &x, i, gaps[i]); err != nil {
+		if err := r.encode(&row, &x, i, r.gaps[source]); err != nil {
 			return err
 		}
 		for _, e := range row.Entries {

@@ -16,8 +16,7 @@ import (
 // 100 values, each is held out in that share, to within a row, but for one row
 // that stays for training. The parts are as for HoldOut.
 func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err error) {
-	x := matrix.Of(data.X)
-	n, err := checkRows(x, data, nil)
+	_, n, err := checkRows(data, nil)
 	if err != nil {
 		return train, test, err
 	}
@@ -57,8 +56,7 @@ func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err
 // the means of the training rows alone, which fill their gaps. On a cluster, all
 // ranks then make the call together.
 func HoldOut(data sgd.Data, rows []int) (train, test sgd.Data, err error) {
-	x := matrix.Of(data.X)
-	n, err := checkRows(x, data, rows)
+	x, n, err := checkRows(data, rows)
 	if err != nil {
 		return train, test, err
 	}
@@ -84,8 +82,8 @@ func HoldOut(data sgd.Data, rows []int) (train, test sgd.Data, err error) {
 
 // Select returns a copy of the given rows, counted from 0, with the same schema.
 func Select(data sgd.Data, rows []int) (sgd.Data, error) {
-	x := matrix.Of(data.X)
-	if _, err := checkRows(x, data, rows); err != nil {
+	x, _, err := checkRows(data, rows)
+	if err != nil {
 		return sgd.Data{}, err
 	}
 	return pick(x, data, rows), nil
@@ -103,27 +101,28 @@ func fewValues(y []float64) bool {
 	return len(y) > 0
 }
 
-// checkRows returns the number of rows, and checks that the listed ones are among them.
-func checkRows(x matrix.Table, data sgd.Data, rows []int) (int, error) {
+// checkRows returns X and the number of rows, and checks that the listed ones are among them.
+func checkRows(data sgd.Data, rows []int) (matrix.Table, int, error) {
+	x := matrix.Of(data.X)
 	n := max(x.Rows, len(data.Y))
 	if rows := matrix.Of(data.Responses).Rows; rows != 0 && rows != n {
-		return 0, fmt.Errorf("dataset: the data have %d rows, but their Responses have %d", n, rows)
+		return x, 0, fmt.Errorf("dataset: the data have %d rows, but their Responses have %d", n, rows)
 	}
 	for _, length := range []int{x.Rows, len(data.Y), len(data.Weights), len(data.Offset)} {
 		if length != 0 && length != n {
-			return 0, fmt.Errorf("dataset: the data's X, Y, Weights and Offset have %d, %d, %d and %d rows",
+			return x, 0, fmt.Errorf("dataset: the data's X, Y, Weights and Offset have %d, %d, %d and %d rows",
 				x.Rows, len(data.Y), len(data.Weights), len(data.Offset))
 		}
 	}
 	for name, column := range data.Kept {
 		if len(column) != n {
-			return 0, fmt.Errorf("dataset: the data have %d rows, but Kept[%q] has %d", n, name, len(column))
+			return x, 0, fmt.Errorf("dataset: the data have %d rows, but Kept[%q] has %d", n, name, len(column))
 		}
 	}
 	if k := slices.IndexFunc(rows, func(i int) bool { return i < 0 || i >= n }); k >= 0 {
-		return 0, fmt.Errorf("dataset: there is no row %d among %d", rows[k], n)
+		return x, 0, fmt.Errorf("dataset: there is no row %d among %d", rows[k], n)
 	}
-	return n, nil
+	return x, n, nil
 }
 
 func pick(x matrix.Table, data sgd.Data, rows []int) sgd.Data {

@@ -56,11 +56,10 @@ type table struct {
 	ahead lookahead
 
 	// A row has one value for each field: a number, NaN for a gap, a level's id, or the count of a Text column's entries.
-	values  []float64
-	texts   [][]byte // by position
-	gaps    []int    // the fields that have one
-	scanned int      // rows so far
-	faults  map[faultKey]*fault
+	values []float64
+	texts  [][]byte // by position
+	gaps   []int    // the fields that have one
+	faults map[faultKey]*fault
 }
 
 func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
@@ -164,14 +163,10 @@ func (t *table) next() error {
 }
 
 func (t *table) decode() error {
-	keep, err := t.scan()
-	switch {
-	case err != nil:
-		return err
-	case len(t.faults) > 0:
+	if keep, err := t.scan(); err == nil && len(t.faults) > 0 {
 		return t.diagnose()
-	case !keep:
-		return errDropped
+	} else if !keep {
+		return err
 	}
 	t.gather(t.values)
 	for k := range t.kept {
@@ -199,7 +194,6 @@ func (t *table) gather(values []float64) {
 // scan finds the row's values, and reports whether to keep it. Its error is for a
 // row that does not fit the table. What is wrong with a cell goes to the faults.
 func (t *table) scan() (keep bool, err error) {
-	t.scanned++
 	t.gaps = t.gaps[:0]
 	if !t.source.quick(t.slots, t.point, t.values, t.texts) {
 		if err := t.splitRow(); err != nil {
@@ -308,7 +302,7 @@ func (t *table) settleGaps() (keep bool) {
 		switch f := &t.fields[k]; {
 		case f.role == input && t.fill:
 		case t.dropsGaps():
-			t.drop(f.Name)
+			t.note(&t.report.Dropped, f.Name)
 			keep = false
 		case t.training || f.role == input || f.role == offset:
 			t.blameGap(f)

@@ -118,19 +118,14 @@ func (f *field) wantLevels() error {
 
 // apply returns the inputs with one more term.
 func (c columns) apply(term Term, inputs []field, o *Options) ([]field, error) {
-	if term.adds {
-		j, err := c.find(term.columns[0])
-		if err != nil {
-			return nil, err
-		}
-		inputs = append(inputs, c.field(j, input))
-	}
 	var of []int
 	var names []string
 	for _, name := range term.columns {
-		k, err := len(inputs)-1, error(nil)
-		if !term.adds {
-			k, err = c.findInput(name, inputs)
+		k, err := c.findInput(name, inputs)
+		if term.adds {
+			if k, err = c.find(name); err == nil {
+				inputs, k = append(inputs, c.field(k, input)), len(inputs)
+			}
 		}
 		if err != nil {
 			return nil, err

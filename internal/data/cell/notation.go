@@ -70,32 +70,26 @@ func (n *Notation) Value(text []byte, f *Form) (v float64, gap bool, err error) 
 	switch {
 	case err != nil:
 		return 0, false, err
-	case f.Transform == "missing" && gap:
+	case gap && f.Transform == "missing":
 		return 1, true, nil
 	case gap:
 		return math.NaN(), true, nil
 	}
-	v, err = transform(v, f.Transform)
-	return v, false, err
-}
-
-func transform(v float64, name string) (float64, error) {
-	switch name {
+	switch f.Transform {
 	case "":
-		return v, nil
 	case "missing":
-		return 0, nil
+		v = 0
 	case "log":
 		v = math.Log(v)
 	case "log1p":
 		v = math.Log1p(v)
 	default:
-		return 0, fmt.Errorf("cannot be given the transform %q", name)
+		return 0, false, fmt.Errorf("cannot be given the transform %q", f.Transform)
 	}
 	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return 0, ErrNoLogarithm
+		return 0, false, ErrNoLogarithm
 	}
-	return v, nil
+	return v, false, nil
 }
 
 // Part returns the level that the form takes from a date, which is empty for a gap.

@@ -140,10 +140,9 @@ var places = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 func scanPower(s []byte, i int) (power, end int) {
 	const longest, huge = 8, 1e9 // digits, and a power beyond them that fits any int
 	sign := 1
-	if i < len(s) && (s[i] == '-' || s[i] == '+') {
-		if s[i] == '-' {
-			sign = -1
-		}
+	if i < len(s) && s[i] == '-' {
+		sign, i = -1, i+1
+	} else if i < len(s) && s[i] == '+' {
 		i++
 	}
 	n, end := digits(s, i, 0)
