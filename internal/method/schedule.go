@@ -117,6 +117,7 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 	if err != nil {
 		return err
 	}
+	rule.RaiseEpsilon(stepper, p.Penalty.L1)
 	if unsaved := rule.Lacking[rule.Stateful](stepper); unsaved != nil && s.Checkpoint != nil {
 		return fmt.Errorf("sgd: Settings.Checkpoint is set, but the stepper %T cannot be saved: it is not Stateful", unsaved)
 	}

@@ -40,6 +40,26 @@ func Within(stepper any) []any {
 	return all
 }
 
+// RaiseEpsilon adds the least positive L1 to the ε of the rules within the stepper. The proximal step of a parameter that
+// has had no gradient is η·L1/ε, which would otherwise take it to zero at once.
+func RaiseEpsilon(stepper any, l1 []float64) {
+	least := 0.0
+	for _, weight := range l1 {
+		if weight > 0 && (least == 0 || weight < least) {
+			least = weight
+		}
+	}
+	for _, s := range Within(stepper) {
+		if adaptive, ok := s.(interface{ raiseEpsilon(by float64) }); ok {
+			adaptive.raiseEpsilon(least)
+		}
+	}
+}
+
+func (s *Stepper) raiseEpsilon(by float64)      { s.Epsilon += by }
+func (p *Prodigy) raiseEpsilon(by float64)      { p.epsilon += by }
+func (s *ScheduleFree) raiseEpsilon(by float64) { s.spec.Epsilon += by }
+
 // Lacking returns a stepper within this one that is not an I, or nil.
 func Lacking[I any](stepper any) any {
 	for _, s := range Within(stepper) {

@@ -195,3 +195,20 @@ func TestGroupsKeepTheirColumnsInAStream(t *testing.T) {
 	sgdtest.Close(t, "the coefficients",
 		[]float64{coef.At(0, 5), coef.At(0, 7), coef.At(0, last)}, []float64{0.1, 0.1899, 0.002899}, 1e-12)
 }
+
+func TestASmallL1SparesParametersThatAreYetToBeRead(t *testing.T) {
+	const rate = sgd.Constant(0.001)
+	table := sgd.Penalize(sgd.Func(4, func(grad, theta []float64, i int) float64 {
+		grad[i] += theta[i] - 5.1
+		return (theta[i] - 5.1) * (theta[i] - 5.1) / 2
+	}), sgd.Penalty{L1: 1e-4})
+	for _, schedule := range []sgd.StepSchedule{
+		sgd.Adam{Rate: rate}, sgd.AdaGrad{Rate: rate}, sgd.RMSProp{Rate: rate}, sgd.Prodigy{Distance: 0.001},
+		sgd.ScheduleFree{Rate: rate, Adaptive: true}, sgd.Clip{Rule: sgd.Adam{Rate: rate}, Norm: 1},
+	} {
+		result := sgdtest.Must(sgd.Optimize(t.Context(), table, []float64{5, 5, 5, 5}, schedule, &sgd.Settings{Iterations: 1}))(t)
+		if least := slices.Min(result.Final); least < 4.9 {
+			t.Errorf("%T: one step takes θ from 5 to %v", schedule, result.Final)
+		}
+	}
+}
