@@ -101,7 +101,7 @@ func (s *Supervisor) encode() (map[string][]byte, error) {
 	state := State{"format": new(format), "identity": c.Identity.state(), "plan": c.Plan, "private": s.Method.State(),
 		"tolerance": &s.Env.Tolerance}
 	if c.Print != nil && s.Step > 0 {
-		state["print"] = c.Print(s.Final)
+		state["sample"] = c.Print(s.Final)
 	}
 	for _, part := range []State{s.essential(), s.optional(), c.Owned()} {
 		maps.Copy(state, part)
@@ -229,7 +229,7 @@ func (s *Supervisor) restore(saved map[string][]byte, rebuild Builder) error {
 	if s.Step == 0 {
 		return nil
 	}
-	was, printed := floatsOf(saved, "print")
+	was, printed := floatsOf(saved, "sample")
 	if c := s.checkpoints; printed && c.Print != nil && !floats.EqualFunc(was, c.Print(s.Final), samePrint) {
 		return OtherRun{"objective or data"}
 	}

@@ -1,6 +1,8 @@
 package loop_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -154,5 +156,29 @@ func TestSavedStreamsAndWarmStartsNeedTheirSchema(t *testing.T) {
 				t.Errorf("call %d, with another schema %v: got %v", k, want, err)
 			}
 		}
+	}
+}
+
+func TestACancelledRunResumes(t *testing.T) {
+	for _, rows := range []int{50, 4000, 40_000} {
+		points := sgdtest.RandomPoints(1, rows, 2)
+		run := func(ctx context.Context, checkpoint sgd.Checkpointer, observe sgd.ObserverFunc) (*sgd.Result, error) {
+			settings := &sgd.Settings{Epochs: 3, BatchSize: 10, Checkpoint: checkpoint, Observer: observe}
+			return sgd.Optimize(ctx, points, []float64{0, 0}, sgd.Constant(0.01), settings)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		saved := new(sgdtest.Checkpoints)
+		_, err := run(ctx, saved, func(s *sgd.Snapshot) error {
+			if s.Step > 0 {
+				cancel()
+			}
+			return nil
+		})
+		if !errors.Is(err, context.Canceled) {
+			t.Fatalf("%d rows: %v", rows, err)
+		}
+		resumed, whole := sgdtest.Must(run(t.Context(), saved, nil))(t), sgdtest.Must(run(t.Context(), nil, nil))(t)
+		sgdtest.Close(t, "the resumed run", resumed.Final, whole.Final, 0)
 	}
 }

@@ -153,7 +153,7 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 		id.Probes["objective or data"] = append(loop.Sketch(grad), value)
 	}
 	if once == twice && p.Family.Identify == nil {
-		id.Prints["objective or data"] = p.fingerprintTerms(p.Start)
+		id.Prints["objective or data"] = p.fingerprintTerms(p.Start, 1, true)
 	}
 	if p.Family.Reidentify != nil {
 		p.Family.Reidentify(&id, p.Start)
@@ -161,9 +161,16 @@ func (r *Run) identify(p *Problem, schedule *Schedule, plan *Plan) (loop.Identit
 	return id, cmp.Or(err1, err2, err3, p.Env.Ctx.Err())
 }
 
+// fingerprintSample is the loop.Checkpoints.Print of a user's objective. It is brief, as a cancelled run waits for it.
+func (p *Problem) fingerprintSample(theta []float64) []float64 {
+	const mostRows = 1 << 14
+	return p.fingerprintTerms(theta, 1+p.Rows/mostRows, false)
+}
+
 // fingerprintTerms stands in for a hash of rows that only the user's objective can read. It takes
 // their losses and gradients a little way from a point, where a zero or a symmetry may hide them.
-func (p *Problem) fingerprintTerms(near []float64) []float64 {
+// It reads one row in each stride and, if polls is set, gives up once the context ends.
+func (p *Problem) fingerprintTerms(near []float64, stride int, polls bool) []float64 {
 	const parts, nudge, blockRows = 16, 1e-3, 4096
 	theta := slices.Clone(near)
 	for j, x := range theta {
@@ -173,10 +180,10 @@ func (p *Problem) fingerprintTerms(near []float64) []float64 {
 	sizes, sums, rows := make([]float64, p.Dim+1), make([]float64, p.Dim+1), make([]int, 0, blockRows)
 	for part := range parts {
 		clear(sums)
-		for i := part; i < p.Rows; i += parts {
+		for i := part * stride; i < p.Rows; i += parts * stride {
 			rows = append(rows, i)
-			if len(rows) == blockRows || i+parts >= p.Rows {
-				sums[p.Dim] += p.Add(sums[:p.Dim:p.Dim], theta, rows, 0, true)
+			if len(rows) == blockRows || i+parts*stride >= p.Rows {
+				sums[p.Dim] += p.Add(sums[:p.Dim:p.Dim], theta, rows, 0, polls)
 				rows = rows[:0]
 			}
 		}

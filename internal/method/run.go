@@ -77,7 +77,7 @@ func NewRun(asked *Problem, schedule *Schedule, ownBudget bool, observer any) (r
 		return nil, err
 	}
 	if checkpoints.Identity.Prints["objective or data"] != nil {
-		checkpoints.Print = asked.fingerprintTerms
+		checkpoints.Print = asked.fingerprintSample
 	}
 	return r, r.Resume(checkpoints, r.build, r.buildFormat1)
 }
