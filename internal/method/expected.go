@@ -33,20 +33,27 @@ type expected struct {
 	average   []float64
 	rounds    int
 	draws     int     // that the average rests on
+	least     int     // draws of a step
 	gain      float64 // of the last step
 }
 
 // mostSample bounds the draws of one step, which reads them some tens of times.
 const mostSample = 1 << 24
 
+// If the terms seem all alike, the noise may lie in a rare event. Up to patience draws, it is then no
+// proof that they agree on an optimum, or that they have none; the next step takes growth times as many.
+const patience, growth = 1 << 20, 4
+
 func newExpected(p *Problem, start []float64) *expected {
-	tolerance := cmp.Or(p.Env.Tolerance, defaultTolerance)
-	return &expected{problem: p, tolerance: tolerance, average: slices.Clone(start), gain: math.Inf(1)}
+	const drawsEach = 16 // for a parameter, so that the first optimum is not merely a fit to its draws
+	return &expected{
+		problem: p, tolerance: cmp.Or(p.Env.Tolerance, defaultTolerance), average: slices.Clone(start),
+		least: max(p.Rows, drawsEach*p.Dim), gain: math.Inf(1),
+	}
 }
 
 func (e *expected) Step() (loop.Report, error) {
-	const drawsEach = 16 // for a parameter, so that the first optimum is not merely a fit to its draws
-	draws := cmp.Or(e.draws, max(e.problem.Rows, drawsEach*e.problem.Dim))
+	draws := max(e.draws, e.least)
 	sample := e.sample(draws)
 	before, err := sample.Evaluate(nil, e.average, nil)
 	if err != nil {
@@ -57,9 +64,14 @@ func (e *expected) Step() (loop.Report, error) {
 		return loop.Report{}, err
 	}
 	report := loop.Report{Passes: run.Passes * float64(draws) / float64(e.problem.Rows), Gap: math.NaN()}
+	quiet := draws < patience && sample.spread(run.Solution) == 0
+	if quiet && run.Stop != loop.Converged {
+		e.rounds, e.least, report.Loss = e.rounds+1, growth*draws, before
+		return report, nil
+	}
 	next := slices.Clone(run.Solution)
 	if e.draws > 0 {
-		simd.Lerp(next, e.average, 0.5)
+		simd.Lerp(next, e.average, float64(e.draws)/float64(e.draws+draws))
 		e.problem.Penalty.Prox(next, 0, nil) // against rounding
 	}
 	if report.Loss, err = sample.Evaluate(nil, next, nil); err != nil {
@@ -72,6 +84,9 @@ func (e *expected) Step() (loop.Report, error) {
 	gain := max(before-run.Report.Loss, 0)
 	if e.draws > 0 && !math.IsInf(e.gain, 1) {
 		report.Gap = max(gain, e.gain/2) / 2 / cmp.Or(size, 1)
+	}
+	if quiet && report.Gap == 0 {
+		report.Gap = math.NaN()
 	}
 	if e.draws > 0 {
 		e.gain = gain
@@ -119,7 +134,7 @@ func (p *Problem) spread(theta []float64) (spread float64) {
 func (e *expected) Read(theta []float64) { copy(theta, e.average) }
 
 func (e *expected) State() loop.State {
-	return loop.State{"average": e.average, "rounds": &e.rounds, "draws": &e.draws, "gain": &e.gain}
+	return loop.State{"average": e.average, "rounds": &e.rounds, "draws": &e.draws, "least": &e.least, "gain": &e.gain}
 }
 
 // fixedDraws are n draws of an expected risk, which are the same at every call.

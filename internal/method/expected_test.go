@@ -133,3 +133,25 @@ func TestAnExpectedRiskIsNotTakenForASum(t *testing.T) {
 		t.Errorf("with no optimum: %v", err)
 	}
 }
+
+// Cover q against a rare loss costs twice what it is expected to pay.
+func TestExpectedRiskWaitsForARareEvent(t *testing.T) {
+	const p, tolerance = 1e-4, 0.05
+	risk := func(q float64) float64 { return -(1-p)*math.Log(1-2*p*q) - p*math.Log(0.01+q-2*p*q) }
+	insurance := sgd.Expected(func(grad, q []float64, rng *rand.Rand) float64 {
+		wealth, slope := 1-2*p*q[0], -2*p
+		if rng.Float64() < p {
+			wealth, slope = wealth-0.99+q[0], slope+1
+		}
+		grad[0] -= slope / wealth
+		return -math.Log(wealth)
+	})
+	for _, obj := range []sgd.Objective{insurance, sgd.Penalize(insurance, sgd.Penalty{Lower: []float64{0}, Upper: []float64{1}})} {
+		for seed := range uint64(3) {
+			result, err := sgd.Optimize(t.Context(), obj, []float64{0.3}, nil, &sgd.Settings{Seed: seed, Tolerance: tolerance})
+			if gap := risk(result.Solution[0])/risk(0.49) - 1; !(gap < 4*tolerance) {
+				t.Errorf("%T, seed %d: q = %v after %d steps, with %v", obj, seed, result.Solution, result.Iterations, err)
+			}
+		}
+	}
+}
