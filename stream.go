@@ -216,7 +216,9 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if m.WarmStart != nil {
 		warm = obj.Start(0)
 	}
-	source := linear.NewSource(obj.problem, warm, check.IsNil(schedule))
+	named, _ := scheduleOf(schedule) // open reports any error
+	separable := named == nil || named.Separable(obj.Dim()) && settings.own().Preconditioner == nil
+	source := linear.NewSource(obj.problem, warm, separable)
 	s := new(Stream[Data, *LinearModel])
 	s.offer = s.offerData(data.Schema, source.Offer)
 	s.model = func(theta []float64) *LinearModel {

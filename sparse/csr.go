@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/sgd/sgd/internal/check"
 )
 
 // CSR is an immutable matrix that stores only the non-zeros of each row.
@@ -16,6 +18,12 @@ type CSR struct {
 	indptr  []int
 	indices []int32
 	values  []float64
+}
+
+func init() {
+	check.TrustedCSR = func(cols int, indptr []int, indices []int32, values []float64) any {
+		return &CSR{cols, indptr, indices, values}
+	}
 }
 
 // NewCSR returns the matrix whose row i has values[indptr[i]:indptr[i+1]] in the

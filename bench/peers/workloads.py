@@ -130,9 +130,9 @@ def movers(rng: Generator) -> Problem:
     return Problem(x, respond(rng, x, "poisson", spread=0.8), "poisson", factors=codes, numeric=3)
 
 
-def clicks(rng: Generator) -> Problem:
+def clicks(rng: Generator, rows: int = 400_000) -> Problem:
     """Return 24 fields of 4 to a million levels, hashed into the columns."""
-    rows, cols = 400_000, 1 << 20
+    cols = 1 << 20
     sizes = np.geomspace(4, 1e6, 24).astype(int)
     codes = np.column_stack([rng.integers(cols, size=size)[zipf(rng, size, rows, 1.1)] for size in sizes])
     x = counts(codes, cols)

@@ -31,6 +31,8 @@ type Checkpoints struct {
 	Owned func() State
 	// Plan is what was chosen on the user's behalf. The caller reads it before it makes the method.
 	Plan State
+	// Later is the caller's state that it can read only some time after the run has resumed.
+	Later State
 
 	loaded map[string][]byte
 	step   int // of the last save
@@ -72,7 +74,7 @@ func stepOf(saved map[string][]byte) (t int) {
 func (c *Checkpoints) Check(seed uint64) error { return c.Identity.check(c.loaded, seed) }
 
 // Read fills in the state from the loaded checkpoint, and reports whether it was all there.
-// Once the run has resumed, only the plan is left to read.
+// Once the run has resumed, only Plan and Later are left to read.
 func (c *Checkpoints) Read(state State) bool { return Decode(c.loaded, state) == nil }
 
 // ReadSome is Read for those variables that the checkpoint has.
@@ -99,7 +101,7 @@ func (s *Supervisor) encode() (map[string][]byte, error) {
 	}
 	c := s.checkpoints
 	state := State{"format": new(format), "identity": c.Identity.state(), "plan": c.Plan, "private": s.Method.State(),
-		"tolerance": &s.Env.Tolerance}
+		"later": c.Later, "tolerance": &s.Env.Tolerance}
 	if c.Print != nil && s.Step > 0 {
 		state["sample"] = c.Print(s.Final)
 	}
@@ -193,7 +195,9 @@ func (s *Supervisor) withNewVariables(saved map[string][]byte) (map[string][]byt
 func (c *Checkpoints) common(env *Env) (map[string][]byte, error) {
 	saved := c.loaded
 	c.loaded = maps.Clone(saved)
-	maps.DeleteFunc(c.loaded, func(name string, _ []byte) bool { return !strings.HasPrefix(name, "plan/") })
+	maps.DeleteFunc(c.loaded, func(name string, _ []byte) bool {
+		return !strings.HasPrefix(name, "plan/") && !strings.HasPrefix(name, "later/")
+	})
 	steps, err := env.Group.Gather([]float64{float64(stepOf(saved))})
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ func (s *Supervisor) fromFormat1(old map[string][]byte, original Builder) (map[s
 	if step == 0 {
 		return saved, nil
 	}
-	reader, err := original(step, Iterates{s.Start, s.Average})
+	reader, err := original(step, Iterates{Theta: s.Start, Average: s.Average})
 	if err != nil {
 		return nil, err
 	}

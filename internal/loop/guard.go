@@ -108,9 +108,10 @@ func (s *Supervisor) checkFinal(last float64, rows []int) error {
 	if !finite(last) || !finite(s.Final...) || !finite(s.Average...) {
 		return s.diverged(last)
 	}
+	moved, size := s.distances()
 	for _, rows := range [][]int{s.Objective.Sample(fewRows), rows} {
 		first, err := s.Objective.Evaluate(nil, s.Start, rows)
-		if err != nil || !s.blownUp(first, last) {
+		if err != nil || !s.guard.blownUp(first, last, moved, size) {
 			return err
 		}
 	}
@@ -129,15 +130,12 @@ func (s *Supervisor) checkPassingRows() error {
 	if err := s.readFinite(); err != nil {
 		return err
 	}
-	for k := range rows {
-		first, firstErr := s.Objective.Evaluate(nil, s.Start, rows[k:k+1])
-		last, lastErr := s.Objective.Evaluate(nil, s.Final, rows[k:k+1])
-		if err := cmp.Or(firstErr, lastErr); err != nil {
-			return err
-		}
+	moved, size := s.distances()
+	last := s.Objective.EvaluateEach(s.Final, rows)
+	for k, first := range s.Objective.EvaluateEach(s.Start, rows) {
 		g.startLoss.Add(math.Abs(first), 1)
 		g.alarms <<= 1
-		if s.blownUp(first, last) {
+		if g.blownUp(first, last[k], moved, size) {
 			g.alarms |= 1
 		}
 	}
@@ -158,13 +156,14 @@ func (s *Supervisor) Flush() {
 	}
 }
 
-// blownUp reports whether the rise of F from first to last is a blow-up.
-func (s *Supervisor) blownUp(first, last float64) bool {
-	rise, scale := last-first, max(math.Abs(first), -s.guard.lowest, s.guard.scale())
-	if !(rise > 0) {
-		return false
-	}
-	moved, size := floats.Distance(s.Final, s.Start, math.Inf(1)), floats.Norm(s.Start, math.Inf(1))
+// distances returns how far θ has moved from the start, and the size of that.
+func (s *Supervisor) distances() (moved, size float64) {
+	return floats.Distance(s.Final, s.Start, math.Inf(1)), floats.Norm(s.Start, math.Inf(1))
+}
+
+// blownUp reports whether the rise of F from first to last is a blow-up, given those distances.
+func (g *guard) blownUp(first, last, moved, size float64) bool {
+	rise, scale := last-first, max(math.Abs(first), -g.lowest, g.scale())
 	return rise > plainRise*max(scale, 1) ||
 		rise > relativeRise*scale && scale > 0 && moved > farMove*size ||
 		rise > slightRise*max(scale, 1) && size > 0 && moved > vastMove*size
@@ -210,7 +209,7 @@ func (s *Supervisor) fallBack() {
 func (s *Supervisor) LastGood() Iterates {
 	good := s.guard.good
 	if good.Theta == nil {
-		good = Iterates{s.Start, s.Start[:len(s.Average)]}
+		good = Iterates{Theta: s.Start, Average: s.Start[:len(s.Average)]}
 	}
-	return Iterates{slices.Clone(good.Theta), slices.Clone(good.Average)}
+	return Iterates{Theta: slices.Clone(good.Theta), Average: slices.Clone(good.Average)}
 }

@@ -44,6 +44,8 @@ type Method interface {
 type Objective interface {
 	// Evaluate returns F(θ) on those rows, or on all if they are nil. grad may be nil.
 	Evaluate(grad, theta []float64, rows []int) (float64, error)
+	// EvaluateEach returns F(θ) on each of those rows alone, which are this rank's.
+	EvaluateEach(theta []float64, rows []int) []float64
 	// Sample returns about m rows, or nil if that would be all.
 	Sample(m int) []int
 	// CheckRows names a row whose loss or gradient is not finite at the start.
@@ -86,15 +88,21 @@ type Local interface {
 type Iterates struct {
 	Theta   []float64
 	Average []float64 // nil if none is kept, and zeros before any step has had a share
+	// Omitted counts further parameters, which are zero and which no row has read. No bit of a step depends on how many are.
+	Omitted int
 }
 
 // After returns the iterates without their first n parameters.
 func (it Iterates) After(n int) Iterates {
-	if it.Average == nil {
-		return Iterates{Theta: it.Theta[n:]}
+	it.Theta = it.Theta[n:]
+	if it.Average != nil {
+		it.Average = it.Average[n:]
 	}
-	return Iterates{it.Theta[n:], it.Average[n:]}
+	return it
 }
+
+// Width returns the number of parameters, with those that are omitted.
+func (it Iterates) Width() int { return len(it.Theta) + it.Omitted }
 
 // Batches is a stretch of consecutive steps.
 type Batches struct {

@@ -80,6 +80,16 @@ func (s *Schedule) stepper(dim, horizon int) (engine.Stepper, error) {
 	return stepper, err
 }
 
+// Separable reports whether the schedule moves each of so many parameters by its own gradient alone.
+func (s *Schedule) Separable(dim int) bool {
+	if s.Start == nil {
+		return false
+	}
+	stepper, _ := s.Start(dim) // its run will report any error
+	_, ok := stepper.(*rule.Stepper)
+	return ok
+}
+
 // Descent returns the fastest way to take the schedule's steps from the iterates, with
 // no Source yet. The horizon is 0 if it is unknown.
 func (p *Problem) Descent(
@@ -113,7 +123,7 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 	if err != nil {
 		return err
 	}
-	stepper, err := schedule.stepper(p.Dim, horizon)
+	stepper, err := schedule.stepper(from.Width(), horizon)
 	if err != nil {
 		return err
 	}
@@ -133,7 +143,7 @@ func (p *Problem) equip(d *engine.Descent, schedule *Schedule, horizon int, from
 		return errors.New("sgd: the schedule " + schedule.Name + " cannot be used with Settings.LocalSteps")
 	}
 	if r, ok := stepper.(*rule.Stepper); ok {
-		d.Rates = r.Filler()
+		r.Dim, d.Rates = p.Dim, r.Filler()
 		if err := d.Rates(make([]float64, 1), d.T+1); err != nil {
 			return err
 		}

@@ -180,6 +180,15 @@ func (p *Problem) Evaluate(grad, theta []float64, rows []int) (float64, error) {
 	return loss/count + p.Penalty.Value(theta), err
 }
 
+// EvaluateEach returns F(θ) on each of those rows alone, which are this rank's.
+func (p *Problem) EvaluateEach(theta []float64, rows []int) []float64 {
+	values, penalty := make([]float64, len(rows)), p.Penalty.Value(theta)
+	for k := range rows {
+		values[k] = p.sum(nil, job{theta: theta, rows: rows[k : k+1], n: 1}) + penalty
+	}
+	return values
+}
+
 // Pool sums a gradient, a loss and a count of rows over the ranks.
 func (p *Problem) Pool(grad []float64, loss float64, n int) (sum, count float64, err error) {
 	if p.Env.Group == nil {

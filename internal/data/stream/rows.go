@@ -20,6 +20,7 @@ type Rows struct {
 	indices      []int32
 	ends         []int // of each sparse row
 	count, total float64
+	exposed      bool // by State, so they may be a checkpoint's, which nothing has checked
 }
 
 // Dense reports whether the rows are stored as dense. They are not before the first.
@@ -59,25 +60,27 @@ func (r *Rows) Append(x *table.Table, i int, y, weight, offset float64) {
 }
 
 // Table returns the rows. It is valid until the next call of Append.
-func (r *Rows) Table() (table.Table, error) {
-	t := table.Table{Rows: len(r.Y), Cols: r.Cols}
+func (r *Rows) Table() (_ table.Table, err error) {
 	if r.dense {
-		t.Data, t.Stride = r.values, r.Cols
-		return t, nil
+		return table.Table{Rows: len(r.Y), Cols: r.Cols, Data: r.values, Stride: r.Cols}, nil
 	}
-	var err error
-	t.Sparse, err = sparse.NewCSR(t.Rows, t.Cols, slices.Concat([]int{0}, r.ends), r.indices, r.values)
-	return t, err
+	starts := slices.Concat([]int{0}, r.ends)
+	if r.exposed {
+		_, err = sparse.NewCSR(len(r.Y), r.Cols, starts, r.indices, r.values)
+	}
+	return table.OfRows(r.Cols, starts, r.indices, r.values), err
 }
 
 // Clear drops the rows, and keeps their memory.
 func (r *Rows) Clear() {
 	r.Y, r.Weights, r.Offsets = r.Y[:0], r.Weights[:0], r.Offsets[:0]
 	r.values, r.indices, r.ends = r.values[:0], r.indices[:0], r.ends[:0]
+	r.exposed = false
 }
 
 // State names what a checkpoint saves.
 func (r *Rows) State() map[string]any {
+	r.exposed = true
 	return map[string]any{"y": &r.Y, "weights": &r.Weights, "offsets": &r.Offsets, "dense": &r.dense,
 		"values": &r.values, "indices": &r.indices, "ends": &r.ends, "count": &r.count, "total": &r.total}
 }

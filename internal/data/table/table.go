@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/sparse"
 )
@@ -47,6 +48,11 @@ func Of(m mat.Matrix) Table {
 		}
 	}
 	return t
+}
+
+// OfRows returns sparse rows as they are. Their columns need not rise, if they are only for steps and sums.
+func OfRows(cols int, starts []int, indices []int32, values []float64) Table {
+	return Table{Rows: len(starts) - 1, Cols: cols, Sparse: check.TrustedCSR(cols, starts, indices, values).(*sparse.CSR)}
 }
 
 // copyInto copies a transposed matrix in bands, whose rows stay in the cache while

@@ -56,7 +56,7 @@ const (
 // New returns a Vector that starts at a copy of the iterates.
 func New(from loop.Iterates, l1, l2 float64) *Vector {
 	v := &Vector{z: slices.Clone(from.Theta), rest: slices.Clone(from.Average), keep: 1, l1: l1, clocks: []clock{{l2: l2, scale: 1}},
-		floor: tiny, window: max(len(from.Theta), minWindow)}
+		floor: tiny, window: max(from.Width(), minWindow)}
 	if v.rest != nil {
 		v.floor = averageFloor
 	}
@@ -86,7 +86,7 @@ func NewWeighted(from loop.Iterates, l1, l2 []float64) *Vector {
 				return nil
 			}
 		}
-		v.window = max(len(v.z)/len(v.clocks), minWindow)
+		v.window = max(from.Width()/len(v.clocks), minWindow)
 	}
 	return v
 }

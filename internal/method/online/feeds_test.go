@@ -126,7 +126,9 @@ func TestLinearStreamFollowsFarTargetsWhileTheyLast(t *testing.T) {
 			s := sgdtest.Must(model.Stream(data.Layout(), nil, nil))(t)
 			feed(t, s, data)
 			judged := rowRange(data, c.judgedFrom, n)
-			deviance := func(m *sgd.LinearModel) float64 { return score.Deviance(judged.Y, sgdtest.Must(m.Predict(judged.X))(t), l) }
+			deviance := func(m *sgd.LinearModel) float64 {
+				return score.Deviance(judged.Y, sgdtest.Must(m.Predict(judged.X))(t), l)
+			}
 			if ratio := deviance(s.Average()) / deviance(sgdtest.Must(model.Fit(t.Context(), judged, nil))(t)); !(ratio < 1.15) {
 				t.Errorf("%T, %s: the deviance is %.3g times the least", l, name, ratio)
 			}
@@ -178,6 +180,45 @@ func spread(t *testing.T, data sgd.Data, stride int) sgd.Data {
 	}
 	data.X = sgdtest.Must(sparse.NewCSR(rows, columns*stride, starts, indices, values))(t)
 	return data
+}
+
+// A named schedule leaves out the unused columns too, and still has the bits of Optimize.
+func TestNamedScheduleOnAWideHash(t *testing.T) {
+	const n, columns, stride = 400, 700, 800
+	rng, x, y := rand.New(rand.NewPCG(1, 29)), mat.NewDense(n, columns, nil), make([]float64, n)
+	for i := range n {
+		y[i] = float64(i % 2)
+		for _, j := range []int{i % 2, rng.IntN(columns), rng.IntN(columns), rng.IntN(columns)} {
+			x.Set(i, j, rng.Float64())
+		}
+	}
+	data, rate := spread(t, sgd.Data{X: x, Y: y}, stride), sgd.Constant(0.1)
+	for _, c := range []struct {
+		model    sgd.Logistic
+		schedule sgd.StepSchedule
+		batch    int
+	}{
+		{sgd.Logistic{L2: 0.01}, rate, 1}, {sgd.Logistic{L1: 0.01}, rate, 1}, {sgd.Logistic{L1: 0.01, L2: 0.01}, rate, 10},
+		{sgd.Logistic{L1: 0.01}, sgd.AdaGrad{Rate: rate}, 1}, {sgd.Logistic{L2: 0.01}, sgd.Adam{Rate: rate}, 20},
+		{sgd.Logistic{}, sgd.Adam{Rate: rate, Lazy: true}, 4},
+	} {
+		settings := sgd.Settings{BatchSize: c.batch, Averaging: sgd.WeightedAverage{}, Sampling: sgd.InOrder}
+		open := func(s *sgd.Settings) (*linearStream, error) { return c.model.Stream(data.Layout(), c.schedule, s) }
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		feed(t, sgdtest.Must(open(&settings))(t), data)
+		runtime.ReadMemStats(&after)
+		if used, oneTheta := after.TotalAlloc-before.TotalAlloc, uint64(8*columns*stride); used > oneTheta {
+			t.Errorf("%+v: the stream took %d bytes, where one whole θ has %d", c, used, oneTheta)
+		}
+		s := feedAll(t, rng, open, settings, true, n, func(from, to int) sgd.Data { return rowRange(data, from, to) })
+		obj := sgdtest.Must(c.model.Objective(data))(t)
+		settings.Epochs = 1
+		want := sgdtest.Must(obj.Model(optimize(t, obj, obj.Start(0), c.schedule, &settings).Average))(t)
+		if !slices.Equal(s.Average().Coef.RawMatrix().Data, want.Coef.RawMatrix().Data) {
+			t.Errorf("%+v: the stream differs from Optimize", c)
+		}
+	}
 }
 
 func TestLinearStreamOnAWideHash(t *testing.T) {

@@ -37,6 +37,8 @@ type Source interface {
 type Narrowing interface {
 	// Grown reports whether a chunk has brought new ones since the last call of Bind.
 	Grown() bool
+	// Omitted returns the number of parameters that the problem has no room for.
+	Omitted() int
 	// KeepAllColumns stops that before the first row, for a checkpoint that has them all.
 	KeepAllColumns()
 }
@@ -98,7 +100,11 @@ func (l *Learner) repose() error {
 	}
 	old := l.descent
 	p.Dense = l.dense
-	d, err := p.Descent(cmp.Or(l.schedule, schedule), old.Averager, 0, 0, loop.Iterates{Theta: p.Start, Average: l.blankAverage(p)})
+	from := loop.Iterates{Theta: p.Start, Average: l.blankAverage(p)}
+	if source, ok := l.source.(Narrowing); ok {
+		from.Omitted = source.Omitted()
+	}
+	d, err := p.Descent(cmp.Or(l.schedule, schedule), old.Averager, 0, 0, from)
 	if err == nil && old.T > 0 {
 		err = loop.Copy(d.State(), old.State())
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 
 	"gonum.org/v1/gonum/stat"
@@ -14,7 +13,6 @@ import (
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/sparse"
 )
 
 // A Solvable Source can take its stream's model on to the optimum, if it is given the same rows again and again.
@@ -41,6 +39,7 @@ type Passes struct {
 	learner *Learner
 	offer   func(input.Data) error
 	epochs  int // of learning
+	phase   phase
 
 	epoch int   // the position so far: the epochs done,
 	row   int64 // and the rows of the next
@@ -54,8 +53,16 @@ type Passes struct {
 	solver            Solver // nil if there is none
 	tolerance         float64
 	steps, mostPasses int
-	begun             bool
 }
+
+// A phase is what a pass is for.
+type phase int
+
+const (
+	learning phase = iota
+	recognising
+	solving
+)
 
 const (
 	positionFormat = "epoch %d, row %d"
@@ -98,6 +105,9 @@ func NewPasses(l *Learner, epochs int, tolerance float64, offer func(input.Data)
 	if _, err := fmt.Sscanf(position, positionFormat, &p.epoch, &p.row); err != nil {
 		return nil, fmt.Errorf("sgd: the checkpoint is not of FitChunks: its position is %q", position)
 	}
+	if p.epoch > 0 {
+		p.phase = recognising
+	}
 	if p.row > 0 {
 		p.epochs = max(p.epochs, min(p.epoch+1, p.mostPasses)) // a solver starts between epochs
 	}
@@ -110,7 +120,7 @@ func NewPasses(l *Learner, epochs int, tolerance float64, offer func(input.Data)
 
 // Done reports whether no more passes are wanted.
 func (p *Passes) Done() bool {
-	if p.begun {
+	if p.phase == solving {
 		report := p.solver.Report()
 		return report.Converged || report.Stalled || p.Count() >= p.mostPasses
 	}
@@ -120,8 +130,7 @@ func (p *Passes) Done() bool {
 // Count returns the number of passes that the model has gained from.
 func (p *Passes) Count() int { return p.epoch + p.steps }
 
-func (p *Passes) first() bool       { return p.count == 0 }
-func (p *Passes) recognising() bool { return p.first() && p.epoch > 0 }
+func (p *Passes) first() bool { return p.count == 0 }
 
 // Feed takes the next chunk of a pass. Offer is as for Learner.Feed.
 func (p *Passes) Feed(ctx context.Context, chunk input.Data, offer func() (int, error)) (err error) {
@@ -132,13 +141,13 @@ func (p *Passes) Feed(ctx context.Context, chunk input.Data, offer func() (int, 
 		}
 		return n, err
 	}
-	switch {
-	case p.recognising():
+	switch p.phase {
+	case recognising:
 		if _, err = survey(); err == nil {
 			p.hash(&chunk, 0, len(chunk.Y))
 			err = ctx.Err()
 		}
-	case p.begun:
+	case solving:
 		if _, err = offer(); err == nil && len(chunk.Y) > 0 {
 			err = p.solver.Add(ctx)
 		}
@@ -188,7 +197,7 @@ func (p *Passes) interrupted(ctx context.Context, err error) error {
 	switch {
 	case !errors.Is(err, ctx.Err()):
 		return fmt.Errorf("%w (in the chunk from row %d)", err, p.seen)
-	case p.recognising():
+	case p.phase == recognising:
 		return err
 	}
 	return cmp.Or(p.save(), err)
@@ -196,31 +205,31 @@ func (p *Passes) interrupted(ctx context.Context, err error) error {
 
 // End ends a pass.
 func (p *Passes) End(ctx context.Context) (err error) {
-	recognising := p.recognising()
+	was := p.phase
 	switch {
-	case p.seen == 0 && p.begun:
+	case p.seen == 0 && was == solving:
 		return fmt.Errorf("%w: the chunks can be read only once, so the model is that of one pass, and could not be checked; "+
 			"set Settings.Epochs to 1, and no Tolerance, to accept it", loop.ErrNotConverged)
 	case p.seen == 0:
 		return errors.New("sgd: the chunks can be read only once, but Settings.Epochs asks for more")
-	case p.begun && p.seen != p.count:
+	case was == solving && p.seen != p.count:
 		return fmt.Errorf("%w, which had %d rows, not %d", ErrChanged, p.count, p.seen)
-	case p.begun:
+	case was == solving:
 		p.steps++
 		err = p.solver.End(ctx)
-	case p.seen < p.row, recognising && p.digest != 0 && p.digest != p.running:
+	case p.seen < p.row, was == recognising && p.digest != 0 && p.digest != p.running:
 		return ErrOtherRows
-	case recognising:
-		p.digest = p.running
+	case was == recognising:
+		p.digest, p.phase = p.running, learning
 	default:
 		err = p.endEpoch(ctx)
 	}
 	p.count, p.seen = p.seen, 0
-	if err == nil && p.solver != nil && !p.begun && p.epoch >= p.epochs {
-		err = p.begin(recognising)
+	if err == nil && p.solver != nil && p.phase == learning && p.epoch >= p.epochs {
+		err = p.begin(was == recognising)
 	}
 	switch {
-	case err != nil || recognising:
+	case err != nil || was == recognising:
 		return err
 	case p.steps > 0 && !p.Done():
 		return p.saveIfDue()
@@ -244,11 +253,14 @@ func (p *Passes) endEpoch(ctx context.Context) error {
 func (p *Passes) begin(resumed bool) error {
 	l := p.learner
 	start := func() error { return p.solver.Begin(l.read(true), p.tolerance) }
+	read := func(name string) bool { return l.saves.Read(loop.State{name: p.solverState()}) }
 	err := start()
-	if err == nil && resumed && !l.saves.Read(loop.State{"plan": p.solverState()}) {
+	if err == nil && resumed && !read("later") && !read("plan") { // where older checkpoints have it
 		p.steps, err = 0, start()
 	}
-	p.begun = err == nil
+	if err == nil {
+		p.phase = solving
+	}
 	return err
 }
 
@@ -259,7 +271,7 @@ func (p *Passes) solverState() loop.State {
 // Result returns the best θ so far, and the report of the solver if there is one.
 func (p *Passes) Result() (theta []float64, report *loop.Report) {
 	theta = p.learner.read(true)
-	if !p.begun {
+	if p.phase != solving {
 		return theta, nil
 	}
 	p.solver.Read(theta)
@@ -268,7 +280,7 @@ func (p *Passes) Result() (theta []float64, report *loop.Report) {
 
 // Verdict returns an error if the passes are Done, but short of the tolerance.
 func (p *Passes) Verdict() error {
-	if !p.begun || p.solver.Report().Converged {
+	if p.phase != solving || p.solver.Report().Converged {
 		return nil
 	}
 	report, gap := p.solver.Report(), "is not known"
@@ -296,8 +308,8 @@ func (p *Passes) save() error {
 		return nil
 	}
 	saves.Plan["digest"] = &p.digest
-	if p.begun {
-		maps.Copy(saves.Plan, p.solverState())
+	if p.phase == solving {
+		saves.Later = p.solverState()
 	}
 	return p.learner.Checkpoint(fmt.Sprintf(positionFormat, p.epoch, p.row))
 }
@@ -365,11 +377,5 @@ func copyRow(d *input.Data, i int) input.Data {
 		}
 		return []float64{column[i]}
 	}
-	var indices []int32
-	var values []float64
-	for j, v := range d.X.NonZeros(i) {
-		indices, values = append(indices, int32(j)), append(values, v)
-	}
-	row, _ := sparse.NewCSR(1, d.X.Cols, []int{0, len(values)}, indices, values) // the columns rise
-	return input.Data{X: table.Of(row), Y: pick(d.Y), Weights: pick(d.Weights), Offset: pick(d.Offset)}
+	return input.Data{X: table.Of(d.X.Select([]int{i})), Y: pick(d.Y), Weights: pick(d.Weights), Offset: pick(d.Offset)}
 }

@@ -30,7 +30,7 @@ func newFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.En
 	first, dense := p.First(), p.X.Sparse == nil
 	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || from.Average == nil)
 	switch {
-	case batch >= smallBatch && (dense || p.X.Cols <= columnsPerRow*batch): // the rows cost more than the update
+	case batch >= smallBatch && (dense || p.X.Cols+from.Omitted/p.Outputs <= columnsPerRow*batch): // the rows cost more than the update
 	case spec.Kind == rule.Plain && (p.L1 == 0 || !dense || sweeps):
 		e := &fused{slopes: newSlopes(p), coef: lazy.New(from.After(first), p.L1, p.L2), sweeps: sweeps,
 			intercept: slices.Clone(from.Theta[:first]), average: make([]float64, first)}

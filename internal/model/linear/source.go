@@ -1,9 +1,7 @@
 package linear
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -27,6 +25,8 @@ type Source struct {
 	used   []int32 // the column that each number stands for
 	number []int32 // one more than each column's, or 0
 	bound  []int32 // used as of the latest Bind, for readers of the model
+
+	numbers []int32 // of the offered chunk's values
 }
 
 const (
@@ -35,7 +35,7 @@ const (
 )
 
 // NewSource returns a source that replaces the objective's rows with those of a stream.
-// It may be narrow only if the steps do not depend on the number of parameters.
+// It may be narrow only if the step of one parameter depends on no other, nor on its place.
 func NewSource(o *Objective, warm []float64, mayNarrow bool) *Source {
 	s := &Source{objective: o, warm: warm, narrow: mayNarrow && o.Dim() > manyParameters}
 	s.Columns, s.Classes = o.X.Cols, o.Classes
@@ -106,34 +106,28 @@ func (s *Source) Offer(ctx context.Context, chunk input.Data) (err error) {
 		s.Offered.Y, err = s.objective.targets(chunk)
 	}
 	if err == nil && s.narrow {
-		s.Offered.X, err = s.renumbered(&chunk.X)
+		s.Offered.X = s.renumbered(&chunk.X)
 	}
 	return err
 }
 
-func (s *Source) renumbered(x *table.Table) (table.Table, error) {
-	type entry struct {
-		number int32
-		value  float64
+// renumbered keeps the order of each row's values, so its sums have the bits that they would with all columns.
+func (s *Source) renumbered(x *table.Table) table.Table {
+	starts, columns, values := sparse.From(x.Matrix()).Raw()
+	s.numbers = resize(s.numbers, len(columns))
+	for at, j := range columns {
+		s.numbers[at] = s.number[j] - 1 // apart from the new columns, so that the loads overlap
 	}
-	var row []entry
-	var numbers []int32
-	var values []float64
-	starts := make([]int, 1, x.Rows+1)
-	for i := range x.Rows {
-		row = row[:0]
-		for j, v := range x.NonZeros(i) {
-			row = append(row, entry{s.numberOf(j), v})
+	for at, number := range s.numbers {
+		if number < 0 {
+			s.numbers[at] = s.numberOf(int(columns[at]))
 		}
-		slices.SortFunc(row, func(a, b entry) int { return cmp.Compare(a.number, b.number) })
-		for _, e := range row {
-			numbers, values = append(numbers, e.number), append(values, e.value)
-		}
-		starts = append(starts, len(values))
 	}
-	narrow, err := sparse.NewCSR(x.Rows, s.room(), starts, numbers, values)
-	return table.Of(narrow), err
+	return table.OfRows(s.room(), starts, s.numbers, values)
 }
+
+// Omitted implements online.Narrowing.
+func (s *Source) Omitted() int { return (s.Columns - s.Rows.Cols) * s.objective.Outputs }
 
 // Grown implements online.Narrowing.
 func (s *Source) Grown() bool { return len(s.used) > len(s.bound) }

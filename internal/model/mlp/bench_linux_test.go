@@ -2,7 +2,6 @@ package mlp_test
 
 import (
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/sgd/sgd"
@@ -10,20 +9,6 @@ import (
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/score"
 )
-
-// timeOnCPU runs f in the benchmark's loop. It reports the process's CPU time as ns/op, since the peers measure that.
-func timeOnCPU(b *testing.B, f func()) {
-	now := func() int64 {
-		var u syscall.Rusage
-		sgdtest.Must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &u))(b)
-		return u.Utime.Nano() + u.Stime.Nano()
-	}
-	start := now()
-	for b.Loop() {
-		f()
-	}
-	b.ReportMetric(float64(now()-start)/float64(b.N), "ns/op")
-}
 
 // BenchmarkNetworkTables fits the defaults to the files that bench/peers/tables.py has written.
 func BenchmarkNetworkTables(b *testing.B) {
@@ -39,7 +24,7 @@ func BenchmarkNetworkTables(b *testing.B) {
 			train := sgdtest.Must(dataset.Open(path+".train.csv", &dataset.Options{Target: table.Target, Missing: dataset.FillMissing}))(b)
 			test := sgdtest.Must(dataset.Open(path+".test.csv", &dataset.Options{Schema: train.Schema}))(b)
 			var model *sgd.NetworkModel
-			timeOnCPU(b, func() { model = fit(b, sgd.Network{Classify: table.Classify}, train, &sgd.Settings{Workers: 1}) })
+			sgdtest.TimeOnCPU(b, func() { model = fit(b, sgd.Network{Classify: table.Classify}, train, &sgd.Settings{Workers: 1}) })
 			b.ReportMetric(testLoss(b, model, test), "loss")
 		})
 	}
@@ -64,6 +49,6 @@ func BenchmarkNetworkSparse(b *testing.B) {
 	obj := objectiveOf(b, sgd.Network{Hidden: []int{64}, Classify: true}, train)
 	start, settings := obj.Start(0), &sgd.Settings{Epochs: 1, BatchSize: 256, Workers: 1, Averaging: sgd.NoAverage{}}
 	var result *sgd.Result
-	timeOnCPU(b, func() { result = optimize(b, obj, start, sgd.Adam{Rate: sgd.Constant(0.001)}, settings) })
+	sgdtest.TimeOnCPU(b, func() { result = optimize(b, obj, start, sgd.Adam{Rate: sgd.Constant(0.001)}, settings) })
 	b.ReportMetric(testLoss(b, sgdtest.Must(obj.Model(result.Solution))(b), test), "loss")
 }

@@ -1,0 +1,15 @@
+"""One pass of a logistic stream over a text file of a million hashed clicks, on one thread."""
+
+from collections.abc import Iterator
+
+from ..harness import WORKLOADS, BenchError, Row, go, peer
+
+
+def rows() -> Iterator[Row]:
+    (theirs,) = peer("linear", "stream.py", WORKLOADS / "stream")
+    timed = go("^BenchmarkClicks$", "./internal/method/online", benchtime="1x")
+    for name, case in (("told", "told the width, as the peer is"), ("surveyed", "after a pass to find it")):
+        ours = timed[f"Clicks/{name}"]
+        if ours["loss"] > theirs["loss"]:
+            raise BenchError(f"our test loss is {ours['loss']}, and the peer's {theirs['loss']}")
+        yield Row(f"stream, {case}", ours["s"], theirs["seconds"], "s", "Vowpal Wabbit", 1.5)
