@@ -2,6 +2,7 @@ package linear
 
 import (
 	"context"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -147,6 +148,12 @@ func (s *Source) Bind() (stale bool, err error) {
 	p := &s.objective.Problem
 	stale = s.Rows.Dense() != (p.X.Sparse == nil) || s.Rows.Cols != p.X.Cols
 	p.Y, p.Weights, p.Offset = s.Rows.Y, s.Rows.Weights, s.Rows.Offsets
+	if allZero(p.Offset) { // a shuffled row has that much less to fetch
+		p.Offset = nil
+	}
+	if !slices.ContainsFunc(p.Weights, func(w float64) bool { return w != 1 }) {
+		p.Weights = nil
+	}
 	p.X, err = s.Rows.Table()
 	p.X.Rows = max(p.X.Rows, 1) // an objective is never empty
 	return stale, err
