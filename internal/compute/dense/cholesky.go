@@ -3,6 +3,7 @@ package dense
 import (
 	"context"
 	"errors"
+	"iter"
 	"math"
 	"slices"
 
@@ -10,12 +11,12 @@ import (
 )
 
 // A Cholesky is LLᵀ = H for some rows and columns of a Matrix.
-// It is 1.3 to 2.2 times as fast as gonum's, which cannot leave a column out either.
+// It is several times as fast as gonum's, which cannot leave a column out either.
 type Cholesky struct {
 	Nulls []Null // one for each column that was left out
 
 	free    []int     // the rows and columns of H
-	lower   []float64 // the rows of L below the diagonal, end to end
+	lower   []float64 // the rows of L below the diagonal; see rowStart
 	inverse []float64 // of L's diagonal; zero for a column left out
 }
 
@@ -82,21 +83,22 @@ func factorize(ctx context.Context, h Matrix, free []int, judge judge) (*Cholesk
 
 // extend is factorize for more columns, after those that c has.
 func (c *Cholesky) extend(ctx context.Context, h Matrix, columns []int, judge judge) error {
-	first, n := len(c.free), len(c.free)+len(columns)
-	c.free, c.inverse = append(c.free, columns...), append(c.inverse, make([]float64, len(columns))...)
-	c.lower = append(c.lower, make([]float64, n*(n-1)/2-len(c.lower))...)
-	for j := first; j < n; j++ {
-		if err := ctx.Err(); err != nil {
-			return err
+	first := len(c.free)
+	c.grow(columns)
+	source := func(j int, row []float64) {
+		from := h.Row(c.free[j])
+		for i := range row {
+			row[i] = from[c.free[i]]
 		}
-		pivot := c.eliminate(h, j)
+	}
+	for j, pivot := range c.pivots(ctx, first, source) {
 		if null, found := judge(c, j, pivot); found {
 			c.Nulls = append(c.Nulls, null)
 		} else {
 			c.inverse[j] = 1 / math.Sqrt(pivot)
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 // ErrNotFinite says that no ridge makes a matrix positive definite.
@@ -105,47 +107,104 @@ var ErrNotFinite = errors.New("sgd: a matrix of second derivatives is not finite
 // FactorizeWithRidge adds to the diagonal of h the least of ridge, 10·ridge and so on
 // that makes it positive definite. It returns the factor, and what it added.
 func FactorizeWithRidge(ctx context.Context, h Matrix, ridge float64) (c *Cholesky, added float64, err error) {
-	c = newCholesky(Sequence[int](h.N))
 	for ; ridge > 0 && ridge <= math.MaxFloat64; ridge *= 10 {
 		for j := range h.N {
 			h.Row(j)[j] += ridge - added
 		}
 		added = ridge
-		if c.definite(h) {
-			return c, added, nil
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, added, err
+		c = FactorizeDefinite(ctx, h.N, func(j int, row []float64) { copy(row, h.Row(j)) })
+		if c != nil || ctx.Err() != nil {
+			return c, added, ctx.Err()
 		}
 	}
 	return nil, added, ErrNotFinite
 }
 
-func newCholesky(free []int) *Cholesky {
-	n := len(free)
-	return &Cholesky{free: free, lower: make([]float64, n*(n-1)/2), inverse: make([]float64, n)}
-}
+// A Source sets row to row j of a symmetric matrix, up to and with the diagonal.
+type Source func(j int, row []float64)
 
-// definite factorises h, and reports whether every pivot was positive.
-func (c *Cholesky) definite(h Matrix) bool {
-	for j := range c.free {
-		pivot := c.eliminate(h, j)
+// FactorizeDefinite returns the factor of n rows, or nil if a pivot is not positive or the context ends.
+func FactorizeDefinite(ctx context.Context, n int, source Source) *Cholesky {
+	c := new(Cholesky)
+	c.grow(Sequence[int](n))
+	for j, pivot := range c.pivots(ctx, 0, source) {
 		if !(pivot > 0) {
-			return false
+			return nil
 		}
 		c.inverse[j] = 1 / math.Sqrt(pivot)
 	}
-	return true
+	if ctx.Err() != nil {
+		return nil
+	}
+	return c
 }
 
-// eliminate sets row j of L below the diagonal, and returns its pivot.
-func (c *Cholesky) eliminate(h Matrix, j int) float64 {
-	l, source := c.row(j), h.Row(c.free[j])
-	for i := range l {
-		l[i] = source[c.free[i]]
+// grow makes room for more columns.
+func (c *Cholesky) grow(columns []int) {
+	c.free, c.inverse = append(c.free, columns...), append(c.inverse, make([]float64, len(columns))...)
+	c.lower = append(c.lower, make([]float64, rowStart(len(c.free))-len(c.lower))...)
+}
+
+// The rows of L are stored in panels, each a rectangle that a matrix product can read.
+// A band of new rows meets each panel at once. Both sizes suit the product's tiles.
+const panel, band = 24, 32
+
+func rowStart(j int) int {
+	before := j / panel
+	return (before + 1) * panel * (j - before*panel/2)
+}
+
+func (c *Cholesky) row(j int) []float64 { return c.lower[rowStart(j):][:j] }
+
+// pivots sets each row of L from the first on, below the diagonal, and yields its pivot.
+// The caller must then set its inverse.
+func (c *Cholesky) pivots(ctx context.Context, first int, source Source) iter.Seq2[int, float64] {
+	const fewRows = 4 // do not repay the products
+	return func(yield func(int, float64) bool) {
+		var room []float64
+		for lo := first; lo < len(c.free) && ctx.Err() == nil; lo += band {
+			hi, done := min(lo+band, len(c.free)), 0
+			for j := lo; j < hi; j++ {
+				source(j, c.row(j)[:j+1])
+			}
+			if lo > 0 && hi-lo > fewRows {
+				room = slices.Grow(room, band*len(c.free))
+				c.forwardBand(lo, hi, room[:lo*(hi-lo)])
+				done = lo
+			}
+			for j := lo; j < hi; j++ {
+				l := c.row(j)
+				c.forward(l, done)
+				if !yield(j, l[:j+1][j]-simd.Dot(l, l)) {
+					return
+				}
+			}
+		}
 	}
-	c.forward(l)
-	return source[c.free[j]] - simd.Dot(l, l)
+}
+
+// forwardBand is forward on the first lo elements of each of the rows lo ≤ j < hi, which become the columns of x.
+func (c *Cholesky) forwardBand(lo, hi int, x []float64) {
+	width := hi - lo
+	for k := range width {
+		for i, v := range c.row(lo + k)[:lo] {
+			x[i*width+k] = v
+		}
+	}
+	for top := 0; top < lo; top += panel { // the rows of x above it hold the solution, negated
+		rows := min(panel, lo-top)
+		simd.Gemm(simd.Add, rows, width, top, c.lower[rowStart(top):], top+panel, x, width, x[top*width:], width)
+		for i := top; i < top+rows; i++ {
+			simd.Gemm(simd.Add, 1, width, i-top, c.row(i)[top:], panel, x[top*width:], width, x[i*width:], width)
+			simd.Scale(-c.inverse[i], x[i*width:][:width])
+		}
+	}
+	for k := range width {
+		l := c.row(lo + k)[:lo]
+		for i := range l {
+			l[i] = -x[i*width+k]
+		}
+	}
 }
 
 // null returns the direction whose curvature is the pivot of row j, and the rounding error of that.
@@ -160,11 +219,9 @@ func (c *Cholesky) null(h Matrix, j int, pivot float64) Null {
 	return Null{c.free[j], v, pivot, Singular * size * size}
 }
 
-func (c *Cholesky) row(j int) []float64 { return c.lower[j*(j-1)/2:][:j] }
-
-// forward replaces x with L⁻¹x.
-func (c *Cholesky) forward(x []float64) {
-	for i := range x {
+// forward replaces x with L⁻¹x, of which so many elements are done.
+func (c *Cholesky) forward(x []float64, done int) {
+	for i := done; i < len(x); i++ {
 		x[i] = (x[i] - simd.Dot(c.row(i), x)) * c.inverse[i]
 	}
 }
@@ -185,6 +242,6 @@ func (c *Cholesky) Solve(g []float64) []float64 {
 	for i, column := range c.free {
 		x[i] = g[column]
 	}
-	c.forward(x)
+	c.forward(x, 0)
 	return c.backward(x, len(g))
 }

@@ -45,7 +45,8 @@ func (r Root) column(j int) []float64 { return Matrix(r).Row(j) }
 
 // factorize is Factorize for the matrix h of the Root, by modified Gram–Schmidt.
 func (r Root) factorize(ctx context.Context, h Matrix, free []int) (*Cholesky, error) {
-	c, remainders := newCholesky(free), make([][]float64, len(free))
+	c, remainders := new(Cholesky), make([][]float64, len(free))
+	c.grow(free)
 	for j, column := range free {
 		if err := ctx.Err(); err != nil {
 			return nil, err

@@ -52,5 +52,5 @@ func (c *Cholesky) remove(j int) {
 		cosines[len(from)], sines[len(from)] = diagonal*c.inverse[i-1], spare*c.inverse[i-1]
 	}
 	c.free, c.inverse = slices.Delete(c.free, j, j+1), c.inverse[:n-1]
-	c.lower = c.lower[:(n-1)*(n-2)/2]
+	c.lower = c.lower[:rowStart(n-1)]
 }

@@ -32,7 +32,8 @@ type combination struct {
 // With no penalty, it holds at zero the columns that earlier ones explain.
 func (s *shard) condition() (*shard, *basis) {
 	e := &examination{shard: s}
-	if s.L1 == 0 && !s.ridgeSuffices() {
+	s.wellPosed = s.L1 == 0 && s.ridgeSuffices()
+	if s.L1 == 0 && !s.wellPosed {
 		e = s.examine(s.examinable(), s.L2)
 	}
 	weak := slices.ContainsFunc(e.remainders, func(r *remainder) bool { return !r.aliased || s.L2 > 0 })

@@ -12,13 +12,13 @@ import (
 // conjugate is the strategy of preconditioned conjugate gradients, which forms no Hessian.
 // With an L1 penalty it keeps to one orthant.
 type conjugate struct {
-	*jacobi
+	*metric
 	iterations                   int // in the last step
 	residual, direction, product []float64
 }
 
 func (c *conjugate) propose(target float64) proposal {
-	c.updatePreconditioner()
+	c.update()
 	c.residual = append(c.residual[:0], c.at.grad...)
 	c.direction, c.product = resize(c.direction, c.dim()), resize(c.product, c.dim())
 	if c.L1 == 0 {

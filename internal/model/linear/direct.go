@@ -20,7 +20,6 @@ type direct struct {
 
 	columns []int   // the working set
 	omitted float64 // the most that the columns outside it could gain
-	drawn   draw
 }
 
 // chooseWorkingSet takes all columns or, with an L1 penalty, those in use and some of those that pull hardest.
@@ -104,7 +103,7 @@ func (d *direct) model(rooted bool) *dense.Quadratic {
 	const noiseGain = 1e-12 // the most, relative to F, that rounding may promise where the curvature has faded out
 	var drawn *draw
 	if d.samples() {
-		drawn = d.drawByCurvature()
+		drawn = d.drawByCurvature(d.hessianRows(len(d.columns), d.growth))
 	}
 	outputs, h := d.Outputs, d.gram(d.columns, drawn, d.hessian(d.at.curvature))
 	q := &dense.Quadratic{
@@ -160,13 +159,13 @@ func (d *direct) learn(length, progress float64) {
 	}
 }
 
-// drawByCurvature draws the Hessian's rows in proportion to their curvature.
-func (d *direct) drawByCurvature() *draw {
+// drawByCurvature draws about so many rows for a Hessian, in proportion to their curvature.
+func (n *newton) drawByCurvature(rows float64) *draw {
 	const base = 0.1 // of the mean, for each: a row whose curvature has nearly faded may be all that a rare column has
-	traces := d.traces(d.at.curvature)
-	mean := d.meanOfBlocks(func(b block) float64 { return simd.Sum(b.of(traces, 1)) })
-	d.draw(&d.drawn, d.hessianRows(len(d.columns), d.growth), uint64(d.steps), traces, base*mean*d.n/d.size)
-	return &d.drawn
+	traces := n.traces(n.at.curvature)
+	mean := n.meanOfBlocks(func(b block) float64 { return simd.Sum(b.of(traces, 1)) })
+	n.draw(&n.drawn, rows, uint64(n.steps), traces, base*mean*n.n/n.size)
+	return &n.drawn
 }
 
 func (d *direct) samples() bool { return d.hessianRows(len(d.columns), d.growth) < d.size }
@@ -188,8 +187,7 @@ func (d *direct) cost(columns int) float64 {
 	if dim > maxDirect {
 		return math.Inf(1)
 	}
-	factorising := dim * dim * (dim/16 + 8)
-	return (d.hessianRows(columns, d.growth)*d.gramCost(columns) + factorising) / (d.size * d.passCost())
+	return (d.hessianRows(columns, d.growth)*d.gramCost(columns) + factorCost(int(dim))) / (d.size * d.passCost())
 }
 
 // gramCost returns the time that a row adds to a Gram matrix of that many columns, roughly in cycles.

@@ -253,23 +253,32 @@ func (s *shard) thinGram(columns []int, stride int) gramKernel {
 }
 
 func (s *shard) sparseGram(columns []int, stride int) gramKernel {
-	width, slot := len(columns)+1, make([]int32, s.X.Cols)
-	for a, j := range columns {
-		slot[j] = int32(1 + a)
-	}
+	width, entries := len(columns)+1, s.sparseEntries(columns, 1)
 	return func(sum []float64, w *scratch, rows []int, weights []float64) {
 		for r, i := range rows {
-			slots, x := append(w.slots[:0], 0), append(w.left[:0], 1)
-			indices, values := s.X.Sparse.Row(i)
-			for at, j := range indices {
-				if slot[j] > 0 {
-					slots, x = append(slots, slot[j]), append(x, values[at]-s.centre[j])
-				}
-			}
+			slots, x := entries(w, i)
 			for at := 0; at*len(rows) < len(weights); at++ {
 				simd.AddOuterLower(sum[at*width*stride:], stride, weights[at*len(rows)+r], x, slots)
 			}
-			w.slots, w.left = slots, x
 		}
+	}
+}
+
+// sparseEntries returns what lists the constant and a sparse row's centred values in those columns, with their places.
+func (s *shard) sparseEntries(columns []int, constant float64) func(w *scratch, i int) (slots []int32, x []float64) {
+	slot := make([]int32, s.X.Cols)
+	for a, j := range columns {
+		slot[j] = int32(1 + a)
+	}
+	return func(w *scratch, i int) ([]int32, []float64) {
+		slots, x := append(w.slots[:0], 0), append(w.left[:0], constant)
+		indices, values := s.X.Sparse.Row(i)
+		for at, j := range indices {
+			if slot[j] > 0 {
+				slots, x = append(slots, slot[j]), append(x, values[at]-s.centre[j])
+			}
+		}
+		w.slots, w.left = slots, x
+		return slots, x
 	}
 }

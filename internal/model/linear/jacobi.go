@@ -1,6 +1,8 @@
 package linear
 
 import (
+	"slices"
+
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/objective"
@@ -10,7 +12,8 @@ import (
 // centred on its mean under the curvature, which frees it from the intercept.
 type jacobi struct {
 	*newton
-	moments []float64 // for each parameter, Σ h·(x − centre) and Σ h·(x − centre)², side by side
+	moments []float64 // for each column, Σ h·(x − centre) for each output and then Σ h·(x − centre)²
+	stale   bool      // the curvature has changed since
 	means   []float64
 	inverse []float64 // of the diagonal
 	worst   []float64 // the inverse of a lower bound on the Hessian
@@ -28,11 +31,12 @@ const (
 	leastDivisor = 1e-200
 )
 
-// updatePreconditioner makes it afresh, from the last moments if the curvature is much as it was.
-func (m *jacobi) updatePreconditioner() {
+// updateDiagonal makes it afresh, from the last moments if the curvature is much as it was or if it need not be current.
+func (m *jacobi) updateDiagonal(current bool) {
 	fading := m.gain < nearGain*m.scale() && !m.settled
-	if len(m.moments) == 0 || m.damping > 0 || m.gain > farGain*m.scale() || fading {
-		m.moments = resize(m.moments, 2*m.dim())
+	m.stale = m.stale || !m.Loss.quadratic && (m.damping > 0 || m.gain > farGain*m.scale() || fading)
+	if len(m.moments) == 0 || m.stale && current {
+		m.moments, m.stale = resize(m.moments, 2*m.dim()), false
 		m.pass(m.moments, m.momentKernel())
 	}
 	outputs, dim, l2 := m.Outputs, m.dim(), m.L2
@@ -41,14 +45,14 @@ func (m *jacobi) updatePreconditioner() {
 	if l2 > 0 { // the Hessian of the losses may well be singular, so the L2 is trusted alone for as long as rounding allows
 		leastEigenvalue = resolution
 	}
-	for k := range outputs {
-		mass := max(m.moments[2*k], leastDivisor)
-		if m.Intercept {
-			m.inverse[k] = 1 / mass
-		}
-		for j, centre := range m.centre {
-			at := (1+j)*outputs + k
-			first, second := m.moments[2*at], m.moments[2*at+1]
+	masses := m.moments[:outputs]
+	for k := range m.First() {
+		m.inverse[k] = 1 / max(masses[k], leastDivisor)
+	}
+	for j, centre := range m.centre {
+		moments := m.moments[2*(1+j)*outputs:][:2*outputs]
+		for k, mass := range masses {
+			at, first, second := (1+j)*outputs+k, moments[k], moments[outputs+k]
 			diagonal := max(second-first*first*m.inverse[k], dense.Singular*second+leastSpread*centre*centre*mass+leastDivisor)
 			m.means[at] = centre + first*m.inverse[k]
 			m.inverse[at] = 1 / (l2 + diagonal)
@@ -92,7 +96,10 @@ func (m *jacobi) addDenseMoments(sum []float64, b block) {
 }
 
 func (m *jacobi) addMoments(sum []float64, b block) {
-	outputs, centre := m.Outputs, m.centre
+	outputs, all := m.Outputs, []int32(nil)
+	if m.X.Sparse == nil {
+		all = dense.Sequence[int32](m.X.Cols)
+	}
 	for r, i := range m.rowsOf(b) {
 		h := m.at.curvature[(b.lo+r)*outputs:][:outputs]
 		weight := simd.Sum(h)
@@ -105,41 +112,50 @@ func (m *jacobi) addMoments(sum []float64, b block) {
 			}
 			h = b.z[:outputs]
 		}
-		for k, h := range h {
-			sum[2*k] += h
+		simd.Axpy(1, h, sum)
+		columns, values := m.X.Stored(i)
+		if all != nil {
+			columns = all
 		}
-		for j, v := range m.X.Entries(i) {
-			v -= centre[j]
-			sum := sum[2*(1+j)*outputs:][:2*outputs]
-			for k, h := range h {
-				sum[2*k] += h * v
-				sum[2*k+1] += h * v * v
-			}
+		b.left = resize(b.left, len(values))
+		for at, j := range columns {
+			b.left[at] = values[at] - m.centre[j]
 		}
+		simd.AddToRows(h, sum[2*outputs:], 2*outputs, b.left, columns)
+		simd.Multiply(b.left, b.left)
+		simd.AddToRows(h, sum[3*outputs:], 2*outputs, b.left, columns)
 	}
 }
 
-// precondition sets dst, which may be r, to M⁻¹r in the free parameters: those whose inverse is
+// scaleByDiagonal sets dst, which may be r, to M⁻¹r in the free parameters: those whose inverse is
 // not zero. It returns rᵀM⁻¹r, and the most that the model can gain from a point where its gradient is r.
-func (m *jacobi) precondition(dst, r []float64) (norm, slack float64) {
+func (m *jacobi) scaleByDiagonal(dst, r []float64) (norm, slack float64) {
+	const band = 64 // columns, which stay in the cache for all outputs
 	outputs, l1 := m.Outputs, m.L1
 	means, inverse, worst, dst := m.means[:len(r)], m.inverse[:len(r)], m.worst[:len(r)], dst[:len(r)]
-	for k, own := range r[:outputs] {
-		shift := own * inverse[k]
-		norm += own * shift
-		slack += own * shift
-		for at := outputs + k; at < len(r); at += outputs {
-			centred := r[at] - means[at]*own
-			if inverse[at] == 0 {
-				centred = objective.Shrink(centred, l1)
+	intercepts := slices.Clone(r[:outputs])
+	for k, own := range intercepts {
+		dst[k] = own * inverse[k]
+		norm += own * dst[k]
+	}
+	slack = norm
+	for lo := outputs; lo < len(r); lo += band * outputs {
+		r := r[:min(lo+band*outputs, len(r))]
+		for k, own := range intercepts {
+			shift := 0.0
+			for at := lo + k; at < len(r); at += outputs {
+				centred := r[at] - means[at]*own
+				if inverse[at] == 0 {
+					centred = objective.Shrink(centred, l1)
+				}
+				scaled := centred * inverse[at]
+				dst[at] = scaled
+				norm += centred * scaled
+				slack += centred * centred * worst[at]
+				shift += means[at] * scaled
 			}
-			scaled := centred * inverse[at]
-			dst[at] = scaled
-			norm += centred * scaled
-			slack += centred * centred * worst[at]
-			shift -= means[at] * scaled
+			dst[k] -= shift
 		}
-		dst[k] = shift
 	}
 	return norm, slack / 2
 }

@@ -5,11 +5,11 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
-// lbfgs is the strategy of limited-memory BFGS on top of the diagonal preconditioner.
+// lbfgs is the strategy of limited-memory BFGS on top of the metric.
 // It costs no pass of its own, so where the columns are nearly independent, as words
 // are, and the rows are many, it beats conjugate gradients.
 type lbfgs struct {
-	*jacobi
+	*metric
 	useLBFGS bool // until it first does badly
 	pairs    dense.Pairs
 }
@@ -21,22 +21,30 @@ const (
 	lbfgsProgress = 1.5 // the least factor by which the gain must then fall in each
 )
 
-func newLBFGS(m *jacobi) *lbfgs {
-	return &lbfgs{jacobi: m, useLBFGS: m.damping == 0 && m.L1 == 0 && m.size*m.stored > lbfgsValues*float64(m.X.Cols)}
+func newLBFGS(m *metric) *lbfgs {
+	return &lbfgs{metric: m, useLBFGS: m.damping == 0 && m.L1 == 0 && m.size*m.stored > lbfgsValues*float64(m.X.Cols)}
 }
 
-func (l *lbfgs) propose(float64) (p proposal) {
-	l.updatePreconditioner()
-	_, p.gap = l.precondition(l.step, l.at.grad)
-	copy(l.step, l.at.grad)
-	l.pairs.Solve(l.step, nil, func(x []float64) { l.precondition(x, x) })
+// restart forgets the pairs, for a new metric.
+func (l *lbfgs) restart() {
+	l.useLBFGS = true
+	l.pairs.Clear()
+}
+
+func (l *lbfgs) propose(target float64) (p proposal) {
+	l.update()
+	_, p.gap = l.scaleByDiagonal(l.step, l.at.grad)
+	if p.gap > target/2 || !l.settled { // or else the step will not be taken
+		copy(l.step, l.at.grad)
+		l.pairs.Solve(l.step, nil, l.apply)
+	}
 	p.gain = simd.Dot(l.at.grad, l.step) / 2
 	simd.Scale(-1, l.step)
 	return p
 }
 
 func (l *lbfgs) learn(length, progress float64) {
-	l.useLBFGS = length > 0 && (l.steps < lbfgsWarmUp || progress > lbfgsProgress)
+	l.useLBFGS = length > 0 && l.gain > resolution*l.scale() && (l.steps < lbfgsWarmUp || progress > lbfgsProgress)
 	if !l.useLBFGS {
 		l.pairs = dense.Pairs{}
 		return

@@ -16,6 +16,7 @@ type newton struct {
 	*Solver
 	step  []float64
 	trial *point // the end of the step; after a move, its start
+	drawn draw   // the rows of the last Hessian
 
 	damping float64 // see damp; zero for a strictly convex loss
 	gain    float64 // what the last step promised
@@ -24,6 +25,7 @@ type newton struct {
 	direct    *direct
 	conjugate *conjugate
 	lbfgs     *lbfgs
+	metric    *metric // preconditions the last two
 }
 
 // A strategy finds the step to the minimum of a quadratic model of F.
@@ -47,6 +49,7 @@ type proposal struct {
 const (
 	leastDamping = 1e-8 // leaves the step Newton's, and still keeps it finite
 	cheapPasses  = 12   // what a step by conjugate gradients is first expected to cost
+	metricPasses = 2    // and one by a metric, with its share of the factor
 	nearGain     = 0.01 // a step that promises less than this share of F is near the optimum
 	patience     = 3    // idle steps, in which a far row that hides a gap would have shown itself
 	shortStep    = 0.5  // a line search that takes less of a step has found the model wanting
@@ -57,8 +60,8 @@ func newNewton(s *Solver) *newton {
 	if !s.Loss.traits.StrictlyConvex || s.Loss.Kinked() {
 		n.damping = 1
 	}
-	preconditioner := &jacobi{newton: n}
-	n.direct, n.conjugate, n.lbfgs = &direct{newton: n, growth: 1}, &conjugate{jacobi: preconditioner}, newLBFGS(preconditioner)
+	n.metric = &metric{jacobi: &jacobi{newton: n}}
+	n.direct, n.conjugate, n.lbfgs = &direct{newton: n, growth: 1}, &conjugate{metric: n.metric}, newLBFGS(n.metric)
 	return n
 }
 
@@ -69,6 +72,7 @@ func (n *newton) iterate() {
 	if n.converged { // the caller wants more
 		target = resolution * n.scale()
 	}
+	passes, gain := n.passes, n.gain
 	p := n.propose(target)
 	exhausted := p.gap <= resolution*n.scale()
 	n.bound = math.Inf(-1)
@@ -86,6 +90,7 @@ func (n *newton) iterate() {
 		n.evaluate(n.at)
 	default:
 		n.advance(p)
+		n.metric.note(n.passes-passes, p.gap/target, gain/p.gain)
 	}
 }
 
@@ -111,7 +116,10 @@ func (n *newton) propose(target float64) proposal {
 	var cheapest strategy = n.conjugate
 	if n.direct.cost(len(n.direct.columns)) <= n.affordable() {
 		cheapest = n.direct
-	} else if n.lbfgs.useLBFGS {
+	} else if n.metric.renew() && n.damping == 0 {
+		n.lbfgs.restart()
+	}
+	if cheapest == n.conjugate && n.lbfgs.useLBFGS {
 		cheapest = n.lbfgs
 	}
 	p := cheapest.propose(target)
@@ -125,7 +133,11 @@ func (n *newton) affordable() float64 {
 	if n.idleSteps > maxIdleSteps/2 {
 		return math.MaxFloat64
 	}
-	return float64(max(cheapPasses, n.conjugate.iterations, n.steps/2))
+	usual := cheapPasses
+	if n.wellPosed && n.metric.serves() && n.X.Sparse == nil && n.X.Cols > 2*strip {
+		usual = metricPasses
+	}
+	return float64(max(usual, n.conjugate.iterations, n.steps/2))
 }
 
 // advance takes the step proposed, and learns from how it went.
@@ -134,7 +146,7 @@ func (n *newton) advance(p proposal) {
 	n.relaxDamping()
 	length := n.lineSearch()
 	near := !n.Loss.Kinked() && length > shortStep && p.gain < nearGain*n.scale()
-	n.settled = length == 0 || near && n.curvatureHeld(n.trial, n.at)
+	n.settled = length == 0 || n.Loss.quadratic || near && n.curvatureHeld(n.trial, n.at)
 
 	progress := n.gain / p.gain
 	n.gain = p.gain
@@ -208,8 +220,8 @@ func (s *shard) recentre(step []float64) {
 
 func (n *newton) State() loop.State {
 	return loop.State{
-		"damping": &n.damping, "gain": &n.gain, "settled": &n.settled, "moments": &n.conjugate.moments,
-		"sample growth": &n.direct.growth, "iterations": &n.conjugate.iterations,
+		"damping": &n.damping, "gain": &n.gain, "settled": &n.settled,
+		"sample growth": &n.direct.growth, "iterations": &n.conjugate.iterations, "metric": n.metric.State(),
 		"use lbfgs": &n.lbfgs.useLBFGS, "pairs": loop.State{"s": &n.lbfgs.pairs.S, "y": &n.lbfgs.pairs.Y},
 	}
 }

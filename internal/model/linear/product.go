@@ -12,8 +12,11 @@ import (
 // AddRowProduct adds xᵢᵀW to z, where W has len(z) columns.
 func AddRowProduct(z []float64, x *table.Table, i int, w []float64) {
 	switch outputs := len(z); {
+	case outputs > 1 && x.Sparse != nil:
+		indices, values := x.Sparse.Row(i)
+		simd.AddRows(z, w, outputs, values, indices)
 	case outputs > 1:
-		for j, v := range x.Entries(i) {
+		for j, v := range x.Row(i) {
 			for k, w := range w[j*outputs:][:outputs] {
 				z[k] += v * w
 			}
@@ -33,8 +36,11 @@ func AddRowProduct(z []float64, x *table.Table, i int, w []float64) {
 // AddRowOuter adds xᵢ·aᵀ to W, which has len(a) columns.
 func AddRowOuter(w []float64, x *table.Table, i int, a []float64) {
 	switch outputs := len(a); {
+	case outputs > 1 && x.Sparse != nil:
+		indices, values := x.Sparse.Row(i)
+		simd.AddToRows(a, w, outputs, values, indices)
 	case outputs > 1:
-		for j, v := range x.Entries(i) {
+		for j, v := range x.Row(i) {
 			w := w[j*outputs:][:outputs]
 			for k, a := range a {
 				w[k] += v * a

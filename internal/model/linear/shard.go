@@ -20,13 +20,14 @@ type shard struct {
 	index   []int // a sample's rows of X; nil for all
 	*job
 
-	n        float64   // the divisor of F: all rows of all ranks
-	size     float64   // the rows of this shard on all ranks
-	stored   float64   // the mean number of values in a row of X
-	centre   []float64 // what second moments are taken about, for each column
-	far      bool      // some column is so far from zero, beside its spread, that z loses digits
-	held     []int     // the columns whose coefficients stay zero, ascending
-	leverage []float32 // how unusual each row is; nil if rows are sampled alike
+	n         float64   // the divisor of F: all rows of all ranks
+	size      float64   // the rows of this shard on all ranks
+	stored    float64   // the mean number of values in a row of X
+	centre    []float64 // what second moments are taken about, for each column
+	far       bool      // some column is so far from zero, beside its spread, that z loses digits
+	wellPosed bool      // the L2 keeps the condition number within bounds
+	held      []int     // the columns whose coefficients stay zero, ascending
+	leverage  []float32 // how unusual each row is; nil if rows are sampled alike
 }
 
 // A job is what a shard shares with its samples.

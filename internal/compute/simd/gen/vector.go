@@ -63,6 +63,11 @@ func widen(m *machine) {
 func prefetch(m *machine) {
 	line, end := m.integer("first"), m.integer("size")
 	m.ADDQ(line, end)
+	m.prefetchUpTo(line, end)
+}
+
+// prefetchUpTo starts loading the memory from line to end, and uses line up.
+func (m *machine) prefetchUpTo(line, end integer) {
 	m.ANDQ(imm(-64), line)
 	top := m.here("loop")
 	m.PREFETCHT0(at(line, 0))

@@ -1,0 +1,326 @@
+package linear
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/sparse"
+)
+
+// byColumns is the shape of dense data with more rows than columns. It factorises the Hessian of a
+// sample of the rows. It is summed in float32, which is twice as fast, until that has proved too rough.
+type byColumns struct{ *metric }
+
+// rowCost returns the time that a row adds to the Hessian, roughly in cycles.
+func (c byColumns) rowCost() float64 {
+	width, perCycle := float64(c.X.Cols), 48.0
+	if c.precise {
+		perCycle /= 2
+	}
+	return width * ((width+strip)/perCycle + 3)
+}
+
+func (c byColumns) rows() float64 {
+	const (
+		leastRows = 8 // for each column: a step then cuts the gap about tenfold
+		passes    = 4 // that more rows may cost
+	)
+	return min(c.size, max(leastRows*float64(c.X.Cols), passes*c.passTime()/c.rowCost()))
+}
+
+func (c byColumns) cost() float64 {
+	steps := 14.0
+	if c.Loss.quadratic {
+		steps /= 2
+	}
+	return (c.rows()*c.rowCost()+c.boundedCost(c.X.Cols))/c.passTime() + steps
+}
+
+func (c byColumns) weigh() []float64 {
+	drawn, weights := c.drawByCurvature(c.rows()), make([]float64, len(c.Y))
+	for r, i := range drawn.rows {
+		weights[i] = c.at.curvature[i] * drawn.inverse[r]
+	}
+	return weights
+}
+
+func (c byColumns) factorise(weights []float64) func(r []float64) {
+	cols, gains := c.X.Cols, make([]float64, c.X.Cols)
+	c.probe(gains, func(i int, weight float64) { c.addSquares(gains, i, weight) })
+	for j, variance := range gains {
+		gains[j] = 1 / math.Sqrt(cmp.Or(variance, 1))
+	}
+	for _, j := range c.held {
+		gains[j] = 0
+	}
+	mass := max(simd.Sum(weights)/c.n, leastDivisor)
+	sum, rounding := tiledGram[float32], 1e-6
+	if c.precise {
+		sum, rounding = tiledGram[float64], dense.Singular
+	}
+	gram := sum(c.shard, weights, c.n*mass, gains)
+	factor := c.factorWithRidge(cols+1, rounding, func(j int, row []float64) {
+		gram(j, row)
+		if j < cols {
+			row[j] += c.L2 * square(gains[j]) / mass
+		} else if !c.Intercept {
+			clear(row)
+		}
+	})
+	if factor == nil {
+		return nil
+	}
+	return func(r []float64) {
+		x := append(slices.Clone(r[1:]), r[0]/mass)
+		simd.Axpy(-r[0], c.centre, x)
+		simd.Multiply(x[:cols], gains)
+		simd.Scale(1/mass, x[:cols])
+		x = factor.Solve(x)
+		simd.Multiply(x[:cols], gains)
+		copy(r[1:], x)
+		r[0] = x[cols] - simd.Dot(c.centre, x)
+	}
+}
+
+// factorWithRidge returns the factor of a Gram matrix whose diagonal has been raised by that share or, if
+// rounding calls for it, by more. An empty row gets a 1. It returns nil if the matrix is not finite.
+func (j *job) factorWithRidge(n int, share float64, source dense.Source) (factor *dense.Cholesky) {
+	const rise = 30
+	for ; factor == nil && share < 1 && j.err == nil; share *= rise {
+		factor = dense.FactorizeDefinite(j.env.Ctx, n, func(a int, row []float64) {
+			source(a, row)
+			row[a] = cmp.Or(row[a]*(1+share), 1)
+		})
+		j.fail(j.env.Ctx.Err())
+	}
+	return factor
+}
+
+// strip is the side of a tile of a Gram matrix.
+const strip = 64
+
+// tiledGram returns Σ weight·x̃x̃ᵀ/total, where x̃ is a dense row's centred values times their gains, and then 1.
+// It packs a band of rows in strips of columns, whose products stay in the cache. Each tile has one worker.
+func tiledGram[T float32 | float64](s *shard, weights []float64, total float64, gains []float64) dense.Source {
+	const band = 512
+	var rows []int
+	for i, weight := range weights {
+		if weight > 0 {
+			rows = append(rows, i)
+		}
+	}
+	strips, pool := s.X.Cols/strip+1, s.env.Pool
+	tiles, packed := make([]T, strips*(strips+1)/2*strip*strip), make([]T, strips*band*strip)
+	tile := func(a, b int) []T { return tiles[(a*(a+1)/2+b)*strip*strip:] }
+	lines := make([]T, pool.Size()*strips*strip)
+	for rows := range slices.Chunk(rows, band) {
+		if s.fail(s.env.Ctx.Err()); s.err != nil {
+			break
+		}
+		inX := rows
+		if s.index != nil {
+			inX = pick(s.index, rows)
+		}
+		pool.Run((len(rows)+strip-1)/strip, func(task, worker int) {
+			line := lines[worker*strips*strip:][:strips*strip]
+			for r := task * strip; r < min((task+1)*strip, len(rows)); r++ {
+				simd.Gather(line, 0, s.X.Data, s.X.Stride, inX[r:], 1, s.centre, gains)
+				line[s.X.Cols] = 1
+				simd.Scale(T(math.Sqrt(weights[rows[r]]/total)), line)
+				for a := range strips {
+					copy(packed[(a*band+r)*strip:][:strip], line[a*strip:])
+				}
+			}
+		})
+		pool.Run(strips, func(task, _ int) {
+			a := strips - 1 - task // the longest first
+			for b := range a + 1 {
+				simd.Gemm(simd.TransA|simd.Add, min(strip, s.X.Cols+1-a*strip), strip, len(rows),
+					packed[a*band*strip:], strip, packed[b*band*strip:], strip, tile(a, b), strip)
+			}
+		})
+		s.passes += float64(len(rows)) / s.n
+	}
+	return func(j int, row []float64) {
+		for from := 0; from <= j; from += strip {
+			simd.Convert(row[from:min(from+strip, j+1)], tile(j/strip, from/strip)[j%strip*strip:])
+		}
+	}
+}
+
+// byRows is the shape of dense data with more columns than rows, under an L2. By Woodbury's identity,
+// solving with the Hessian takes a pass and a factor of the rows' products, which never change.
+type byRows struct {
+	*metric
+	products dense.Matrix // XXᵀ, in the lower triangle
+}
+
+func (w *byRows) cost() float64 {
+	const steps = 6
+	rows, cycles := float64(len(w.Y)), w.boundedCost(len(w.Y))
+	if !w.taken {
+		cycles += rows * (rows + strip) * float64(w.X.Cols) / 24
+	}
+	return cycles/w.passTime() + steps
+}
+
+func (w *byRows) weigh() []float64 { return slices.Clone(w.at.curvature) }
+
+// factorise finds u = W·z, for the predictors z of the solution: (L2·W⁻¹ + XXᵀ)u = X·r + L2·intercept, and Σu = r₀.
+func (w *byRows) factorise(weights []float64) func(r []float64) {
+	if w.products.N == 0 {
+		w.multiplyRows()
+	}
+	roots, trace := make([]float64, len(weights)), 0.0
+	for i, weight := range weights {
+		roots[i] = math.Sqrt(weight / w.n)
+		trace += weight / w.n * w.products.Row(i)[i]
+	}
+	if !(trace < w.L2*worstCondition) { // the identity would cancel
+		return nil
+	}
+	factor := w.factorWithRidge(len(roots), epsilon, func(i int, row []float64) {
+		copy(row, w.products.Row(i))
+		simd.Multiply(row, roots)
+		simd.Scale(roots[i], row)
+		row[i] += w.L2
+	})
+	if factor == nil {
+		return nil
+	}
+	solve := func(x []float64) []float64 {
+		simd.Multiply(x, roots)
+		x = factor.Solve(x)
+		simd.Multiply(x, roots)
+		return x
+	}
+	level, z, image := solve(repeatAfter(0, 1, len(roots))), make([]float64, len(roots)), make([]float64, w.X.Cols)
+	return func(r []float64) {
+		w.pass(nil, func(_ []float64, b block) { w.multiply(b, b.of(z, 1), w.rowsOf(b), nil, r[1:]) })
+		u := solve(z)
+		if w.Intercept {
+			r[0] = (r[0] - simd.Sum(u)) / max(simd.Sum(level), leastDivisor)
+			simd.Axpy(r[0], level, u)
+		}
+		w.pass(image, func(sum []float64, b block) { w.accumulate(b, nil, sum, w.rowsOf(b), b.of(u, 1)) })
+		simd.Axpy(-w.n, image, r[1:])
+		simd.Scale(1/w.L2, r)
+	}
+}
+
+func (w *byRows) multiplyRows() {
+	const depth, width = 256, 32 // of the pieces of the product, which suit its tiles and the cache
+	n, x := len(w.Y), &w.X
+	w.products = dense.NewMatrix(n)
+	for j := 0; j < x.Cols && w.err == nil; j += depth {
+		w.env.Pool.Run((n+width-1)/width, func(task, _ int) {
+			i := task * width
+			rows := x.Data[i*x.Stride+j:]
+			simd.Gemm(simd.TransB|simd.Add, n-i, min(width, n-i), min(depth, x.Cols-j),
+				rows, x.Stride, rows, x.Stride, w.products.Data[i*n+i:], n)
+		})
+		w.fail(w.env.Ctx.Err())
+	}
+	w.passes++
+}
+
+// byLevels is the shape of sparse data. The indicators of one factor have a diagonal Hessian, so they
+// are eliminated first, and only the Schur complement of the other columns is factorised.
+type byLevels struct {
+	*metric
+	factor  Factor
+	rest    []int       // the other columns
+	members *sparse.CSR // each level's rows; nil until they are needed
+}
+
+func newByLevels(m *metric) *byLevels {
+	l := &byLevels{metric: m, factor: m.longestFactor()}
+	l.rest = slices.DeleteFunc(slices.Delete(dense.Sequence[int](m.X.Cols), l.factor.From, l.factor.To), m.holds)
+	return l
+}
+
+func (l *byLevels) cost() float64 {
+	const steps, passes = 6, 4 // to take after it, and to sum it
+	levels, rest := float64(l.factor.Width()), len(l.rest)+1
+	eliminating := levels * square(min(float64(rest), l.size*l.stored/(levels+1)))
+	return (l.size*l.gramCost(rest)+eliminating+l.boundedCost(rest))/l.passTime() + passes + steps
+}
+
+func (l *byLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
+
+func (l *byLevels) factorise(weights []float64) func(r []float64) {
+	const rounding = 1e-10 // of the diagonal: a ridge, as a full set of indicators is aliased
+	schur, links, inverse := l.eliminate(weights, rounding)
+	factor := l.factorWithRidge(schur.N, rounding, func(a int, row []float64) { copy(row, schur.Row(a)) })
+	if factor == nil {
+		return nil
+	}
+	own := make([]float64, len(inverse))
+	return func(r []float64) {
+		levels, x := r[1+l.factor.From:1+l.factor.To], l.centred(r, l.rest)
+		copy(own, levels)
+		floats.MulTo(links.Z, own, inverse)
+		simd.Scale(-1, links.Z)
+		links.W = x
+		simd.Axpys(links)
+		links.W = factor.Solve(x)
+		l.uncentre(r, links.W, l.rest)
+		clear(links.Z)
+		simd.Dots(links)
+		simd.Multiply(floats.SubTo(levels, own, links.Z), inverse)
+	}
+}
+
+// eliminate returns the Schur complement in its lower triangle, the Hessian's rows for the
+// levels in the intercept and the rest, and the inverse of their diagonal with that share added.
+func (l *byLevels) eliminate(weights []float64, ridge float64) (schur dense.Matrix, links *simd.Sweep, inverse []float64) {
+	width, levels := len(l.rest)+1, l.factor.Width()
+	schur, inverse = dense.NewMatrix(width), make([]float64, levels)
+	links = &simd.Sweep{Starts: []int{0}, Rows: dense.Sequence[int](levels), Z: make([]float64, levels)}
+	w, entries := l.worker(0), l.sparseEntries(l.rest, float64(l.First()))
+	for i, weight := range weights {
+		slots, x := entries(w, i)
+		simd.AddOuterLower(schur.Data, width, weight/l.n, x, slots)
+	}
+	if l.members == nil {
+		indicators := l.X.SelectColumns(dense.Sequence[int](l.factor.To)[l.factor.From:])
+		l.members = sparse.From(indicators.Sparse.T())
+	}
+	sums, used := make([]float64, width), []int32(nil)
+	for level := range levels {
+		rows, ones := l.members.Row(level)
+		used = used[:0]
+		mass := 0.0
+		for k, i := range rows {
+			weight := ones[k] * weights[i] / l.n
+			mass += weight
+			slots, x := entries(w, int(i))
+			for at, slot := range slots {
+				if sums[slot] == 0 {
+					used = append(used, slot)
+				}
+				sums[slot] += weight * x[at]
+			}
+		}
+		if !l.holds(l.factor.From + level) {
+			inverse[level] = 1 / (mass*(1+ridge) + l.L2 + leastDivisor)
+		}
+		slices.Sort(used)
+		used = slices.Compact(used)
+		for _, slot := range used {
+			links.Indices, links.Values, sums[slot] = append(links.Indices, slot), append(links.Values, sums[slot]), 0
+		}
+		simd.AddOuterLower(schur.Data, width, -inverse[level], links.Values[links.Starts[level]:], used)
+		links.Starts = append(links.Starts, len(links.Values))
+	}
+	for a := 1; a < width; a++ {
+		schur.Row(a)[a] += l.L2
+	}
+	l.passes += 2
+	return schur, links, inverse
+}
