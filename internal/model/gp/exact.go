@@ -89,9 +89,7 @@ func (e *exact) project(ctx context.Context, pool *parallel.Pool, sites Rows, n 
 			v := Rows{memory[:n*some.Len()], some.Len()}
 			for j := range some.Len() {
 				e.kernel.covariances(column, some.Row(j), e.sites, scratch)
-				for i, c := range column {
-					v.Data[i*v.Cols+j] = c
-				}
+				v.setColumn(j, column)
 			}
 			e.solve(v, 0)
 			use(first, v)

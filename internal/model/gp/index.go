@@ -161,13 +161,28 @@ func centred(dst, site, centre []float64) []float64 {
 	return dst
 }
 
+// gap returns the distance from a rank, other than the first, to the nearest earlier site. It is in steps of the grid.
+func (x *index) gap(s *search, rank int) float64 {
+	return math.Sqrt(x.before(s, x.points.Row(rank), 1, rank)[0].square())
+}
+
 // closest returns a distance that few sites are nearer than to an earlier one, in the unit of the first coordinate.
 func (x *index) closest() float64 {
-	rank := x.distinct - 1 - x.distinct/20
-	if rank == 0 {
+	if x.distinct == 1 {
 		return math.Inf(1)
 	}
-	return x.step * math.Sqrt(x.before(new(search), x.points.Row(rank), 1, rank)[0].square())
+	return x.step * x.gap(new(search), x.distinct-1-x.distinct/20)
+}
+
+// thinning returns a tree in which a site's squared distance counts in units of its gap. The sites
+// nearest to a point then thin out with their distance, so that one borehole or track cannot supply them all.
+func (x *index) thinning() *tree {
+	var s search
+	weights := slices.Repeat([]float64{1.0 / gridSteps}, x.distinct)
+	for rank := 1; rank < x.distinct; rank++ {
+		weights[rank] = 1 / x.gap(&s, rank)
+	}
+	return x.trees[0].weighted(weights)
 }
 
 // places returns, for each row, the rank of the first one at its site.

@@ -8,6 +8,21 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
+// fillsSurface reports whether many sites have neighbours all around them in two dimensions, as those on tracks do not.
+func (o *observations) fillsSurface() bool {
+	const (
+		samples, many = 100, 25
+		few, growth   = 16, 8 // the squared radius that holds four times so few sites is 4 times theirs in a plane, and 16 on a line
+	)
+	x, surrounded := o.index, 0
+	for i := range samples {
+		point := x.points.Row(x.distinct / samples * i)
+		radius := func(k int) float64 { return slices.Max(x.before(new(search), point, k, x.distinct)).square() }
+		surrounded += count(radius(4*few) < growth*radius(few))
+	}
+	return o.dimensions() == 2 && surrounded >= many
+}
+
 // knots returns sites that fill the gaps between the observations and the space around them, centred as those are.
 // From inside a gap the nearest observations all lie on one side, and a chain of knots links it to the others.
 // They are the centres of cells that are halved until they are as small as their distance from the data.
@@ -19,9 +34,6 @@ func (o *observations) knots(ctx context.Context) Rows {
 		spare = 3000 // knots that any data can afford, beyond a share of their sites
 	)
 	x, dim := o.index, o.sites.Cols
-	if o.dimensions() > 3 { // nearly all of such a space is a gap
-		return Rows{}
-	}
 	var s search
 	spacings := make([]float32, x.distinct) // zero until they are needed
 	spacing := func(rank int32) float64 {

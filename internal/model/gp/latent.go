@@ -23,6 +23,8 @@ type latent struct {
 	index *index  // of the nodes: the observed sites, and the knots
 	nodes Rows    // their sites
 	ranks []int32 // the node of each observed site
+	near  *tree   // finds the nodes to predict from
+	found int     // and how many
 
 	jitter float64   // the part of the noise that counts as field, and keeps blocks definite
 	rest   []float64 // the other part, at each node; infinite at a knot
@@ -30,20 +32,25 @@ type latent struct {
 	others []float64 // the precision of each node's own variable, but for its own observation
 	means  Rows      // of the field, given each column of the values
 	solved Rows      // Σ⁻¹·values, by observed site
+	dual   []float64 // from refine; nil without it
 
 	predictors sync.Pool
 }
 
 // An effort says how closely to approximate.
 type effort struct {
-	size       int     // a node and its parents in the prior
-	spare      int     // its further parents given the data
-	negligible float64 // a share of a deviation that an expansion may leave out at one node
+	size        int     // a node and its parents in the prior
+	spare       int     // its further parents given the data
+	thinned     int     // the nodes that a site is predicted from, if there are no knots
+	negligible  float64 // a share of a deviation that an expansion may leave out at one node
+	jitterShare float64 // of the least noise: it steadies a smooth field's weights, but spoils the screening as a nugget does
 }
 
 // efforts grow from that which suits a rough field in a plane. Each was measured to keep the mean
 // squared error within about 1% of exact kriging's, for the fields that begin with it.
-var efforts = []effort{{24, 0, 3e-3}, {48, 48, 2e-3}, {64, 128, 1e-3}, {96, 288, 1e-3}}
+var efforts = [...]effort{{24, 0, 96, 3e-3, 1e-4}, {48, 48, 192, 2e-3, 1e-4}, {64, 128, 256, 1e-3, 1e-4}, {128, 256, 384, 1e-3, 0.02}}
+
+const hardest = len(efforts) - 1
 
 // difficulty returns the first effort to try. Near sites screen off far ones the less,
 // the smoother the field is and the more dimensions it has.
@@ -51,64 +58,90 @@ func (o *observations) difficulty() (level int) {
 	for _, term := range o.kernel.Terms {
 		switch {
 		case term.Shape == covariance.GaussianShape || term.Smoothness > 3:
-			level = max(level, 3)
+			level = hardest
 		case term.Shape == covariance.SphericalShape || term.Smoothness > 1.6:
 			level = max(level, 2)
 		case term.Smoothness > 0.8:
 			level = max(level, 1)
 		}
 	}
-	return min(level+max(o.dimensions()-2, 0), 3)
+	return min(level+max(o.dimensions()-2, 0), hardest)
 }
 
 // dimensions counts the surface of the sphere as two.
 func (o *observations) dimensions() int { return o.sites.Cols - count(o.data.sphere) }
 
-const (
-	jitterShare = 1e-4 // of the least noise: more would act as a nugget, which spoils the screening
-	roughening  = 30   // the factor by which the jitter grows if no effort is enough, as for a Gaussian covariance in space
-
-	fewKnots, sitesPerKnot = 1000, 10 // scattered sites need no more knots than so many, and one for so many sites
-)
-
-func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *latent, err error) {
-	n := o.sites.Len()
-	l = &latent{observations: o, nodes: Rows{slices.Concat(o.sites.Data, o.knots(ctx).Data), o.sites.Cols}}
-	if l.index, err = newIndex(ctx, pool, l.nodes, o.index.metric); err != nil {
+// newLatent tries greater and greater efforts, first with knots if they suit the data.
+// Beside lines and in space they would be too many, and the smoothest fields' factor cannot hold them.
+func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (*latent, error) {
+	const (
+		fewKnots, sitesPerKnot = 1000, 10 // scattered sites need no more knots than so many, and one for so many sites
+		roughening             = 30       // the factor by which the jitter grows if no effort is enough
+	)
+	l := &latent{observations: o}
+	if o.difficulty() < hardest && o.fillsSurface() {
+		knots := o.knots(ctx)
+		if err := l.setNodes(ctx, pool, knots); err != nil {
+			return nil, err
+		}
+		// Where knots are many, distant ones depend on each other given the data. That takes more parents.
+		for _, l.effort = range efforts[o.difficulty()+count(knots.Len() > fewKnots+o.sites.Len()/sitesPerKnot):] {
+			l.near, l.found = l.index.trees[0], l.size+l.size/8
+			if faithful, err := l.attempt(ctx, pool, 1); faithful || err != nil {
+				return l, err
+			}
+		}
+	}
+	if err := l.setNodes(ctx, pool, Rows{}); err != nil {
 		return nil, err
 	}
-	l.ranks, l.nodes = l.index.places()[:n], l.nodes.Select(l.index.rows[:l.index.distinct])
-	l.means, l.solved = newRows(l.nodes.Len(), o.values.Cols), newRows(n, o.values.Cols)
-	l.jitter = max(o.kernel.leastNoise(), jitterShare*slices.Min(o.noise))
-	// Where knots are many, as beside tracks, distant ones depend on each other given the data. That takes more parents.
-	first := min(o.difficulty()+count(l.nodes.Len()-n > fewKnots+n/sitesPerKnot), len(efforts)-1)
-	for level := first; l.jitter <= o.kernel.variance()+slices.Min(o.noise); level++ {
-		if level < len(efforts) {
-			l.effort = efforts[level]
-		} else {
-			l.jitter *= roughening
-		}
-		if faithful, err := l.attempt(ctx, pool); faithful || err != nil {
+	l.near, l.jitter = l.index.thinning(), 0
+	for level := o.difficulty(); l.jitter <= o.kernel.variance()+slices.Min(o.noise); level++ {
+		l.effort = efforts[min(level, hardest)]
+		l.found = l.thinned
+		if faithful, err := l.attempt(ctx, pool, math.Pow(roughening, float64(max(level-hardest, 0)))); faithful || err != nil {
 			return l, err
 		}
 	}
 	return nil, errors.New("sgd: the kriging equations overflow; a parameter is far from the data's scale")
 }
 
-// attempt finds the field given the data, and reports whether the effort was enough.
-func (l *latent) attempt(ctx context.Context, pool *parallel.Pool) (bool, error) {
+func (l *latent) setNodes(ctx context.Context, pool *parallel.Pool, knots Rows) (err error) {
+	l.nodes = Rows{slices.Concat(l.sites.Data, knots.Data), l.sites.Cols}
+	if l.index, err = newIndex(ctx, pool, l.nodes, l.observations.index.metric); err != nil {
+		return err
+	}
+	l.ranks, l.nodes = l.index.places()[:l.sites.Len()], l.nodes.Select(l.index.rows[:l.index.distinct])
+	l.index.keepDistinct(ctx, pool)
+	return ctx.Err()
+}
+
+// attempt finds the field given the data, with a multiple of the effort's jitter, and reports whether that was enough.
+func (l *latent) attempt(ctx context.Context, pool *parallel.Pool, multiple float64) (bool, error) {
+	const leastRest = 1e-4 // of the jitter
+	l.jitter = multiple * max(l.kernel.leastNoise(), l.jitterShare*slices.Min(l.noise))
 	l.given, l.rest = nil, slices.Repeat([]float64{math.Inf(1)}, l.nodes.Len())
 	for i, noise := range l.noise {
-		l.rest[l.ranks[i]] = max(noise-l.jitter, jitterShare*l.jitter)
+		l.rest[l.ranks[i]] = max(noise-l.jitter, leastRest*l.jitter)
 	}
 	prior, err := newGraph(ctx, pool, l.kernel, l.index, l.nodes, l.size, l.spare, l.jitter, Rows{})
 	if err != nil {
 		return false, err
 	}
 	l.absorb(ctx, prior)
+	l.means, l.solved = newRows(l.nodes.Len(), l.values.Cols), newRows(l.sites.Len(), l.values.Cols)
 	faithful := make([]bool, l.values.Cols)
-	pool.Run(len(faithful), func(column, _ int) { faithful[column] = l.smooth(ctx, prior, column) })
-	return !slices.Contains(faithful, false), ctx.Err()
+	pool.Run(len(faithful), func(c, _ int) {
+		means, solved := l.smooth(ctx, prior, l.values.column(c))
+		l.means.setColumn(c, means)
+		l.solved.setColumn(c, solved)
+		faithful[c] = means != nil
+	})
+	if slices.Contains(faithful, false) {
+		return false, ctx.Err()
+	}
+	l.refine(ctx, pool, prior)
+	return true, ctx.Err()
 }
 
 // absorb finds the graph given the data, with the prior's parents: an incomplete Cholesky factor.
@@ -175,11 +208,11 @@ func (g *graph) timesCovariance(x []float64) {
 	}
 }
 
-// smooth finds the field's mean given one column of the values. It solves (Q + N⁻¹)·mean = N⁻¹·values,
+// smooth returns the field's mean given some values at the sites, and Σ⁻¹·values. It solves (Q + N⁻¹)·mean = N⁻¹·values,
 // for the prior's precision Q and the noise N, by conjugate gradients that the incomplete factor preconditions.
-// With a complete factor a step's length would be 1. It reports whether all were near that,
+// With a complete factor a step's length would be 1. It returns nil unless all were near that,
 // since the variances rest on the factor.
-func (l *latent) smooth(ctx context.Context, prior *graph, column int) (faithful bool) {
+func (l *latent) smooth(ctx context.Context, prior *graph, observed []float64) (mean, solved []float64) {
 	const (
 		tolerance = 1e-4  // for the sum over all nodes of their squared errors, in posterior deviations
 		rounding  = 1e-28 // of that sum at the start
@@ -189,7 +222,7 @@ func (l *latent) smooth(ctx context.Context, prior *graph, column int) (faithful
 	n := prior.size()
 	values := make([]float64, n)
 	for i, rank := range l.ranks {
-		values[rank] = l.values.Row(i)[column]
+		values[rank] = observed[i]
 	}
 	mean, direction, work := make([]float64, n), make([]float64, n), make([]float64, n)
 	residual := floats.DivTo(make([]float64, n), values, l.rest)
@@ -210,7 +243,7 @@ func (l *latent) smooth(ctx context.Context, prior *graph, column int) (faithful
 		}
 		length := size / simd.Dot(direction, work)
 		if step == mostSteps || !(length > 1.0/astray && length < astray) || ctx.Err() != nil {
-			return false
+			return nil, nil
 		}
 		simd.Axpy(length, direction, mean)
 		simd.Axpy(-length, work, residual)
@@ -219,13 +252,53 @@ func (l *latent) smooth(ctx context.Context, prior *graph, column int) (faithful
 	// Σ⁻¹·values is both Q·mean and N⁻¹·(values − mean). The smaller precision magnifies errors less.
 	prior.timesPrecision(work, mean)
 	for i, m := range mean {
-		l.means.Row(i)[column] = m
 		if l.others[i] > 1/l.rest[i] {
 			work[i] = (values[i] - m) / l.rest[i]
 		}
 	}
-	for i, rank := range l.ranks {
-		l.solved.Row(i)[column] = work[rank]
+	return mean, Rows{work, 1}.Select(l.ranks).Data
+}
+
+// refine makes the means exact for a field that no few sites screen, if that is affordable. It solves Σ·dual = y for the
+// true Σ, by conjugate gradients that smooth preconditions, and leaves only the rest of y to the nodes.
+func (l *latent) refine(ctx context.Context, pool *parallel.Pool, prior *graph) {
+	const (
+		mostPairs = 2e10 // of sites, in all steps: about a minute's work
+		tolerance = 1e-3 // of the rest's squared size at the start; the squared error is then within about 0.5% of exact
+	)
+	n := l.sites.Len()
+	steps := int(mostPairs / float64(n) / float64(n))
+	if steps < 2 || l.difficulty()+count(l.dimensions() > 2) < hardest {
+		return
 	}
-	return true
+	rest, solved, direction := l.values.column(0), l.solved.column(0), make([]float64, n)
+	size, last := simd.Dot(rest, solved), math.Inf(1)
+	l.dual = make([]float64, n)
+	for enough := tolerance * size; steps > 0 && size > enough; steps-- {
+		floats.AddScaledTo(direction, solved, size/last, direction)
+		product := l.timesCovariances(ctx, pool, l.sites, direction)
+		simd.AddProducts(product, l.noise, direction)
+		length := size / simd.Dot(direction, product)
+		simd.Axpy(-length, product, rest)
+		var means []float64
+		if means, solved = l.smooth(ctx, prior, rest); means == nil {
+			return
+		}
+		simd.Axpy(length, direction, l.dual)
+		l.means.setColumn(0, means)
+		size, last = simd.Dot(rest, solved), size
+	}
+}
+
+// timesCovariances returns, for each site, the weighted sum of the field's covariances with the observed sites.
+func (o *observations) timesCovariances(ctx context.Context, pool *parallel.Pool, sites Rows, weights []float64) []float64 {
+	sums := make([]float64, sites.Len())
+	inChunks(pool, len(sums), func(start, end int) {
+		row, scratch := make([]float64, len(weights)), make([]quad, len(weights)/4+1)
+		for i := start; i < end && ctx.Err() == nil; i++ {
+			o.kernel.covariances(row, sites.Row(i), o.sites, scratch)
+			sums[i] = simd.Dot(row, weights)
+		}
+	})
+	return sums
 }

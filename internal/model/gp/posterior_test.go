@@ -164,6 +164,10 @@ func TestGeostatKrigsNearlyExactlyFromTheSparseFactor(t *testing.T) {
 		{"gap", 2, &sgd.GeostatModel{Range: 0.05, Smoothness: 2.5, Nugget: 1e-6}},
 		{"gap", 2, &sgd.GeostatModel{Range: 0.2, Shape: covariance.GaussianShape, Nugget: 0.1}},
 		{"repeats", 3, &sgd.GeostatModel{Ranges: []float64{0.2, 0.3, 2}, Nugget: 0.5}},
+		{"boreholes", 3, &sgd.GeostatModel{Range: 0.3, Nugget: 0.01}},
+		{"boreholes", 3, &sgd.GeostatModel{Range: 0.2, Smoothness: 1.5, Nugget: 1e-4}},
+		{"boreholes", 4, &sgd.GeostatModel{Range: 0.5, Nugget: 0.01}},
+		{"uniform", 3, &sgd.GeostatModel{Range: 0.2, Smoothness: 2.5, Nugget: 1e-6}},
 		{"gap", 2, &sgd.GeostatModel{Range: 2000, Nugget: 0.1, Sphere: true}},
 	} {
 		t.Run(fmt.Sprintf("%s/%v/%v", c.design, c.field.Smoothness, c.field.Nugget), func(t *testing.T) {
@@ -210,6 +214,28 @@ func TestGeostatKrigsNearlyExactlyFromTheSparseFactor(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Where no few sites screen off the rest, the means are still exact kriging's, and the variances err upwards.
+func TestGeostatRefinesTheMeansOfUnscreenedFields(t *testing.T) {
+	skipIfShort(t)
+	for dim, m := range map[int]*sgd.GeostatModel{
+		2: {Range: 0.15, Shape: covariance.GaussianShape, Nugget: 1e-5},
+		3: {Range: 0.4, Shape: covariance.SphericalShape, Nugget: 0.01},
+		6: {Range: 1, Smoothness: 2.5, Nugget: 1e-6},
+	} {
+		m.Beta, m.Variance = []float64{0}, 1
+		sites, targets := randomSites(1200, dim, 1), randomSites(100, dim, 2)
+		y := simulate(t, m, sites, nil, 1).Y
+		wantMean, wantVariance := predict(t, at(m, sites, y), targets, nil)
+		restore := gp.NeverExact()
+		mean, variance := predict(t, at(m, sites, y), targets, nil)
+		restore()
+		wantNear(t, "the excess squared error", math.Pow(floats.Distance(mean, wantMean, 2), 2)/floats.Sum(wantVariance), 0, 0.005)
+		for i, want := range wantVariance {
+			wantNear(t, "a variance over the exact one", variance[i]/want, 1.1, 0.13)
+		}
 	}
 }
 

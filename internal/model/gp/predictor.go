@@ -11,10 +11,11 @@ import (
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
-// A parent is a node to predict from, and how fully it counts: from 0 to 1.
+// A parent is a node to predict from.
 type parent struct {
-	rank  int32
-	share float64
+	rank   int32
+	share  float64 // how fully it counts, from 0 to 1
+	weight float64 // in the prediction
 }
 
 // A predictor is one goroutine's room to predict in.
@@ -42,41 +43,65 @@ func (l *latent) block(p *predictor, sites int) *block {
 	return p.blocks[size]
 }
 
-// around sets a lane's parents to the nodes nearest to a site. The last quarter fade out
-// with their distance, so that none enters with a jump.
-func (l *latent) around(p *predictor, lane int, site []float64) {
+// around appends the nodes nearest to a site. The last quarter fade out with their distance, so that none enters with a jump.
+func (l *latent) around(p *predictor, parents []parent, site []float64) []parent {
 	p.point = l.index.snap(p.point[:0], site)
-	found := l.index.before(&p.search, p.point, l.size+l.size/8, l.nodes.Len())
+	found := p.search.nearest(l.near, p.point, l.found, l.nodes.Len())
 	slices.Sort(found)
 	inner, outer := found[len(found)*3/4].square(), found[len(found)-1].square()
-	parents := p.parents[lane][:0]
 	for _, node := range found[:len(found)-1] {
 		if node.square() <= inner {
-			parents = append(parents, parent{node.id(), 1})
+			parents = append(parents, parent{rank: node.id(), share: 1})
 		} else if node.square() < outer {
-			parents = append(parents, parent{node.id(), (outer - node.square()) / (outer - inner)})
+			parents = append(parents, parent{rank: node.id(), share: (outer - node.square()) / (outer - inner)})
 		}
 	}
-	p.parents[lane] = parents
+	return parents
 }
 
-// regress predicts up to four sites from their parents, which are nodes or, beyond those, rows of later.
-// It returns what block.regress does, with each lane's parents at the end.
-func (l *latent) regress(p *predictor, sites, later Rows) []quad {
+// regressEach calls use, in parallel, with each site's parents and the variance that they leave. They are the nodes
+// around it and, if the sites are in the order of an index, the nearest of those before it, which follow the nodes in rank.
+func (l *latent) regressEach(ctx context.Context, pool *parallel.Pool, sites Rows, x *index,
+	use func(p *predictor, i int, parents []parent, variance float64)) {
+	inChunks(pool, sites.Len(), func(start, end int) {
+		p := l.predictor()
+		defer l.predictors.Put(p)
+		for first := start; first < end && ctx.Err() == nil; first += 4 {
+			lanes := p.parents[:min(4, end-first)]
+			for lane := range lanes {
+				i := first + lane
+				lanes[lane] = l.around(p, lanes[lane][:0], sites.Row(i))
+				if x == nil {
+					continue
+				}
+				for _, site := range x.before(&p.search, x.points.Row(i), l.size/2, i) {
+					lanes[lane] = append(lanes[lane], parent{rank: int32(l.nodes.Len()) + site.id(), share: 1})
+				}
+			}
+			variances := l.regress(p, lanes, sites, first)
+			for lane, parents := range lanes {
+				use(p, first+lane, parents, variances[lane])
+			}
+		}
+	})
+}
+
+// regress sets the weights of the parents of up to four sites, from the first on, and returns the variances that they leave.
+func (l *latent) regress(p *predictor, lanes [][]parent, sites Rows, first int) quad {
 	most := 0
-	for _, parents := range p.parents[:sites.Len()] {
+	for _, parents := range lanes {
 		most = max(most, len(parents))
 	}
 	b := l.block(p, most+1)
 	last := b.size - 1
 	for lane := range 4 {
-		used := min(lane, sites.Len()-1)
-		b.load(lane, l.nodes, nil, sites.Row(used))
-		for j, parent := range p.parents[used] {
-			if i, rank := last-len(p.parents[used])+j, int(parent.rank); rank < l.nodes.Len() {
+		used := min(lane, len(lanes)-1)
+		b.load(lane, l.nodes, nil, sites.Row(first+used))
+		for j, parent := range lanes[used] {
+			if i, rank := last-len(lanes[used])+j, int(parent.rank); rank < l.nodes.Len() {
 				b.set(lane, i, l.nodes.Row(rank))
 			} else {
-				b.set(lane, i, later.Row(rank-l.nodes.Len()))
+				b.set(lane, i, sites.Row(rank-l.nodes.Len()))
 			}
 		}
 	}
@@ -85,50 +110,37 @@ func (l *latent) regress(p *predictor, sites, later Rows) []quad {
 	// A parent fades as if it were measured with a growing error (Rivoirard and Romary, 2011).
 	const fadeScale = 0.01 // with the fourth power, the error passes evenly through all sizes that matter
 	fading := b.spare[:b.size]
-	clear(fading)
-	for lane, parents := range p.parents[:sites.Len()] {
+	for lane, parents := range lanes {
 		for j, parent := range parents {
-			if i := last - len(parents) + j; parent.share < 1 {
-				semivariance, odds := b.at(last, last)[lane]-b.at(last, i)[lane], 1/parent.share-1
-				fading[i][lane] = fadeScale * semivariance * odds * odds * odds * odds
-				b.at(i, i)[lane] += fading[i][lane]
-			}
+			i := last - len(parents) + j
+			semivariance, odds := b.at(last, last)[lane]-b.at(last, i)[lane], 1/parent.share-1
+			fading[i][lane] = fadeScale * semivariance * odds * odds * odds * odds
+			b.at(i, i)[lane] += fading[i][lane]
 		}
 	}
 	w := b.regress(context.Background())
-	for i, errors := range fading[:last] {
-		for lane, variance := range errors {
-			w[last][lane] -= w[i][lane] * w[i][lane] * variance
+	for lane, parents := range lanes {
+		for j := range parents {
+			i := last - len(parents) + j
+			parents[j].weight = w[i][lane]
+			w[last][lane] -= w[i][lane] * w[i][lane] * fading[i][lane]
 		}
 	}
-	return w
+	return w[last]
 }
 
 func (l *latent) krige(ctx context.Context, pool *parallel.Pool, sites Rows) (Rows, []float64) {
 	kriged, variances := newRows(sites.Len(), l.values.Cols), make([]float64, sites.Len())
-	inChunks(pool, sites.Len(), func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
-		for first := start; first < end && ctx.Err() == nil; first += 4 {
-			four := sites.slice(first, min(first+4, end))
-			for lane := range four.Len() {
-				l.around(p, lane, four.Row(lane))
-			}
-			w := l.regress(p, four, Rows{})
-			last := len(w) - 1
-			for lane, parents := range p.parents[:four.Len()] {
-				row := kriged.Row(first + lane)
-				for j, parent := range parents {
-					weight := w[last-len(parents)+j][lane]
-					p.expansion.add(parent.rank, weight)
-					for c, mean := range l.means.Row(int(parent.rank)) {
-						row[c] += weight * mean
-					}
-				}
-				own := max(w[last][lane]-l.jitter, 0)
-				variances[first+lane] = own + p.expansion.expand(l.given, l.rest, own, nil)
-			}
+	if l.dual != nil {
+		kriged.setColumn(0, l.timesCovariances(ctx, pool, sites, l.dual))
+	}
+	l.regressEach(ctx, pool, sites, nil, func(p *predictor, i int, parents []parent, variance float64) {
+		for _, parent := range parents {
+			p.expansion.add(parent.rank, parent.weight)
+			floats.AddScaled(kriged.Row(i), parent.weight, l.means.Row(int(parent.rank)))
 		}
+		own := max(variance-l.jitter, 0)
+		variances[i] = own + p.expansion.expand(l.given, l.rest, own, nil)
 	})
 	return kriged, variances
 }
@@ -139,6 +151,7 @@ func (l *latent) invert(ctx context.Context, pool *parallel.Pool) (Rows, []float
 	inChunks(pool, len(diagonal), func(start, end int) {
 		p := l.predictor()
 		defer l.predictors.Put(p)
+		var unreliable []int32
 		for i := start; i < end && ctx.Err() == nil; i++ {
 			rank := l.ranks[i]
 			parents, weights, own := l.given.node(int(rank))
@@ -151,79 +164,68 @@ func (l *latent) invert(ctx context.Context, pool *parallel.Pool) (Rows, []float
 			inherited := p.expansion.expand(l.given, l.rest, min(own, gap), nil)
 			diagonal[i] = (gap - inherited) / noise / noise
 			if gap-inherited < reliable*gap {
-				diagonal[i] = l.invertNearby(p, i, solved.Row(i))
+				unreliable = append(unreliable, int32(i))
 			}
+		}
+		for first := 0; first < len(unreliable) && ctx.Err() == nil; first += 4 {
+			l.invertNearby(p, unreliable[first:min(first+4, len(unreliable))], solved, diagonal)
 		}
 	})
 	return solved, diagonal
 }
 
-// invertNearby is invert for one site, from the observations nearest to it. It serves where a site's
+// invertNearby is invert for up to four sites, from the observations nearest to each. It serves where a site's
 // noise is small beside what the others leave unknown, and so those suffice.
-func (l *latent) invertNearby(p *predictor, site int, solved []float64) float64 {
+func (l *latent) invertNearby(p *predictor, sites []int32, solved Rows, diagonal []float64) {
 	x := l.observations.index
-	var ranks []int32
-	for _, other := range x.before(&p.search, x.points.Row(site), 2*l.size, x.distinct) {
-		if int(other.id()) != site {
-			ranks = append(ranks, other.id())
+	n := min(max(2*l.size, l.found), x.distinct)
+	b := l.block(p, n)
+	first := b.size - n
+	var ranks [4][]int32 // the site itself last
+	for lane := range ranks {
+		site := sites[min(lane, len(sites)-1)]
+		found := x.before(&p.search, x.points.Row(int(site)), n, x.distinct)
+		slices.Sort(found)
+		for _, other := range slices.Backward(found) {
+			ranks[lane] = append(ranks[lane], other.id())
 		}
-	}
-	b := l.block(p, len(ranks)+1)
-	for lane := range 4 {
-		b.load(lane, l.sites, ranks, l.sites.Row(site))
+		b.load(lane, l.sites, ranks[lane][:n-1], l.sites.Row(int(site)))
 	}
 	b.fill(l.kernel, 0)
-	ranks = append(ranks, int32(site))
-	first := b.size - len(ranks)
-	for j, rank := range ranks {
-		b.at(first+j, first+j)[0] += l.noise[rank]
+	for lane := range ranks {
+		for j, rank := range ranks[lane] {
+			b.at(first+j, first+j)[lane] += l.noise[rank]
+		}
 	}
-	w := b.regress(context.Background())
-	copy(solved, l.values.Row(site))
-	for j, rank := range ranks[:len(ranks)-1] {
-		floats.AddScaled(solved, -w[first+j][0], l.values.Row(int(rank)))
+	w := b.regress(context.Background())[first:]
+	for lane, site := range sites {
+		row := solved.Row(int(site))
+		diagonal[site] = 1 / w[n-1][lane]
+		floats.ScaleTo(row, diagonal[site], l.values.Row(int(site)))
+		for j, rank := range ranks[lane][:n-1] {
+			floats.AddScaled(row, -diagonal[site]*w[j][lane], l.values.Row(int(rank)))
+		}
 	}
-	precision := 1 / w[b.size-1][0]
-	floats.Scale(precision, solved)
-	return precision
 }
 
-// errors adds the sites to the graph, from coarse to fine. The parents of each are the nodes
-// around it, and the nearest of those added before it.
+// errors adds the sites to the graph, from coarse to fine.
 func (l *latent) errors(ctx context.Context, pool *parallel.Pool, sites Rows) (*graph, []int32, error) {
 	x, err := newIndex(ctx, pool, sites, l.index.metric)
 	if err != nil {
 		return nil, nil, err
 	}
-	sites = sites.Select(x.rows[:x.distinct])
-	n, observed := sites.Len(), int32(l.nodes.Len())
-	g := &graph{base: l.given, width: 2 * l.size, stride: 2 * l.size, variances: make([]float64, n)}
-	g.parents, g.weights = make([]int32, n*g.width), make([]float32, n*g.width)
-	inChunks(pool, n, func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
-		for first := start; first < end && ctx.Err() == nil; first += 4 {
-			four := sites.slice(first, min(first+4, end))
-			for lane := range four.Len() {
-				l.around(p, lane, four.Row(lane))
-				for _, site := range x.before(&p.search, x.points.Row(first+lane), l.size/2, first+lane) {
-					p.parents[lane] = append(p.parents[lane], parent{observed + site.id(), 1})
-				}
-			}
-			w := l.regress(p, four, sites)
-			last := len(w) - 1
-			for lane, parents := range p.parents[:four.Len()] {
-				i := first + lane
-				for j, parent := range parents {
-					g.parents[i*g.width+j], g.weights[i*g.width+j] = parent.rank, float32(w[last-len(parents)+j][lane])
-				}
-				g.variances[i] = max(w[last][lane], 0)
-			}
+	n, width := x.distinct, l.found+l.size/2
+	g := &graph{base: l.given, width: width, stride: width, variances: make([]float64, n)}
+	g.parents, g.weights = make([]int32, n*width), make([]float32, n*width)
+	l.regressEach(ctx, pool, sites.Select(x.rows[:n]), x, func(_ *predictor, i int, parents []parent, variance float64) {
+		for j, parent := range parents {
+			g.parents[i*width+j], g.weights[i*width+j] = parent.rank, float32(parent.weight)
 		}
+		g.variances[i] = max(variance, 0)
 	})
 	nodes := x.places()
 	for i := range nodes {
-		nodes[i] += observed
+		nodes[i] += int32(l.nodes.Len())
 	}
 	return g, nodes, ctx.Err()
 }

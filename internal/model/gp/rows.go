@@ -31,6 +31,15 @@ func (r Rows) Select(rows []int32) Rows {
 	return Rows{data, r.Cols}
 }
 
+// column returns a copy of column c.
+func (r Rows) column(c int) []float64 { return mat.Col(nil, c, r.Dense()) }
+
+func (r Rows) setColumn(c int, values []float64) {
+	for i, v := range values {
+		r.Data[i*r.Cols+c] = v
+	}
+}
+
 // slice returns the rows from start up to end, in the same memory.
 func (r Rows) slice(start, end int) Rows { return Rows{r.Data[start*r.Cols : end*r.Cols], r.Cols} }
 

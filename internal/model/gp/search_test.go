@@ -49,6 +49,10 @@ var designs = map[string]func(n, dim int, seed uint64) *mat.Dense{
 			return []float64{v, (float64(i%8) + sites.At(i, 0)) / 8, v}[j]
 		})
 	},
+	"boreholes": func(n, dim int, seed uint64) *mat.Dense {
+		sites := randomSites(n, dim, seed)
+		return mapMatrix(sites, func(i, j int, v float64) float64 { return []float64{sites.At(i%9, j), v}[j/(dim-1)] })
+	},
 	"transect":      transects(0.5),
 	"two transects": transects(0, 1),
 	"ring": func(n, dim int, seed uint64) *mat.Dense {

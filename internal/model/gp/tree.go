@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
 )
 
 // A tree is a k-d tree that halves the longest side of each node's box.
@@ -15,6 +16,9 @@ type tree struct {
 	ids    []int32 // the row that each point came from
 	nodes  []node  // in preorder
 	boxes  Rows    // of each node: the least coordinates, and then the greatest
+
+	// Unless these are nil, each point's squared distance is multiplied by its weight. Each node has the least of its points'.
+	weights, least []float64
 }
 
 type node struct {
@@ -88,6 +92,15 @@ func (t *tree) sortLeaves() {
 	}
 }
 
+// weighted returns the tree with a weight for each id.
+func (t tree) weighted(weights []float64) *tree {
+	t.weights = Rows{weights, 1}.Select(t.ids).Data
+	for _, n := range t.nodes {
+		t.least = append(t.least, slices.Min(t.weights[n.start:n.end]))
+	}
+	return &t
+}
+
 // count is 1 for true. It compiles to no branch.
 func count(b bool) int {
 	if b {
@@ -115,10 +128,17 @@ func (s *search) within(t *tree, query []float64, bound float64, leaf func(start
 func (s *search) visit(i int32, leaf func(int, []float64)) {
 	n := s.tree.nodes[i]
 	if n.second == 0 {
-		leaf(int(n.start), s.measure(int(n.start), int(n.end)))
+		squares := s.measure(int(n.start), int(n.end))
+		if s.tree.weights != nil {
+			simd.Multiply(squares, s.tree.weights[n.start:n.end])
+		}
+		leaf(int(n.start), squares)
 		return
 	}
 	near, far, toNear, toFar := i+1, n.second, s.toBox(i+1), s.toBox(n.second)
+	if s.tree.least != nil {
+		toNear, toFar = toNear*s.tree.least[near], toFar*s.tree.least[far]
+	}
 	if toFar < toNear {
 		near, far, toNear, toFar = far, near, toFar, toNear
 	}
