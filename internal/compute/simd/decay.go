@@ -15,3 +15,11 @@ func decayGo(r, slope, squares []float64) {
 		r[i] = value
 	}
 }
+
+// quotientsGo replaces x, which is not negative, with y/x. That is zero where both are.
+func quotientsGo(x, y []float64) {
+	const tiny = 1e-300
+	for i := range x {
+		x[i] = y[i] / max(x[i], tiny)
+	}
+}

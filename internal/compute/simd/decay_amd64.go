@@ -26,3 +26,22 @@ func decayAVX2F64(r *float64, rLen int, slope *float64, slopeLen int, squares *f
 
 //go:noescape
 func decayAVX512F64(r *float64, rLen int, slope *float64, slopeLen int, squares *float64, squaresLen int)
+
+// Quotients replaces x, which is not negative, with y/x. That is zero where both are.
+func Quotients(x, y []float64) {
+	y = y[:len(x):len(y)]
+	switch {
+	case active == avx2:
+		quotientsAVX2F64(unsafe.SliceData(x), len(x), unsafe.SliceData(y), len(y))
+	case active == avx512:
+		quotientsAVX512F64(unsafe.SliceData(x), len(x), unsafe.SliceData(y), len(y))
+	default:
+		quotientsGo(x, y)
+	}
+}
+
+//go:noescape
+func quotientsAVX2F64(x *float64, xLen int, y *float64, yLen int)
+
+//go:noescape
+func quotientsAVX512F64(x *float64, xLen int, y *float64, yLen int)

@@ -11,3 +11,9 @@ func Decay(r, slope, squares []float64) {
 	squares = squares[:len(r):len(squares)]
 	decayGo(r, slope, squares)
 }
+
+// Quotients replaces x, which is not negative, with y/x. That is zero where both are.
+func Quotients(x, y []float64) {
+	y = y[:len(x):len(y)]
+	quotientsGo(x, y)
+}

@@ -19,3 +19,17 @@ func TestDecay(t *testing.T) {
 		}
 	})
 }
+
+func TestQuotients(t *testing.T) {
+	eachSet(t, func(t *testing.T) {
+		checkElementwise(t, 2, func(v [][]float64) {
+			Multiply(v[0], v[0])
+			Quotients(v[0], v[1])
+		})
+		x := []float64{0, 4, math.Inf(1)}
+		Quotients(x, []float64{0, 1, 0})
+		if !slices.Equal(x, []float64{0, 0.25, 0}) {
+			t.Errorf("got %v", x)
+		}
+	})
+}

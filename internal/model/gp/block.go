@@ -4,8 +4,6 @@ import (
 	"context"
 	"math"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -66,6 +64,7 @@ func (k *kernel) covariances(dst, site []float64, others Rows, scratch []quad) {
 // unrelated to any other.
 type block struct {
 	size, dim int
+	ranks     [4][]int32
 	records   []quad // by columns: the coordinates, and then what goes with each site
 	scaled    []quad // the coordinates in units of a term's range
 	factor    []quad
@@ -87,6 +86,9 @@ func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
 	b := &block{
 		size: size, dim: dim, factor: square(), spare: square(), matrices: make([][further][]quad, terms),
 		records: make([]quad, columns*size), scaled: make([]quad, dim*size), weights: make([]quad, size),
+	}
+	for lane := range b.ranks {
+		b.ranks[lane] = make([]int32, size)
 	}
 	for t := range terms {
 		b.matrices[t][variance] = square()
@@ -115,32 +117,43 @@ func (b *block) differentiateFurther(axes int) {
 // column returns one column of the records.
 func (b *block) column(c int) []quad { return b.records[c*b.size:][:b.size] }
 
-// set puts a record at place i of a lane.
-func (b *block) set(lane, i int, record []float64) {
-	records, size := b.records, b.size
-	for _, v := range record {
-		records[i][lane&3] = v
-		i += size
+// list gives a lane some ranks and then a last one. A rank of -1 is padding.
+func (b *block) list(lane int, ranks []int32, last int) {
+	list, padding := b.ranks[lane], b.size-1-len(ranks)
+	for i := range padding {
+		list[i] = -1
+	}
+	copy(list[padding:], ranks)
+	list[b.size-1] = int32(last)
+}
+
+// load fills the lanes with the records that they list.
+func (b *block) load(records Rows) {
+	const far = 1e100 // from every site in units of any range, yet with a finite square
+	loaded, size := b.records, b.size
+	for i := range size {
+		row := func(lane int) []float64 { return records.Row(int(max(b.ranks[lane][i], 0))) }
+		r0, r1, r2, r3 := row(0), row(1), row(2), row(3)
+		for c := range r0 {
+			q := &loaded[c*size+i]
+			q[0], q[1], q[2], q[3] = r0[c], r1[c], r2[c], r3[c]
+		}
+	}
+	for lane, ranks := range b.ranks {
+		for i := 0; i < size && ranks[i] < 0; i++ {
+			for c := range records.Cols {
+				loaded[c*size+i][lane] = 0
+			}
+			loaded[i][lane] = far * float64(i+1)
+		}
 	}
 }
 
-// load fills a lane with the listed records and then the last one. The list may start with -1s, which are padding.
-func (b *block) load(lane int, records Rows, ranks []int32, last []float64) {
-	const far = 1e100 // from every site in units of any range, yet with a finite square
-	for len(ranks) > 0 && ranks[0] < 0 {
-		ranks = ranks[1:]
+// set puts a record at place i of a lane.
+func (b *block) set(lane, i int, record []float64) {
+	for c, v := range record {
+		b.records[c*b.size+i][lane] = v
 	}
-	padding := b.size - 1 - len(ranks)
-	for i, rank := range ranks {
-		b.set(lane, padding+i, records.Data[int(rank)*records.Cols:][:records.Cols])
-	}
-	for i := range padding {
-		for c := range records.Cols {
-			b.column(c)[i][lane] = 0
-		}
-		b.records[i][lane] = far * float64(i+1)
-	}
-	b.set(lane, b.size-1, last)
 }
 
 // fill sets the factors to the covariances of the field plus an error of some variance.
@@ -196,22 +209,26 @@ func (b *block) correlate(k *kernel, t int) {
 		}
 		return least
 	}
-	rows := func(k kind) []quad {
-		if m[k] == nil {
-			return b.spare
+	or := func(matrix, otherwise []quad) []quad {
+		if matrix == nil {
+			return otherwise
 		}
-		return m[k]
+		return matrix
 	}
-	squares, least := m[variance], distances(m[variance], b.scaled, b.dim)
-	if m[smoothness] != nil || m[ratio] != nil {
+	squares, slopes := or(m[ratio], m[variance]), or(m[scale], b.spare)
+	least := distances(squares, b.scaled, b.dim)
+	if m[smoothness] != nil {
 		k.tables[t].cover(least)
-		k.tables[t].rare.Evaluate(rows(smoothness), rows(ratio), squares)
+		k.tables[t].rare.Evaluate(m[smoothness], b.spare, squares)
 	}
-	k.tables[t].evaluate(squares, rows(scale), squares, least)
+	k.tables[t].evaluate(m[variance], slopes, squares, least)
+	if m[ratio] == nil {
+		return
+	}
 
-	// W = (∂r/∂log φ)/h² is now under ratio. The derivative in the logarithm of the
-	// range along one axis is W times the square of the lag along it.
-	w, spare := simd.Flat(rows(ratio)), simd.Flat(b.spare)
+	// The derivative in the logarithm of the range along one axis is W = (∂r/∂log φ)/h² times the square of the lag along it.
+	w, spare := simd.Flat(squares), simd.Flat(b.spare)
+	simd.Quotients(w, simd.Flat(slopes))
 	if b.byFurther != nil {
 		simd.Scale(term.Variance, w)
 	}
@@ -223,12 +240,12 @@ func (b *block) correlate(k *kernel, t int) {
 		return
 	}
 	// With h² = u² + v², that in the log ratio is W·v², and that in the angle is a multiple of W·2uv.
-	floats.Add(u, v)
+	simd.Axpy(1, v, u)
 	distances(m[angle], b.scaled, 1)
-	floats.Mul(simd.Flat(rows(angle)), w)
-	simd.Axpy(-1, simd.Flat(rows(scale)), simd.Flat(rows(angle))) // 2uv = (u+v)² − h²
+	simd.Multiply(simd.Flat(m[angle]), w)
+	simd.Axpy(-1, simd.Flat(slopes), simd.Flat(m[angle])) // 2uv = (u+v)² − h²
 	distances(b.spare, b.scaled[b.size:], 1)
-	floats.Mul(w, spare)
+	simd.Multiply(w, spare)
 }
 
 // condition returns the first n elements of a row of L⁻¹ in each lane, or zeros where

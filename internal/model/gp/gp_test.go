@@ -87,8 +87,8 @@ func TestTableMatchesTheCorrelation(t *testing.T) {
 			table.common.Evaluate(got[0][:], got[1][:], x)
 			table.rare.Evaluate(got[2][:], got[3][:], x)
 			r, dLogRange, dNu := covariance.Correlation(nu, h)
-			for f, miss := range []float64{got[0][0][0] - r, got[1][0][0] - dLogRange, got[2][0][0] - nu*dNu, got[3][0][0]*h*h - dLogRange} {
-				if !(math.Abs(miss) < []float64{1e-13, 1e-12, 1e-12, 1e-11}[f]) {
+			for f, miss := range []float64{got[0][0][0] - r, got[1][0][0] - dLogRange, got[2][0][0] - nu*dNu} {
+				if !(math.Abs(miss) < []float64{1e-13, 1e-12, 1e-12}[f]) {
 					t.Fatalf("ν = %v, h = %v: function %d is off by %v", nu, h, f, miss)
 				}
 			}

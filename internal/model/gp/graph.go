@@ -65,11 +65,12 @@ func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sit
 		for first := start; first < end && ctx.Err() == nil; first += 4 {
 			for lane := range 4 {
 				i := min(first+lane, end-1)
-				b.load(lane, sites, g.parentsOf(i), sites.Row(i))
+				b.list(lane, g.parentsOf(i), i)
 			}
+			b.load(sites)
 			b.fill(k, noise)
 			for i := first; i < min(first+4, end) && explained.Cols > 0; i++ {
-				b.subtract(i-first, explained, g.parentsOf(i), i, gathered, products)
+				b.subtract(i-first, explained, gathered, products)
 			}
 			w := b.regress(ctx)
 			for i := first; i < min(first+4, end); i++ {
@@ -84,16 +85,14 @@ func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sit
 }
 
 // subtract takes from a lane's covariances the products of the rows of v that it was loaded with.
-func (b *block) subtract(lane int, v Rows, ranks []int32, last int, gathered, products Rows) {
+func (b *block) subtract(lane int, v Rows, gathered, products Rows) {
 	n := 0
-	for _, rank := range ranks {
+	for _, rank := range b.ranks[lane] {
 		if rank >= 0 {
 			copy(gathered.Row(n), v.Row(int(rank)))
 			n++
 		}
 	}
-	copy(gathered.Row(n), v.Row(last))
-	n++
 	simd.Gemm(simd.TransB, n, n, v.Cols, gathered.Data, v.Cols, gathered.Data, v.Cols, products.Data, products.Cols)
 	for i := range n {
 		for j, product := range products.Row(i)[:i+1] {

@@ -95,10 +95,13 @@ func (l *latent) regress(p *predictor, lanes [][]parent, sites Rows, first int) 
 	b := l.block(p, most+1)
 	last := b.size - 1
 	for lane := range 4 {
-		used := min(lane, len(lanes)-1)
-		b.load(lane, l.nodes, nil, sites.Row(first+used))
-		for j, parent := range lanes[used] {
-			if i, rank := last-len(lanes[used])+j, int(parent.rank); rank < l.nodes.Len() {
+		b.list(lane, nil, -1)
+	}
+	b.load(l.nodes)
+	for lane, parents := range lanes {
+		b.set(lane, last, sites.Row(first+lane))
+		for j, parent := range parents {
+			if i, rank := last-len(parents)+j, int(parent.rank); rank < l.nodes.Len() {
 				b.set(lane, i, l.nodes.Row(rank))
 			} else {
 				b.set(lane, i, sites.Row(rank-l.nodes.Len()))
@@ -181,20 +184,20 @@ func (l *latent) invertNearby(p *predictor, sites []int32, solved Rows, diagonal
 	n := min(max(2*l.size, l.found), x.distinct)
 	b := l.block(p, n)
 	first := b.size - n
-	var ranks [4][]int32 // the site itself last
-	for lane := range ranks {
+	for lane, ranks := range b.ranks {
 		site := sites[min(lane, len(sites)-1)]
 		found := x.before(&p.search, x.points.Row(int(site)), n, x.distinct)
 		slices.Sort(found)
-		for _, other := range slices.Backward(found) {
-			ranks[lane] = append(ranks[lane], other.id())
+		b.list(lane, nil, -1)
+		for j, other := range found { // the site itself last
+			ranks[b.size-1-j] = other.id()
 		}
-		b.load(lane, l.sites, ranks[lane][:n-1], l.sites.Row(int(site)))
 	}
+	b.load(l.sites)
 	b.fill(l.kernel, 0)
-	for lane := range ranks {
-		for j, rank := range ranks[lane] {
-			b.at(first+j, first+j)[lane] += l.noise[rank]
+	for lane, ranks := range b.ranks {
+		for i := first; i < b.size; i++ {
+			b.at(i, i)[lane] += l.noise[ranks[i]]
 		}
 	}
 	w := b.regress(context.Background())[first:]
@@ -202,7 +205,7 @@ func (l *latent) invertNearby(p *predictor, sites []int32, solved Rows, diagonal
 		row := solved.Row(int(site))
 		diagonal[site] = 1 / w[n-1][lane]
 		floats.ScaleTo(row, diagonal[site], l.values.Row(int(site)))
-		for j, rank := range ranks[lane][:n-1] {
+		for j, rank := range b.ranks[lane][first:][:n-1] {
 			floats.AddScaled(row, -diagonal[site]*w[j][lane], l.values.Row(int(rank)))
 		}
 	}

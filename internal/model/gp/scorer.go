@@ -16,7 +16,7 @@ type scorer struct {
 	*Problem
 	*block
 	vectors []quad // in fours: the residuals, one for each free parameter, and the covariates under REML
-	ranks   []int32
+	drawn   []int32
 	grad    []float64
 	design  []quad // the covariates, weighted as the residuals are
 }
@@ -42,7 +42,7 @@ func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []in
 		// Each lane has a term, and scores its last site.
 		rows := [4]int{-1, -1, -1, -1}
 		for lane := range rows {
-			s.loadTerm(lane, terms[min(lane, len(terms)-1)], key)
+			s.listTerm(lane, terms[min(lane, len(terms)-1)], key)
 			if lane < len(terms) {
 				rows[lane] = size - 1
 			}
@@ -56,9 +56,8 @@ func (s *scorer) add(ctx context.Context, sum *evaluation, k *kernel, terms []in
 	}
 	// All lanes have the same sites, and each scores a quarter of them.
 	for _, term := range terms {
-		s.loadTerm(0, term, key)
-		for i, q := range s.block.records {
-			s.block.records[i] = quad{q[0], q[0], q[0], q[0]}
+		for lane := range 4 {
+			s.listTerm(lane, term, key)
 		}
 		s.prepare(ctx, k)
 		for n := 4; n <= size && ctx.Err() == nil; n += 4 {
@@ -87,7 +86,7 @@ func (p *Problem) rankOf(term int) int {
 	return term
 }
 
-func (s *scorer) loadTerm(lane, term int, key uint64) {
+func (s *scorer) listTerm(lane, term int, key uint64) {
 	p, others := s.Problem, s.Problem.size-1
 	var ranks []int32
 	switch p.Design {
@@ -98,29 +97,30 @@ func (s *scorer) loadTerm(lane, term int, key uint64) {
 	default:
 		ranks = p.neighbours[term*others:][:others]
 	}
-	s.load(lane, p.records, ranks, p.records.Row(p.rankOf(term)))
+	s.list(lane, ranks, p.rankOf(term))
 }
 
 // draw returns the other sites of a random subset, by Floyd's algorithm.
 func (s *scorer) draw(term int, key uint64) []int32 {
 	n, state := s.Size()-1, loop.Key(key, term)
-	s.ranks = s.ranks[:0]
+	s.drawn = s.drawn[:0]
 	for j := n - (s.Problem.size - 1); j < n; j++ {
 		state = loop.Hash(state)
 		pick := int32(state % uint64(j+1))
-		if slices.Contains(s.ranks, pick) {
+		if slices.Contains(s.drawn, pick) {
 			pick = int32(j)
 		}
-		s.ranks = append(s.ranks, pick)
+		s.drawn = append(s.drawn, pick)
 	}
-	for i, rank := range s.ranks {
-		s.ranks[i] += int32(count(int(rank) >= term))
+	for i, rank := range s.drawn {
+		s.drawn[i] += int32(count(int(rank) >= term))
 	}
-	return s.ranks
+	return s.drawn
 }
 
-// prepare factorises the loaded sites, and takes the mean from their responses.
+// prepare factorises the listed sites, and takes the mean from their responses.
 func (s *scorer) prepare(ctx context.Context, k *kernel) {
+	s.load(s.Problem.records)
 	dim := s.block.dim
 	for c, beta := range k.Beta {
 		simd.Axpy(-beta, simd.Flat(s.column(dim+1+c)), simd.Flat(s.column(dim)))

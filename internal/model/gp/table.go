@@ -14,7 +14,7 @@ import (
 // It is filled from the top down, as far as it is used.
 type table struct {
 	common simd.Pieces // r and ∂r/∂log φ
-	rare   simd.Pieces // ∂r/∂log ν and (∂r/∂log φ)/h²
+	rare   simd.Pieces // ∂r/∂log ν, and zero
 	form
 	filled  atomic.Int32 // the first piece that is ready, besides piece 0
 	filling sync.Mutex
@@ -80,7 +80,7 @@ func (t *table) cover(least float64) {
 // fill interpolates the functions on piece i at Chebyshev's nodes.
 func (t *table) fill(i int) {
 	const negligible = 1e-20 // zeros in its place keep subnormal numbers out of the factors
-	var nodes, r, byRange, bySmoothness, overSquare [8]float64
+	var nodes, r, byRange, bySmoothness [8]float64
 	for j := range nodes {
 		nodes[j] = -math.Cos(math.Pi*(float64(j)+0.5)/float64(len(nodes))) / 16
 		square := simd.PiecePoint(i, nodes[j])
@@ -89,10 +89,9 @@ func (t *table) fill(i int) {
 			return
 		}
 		bySmoothness[j] *= t.smoothness
-		overSquare[j] = byRange[j] / square
 	}
 	t.common.Set(i, interpolate(nodes, r), interpolate(nodes, byRange))
-	t.rare.Set(i, interpolate(nodes, bySmoothness), interpolate(nodes, overSquare))
+	t.rare.Set(i, interpolate(nodes, bySmoothness), [8]float64{})
 }
 
 // interpolate returns the coefficients of the polynomial with the values c at the nodes:
