@@ -52,6 +52,16 @@ func (f *Fit) gaussNewtonRoot() (*mat.Dense, error) {
 	return mat.DenseCopyOf(inverse.T()), nil
 }
 
+// checkCurvature refuses an F that curves nothing like its squares in some direction, as where a parameter has run off.
+func (f *Fit) checkCurvature(root *mat.Dense, step float64) error {
+	const mostRatio = 30 // the noise of a few rows explains less
+	curvatures, _, err := f.curvatures(root, step*math.Sqrt(f.Dispersion))
+	if err == nil && (curvatures[0] < 1.0/mostRatio || curvatures[len(curvatures)-1] > mostRatio) {
+		return errNoHessian
+	}
+	return err
+}
+
 // checkSquares refuses terms that do not curve as squares do. Along any line, fᵢ″ − fᵢ′²/(2fᵢ) is 2r·r″, whose sum
 // is small or within its noise if the model fits. It is neither for several squares, an added constant, or a robust loss.
 func (f *Fit) checkSquares(root *mat.Dense, step float64) error {
@@ -82,5 +92,5 @@ func (f *Fit) checkSquares(root *mat.Dense, step float64) error {
 		return errors.New("sgd: the terms do not curve as the squared residuals of a model that fits; " +
 			"each must be one square, with nothing added. For any other loss, ask for a likelihood and use its Sandwich errors")
 	}
-	return nil
+	return f.checkCurvature(root, step)
 }

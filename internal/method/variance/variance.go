@@ -74,8 +74,8 @@ const negligible, acceptable = 1e-7, 1e-2
 func (f *Fit) Measure(theta []float64) error {
 	const mostRounds = 5
 	f.Theta = slices.Clone(theta)
-	var root *mat.Dense // times its transpose, it is the inverse Hessian of Σ fᵢ
-	var distance float64
+	var root *mat.Dense  // times its transpose, it is the inverse Hessian of Σ fᵢ
+	var distance float64 // from where that was measured, as only there does it hold
 	for range mostRounds {
 		err := f.checkBounds(f.Theta)
 		if err == nil && f.squares {
@@ -86,17 +86,17 @@ func (f *Fit) Measure(theta []float64) error {
 		if err != nil {
 			return err
 		}
-		moved, err := f.polish(root, &distance)
-		if err != nil {
+		var left float64
+		if distance, left, err = f.polish(root); err != nil {
 			return err
 		}
-		if moved < acceptable*acceptable { // too little to change the curvature
+		if distance-left < acceptable*acceptable { // too little to change the curvature
 			break
 		}
 	}
 	if !(distance <= acceptable) {
 		return fmt.Errorf("%w: standard errors need the optimum, but θ stays %.2g of them from it; "+
-			"F may have a kink there or a wrong gradient, or fit the data exactly", loop.ErrNotConverged, distance)
+			"F may have a kink there or a wrong gradient, fall for ever, or fit the data exactly", loop.ErrNotConverged, distance)
 	}
 	if f.squares && f.checkSquares(root, coarseStep) != nil { // as it may be in a sharply bent valley
 		if err := f.checkSquares(root, fineStep); err != nil {
@@ -108,15 +108,15 @@ func (f *Fit) Measure(theta []float64) error {
 	return f.sandwich(root)
 }
 
-// polish takes Newton's steps with one Hessian, while they help. It sets the distance left, and returns that gained.
-func (f *Fit) polish(root *mat.Dense, distance *float64) (gained float64, err error) {
+// polish takes Newton's steps with one Hessian, while they help. It returns the distances before and after.
+func (f *Fit) polish(root *mat.Dense) (before, after float64, err error) {
 	const mostSteps = 50
 	var first float64
 	trial := f.Theta
 	for step := range mostSteps {
 		sum, slope, err := f.slope(root, trial)
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		dispersion := 1.0
 		if f.squares {
@@ -125,21 +125,21 @@ func (f *Fit) polish(root *mat.Dense, distance *float64) (gained float64, err er
 		length := mat.Norm(slope, 2)
 		if step == 0 {
 			first = length
-		} else if !(length < *distance*math.Sqrt(f.Dispersion)) {
+		} else if !(length < after*math.Sqrt(f.Dispersion)) {
 			break
 		}
-		f.Theta, f.Sum, f.Dispersion, *distance = trial, sum, dispersion, length/math.Sqrt(dispersion)
-		if !(*distance > negligible) {
+		f.Theta, f.Sum, f.Dispersion, after = trial, sum, dispersion, length/math.Sqrt(dispersion)
+		if !(after > negligible) {
 			break
 		}
 		var move mat.VecDense
 		move.MulVec(root, slope)
 		trial = f.along(&move, -1)
 		if err := f.checkBounds(trial); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
-	return first/math.Sqrt(f.Dispersion) - *distance, nil
+	return first / math.Sqrt(f.Dispersion), after, nil
 }
 
 // slope returns Σ fᵢ, and its derivatives along the columns of basis.

@@ -144,7 +144,7 @@ func TestErrorsThatWouldNotHoldAreRefused(t *testing.T) {
 		{want: " b:", term: "pow(y - a + 0*b, 2)", kinds: both},
 		{want: "kink", term: "abs(y - a - b*x)", kinds: both[:1]},
 		{want: "one square", term: "abs(y - a - b*x)", kinds: both[1:]},
-		{want: "sgd: ", term: "softplus(a + b*x) - (x > 0)*(a + b*x)", kinds: both[:1]},                       // separated
+		{want: "sgd: ", term: "softplus(a + b*x) - (x > 0)*(a + b*x)", kinds: both},                           // separated
 		{want: "sgd: ", term: "softplus(a + b*(x > 1)) - (1 - (y < 1)*(x < 1))*(a + b*(x > 1))", kinds: both}, // in part
 		{want: "one square", term: line + " + 1", kinds: both[1:]},
 		{want: "one square", term: line + " + pow(z - a, 2)/2", kinds: both[1:]},
@@ -156,6 +156,32 @@ func TestErrorsThatWouldNotHoldAreRefused(t *testing.T) {
 			fit, err := sgd.Infer(t.Context(), sgd.Penalize(obj, test.penalty), obj.Start(0), kind, test.settings)
 			if err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s as %s: got %v, %v; want an error with %q", test.term, kind, fit, err, test.want)
+			}
+		}
+	}
+}
+
+// Some columns tell the label of all rows or of a few, so their coefficients have no estimate.
+func TestAParameterThatRunsOffIsRefused(t *testing.T) {
+	for seed := range uint64(150) {
+		rng, columns, from := rand.New(rand.NewPCG(seed, 2)), map[string][]float64{}, start{"a": 0, "b": 0}
+		z, rows, told := "a + b*d", 30+rng.IntN(200), sgdtest.Pick(rng, 1, 3, 15, 1000)
+		for i := range rows {
+			y, d := float64(rng.IntN(2)), 0.0
+			if i < told {
+				d = (2*y - 1) * (1 + rng.Float64())
+			}
+			columns["y"], columns["d"] = append(columns["y"], y), append(columns["d"], d)
+		}
+		for j := range rng.IntN(6) {
+			z += fmt.Sprintf(" + c%d*x%d", j, j)
+			columns[fmt.Sprint("x", j)], from[fmt.Sprint("c", j)] = autodiff.Random(1)(rows, rng), 0
+		}
+		term := sgdtest.Pick(rng, "softplus(Z) - y*(Z)", "softplus((1 - 2*y)*(Z))", "pow(y - sigmoid(Z), 2)")
+		obj := parse(t, strings.ReplaceAll(term, "Z", z), columns, from)
+		for _, kind := range []sgd.TermKind{likelihood, squares} {
+			if fit, err := sgd.Infer(t.Context(), obj, obj.Start(0), kind, nil); err == nil {
+				t.Errorf("seed %d, %s as %s: the errors are %.3g", seed, term, kind, fit.ModelBased.StdErr)
 			}
 		}
 	}
