@@ -166,3 +166,33 @@ func (a *audit) rounding() (most float64) {
 func (a *audit) varies() bool {
 	return math.Abs(a.try(a.at.theta, 0)) > max(a.target, stalledZero*a.unit())
 }
+
+// nearKink reports whether any curvature is quite another over far shorter moves than those that measured it.
+func (a *audit) nearKink() bool {
+	const (
+		share     = 1e-10 // of F, by which the moves together raise it
+		least     = 1e-13 // of a parameter, which leaves the move three digits
+		draws     = 4     // as the other parameters' moves may cancel a response by chance
+		mostRatio = 30
+	)
+	moves, near := make([]float64, len(a.diagonal)), make([]float64, len(a.diagonal))
+	for range draws {
+		for j, d := range a.diagonal {
+			if d > 0 {
+				moves[j] = a.random() * max(math.Sqrt(share*a.height()/float64(len(moves))/d), least*math.Abs(a.at.theta[j]))
+			}
+		}
+		for _, side := range []float64{1, -1} {
+			a.try(moves, side)
+			for j, move := range moves {
+				near[j] = max(near[j], math.Abs((a.probe.grad[j]-a.at.grad[j])/move))
+			}
+		}
+	}
+	for j, free := range a.free() {
+		if d := a.diagonal[j]; free*d > 0 && (near[j] > mostRatio*d || near[j] < d/mostRatio) {
+			return true
+		}
+	}
+	return false
+}

@@ -39,7 +39,7 @@ func TestPromise(t *testing.T) {
 	families := map[string]func(r *rand.Rand) hostile{
 		"regression": randomRegression, "wells": randomWells, "saddle": randomSaddle, "curve": randomCurve,
 		"median": randomMedian, "ball": randomBall, "wrong-gradient": randomWrongGradient, "named": randomNamed,
-		"tube":      randomTube,
+		"tube": randomTube, "large-kinked": randomLargeKinked, "tall": randomTall,
 		"penalised": func(r *rand.Rand) hostile { return randomPenalised(r, 1+r.IntN(30)) },
 		"large":     func(r *rand.Rand) hostile { return randomPenalised(r, 501+r.IntN(200)) },
 	}
@@ -153,14 +153,19 @@ func huber(z, y float64) (value, slope float64) {
 
 // plainRegression has standard columns, on which gonum finds the optimum.
 func plainRegression(r *rand.Rand) (h sgdtest.Regression, least float64) {
+	h = regressionOf(r, 60, 60)
+	return h, polish(h, h.Zeros(), 1)
+}
+
+func regressionOf(r *rand.Rand, leastRows, moreRows int) (h sgdtest.Regression) {
 	d, kind := 1+r.IntN(6), r.IntN(4)
 	h.Loss = []func(z, y float64) (float64, float64){sgdtest.Squared, huber, sgdtest.Logistic, poisson}[kind]
-	for range 60 + r.IntN(60) {
+	for range leastRows + r.IntN(moreRows) {
 		x := draw(d, r.NormFloat64)
 		z := (x[0]-x[d/2]/2)/2 + r.NormFloat64()
 		h.X, h.Y = append(h.X, x), append(h.Y, []float64{z, 5 * z, max(math.Copysign(1, z), 0), math.Round(math.Exp(1 + z/2))}[kind])
 	}
-	return h, polish(h, h.Zeros(), 1)
+	return h
 }
 
 // randomRegression mixes, shifts and repeats the columns, which leaves the least F as it was, and starts far off.
@@ -296,9 +301,15 @@ func randomMedian(r *rand.Rand) hostile {
 	return hostile{obj: h, start: h.Zeros(), least: least / float64(n)}.inUnits(r)
 }
 
-// randomTube is the least L1 that keeps nearly all residuals within a tube, on columns that rise together far from zero.
-// As max(0, |r| − 1) is (|r − 1| + |r + 1|)/2 − 1, it is a median regression on each row twice.
 func randomTube(r *rand.Rand) hostile {
+	h, penalty := tube(r)
+	h.obj = sgd.Penalize(h.obj, penalty)
+	return h
+}
+
+// tube is the least L1 that keeps nearly all residuals within a tube, on columns that rise together far from zero.
+// As max(0, |r| − 1) is (|r − 1| + |r + 1|)/2 − 1, it is a median regression on each row twice.
+func tube(r *rand.Rand) (hostile, sgd.Penalty) {
 	h := sgdtest.Regression{Loss: func(z, y float64) (float64, float64) {
 		beyond := z - y - min(max(z-y, -1), 1)
 		return math.Abs(beyond), float64(cmp.Compare(beyond, 0))
@@ -325,10 +336,46 @@ func randomTube(r *rand.Rand) hostile {
 	cost := slices.Concat(slices.Repeat([]float64{0.5 / float64(n)}, 2*n), []float64{0}, slices.Repeat([]float64{l1}, d))
 	least, _, err := lp.Simplex(slices.Repeat(cost, 2), a, targets, 1e-12, basis)
 	if err != nil {
-		return randomTube(r)
+		return tube(r)
 	}
 	scale := append([]float64{0}, slices.Repeat([]float64{1}, d)...)
-	return hostile{obj: sgd.Penalize(h, sgd.Penalty{L1: l1, Scale: scale}), start: h.Zeros(), least: least - 1}
+	return hostile{obj: h, start: h.Zeros(), least: least - 1}, sgd.Penalty{L1: l1, Scale: scale}
+}
+
+// randomLargeKinked adds 500 parameters to a problem with kinks, each in a bowl of its own.
+func randomLargeKinked(r *rand.Rand) hostile {
+	h, penalty := tube(r)
+	inner, dim, centres := h.obj, len(h.start), draw(500, r.NormFloat64)
+	h.start, penalty.Scale = append(h.start, make([]float64, 500)...), append(penalty.Scale, make([]float64, 500)...)
+	h.obj = sgd.Penalize(sgd.Func(1, func(grad, theta []float64, _ int) (sum float64) {
+		for i := range inner.Size() {
+			sum += inner.AddGradient(grad[:dim], theta[:dim], i)
+		}
+		floats.Scale(1/float64(inner.Size()), grad[:dim])
+		floats.SubTo(grad[dim:], theta[dim:], centres)
+		return sum/float64(inner.Size()) + floats.Dot(grad[dim:], grad[dim:])/2
+	}), penalty)
+	h.mayFail = true
+	return h
+}
+
+// randomTall has so many rows that a Hessian sees only a sample, which may miss a rare column or hold a far-out row.
+func randomTall(r *rand.Rand) hostile {
+	h := regressionOf(r, 2000, 6000)
+	last, share, far := len(h.X[0])-1, magnitude(r, -3, -1), sgdtest.Pick(r, 1, 5, 30.0)
+	usual := sgdtest.Pick(r, 0, 0.01, 1)
+	for _, x := range h.X {
+		if r.Float64() < share {
+			x[last] *= far
+		} else {
+			x[last] *= usual
+		}
+	}
+	least, mix := polish(h, h.Zeros(), 0.1), sgdtest.Pick(r, 0, 1, 100.0)
+	for _, x := range h.X {
+		x[last] += mix * x[0]
+	}
+	return hostile{obj: h, start: h.Zeros(), least: least}.inUnits(r)
 }
 
 // randomBall is a quadratic within the unit ball, built around its optimum on the surface.

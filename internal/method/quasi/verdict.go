@@ -79,8 +79,8 @@ func (a *audit) verdict(claimed, stalled bool) verdict {
 
 	gain := a.diagonalGain(a.diagonal)
 	stationary := stalledCondition*gain <= a.target || gain <= max(stalledZero*size, min(rounding, a.target))
-	if a.model.rough() { // a difference across a kink shows a curvature that makes any slope look small
-		stationary = stationary && a.linearGain() <= a.target
+	if stationary && a.linearGain() > a.target { // a difference across a kink shows a curvature that makes any slope look small
+		stationary = !a.model.rough() && (Small(a.problem) || !a.nearKink())
 	}
 	switch {
 	case a.over() && stalled && a.model.rough(): // lines only creep from kink to kink
