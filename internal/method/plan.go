@@ -101,12 +101,14 @@ func (p *Problem) plan(checkpoints *loop.Checkpoints, noisy bool) (plan Plan, er
 	return plan, err
 }
 
-// audition returns the plan, or else Adam at a usual rate if that does better in a short trial. On a large problem
-// that is not convex, Prodigy's step can grow until units saturate or die, and it never shrinks again.
+// audition returns Adam at a usual rate, unless another rate or the plan does clearly better in a short trial. On a large
+// problem that is not convex, the steps that gain soonest saturate or kill units, and Prodigy's never shrink again.
 func (p *Problem) audition(plan Plan) Plan {
 	const (
 		trialShare, leastTrial = 16, 200 // Prodigy needs about so many steps to find its rate
 		leastTrials            = 5       // that the run is as long as
+		bolder                 = 3       // the ratio of two rates on trial
+		clearly                = 0.01    // a share of F, or of its fall if that is less
 	)
 	if plan.Rule != Prodigy || quasi.Small(p.Problem) || p.Env.Group != nil {
 		return plan
@@ -118,15 +120,32 @@ func (p *Problem) audition(plan Plan) Plan {
 		return plan
 	}
 	trial := max(steps/trialShare, leastTrial)
-	best, least := plan, p.try(plan, trial)
-	for _, rate := range []float64{0.01, 0.002} { // the second has the customary mean of 0.001
-		adam := Plan{Rule: Adam, Batch: plan.Batch, Epochs: plan.Epochs, Rate: rate, Warmup: trial / 2} // a slow rise spares units
-		if value := p.try(adam, trial); value < least {
-			best, least = adam, value
-			best.Warmup = steps / 2
+	first, _ := p.Evaluate(nil, p.Start, p.Sample(trial*epochs.Batch)) // only the context can fail, and the run heeds that
+	best, least := plan.adam(1, steps), p.try(plan.adam(1, trial), trial)
+	challenge := func(short, full Plan) (won bool) {
+		value := p.try(short, trial)
+		if won = value+clearly*min(math.Abs(value), math.Abs(first-value)) < least; won {
+			best, least = full, value
+		}
+		return won
+	}
+	for _, factor := range []float64{bolder, 1.0 / bolder} {
+		if challenge(plan.adam(factor, trial), plan.adam(factor, steps)) {
+			break
 		}
 	}
+	calmer := plan
+	calmer.Rate *= math.Sqrt(float64(trial) / float64(steps))
+	challenge(plan, calmer)
 	return best
+}
+
+// adam returns the plan with Adam for its rule, at a multiple of the usual rate for so many steps. The best rate falls
+// as the root of a run's length, so a trial is bolder than the run that it stands for. A slow rise spares units.
+func (p Plan) adam(factor float64, steps int) Plan {
+	const usual, least = 0.3, 0.002 // a peak of 0.01 in 900 steps; and one with the customary mean of 0.001
+	p.Rule, p.Rate, p.Warmup = Adam, factor*max(usual/math.Sqrt(float64(steps)), least), steps/2
+	return p
 }
 
 // try returns F after so many steps of a plan, or +Inf if they fail. The run itself will meet any lasting cause.

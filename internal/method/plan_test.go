@@ -65,13 +65,57 @@ func nonConvex(t *testing.T) map[string]*ad.Expr {
 	}
 }
 
+// heldOut returns more, which had no part in the choice of the trials.
+func heldOut(t *testing.T) map[string]*ad.Expr {
+	zip := sgdtest.Must(dataset.Open(sgdtest.Path(t, "zip/zip.train.gz"), &dataset.Options{Target: "1"}))(t)
+	rng := rand.New(rand.NewPCG(2, 2))
+	normals := func(rows, cols int) *mat.Dense { return mat.NewDense(rows, cols, ad.Random(1)(rows*cols, rng)) }
+	squares := func(x *ad.Expr) *ad.Expr { return ad.Sum(ad.Square(x)) }
+	ink, x := ad.Rows(zip.X).Add(ad.Const(1)).Scale(0.5), normals(8000, 24)
+	target := func(f func(x []float64) float64) *ad.Expr {
+		return ad.Rows(randomMatrix(8000, 1, func(i, _ int) float64 { return f(x.RawRowView(i)) + rng.NormFloat64()/10 }))
+	}
+
+	code := ad.ReLU(layer("in", ink, 16))
+	mean, logScale := layer("mean", code, 3), layer("scale", code, 3)
+	logits := layer("out", ad.ReLU(layer("middle", mean.Add(ad.Exp(logScale).Mul(ad.Normal(3))), 16)), 256)
+	divergence := squares(mean).Add(squares(ad.Exp(logScale))).Scale(0.5).Sub(ad.Sum(logScale))
+
+	state, recurrent, input := ad.Param("state", nil, 24), ad.Param("recurrent", ad.Random(0.2), 24, 24), ad.Param("input", ad.Random(0.5), 24)
+	for k := range 6 {
+		state = ad.Tanh(ad.MatMul(state, recurrent).Add(ad.Rows(x).At(ad.Const(float64(k))).Mul(input)))
+	}
+
+	waves := ad.Sin(layer("second", ad.Sin(layer("first", ad.Rows(x.Slice(0, 8000, 0, 2)), 24).Scale(5)), 24))
+	experts := ad.LogSoftmax(layer("gate", ad.Rows(x), 12)).Sub(ad.Square(layer("experts", ad.Rows(x), 12).Sub(
+		target(func(x []float64) float64 { return 3 * x[1+int(max(math.Copysign(1, x[0]), 0))] }))))
+	crosses := ad.MatMul(ad.Rows(x), ad.Param("factors", ad.Random(0.05), 24, 24))
+	rates := layer("out", ad.Softplus(layer("in", ad.Rows(x), 32)), 1)
+	counts := ad.Square(target(func(x []float64) float64 { return 3 * math.Tanh(x[0]*x[1]+x[2]) }))
+	return map[string]*ad.Expr{
+		"variational autoencoder": ad.Sum(ad.Softplus(logits).Sub(ink.Mul(logits))).Add(divergence),
+		"deep sigmoid classifier": ad.Neg(ad.LogSoftmax(layer("out",
+			ad.Sigmoid(layer("third", ad.Sigmoid(layer("second", ad.Sigmoid(layer("first", ink, 12)), 12)), 12)), 10)).At(ad.Column(zip.Y))),
+		"recurrent net":      squares(layer("out", state, 1).Sub(target(func(x []float64) float64 { return x[0]*x[3] + x[5] }))),
+		"sine net":           squares(layer("out", waves, 1).Sub(target(func(x []float64) float64 { return math.Sin(4 * x[0] * x[1]) }))),
+		"mixture of experts": ad.Neg(ad.LogSumExp(experts)),
+		"phase retrieval":    squares(squares(crosses).Sub(target(func(x []float64) float64 { return 9 * math.Pow(x[0]+x[1], 2) }))),
+		"Poisson net":        ad.Sum(ad.Exp(rates).Sub(counts.Mul(rates))),
+	}
+}
+
 var seeds = flag.Uint64("seeds", 1, "the number of seeds on which a nil schedule races Adam")
 
 // Short runs, dead units and a mixture's local optima are partly luck, so those are only counted.
 func TestANilScheduleKeepsUpWithAdam(t *testing.T) {
+	t.Run("known", func(t *testing.T) { race(t, nonConvex(t)) })
+	t.Run("held out", func(t *testing.T) { race(t, heldOut(t)) })
+}
+
+func race(t *testing.T, problems map[string]*ad.Expr) {
 	const firstSeed = 10
 	var wins, races int
-	for name, term := range nonConvex(t) {
+	for name, term := range problems {
 		obj := sgdtest.Must(ad.New(term))(t)
 		for k := range 2 * *seeds {
 			epochs, seed := []int{5, 50}[k%2], firstSeed+k/2
