@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/autodiff"
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/store"
 )
@@ -146,6 +147,12 @@ func BenchmarkFeature(b *testing.B) {
 		run("quantile", n, d, func() (any, error) { return sgd.Quantile{Tau: 0.9}.Fit(ctx, data.number, nil) })
 		run("intervals", n, d, func() (any, error) { return sgd.Logistic{}.Infer(ctx, data.label, nil) })
 		run("own-objective", n, d, func() (any, error) { return sgd.Optimize(ctx, penalizeSlopes(own, 0, 0.01), own.Zeros(), nil, nil) })
+		run("own-objective-autodiff", n, d, func() (any, error) {
+			z := autodiff.MatMul(autodiff.Rows(data.label.X), autodiff.Param("w", nil, d)).Add(autodiff.Param("b", nil))
+			obj := sgdtest.Must(autodiff.New(autodiff.Softplus(z).Sub(autodiff.Column(own.Y).Mul(z))))(b)
+			scale := append([]float64{0}, slices.Repeat([]float64{1}, d)...)
+			return sgd.Optimize(ctx, sgd.Penalize(obj, sgd.Penalty{L2: 0.01, Scale: scale}), obj.Start(0), nil, nil)
+		})
 	}
 
 	for _, n := range []int{1, 10_000} {

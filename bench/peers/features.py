@@ -79,7 +79,7 @@ def job(feature: str, n: int, d: int) -> Job:
     x, y = simulate(n, d)
     if feature == "save-and-load":
         return "pickle", lambda: pickle.loads(pickle.dumps(x))
-    if feature == "own-objective":
+    if feature.startswith("own-objective"):
         return own_objective(x, y > 0)
     if feature in ("quantile", "intervals"):
         return statistics(feature, x, y)

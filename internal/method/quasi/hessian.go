@@ -12,7 +12,7 @@ import (
 )
 
 // hessianRows returns the size of a sample whose Hessian is close enough for BFGS to mend the rest.
-func hessianRows(p *objective.Problem) int { return min(max(30*p.Dim, 1000), p.Total) }
+func hessianRows(p *objective.Problem) int { return min(max(20*p.Dim, 400), p.Total) }
 
 func hessianPasses(p *objective.Problem) float64 {
 	return float64(p.Dim) * float64(hessianRows(p)) / float64(p.Total)

@@ -63,7 +63,7 @@ func (m *newton) propose(step []float64, target float64) (float64, error) {
 			return 0, err
 		}
 		copy(step, best.D)
-		gap, fresh := m.gap(best), m.age == 0
+		gap, fresh := margin*best.Gap(), m.age == 0
 		cornered := best.Gap() == 0 && !p.Penalty.Smooth() // the penalty holds every parameter, whatever the Hessian
 		switch {
 		case !cornered && !m.onFloor(target):
@@ -74,7 +74,7 @@ func (m *newton) propose(step []float64, target float64) (float64, error) {
 			return math.NaN(), nil
 		case !fresh && (m.trusted || m.age >= retryAge):
 			m.age = stale
-		case fresh && !m.allRows && hessianRows(p) < p.Total:
+		case fresh && m.thinning() > 1:
 			m.age, m.allRows = stale, true
 		default:
 			return math.NaN(), nil
@@ -108,13 +108,12 @@ func (m *newton) unscaled() dense.Matrix {
 	return h
 }
 
-// gap returns the most that F − F* is, if the model is about right.
-func (m *newton) gap(best dense.Step) float64 {
-	gap := margin * best.Gap()
-	if !m.allRows { // with convex terms, a sample of one row in k overstates the curvature by at most k
-		gap *= float64(m.problem.Total) / float64(hessianRows(m.problem))
+// thinning returns the k of a Hessian on one row in k. With convex terms, it overstates the curvature by at most that.
+func (m *newton) thinning() float64 {
+	if m.allRows {
+		return 1
 	}
-	return gap
+	return float64(m.problem.Total) / float64(hessianRows(m.problem))
 }
 
 // refresh measures the Hessian, and adds the ridge that makes it positive definite.
@@ -182,7 +181,7 @@ func (m *newton) curvature() (c curvature, err error) {
 	}
 	c.diagonal = m.diagonal
 	c.solve = func(x []float64) { floats.DivTo(x, factor.Solve(floats.DivTo(x, x, m.scale)), m.scale) }
-	c.doubt = margin * max(convexRidge/m.least, 1)
+	c.doubt = margin * max(convexRidge/m.least, m.thinning())
 	side := math.Sqrt(m.diagonalGain(m.diagonal) / m.height()) // as in onFloor, but a valley may bend sharply
 	if m.trusted && m.least > max(resolved, margin*margin*side) {
 		return c, nil
