@@ -63,12 +63,12 @@ func (x *Expr) Mul(y *Expr) *Expr {
 		return product
 	case x.isNumber() && y.isNumber():
 		return Const(x.values[0] * y.values[0])
-	case x.isNumber():
+	case x.isNumber(), !y.isNumber() && x.dims.stride() < y.dims.stride(): // the smaller goes last
 		return y.Mul(x)
 	case y.isNumber() && y.values[0] == 1:
 		return x
-	case y.isExactFactor() && x.isProduct() && x.args[1].isExactFactor():
-		return x.args[0].Mul(y.Mul(x.args[1]))
+	case y.isExactFactor() && x.isProduct() && (x.args[1].isNumber() || x.args[1].dims.stride() < x.dims.stride()):
+		return x.args[0].Mul(x.args[1].Mul(y))
 	case x == y:
 		return product.pulling(func(g *Expr) *Expr { return g.Scale(2).Mul(x) })
 	}

@@ -1,8 +1,6 @@
 package autodiff
 
-import (
-	"slices"
-)
+import "slices"
 
 // Reshape returns the same elements, row by row, in another shape.
 func (x *Expr) Reshape(shape ...int) *Expr {
@@ -84,7 +82,7 @@ func maxima(x *Expr, to dims) *Expr { return &Expr{kind: largest, args: []*Expr{
 func LogSumExp(x *Expr, axis ...int) *Expr {
 	return reduce(x, axis, func(to dims) *Expr {
 		top := maxima(x, to)
-		top = keep(top.Sub(top).Equal(zero), top) // an infinite one would make a NaN
+		top = keep(one.Div(top), top) // unless it is infinite, and would make a NaN
 		return Log(sumTo(Exp(x.Sub(top)), x.dims, to)).Add(top)
 	})
 }
@@ -120,9 +118,17 @@ func transpose(x *Expr) *Expr {
 // multiply returns the product of two matrices. If rows is 1, it is summed over the rows of data.
 func multiply(a, b *Expr, rows int) *Expr {
 	y := (&Expr{kind: multiplied, args: []*Expr{a, b}}).shaped(rows, []int{a.dims[1], b.dims[2]})
-	return y.pulling(
-		func(g *Expr) *Expr { return multiply(expand(g, y.dims), transpose(b), a.dims[0]) },
-		func(g *Expr) *Expr { return multiply(transpose(a), expand(g, y.dims), b.dims[0]) })
+	y.pull = func(g *Expr, k int) *Expr {
+		factor := one
+		if g.isProduct() && g.args[1].isNumber() && a.dims[0] == perRow && a.dims.size() < y.dims.size() { // it costs less on a
+			g, factor = g.args[0], g.args[1]
+		}
+		if k == 0 {
+			return multiply(expand(g, y.dims), transpose(b), a.dims[0]).Mul(factor)
+		}
+		return multiply(transpose(a.Mul(factor)), expand(g, y.dims), b.dims[0])
+	}
+	return y
 }
 
 // MatMul returns the product of vectors and matrices, as NumPy's @ does. Of two vectors it is the dot product.

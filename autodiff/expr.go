@@ -123,33 +123,29 @@ func failed(args ...*Expr) *Expr {
 	return nil
 }
 
-// sorted returns what the roots are made of, each after its operands.
-func sorted(operands func(*Expr) []*Expr, roots ...*Expr) (order []*Expr) {
+// sorted returns what the root is made of, each after its arguments.
+func sorted(root *Expr) (order []*Expr) {
 	seen := map[*Expr]bool{}
 	var visit func(x *Expr)
 	visit = func(x *Expr) {
 		if !seen[x] {
 			seen[x] = true
-			for _, operand := range operands(x) {
-				visit(operand)
+			for _, arg := range x.args {
+				visit(arg)
 			}
 			order = append(order, x)
 		}
 	}
-	for _, root := range roots {
-		visit(root)
-	}
+	visit(root)
 	return order
 }
-
-func arguments(x *Expr) []*Expr { return x.args }
 
 // A share is part of the gradient with respect to a parameter, summed over a block's rows.
 type share struct{ parameter, gradient *Expr }
 
 // differentiate applies the chain rule backwards from a scalar.
 func differentiate(total *Expr) (shares []share) {
-	order := sorted(arguments, total)
+	order := sorted(total)
 	varies := map[*Expr]bool{}
 	for _, x := range order {
 		varies[x] = x.kind == parameter || x.pull != nil && slices.ContainsFunc(x.args, func(arg *Expr) bool { return varies[arg] })

@@ -34,9 +34,8 @@ func survey(x *Expr) (*model, error) {
 	if bad := failed(x); bad != nil {
 		return nil, bad.err
 	}
-	m := &model{offsets: map[*Expr]int{}, salts: map[*Expr]uint64{}, size: -1}
-	width := 1
-	for _, y := range sorted(arguments, x) {
+	m, width := &model{offsets: map[*Expr]int{}, salts: map[*Expr]uint64{}, size: -1}, 1
+	for _, y := range sorted(x) {
 		width += y.dims.stride()
 		switch {
 		case y.kind == parameter:
@@ -52,8 +51,7 @@ func survey(x *Expr) (*model, error) {
 	}
 	if m.size < 0 && len(m.salts) > 0 {
 		m.size, m.endless = objective.Draws, true
-	}
-	if m.size < 0 {
+	} else if m.size < 0 {
 		m.size = 1
 	}
 	m.block = min(max(cached/width, leastBlock), mostBlock, max(mostMemory/width, 1))
@@ -72,7 +70,7 @@ func survey(x *Expr) (*model, error) {
 func isNarrow(term *Expr) bool {
 	const lanes = 8
 	widest := dims{1, 1, 1}
-	for _, x := range sorted(arguments, term) {
+	for _, x := range sorted(term) {
 		if x.dims[0] == perRow && x.kind >= multiplied {
 			return false
 		}
@@ -126,7 +124,7 @@ type tableLookup struct {
 
 func newEvaluator(m *model, total *Expr, shares []share) *evaluator {
 	e := &evaluator{program: newProgram(m)}
-	order, whole := sorted(arguments, total), map[*Expr]bool{}
+	order, whole := sorted(total), map[*Expr]bool{}
 	for _, y := range order {
 		for _, x := range y.args {
 			whole[x] = whole[x] || y.kind != picked

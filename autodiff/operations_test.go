@@ -169,6 +169,7 @@ func TestValues(t *testing.T) {
 		{Softplus(Const(-40)).Scale(math.Exp(40)), []float64{1}}, {Tanh(Const(1e-12)).Scale(1e12), []float64{1}},
 		{Tanh(Const(-0.003, 0.5, 50)), []float64{math.Tanh(-0.003), math.Tanh(0.5), 1}},
 		{LogSumExp(Const(1000, 1000, -inf)), []float64{1000 + math.Ln2}}, {LogSumExp(Const(-inf, -inf)), []float64{-inf}},
+		{LogSumExp(Const(inf, 1)), []float64{inf}}, {LogSumExp(Const(0, -inf)), []float64{0}},
 		{Exp(LogSoftmax(Log(m))), []float64{1.0 / 6, 2.0 / 6, 0.5, 4.0 / 15, 0.4, 1.0 / 3}},
 	} {
 		if sgdtest.Close(t, "the value", evaluate(t, c.x), c.want, 1e-14); t.Failed() {

@@ -1331,25 +1331,366 @@ done139:
 operation7:
 	CMPQ 40(AX), $+0
 	JEQ  skip182
+	CMPQ 32(AX), $+0
+	JNE  skip184
 	CMPQ 64(AX), $+0
-	JEQ  skip184
-	CMPQ 88(AX), $+0
 	JEQ  skip186
+	CMPQ 88(AX), $+0
+	JEQ  skip188
 	MOVQ (AX), DI
 
-loop187:
+loop189:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+4, R10
+	JLT  skip190
+
+loop191:
+	VMOVUPS (DX)(R11*8), Y0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop192:
+	VMOVUPS     (R12)(R11*8), Y1
+	VMOVUPS     (R13)(R11*8), Y2
+	VFMADD231PD Y2, Y1, Y0
+	LEAQ        (R12)(R8*8), R12
+	LEAQ        (R13)(R9*8), R13
+	DECQ        R14
+	JNE         loop192
+	VMOVUPS     Y0, (DX)(R11*8)
+	ADDQ        $+4, R11
+	SUBQ        $+4, R10
+	JGE         loop191
+
+skip190:
+	ADDQ    $+4, R10
+	JEQ     skip193
+	TESTQ   $+2, R10
+	JEQ     skip194
+	VMOVUPS (DX)(R11*8), X0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop195:
+	VMOVUPS     (R12)(R11*8), X1
+	VMOVUPS     (R13)(R11*8), X2
+	VFMADD231PD Y2, Y1, Y0
+	LEAQ        (R12)(R8*8), R12
+	LEAQ        (R13)(R9*8), R13
+	DECQ        R14
+	JNE         loop195
+	VMOVUPS     X0, (DX)(R11*8)
+	ADDQ        $+2, R11
+
+skip194:
+	TESTQ  $+1, R10
+	JEQ    skip196
+	VMOVSD (DX)(R11*8), X0
+	MOVQ   BX, R10
+	MOVQ   SI, R12
+	MOVQ   8(AX), R13
+
+loop197:
+	VMOVSD      (R10)(R11*8), X1
+	VMOVSD      (R12)(R11*8), X2
+	VFMADD231PD Y2, Y1, Y0
+	LEAQ        (R10)(R8*8), R10
+	LEAQ        (R12)(R9*8), R12
+	DECQ        R13
+	JNE         loop197
+	VMOVSD      X0, (DX)(R11*8)
+	ADDQ        $+1, R11
+
+skip196:
+skip193:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop189
+	JMP  done187
+
+skip188:
+	MOVQ (AX), DI
+
+loop198:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+4, R10
+	JLT  skip199
+
+loop200:
+	VMOVUPS (DX)(R11*8), Y0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop201:
+	VMOVUPS      (R12)(R11*8), Y1
+	VBROADCASTSD (R13), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop201
+	VMOVUPS      Y0, (DX)(R11*8)
+	ADDQ         $+4, R11
+	SUBQ         $+4, R10
+	JGE          loop200
+
+skip199:
+	ADDQ    $+4, R10
+	JEQ     skip202
+	TESTQ   $+2, R10
+	JEQ     skip203
+	VMOVUPS (DX)(R11*8), X0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop204:
+	VMOVUPS      (R12)(R11*8), X1
+	VBROADCASTSD (R13), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop204
+	VMOVUPS      X0, (DX)(R11*8)
+	ADDQ         $+2, R11
+
+skip203:
+	TESTQ  $+1, R10
+	JEQ    skip205
+	VMOVSD (DX)(R11*8), X0
+	MOVQ   BX, R10
+	MOVQ   SI, R12
+	MOVQ   8(AX), R13
+
+loop206:
+	VMOVSD       (R10)(R11*8), X1
+	VBROADCASTSD (R12), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R10)(R8*8), R10
+	LEAQ         (R12)(R9*8), R12
+	DECQ         R13
+	JNE          loop206
+	VMOVSD       X0, (DX)(R11*8)
+	ADDQ         $+1, R11
+
+skip205:
+skip202:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop198
+
+done187:
+	JMP done185
+
+skip186:
+	CMPQ 88(AX), $+0
+	JEQ  skip208
+	MOVQ (AX), DI
+
+loop209:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+4, R10
+	JLT  skip210
+
+loop211:
+	VMOVUPS (DX)(R11*8), Y0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop212:
+	VBROADCASTSD (R12), Y1
+	VMOVUPS      (R13)(R11*8), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop212
+	VMOVUPS      Y0, (DX)(R11*8)
+	ADDQ         $+4, R11
+	SUBQ         $+4, R10
+	JGE          loop211
+
+skip210:
+	ADDQ    $+4, R10
+	JEQ     skip213
+	TESTQ   $+2, R10
+	JEQ     skip214
+	VMOVUPS (DX)(R11*8), X0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop215:
+	VBROADCASTSD (R12), Y1
+	VMOVUPS      (R13)(R11*8), X2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop215
+	VMOVUPS      X0, (DX)(R11*8)
+	ADDQ         $+2, R11
+
+skip214:
+	TESTQ  $+1, R10
+	JEQ    skip216
+	VMOVSD (DX)(R11*8), X0
+	MOVQ   BX, R10
+	MOVQ   SI, R12
+	MOVQ   8(AX), R13
+
+loop217:
+	VBROADCASTSD (R10), Y1
+	VMOVSD       (R12)(R11*8), X2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R10)(R8*8), R10
+	LEAQ         (R12)(R9*8), R12
+	DECQ         R13
+	JNE          loop217
+	VMOVSD       X0, (DX)(R11*8)
+	ADDQ         $+1, R11
+
+skip216:
+skip213:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop209
+	JMP  done207
+
+skip208:
+	MOVQ (AX), DI
+
+loop218:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+4, R10
+	JLT  skip219
+
+loop220:
+	VMOVUPS (DX)(R11*8), Y0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop221:
+	VBROADCASTSD (R12), Y1
+	VBROADCASTSD (R13), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop221
+	VMOVUPS      Y0, (DX)(R11*8)
+	ADDQ         $+4, R11
+	SUBQ         $+4, R10
+	JGE          loop220
+
+skip219:
+	ADDQ    $+4, R10
+	JEQ     skip222
+	TESTQ   $+2, R10
+	JEQ     skip223
+	VMOVUPS (DX)(R11*8), X0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop224:
+	VBROADCASTSD (R12), Y1
+	VBROADCASTSD (R13), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop224
+	VMOVUPS      X0, (DX)(R11*8)
+	ADDQ         $+2, R11
+
+skip223:
+	TESTQ  $+1, R10
+	JEQ    skip225
+	VMOVSD (DX)(R11*8), X0
+	MOVQ   BX, R10
+	MOVQ   SI, R12
+	MOVQ   8(AX), R13
+
+loop226:
+	VBROADCASTSD (R10), Y1
+	VBROADCASTSD (R12), Y2
+	VFMADD231PD  Y2, Y1, Y0
+	LEAQ         (R10)(R8*8), R10
+	LEAQ         (R12)(R9*8), R12
+	DECQ         R13
+	JNE          loop226
+	VMOVSD       X0, (DX)(R11*8)
+	ADDQ         $+1, R11
+
+skip225:
+skip222:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop218
+
+done207:
+done185:
+	JMP done183
+
+skip184:
+	CMPQ 64(AX), $+0
+	JEQ  skip228
+	CMPQ 88(AX), $+0
+	JEQ  skip230
+	MOVQ (AX), DI
+
+loop231:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop188:
+loop232:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+8, R12
-	JLT  skip189
+	JLT  skip233
 
-loop190:
+loop234:
 	VMOVUPS     (BX)(R13*8), Y0
 	VMOVUPS     (SI)(R13*8), Y1
 	VMOVUPS     (DX)(R13*8), Y2
@@ -1362,14 +1703,14 @@ loop190:
 	VMOVUPS     Y2, 32(DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop190
+	JGE         loop234
 
-skip189:
+skip233:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip191
+	JLT  skip235
 
-loop192:
+loop236:
 	VMOVUPS     (BX)(R13*8), Y0
 	VMOVUPS     (SI)(R13*8), Y1
 	VMOVUPS     (DX)(R13*8), Y2
@@ -1377,13 +1718,13 @@ loop192:
 	VMOVUPS     Y2, (DX)(R13*8)
 	ADDQ        $+4, R13
 	SUBQ        $+4, R12
-	JGE         loop192
+	JGE         loop236
 
-skip191:
+skip235:
 	ADDQ        $+4, R12
-	JEQ         skip193
+	JEQ         skip237
 	TESTQ       $+2, R12
-	JEQ         skip194
+	JEQ         skip238
 	VMOVUPS     (BX)(R13*8), X0
 	VMOVUPS     (SI)(R13*8), X1
 	VMOVUPS     (DX)(R13*8), X2
@@ -1391,9 +1732,9 @@ skip191:
 	VMOVUPS     X2, (DX)(R13*8)
 	ADDQ        $+2, R13
 
-skip194:
+skip238:
 	TESTQ       $+1, R12
-	JEQ         skip195
+	JEQ         skip239
 	VMOVSD      (BX)(R13*8), X0
 	VMOVSD      (SI)(R13*8), X1
 	VMOVSD      (DX)(R13*8), X2
@@ -1401,8 +1742,8 @@ skip194:
 	VMOVSD      X2, (DX)(R13*8)
 	ADDQ        $+1, R13
 
-skip195:
-skip193:
+skip239:
+skip237:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -1410,7 +1751,7 @@ skip193:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop188
+	JNE  loop232
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -1418,26 +1759,26 @@ skip193:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop187
-	JMP  done185
+	JNE  loop231
+	JMP  done229
 
-skip186:
+skip230:
 	MOVQ (AX), DI
 
-loop196:
+loop240:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop197:
+loop241:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Y0
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip198
+	JLT          skip242
 
-loop199:
+loop243:
 	VMOVUPS     (BX)(R13*8), Y1
 	VMOVUPS     (DX)(R13*8), Y2
 	VFMADD231PD Y0, Y1, Y2
@@ -1448,44 +1789,44 @@ loop199:
 	VMOVUPS     Y2, 32(DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop199
+	JGE         loop243
 
-skip198:
+skip242:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip200
+	JLT  skip244
 
-loop201:
+loop245:
 	VMOVUPS     (BX)(R13*8), Y1
 	VMOVUPS     (DX)(R13*8), Y2
 	VFMADD231PD Y0, Y1, Y2
 	VMOVUPS     Y2, (DX)(R13*8)
 	ADDQ        $+4, R13
 	SUBQ        $+4, R12
-	JGE         loop201
+	JGE         loop245
 
-skip200:
+skip244:
 	ADDQ        $+4, R12
-	JEQ         skip202
+	JEQ         skip246
 	TESTQ       $+2, R12
-	JEQ         skip203
+	JEQ         skip247
 	VMOVUPS     (BX)(R13*8), X1
 	VMOVUPS     (DX)(R13*8), X2
 	VFMADD231PD Y0, Y1, Y2
 	VMOVUPS     X2, (DX)(R13*8)
 	ADDQ        $+2, R13
 
-skip203:
+skip247:
 	TESTQ       $+1, R12
-	JEQ         skip204
+	JEQ         skip248
 	VMOVSD      (BX)(R13*8), X1
 	VMOVSD      (DX)(R13*8), X2
 	VFMADD231PD Y0, Y1, Y2
 	VMOVSD      X2, (DX)(R13*8)
 	ADDQ        $+1, R13
 
-skip204:
-skip202:
+skip248:
+skip246:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -1493,7 +1834,7 @@ skip202:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop197
+	JNE  loop241
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -1501,30 +1842,30 @@ skip202:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop196
+	JNE  loop240
 
-done185:
-	JMP done183
+done229:
+	JMP done227
 
-skip184:
+skip228:
 	CMPQ 88(AX), $+0
-	JEQ  skip206
+	JEQ  skip250
 	MOVQ (AX), DI
 
-loop207:
+loop251:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop208:
+loop252:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y0
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip209
+	JLT          skip253
 
-loop210:
+loop254:
 	VMOVUPS     (SI)(R13*8), Y1
 	VMOVUPS     (DX)(R13*8), Y2
 	VFMADD231PD Y1, Y0, Y2
@@ -1535,44 +1876,44 @@ loop210:
 	VMOVUPS     Y2, 32(DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop210
+	JGE         loop254
 
-skip209:
+skip253:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip211
+	JLT  skip255
 
-loop212:
+loop256:
 	VMOVUPS     (SI)(R13*8), Y1
 	VMOVUPS     (DX)(R13*8), Y2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVUPS     Y2, (DX)(R13*8)
 	ADDQ        $+4, R13
 	SUBQ        $+4, R12
-	JGE         loop212
+	JGE         loop256
 
-skip211:
+skip255:
 	ADDQ        $+4, R12
-	JEQ         skip213
+	JEQ         skip257
 	TESTQ       $+2, R12
-	JEQ         skip214
+	JEQ         skip258
 	VMOVUPS     (SI)(R13*8), X1
 	VMOVUPS     (DX)(R13*8), X2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVUPS     X2, (DX)(R13*8)
 	ADDQ        $+2, R13
 
-skip214:
+skip258:
 	TESTQ       $+1, R12
-	JEQ         skip215
+	JEQ         skip259
 	VMOVSD      (SI)(R13*8), X1
 	VMOVSD      (DX)(R13*8), X2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVSD      X2, (DX)(R13*8)
 	ADDQ        $+1, R13
 
-skip215:
-skip213:
+skip259:
+skip257:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -1580,7 +1921,7 @@ skip213:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop208
+	JNE  loop252
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -1588,27 +1929,27 @@ skip213:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop207
-	JMP  done205
+	JNE  loop251
+	JMP  done249
 
-skip206:
+skip250:
 	MOVQ (AX), DI
 
-loop216:
+loop260:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop217:
+loop261:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y0
 	VBROADCASTSD (SI), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip218
+	JLT          skip262
 
-loop219:
+loop263:
 	VMOVUPS     (DX)(R13*8), Y2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVUPS     Y2, (DX)(R13*8)
@@ -1617,41 +1958,41 @@ loop219:
 	VMOVUPS     Y2, 32(DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop219
+	JGE         loop263
 
-skip218:
+skip262:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip220
+	JLT  skip264
 
-loop221:
+loop265:
 	VMOVUPS     (DX)(R13*8), Y2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVUPS     Y2, (DX)(R13*8)
 	ADDQ        $+4, R13
 	SUBQ        $+4, R12
-	JGE         loop221
+	JGE         loop265
 
-skip220:
+skip264:
 	ADDQ        $+4, R12
-	JEQ         skip222
+	JEQ         skip266
 	TESTQ       $+2, R12
-	JEQ         skip223
+	JEQ         skip267
 	VMOVUPS     (DX)(R13*8), X2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVUPS     X2, (DX)(R13*8)
 	ADDQ        $+2, R13
 
-skip223:
+skip267:
 	TESTQ       $+1, R12
-	JEQ         skip224
+	JEQ         skip268
 	VMOVSD      (DX)(R13*8), X2
 	VFMADD231PD Y1, Y0, Y2
 	VMOVSD      X2, (DX)(R13*8)
 	ADDQ        $+1, R13
 
-skip224:
-skip222:
+skip268:
+skip266:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -1659,7 +2000,7 @@ skip222:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop217
+	JNE  loop261
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -1667,32 +2008,33 @@ skip222:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop216
+	JNE  loop260
 
-done205:
+done249:
+done227:
 done183:
 	JMP done181
 
 skip182:
 	CMPQ 88(AX), $+0
-	JEQ  skip226
+	JEQ  skip270
 	MOVQ (AX), DI
 
-loop227:
+loop271:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop228:
+loop272:
 	MOVQ   16(AX), R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	XORL   R13, R13
 	SUBQ   $+8, R12
-	JLT    skip229
+	JLT    skip273
 
-loop230:
+loop274:
 	VMOVUPS     (BX)(R13*8), Y2
 	VMOVUPS     (SI)(R13*8), Y3
 	VFMADD231PD Y3, Y2, Y0
@@ -1701,41 +2043,41 @@ loop230:
 	VFMADD231PD Y3, Y2, Y1
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop230
+	JGE         loop274
 
-skip229:
+skip273:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip231
+	JLT  skip275
 
-loop232:
+loop276:
 	VMOVUPS     (BX)(R13*8), Y2
 	VMOVUPS     (SI)(R13*8), Y3
 	VFMADD231PD Y3, Y2, Y0
 	ADDQ        $+4, R13
 	SUBQ        $+4, R12
-	JGE         loop232
+	JGE         loop276
 
-skip231:
+skip275:
 	ADDQ        $+4, R12
-	JEQ         skip233
+	JEQ         skip277
 	TESTQ       $+2, R12
-	JEQ         skip234
+	JEQ         skip278
 	VMOVUPS     (BX)(R13*8), X2
 	VMOVUPS     (SI)(R13*8), X3
 	VFMADD231PD Y3, Y2, Y0
 	ADDQ        $+2, R13
 
-skip234:
+skip278:
 	TESTQ       $+1, R12
-	JEQ         skip235
+	JEQ         skip279
 	VMOVSD      (BX)(R13*8), X2
 	VMOVSD      (SI)(R13*8), X3
 	VFMADD231PD Y3, Y2, Y0
 	ADDQ        $+1, R13
 
-skip235:
-skip233:
+skip279:
+skip277:
 	VADDPD       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
@@ -1750,7 +2092,7 @@ skip233:
 	MOVQ         80(AX), R12
 	LEAQ         (SI)(R12*8), SI
 	DECQ         R11
-	JNE          loop228
+	JNE          loop272
 	MOVQ         24(AX), DX
 	LEAQ         (R8)(DX*8), DX
 	MOVQ         48(AX), BX
@@ -1758,65 +2100,65 @@ skip233:
 	MOVQ         72(AX), SI
 	LEAQ         (R10)(SI*8), SI
 	DECQ         DI
-	JNE          loop227
-	JMP          done225
+	JNE          loop271
+	JMP          done269
 
-skip226:
+skip270:
 	MOVQ (AX), DI
 
-loop236:
+loop280:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop237:
+loop281:
 	MOVQ   16(AX), R12
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	XORL   R13, R13
 	SUBQ   $+8, R12
-	JLT    skip238
+	JLT    skip282
 
-loop239:
+loop283:
 	VMOVUPS (BX)(R13*8), Y2
 	VADDPD  Y2, Y0, Y0
 	VMOVUPS 32(BX)(R13*8), Y2
 	VADDPD  Y2, Y1, Y1
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop239
+	JGE     loop283
 
-skip238:
+skip282:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip240
+	JLT  skip284
 
-loop241:
+loop285:
 	VMOVUPS (BX)(R13*8), Y2
 	VADDPD  Y2, Y0, Y0
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop241
+	JGE     loop285
 
-skip240:
+skip284:
 	ADDQ    $+4, R12
-	JEQ     skip242
+	JEQ     skip286
 	TESTQ   $+2, R12
-	JEQ     skip243
+	JEQ     skip287
 	VMOVUPS (BX)(R13*8), X2
 	VADDPD  Y2, Y0, Y0
 	ADDQ    $+2, R13
 
-skip243:
+skip287:
 	TESTQ  $+1, R12
-	JEQ    skip244
+	JEQ    skip288
 	VMOVSD (BX)(R13*8), X2
 	VADDPD Y2, Y0, Y0
 	ADDQ   $+1, R13
 
-skip244:
-skip242:
+skip288:
+skip286:
 	VADDPD       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
@@ -1832,7 +2174,7 @@ skip242:
 	MOVQ         80(AX), R12
 	LEAQ         (SI)(R12*8), SI
 	DECQ         R11
-	JNE          loop237
+	JNE          loop281
 	MOVQ         24(AX), DX
 	LEAQ         (R8)(DX*8), DX
 	MOVQ         48(AX), BX
@@ -1840,32 +2182,32 @@ skip242:
 	MOVQ         72(AX), SI
 	LEAQ         (R10)(SI*8), SI
 	DECQ         DI
-	JNE          loop236
+	JNE          loop280
 
-done225:
+done269:
 done181:
 	JMP done2
 
 operation8:
 	CMPQ 64(AX), $+0
-	JEQ  skip246
+	JEQ  skip290
 	CMPQ 88(AX), $+0
-	JEQ  skip248
+	JEQ  skip292
 	MOVQ (AX), DI
 
-loop249:
+loop293:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop250:
+loop294:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+8, R12
-	JLT  skip251
+	JLT  skip295
 
-loop252:
+loop296:
 	VMOVUPS   (BX)(R13*8), Y0
 	VMOVUPS   (SI)(R13*8), Y1
 	VCMPPD    $0x03, Y0, Y0, Y2
@@ -1880,14 +2222,14 @@ loop252:
 	VMOVUPS   Y0, 32(DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop252
+	JGE       loop296
 
-skip251:
+skip295:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip253
+	JLT  skip297
 
-loop254:
+loop298:
 	VMOVUPS   (BX)(R13*8), Y0
 	VMOVUPS   (SI)(R13*8), Y1
 	VCMPPD    $0x03, Y0, Y0, Y2
@@ -1896,13 +2238,13 @@ loop254:
 	VMOVUPS   Y0, (DX)(R13*8)
 	ADDQ      $+4, R13
 	SUBQ      $+4, R12
-	JGE       loop254
+	JGE       loop298
 
-skip253:
+skip297:
 	ADDQ      $+4, R12
-	JEQ       skip255
+	JEQ       skip299
 	TESTQ     $+2, R12
-	JEQ       skip256
+	JEQ       skip300
 	VMOVUPS   (BX)(R13*8), X0
 	VMOVUPS   (SI)(R13*8), X1
 	VCMPPD    $0x03, Y0, Y0, Y2
@@ -1911,9 +2253,9 @@ skip253:
 	VMOVUPS   X0, (DX)(R13*8)
 	ADDQ      $+2, R13
 
-skip256:
+skip300:
 	TESTQ     $+1, R12
-	JEQ       skip257
+	JEQ       skip301
 	VMOVSD    (BX)(R13*8), X0
 	VMOVSD    (SI)(R13*8), X1
 	VCMPPD    $0x03, Y0, Y0, Y2
@@ -1922,8 +2264,8 @@ skip256:
 	VMOVSD    X0, (DX)(R13*8)
 	ADDQ      $+1, R13
 
-skip257:
-skip255:
+skip301:
+skip299:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -1931,7 +2273,7 @@ skip255:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop250
+	JNE  loop294
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -1939,26 +2281,26 @@ skip255:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop249
-	JMP  done247
+	JNE  loop293
+	JMP  done291
 
-skip248:
+skip292:
 	MOVQ (AX), DI
 
-loop258:
+loop302:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop259:
+loop303:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Y0
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip260
+	JLT          skip304
 
-loop261:
+loop305:
 	VMOVUPS   (BX)(R13*8), Y1
 	VCMPPD    $0x03, Y1, Y1, Y2
 	VMAXPD    Y0, Y1, Y3
@@ -1971,14 +2313,14 @@ loop261:
 	VMOVUPS   Y1, 32(DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop261
+	JGE       loop305
 
-skip260:
+skip304:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip262
+	JLT  skip306
 
-loop263:
+loop307:
 	VMOVUPS   (BX)(R13*8), Y1
 	VCMPPD    $0x03, Y1, Y1, Y2
 	VMAXPD    Y0, Y1, Y3
@@ -1986,13 +2328,13 @@ loop263:
 	VMOVUPS   Y1, (DX)(R13*8)
 	ADDQ      $+4, R13
 	SUBQ      $+4, R12
-	JGE       loop263
+	JGE       loop307
 
-skip262:
+skip306:
 	ADDQ      $+4, R12
-	JEQ       skip264
+	JEQ       skip308
 	TESTQ     $+2, R12
-	JEQ       skip265
+	JEQ       skip309
 	VMOVUPS   (BX)(R13*8), X1
 	VCMPPD    $0x03, Y1, Y1, Y2
 	VMAXPD    Y0, Y1, Y3
@@ -2000,9 +2342,9 @@ skip262:
 	VMOVUPS   X1, (DX)(R13*8)
 	ADDQ      $+2, R13
 
-skip265:
+skip309:
 	TESTQ     $+1, R12
-	JEQ       skip266
+	JEQ       skip310
 	VMOVSD    (BX)(R13*8), X1
 	VCMPPD    $0x03, Y1, Y1, Y2
 	VMAXPD    Y0, Y1, Y0
@@ -2010,8 +2352,8 @@ skip265:
 	VMOVSD    X0, (DX)(R13*8)
 	ADDQ      $+1, R13
 
-skip266:
-skip264:
+skip310:
+skip308:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2019,7 +2361,7 @@ skip264:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop259
+	JNE  loop303
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2027,30 +2369,30 @@ skip264:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop258
+	JNE  loop302
 
-done247:
-	JMP done245
+done291:
+	JMP done289
 
-skip246:
+skip290:
 	CMPQ 88(AX), $+0
-	JEQ  skip268
+	JEQ  skip312
 	MOVQ (AX), DI
 
-loop269:
+loop313:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop270:
+loop314:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y0
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip271
+	JLT          skip315
 
-loop272:
+loop316:
 	VMOVUPS   (SI)(R13*8), Y1
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y1
@@ -2063,14 +2405,14 @@ loop272:
 	VMOVUPS   Y1, 32(DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop272
+	JGE       loop316
 
-skip271:
+skip315:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip273
+	JLT  skip317
 
-loop274:
+loop318:
 	VMOVUPS   (SI)(R13*8), Y1
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y1
@@ -2078,13 +2420,13 @@ loop274:
 	VMOVUPS   Y1, (DX)(R13*8)
 	ADDQ      $+4, R13
 	SUBQ      $+4, R12
-	JGE       loop274
+	JGE       loop318
 
-skip273:
+skip317:
 	ADDQ      $+4, R12
-	JEQ       skip275
+	JEQ       skip319
 	TESTQ     $+2, R12
-	JEQ       skip276
+	JEQ       skip320
 	VMOVUPS   (SI)(R13*8), X1
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y1
@@ -2092,9 +2434,9 @@ skip273:
 	VMOVUPS   X1, (DX)(R13*8)
 	ADDQ      $+2, R13
 
-skip276:
+skip320:
 	TESTQ     $+1, R12
-	JEQ       skip277
+	JEQ       skip321
 	VMOVSD    (SI)(R13*8), X1
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y1
@@ -2102,8 +2444,8 @@ skip276:
 	VMOVSD    X0, (DX)(R13*8)
 	ADDQ      $+1, R13
 
-skip277:
-skip275:
+skip321:
+skip319:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2111,7 +2453,7 @@ skip275:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop270
+	JNE  loop314
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2119,27 +2461,27 @@ skip275:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop269
-	JMP  done267
+	JNE  loop313
+	JMP  done311
 
-skip268:
+skip312:
 	MOVQ (AX), DI
 
-loop278:
+loop322:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop279:
+loop323:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y0
 	VBROADCASTSD (SI), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip280
+	JLT          skip324
 
-loop281:
+loop325:
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y3
 	VBLENDVPD Y2, Y0, Y3, Y2
@@ -2150,44 +2492,44 @@ loop281:
 	VMOVUPS   Y2, 32(DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop281
+	JGE       loop325
 
-skip280:
+skip324:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip282
+	JLT  skip326
 
-loop283:
+loop327:
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y3
 	VBLENDVPD Y2, Y0, Y3, Y2
 	VMOVUPS   Y2, (DX)(R13*8)
 	ADDQ      $+4, R13
 	SUBQ      $+4, R12
-	JGE       loop283
+	JGE       loop327
 
-skip282:
+skip326:
 	ADDQ      $+4, R12
-	JEQ       skip284
+	JEQ       skip328
 	TESTQ     $+2, R12
-	JEQ       skip285
+	JEQ       skip329
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y3
 	VBLENDVPD Y2, Y0, Y3, Y2
 	VMOVUPS   X2, (DX)(R13*8)
 	ADDQ      $+2, R13
 
-skip285:
+skip329:
 	TESTQ     $+1, R12
-	JEQ       skip286
+	JEQ       skip330
 	VCMPPD    $0x03, Y0, Y0, Y2
 	VMAXPD    Y1, Y0, Y1
 	VBLENDVPD Y2, Y0, Y1, Y0
 	VMOVSD    X0, (DX)(R13*8)
 	ADDQ      $+1, R13
 
-skip286:
-skip284:
+skip330:
+skip328:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2195,7 +2537,7 @@ skip284:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop279
+	JNE  loop323
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2203,33 +2545,33 @@ skip284:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop278
+	JNE  loop322
 
-done267:
-done245:
+done311:
+done289:
 	JMP done2
 
 operation9:
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y0
 	CMPQ         64(AX), $+0
-	JEQ          skip288
+	JEQ          skip332
 	CMPQ         88(AX), $+0
-	JEQ          skip290
+	JEQ          skip334
 	MOVQ         (AX), DI
 
-loop291:
+loop335:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop292:
+loop336:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+8, R12
-	JLT  skip293
+	JLT  skip337
 
-loop294:
+loop338:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x11, Y2, Y1, Y1
@@ -2242,14 +2584,14 @@ loop294:
 	VMOVUPS Y1, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop294
+	JGE     loop338
 
-skip293:
+skip337:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip295
+	JLT  skip339
 
-loop296:
+loop340:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x11, Y2, Y1, Y1
@@ -2257,13 +2599,13 @@ loop296:
 	VMOVUPS Y1, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop296
+	JGE     loop340
 
-skip295:
+skip339:
 	ADDQ    $+4, R12
-	JEQ     skip297
+	JEQ     skip341
 	TESTQ   $+2, R12
-	JEQ     skip298
+	JEQ     skip342
 	VMOVUPS (BX)(R13*8), X1
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x11, Y2, Y1, Y1
@@ -2271,9 +2613,9 @@ skip295:
 	VMOVUPS X1, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip298:
+skip342:
 	TESTQ  $+1, R12
-	JEQ    skip299
+	JEQ    skip343
 	VMOVSD (BX)(R13*8), X1
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x11, Y2, Y1, Y1
@@ -2281,8 +2623,8 @@ skip298:
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip299:
-skip297:
+skip343:
+skip341:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2290,7 +2632,7 @@ skip297:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop292
+	JNE  loop336
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2298,26 +2640,26 @@ skip297:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop291
-	JMP  done289
+	JNE  loop335
+	JMP  done333
 
-skip290:
+skip334:
 	MOVQ (AX), DI
 
-loop300:
+loop344:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop301:
+loop345:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip302
+	JLT          skip346
 
-loop303:
+loop347:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x11, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
@@ -2328,44 +2670,44 @@ loop303:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop303
+	JGE     loop347
 
-skip302:
+skip346:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip304
+	JLT  skip348
 
-loop305:
+loop349:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x11, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop305
+	JGE     loop349
 
-skip304:
+skip348:
 	ADDQ    $+4, R12
-	JEQ     skip306
+	JEQ     skip350
 	TESTQ   $+2, R12
-	JEQ     skip307
+	JEQ     skip351
 	VMOVUPS (BX)(R13*8), X2
 	VCMPPD  $0x11, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip307:
+skip351:
 	TESTQ  $+1, R12
-	JEQ    skip308
+	JEQ    skip352
 	VMOVSD (BX)(R13*8), X2
 	VCMPPD $0x11, Y1, Y2, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip308:
-skip306:
+skip352:
+skip350:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2373,7 +2715,7 @@ skip306:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop301
+	JNE  loop345
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2381,30 +2723,30 @@ skip306:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop300
+	JNE  loop344
 
-done289:
-	JMP done287
+done333:
+	JMP done331
 
-skip288:
+skip332:
 	CMPQ 88(AX), $+0
-	JEQ  skip310
+	JEQ  skip354
 	MOVQ (AX), DI
 
-loop311:
+loop355:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop312:
+loop356:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip313
+	JLT          skip357
 
-loop314:
+loop358:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x11, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
@@ -2415,44 +2757,44 @@ loop314:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop314
+	JGE     loop358
 
-skip313:
+skip357:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip315
+	JLT  skip359
 
-loop316:
+loop360:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x11, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop316
+	JGE     loop360
 
-skip315:
+skip359:
 	ADDQ    $+4, R12
-	JEQ     skip317
+	JEQ     skip361
 	TESTQ   $+2, R12
-	JEQ     skip318
+	JEQ     skip362
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x11, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip318:
+skip362:
 	TESTQ  $+1, R12
-	JEQ    skip319
+	JEQ    skip363
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x11, Y2, Y1, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip319:
-skip317:
+skip363:
+skip361:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2460,7 +2802,7 @@ skip317:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop312
+	JNE  loop356
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2468,27 +2810,27 @@ skip317:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop311
-	JMP  done309
+	JNE  loop355
+	JMP  done353
 
-skip310:
+skip354:
 	MOVQ (AX), DI
 
-loop320:
+loop364:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop321:
+loop365:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	VBROADCASTSD (SI), Y2
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip322
+	JLT          skip366
 
-loop323:
+loop367:
 	VCMPPD  $0x11, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS Y3, (DX)(R13*8)
@@ -2497,41 +2839,41 @@ loop323:
 	VMOVUPS Y3, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop323
+	JGE     loop367
 
-skip322:
+skip366:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip324
+	JLT  skip368
 
-loop325:
+loop369:
 	VCMPPD  $0x11, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS Y3, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop325
+	JGE     loop369
 
-skip324:
+skip368:
 	ADDQ    $+4, R12
-	JEQ     skip326
+	JEQ     skip370
 	TESTQ   $+2, R12
-	JEQ     skip327
+	JEQ     skip371
 	VCMPPD  $0x11, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS X3, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip327:
+skip371:
 	TESTQ  $+1, R12
-	JEQ    skip328
+	JEQ    skip372
 	VCMPPD $0x11, Y2, Y1, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip328:
-skip326:
+skip372:
+skip370:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2539,7 +2881,7 @@ skip326:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop321
+	JNE  loop365
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2547,33 +2889,33 @@ skip326:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop320
+	JNE  loop364
 
-done309:
-done287:
+done353:
+done331:
 	JMP done2
 
 operation10:
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y0
 	CMPQ         64(AX), $+0
-	JEQ          skip330
+	JEQ          skip374
 	CMPQ         88(AX), $+0
-	JEQ          skip332
+	JEQ          skip376
 	MOVQ         (AX), DI
 
-loop333:
+loop377:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop334:
+loop378:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+8, R12
-	JLT  skip335
+	JLT  skip379
 
-loop336:
+loop380:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x12, Y2, Y1, Y1
@@ -2586,14 +2928,14 @@ loop336:
 	VMOVUPS Y1, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop336
+	JGE     loop380
 
-skip335:
+skip379:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip337
+	JLT  skip381
 
-loop338:
+loop382:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x12, Y2, Y1, Y1
@@ -2601,13 +2943,13 @@ loop338:
 	VMOVUPS Y1, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop338
+	JGE     loop382
 
-skip337:
+skip381:
 	ADDQ    $+4, R12
-	JEQ     skip339
+	JEQ     skip383
 	TESTQ   $+2, R12
-	JEQ     skip340
+	JEQ     skip384
 	VMOVUPS (BX)(R13*8), X1
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x12, Y2, Y1, Y1
@@ -2615,9 +2957,9 @@ skip337:
 	VMOVUPS X1, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip340:
+skip384:
 	TESTQ  $+1, R12
-	JEQ    skip341
+	JEQ    skip385
 	VMOVSD (BX)(R13*8), X1
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x12, Y2, Y1, Y1
@@ -2625,8 +2967,8 @@ skip340:
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip341:
-skip339:
+skip385:
+skip383:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2634,7 +2976,7 @@ skip339:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop334
+	JNE  loop378
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2642,26 +2984,26 @@ skip339:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop333
-	JMP  done331
+	JNE  loop377
+	JMP  done375
 
-skip332:
+skip376:
 	MOVQ (AX), DI
 
-loop342:
+loop386:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop343:
+loop387:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip344
+	JLT          skip388
 
-loop345:
+loop389:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x12, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
@@ -2672,44 +3014,44 @@ loop345:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop345
+	JGE     loop389
 
-skip344:
+skip388:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip346
+	JLT  skip390
 
-loop347:
+loop391:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x12, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop347
+	JGE     loop391
 
-skip346:
+skip390:
 	ADDQ    $+4, R12
-	JEQ     skip348
+	JEQ     skip392
 	TESTQ   $+2, R12
-	JEQ     skip349
+	JEQ     skip393
 	VMOVUPS (BX)(R13*8), X2
 	VCMPPD  $0x12, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip349:
+skip393:
 	TESTQ  $+1, R12
-	JEQ    skip350
+	JEQ    skip394
 	VMOVSD (BX)(R13*8), X2
 	VCMPPD $0x12, Y1, Y2, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip350:
-skip348:
+skip394:
+skip392:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2717,7 +3059,7 @@ skip348:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop343
+	JNE  loop387
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2725,30 +3067,30 @@ skip348:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop342
+	JNE  loop386
 
-done331:
-	JMP done329
+done375:
+	JMP done373
 
-skip330:
+skip374:
 	CMPQ 88(AX), $+0
-	JEQ  skip352
+	JEQ  skip396
 	MOVQ (AX), DI
 
-loop353:
+loop397:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop354:
+loop398:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip355
+	JLT          skip399
 
-loop356:
+loop400:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x12, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
@@ -2759,44 +3101,44 @@ loop356:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop356
+	JGE     loop400
 
-skip355:
+skip399:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip357
+	JLT  skip401
 
-loop358:
+loop402:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x12, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop358
+	JGE     loop402
 
-skip357:
+skip401:
 	ADDQ    $+4, R12
-	JEQ     skip359
+	JEQ     skip403
 	TESTQ   $+2, R12
-	JEQ     skip360
+	JEQ     skip404
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x12, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip360:
+skip404:
 	TESTQ  $+1, R12
-	JEQ    skip361
+	JEQ    skip405
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x12, Y2, Y1, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip361:
-skip359:
+skip405:
+skip403:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2804,7 +3146,7 @@ skip359:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop354
+	JNE  loop398
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2812,27 +3154,27 @@ skip359:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop353
-	JMP  done351
+	JNE  loop397
+	JMP  done395
 
-skip352:
+skip396:
 	MOVQ (AX), DI
 
-loop362:
+loop406:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop363:
+loop407:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	VBROADCASTSD (SI), Y2
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip364
+	JLT          skip408
 
-loop365:
+loop409:
 	VCMPPD  $0x12, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS Y3, (DX)(R13*8)
@@ -2841,41 +3183,41 @@ loop365:
 	VMOVUPS Y3, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop365
+	JGE     loop409
 
-skip364:
+skip408:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip366
+	JLT  skip410
 
-loop367:
+loop411:
 	VCMPPD  $0x12, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS Y3, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop367
+	JGE     loop411
 
-skip366:
+skip410:
 	ADDQ    $+4, R12
-	JEQ     skip368
+	JEQ     skip412
 	TESTQ   $+2, R12
-	JEQ     skip369
+	JEQ     skip413
 	VCMPPD  $0x12, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS X3, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip369:
+skip413:
 	TESTQ  $+1, R12
-	JEQ    skip370
+	JEQ    skip414
 	VCMPPD $0x12, Y2, Y1, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip370:
-skip368:
+skip414:
+skip412:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2883,7 +3225,7 @@ skip368:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop363
+	JNE  loop407
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2891,33 +3233,33 @@ skip368:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop362
+	JNE  loop406
 
-done351:
-done329:
+done395:
+done373:
 	JMP done2
 
 operation11:
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y0
 	CMPQ         64(AX), $+0
-	JEQ          skip372
+	JEQ          skip416
 	CMPQ         88(AX), $+0
-	JEQ          skip374
+	JEQ          skip418
 	MOVQ         (AX), DI
 
-loop375:
+loop419:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop376:
+loop420:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+8, R12
-	JLT  skip377
+	JLT  skip421
 
-loop378:
+loop422:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x00, Y2, Y1, Y1
@@ -2930,14 +3272,14 @@ loop378:
 	VMOVUPS Y1, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop378
+	JGE     loop422
 
-skip377:
+skip421:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip379
+	JLT  skip423
 
-loop380:
+loop424:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x00, Y2, Y1, Y1
@@ -2945,13 +3287,13 @@ loop380:
 	VMOVUPS Y1, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop380
+	JGE     loop424
 
-skip379:
+skip423:
 	ADDQ    $+4, R12
-	JEQ     skip381
+	JEQ     skip425
 	TESTQ   $+2, R12
-	JEQ     skip382
+	JEQ     skip426
 	VMOVUPS (BX)(R13*8), X1
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x00, Y2, Y1, Y1
@@ -2959,9 +3301,9 @@ skip379:
 	VMOVUPS X1, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip382:
+skip426:
 	TESTQ  $+1, R12
-	JEQ    skip383
+	JEQ    skip427
 	VMOVSD (BX)(R13*8), X1
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x00, Y2, Y1, Y1
@@ -2969,8 +3311,8 @@ skip382:
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip383:
-skip381:
+skip427:
+skip425:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -2978,7 +3320,7 @@ skip381:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop376
+	JNE  loop420
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -2986,26 +3328,26 @@ skip381:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop375
-	JMP  done373
+	JNE  loop419
+	JMP  done417
 
-skip374:
+skip418:
 	MOVQ (AX), DI
 
-loop384:
+loop428:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop385:
+loop429:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip386
+	JLT          skip430
 
-loop387:
+loop431:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x00, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
@@ -3016,44 +3358,44 @@ loop387:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop387
+	JGE     loop431
 
-skip386:
+skip430:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip388
+	JLT  skip432
 
-loop389:
+loop433:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x00, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop389
+	JGE     loop433
 
-skip388:
+skip432:
 	ADDQ    $+4, R12
-	JEQ     skip390
+	JEQ     skip434
 	TESTQ   $+2, R12
-	JEQ     skip391
+	JEQ     skip435
 	VMOVUPS (BX)(R13*8), X2
 	VCMPPD  $0x00, Y1, Y2, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip391:
+skip435:
 	TESTQ  $+1, R12
-	JEQ    skip392
+	JEQ    skip436
 	VMOVSD (BX)(R13*8), X2
 	VCMPPD $0x00, Y1, Y2, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip392:
-skip390:
+skip436:
+skip434:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3061,7 +3403,7 @@ skip390:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop385
+	JNE  loop429
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3069,30 +3411,30 @@ skip390:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop384
+	JNE  loop428
 
-done373:
-	JMP done371
+done417:
+	JMP done415
 
-skip372:
+skip416:
 	CMPQ 88(AX), $+0
-	JEQ  skip394
+	JEQ  skip438
 	MOVQ (AX), DI
 
-loop395:
+loop439:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop396:
+loop440:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip397
+	JLT          skip441
 
-loop398:
+loop442:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x00, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
@@ -3103,44 +3445,44 @@ loop398:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop398
+	JGE     loop442
 
-skip397:
+skip441:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip399
+	JLT  skip443
 
-loop400:
+loop444:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x00, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop400
+	JGE     loop444
 
-skip399:
+skip443:
 	ADDQ    $+4, R12
-	JEQ     skip401
+	JEQ     skip445
 	TESTQ   $+2, R12
-	JEQ     skip402
+	JEQ     skip446
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x00, Y2, Y1, Y2
 	VANDPD  Y2, Y0, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip402:
+skip446:
 	TESTQ  $+1, R12
-	JEQ    skip403
+	JEQ    skip447
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x00, Y2, Y1, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip403:
-skip401:
+skip447:
+skip445:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3148,7 +3490,7 @@ skip401:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop396
+	JNE  loop440
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3156,27 +3498,27 @@ skip401:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop395
-	JMP  done393
+	JNE  loop439
+	JMP  done437
 
-skip394:
+skip438:
 	MOVQ (AX), DI
 
-loop404:
+loop448:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop405:
+loop449:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	VBROADCASTSD (SI), Y2
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip406
+	JLT          skip450
 
-loop407:
+loop451:
 	VCMPPD  $0x00, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS Y3, (DX)(R13*8)
@@ -3185,41 +3527,41 @@ loop407:
 	VMOVUPS Y3, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop407
+	JGE     loop451
 
-skip406:
+skip450:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip408
+	JLT  skip452
 
-loop409:
+loop453:
 	VCMPPD  $0x00, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS Y3, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop409
+	JGE     loop453
 
-skip408:
+skip452:
 	ADDQ    $+4, R12
-	JEQ     skip410
+	JEQ     skip454
 	TESTQ   $+2, R12
-	JEQ     skip411
+	JEQ     skip455
 	VCMPPD  $0x00, Y2, Y1, Y3
 	VANDPD  Y3, Y0, Y3
 	VMOVUPS X3, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip411:
+skip455:
 	TESTQ  $+1, R12
-	JEQ    skip412
+	JEQ    skip456
 	VCMPPD $0x00, Y2, Y1, Y1
 	VANDPD Y1, Y0, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip412:
-skip410:
+skip456:
+skip454:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3227,7 +3569,7 @@ skip410:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop405
+	JNE  loop449
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3235,33 +3577,33 @@ skip410:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop404
+	JNE  loop448
 
-done393:
-done371:
+done437:
+done415:
 	JMP done2
 
 operation12:
 	VXORPS Y0, Y0, Y0
 	CMPQ   64(AX), $+0
-	JEQ    skip414
+	JEQ    skip458
 	CMPQ   88(AX), $+0
-	JEQ    skip416
+	JEQ    skip460
 	MOVQ   (AX), DI
 
-loop417:
+loop461:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop418:
+loop462:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+8, R12
-	JLT  skip419
+	JLT  skip463
 
-loop420:
+loop464:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x04, Y0, Y1, Y1
@@ -3274,14 +3616,14 @@ loop420:
 	VMOVUPS Y1, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop420
+	JGE     loop464
 
-skip419:
+skip463:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip421
+	JLT  skip465
 
-loop422:
+loop466:
 	VMOVUPS (BX)(R13*8), Y1
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x04, Y0, Y1, Y1
@@ -3289,13 +3631,13 @@ loop422:
 	VMOVUPS Y1, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop422
+	JGE     loop466
 
-skip421:
+skip465:
 	ADDQ    $+4, R12
-	JEQ     skip423
+	JEQ     skip467
 	TESTQ   $+2, R12
-	JEQ     skip424
+	JEQ     skip468
 	VMOVUPS (BX)(R13*8), X1
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x04, Y0, Y1, Y1
@@ -3303,9 +3645,9 @@ skip421:
 	VMOVUPS X1, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip424:
+skip468:
 	TESTQ  $+1, R12
-	JEQ    skip425
+	JEQ    skip469
 	VMOVSD (BX)(R13*8), X1
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x04, Y0, Y1, Y1
@@ -3313,8 +3655,8 @@ skip424:
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip425:
-skip423:
+skip469:
+skip467:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3322,7 +3664,7 @@ skip423:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop418
+	JNE  loop462
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3330,26 +3672,26 @@ skip423:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop417
-	JMP  done415
+	JNE  loop461
+	JMP  done459
 
-skip416:
+skip460:
 	MOVQ (AX), DI
 
-loop426:
+loop470:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop427:
+loop471:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip428
+	JLT          skip472
 
-loop429:
+loop473:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x04, Y0, Y2, Y2
 	VANDPD  Y2, Y1, Y2
@@ -3360,44 +3702,44 @@ loop429:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop429
+	JGE     loop473
 
-skip428:
+skip472:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip430
+	JLT  skip474
 
-loop431:
+loop475:
 	VMOVUPS (BX)(R13*8), Y2
 	VCMPPD  $0x04, Y0, Y2, Y2
 	VANDPD  Y2, Y1, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop431
+	JGE     loop475
 
-skip430:
+skip474:
 	ADDQ    $+4, R12
-	JEQ     skip432
+	JEQ     skip476
 	TESTQ   $+2, R12
-	JEQ     skip433
+	JEQ     skip477
 	VMOVUPS (BX)(R13*8), X2
 	VCMPPD  $0x04, Y0, Y2, Y2
 	VANDPD  Y2, Y1, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip433:
+skip477:
 	TESTQ  $+1, R12
-	JEQ    skip434
+	JEQ    skip478
 	VMOVSD (BX)(R13*8), X2
 	VCMPPD $0x04, Y0, Y2, Y2
 	VANDPD Y2, Y1, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip434:
-skip432:
+skip478:
+skip476:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3405,7 +3747,7 @@ skip432:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop427
+	JNE  loop471
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3413,30 +3755,30 @@ skip432:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop426
+	JNE  loop470
 
-done415:
-	JMP done413
+done459:
+	JMP done457
 
-skip414:
+skip458:
 	CMPQ 88(AX), $+0
-	JEQ  skip436
+	JEQ  skip480
 	MOVQ (AX), DI
 
-loop437:
+loop481:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop438:
+loop482:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip439
+	JLT          skip483
 
-loop440:
+loop484:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x04, Y0, Y1, Y3
 	VANDPD  Y3, Y2, Y2
@@ -3447,44 +3789,44 @@ loop440:
 	VMOVUPS Y2, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop440
+	JGE     loop484
 
-skip439:
+skip483:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip441
+	JLT  skip485
 
-loop442:
+loop486:
 	VMOVUPS (SI)(R13*8), Y2
 	VCMPPD  $0x04, Y0, Y1, Y3
 	VANDPD  Y3, Y2, Y2
 	VMOVUPS Y2, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop442
+	JGE     loop486
 
-skip441:
+skip485:
 	ADDQ    $+4, R12
-	JEQ     skip443
+	JEQ     skip487
 	TESTQ   $+2, R12
-	JEQ     skip444
+	JEQ     skip488
 	VMOVUPS (SI)(R13*8), X2
 	VCMPPD  $0x04, Y0, Y1, Y3
 	VANDPD  Y3, Y2, Y2
 	VMOVUPS X2, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip444:
+skip488:
 	TESTQ  $+1, R12
-	JEQ    skip445
+	JEQ    skip489
 	VMOVSD (SI)(R13*8), X2
 	VCMPPD $0x04, Y0, Y1, Y1
 	VANDPD Y1, Y2, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip445:
-skip443:
+skip489:
+skip487:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3492,7 +3834,7 @@ skip443:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop438
+	JNE  loop482
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3500,27 +3842,27 @@ skip443:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop437
-	JMP  done435
+	JNE  loop481
+	JMP  done479
 
-skip436:
+skip480:
 	MOVQ (AX), DI
 
-loop446:
+loop490:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop447:
+loop491:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Y1
 	VBROADCASTSD (SI), Y2
 	XORL         R13, R13
 	SUBQ         $+8, R12
-	JLT          skip448
+	JLT          skip492
 
-loop449:
+loop493:
 	VCMPPD  $0x04, Y0, Y1, Y3
 	VANDPD  Y3, Y2, Y3
 	VMOVUPS Y3, (DX)(R13*8)
@@ -3529,41 +3871,41 @@ loop449:
 	VMOVUPS Y3, 32(DX)(R13*8)
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop449
+	JGE     loop493
 
-skip448:
+skip492:
 	ADDQ $+8, R12
 	SUBQ $+4, R12
-	JLT  skip450
+	JLT  skip494
 
-loop451:
+loop495:
 	VCMPPD  $0x04, Y0, Y1, Y3
 	VANDPD  Y3, Y2, Y3
 	VMOVUPS Y3, (DX)(R13*8)
 	ADDQ    $+4, R13
 	SUBQ    $+4, R12
-	JGE     loop451
+	JGE     loop495
 
-skip450:
+skip494:
 	ADDQ    $+4, R12
-	JEQ     skip452
+	JEQ     skip496
 	TESTQ   $+2, R12
-	JEQ     skip453
+	JEQ     skip497
 	VCMPPD  $0x04, Y0, Y1, Y3
 	VANDPD  Y3, Y2, Y3
 	VMOVUPS X3, (DX)(R13*8)
 	ADDQ    $+2, R13
 
-skip453:
+skip497:
 	TESTQ  $+1, R12
-	JEQ    skip454
+	JEQ    skip498
 	VCMPPD $0x04, Y0, Y1, Y1
 	VANDPD Y1, Y2, Y1
 	VMOVSD X1, (DX)(R13*8)
 	ADDQ   $+1, R13
 
-skip454:
-skip452:
+skip498:
+skip496:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -3571,7 +3913,7 @@ skip452:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop447
+	JNE  loop491
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -3579,10 +3921,10 @@ skip452:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop446
+	JNE  loop490
 
-done435:
-done413:
+done479:
+done457:
 done2:
 	ADDQ $+176, AX
 	DECQ CX
@@ -4792,25 +5134,290 @@ done115:
 operation7:
 	CMPQ 40(AX), $+0
 	JEQ  skip150
+	CMPQ 32(AX), $+0
+	JNE  skip152
 	CMPQ 64(AX), $+0
-	JEQ  skip152
-	CMPQ 88(AX), $+0
 	JEQ  skip154
+	CMPQ 88(AX), $+0
+	JEQ  skip156
 	MOVQ (AX), DI
 
-loop155:
+loop157:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+8, R10
+	JLT  skip158
+
+loop159:
+	VMOVUPS (DX)(R11*8), Z0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop160:
+	VMOVUPS     (R12)(R11*8), Z1
+	VMOVUPS     (R13)(R11*8), Z18
+	VFMADD231PD Z18, Z1, Z0
+	LEAQ        (R12)(R8*8), R12
+	LEAQ        (R13)(R9*8), R13
+	DECQ        R14
+	JNE         loop160
+	VMOVUPS     Z0, (DX)(R11*8)
+	ADDQ        $+8, R11
+	SUBQ        $+8, R10
+	JGE         loop159
+
+skip158:
+	ADDQ      $+8, R10
+	JEQ       skip161
+	LEAQ      edge<>+64(SB), R12
+	NEGQ      R10
+	VMOVUPD   (R12)(R10*8), Z0
+	VPMOVQ2M  Z0, K1
+	VMOVUPD.Z (DX)(R11*8), K1, Z0
+	MOVQ      BX, R10
+	MOVQ      SI, R12
+	MOVQ      8(AX), R13
+
+loop162:
+	VMOVUPD.Z   (R10)(R11*8), K1, Z1
+	VMOVUPD.Z   (R12)(R11*8), K1, Z18
+	VFMADD231PD Z18, Z1, Z0
+	LEAQ        (R10)(R8*8), R10
+	LEAQ        (R12)(R9*8), R12
+	DECQ        R13
+	JNE         loop162
+	VMOVUPD     Z0, K1, (DX)(R11*8)
+
+skip161:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop157
+	JMP  done155
+
+skip156:
+	MOVQ (AX), DI
+
+loop163:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+8, R10
+	JLT  skip164
+
+loop165:
+	VMOVUPS (DX)(R11*8), Z0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop166:
+	VMOVUPS      (R12)(R11*8), Z1
+	VBROADCASTSD (R13), Z18
+	VFMADD231PD  Z18, Z1, Z0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop166
+	VMOVUPS      Z0, (DX)(R11*8)
+	ADDQ         $+8, R11
+	SUBQ         $+8, R10
+	JGE          loop165
+
+skip164:
+	ADDQ      $+8, R10
+	JEQ       skip167
+	LEAQ      edge<>+64(SB), R12
+	NEGQ      R10
+	VMOVUPD   (R12)(R10*8), Z0
+	VPMOVQ2M  Z0, K1
+	VMOVUPD.Z (DX)(R11*8), K1, Z0
+	MOVQ      BX, R10
+	MOVQ      SI, R12
+	MOVQ      8(AX), R13
+
+loop168:
+	VMOVUPD.Z    (R10)(R11*8), K1, Z1
+	VBROADCASTSD (R12), Z18
+	VFMADD231PD  Z18, Z1, Z0
+	LEAQ         (R10)(R8*8), R10
+	LEAQ         (R12)(R9*8), R12
+	DECQ         R13
+	JNE          loop168
+	VMOVUPD      Z0, K1, (DX)(R11*8)
+
+skip167:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop163
+
+done155:
+	JMP done153
+
+skip154:
+	CMPQ 88(AX), $+0
+	JEQ  skip170
+	MOVQ (AX), DI
+
+loop171:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+8, R10
+	JLT  skip172
+
+loop173:
+	VMOVUPS (DX)(R11*8), Z0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop174:
+	VBROADCASTSD (R12), Z1
+	VMOVUPS      (R13)(R11*8), Z18
+	VFMADD231PD  Z18, Z1, Z0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop174
+	VMOVUPS      Z0, (DX)(R11*8)
+	ADDQ         $+8, R11
+	SUBQ         $+8, R10
+	JGE          loop173
+
+skip172:
+	ADDQ      $+8, R10
+	JEQ       skip175
+	LEAQ      edge<>+64(SB), R12
+	NEGQ      R10
+	VMOVUPD   (R12)(R10*8), Z0
+	VPMOVQ2M  Z0, K1
+	VMOVUPD.Z (DX)(R11*8), K1, Z0
+	MOVQ      BX, R10
+	MOVQ      SI, R12
+	MOVQ      8(AX), R13
+
+loop176:
+	VBROADCASTSD (R10), Z1
+	VMOVUPD.Z    (R12)(R11*8), K1, Z18
+	VFMADD231PD  Z18, Z1, Z0
+	LEAQ         (R10)(R8*8), R10
+	LEAQ         (R12)(R9*8), R12
+	DECQ         R13
+	JNE          loop176
+	VMOVUPD      Z0, K1, (DX)(R11*8)
+
+skip175:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop171
+	JMP  done169
+
+skip170:
+	MOVQ (AX), DI
+
+loop177:
+	MOVQ 56(AX), R8
+	MOVQ 80(AX), R9
+	MOVQ 16(AX), R10
+	XORL R11, R11
+	SUBQ $+8, R10
+	JLT  skip178
+
+loop179:
+	VMOVUPS (DX)(R11*8), Z0
+	MOVQ    BX, R12
+	MOVQ    SI, R13
+	MOVQ    8(AX), R14
+
+loop180:
+	VBROADCASTSD (R12), Z1
+	VBROADCASTSD (R13), Z18
+	VFMADD231PD  Z18, Z1, Z0
+	LEAQ         (R12)(R8*8), R12
+	LEAQ         (R13)(R9*8), R13
+	DECQ         R14
+	JNE          loop180
+	VMOVUPS      Z0, (DX)(R11*8)
+	ADDQ         $+8, R11
+	SUBQ         $+8, R10
+	JGE          loop179
+
+skip178:
+	ADDQ      $+8, R10
+	JEQ       skip181
+	LEAQ      edge<>+64(SB), R12
+	NEGQ      R10
+	VMOVUPD   (R12)(R10*8), Z0
+	VPMOVQ2M  Z0, K1
+	VMOVUPD.Z (DX)(R11*8), K1, Z0
+	MOVQ      BX, R10
+	MOVQ      SI, R12
+	MOVQ      8(AX), R13
+
+loop182:
+	VBROADCASTSD (R10), Z1
+	VBROADCASTSD (R12), Z18
+	VFMADD231PD  Z18, Z1, Z0
+	LEAQ         (R10)(R8*8), R10
+	LEAQ         (R12)(R9*8), R12
+	DECQ         R13
+	JNE          loop182
+	VMOVUPD      Z0, K1, (DX)(R11*8)
+
+skip181:
+	MOVQ 24(AX), R8
+	LEAQ (DX)(R8*8), DX
+	MOVQ 48(AX), R8
+	LEAQ (BX)(R8*8), BX
+	MOVQ 72(AX), R8
+	LEAQ (SI)(R8*8), SI
+	DECQ DI
+	JNE  loop177
+
+done169:
+done153:
+	JMP done151
+
+skip152:
+	CMPQ 64(AX), $+0
+	JEQ  skip184
+	CMPQ 88(AX), $+0
+	JEQ  skip186
+	MOVQ (AX), DI
+
+loop187:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop156:
+loop188:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+16, R12
-	JLT  skip157
+	JLT  skip189
 
-loop158:
+loop190:
 	VMOVUPS     (BX)(R13*8), Z0
 	VMOVUPS     (SI)(R13*8), Z1
 	VMOVUPS     (DX)(R13*8), Z18
@@ -4823,14 +5430,14 @@ loop158:
 	VMOVUPS     Z18, 64(DX)(R13*8)
 	ADDQ        $+16, R13
 	SUBQ        $+16, R12
-	JGE         loop158
+	JGE         loop190
 
-skip157:
+skip189:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip159
+	JLT  skip191
 
-loop160:
+loop192:
 	VMOVUPS     (BX)(R13*8), Z0
 	VMOVUPS     (SI)(R13*8), Z1
 	VMOVUPS     (DX)(R13*8), Z18
@@ -4838,11 +5445,11 @@ loop160:
 	VMOVUPS     Z18, (DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop160
+	JGE         loop192
 
-skip159:
+skip191:
 	ADDQ        $+8, R12
-	JEQ         skip161
+	JEQ         skip193
 	LEAQ        edge<>+64(SB), R14
 	NEGQ        R12
 	VMOVUPD     (R14)(R12*8), Z0
@@ -4853,7 +5460,7 @@ skip159:
 	VFMADD231PD Z1, Z0, Z18
 	VMOVUPD     Z18, K1, (DX)(R13*8)
 
-skip161:
+skip193:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -4861,7 +5468,7 @@ skip161:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop156
+	JNE  loop188
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -4869,26 +5476,26 @@ skip161:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop155
-	JMP  done153
+	JNE  loop187
+	JMP  done185
 
-skip154:
+skip186:
 	MOVQ (AX), DI
 
-loop162:
+loop194:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop163:
+loop195:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Z0
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip164
+	JLT          skip196
 
-loop165:
+loop197:
 	VMOVUPS     (BX)(R13*8), Z1
 	VMOVUPS     (DX)(R13*8), Z18
 	VFMADD231PD Z0, Z1, Z18
@@ -4899,25 +5506,25 @@ loop165:
 	VMOVUPS     Z18, 64(DX)(R13*8)
 	ADDQ        $+16, R13
 	SUBQ        $+16, R12
-	JGE         loop165
+	JGE         loop197
 
-skip164:
+skip196:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip166
+	JLT  skip198
 
-loop167:
+loop199:
 	VMOVUPS     (BX)(R13*8), Z1
 	VMOVUPS     (DX)(R13*8), Z18
 	VFMADD231PD Z0, Z1, Z18
 	VMOVUPS     Z18, (DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop167
+	JGE         loop199
 
-skip166:
+skip198:
 	ADDQ        $+8, R12
-	JEQ         skip168
+	JEQ         skip200
 	LEAQ        edge<>+64(SB), R14
 	NEGQ        R12
 	VMOVUPD     (R14)(R12*8), Z1
@@ -4927,7 +5534,7 @@ skip166:
 	VFMADD231PD Z0, Z1, Z18
 	VMOVUPD     Z18, K1, (DX)(R13*8)
 
-skip168:
+skip200:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -4935,7 +5542,7 @@ skip168:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop163
+	JNE  loop195
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -4943,30 +5550,30 @@ skip168:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop162
+	JNE  loop194
 
-done153:
-	JMP done151
+done185:
+	JMP done183
 
-skip152:
+skip184:
 	CMPQ 88(AX), $+0
-	JEQ  skip170
+	JEQ  skip202
 	MOVQ (AX), DI
 
-loop171:
+loop203:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop172:
+loop204:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z0
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip173
+	JLT          skip205
 
-loop174:
+loop206:
 	VMOVUPS     (SI)(R13*8), Z1
 	VMOVUPS     (DX)(R13*8), Z18
 	VFMADD231PD Z1, Z0, Z18
@@ -4977,25 +5584,25 @@ loop174:
 	VMOVUPS     Z18, 64(DX)(R13*8)
 	ADDQ        $+16, R13
 	SUBQ        $+16, R12
-	JGE         loop174
+	JGE         loop206
 
-skip173:
+skip205:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip175
+	JLT  skip207
 
-loop176:
+loop208:
 	VMOVUPS     (SI)(R13*8), Z1
 	VMOVUPS     (DX)(R13*8), Z18
 	VFMADD231PD Z1, Z0, Z18
 	VMOVUPS     Z18, (DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop176
+	JGE         loop208
 
-skip175:
+skip207:
 	ADDQ        $+8, R12
-	JEQ         skip177
+	JEQ         skip209
 	LEAQ        edge<>+64(SB), R14
 	NEGQ        R12
 	VMOVUPD     (R14)(R12*8), Z1
@@ -5005,7 +5612,7 @@ skip175:
 	VFMADD231PD Z1, Z0, Z18
 	VMOVUPD     Z18, K1, (DX)(R13*8)
 
-skip177:
+skip209:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5013,7 +5620,7 @@ skip177:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop172
+	JNE  loop204
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5021,27 +5628,27 @@ skip177:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop171
-	JMP  done169
+	JNE  loop203
+	JMP  done201
 
-skip170:
+skip202:
 	MOVQ (AX), DI
 
-loop178:
+loop210:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop179:
+loop211:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z0
 	VBROADCASTSD (SI), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip180
+	JLT          skip212
 
-loop181:
+loop213:
 	VMOVUPS     (DX)(R13*8), Z18
 	VFMADD231PD Z1, Z0, Z18
 	VMOVUPS     Z18, (DX)(R13*8)
@@ -5050,24 +5657,24 @@ loop181:
 	VMOVUPS     Z18, 64(DX)(R13*8)
 	ADDQ        $+16, R13
 	SUBQ        $+16, R12
-	JGE         loop181
+	JGE         loop213
 
-skip180:
+skip212:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip182
+	JLT  skip214
 
-loop183:
+loop215:
 	VMOVUPS     (DX)(R13*8), Z18
 	VFMADD231PD Z1, Z0, Z18
 	VMOVUPS     Z18, (DX)(R13*8)
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop183
+	JGE         loop215
 
-skip182:
+skip214:
 	ADDQ        $+8, R12
-	JEQ         skip184
+	JEQ         skip216
 	LEAQ        edge<>+64(SB), R14
 	NEGQ        R12
 	VMOVUPD     (R14)(R12*8), Z18
@@ -5076,7 +5683,7 @@ skip182:
 	VFMADD231PD Z1, Z0, Z18
 	VMOVUPD     Z18, K1, (DX)(R13*8)
 
-skip184:
+skip216:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5084,7 +5691,7 @@ skip184:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop179
+	JNE  loop211
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5092,32 +5699,33 @@ skip184:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop178
+	JNE  loop210
 
-done169:
+done201:
+done183:
 done151:
 	JMP done149
 
 skip150:
 	CMPQ 88(AX), $+0
-	JEQ  skip186
+	JEQ  skip218
 	MOVQ (AX), DI
 
-loop187:
+loop219:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop188:
+loop220:
 	MOVQ   16(AX), R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	XORL   R13, R13
 	SUBQ   $+16, R12
-	JLT    skip189
+	JLT    skip221
 
-loop190:
+loop222:
 	VMOVUPS     (BX)(R13*8), Z18
 	VMOVUPS     (SI)(R13*8), Z19
 	VFMADD231PD Z19, Z18, Z0
@@ -5126,24 +5734,24 @@ loop190:
 	VFMADD231PD Z19, Z18, Z1
 	ADDQ        $+16, R13
 	SUBQ        $+16, R12
-	JGE         loop190
+	JGE         loop222
 
-skip189:
+skip221:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip191
+	JLT  skip223
 
-loop192:
+loop224:
 	VMOVUPS     (BX)(R13*8), Z18
 	VMOVUPS     (SI)(R13*8), Z19
 	VFMADD231PD Z19, Z18, Z0
 	ADDQ        $+8, R13
 	SUBQ        $+8, R12
-	JGE         loop192
+	JGE         loop224
 
-skip191:
+skip223:
 	ADDQ        $+8, R12
-	JEQ         skip193
+	JEQ         skip225
 	LEAQ        edge<>+64(SB), R14
 	NEGQ        R12
 	VMOVUPD     (R14)(R12*8), Z18
@@ -5152,7 +5760,7 @@ skip191:
 	VMOVUPD.Z   (SI)(R13*8), K1, Z19
 	VFMADD231PD Z19, Z18, Z0
 
-skip193:
+skip225:
 	VADDPD        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
@@ -5169,7 +5777,7 @@ skip193:
 	MOVQ          80(AX), R12
 	LEAQ          (SI)(R12*8), SI
 	DECQ          R11
-	JNE           loop188
+	JNE           loop220
 	MOVQ          24(AX), DX
 	LEAQ          (R8)(DX*8), DX
 	MOVQ          48(AX), BX
@@ -5177,50 +5785,50 @@ skip193:
 	MOVQ          72(AX), SI
 	LEAQ          (R10)(SI*8), SI
 	DECQ          DI
-	JNE           loop187
-	JMP           done185
+	JNE           loop219
+	JMP           done217
 
-skip186:
+skip218:
 	MOVQ (AX), DI
 
-loop194:
+loop226:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop195:
+loop227:
 	MOVQ   16(AX), R12
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	XORL   R13, R13
 	SUBQ   $+16, R12
-	JLT    skip196
+	JLT    skip228
 
-loop197:
+loop229:
 	VMOVUPS (BX)(R13*8), Z18
 	VADDPD  Z18, Z0, Z0
 	VMOVUPS 64(BX)(R13*8), Z18
 	VADDPD  Z18, Z1, Z1
 	ADDQ    $+16, R13
 	SUBQ    $+16, R12
-	JGE     loop197
+	JGE     loop229
 
-skip196:
+skip228:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip198
+	JLT  skip230
 
-loop199:
+loop231:
 	VMOVUPS (BX)(R13*8), Z18
 	VADDPD  Z18, Z0, Z0
 	ADDQ    $+8, R13
 	SUBQ    $+8, R12
-	JGE     loop199
+	JGE     loop231
 
-skip198:
+skip230:
 	ADDQ      $+8, R12
-	JEQ       skip200
+	JEQ       skip232
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -5228,7 +5836,7 @@ skip198:
 	VMOVUPD.Z (BX)(R13*8), K1, Z18
 	VADDPD    Z18, Z0, Z0
 
-skip200:
+skip232:
 	VADDPD        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
@@ -5246,7 +5854,7 @@ skip200:
 	MOVQ          80(AX), R12
 	LEAQ          (SI)(R12*8), SI
 	DECQ          R11
-	JNE           loop195
+	JNE           loop227
 	MOVQ          24(AX), DX
 	LEAQ          (R8)(DX*8), DX
 	MOVQ          48(AX), BX
@@ -5254,32 +5862,32 @@ skip200:
 	MOVQ          72(AX), SI
 	LEAQ          (R10)(SI*8), SI
 	DECQ          DI
-	JNE           loop194
+	JNE           loop226
 
-done185:
+done217:
 done149:
 	JMP done2
 
 operation8:
 	CMPQ 64(AX), $+0
-	JEQ  skip202
+	JEQ  skip234
 	CMPQ 88(AX), $+0
-	JEQ  skip204
+	JEQ  skip236
 	MOVQ (AX), DI
 
-loop205:
+loop237:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop206:
+loop238:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+16, R12
-	JLT  skip207
+	JLT  skip239
 
-loop208:
+loop240:
 	VMOVUPS   (BX)(R13*8), Z0
 	VMOVUPS   (SI)(R13*8), Z1
 	VCMPPD    $0x03, Z0, Z0, K1
@@ -5294,14 +5902,14 @@ loop208:
 	VMOVUPS   Z3, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop208
+	JGE       loop240
 
-skip207:
+skip239:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip209
+	JLT  skip241
 
-loop210:
+loop242:
 	VMOVUPS   (BX)(R13*8), Z0
 	VMOVUPS   (SI)(R13*8), Z1
 	VCMPPD    $0x03, Z0, Z0, K1
@@ -5310,11 +5918,11 @@ loop210:
 	VMOVUPS   Z4, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop210
+	JGE       loop242
 
-skip209:
+skip241:
 	ADDQ      $+8, R12
-	JEQ       skip211
+	JEQ       skip243
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z0
@@ -5326,7 +5934,7 @@ skip209:
 	VBLENDMPD Z0, Z1, K2, Z5
 	VMOVUPD   Z5, K1, (DX)(R13*8)
 
-skip211:
+skip243:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5334,7 +5942,7 @@ skip211:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop206
+	JNE  loop238
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5342,26 +5950,26 @@ skip211:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop205
-	JMP  done203
+	JNE  loop237
+	JMP  done235
 
-skip204:
+skip236:
 	MOVQ (AX), DI
 
-loop212:
+loop244:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop213:
+loop245:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Z0
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip214
+	JLT          skip246
 
-loop215:
+loop247:
 	VMOVUPS   (BX)(R13*8), Z1
 	VCMPPD    $0x03, Z1, Z1, K1
 	VMAXPD    Z0, Z1, Z18
@@ -5374,14 +5982,14 @@ loop215:
 	VMOVUPS   Z7, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop215
+	JGE       loop247
 
-skip214:
+skip246:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip216
+	JLT  skip248
 
-loop217:
+loop249:
 	VMOVUPS   (BX)(R13*8), Z1
 	VCMPPD    $0x03, Z1, Z1, K1
 	VMAXPD    Z0, Z1, Z18
@@ -5389,11 +5997,11 @@ loop217:
 	VMOVUPS   Z8, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop217
+	JGE       loop249
 
-skip216:
+skip248:
 	ADDQ      $+8, R12
-	JEQ       skip218
+	JEQ       skip250
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z1
@@ -5404,7 +6012,7 @@ skip216:
 	VBLENDMPD Z1, Z0, K2, Z9
 	VMOVUPD   Z9, K1, (DX)(R13*8)
 
-skip218:
+skip250:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5412,7 +6020,7 @@ skip218:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop213
+	JNE  loop245
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5420,30 +6028,30 @@ skip218:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop212
+	JNE  loop244
 
-done203:
-	JMP done201
+done235:
+	JMP done233
 
-skip202:
+skip234:
 	CMPQ 88(AX), $+0
-	JEQ  skip220
+	JEQ  skip252
 	MOVQ (AX), DI
 
-loop221:
+loop253:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop222:
+loop254:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z0
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip223
+	JLT          skip255
 
-loop224:
+loop256:
 	VMOVUPS   (SI)(R13*8), Z1
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMAXPD    Z1, Z0, Z1
@@ -5456,14 +6064,14 @@ loop224:
 	VMOVUPS   Z11, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop224
+	JGE       loop256
 
-skip223:
+skip255:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip225
+	JLT  skip257
 
-loop226:
+loop258:
 	VMOVUPS   (SI)(R13*8), Z1
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMAXPD    Z1, Z0, Z1
@@ -5471,11 +6079,11 @@ loop226:
 	VMOVUPS   Z12, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop226
+	JGE       loop258
 
-skip225:
+skip257:
 	ADDQ      $+8, R12
-	JEQ       skip227
+	JEQ       skip259
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z1
@@ -5486,7 +6094,7 @@ skip225:
 	VBLENDMPD Z0, Z1, K2, Z13
 	VMOVUPD   Z13, K1, (DX)(R13*8)
 
-skip227:
+skip259:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5494,7 +6102,7 @@ skip227:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop222
+	JNE  loop254
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5502,27 +6110,27 @@ skip227:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop221
-	JMP  done219
+	JNE  loop253
+	JMP  done251
 
-skip220:
+skip252:
 	MOVQ (AX), DI
 
-loop228:
+loop260:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop229:
+loop261:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z0
 	VBROADCASTSD (SI), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip230
+	JLT          skip262
 
-loop231:
+loop263:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMAXPD    Z1, Z0, Z18
 	VBLENDMPD Z0, Z18, K1, Z14
@@ -5533,25 +6141,25 @@ loop231:
 	VMOVUPS   Z15, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop231
+	JGE       loop263
 
-skip230:
+skip262:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip232
+	JLT  skip264
 
-loop233:
+loop265:
 	VCMPPD    $0x03, Z0, Z0, K1
 	VMAXPD    Z1, Z0, Z18
 	VBLENDMPD Z0, Z18, K1, Z16
 	VMOVUPS   Z16, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop233
+	JGE       loop265
 
-skip232:
+skip264:
 	ADDQ      $+8, R12
-	JEQ       skip234
+	JEQ       skip266
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -5561,7 +6169,7 @@ skip232:
 	VBLENDMPD Z0, Z1, K2, Z17
 	VMOVUPD   Z17, K1, (DX)(R13*8)
 
-skip234:
+skip266:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5569,7 +6177,7 @@ skip234:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop229
+	JNE  loop261
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5577,33 +6185,33 @@ skip234:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop228
+	JNE  loop260
 
-done219:
-done201:
+done251:
+done233:
 	JMP done2
 
 operation9:
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z0
 	CMPQ         64(AX), $+0
-	JEQ          skip236
+	JEQ          skip268
 	CMPQ         88(AX), $+0
-	JEQ          skip238
+	JEQ          skip270
 	MOVQ         (AX), DI
 
-loop239:
+loop271:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop240:
+loop272:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+16, R12
-	JLT  skip241
+	JLT  skip273
 
-loop242:
+loop274:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x11, Z18, Z1, K1
@@ -5616,14 +6224,14 @@ loop242:
 	VMOVUPS   Z1, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop242
+	JGE       loop274
 
-skip241:
+skip273:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip243
+	JLT  skip275
 
-loop244:
+loop276:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x11, Z18, Z1, K1
@@ -5631,11 +6239,11 @@ loop244:
 	VMOVUPS   Z1, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop244
+	JGE       loop276
 
-skip243:
+skip275:
 	ADDQ      $+8, R12
-	JEQ       skip245
+	JEQ       skip277
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z1
@@ -5646,7 +6254,7 @@ skip243:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip245:
+skip277:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5654,7 +6262,7 @@ skip245:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop240
+	JNE  loop272
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5662,26 +6270,26 @@ skip245:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop239
-	JMP  done237
+	JNE  loop271
+	JMP  done269
 
-skip238:
+skip270:
 	MOVQ (AX), DI
 
-loop246:
+loop278:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop247:
+loop279:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip248
+	JLT          skip280
 
-loop249:
+loop281:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x11, Z1, Z18, K1
 	VMOVAPD.Z Z0, K1, Z18
@@ -5692,25 +6300,25 @@ loop249:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop249
+	JGE       loop281
 
-skip248:
+skip280:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip250
+	JLT  skip282
 
-loop251:
+loop283:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x11, Z1, Z18, K1
 	VMOVAPD.Z Z0, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop251
+	JGE       loop283
 
-skip250:
+skip282:
 	ADDQ      $+8, R12
-	JEQ       skip252
+	JEQ       skip284
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -5720,7 +6328,7 @@ skip250:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip252:
+skip284:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5728,7 +6336,7 @@ skip252:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop247
+	JNE  loop279
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5736,30 +6344,30 @@ skip252:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop246
+	JNE  loop278
 
-done237:
-	JMP done235
+done269:
+	JMP done267
 
-skip236:
+skip268:
 	CMPQ 88(AX), $+0
-	JEQ  skip254
+	JEQ  skip286
 	MOVQ (AX), DI
 
-loop255:
+loop287:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop256:
+loop288:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip257
+	JLT          skip289
 
-loop258:
+loop290:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x11, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z18
@@ -5770,25 +6378,25 @@ loop258:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop258
+	JGE       loop290
 
-skip257:
+skip289:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip259
+	JLT  skip291
 
-loop260:
+loop292:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x11, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop260
+	JGE       loop292
 
-skip259:
+skip291:
 	ADDQ      $+8, R12
-	JEQ       skip261
+	JEQ       skip293
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -5798,7 +6406,7 @@ skip259:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip261:
+skip293:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5806,7 +6414,7 @@ skip261:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop256
+	JNE  loop288
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5814,27 +6422,27 @@ skip261:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop255
-	JMP  done253
+	JNE  loop287
+	JMP  done285
 
-skip254:
+skip286:
 	MOVQ (AX), DI
 
-loop262:
+loop294:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop263:
+loop295:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	VBROADCASTSD (SI), Z18
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip264
+	JLT          skip296
 
-loop265:
+loop297:
 	VCMPPD    $0x11, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
@@ -5843,24 +6451,24 @@ loop265:
 	VMOVUPS   Z19, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop265
+	JGE       loop297
 
-skip264:
+skip296:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip266
+	JLT  skip298
 
-loop267:
+loop299:
 	VCMPPD    $0x11, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop267
+	JGE       loop299
 
-skip266:
+skip298:
 	ADDQ      $+8, R12
-	JEQ       skip268
+	JEQ       skip300
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z19
@@ -5869,7 +6477,7 @@ skip266:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip268:
+skip300:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5877,7 +6485,7 @@ skip268:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop263
+	JNE  loop295
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5885,33 +6493,33 @@ skip268:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop262
+	JNE  loop294
 
-done253:
-done235:
+done285:
+done267:
 	JMP done2
 
 operation10:
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z0
 	CMPQ         64(AX), $+0
-	JEQ          skip270
+	JEQ          skip302
 	CMPQ         88(AX), $+0
-	JEQ          skip272
+	JEQ          skip304
 	MOVQ         (AX), DI
 
-loop273:
+loop305:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop274:
+loop306:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+16, R12
-	JLT  skip275
+	JLT  skip307
 
-loop276:
+loop308:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x12, Z18, Z1, K1
@@ -5924,14 +6532,14 @@ loop276:
 	VMOVUPS   Z1, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop276
+	JGE       loop308
 
-skip275:
+skip307:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip277
+	JLT  skip309
 
-loop278:
+loop310:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x12, Z18, Z1, K1
@@ -5939,11 +6547,11 @@ loop278:
 	VMOVUPS   Z1, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop278
+	JGE       loop310
 
-skip277:
+skip309:
 	ADDQ      $+8, R12
-	JEQ       skip279
+	JEQ       skip311
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z1
@@ -5954,7 +6562,7 @@ skip277:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip279:
+skip311:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -5962,7 +6570,7 @@ skip279:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop274
+	JNE  loop306
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -5970,26 +6578,26 @@ skip279:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop273
-	JMP  done271
+	JNE  loop305
+	JMP  done303
 
-skip272:
+skip304:
 	MOVQ (AX), DI
 
-loop280:
+loop312:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop281:
+loop313:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip282
+	JLT          skip314
 
-loop283:
+loop315:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x12, Z1, Z18, K1
 	VMOVAPD.Z Z0, K1, Z18
@@ -6000,25 +6608,25 @@ loop283:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop283
+	JGE       loop315
 
-skip282:
+skip314:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip284
+	JLT  skip316
 
-loop285:
+loop317:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x12, Z1, Z18, K1
 	VMOVAPD.Z Z0, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop285
+	JGE       loop317
 
-skip284:
+skip316:
 	ADDQ      $+8, R12
-	JEQ       skip286
+	JEQ       skip318
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -6028,7 +6636,7 @@ skip284:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip286:
+skip318:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6036,7 +6644,7 @@ skip286:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop281
+	JNE  loop313
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6044,30 +6652,30 @@ skip286:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop280
+	JNE  loop312
 
-done271:
-	JMP done269
+done303:
+	JMP done301
 
-skip270:
+skip302:
 	CMPQ 88(AX), $+0
-	JEQ  skip288
+	JEQ  skip320
 	MOVQ (AX), DI
 
-loop289:
+loop321:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop290:
+loop322:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip291
+	JLT          skip323
 
-loop292:
+loop324:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x12, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z18
@@ -6078,25 +6686,25 @@ loop292:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop292
+	JGE       loop324
 
-skip291:
+skip323:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip293
+	JLT  skip325
 
-loop294:
+loop326:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x12, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop294
+	JGE       loop326
 
-skip293:
+skip325:
 	ADDQ      $+8, R12
-	JEQ       skip295
+	JEQ       skip327
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -6106,7 +6714,7 @@ skip293:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip295:
+skip327:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6114,7 +6722,7 @@ skip295:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop290
+	JNE  loop322
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6122,27 +6730,27 @@ skip295:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop289
-	JMP  done287
+	JNE  loop321
+	JMP  done319
 
-skip288:
+skip320:
 	MOVQ (AX), DI
 
-loop296:
+loop328:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop297:
+loop329:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	VBROADCASTSD (SI), Z18
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip298
+	JLT          skip330
 
-loop299:
+loop331:
 	VCMPPD    $0x12, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
@@ -6151,24 +6759,24 @@ loop299:
 	VMOVUPS   Z19, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop299
+	JGE       loop331
 
-skip298:
+skip330:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip300
+	JLT  skip332
 
-loop301:
+loop333:
 	VCMPPD    $0x12, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop301
+	JGE       loop333
 
-skip300:
+skip332:
 	ADDQ      $+8, R12
-	JEQ       skip302
+	JEQ       skip334
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z19
@@ -6177,7 +6785,7 @@ skip300:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip302:
+skip334:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6185,7 +6793,7 @@ skip302:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop297
+	JNE  loop329
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6193,33 +6801,33 @@ skip302:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop296
+	JNE  loop328
 
-done287:
-done269:
+done319:
+done301:
 	JMP done2
 
 operation11:
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z0
 	CMPQ         64(AX), $+0
-	JEQ          skip304
+	JEQ          skip336
 	CMPQ         88(AX), $+0
-	JEQ          skip306
+	JEQ          skip338
 	MOVQ         (AX), DI
 
-loop307:
+loop339:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop308:
+loop340:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+16, R12
-	JLT  skip309
+	JLT  skip341
 
-loop310:
+loop342:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x00, Z18, Z1, K1
@@ -6232,14 +6840,14 @@ loop310:
 	VMOVUPS   Z1, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop310
+	JGE       loop342
 
-skip309:
+skip341:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip311
+	JLT  skip343
 
-loop312:
+loop344:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x00, Z18, Z1, K1
@@ -6247,11 +6855,11 @@ loop312:
 	VMOVUPS   Z1, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop312
+	JGE       loop344
 
-skip311:
+skip343:
 	ADDQ      $+8, R12
-	JEQ       skip313
+	JEQ       skip345
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z1
@@ -6262,7 +6870,7 @@ skip311:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip313:
+skip345:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6270,7 +6878,7 @@ skip313:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop308
+	JNE  loop340
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6278,26 +6886,26 @@ skip313:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop307
-	JMP  done305
+	JNE  loop339
+	JMP  done337
 
-skip306:
+skip338:
 	MOVQ (AX), DI
 
-loop314:
+loop346:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop315:
+loop347:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip316
+	JLT          skip348
 
-loop317:
+loop349:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x00, Z1, Z18, K1
 	VMOVAPD.Z Z0, K1, Z18
@@ -6308,25 +6916,25 @@ loop317:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop317
+	JGE       loop349
 
-skip316:
+skip348:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip318
+	JLT  skip350
 
-loop319:
+loop351:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x00, Z1, Z18, K1
 	VMOVAPD.Z Z0, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop319
+	JGE       loop351
 
-skip318:
+skip350:
 	ADDQ      $+8, R12
-	JEQ       skip320
+	JEQ       skip352
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -6336,7 +6944,7 @@ skip318:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip320:
+skip352:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6344,7 +6952,7 @@ skip320:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop315
+	JNE  loop347
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6352,30 +6960,30 @@ skip320:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop314
+	JNE  loop346
 
-done305:
-	JMP done303
+done337:
+	JMP done335
 
-skip304:
+skip336:
 	CMPQ 88(AX), $+0
-	JEQ  skip322
+	JEQ  skip354
 	MOVQ (AX), DI
 
-loop323:
+loop355:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop324:
+loop356:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip325
+	JLT          skip357
 
-loop326:
+loop358:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x00, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z18
@@ -6386,25 +6994,25 @@ loop326:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop326
+	JGE       loop358
 
-skip325:
+skip357:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip327
+	JLT  skip359
 
-loop328:
+loop360:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x00, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop328
+	JGE       loop360
 
-skip327:
+skip359:
 	ADDQ      $+8, R12
-	JEQ       skip329
+	JEQ       skip361
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -6414,7 +7022,7 @@ skip327:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip329:
+skip361:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6422,7 +7030,7 @@ skip329:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop324
+	JNE  loop356
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6430,27 +7038,27 @@ skip329:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop323
-	JMP  done321
+	JNE  loop355
+	JMP  done353
 
-skip322:
+skip354:
 	MOVQ (AX), DI
 
-loop330:
+loop362:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop331:
+loop363:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	VBROADCASTSD (SI), Z18
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip332
+	JLT          skip364
 
-loop333:
+loop365:
 	VCMPPD    $0x00, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
@@ -6459,24 +7067,24 @@ loop333:
 	VMOVUPS   Z19, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop333
+	JGE       loop365
 
-skip332:
+skip364:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip334
+	JLT  skip366
 
-loop335:
+loop367:
 	VCMPPD    $0x00, Z18, Z1, K1
 	VMOVAPD.Z Z0, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop335
+	JGE       loop367
 
-skip334:
+skip366:
 	ADDQ      $+8, R12
-	JEQ       skip336
+	JEQ       skip368
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z19
@@ -6485,7 +7093,7 @@ skip334:
 	VMOVAPD.Z Z0, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip336:
+skip368:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6493,7 +7101,7 @@ skip336:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop331
+	JNE  loop363
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6501,33 +7109,33 @@ skip336:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop330
+	JNE  loop362
 
-done321:
-done303:
+done353:
+done335:
 	JMP done2
 
 operation12:
 	VXORPS Z0, Z0, Z0
 	CMPQ   64(AX), $+0
-	JEQ    skip338
+	JEQ    skip370
 	CMPQ   88(AX), $+0
-	JEQ    skip340
+	JEQ    skip372
 	MOVQ   (AX), DI
 
-loop341:
+loop373:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop342:
+loop374:
 	MOVQ 16(AX), R12
 	XORL R13, R13
 	SUBQ $+16, R12
-	JLT  skip343
+	JLT  skip375
 
-loop344:
+loop376:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x04, Z0, Z1, K1
@@ -6540,14 +7148,14 @@ loop344:
 	VMOVUPS   Z1, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop344
+	JGE       loop376
 
-skip343:
+skip375:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip345
+	JLT  skip377
 
-loop346:
+loop378:
 	VMOVUPS   (BX)(R13*8), Z1
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x04, Z0, Z1, K1
@@ -6555,11 +7163,11 @@ loop346:
 	VMOVUPS   Z1, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop346
+	JGE       loop378
 
-skip345:
+skip377:
 	ADDQ      $+8, R12
-	JEQ       skip347
+	JEQ       skip379
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z1
@@ -6570,7 +7178,7 @@ skip345:
 	VMOVAPD.Z Z18, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip347:
+skip379:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6578,7 +7186,7 @@ skip347:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop342
+	JNE  loop374
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6586,26 +7194,26 @@ skip347:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop341
-	JMP  done339
+	JNE  loop373
+	JMP  done371
 
-skip340:
+skip372:
 	MOVQ (AX), DI
 
-loop348:
+loop380:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop349:
+loop381:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (SI), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip350
+	JLT          skip382
 
-loop351:
+loop383:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x04, Z0, Z18, K1
 	VMOVAPD.Z Z1, K1, Z18
@@ -6616,25 +7224,25 @@ loop351:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop351
+	JGE       loop383
 
-skip350:
+skip382:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip352
+	JLT  skip384
 
-loop353:
+loop385:
 	VMOVUPS   (BX)(R13*8), Z18
 	VCMPPD    $0x04, Z0, Z18, K1
 	VMOVAPD.Z Z1, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop353
+	JGE       loop385
 
-skip352:
+skip384:
 	ADDQ      $+8, R12
-	JEQ       skip354
+	JEQ       skip386
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -6644,7 +7252,7 @@ skip352:
 	VMOVAPD.Z Z1, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip354:
+skip386:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6652,7 +7260,7 @@ skip354:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop349
+	JNE  loop381
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6660,30 +7268,30 @@ skip354:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop348
+	JNE  loop380
 
-done339:
-	JMP done337
+done371:
+	JMP done369
 
-skip338:
+skip370:
 	CMPQ 88(AX), $+0
-	JEQ  skip356
+	JEQ  skip388
 	MOVQ (AX), DI
 
-loop357:
+loop389:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop358:
+loop390:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip359
+	JLT          skip391
 
-loop360:
+loop392:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x04, Z0, Z1, K1
 	VMOVAPD.Z Z18, K1, Z18
@@ -6694,25 +7302,25 @@ loop360:
 	VMOVUPS   Z18, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop360
+	JGE       loop392
 
-skip359:
+skip391:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip361
+	JLT  skip393
 
-loop362:
+loop394:
 	VMOVUPS   (SI)(R13*8), Z18
 	VCMPPD    $0x04, Z0, Z1, K1
 	VMOVAPD.Z Z18, K1, Z18
 	VMOVUPS   Z18, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop362
+	JGE       loop394
 
-skip361:
+skip393:
 	ADDQ      $+8, R12
-	JEQ       skip363
+	JEQ       skip395
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z18
@@ -6722,7 +7330,7 @@ skip361:
 	VMOVAPD.Z Z18, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip363:
+skip395:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6730,7 +7338,7 @@ skip363:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop358
+	JNE  loop390
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6738,27 +7346,27 @@ skip363:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop357
-	JMP  done355
+	JNE  loop389
+	JMP  done387
 
-skip356:
+skip388:
 	MOVQ (AX), DI
 
-loop364:
+loop396:
 	MOVQ DX, R8
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ 8(AX), R11
 
-loop365:
+loop397:
 	MOVQ         16(AX), R12
 	VBROADCASTSD (BX), Z1
 	VBROADCASTSD (SI), Z18
 	XORL         R13, R13
 	SUBQ         $+16, R12
-	JLT          skip366
+	JLT          skip398
 
-loop367:
+loop399:
 	VCMPPD    $0x04, Z0, Z1, K1
 	VMOVAPD.Z Z18, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
@@ -6767,24 +7375,24 @@ loop367:
 	VMOVUPS   Z19, 64(DX)(R13*8)
 	ADDQ      $+16, R13
 	SUBQ      $+16, R12
-	JGE       loop367
+	JGE       loop399
 
-skip366:
+skip398:
 	ADDQ $+16, R12
 	SUBQ $+8, R12
-	JLT  skip368
+	JLT  skip400
 
-loop369:
+loop401:
 	VCMPPD    $0x04, Z0, Z1, K1
 	VMOVAPD.Z Z18, K1, Z19
 	VMOVUPS   Z19, (DX)(R13*8)
 	ADDQ      $+8, R13
 	SUBQ      $+8, R12
-	JGE       loop369
+	JGE       loop401
 
-skip368:
+skip400:
 	ADDQ      $+8, R12
-	JEQ       skip370
+	JEQ       skip402
 	LEAQ      edge<>+64(SB), R14
 	NEGQ      R12
 	VMOVUPD   (R14)(R12*8), Z19
@@ -6793,7 +7401,7 @@ skip368:
 	VMOVAPD.Z Z18, K2, Z1
 	VMOVUPD   Z1, K1, (DX)(R13*8)
 
-skip370:
+skip402:
 	MOVQ 32(AX), R12
 	LEAQ (DX)(R12*8), DX
 	MOVQ 56(AX), R12
@@ -6801,7 +7409,7 @@ skip370:
 	MOVQ 80(AX), R12
 	LEAQ (SI)(R12*8), SI
 	DECQ R11
-	JNE  loop365
+	JNE  loop397
 	MOVQ 24(AX), DX
 	LEAQ (R8)(DX*8), DX
 	MOVQ 48(AX), BX
@@ -6809,10 +7417,10 @@ skip370:
 	MOVQ 72(AX), SI
 	LEAQ (R10)(SI*8), SI
 	DECQ DI
-	JNE  loop364
+	JNE  loop396
 
-done355:
-done337:
+done387:
+done369:
 done2:
 	ADDQ $+176, AX
 	DECQ CX

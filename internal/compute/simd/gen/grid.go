@@ -72,12 +72,10 @@ func runTask(m *machine, task integer) {
 }
 
 func (g grid) elementwise(f func(s span, a, b vector) vector) {
-	g.whether(gridA, func(aMoves bool) {
-		g.whether(gridB, func(bMoves bool) {
-			g.rows(func(n integer) {
-				a, b := g.operand(g.a, aMoves), g.operand(g.b, bMoves)
-				g.each(n, 2, func(s span) { s.store(g.dst, f(s, a(s), b(s))) })
-			})
+	g.operands(func(aMoves, bMoves bool) {
+		g.rows(func(n integer) {
+			a, b := g.operand(g.a, aMoves), g.operand(g.b, bMoves)
+			g.each(n, 2, func(s span) { s.store(g.dst, f(s, a(s), b(s))) })
 		})
 	})
 }
@@ -88,11 +86,31 @@ func (g grid) addProducts() {
 			g.whether(gridB, g.dots)
 			return
 		}
-		g.elementwise(func(s span, a, b vector) vector {
-			sum := s.load(g.dst)
-			g.addProduct(sum, a, b)
-			return sum
+		g.CMPQ(g.field(gridDst, 1), imm(0))
+		g.branch(g.JNE, func() { g.operands(g.columnSums) }, func() {
+			g.elementwise(func(s span, a, b vector) vector {
+				sum := s.load(g.dst)
+				g.addProduct(sum, a, b)
+				return sum
+			})
 		})
+	})
+}
+
+// columnSums serves a middle loop that stands still in dst. It goes innermost, so that a sum stays in its register.
+func (g grid) columnSums(aMoves, bMoves bool) {
+	g.repeat(g.copy(g.field(gridLength, 0)), func() {
+		aStride, bStride := g.copy(g.field(gridA, 1)), g.copy(g.field(gridB, 1))
+		g.each(g.copy(g.field(gridLength, 2)), 1, func(s span) {
+			sum, a, b := s.load(g.dst), g.copy(g.a), g.copy(g.b)
+			g.repeat(g.copy(g.field(gridLength, 1)), func() {
+				g.addProduct(sum, g.operand(a, aMoves)(s), g.operand(b, bMoves)(s))
+				g.LEAQ(g.element(a, aStride), a)
+				g.LEAQ(g.element(b, bStride), b)
+			})
+			s.store(g.dst, sum)
+		})
+		g.move([]integer{g.dst, g.a, g.b}, 0)
 	})
 }
 
@@ -121,6 +139,11 @@ func (g grid) whether(field int, body func(moves bool)) {
 	g.branch(g.JEQ, func() { body(true) }, func() { body(false) })
 }
 
+// operands is whether for both of them.
+func (g grid) operands(body func(aMoves, bMoves bool)) {
+	g.whether(gridA, func(aMoves bool) { g.whether(gridB, func(bMoves bool) { body(aMoves, bMoves) }) })
+}
+
 // operand returns the way to read a row.
 func (g grid) operand(row integer, moves bool) func(span) vector {
 	if moves {
@@ -132,20 +155,21 @@ func (g grid) operand(row integer, moves bool) func(span) vector {
 
 // rows runs the two outer loops, and gives body the length of the innermost.
 func (g grid) rows(body func(n integer)) {
-	pointers := []integer{g.dst, g.a, g.b}
-	move := func(from []integer, loop int) {
-		for k, pointer := range pointers {
-			g.LEAQ(g.element(from[k], g.copy(g.field(gridDst+k, loop))), pointer)
-		}
-	}
 	g.repeat(g.copy(g.field(gridLength, 0)), func() {
 		firsts := []integer{g.copy(g.dst), g.copy(g.a), g.copy(g.b)}
 		g.repeat(g.copy(g.field(gridLength, 1)), func() {
 			body(g.copy(g.field(gridLength, 2)))
-			move(pointers, 1)
+			g.move([]integer{g.dst, g.a, g.b}, 1)
 		})
-		move(firsts, 0)
+		g.move(firsts, 0)
 	})
+}
+
+// move sets the pointers to one step of a loop beyond some others.
+func (g grid) move(from []integer, loop int) {
+	for k, pointer := range []integer{g.dst, g.a, g.b} {
+		g.LEAQ(g.element(from[k], g.copy(g.field(gridDst+k, loop))), pointer)
+	}
 }
 
 func pickRuns(m *machine) {
