@@ -106,7 +106,7 @@ func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) (step [
 func (q *Quadratic) factorize(ctx context.Context, free []int) (*Cholesky, error) {
 	switch {
 	case q.Root != nil:
-		return q.Root.factorize(ctx, q.H, free)
+		return q.Root.Factorize(ctx, q.H, free)
 	case q.Factor != nil:
 		return q.Factor, q.Factor.Refactorize(ctx, q.H, free)
 	}

@@ -43,8 +43,8 @@ func (r Root) Merge(other Root) {
 
 func (r Root) column(j int) []float64 { return Matrix(r).Row(j) }
 
-// factorize is Factorize for the matrix h of the Root, by modified Gram–Schmidt.
-func (r Root) factorize(ctx context.Context, h Matrix, free []int) (*Cholesky, error) {
+// Factorize is the function of that name for the matrix h of the Root, by modified Gram–Schmidt.
+func (r Root) Factorize(ctx context.Context, h Matrix, free []int) (*Cholesky, error) {
 	c, remainders := new(Cholesky), make([][]float64, len(free))
 	c.grow(free)
 	for j, column := range free {

@@ -159,9 +159,9 @@ func (s *shard) evaluateWith(at *point, losses func(b block, curvature, z []floa
 	})
 	penalty := s.penalty(at.theta)
 	at.value = sums[dim+valueSum] + penalty
-	at.exact = at.value
+	at.exact, at.excess = at.value, sums[dim+excessSum]
 	if s.Loss.Kinked() {
-		at.exact, at.excess = sums[dim+exactSum]+penalty, sums[dim+excessSum]
+		at.exact = sums[dim+exactSum] + penalty
 	}
 	at.slope = math.Sqrt(sums[dim+squaredSlopeSum] * s.size / s.n)
 	clear(at.grad[:s.padding()])

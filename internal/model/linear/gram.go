@@ -84,7 +84,7 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) dense.Matrix {
 		if d != nil {
 			rows = d.rows[b.lo:b.hi]
 		}
-		b.z = resize(b.z, max(len(pairs), s.Outputs)*blockRows)
+		b.z = resize(b.z, max(len(pairs), s.outputs)*blockRows)
 		weights := b.z[:len(pairs)*len(rows)]
 		for at, pair := range pairs {
 			weights := weights[at*len(rows):][:len(rows)]
@@ -167,13 +167,7 @@ func (s *shard) wholeGram(weight coupling) dense.Matrix {
 
 // sampleGram returns gram for about that many of the rows that have a weight.
 func (s *shard) sampleGram(columns []int, weight coupling, rows float64) dense.Matrix {
-	var d draw
-	base := 0.0
-	if s.Weights == nil {
-		base = 1
-	}
-	s.draw(&d, rows, 0, s.Weights, base)
-	return s.gram(columns, &d, weight)
+	return s.gram(columns, s.drawEvenly(rows), weight)
 }
 
 // A gramKernel adds Σ weight·x̃x̃ᵀ over the rows to the lower triangle of each of a

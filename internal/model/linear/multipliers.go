@@ -5,7 +5,6 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/loss"
 )
@@ -17,69 +16,65 @@ import (
 //
 // Its slope is that α, which is feasible for the dual problem and becomes the next α₀.
 type multipliers struct {
-	*Solver
-	alpha     []float64 // α₀, for each row and output
-	sharpness float64   // ρ; at zero the slopes are the multipliers
-	residual  float64   // the size of a typical one
-	ascent    *ascent   // takes the first steps on wide data
+	*dual             // whose alpha is α₀
+	sharpness float64 // ρ
 }
 
 const (
-	sharpening   = 3      // the growth of ρ in each round; more would leave Newton's method too far to go
-	maxSharpness = 1e14   // over a residual: the kink is then as sharp as rounding allows
-	leastWidth   = 1e-250 // stands in for zero in ρ and its inverse
+	sharpening   = 3    // the growth of ρ in each round; more would leave Newton's method too far to go
+	maxSharpness = 1e14 // over a residual: the kink is then as sharp as rounding allows
 )
 
-func newMultipliers(s *Solver) *multipliers {
-	m := &multipliers{Solver: s, alpha: make([]float64, len(s.at.z))}
-	m.ascent = &ascent{multipliers: m, proximity: firstProximity}
-	return m
+// multipliersCost returns the time of a run in passes. The fewer the rows for each column, the sharper the
+// loss must become before its optimum is near F's. An L1 leaves only some columns to work on.
+func (s *shard) multipliersCost() float64 {
+	const least, perShare, most = 100, 2e4, 2000
+	passes := min(least+perShare*float64(s.X.Cols)/s.size, most)
+	if s.L1 > 0 {
+		return passes / 2
+	}
+	return passes
 }
 
-func (m *multipliers) begin(scale float64) {
-	m.residual = scale
-	if !m.ascent.pays() {
-		m.sharpness = 1 / scale
-	}
-}
+func (m *multipliers) begin(scale float64) { m.sharpness = 1 / scale }
 
 // iterate takes a step on the smooth loss. Once smoothing is most of the gap it
 // sharpens the loss, and once the gap may have closed it checks.
 func (m *multipliers) iterate() {
 	defer func() { m.converged = m.gap() <= m.tolerance }() // a step on the smooth loss can raise F
-	gain, flat := 0.0, false
-	switch {
-	case m.at.exact == 0:
+	if m.at.exact == 0 {
 		m.stall()
 		return
-	case m.ascent.pays():
-		m.ascent.iterate()
-	case m.sharpness == 0: // dual ascent has had its turn
-		if m.at.exact > m.residual*float64(m.Outputs) { // and has ended above the null model
-			clear(m.at.theta)
-			clear(m.alpha)
-		}
-		m.begin(m.residual)
-		m.evaluate(m.at)
-		return
-	default:
-		p := m.newton.propose(0)
-		if p.by == m.newton.direct && m.idleSteps > patience {
-			m.bound = max(m.bound, m.smoothBound(p.gap))
-		}
-		m.newton.advance(p)
-		gain, flat = p.gain, p.flat
 	}
-	target := m.tolerance * m.scale()
-	if m.converged { // the caller wants more
-		target = m.gap() * m.scale() / 4
+	p := m.newton.propose(0)
+	if p.by == m.newton.direct && m.idleSteps > patience {
+		m.bound = max(m.bound, m.smoothBound(p.gap))
 	}
-	switch excess := m.at.excess; {
-	case excess > target/2 && gain <= excess/4 && m.sharpness > 0:
+	m.newton.advance(p)
+	switch excess, target := m.at.excess, m.target(); {
+	case excess > target/2 && p.gain <= excess/4:
 		m.sharpen()
-	case excess <= target && gain <= target && !flat: // the bound forgives slopes that only curvature can show to be harmless
-		m.bound = max(m.bound, m.dualBound())
+	case excess <= target && p.gain <= target && !p.flat: // the bound forgives slopes that only curvature can show to be harmless
+		m.raiseBound(m.slopes(make([]float64, len(m.alpha))), m.noise())
 	}
+}
+
+// noise returns what rounding in z adds to a slope.
+func (m *multipliers) noise() float64 {
+	terms := floats.Norm(m.at.theta[:m.Outputs], math.Inf(1)) // the largest in z
+	for j, centre := range m.centre {
+		terms += math.Abs(centre) * floats.Norm(m.column(m.at.theta, j), math.Inf(1))
+	}
+	return resolution * terms * m.sharpness
+}
+
+// slopes returns those of the smooth loss at the current point, in dst.
+func (m *multipliers) slopes(dst []float64) []float64 {
+	m.scan(nil, func(_ []float64, b block) {
+		m.losses(b, b.curvature, b.of(m.at.z, m.Outputs))
+		copy(b.of(dst, m.Outputs), b.slope)
+	})
+	return dst
 }
 
 // smoothBound returns a lower bound on F* from the smooth loss, which is nowhere above the kinked one, given
@@ -93,10 +88,7 @@ func (m *multipliers) smoothBound(gap float64) float64 {
 
 // sharpen updates the multipliers, and moves on to a smooth loss that is closer to the kinked one.
 func (m *multipliers) sharpen() {
-	m.scan(nil, func(_ []float64, b block) {
-		m.losses(b, b.curvature, b.of(m.at.z, m.Outputs))
-		copy(b.of(m.alpha, m.Outputs), b.slope)
-	})
+	m.slopes(m.alpha)
 	m.sharpness *= sharpening
 	m.lowest = math.Inf(1)
 	if m.sharpness*m.residual > maxSharpness {
@@ -120,7 +112,7 @@ func smoothSlope(shape loss.Shape, z, multiplier, sharpness float64) (slope, con
 // of ℓ(z) and of ℓ(z) + ℓ*(α) − α·z, the rows' share of the duality gap.
 func (m *multipliers) losses(b block, curvature, z []float64) (exact, excess float64) {
 	p, kinked, sharpness := &m.Problem, m.Loss.kinked, m.sharpness
-	y, alpha, width := p.targets(b), b.of(m.alpha, p.Outputs), 1/max(sharpness, leastWidth)
+	y, alpha, width := p.targets(b), b.of(m.alpha, p.Outputs), 1/sharpness
 	for r := range b.hi - b.lo {
 		weight := p.Weight(b.lo + r)
 		for at := r * p.Outputs; at < (r+1)*p.Outputs; at++ {
@@ -139,98 +131,5 @@ func (m *multipliers) losses(b block, curvature, z []float64) (exact, excess flo
 }
 
 func (m *multipliers) State() loop.State {
-	return loop.State{
-		"newton": m.newton.State(), "alpha": m.alpha, "sharpness": &m.sharpness, "residual": &m.residual,
-		"proximity": &m.ascent.proximity,
-	}
+	return loop.State{"newton": m.newton.State(), "sharpness": &m.sharpness}
 }
-
-// Xᵀα may miss the dual's constraints by these shares of the size of its terms, and still be taken to meet them.
-const (
-	feasible       = 1e-8
-	barelyFeasible = 1e-5  // where rounding in z reaches α, as it does if columns are far from zero
-	centreRounding = 1e-11 // of the part that comes from a column's centre
-)
-
-// dualBound returns a lower bound on F*: the dual objective at the slopes α of the
-// current point, after they have been shrunk to meet the dual's constraints.
-func (m *multipliers) dualBound() float64 {
-	scales, mass := m.balance()
-	g, spreads, losses := m.dualSums(scales)
-	outputs, theta := m.Outputs, m.at.theta
-
-	terms := floats.Norm(theta[:outputs], math.Inf(1)) // the largest in z
-	for j, centre := range m.centre {
-		terms += math.Abs(centre) * floats.Norm(m.column(theta, j), math.Inf(1))
-	}
-	allowance := mass*feasible + min(resolution*terms*m.sharpness, mass*barelyFeasible)
-
-	// Either α is scaled until the L1 alone covers Xᵀα, or the L2 pays for the rest.
-	// What is forgiven as rounding is still charged, at the size of its coefficient.
-	scale, charged, paid := 1.0, 0.0, 0.0
-	for at := outputs; at < len(g); at++ {
-		j, beyond := at/outputs-1, max(math.Abs(g[at])-m.L1, 0)
-		if m.holds(j) {
-			continue
-		}
-		forgiven := min(beyond, allowance*spreads[j]+centreRounding*mass*math.Abs(m.centre[j]))
-		charge, rest := forgiven*math.Abs(theta[at]), beyond-forgiven
-		charged += charge
-		if rest > 0 {
-			scale = min(scale, m.L1/(m.L1+rest))
-		}
-		if m.L2 > 0 {
-			paid += min(beyond*beyond/(2*m.L2), rest*rest/(2*m.L2)+charge)
-		}
-	}
-	if m.L2 > 0 {
-		return max(scale*(losses-charged), losses-paid)
-	}
-	return scale * (losses - charged)
-}
-
-// dualSums returns, for the slopes α times their sides' scales, the means of α·x, of each
-// column's distance from its centre, and of α·offset − ℓ*(α).
-func (m *multipliers) dualSums(scales []float64) (g, spreads []float64, losses float64) {
-	outputs, dim, centre := m.Outputs, m.dim(), m.centre
-	sums := make([]float64, dim+m.X.Cols+1)
-	m.pass(sums, func(sum []float64, b block) {
-		rows, z, y := m.rowsOf(b), b.of(m.at.z, outputs), m.targets(b)
-		for at, multiplier := range b.of(m.alpha, outputs) {
-			slope, conjugate := smoothSlope(m.Loss.kinked.Shape(y[at]), z[at], multiplier, m.sharpness)
-			scale := scales[m.side(at, slope)]
-			b.slope[at], b.value[at] = scale*slope, scale*(slope*z[at]-conjugate)
-		}
-		m.accumulate(b, sum[:outputs], sum[outputs:dim], rows, m.weigh(b, b.slope))
-		sum[len(sum)-1] += simd.Sum(m.weigh(b, b.value))
-		for r, i := range rows {
-			weight := m.Weight(b.lo + r)
-			for j, v := range m.X.Entries(i) {
-				sum[dim+j] += weight * math.Abs(v-centre[j])
-			}
-		}
-	})
-	return sums[:dim], sums[dim:], sums[len(sums)-1] - simd.Dot(sums[:dim], m.at.theta)
-}
-
-// balance returns a scale for each side's slopes that makes them sum to zero, as a
-// free intercept demands, and the mean size of a row's slopes.
-func (m *multipliers) balance() (scales []float64, mass float64) {
-	masses := make([]float64, 2*m.Outputs)
-	m.scan(masses, func(sum []float64, b block) {
-		m.losses(b, b.curvature, b.of(m.at.z, m.Outputs))
-		for at, slope := range m.weigh(b, b.slope) {
-			sum[m.side(at, slope)] += math.Abs(slope)
-		}
-	})
-	scales = repeatAfter(0, 1, len(masses))
-	for side, mass := range masses {
-		if opposite := masses[side^1]; m.Intercept && mass > opposite {
-			scales[side] = opposite / mass
-		}
-	}
-	return scales, simd.Sum(masses)
-}
-
-// side numbers a block's slope by its output and its sign.
-func (s *shard) side(at int, slope float64) int { return at%s.Outputs*2 + signBit(slope) }

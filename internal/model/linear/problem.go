@@ -4,8 +4,10 @@
 // To read the solver, begin at solver.go. It leaves out empty columns (narrow.go), replaces nearly
 // dependent ones (dependence.go, basis.go), finds a first point (start.go), and then runs
 // newton.go, whose steps come from direct.go, conjugate.go or lbfgs.go and go through
-// linesearch.go. For a kinked loss, multipliers.go runs that on smoothed losses, after
-// ascent.go if the data are wide, and bounds the gap by the dual. Every sum goes through shard.go.
+// linesearch.go. Every sum goes through shard.go.
+//
+// A kinked loss goes to dual.go, which bounds the gap, and takes the cheapest of ascent.go, interior.go
+// and multipliers.go. The first also serves a logistic loss on very wide data.
 //
 // A path of penalties (path.go), or one that differs by column (percolumn.go), goes to screening.go. That
 // solves on a few columns at a time (workingset.go), with a model from factored.go or coordinates.go.

@@ -23,7 +23,7 @@ func AddRowProduct(z []float64, x *table.Table, i int, w []float64) {
 		}
 	case x.Sparse != nil:
 		indices, values := x.Sparse.Row(i)
-		sum := 0.0
+		sum, values := 0.0, values[:len(indices)]
 		for at, j := range indices {
 			sum += values[at] * w[j]
 		}
@@ -48,8 +48,9 @@ func AddRowOuter(w []float64, x *table.Table, i int, a []float64) {
 		}
 	case x.Sparse != nil:
 		indices, values := x.Sparse.Row(i)
+		multiple, values := a[0], values[:len(indices)]
 		for at, j := range indices {
-			w[j] += a[0] * values[at]
+			w[j] += multiple * values[at]
 		}
 	default:
 		simd.Axpy(a[0], x.Row(i), w)

@@ -81,6 +81,16 @@ func (s *shard) draw(d *draw, size float64, key uint64, importance []float64, ba
 	d.rows, d.inverse = rows, inverse
 }
 
+// drawEvenly draws about that many rows, with no importance but their weights.
+func (s *shard) drawEvenly(size float64) *draw {
+	d, base := new(draw), 0.0
+	if s.Weights == nil {
+		base = 1
+	}
+	s.draw(d, size, 0, s.Weights, base)
+	return d
+}
+
 // subset returns the shard of the rows drawn, weighted to stand for all. Their leverage is in those weights.
 func (s *shard) subset(d *draw, size float64) *shard {
 	sub := *s

@@ -102,10 +102,7 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
 func newSolver(shard *shard, tolerance float64) *Solver {
 	s := &Solver{shard: shard, tolerance: tolerance, at: shard.newPoint(), lowest: math.Inf(1), bound: math.Inf(-1)}
 	s.newton = newNewton(s)
-	s.method = s.newton
-	if s.Loss.Kinked() {
-		s.method = newMultipliers(s)
-	}
+	s.method = withDual(s)
 	return s
 }
 

@@ -136,6 +136,13 @@ func (s *shard) fitNull(tolerance float64) *Solver {
 	bare := &shard{Problem: s.Problem, index: s.index, job: s.job, n: s.n, size: s.size}
 	bare.X, bare.L1 = table.Table{Rows: s.X.Rows}, 0
 	null := newSolver(bare, tolerance)
+	if s.Loss.Kinked() && s.size > sampleGrowth*leastSample { // a sample will do, as each step is slow
+		sample := bare.subset(bare.drawEvenly(leastSample), leastSample).fitNull(tolerance)
+		copy(null.at.theta, sample.at.theta)
+		null.floor = sample.floor
+		null.evaluateFirst()
+		return null
+	}
 	if s.Intercept && s.Outputs == 1 { // start by cancelling any offset
 		s.reduce(null.at.theta, len(s.Offset), 0, func(sum []float64, b block) {
 			copy(b.z, b.of(s.Offset, 1))

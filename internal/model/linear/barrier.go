@@ -1,0 +1,279 @@
+package linear
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/loop"
+)
+
+// A kink is one corner of F, in a row's loss or a coefficient's L1. Its argument is above − below, and its slope is
+// its least plus size·rise. Those three and fall = 1 − rise are kept positive, and at the optimum
+// above·fall = below·rise = 0. The fields are exported for checkpoints.
+type kink struct {
+	Above, Below, Rise, Fall float64
+
+	Least, Size float64
+	Stiffness   float64 // how fast rise grows with the argument
+
+	DAbove, DBelow, DRise float64 // the step
+}
+
+// newKink returns the kink with that argument and those slopes at which both products are mu.
+func newKink(argument, least, most, mu float64) kink {
+	far := mu + (math.Abs(argument)+math.Hypot(argument, 2*mu))/2
+	near := mu / (1 - mu/far)
+	k := kink{Above: far, Below: near, Least: least, Size: most - least}
+	if argument < 0 {
+		k.Above, k.Below = near, far
+	}
+	k.Rise, k.Fall = mu/k.Below, mu/k.Above
+	return k
+}
+
+func (k *kink) slope() float64 { return k.Least + k.Size*k.Rise }
+
+// prepare forgets the last step, and returns the kink's curvature.
+func (k *kink) prepare() float64 {
+	k.DAbove, k.DBelow, k.DRise = 0, 0, 0
+	k.Stiffness = k.Rise * k.Fall / (k.Above*k.Rise + k.Below*k.Fall)
+	return k.Size * k.Stiffness
+}
+
+// aimAt linearises the equations that make both products mu, with the last step's own products as the second-order
+// terms. It returns the slope that they give if the argument does not move.
+func (k *kink) aimAt(mu float64) float64 {
+	k.DAbove = (mu+k.DAbove*k.DRise)/k.Fall - k.Above
+	k.DBelow = (mu-k.DBelow*k.DRise)/k.Rise - k.Below
+	return k.slope() - k.Size*k.Stiffness*(k.DAbove-k.DBelow)
+}
+
+// follow completes the step for that change in the argument, and adds it to the outlook.
+func (k *kink) follow(change, weight float64, o *outlook) {
+	k.DRise = k.Stiffness * (change - (k.DAbove - k.DBelow))
+	up, down := k.DRise/k.Fall, k.DRise/k.Rise
+	k.DAbove += k.Above * up
+	k.DBelow -= k.Below * down
+	if o.primal*k.Above < -k.DAbove {
+		o.primal = -k.DAbove / k.Above
+	}
+	if o.primal*k.Below < -k.DBelow {
+		o.primal = -k.DBelow / k.Below
+	}
+	if o.dual < up {
+		o.dual = up
+	}
+	if o.dual < -down {
+		o.dual = -down
+	}
+	weight *= k.Size
+	o.gap[0] += weight * (k.Above*k.Fall + k.Below*k.Rise)
+	o.gap[1] += weight * (k.DAbove*k.Fall + k.DBelow*k.Rise)
+	o.gap[2] += weight * (k.Below - k.Above) * k.DRise
+	o.gap[3] += weight * (k.DBelow - k.DAbove) * k.DRise
+	o.gap[4] += weight * 2
+}
+
+func (k *kink) move(primal, dual float64) {
+	k.Above += primal * k.DAbove
+	k.Below += primal * k.DBelow
+	k.Rise += dual * k.DRise
+	k.Fall -= dual * k.DRise
+}
+
+// An outlook says how far a step can go, and what it gains.
+type outlook struct {
+	primal, dual float64    // the inverses of the longest steps that keep the kinks' variables positive
+	gap          [5]float64 // the weighted sum of the products, its terms in each length and in both, and the sum of the weights
+}
+
+func (o *outlook) gapAfter(primal, dual float64) float64 {
+	return o.gap[0] + primal*o.gap[1] + dual*o.gap[2] + primal*dual*o.gap[3]
+}
+
+// A barrier is the primal-dual interior-point method of Mehrotra (1992), for a shard with one output.
+type barrier struct {
+	normalEquations
+	theta      []float64
+	pull       []float64 // the gradient of the rows that are not in the shard; may be nil
+	rows       []kink    // of each row in turn: two, if the loss is flat between them
+	columns    []kink    // of the L1, whose arguments are the coefficients times unit
+	gap        float64   // the sum of the products, which is the duality gap once the dual's constraints are met
+	steps      int
+	infeasible float64 // the share that is left of the first miss of those constraints
+
+	zeros []bool // the coefficients that the L1 seems to hold at zero
+
+	step, curvature []float64
+}
+
+func (b *barrier) use(s *shard, l *layout) { b.normalEquations = normalEquations{shard: s, layout: *l} }
+
+// unit gives a coefficient's kink the size of a row's.
+func (b *barrier) unit() float64 { return 2 * b.L1 * b.n }
+
+// start puts each kink where its products are mu, at θ.
+func (b *barrier) start(theta []float64, mu float64) {
+	b.theta, b.infeasible, b.gap = theta, 1, math.Inf(1)
+	flat := slices.ContainsFunc(b.Y, func(y float64) bool { shape := b.Loss.kinked.Shape(y); return shape.From < shape.To })
+	each := 1
+	if flat {
+		each = 2
+	}
+	b.rows = resize(b.rows, each*len(b.Y))
+	coef := theta[1:]
+	if allZero(coef) {
+		coef = nil
+	}
+	b.pass(nil, func(_ []float64, rows block) {
+		z, kinks := rows.z[:rows.hi-rows.lo], b.kinksOf(rows)
+		b.multiplyAndOffset(rows, z, theta[:1], coef)
+		for r, z := range z {
+			if shape := b.Loss.kinked.Shape(b.Y[rows.lo+r]); flat {
+				kinks[2*r], kinks[2*r+1] = newKink(z-shape.From, shape.Left, 0, mu), newKink(z-shape.To, 0, shape.Right, mu)
+			} else {
+				kinks[r] = newKink(z-shape.From, shape.Left, shape.Right, mu)
+			}
+		}
+	})
+	b.columns = b.columns[:0]
+	for j := 0; j < b.X.Cols && b.L1 > 0; j++ {
+		b.columns = append(b.columns, newKink(b.unit()*theta[1+j], -0.5, 0.5, mu))
+	}
+}
+
+func (b *barrier) kinksOf(rows block) []kink {
+	each := len(b.rows) / len(b.Y)
+	return b.rows[rows.lo*each : rows.hi*each]
+}
+
+// sumRows sets dst to the sum of f over each row's kinks.
+func (b *barrier) sumRows(dst []float64, rows block, f func(k *kink) float64) []float64 {
+	kinks, dst := b.kinksOf(rows), dst[:rows.hi-rows.lo]
+	shift := len(kinks)/len(dst) - 1
+	clear(dst)
+	for at := range kinks {
+		dst[at>>shift] += f(&kinks[at])
+	}
+	return dst
+}
+
+// iterate predicts how much of the gap a step could close, and takes one that aims at a little less.
+func (b *barrier) iterate() {
+	const (
+		centring = 3     // the power of the share that is predicted to be left, which is aimed at
+		reach    = 0.995 // of the way to a bound
+	)
+	b.steps++
+	b.step, b.curvature = resize(b.step, b.dim()), resize(b.curvature, len(b.Y))
+	b.scan(nil, func(_ []float64, rows block) {
+		b.weigh(rows, b.sumRows(rows.of(b.curvature, 1), rows, (*kink).prepare))
+	})
+	ridges := repeatAfter(0, b.L2, b.X.Cols)
+	for j := range b.columns {
+		ridges[j] += b.columns[j].prepare() * b.unit() * b.unit() / b.n
+	}
+	b.factorize(b.curvature, ridges)
+
+	o := b.solveFor(0)
+	left := o.gapAfter(b.lengths(o, 1)) / o.gap[0]
+	o = b.solveFor(math.Pow(max(left, 0), centring) * o.gap[0] / o.gap[4])
+	primal, dual := b.lengths(o, reach)
+	if b.gap = o.gapAfter(primal, dual); b.err != nil || !(b.gap > 0) {
+		b.gap = 0
+		return
+	}
+	b.infeasible *= 1 - dual
+	simd.Axpy(primal, b.step, b.theta)
+	b.scan(nil, func(_ []float64, rows block) {
+		kinks := b.kinksOf(rows)
+		for at := range kinks {
+			kinks[at].move(primal, dual)
+		}
+	})
+	b.zeros = resize(b.zeros, len(b.columns))
+	for j, before := range b.columns { // of a size and its slack, the one that falls the faster ends at zero (Tapia, 1980)
+		k := &b.columns[j]
+		k.move(primal, dual)
+		b.zeros[j] = (k.Above+k.Below)/(before.Above+before.Below) < k.Rise*k.Fall/(before.Rise*before.Fall)
+	}
+}
+
+// lengths returns the steps that go that share of the way to a bound. An L2 ties θ to the slopes, and so the two together.
+func (b *barrier) lengths(o outlook, share float64) (primal, dual float64) {
+	primal, dual = min(share/o.primal, 1), min(share/o.dual, 1)
+	if b.L2 > 0 {
+		return min(primal, dual), min(primal, dual)
+	}
+	return primal, dual
+}
+
+// solveFor finds Newton's step towards the point at which all products are mu.
+func (b *barrier) solveFor(mu float64) (o outlook) {
+	g := make([]float64, b.dim())
+	b.pass(g, func(sum []float64, rows block) {
+		slopes := b.sumRows(rows.slope, rows, func(k *kink) float64 { return k.aimAt(mu) })
+		b.accumulate(rows, sum[:1], sum[1:], b.rowsOf(rows), b.weigh(rows, slopes))
+	})
+	if b.err != nil {
+		return o
+	}
+	simd.Axpy(1, b.pull, g)
+	simd.Axpy(b.L2, b.theta[1:], g[1:])
+	for j := range b.columns {
+		g[1+j] += b.columns[j].aimAt(mu) * b.unit() / b.n
+	}
+	simd.Scale(-1, g)
+	b.solve(b.step, g)
+
+	var lock sync.Mutex
+	b.pass(o.gap[:], func(sum []float64, rows block) {
+		var own outlook
+		changes, kinks := rows.z[:rows.hi-rows.lo], b.kinksOf(rows)
+		shift := len(kinks)/len(changes) - 1
+		b.multiply(rows, changes, b.rowsOf(rows), b.step[:1], b.step[1:])
+		for at := range kinks {
+			kinks[at].follow(changes[at>>shift], b.Weight(rows.lo+at>>shift), &own)
+		}
+		simd.Axpy(1, own.gap[:], sum)
+		lock.Lock()
+		defer lock.Unlock()
+		o.primal, o.dual = max(o.primal, own.primal), max(o.dual, own.dual)
+	})
+	ranks, err := b.env.Group.Gather([]float64{o.primal, o.dual})
+	b.fail(err)
+	for _, rank := range ranks {
+		o.primal, o.dual = max(o.primal, rank[0]), max(o.dual, rank[1])
+	}
+	for j := range b.columns {
+		b.columns[j].follow(b.unit()*b.step[1+j], 1/b.n, &o)
+	}
+	return o
+}
+
+// eachSlope calls f with each row and its multiplier, from any goroutine.
+func (b *barrier) eachSlope(f func(i int, slope float64)) {
+	b.scan(nil, func(_ []float64, rows block) {
+		for r, slope := range b.sumRows(rows.slope, rows, (*kink).slope) {
+			f(rows.lo+r, slope)
+		}
+	})
+}
+
+// solution returns θ, with exact zeros if they are wanted.
+func (b *barrier) solution(prune bool) []float64 {
+	theta := slices.Clone(b.theta)
+	for j, zero := range b.zeros {
+		if zero && prune {
+			theta[0] += b.centre[j] * theta[1+j]
+			theta[1+j] = 0
+		}
+	}
+	return theta
+}
+
+func (b *barrier) State() loop.State {
+	return loop.State{"theta": &b.theta, "rows": &b.rows, "columns": &b.columns, "steps": &b.steps}
+}

@@ -1,0 +1,235 @@
+package linear
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/sgd/sgd/internal/loop"
+)
+
+// interior runs a barrier for each output, where its normal equations can be factorised.
+//
+// With many rows it does as Portnoy and Koenker (1997). A fit to a sample shows on which side of its kink nearly
+// every row will end. Those rows add only a fixed pull, so a barrier needs just the band of rows that are near.
+type interior struct {
+	*dual
+	barriers []barrier // of all rows, once a band would save nothing
+	widening float64   // of the band; zero until the sample has been fitted
+
+	layout func() *layout // found when it is first needed
+	trial  *point
+}
+
+const (
+	typicalIterations = 20  // of a barrier, on almost any problem
+	mostIterations    = 100 // after which it has lost its way
+)
+
+func newInterior(d *dual) *interior {
+	return &interior{dual: d, barriers: make([]barrier, d.Outputs), layout: sync.OnceValue(d.findLayout)}
+}
+
+// bandRows returns the size of the sample and of the band, or all rows if that would save little. A fit to m rows
+// leaves a share of about √(columns/m) of the rest in doubt, and the two sizes are made equal.
+func (in *interior) bandRows() float64 {
+	const (
+		doubt     = 3    // times that share: a band that is too narrow has no optimum
+		mostShare = 0.6  // of the rows
+		fewRows   = 2000 // too few to be worth a sample
+	)
+	rows := max(in.widening, 1) * math.Cbrt(square(doubt*in.size)*float64(in.X.Cols+1))
+	if rows > mostShare*in.size || in.size < fewRows {
+		return in.size
+	}
+	return rows
+}
+
+// cost returns the time of a whole run in passes, or +Inf if the method of multipliers is likely to be quicker.
+func (in *interior) cost() float64 {
+	const (
+		kinkCost = 80  // cycles in an iteration
+		brief    = 1e8 // cycles, at which sureness matters more than speed
+		checks   = 6   // passes over all rows
+	)
+	outputs, rows := float64(in.Outputs), in.bandRows()
+	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*in.layout().cost(rows))
+	passes := cycles/(in.size*in.passCost()) + checks
+	if cycles > brief && passes > in.multipliersCost() {
+		return math.Inf(1)
+	}
+	return passes
+}
+
+func (in *interior) pays() bool {
+	if begun := in.widening > 0 || in.barriers[0].steps > 0; begun {
+		return !in.stalled()
+	}
+	return in.Loss.Kinked() && !math.IsInf(in.cost(), 1)
+}
+
+// iterate fits the sample, or a band, or else takes one step on all rows. It keeps the best point so far.
+func (in *interior) iterate() {
+	if in.trial == nil {
+		in.trial = in.newPoint()
+	}
+	banded, before, open := in.bandRows() < in.size, in.gap(), 0.0
+	for k := range in.barriers {
+		var b *barrier
+		switch {
+		case !banded:
+			b = in.stepOnAll(k)
+		case in.widening == 0:
+			b = in.fitSample(k, in.bandRows())
+		default:
+			b = in.fitBand(k)
+		}
+		open += b.gap
+		for a, v := range b.solution(in.idleSteps < patience) { // a zero that was judged wrongly must not hold the gap open
+			in.trial.theta[a*in.Outputs+k] = v
+		}
+	}
+	in.evaluate(in.trial)
+	excess := in.trial.excess
+	if in.trial.exact < in.at.exact && in.err == nil {
+		in.at, in.trial = in.trial, in.at
+	}
+	if excess <= in.target() {
+		in.raiseBound(in.alpha, 0)
+	}
+	const closed = 0.01 // of the target: the barriers then have no more to give
+	if banded {
+		in.widening = max(2*in.widening, 1)
+	} else if open < closed*in.target() && !(in.gap() < before/2) || in.barriers[0].steps > mostIterations {
+		in.idleSteps++
+	}
+}
+
+// stepOnAll takes a step of output k's barrier on all rows.
+func (in *interior) stepOnAll(k int) *barrier {
+	b := &in.barriers[k]
+	if b.shard == nil {
+		b.use(in.oneOutput(k), in.layout())
+	}
+	if b.steps == 0 {
+		b.start(in.thetaOf(k), in.typicalLoss())
+	}
+	b.iterate()
+	b.eachSlope(func(i int, slope float64) { in.alpha[i*in.Outputs+k] = slope })
+	return b
+}
+
+// fitSample solves for about so many rows, as closely as their chance error warrants. It starts from the fit to fewer.
+func (in *interior) fitSample(k int, size float64) *barrier {
+	const reach = 10 // a gap of so many times that error leaves θ within it
+	theta, mu := in.thetaOf(k), in.typicalLoss()
+	if fewer := size / sampleGrowth; fewer > leastRows*float64(len(theta)) {
+		mu *= math.Sqrt(float64(len(theta)) / fewer)
+		theta = in.fitSample(k, fewer).theta
+	}
+	b := new(barrier)
+	b.use(in.subset(in.drawEvenly(size), size).oneOutput(k), in.layout())
+	b.start(theta, mu)
+	for b.steps < mostIterations && b.gap > reach*in.scale()*float64(len(theta))/size {
+		b.iterate()
+	}
+	return b
+}
+
+// fitBand solves for the rows that are nearest their kinks, and gives the others the slopes that they have now.
+func (in *interior) fitBand(k int) *barrier {
+	const (
+		spread  = 3  // times the band's share of a typical loss: a start farther from the bounds takes longer steps
+		runaway = 10 // times the first gap, which shows that the band has no optimum
+	)
+	size := in.bandRows()
+	rows, share := in.chooseBand(k, size), size/in.size
+	b := &barrier{pull: in.pullOf(k)}
+	b.use(in.subset(&draw{rows, repeatAfter(0, 1, len(rows))}, size).oneOutput(k), in.layout())
+	mu := spread * share * in.typicalLoss()
+	b.start(in.thetaOf(k), mu)
+	goal := in.target() / float64(2*in.Outputs)
+	for b.iterate(); b.steps < mostIterations && b.gap > 0 && b.gap < runaway*mu*share; b.iterate() {
+		if b.gap <= goal && b.infeasible <= feasible {
+			break
+		}
+	}
+	b.eachSlope(func(r int, slope float64) { in.alpha[rows[r]*in.Outputs+k] = slope })
+	return b
+}
+
+// chooseBand returns about so many rows, whose kinks are nearest for their leverage. It sets
+// their multipliers to zero, and those of the others to their slopes.
+func (in *interior) chooseBand(k int, size float64) (rows []int) {
+	const probes = 4096 // rows, from which the band's edge is found
+	distances := in.trial.z[:len(in.Y)]
+	in.scan(nil, func(_ []float64, b block) {
+		for i := b.lo; i < b.hi; i++ {
+			at := i*in.Outputs + k
+			shape, z := in.Loss.kinked.Shape(in.Problem.target(i, k)), in.at.z[at]
+			distances[i], in.alpha[at] = min(square(z-shape.From), square(z-shape.To)), shape.Slope(z)
+			if in.leverage != nil {
+				distances[i] /= float64(in.leverage[i])
+			}
+		}
+	})
+	var some []float64
+	for i := 0; i < len(distances); i += (len(distances) / probes) | 1 {
+		some = append(some, distances[i])
+	}
+	slices.Sort(some)
+	edge := int(float64(len(some)) * size / in.size)
+	rows = make([]int, 0, min(len(distances), int(size)+probes))
+	for i, distance := range distances {
+		if distance <= some[edge] && in.Weight(i) > 0 {
+			rows, in.alpha[i*in.Outputs+k] = append(rows, i), 0
+		}
+	}
+	return rows
+}
+
+// pullOf returns the mean of α·x for output k.
+func (in *interior) pullOf(k int) []float64 {
+	one, pull := *in.shard, make([]float64, 1+in.X.Cols)
+	one.Outputs = 1
+	one.pass(pull, func(sum []float64, b block) {
+		for r := range b.hi - b.lo {
+			b.slope[r] = in.alpha[(b.lo+r)*in.Outputs+k]
+		}
+		one.accumulate(b, sum[:1], sum[1:], one.rowsOf(b), one.weigh(b, b.slope))
+	})
+	return pull
+}
+
+// oneOutput returns the shard of output k alone.
+func (s *shard) oneOutput(k int) *shard {
+	if s.Outputs == 1 {
+		return s
+	}
+	one := *s
+	one.Y, one.Outputs = make([]float64, len(s.Y)), 1
+	for i := range one.Y {
+		one.Y[i] = s.target(i, k)
+	}
+	return &one
+}
+
+// thetaOf returns output k's part of θ.
+func (in *interior) thetaOf(k int) []float64 {
+	theta := make([]float64, 1+in.X.Cols)
+	for a := range theta {
+		theta[a] = in.at.theta[a*in.Outputs+k]
+	}
+	return theta
+}
+
+func (in *interior) typicalLoss() float64 { return in.scale() / float64(in.Outputs) }
+
+func (in *interior) State() loop.State {
+	state := loop.State{"widening": &in.widening}
+	for k := range in.barriers {
+		state[strconv.Itoa(k)] = in.barriers[k].State()
+	}
+	return state
+}

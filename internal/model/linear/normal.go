@@ -1,0 +1,133 @@
+package linear
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
+)
+
+// A layout divides the columns that can move between a factor, whose block of a Hessian is diagonal, and the rest.
+type layout struct {
+	of     *shard
+	factor Factor
+	rest   []int
+}
+
+// findLayout looks for a factor in sparse data. It leaves out the rest if they are too many for a Hessian.
+func (s *shard) findLayout() *layout {
+	const leastLevels = 32 // fewer cost a Hessian little
+	l := &layout{of: s}
+	if s.X.Sparse != nil && s.env.Group == nil && s.X.Cols > leastLevels {
+		l.factor = s.longestFactor()
+	}
+	f, rest := l.factor, s.X.Cols-l.factor.Width()
+	if f.Width() < leastLevels || !allZero(s.centre[f.From:f.To]) || rest > max(s.X.NumStored(), maxDirect*maxDirect)/f.Width() {
+		l.factor = Factor{}
+	}
+	if s.X.Cols-l.factor.Width() >= maxDirect {
+		return l
+	}
+	l.rest = slices.DeleteFunc(slices.Delete(dense.Sequence[int](s.X.Cols), l.factor.From, l.factor.To), s.holds)
+	return l
+}
+
+// cost returns the time of a factor on so many rows, roughly in cycles.
+func (l *layout) cost(rows float64) float64 {
+	if l.of.X.Cols-l.factor.Width() >= maxDirect {
+		return math.Inf(1)
+	}
+	width := float64(len(l.rest) + 1)
+	return rows*l.of.gramCost(len(l.rest))/float64(l.of.Outputs) + width*width*(width/16+8+float64(l.factor.Width())/8)
+}
+
+// normalEquations are those of weighted least squares with one output and a ridge for each column, factorised.
+// The levels of the factor are eliminated first, which leaves a small matrix however many they are.
+type normalEquations struct {
+	*shard
+	layout
+	cholesky *dense.Cholesky // of the intercept and the rest, centred
+	levels   []float64       // for each, its products with those, over the root of its diagonal
+	roots    []float64       // the inverses of those roots
+}
+
+// factorize takes the rows' weights and the columns' ridges.
+func (e *normalEquations) factorize(weights, ridges []float64) {
+	const mostRootWork = 1e7 // multiplications, which QR does slowly
+	h := e.gram(e.rest, nil, e.hessian(weights))
+	for a, j := range e.rest {
+		h.Row(1 + a)[1+a] += ridges[j]
+	}
+	if e.factor.Width() > 0 {
+		e.eliminateLevels(h, weights, ridges)
+	}
+	if e.err != nil {
+		return
+	}
+	var err error
+	free := dense.Sequence[int](h.N)[e.padding():]
+	e.cholesky, err = dense.Factorize(e.env.Ctx, h, free)
+	if err == nil && len(e.cholesky.Nulls) > 0 && e.factor.Width() == 0 && e.size*square(float64(h.N)) <= mostRootWork {
+		root := e.root(e.rest, nil, e.hessian(weights))
+		for a, j := range e.rest {
+			unit := make([]float64, h.N)
+			unit[1+a] = math.Sqrt(ridges[j])
+			root.Add(unit)
+		}
+		e.cholesky, err = root.Factorize(e.env.Ctx, h, free)
+	}
+	e.fail(err)
+}
+
+// eliminateLevels replaces h with its Schur complement.
+func (e *normalEquations) eliminateLevels(h dense.Matrix, weights, ridges []float64) {
+	f, width, slots := e.factor, h.N, make([]int, e.X.Cols)
+	for a, j := range e.rest {
+		slots[j] = 1 + a
+	}
+	e.levels, e.roots = resize(e.levels, f.Width()*width), resize(e.roots, f.Width())
+	e.pass(e.levels, func(sum []float64, b block) {
+		for r, i := range e.rowsOf(b) {
+			columns, values := e.X.Stored(i)
+			for at, level := range columns {
+				if int(level) < f.From || int(level) >= f.To || values[at] == 0 {
+					continue
+				}
+				products, weight := sum[(int(level)-f.From)*width:][:width], weights[b.lo+r]
+				products[0] += weight
+				for at, j := range columns {
+					if slots[j] > 0 {
+						products[slots[j]] += weight * (values[at] - e.centre[j])
+					}
+				}
+			}
+		}
+	})
+	for l := range e.roots {
+		products, j := e.levels[l*width:][:width], f.From+l
+		e.roots[l] = 0
+		if diagonal := products[0] + ridges[j]; diagonal > 0 && !e.holds(j) {
+			e.roots[l] = 1 / math.Sqrt(diagonal)
+		}
+		simd.Scale(e.roots[l], products)
+	}
+	for a := range width { // what the levels explain in full must not be left to rounding
+		h.Row(a)[a] *= 1 + dense.Singular
+	}
+	simd.Gemm(simd.TransA|simd.Subtract, width, width, f.Width(), e.levels, width, e.levels, width, h.Data, width)
+}
+
+// solve sets step to the solution for the right side g.
+func (e *normalEquations) solve(step, g []float64) {
+	f, rest := e.factor, e.centred(g, e.rest)
+	ofLevels, width := g[1+f.From:1+f.To], len(rest)
+	for l, root := range e.roots {
+		simd.Axpy(-root*ofLevels[l], e.levels[l*width:][:width], rest)
+	}
+	rest = e.cholesky.Solve(rest)
+	e.uncentre(step, rest, e.rest)
+	for l, root := range e.roots {
+		step[1+f.From+l] = root * (root*ofLevels[l] - simd.Dot(e.levels[l*width:][:width], rest))
+	}
+}
