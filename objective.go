@@ -280,11 +280,11 @@ func Infer(
 	}
 	result.Solution, result.Loss = fit.Theta, fit.Sum/float64(p.Rows)
 	inference := &ObjectiveInference{
-		Result: result, Terms: terms, Rows: p.Rows, Sum: fit.Sum,
+		Result: result, Terms: terms, Rows: fit.Rows, Sum: fit.Sum,
 		ModelBased: estimatesOf(fit, fit.Model), Sandwich: estimatesOf(fit, fit.Sandwich),
 	}
 	if terms == SquaredResiduals {
-		inference.ModelBased.DF = float64(p.Rows - len(fit.Free))
+		inference.ModelBased.DF = float64(fit.Rows - len(fit.Free))
 	}
 	return inference, nil
 }

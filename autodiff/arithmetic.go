@@ -98,7 +98,7 @@ func Neg(x *Expr) *Expr { return x.Scale(-1) }
 // Square returns x².
 func Square(x *Expr) *Expr { return x.Mul(x) }
 
-// Pow returns xʸ.
+// Pow returns xʸ. Where x is 0 and the slope is infinite, it is taken as 0. So a dose of 0 makes no NaN in (dose/k)ʸ.
 func Pow(x, y *Expr) *Expr {
 	const mostProducts = 16 // higher powers would lose digits
 	power := combine(simd.Times, x, y)
@@ -127,8 +127,8 @@ func Pow(x, y *Expr) *Expr {
 		}
 	}
 	return power.pulling(
-		func(g *Expr) *Expr { return g.Mul(keep(y, y.Mul(Pow(x, y.Sub(one))))) },
-		func(g *Expr) *Expr { return g.Mul(keep(power, power.Mul(Log(x)))) })
+		func(g *Expr) *Expr { return g.Mul(keep(y, keep(Abs(x).Add(y.Equal(one)), y.Mul(Pow(x, y.Sub(one)))))) },
+		func(g *Expr) *Expr { return g.Mul(keep(x, keep(power, power.Mul(Log(x))))) })
 }
 
 // Less is 1 where x < y, and 0 elsewhere.
@@ -144,6 +144,9 @@ func (x *Expr) Equal(y *Expr) *Expr { return combine(simd.Equal, x, y) }
 func keep(condition, x *Expr) *Expr {
 	return combine(simd.Keep, condition, x).pulling(nil, func(g *Expr) *Expr { return keep(condition, g) })
 }
+
+// finite is x, with zeros for its NaNs and infinities.
+func finite(x *Expr) *Expr { return keep(x.Sub(x).Equal(zero), x) }
 
 // Where is x where the condition is not 0, and y elsewhere. A NaN that the other one
 // makes, say by a logarithm, reaches neither the value nor the gradient.

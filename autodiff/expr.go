@@ -150,13 +150,18 @@ func differentiate(total *Expr) (shares []share) {
 	for _, x := range order {
 		varies[x] = x.kind == parameter || x.pull != nil && slices.ContainsFunc(x.args, func(arg *Expr) bool { return varies[arg] })
 	}
-	adjoints, optional := map[*Expr]*Expr{total: one}, map[*Expr]bool{}
+	// An optional Expr is in a branch that may not be taken. A masked one is in such a branch of Where.
+	adjoints, optional, masked := map[*Expr]*Expr{total: one}, map[*Expr]bool{}, map[*Expr]bool{}
 	for _, y := range slices.Backward(order) {
 		for k, x := range y.args {
 			if adjoints[y] == nil || y.pull == nil || !varies[x] {
 				continue
 			}
-			g := y.pull(adjoints[y], k)
+			pull := y.pull
+			if y.kind == multiplied && masked[y] {
+				pull = multiply(finite(y.args[0]), finite(y.args[1]), y.dims[0]).pull
+			}
+			g := pull(adjoints[y], k)
 			if g == nil {
 				continue
 			}
@@ -166,7 +171,8 @@ func differentiate(total *Expr) (shares []share) {
 				}
 				g = sumTo(g, y.dims, x.dims)
 			}
-			optional[x] = optional[x] || optional[y] || y.kind == largest || y.op == simd.Keep || y.op == simd.Larger
+			masked[x] = masked[x] || masked[y] || y.op == simd.Keep
+			optional[x] = optional[x] || optional[y] || masked[x] || y.kind == largest || y.op == simd.Larger
 			switch {
 			case x.kind == parameter:
 				shares = append(shares, share{x, g})

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/mathext"
+	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd/internal/compute/simd"
 )
@@ -56,9 +57,9 @@ func Expm1(x *Expr) *Expr { return Map(x, math.Expm1, math.Exp) }
 // Log1p returns log(1 + x), accurately near 0.
 func Log1p(x *Expr) *Expr { return Map(x, math.Log1p, func(x float64) float64 { return 1 / (1 + x) }) }
 
-// Sqrt returns √x.
+// Sqrt returns √x. As in Pow, its slope at 0 is 0.
 func Sqrt(x *Expr) *Expr {
-	return vectorized(x, each(math.Sqrt), func(y *Expr) *Expr { return Const(0.5).Div(y) })
+	return vectorized(x, each(math.Sqrt), func(y *Expr) *Expr { return keep(y, Const(0.5).Div(y)) })
 }
 
 // Sin returns the sine.
@@ -108,6 +109,23 @@ func Tanh(x *Expr) *Expr {
 // Erf returns the error function.
 func Erf(x *Expr) *Expr {
 	return Map(x, math.Erf, func(x float64) float64 { return 2 / math.SqrtPi * math.Exp(-x*x) })
+}
+
+// LogNormalCDF returns the logarithm of the standard normal distribution function, also far out in its tails.
+func LogNormalCDF(x *Expr) *Expr {
+	return Map(x, logNormalCDF, func(x float64) float64 { return math.Exp(distuv.UnitNormal.LogProb(x) - logNormalCDF(x)) })
+}
+
+func logNormalCDF(x float64) float64 {
+	const farOut = -35 // where the probability is about to underflow, and five terms of Mills's ratio give all its digits
+	switch {
+	case x > 0:
+		return math.Log1p(-distuv.UnitNormal.CDF(-x))
+	case x > farOut:
+		return math.Log(distuv.UnitNormal.CDF(x))
+	}
+	u := 1 / (x * x)
+	return distuv.UnitNormal.LogProb(x) + math.Log((1-u*(1-3*u*(1-5*u*(1-7*u))))/-x)
 }
 
 // Lgamma returns log |Γ(x)|.

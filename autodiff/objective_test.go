@@ -185,7 +185,7 @@ func TestParseNamesMistakes(t *testing.T) {
 		"": "not an expression", "b*(x": "not an expression", "b*z": "z is neither", "x": `"b" has a start`, "b + x^2": "pow(x, y)",
 		"b**2": "pow(x, y)", "ln(b)": "ln is not a function", "math.Exp(b)": "those are abs", "pow(b)": "number of arguments",
 		"b % 2": "cannot hold b % 2", `b + "x"`: "cannot hold", "b + 2i": "cannot hold", "b + 1e999": "cannot hold",
-		"b + x[0]": "cannot hold",
+		"b + x[0]": "cannot hold", "b * (0 < x < 2)": "join them with &&",
 		"-(b + z)": "z is neither", "b + x + short": "short has 1 rows, but x has 2", "b*gap": "gap has NaN in row 1",
 	} {
 		if _, err := Parse(term, columns, map[string]float64{"b": 1}); err == nil || !strings.Contains(err.Error(), want) {

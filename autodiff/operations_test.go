@@ -80,6 +80,7 @@ func operations() map[string]func(l *leaves) *Expr {
 	for name, f := range map[string]func(*Expr) *Expr{
 		"Neg": Neg, "Square": Square, "Exp": Exp, "Log": Log, "Expm1": Expm1, "Log1p": Log1p, "Sqrt": Sqrt, "Sin": Sin, "Cos": Cos,
 		"Tan": Tan, "Asin": Asin, "Acos": Acos, "Atan": Atan, "Sinh": Sinh, "Cosh": Cosh, "Tanh": Tanh, "Erf": Erf, "Lgamma": Lgamma,
+		"LogNormalCDF": LogNormalCDF,
 	} {
 		all[name] = func(l *leaves) *Expr { return f(l.any()) }
 	}
@@ -170,6 +171,8 @@ func TestValues(t *testing.T) {
 		{Tanh(Const(-0.003, 0.5, 50)), []float64{math.Tanh(-0.003), math.Tanh(0.5), 1}},
 		{LogSumExp(Const(1000, 1000, -inf)), []float64{1000 + math.Ln2}}, {LogSumExp(Const(-inf, -inf)), []float64{-inf}},
 		{LogSumExp(Const(inf, 1)), []float64{inf}}, {LogSumExp(Const(0, -inf)), []float64{0}},
+		{LogNormalCDF(Const(-40, -34, 0, 9)).Div(Const(-804.6084420137538, -582.44616224687172, -0.69314718055994529, -1.1285884059538408e-19)),
+			[]float64{1, 1, 1, 1}}, // over those of R
 		{Exp(LogSoftmax(Log(m))), []float64{1.0 / 6, 2.0 / 6, 0.5, 4.0 / 15, 0.4, 1.0 / 3}},
 	} {
 		if sgdtest.Close(t, "the value", evaluate(t, c.x), c.want, 1e-14); t.Failed() {
@@ -187,6 +190,12 @@ func TestGradientsAtEdges(t *testing.T) {
 		{func(b *Expr) *Expr { return Where(Const(0).Less(x), Sqrt(Log(b.Mul(x))), b) }, 1},
 		{func(b *Expr) *Expr { return Maximum(Log(b.Mul(x)), b) }, 1},
 		{func(b *Expr) *Expr { return Pow(x, b) }, 0},
+		{func(b *Expr) *Expr { return Pow(x.Div(b), b.Scale(0.3)).Add(Sqrt(x.Mul(b))).Add(b) }, 1},
+		{func(b *Expr) *Expr { return Const(1).Div(Const(1).Add(Pow(x.Div(b), Neg(b)))).Add(b) }, 1},
+		{func(b *Expr) *Expr { return Pow(b.Sub(Const(2)), x.Add(Const(1))) }, 1},
+		{func(b *Expr) *Expr {
+			return Where(x, Sum(MatMul(Log(Concat(x, x)), Const(1, 2, 3, 4).Reshape(2, 2).Mul(b))), b)
+		}, 1},
 		{func(b *Expr) *Expr { return Pow(b.Sub(Const(2)), x) }, 0},
 		{func(b *Expr) *Expr { return Abs(b.Sub(Const(2))) }, 0},
 		{func(b *Expr) *Expr { return Max(Concat(b, b)) }, 1},

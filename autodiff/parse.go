@@ -20,7 +20,7 @@ var (
 	unary = map[string]func(x *Expr) *Expr{
 		"abs": Abs, "acos": Acos, "asin": Asin, "atan": Atan, "cos": Cos, "cosh": Cosh, "erf": Erf, "exp": Exp, "expm1": Expm1,
 		"lgamma": Lgamma, "log": Log, "log1p": Log1p, "relu": ReLU, "sigmoid": Sigmoid, "sin": Sin, "sinh": Sinh,
-		"softplus": Softplus, "sqrt": Sqrt, "square": Square, "tan": Tan, "tanh": Tanh,
+		"softplus": Softplus, "sqrt": Sqrt, "square": Square, "tan": Tan, "tanh": Tanh, "lognormalcdf": LogNormalCDF,
 		"log2":  func(x *Expr) *Expr { return Log(x).Scale(math.Log2E) },
 		"log10": func(x *Expr) *Expr { return Log(x).Scale(math.Log10E) },
 	}
@@ -41,6 +41,8 @@ var (
 	}
 )
 
+func compares(op token.Token) bool { return op.Precedence() == token.EQL.Precedence() }
+
 func not(x *Expr) *Expr { return x.Equal(zero) }
 
 // Parse returns the objective whose fᵢ is a formula in Go's syntax, such as
@@ -50,8 +52,8 @@ func not(x *Expr) *Expr { return x.Equal(zero) }
 // A name is a column, a scalar parameter with its start, or pi. All numbers are real, so 1/2 is 0.5.
 // Comparisons, &&, || and ! give 1 or 0. The functions are
 //
-//	abs acos asin atan cos cosh erf exp expm1 lgamma log log10 log1p log2 relu sigmoid sin sinh
-//	softplus sqrt square tan tanh pow(x, y) where(condition, x, y) max(x, …) min(x, …) logsumexp(x, …)
+//	abs acos asin atan cos cosh erf exp expm1 lgamma log log10 log1p log2 lognormalcdf relu sigmoid sin
+//	sinh softplus sqrt square tan tanh pow(x, y) where(condition, x, y) max(x, …) min(x, …) logsumexp(x, …)
 //
 // θ holds the parameters in the order of their names, as sort.Strings has it.
 func Parse(term string, columns map[string][]float64, start map[string]float64) (*Objective, error) {
@@ -102,6 +104,9 @@ func (f *formula) build(node ast.Expr) (*Expr, error) {
 	case *ast.BinaryExpr:
 		if _, doubled := node.Y.(*ast.StarExpr); doubled || node.Op == token.XOR {
 			return nil, errors.New("a power is written pow(x, y), not with ^ or **")
+		}
+		if inner, ok := node.X.(*ast.BinaryExpr); ok && compares(inner.Op) && compares(node.Op) {
+			return nil, fmt.Errorf("%s chains comparisons; join them with &&", types.ExprString(node))
 		}
 		if operator := operators[node.Op]; operator != nil {
 			args, err := f.buildAll(node.X, node.Y)

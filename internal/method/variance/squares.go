@@ -26,6 +26,7 @@ func (f *Fit) gaussNewtonRoot() (*mat.Dense, error) {
 		direction.SetVec(k, (1+loop.Uniform(j))*cmp.Or(f.Theta[j], 1))
 	}
 	nudged, qr := f.along(direction, nudge), dense.Root{N: n, Data: make([]float64, n*n)}
+	f.Rows = 0
 	for i := range f.problem.Rows {
 		if err := f.problem.Env.Ctx.Err(); err != nil {
 			return nil, err
@@ -40,12 +41,16 @@ func (f *Fit) gaussNewtonRoot() (*mat.Dense, error) {
 		if value > 0 {
 			grad.ScaleVec(1/math.Sqrt(2*value), grad)
 			qr.Add(grad.RawVector().Data)
+			f.Rows++
 		}
 	}
 	for k := range n {
 		if column := dense.Matrix(qr).Row(k); !(column[k] > leastRemainder*floats.Norm(column, 2)) {
 			return nil, f.errSingular(k)
 		}
+	}
+	if f.Rows <= n {
+		return nil, f.errFewRows()
 	}
 	var inverse mat.TriDense
 	_ = inverse.InverseTri(mat.NewTriDense(n, mat.Lower, qr.Data)) // it warns of units that differ widely

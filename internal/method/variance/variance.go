@@ -20,6 +20,7 @@ type Fit struct {
 	Names []string  // of each
 	Theta []float64 // all of θ
 	Sum   float64   // Σ fᵢ there
+	Rows  int       // but for squares that are zero whatever θ is, as those of no weight are
 
 	Dispersion      float64 // 1 for a likelihood
 	Model, Sandwich *mat.SymDense
@@ -34,7 +35,7 @@ const mostParameters = 1000
 
 // New returns a fit that is yet to be measured, or an error if the problem can have no standard errors.
 func New(p *objective.Problem, squares bool) (*Fit, error) {
-	f := &Fit{problem: p, squares: squares, grad: make([]float64, p.Dim)}
+	f := &Fit{Rows: p.Rows, problem: p, squares: squares, grad: make([]float64, p.Dim)}
 	penalty, names := &p.Penalty, []string(nil)
 	if named, ok := p.Terms.(interface{ Names() []string }); ok {
 		names = named.Names()
@@ -59,9 +60,13 @@ func New(p *objective.Problem, squares bool) (*Fit, error) {
 		return nil, fmt.Errorf("sgd: standard errors need from 1 to %d parameters that are not frozen, but there are %d",
 			mostParameters, n)
 	case squares && p.Rows <= n:
-		return nil, fmt.Errorf("sgd: %d rows leave nothing from which to estimate the noise, beside %d parameters", p.Rows, n)
+		return nil, f.errFewRows()
 	}
 	return f, nil
+}
+
+func (f *Fit) errFewRows() error {
+	return fmt.Errorf("sgd: %d rows leave nothing from which to estimate the noise, beside %d parameters", f.Rows, len(f.Free))
 }
 
 // Tolerance is a gap from which a few of Newton's steps reach the optimum. A standard error is worth about 1/n of F.
@@ -120,7 +125,7 @@ func (f *Fit) polish(root *mat.Dense) (before, after float64, err error) {
 		}
 		dispersion := 1.0
 		if f.squares {
-			dispersion = 2 * sum / float64(f.problem.Rows-len(f.Free))
+			dispersion = 2 * sum / float64(f.Rows-len(f.Free))
 		}
 		length := mat.Norm(slope, 2)
 		if step == 0 {

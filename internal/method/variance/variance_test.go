@@ -100,6 +100,12 @@ func TestAResidualOfZeroCounts(t *testing.T) {
 	wantRatios(t, "the error of a mean", fit.ModelBased.StdErr, []float64{1 / math.Sqrt(3)}, 1e-9)
 }
 
+func TestRowsOfNoWeightDoNotCount(t *testing.T) {
+	columns := map[string][]float64{"y": {1, 2, 6, 7, 8}, "w": {1, 1, 1, 0, 0}}
+	e := infer(t, parse(t, "w * square(y - m)", columns, start{"m": 0}), squares).ModelBased
+	wantRatios(t, "the error and its degrees of freedom", []float64{e.StdErr[0], e.DF}, []float64{math.Sqrt(7.0 / 3), 2}, 1e-6)
+}
+
 func TestALikelihoodInOneTerm(t *testing.T) {
 	obj := parse(t, "-3*log(p) - 997*log(1-p)", nil, start{"p": 0.5})
 	bounded := sgd.Penalize(obj, sgd.Penalty{Lower: []float64{1e-9}, Upper: []float64{1 - 1e-9}})
