@@ -392,11 +392,9 @@ func (g Geostat) variogram(ctx context.Context, sites mat.Matrix, data Data, cut
 	case bins < 0 || bins > mostBins:
 		return nil, fmt.Errorf("sgd: a variogram has from 1 to a million bins, not %d", bins)
 	}
-	sums, err := gp.Variogram(ctx, observed.Cartesian(g.Sphere), g.Beta, cutoff, cmp.Or(bins, defaultBins), sector)
+	v, err := gp.Variogram(ctx, observed.Cartesian(g.Sphere), g.Beta, cutoff, cmp.Or(bins, defaultBins), sector)
 	if err != nil {
 		return nil, err
 	}
-	v := new(Variogram)
-	v.Distance, v.Semivariance, v.Pairs = gp.Means(sums)
-	return v, nil
+	return (*Variogram)(v), nil
 }

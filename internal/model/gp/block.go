@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
@@ -59,6 +60,19 @@ func (k *kernel) covariances(dst, site []float64, others Rows, scratch []quad) {
 	}
 }
 
+// times returns, for each site, the weighted sum of the field's covariances with some others.
+func (k *kernel) times(ctx context.Context, pool *parallel.Pool, sites, others Rows, weights []float64) []float64 {
+	sums := make([]float64, sites.Len())
+	inChunks(pool, len(sums), func(start, end int) {
+		row, scratch := make([]float64, len(weights)), make([]quad, len(weights)/4+1)
+		for i := start; i < end && ctx.Err() == nil; i++ {
+			k.covariances(row, sites.Row(i), others, scratch)
+			sums[i] = simd.Dot(row, weights)
+		}
+	})
+	return sums
+}
+
 // A block holds four lists of sites, one in each lane, and the Cholesky factors L
 // of their covariances. Lists are padded at the front with sites that are
 // unrelated to any other.
@@ -78,39 +92,38 @@ type block struct {
 	byFurther [][]quad
 }
 
-// newBlock returns a block for lists of n sites, whose records have dim coordinates
-// among their columns, with room for the derivatives in some parameters.
-func newBlock(n, dim, columns, terms int, derivatives []parameter) *block {
-	size := (n + 3) &^ 3
-	square := func() []quad { return make([]quad, simd.PanelLen(size)) }
-	b := &block{
-		size: size, dim: dim, factor: square(), spare: square(), matrices: make([][further][]quad, terms),
-		records: make([]quad, columns*size), scaled: make([]quad, dim*size), weights: make([]quad, size),
-	}
+// newBlock returns a block for lists of n sites, whose records are their coordinates.
+func newBlock(n, dim, terms int) *block {
+	b := &block{size: (n + 3) &^ 3, dim: dim, matrices: make([][further][]quad, terms)}
+	b.records, b.scaled, b.weights = make([]quad, dim*b.size), make([]quad, dim*b.size), make([]quad, b.size)
+	b.factor, b.spare = b.square(), b.square()
 	for lane := range b.ranks {
-		b.ranks[lane] = make([]int32, size)
+		b.ranks[lane] = make([]int32, b.size)
 	}
 	for t := range terms {
-		b.matrices[t][variance] = square()
-	}
-	for _, p := range derivatives {
-		switch m := &b.matrices[p.term]; {
-		case p.kind == scale || p.kind == smoothness:
-			m[p.kind] = square()
-		case (p.kind == ratio || p.kind == angle) && m[angle] == nil: // each is found from the others
-			m[scale], m[ratio], m[angle] = square(), square(), square()
-		}
+		b.matrices[t][variance] = b.square()
 	}
 	return b
 }
 
-// differentiateFurther makes room for the derivatives in so many further ranges.
-func (b *block) differentiateFurther(axes int) {
+func (b *block) square() []quad { return make([]quad, simd.PanelLen(b.size)) }
+
+// widen makes room for records of more columns, and for the derivatives in some parameters and so many further ranges.
+func (b *block) widen(columns int, derivatives []parameter, axes int) {
+	b.records = make([]quad, columns*b.size)
+	for _, p := range derivatives {
+		switch m := &b.matrices[p.term]; p.kind {
+		case scale, smoothness:
+			m[p.kind] = b.square()
+		case ratio, angle: // each is found from the others
+			m[scale], m[ratio], m[angle] = b.square(), b.square(), b.square()
+		}
+	}
 	for range axes {
-		b.byFurther = append(b.byFurther, make([]quad, len(b.factor)))
+		b.byFurther = append(b.byFurther, b.square())
 	}
 	for t := 0; t < len(b.matrices) && axes > 0; t++ {
-		b.matrices[t][ratio] = make([]quad, len(b.factor))
+		b.matrices[t][ratio] = b.square()
 	}
 }
 
@@ -209,13 +222,13 @@ func (b *block) correlate(k *kernel, t int) {
 		}
 		return least
 	}
-	or := func(matrix, otherwise []quad) []quad {
-		if matrix == nil {
-			return otherwise
-		}
-		return matrix
+	squares, slopes := m[variance], b.spare
+	if m[ratio] != nil {
+		squares = m[ratio]
 	}
-	squares, slopes := or(m[ratio], m[variance]), or(m[scale], b.spare)
+	if m[scale] != nil {
+		slopes = m[scale]
+	}
 	least := distances(squares, b.scaled, b.dim)
 	if m[smoothness] != nil {
 		k.tables[t].cover(least)

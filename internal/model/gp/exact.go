@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -30,7 +31,7 @@ func newExact(ctx context.Context, pool *parallel.Pool, o *observations) (*exact
 			return nil, err
 		}
 	}
-	e.whitened = o.values.slice(0, n).clone()
+	e.whitened = o.values.clone()
 	e.solve(e.whitened, 0)
 	return e, nil
 }
@@ -158,22 +159,10 @@ func (e *exact) covariance(ctx context.Context, pool *parallel.Pool, sites Rows)
 }
 
 func (e *exact) varianceOfMean(ctx context.Context, sites Rows) float64 {
-	n := sites.Len()
-	row, scratch := make([]float64, n), make([]quad, n/4+1)
-	sumWith := func(site []float64) float64 {
-		e.kernel.covariances(row, site, sites, scratch)
-		return simd.Sum(row)
-	}
-	var prior float64
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		prior += sumWith(sites.Row(i))
-	}
-	v := newRows(e.sites.Len(), 1)
-	for i := 0; i < v.Len() && ctx.Err() == nil; i++ {
-		v.Data[i] = sumWith(e.sites.Row(i))
-	}
-	e.solve(v, 0)
-	return max(prior-simd.Dot(v.Data, v.Data), 0) / float64(n) / float64(n)
+	shares := slices.Repeat([]float64{1 / float64(sites.Len())}, sites.Len())
+	v := e.kernel.times(ctx, nil, e.sites, sites, shares)
+	e.solve(Rows{v, 1}, 0)
+	return max(simd.Dot(shares, e.kernel.times(ctx, nil, sites, sites, shares))-simd.Dot(v, v), 0)
 }
 
 // errors is Vecchia's approximation to the covariance that the observations leave.
@@ -186,14 +175,13 @@ func (e *exact) errors(ctx context.Context, pool *parallel.Pool, sites Rows) (*g
 		}
 		return l.errors(ctx, pool, sites)
 	}
-	x, err := newIndex(ctx, pool, sites, e.index.metric)
+	x, err := newLayout(ctx, pool, sites, e.metric)
 	if err != nil {
 		return nil, nil, err
 	}
-	sites = sites.Select(x.rows[:x.distinct])
-	nodes, v := x.places(), e.vectors(ctx, pool, sites)
-	g, err := newGraph(ctx, pool, e.kernel, x, sites, defaultSize(Vecchia, sites.Len()), 0, e.kernel.leastNoise(), v)
-	return g, nodes, err
+	v := e.vectors(ctx, pool, x.sites)
+	g, err := newGraph(ctx, pool, e.kernel, x, defaultSize(Vecchia, x.distinct), 0, e.kernel.leastNoise(), v)
+	return g, x.ranks, err
 }
 
 // maxExact is the most sites for LogLikelihood, whose factor then takes 600 MB.
@@ -216,7 +204,7 @@ func LogLikelihood(ctx context.Context, pool *parallel.Pool, f Field, data Data)
 	for i, z := range e.whitened.Data {
 		deviance += z*z + 2*math.Log(e.row(i)[i]) - math.Log(o.noise[i])
 	}
-	for row, site := range o.places { // the rows, given their sites' means
+	for row, site := range o.ranks { // the rows, given their sites' means
 		miss := o.valuesOf(nil, row)[0] - o.values.Data[site]
 		deviance += miss*miss/o.noiseOf(row) + math.Log(o.noiseOf(row))
 	}

@@ -210,10 +210,8 @@ func Locate(m mat.Matrix, columns []int) (sites, x mat.Matrix, err error) {
 			return nil
 		}
 		picked := newRows(all.Len(), len(columns))
-		for i := range all.Len() {
-			for j, column := range columns {
-				picked.Row(i)[j] = all.Row(i)[column]
-			}
+		for j, column := range columns {
+			picked.setColumn(j, all.column(column))
 		}
 		return picked.Dense()
 	}

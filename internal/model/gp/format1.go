@@ -70,5 +70,6 @@ func (p *Problem) format1Problem(ctx context.Context, data Data) (*Problem, erro
 	if err := old.chooseDesign(false); err != nil {
 		return nil, err
 	}
-	return old, old.connect(ctx, nil, x)
+	old.connect(ctx, nil, x)
+	return old, nil
 }

@@ -50,7 +50,7 @@ func squaresTo(x *index, rank int, ranks []int32) (squares []float64) {
 func TestNeighboursAreTheNearestEarlierSites(t *testing.T) {
 	const k = 7
 	eachLayout(t, func(x *index) {
-		lists, _ := x.neighbours(t.Context(), nil, nil, k, 0, true)
+		lists := x.neighbours(t.Context(), nil, nil, k, 0, true)
 		for rank := range x.rows {
 			list := lists[rank*k:][:k]
 			got, want := squaresTo(x, rank, list), squaresTo(x, rank, dense.Sequence[int32](rank))[:min(k, rank)]

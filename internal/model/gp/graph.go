@@ -45,19 +45,13 @@ func (g *graph) node(i int) ([]int32, []float32, float64) {
 func (g *graph) parentsOf(i int) []int32 { return g.parents[(i+1)*g.stride-g.width:][:g.width] }
 
 // newGraph returns Vecchia's approximation, from blocks of some size, to a field plus noise at
-// the distinct sites of an index, which are given by rank. Unless explained is empty,
-// the covariance of two sites is less by the product of their rows in it.
-func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sites Rows, size, spare int, noise float64,
+// the sites of a layout. Unless explained is empty, the covariance of two sites is less by the product of their rows in it.
+func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x layout, size, spare int, noise float64,
 	explained Rows) (*graph, error) {
-	n := sites.Len()
-	x.keepDistinct(ctx, pool)
+	n := x.distinct
 	g := &graph{width: min(size, n) - 1, stride: min(size+spare, n) - 1, variances: make([]float64, n)}
-	var err error
-	if g.parents, err = x.neighbours(ctx, pool, nil, g.stride, g.width, true); err != nil {
-		return nil, err
-	}
-	g.weights = make([]float32, n*g.width)
-	blocks := sync.Pool{New: func() any { return newBlock(g.width+1, sites.Cols, sites.Cols, len(k.Terms), nil) }}
+	g.parents, g.weights = x.neighbours(ctx, pool, nil, g.stride, g.width, true), make([]float32, n*g.width)
+	blocks := sync.Pool{New: func() any { return newBlock(g.width+1, x.sites.Cols, len(k.Terms)) }}
 	inChunks(pool, n, func(start, end int) {
 		b := blocks.Get().(*block)
 		defer blocks.Put(b)
@@ -67,14 +61,17 @@ func newGraph(ctx context.Context, pool *parallel.Pool, k *kernel, x *index, sit
 				i := min(first+lane, end-1)
 				b.list(lane, g.parentsOf(i), i)
 			}
-			b.load(sites)
+			b.load(x.sites)
 			b.fill(k, noise)
 			for i := first; i < min(first+4, end) && explained.Cols > 0; i++ {
 				b.subtract(i-first, explained, gathered, products)
 			}
-			w := b.regress(ctx)
+			w := b.regress(ctx)[b.size-1-g.width:]
 			for i := first; i < min(first+4, end); i++ {
-				g.set(i, w, i-first)
+				for j, weight := range w[:g.width] {
+					g.weights[i*g.width+j] = float32(weight[i-first])
+				}
+				g.variances[i] = w[g.width][i-first]
 			}
 		}
 	})
@@ -115,15 +112,6 @@ func (b *block) regress(ctx context.Context) []quad {
 		w[last][lane] = deviation * deviation
 	}
 	return w
-}
-
-// set copies a lane of a regression to node i, counted without the base.
-func (g *graph) set(i int, w []quad, lane int) {
-	last := len(w) - 1
-	for j, weight := range w[last-g.width : last] {
-		g.weights[i*g.width+j] = float32(weight[lane])
-	}
-	g.variances[i] = w[last][lane]
 }
 
 // draw fills each column of z, which has a row for each node, with a draw.
@@ -229,26 +217,4 @@ func (e *expansion) expand(g *graph, ceilings []float64, beside float64, visit f
 	}
 	e.largest = 0
 	return sum
-}
-
-// Simulate draws a measurement at each site. It goes from coarse to fine,
-// and draws each one given the nearest of those before it.
-func Simulate(ctx context.Context, pool *parallel.Pool, f Field, sites, x Rows, seed uint64) ([]float64, error) {
-	index, err := f.index(ctx, pool, sites)
-	if err != nil {
-		return nil, err
-	}
-	places := index.places()
-	k, points := newKernel(f), sites.Select(index.rows[:index.distinct]).centre(index.centre)
-	g, err := newGraph(ctx, pool, k, index, points, defaultSize(Vecchia, points.Len()), 0, k.leastNoise(), Rows{})
-	if err != nil {
-		return nil, err
-	}
-	random, field := rand.New(rand.NewPCG(seed, 0x6669656c64)), newRows(points.Len(), 1)
-	g.draw(ctx, field, random)
-	y := make([]float64, sites.Len())
-	for row, place := range places {
-		y[row] = f.mean(x.Row(row)) + field.Data[place] + math.Sqrt(f.Nugget)*random.NormFloat64()
-	}
-	return y, ctx.Err()
 }

@@ -115,12 +115,32 @@ func (x *index) plant(ctx context.Context, pool *parallel.Pool, all *tree) {
 	pool.Run(len(x.trees)-1, func(i, _ int) { x.trees[i+1] = newTree(ctx, x.points.slice(0, len(x.rows)>>(2*(i+1)))) })
 }
 
-// keepDistinct forgets the ranks that repeat a site.
-func (x *index) keepDistinct(ctx context.Context, pool *parallel.Pool) {
+// A layout is an index of the distinct sites among some rows.
+type layout struct {
+	*index
+	sites Rows    // by rank
+	ranks []int32 // of each row's site
+}
+
+func newLayout(ctx context.Context, pool *parallel.Pool, sites Rows, m metric) (layout, error) {
+	x, err := newIndex(ctx, pool, sites, m)
+	if err != nil {
+		return layout{}, err
+	}
+	l := layout{x, sites.Select(x.rows[:x.distinct]), x.places()}
 	if x.distinct < len(x.rows) {
 		x.rows, x.points = x.rows[:x.distinct], x.points.slice(0, x.distinct)
 		x.plant(ctx, pool, newTree(ctx, x.points))
 	}
+	return l, ctx.Err()
+}
+
+// layout returns that of some sites in the field's metric, with the sites less their centre.
+func (f *Field) layout(ctx context.Context, pool *parallel.Pool, sites Rows) (layout, error) {
+	centre, sides := sites.box()
+	l, err := newLayout(ctx, pool, sites, f.metric(sites.Cols, spacing(sides, sites.Len())))
+	l.sites.centre(centre)
+	return l, err
 }
 
 // snap appends a site's place on the grid to dst.
@@ -266,8 +286,8 @@ func inChunks(pool *parallel.Pool, n int, f func(start, end int)) {
 
 // neighbours lists, for each of some ranks, the k nearest other sites: among the earlier
 // ones, or among all. Nil means every rank. A short list starts with -1s, and each ends with so many nearest.
-func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k, nearest int,
-	earlier bool) ([]int32, error) {
+// If ctx ends, some stay empty.
+func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int, k, nearest int, earlier bool) []int32 {
 	n := cmp.Or(len(ranks), len(x.rows))
 	lists := slices.Repeat([]int32{-1}, n*k)
 	inChunks(pool, n, func(start, end int) {
@@ -293,5 +313,5 @@ func (x *index) neighbours(ctx context.Context, pool *parallel.Pool, ranks []int
 			}
 		}
 	})
-	return lists, ctx.Err()
+	return lists
 }

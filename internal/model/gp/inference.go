@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -86,11 +85,7 @@ func (p *Problem) Estimate(ctx context.Context, pool *parallel.Pool, theta []flo
 // Gradient returns the names of a field's parameters, and the exact log-likelihood's
 // gradient and Fisher information in them.
 func Gradient(ctx context.Context, f Field, data Data) ([]string, []float64, *mat.SymDense, error) {
-	spec := specOf(f, func(name string) bool {
-		return !slices.ContainsFunc(f.parameters(), func(q parameter) bool {
-			return q.name() == name && (q.kind == ratio || q.kind == angle) && f.Terms[q.term].Ratio == 1
-		})
-	})
+	spec := specOf(f, func(q parameter) bool { return q.kind != ratio && q.kind != angle || f.Terms[q.term].Ratio != 1 })
 	spec.Design = Exact
 	p, err := NewProblem(ctx, nil, spec, data)
 	if err != nil {

@@ -14,11 +14,11 @@ import (
 	"github.com/sgd/sgd/internal/compute/parallel"
 )
 
-// specOf returns the Spec that estimates the named parameters from a field's values, and holds the others there.
-func specOf(f Field, estimated func(name string) bool) Spec {
+// specOf returns the Spec that estimates β and some parameters from a field's values, and holds the others there.
+func specOf(f Field, estimated func(parameter) bool) Spec {
 	spec, held := Spec{start: &f}, f.clone()
 	for _, q := range f.parameters() {
-		if estimated(q.name()) {
+		if estimated(q) {
 			*q.in(&held) = 0
 		}
 	}
@@ -33,17 +33,14 @@ func specOf(f Field, estimated func(name string) bool) Spec {
 			family.Smoothness = term.Smoothness
 		}
 		family.Variance, family.Range, family.Anisotropy = term.Variance, term.Range, &covariance.Anisotropy{Ratio: term.Ratio}
-		if !estimated(parameter{kind: angle, term: t}.name()) {
+		if !estimated(parameter{kind: angle, term: t}) {
 			family.Anisotropy.Angle = &term.Angle
 		}
 		spec.Terms = append(spec.Terms, family)
 	}
 	spec.Further = held.Further
-	if !estimated(kinds[nugget].name) {
+	if !estimated(parameter{kind: nugget}) {
 		spec.Nugget = &f.Nugget
-	}
-	if !estimated("Beta[0]") {
-		spec.Beta = f.Beta
 	}
 	return spec
 }
@@ -53,8 +50,11 @@ func specOf(f Field, estimated func(name string) bool) Spec {
 // range is thought too short. For an element of β it is Student's interval at that likelihood's maximum.
 func Interval(ctx context.Context, pool *parallel.Pool, f Field, data Data, estimated func(string) bool, name string,
 	level float64) (low, high float64, err error) {
-	spec := specOf(f, estimated)
-	spec.Restricted = spec.Beta == nil
+	spec := specOf(f, func(q parameter) bool { return estimated(q.name()) })
+	spec.Restricted = estimated("Beta[0]")
+	if !spec.Restricted {
+		spec.Beta = f.Beta
+	}
 	p, err := NewProblem(ctx, pool, spec, data)
 	if err != nil {
 		return 0, 0, err
@@ -162,10 +162,8 @@ func (p *Problem) along(ctx context.Context, pool *parallel.Pool, from []float64
 	} else {
 		ridge[s] += (to - from[i]) / power
 	}
-	stay := func(theta []float64) float64 {
-		return p.climb(ctx, pool, theta, func(parameter) bool { return false }, 0, enough).loss
-	}
-	if stay(ridge) < stay(theta) {
+	loss := func(theta []float64) float64 { return p.climb(ctx, pool, theta, anyParameter, 0, enough).loss }
+	if loss(ridge) < loss(theta) {
 		return ridge
 	}
 	return theta

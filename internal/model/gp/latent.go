@@ -20,11 +20,9 @@ import (
 type latent struct {
 	*observations
 	effort
-	index *index  // of the nodes: the observed sites, and the knots
-	nodes Rows    // their sites
-	ranks []int32 // the node of each observed site
-	near  *tree   // finds the nodes to predict from
-	found int     // and how many
+	nodes layout // of the observed sites, and then the knots
+	near  *tree  // finds the nodes to predict from
+	found int    // and how many
 
 	jitter float64   // the part of the noise that counts as field, and keeps blocks definite
 	rest   []float64 // the other part, at each node; infinite at a knot
@@ -73,63 +71,53 @@ func (o *observations) dimensions() int { return o.sites.Cols - count(o.data.sph
 
 // newLatent tries greater and greater efforts, first with knots if they suit the data.
 // Beside lines and in space they would be too many, and the smoothest fields' factor cannot hold them.
-func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (*latent, error) {
+func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *latent, err error) {
 	const (
 		fewKnots, sitesPerKnot = 1000, 10 // scattered sites need no more knots than so many, and one for so many sites
 		roughening             = 30       // the factor by which the jitter grows if no effort is enough
 	)
-	l := &latent{observations: o}
+	l = &latent{observations: o}
+	jitter := func(e effort) float64 { return max(o.kernel.leastNoise(), e.jitterShare*slices.Min(o.noise)) }
 	if o.difficulty() < hardest && o.fillsSurface() {
 		knots := o.knots(ctx)
-		if err := l.setNodes(ctx, pool, knots); err != nil {
+		if l.nodes, err = newLayout(ctx, pool, Rows{slices.Concat(o.sites.Data, knots.Data), knots.Cols}, o.metric); err != nil {
 			return nil, err
 		}
 		// Where knots are many, distant ones depend on each other given the data. That takes more parents.
-		for _, l.effort = range efforts[o.difficulty()+count(knots.Len() > fewKnots+o.sites.Len()/sitesPerKnot):] {
-			l.near, l.found = l.index.trees[0], l.size+l.size/8
-			if faithful, err := l.attempt(ctx, pool, 1); faithful || err != nil {
+		for _, e := range efforts[o.difficulty()+count(knots.Len() > fewKnots+o.distinct/sitesPerKnot):] {
+			l.effort, l.jitter, l.near, l.found = e, jitter(e), l.nodes.trees[0], e.size+e.size/8
+			if faithful, err := l.attempt(ctx, pool); faithful || err != nil {
 				return l, err
 			}
 		}
 	}
-	if err := l.setNodes(ctx, pool, Rows{}); err != nil {
+	if l.nodes, err = newLayout(ctx, pool, o.sites, o.metric); err != nil {
 		return nil, err
 	}
-	l.near, l.jitter = l.index.thinning(), 0
+	l.near = l.nodes.thinning()
 	for level := o.difficulty(); l.jitter <= o.kernel.variance()+slices.Min(o.noise); level++ {
-		l.effort = efforts[min(level, hardest)]
-		l.found = l.thinned
-		if faithful, err := l.attempt(ctx, pool, math.Pow(roughening, float64(max(level-hardest, 0)))); faithful || err != nil {
+		e := efforts[min(level, hardest)]
+		l.effort, l.jitter, l.found = e, jitter(e)*math.Pow(roughening, float64(max(level-hardest, 0))), e.thinned
+		if faithful, err := l.attempt(ctx, pool); faithful || err != nil {
 			return l, err
 		}
 	}
 	return nil, errors.New("sgd: the kriging equations overflow; a parameter is far from the data's scale")
 }
 
-func (l *latent) setNodes(ctx context.Context, pool *parallel.Pool, knots Rows) (err error) {
-	l.nodes = Rows{slices.Concat(l.sites.Data, knots.Data), l.sites.Cols}
-	if l.index, err = newIndex(ctx, pool, l.nodes, l.observations.index.metric); err != nil {
-		return err
-	}
-	l.ranks, l.nodes = l.index.places()[:l.sites.Len()], l.nodes.Select(l.index.rows[:l.index.distinct])
-	l.index.keepDistinct(ctx, pool)
-	return ctx.Err()
-}
-
-// attempt finds the field given the data, with a multiple of the effort's jitter, and reports whether that was enough.
-func (l *latent) attempt(ctx context.Context, pool *parallel.Pool, multiple float64) (bool, error) {
+// attempt finds the field given the data, and reports whether the effort was enough.
+func (l *latent) attempt(ctx context.Context, pool *parallel.Pool) (bool, error) {
 	const leastRest = 1e-4 // of the jitter
-	l.jitter = multiple * max(l.kernel.leastNoise(), l.jitterShare*slices.Min(l.noise))
-	l.given, l.rest = nil, slices.Repeat([]float64{math.Inf(1)}, l.nodes.Len())
+	l.given, l.rest = nil, slices.Repeat([]float64{math.Inf(1)}, l.nodes.distinct)
 	for i, noise := range l.noise {
-		l.rest[l.ranks[i]] = max(noise-l.jitter, leastRest*l.jitter)
+		l.rest[l.nodes.ranks[i]] = max(noise-l.jitter, leastRest*l.jitter)
 	}
-	prior, err := newGraph(ctx, pool, l.kernel, l.index, l.nodes, l.size, l.spare, l.jitter, Rows{})
+	prior, err := newGraph(ctx, pool, l.kernel, l.nodes, l.size, l.spare, l.jitter, Rows{})
 	if err != nil {
 		return false, err
 	}
 	l.absorb(ctx, prior)
-	l.means, l.solved = newRows(l.nodes.Len(), l.values.Cols), newRows(l.sites.Len(), l.values.Cols)
+	l.means, l.solved = newRows(l.nodes.distinct, l.values.Cols), newRows(l.distinct, l.values.Cols)
 	faithful := make([]bool, l.values.Cols)
 	pool.Run(len(faithful), func(c, _ int) {
 		means, solved := l.smooth(ctx, prior, l.values.column(c))
@@ -219,9 +207,9 @@ func (l *latent) smooth(ctx context.Context, prior *graph, observed []float64) (
 		mostSteps = 30
 		astray    = 2 // a step so many times too long or short
 	)
-	n := prior.size()
+	n, ranks := prior.size(), l.nodes.ranks[:l.distinct]
 	values := make([]float64, n)
-	for i, rank := range l.ranks {
+	for i, rank := range ranks {
 		values[rank] = observed[i]
 	}
 	mean, direction, work := make([]float64, n), make([]float64, n), make([]float64, n)
@@ -256,7 +244,7 @@ func (l *latent) smooth(ctx context.Context, prior *graph, observed []float64) (
 			work[i] = (values[i] - m) / l.rest[i]
 		}
 	}
-	return mean, Rows{work, 1}.Select(l.ranks).Data
+	return mean, Rows{work, 1}.Select(ranks).Data
 }
 
 // refine makes the means exact for a field that no few sites screen, if that is affordable. It solves Σ·dual = y for the
@@ -276,7 +264,7 @@ func (l *latent) refine(ctx context.Context, pool *parallel.Pool, prior *graph) 
 	l.dual = make([]float64, n)
 	for enough := tolerance * size; steps > 0 && size > enough; steps-- {
 		floats.AddScaledTo(direction, solved, size/last, direction)
-		product := l.timesCovariances(ctx, pool, l.sites, direction)
+		product := l.kernel.times(ctx, pool, l.sites, l.sites, direction)
 		simd.AddProducts(product, l.noise, direction)
 		length := size / simd.Dot(direction, product)
 		simd.Axpy(-length, product, rest)
@@ -288,17 +276,4 @@ func (l *latent) refine(ctx context.Context, pool *parallel.Pool, prior *graph) 
 		l.means.setColumn(0, means)
 		size, last = simd.Dot(rest, solved), size
 	}
-}
-
-// timesCovariances returns, for each site, the weighted sum of the field's covariances with the observed sites.
-func (o *observations) timesCovariances(ctx context.Context, pool *parallel.Pool, sites Rows, weights []float64) []float64 {
-	sums := make([]float64, sites.Len())
-	inChunks(pool, len(sums), func(start, end int) {
-		row, scratch := make([]float64, len(weights)), make([]quad, len(weights)/4+1)
-		for i := start; i < end && ctx.Err() == nil; i++ {
-			o.kernel.covariances(row, sites.Row(i), o.sites, scratch)
-			sums[i] = simd.Dot(row, weights)
-		}
-	})
-	return sums
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"sync"
 
 	"gonum.org/v1/gonum/mat"
@@ -92,6 +93,7 @@ func (m Model) LeaveOneOut(ctx context.Context) (mean, variance []float64, err e
 }
 
 // Simulate draws a measurement at each site, without regard to the observations.
+// It goes from coarse to fine, and draws each one given the nearest of those before it.
 func (m Model) Simulate(ctx context.Context, sites, x mat.Matrix, seed uint64) ([]float64, error) {
 	at, err := m.checkAt(sites, x)
 	if err != nil {
@@ -99,7 +101,21 @@ func (m Model) Simulate(ctx context.Context, sites, x mat.Matrix, seed uint64) (
 	}
 	pool := parallel.New(0)
 	defer pool.Close()
-	return Simulate(ctx, pool, m.Field, at.Sites, at.X, seed)
+	l, err := m.layout(ctx, pool, at.Sites)
+	if err != nil {
+		return nil, err
+	}
+	g, err := newGraph(ctx, pool, newKernel(m.Field), l, defaultSize(Vecchia, l.distinct), 0, m.leastNoise(), Rows{})
+	if err != nil {
+		return nil, err
+	}
+	random, field := rand.New(rand.NewPCG(seed, 0x6669656c64)), newRows(l.distinct, 1)
+	g.draw(ctx, field, random)
+	y := make([]float64, len(l.ranks))
+	for row, rank := range l.ranks {
+		y[row] = m.mean(at.X.Row(row)) + field.Data[rank] + math.Sqrt(m.Nugget)*random.NormFloat64()
+	}
+	return y, ctx.Err()
 }
 
 // Exceedance returns the probability that each of some normal variables is above a threshold.

@@ -14,9 +14,7 @@ func (s *searcher) narrowPeaks(theta []float64, term int) []peak {
 	const mostSites, mostClimbs = 160, 12 // which take about a tenth of a second
 	p := newProblem(s.problem.setup)
 	p.Design, p.size, p.restricted = Exact, min(p.records.Len(), mostSites), false
-	if p.connect(s.ctx, s.pool, s.index) != nil {
-		return nil
-	}
+	p.connect(s.ctx, s.pool, s.index)
 	var starts []peak
 	for _, shape := range s.narrowShapes(theta, term, p.size) {
 		if e, err := p.evaluate(s.ctx, s.pool, shape, nil, false); err == nil && e.finite() {
@@ -53,20 +51,19 @@ func (s *searcher) narrowShapes(theta []float64, term, sites int) (shapes [][]fl
 		return nil
 	}
 	for _, narrow := range []float64{1.0 / 3, 1.0 / 8, 1.0 / 20, 1.0 / 50} {
-		angles := math.Ceil(math.Pi / narrow)
+		angles, turns := math.Ceil(math.Pi/narrow), p.estimates(angle, term)
+		if !turns {
+			angles = 2
+		}
 		for k := range int(angles) {
-			shape, _ := p.with(theta, ratio, term, narrow)
-			shape, turns := p.with(shape, angle, term, math.Pi*float64(k)/angles)
+			shape := p.with(p.with(theta, ratio, term, narrow), angle, term, math.Pi*float64(k)/angles)
 			if !turns && k > 0 { // a fixed angle may be that of the shorter range
-				shape, _ = p.with(theta, ratio, term, 1/narrow)
+				shape = p.with(theta, ratio, term, 1/narrow)
 			}
 			if i := p.find(scale, term); i >= 0 {
 				shape[i] += logLag(p.kernel(shape)) - logLag(from)
 			}
 			shapes = append(shapes, shape)
-			if !turns && k > 0 {
-				break
-			}
 		}
 	}
 	return shapes

@@ -163,6 +163,8 @@ func (p *Problem) find(k kind, term int) int {
 	return p.mean.columns + i
 }
 
+func (p *Problem) estimates(k kind, term int) bool { return p.find(k, term) >= 0 }
+
 // kernel returns the field at θ, whose Beta weighs the records' covariates,
 // or nil if θ is beyond what can be computed.
 func (p *Problem) kernel(theta []float64) *kernel {

@@ -19,33 +19,21 @@ import (
 // observations are data by site, from coarse to fine. The rows at one site tell
 // as much about the field as their mean does, with each weighed by its precision.
 type observations struct {
+	layout
 	kernel *kernel
 	data   Data
-	root   Rows    // the error of β is Σ zᵢ·(row i), for standard normal z; empty if β is known
-	places []int32 // the site of each row
-	index  *index
-	centre []float64
-	sites  Rows      // less the centre
+	root   Rows      // the error of β is Σ zᵢ·(row i), for standard normal z; empty if β is known
 	values Rows      // the residual, and then the change in the mean for each z
 	noise  []float64 // the variance of the residual's error
 }
 
-// index returns an index of the sites in the field's metric.
-func (f *Field) index(ctx context.Context, pool *parallel.Pool, sites Rows) (*index, error) {
-	_, sides := sites.box()
-	return newIndex(ctx, pool, sites, f.metric(sites.Cols, spacing(sides, sites.Len())))
-}
-
 func observe(ctx context.Context, pool *parallel.Pool, f Field, root Rows, data Data) (*observations, error) {
-	x, err := f.index(ctx, pool, data.Sites)
+	x, err := f.layout(ctx, pool, data.Sites)
 	if err != nil {
 		return nil, err
 	}
-	o := &observations{kernel: newKernel(f), data: data, root: root, places: x.places(), index: x, centre: x.centre}
-	o.sites = data.Sites.Select(x.rows[:x.distinct]).centre(x.centre)
-	x.keepDistinct(ctx, pool)
-	o.values, o.noise = newRows(x.distinct, 1+root.Len()), make([]float64, x.distinct)
-	for row, site := range o.places {
+	o := &observations{x, newKernel(f), data, root, newRows(x.distinct, 1+root.Len()), make([]float64, x.distinct)}
+	for row, site := range o.ranks {
 		if noise := o.noiseOf(row); o.noise[site] == 0 {
 			o.noise[site] = noise
 		} else {
@@ -53,7 +41,7 @@ func observe(ctx context.Context, pool *parallel.Pool, f Field, root Rows, data 
 		}
 	}
 	var values []float64
-	for row, site := range o.places {
+	for row, site := range o.ranks {
 		values = o.valuesOf(values[:0], row)
 		floats.AddScaled(o.values.Row(int(site)), o.noise[site]/o.noiseOf(row), values)
 	}
@@ -260,10 +248,10 @@ func (p *Posterior) Sample(ctx context.Context, pool *parallel.Pool, at Data, dr
 func (p *Posterior) LeaveOneOut(ctx context.Context, pool *parallel.Pool) (means, variances []float64, err error) {
 	const undetermined = 1e-9 // a row keeps no more of its precision than this if it alone fixes a coefficient
 	bySite, diagonal := p.invert(ctx, pool)
-	n, width := len(p.places), p.values.Cols
+	n, width := len(p.ranks), p.values.Cols
 	solved, precisions, products := newRows(n, width), make([]float64, n), dense.NewMatrix(width)
 	var values []float64
-	for row, site := range p.places {
+	for row, site := range p.ranks {
 		noise := p.noiseOf(row)
 		share := p.noise[site] / noise
 		values = p.valuesOf(values[:0], row)

@@ -27,26 +27,31 @@ type predictor struct {
 	point     []float64
 }
 
-func (l *latent) predictor() *predictor {
-	if p, ok := l.predictors.Get().(*predictor); ok {
-		return p
-	}
-	return &predictor{blocks: map[int]*block{}, expansion: newExpansion(l.given.size(), l.negligible)}
+// inChunks is inChunks with a predictor for each call.
+func (l *latent) inChunks(pool *parallel.Pool, n int, f func(p *predictor, start, end int)) {
+	inChunks(pool, n, func(start, end int) {
+		p, ok := l.predictors.Get().(*predictor)
+		if !ok {
+			p = &predictor{blocks: map[int]*block{}, expansion: newExpansion(l.given.size(), l.negligible)}
+		}
+		defer l.predictors.Put(p)
+		f(p, start, end)
+	})
 }
 
 // block returns one for so many sites.
 func (l *latent) block(p *predictor, sites int) *block {
 	size := (sites + 3) &^ 3
 	if p.blocks[size] == nil {
-		p.blocks[size] = newBlock(size, l.sites.Cols, l.sites.Cols, len(l.kernel.Terms), nil)
+		p.blocks[size] = newBlock(size, l.sites.Cols, len(l.kernel.Terms))
 	}
 	return p.blocks[size]
 }
 
 // around appends the nodes nearest to a site. The last quarter fade out with their distance, so that none enters with a jump.
 func (l *latent) around(p *predictor, parents []parent, site []float64) []parent {
-	p.point = l.index.snap(p.point[:0], site)
-	found := p.search.nearest(l.near, p.point, l.found, l.nodes.Len())
+	p.point = l.nodes.snap(p.point[:0], site)
+	found := p.search.nearest(l.near, p.point, l.found, l.nodes.distinct)
 	slices.Sort(found)
 	inner, outer := found[len(found)*3/4].square(), found[len(found)-1].square()
 	for _, node := range found[:len(found)-1] {
@@ -63,9 +68,7 @@ func (l *latent) around(p *predictor, parents []parent, site []float64) []parent
 // around it and, if the sites are in the order of an index, the nearest of those before it, which follow the nodes in rank.
 func (l *latent) regressEach(ctx context.Context, pool *parallel.Pool, sites Rows, x *index,
 	use func(p *predictor, i int, parents []parent, variance float64)) {
-	inChunks(pool, sites.Len(), func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
+	l.inChunks(pool, sites.Len(), func(p *predictor, start, end int) {
 		for first := start; first < end && ctx.Err() == nil; first += 4 {
 			lanes := p.parents[:min(4, end-first)]
 			for lane := range lanes {
@@ -75,7 +78,7 @@ func (l *latent) regressEach(ctx context.Context, pool *parallel.Pool, sites Row
 					continue
 				}
 				for _, site := range x.before(&p.search, x.points.Row(i), l.size/2, i) {
-					lanes[lane] = append(lanes[lane], parent{rank: int32(l.nodes.Len()) + site.id(), share: 1})
+					lanes[lane] = append(lanes[lane], parent{rank: int32(l.nodes.distinct) + site.id(), share: 1})
 				}
 			}
 			variances := l.regress(p, lanes, sites, first)
@@ -97,14 +100,14 @@ func (l *latent) regress(p *predictor, lanes [][]parent, sites Rows, first int) 
 	for lane := range 4 {
 		b.list(lane, nil, -1)
 	}
-	b.load(l.nodes)
+	b.load(l.nodes.sites)
 	for lane, parents := range lanes {
 		b.set(lane, last, sites.Row(first+lane))
 		for j, parent := range parents {
-			if i, rank := last-len(parents)+j, int(parent.rank); rank < l.nodes.Len() {
-				b.set(lane, i, l.nodes.Row(rank))
+			if i, rank := last-len(parents)+j, int(parent.rank); rank < l.nodes.distinct {
+				b.set(lane, i, l.nodes.sites.Row(rank))
 			} else {
-				b.set(lane, i, sites.Row(rank-l.nodes.Len()))
+				b.set(lane, i, sites.Row(rank-l.nodes.distinct))
 			}
 		}
 	}
@@ -135,7 +138,7 @@ func (l *latent) regress(p *predictor, lanes [][]parent, sites Rows, first int) 
 func (l *latent) krige(ctx context.Context, pool *parallel.Pool, sites Rows) (Rows, []float64) {
 	kriged, variances := newRows(sites.Len(), l.values.Cols), make([]float64, sites.Len())
 	if l.dual != nil {
-		kriged.setColumn(0, l.timesCovariances(ctx, pool, sites, l.dual))
+		kriged.setColumn(0, l.kernel.times(ctx, pool, sites, l.sites, l.dual))
 	}
 	l.regressEach(ctx, pool, sites, nil, func(p *predictor, i int, parents []parent, variance float64) {
 		for _, parent := range parents {
@@ -151,12 +154,10 @@ func (l *latent) krige(ctx context.Context, pool *parallel.Pool, sites Rows) (Ro
 func (l *latent) invert(ctx context.Context, pool *parallel.Pool) (Rows, []float64) {
 	const reliable = 0.1 // the least share of a sum that may be left by a subtraction
 	solved, diagonal := l.solved.clone(), make([]float64, l.sites.Len())
-	inChunks(pool, len(diagonal), func(start, end int) {
-		p := l.predictor()
-		defer l.predictors.Put(p)
+	l.inChunks(pool, len(diagonal), func(p *predictor, start, end int) {
 		var unreliable []int32
 		for i := start; i < end && ctx.Err() == nil; i++ {
-			rank := l.ranks[i]
+			rank := l.nodes.ranks[i]
 			parents, weights, own := l.given.node(int(rank))
 			for j, parent := range parents {
 				p.expansion.add(parent, float64(weights[j]))
@@ -180,13 +181,12 @@ func (l *latent) invert(ctx context.Context, pool *parallel.Pool) (Rows, []float
 // invertNearby is invert for up to four sites, from the observations nearest to each. It serves where a site's
 // noise is small beside what the others leave unknown, and so those suffice.
 func (l *latent) invertNearby(p *predictor, sites []int32, solved Rows, diagonal []float64) {
-	x := l.observations.index
-	n := min(max(2*l.size, l.found), x.distinct)
+	n := min(max(2*l.size, l.found), l.distinct)
 	b := l.block(p, n)
 	first := b.size - n
 	for lane, ranks := range b.ranks {
 		site := sites[min(lane, len(sites)-1)]
-		found := x.before(&p.search, x.points.Row(int(site)), n, x.distinct)
+		found := l.before(&p.search, l.points.Row(int(site)), n, l.distinct)
 		slices.Sort(found)
 		b.list(lane, nil, -1)
 		for j, other := range found { // the site itself last
@@ -213,24 +213,23 @@ func (l *latent) invertNearby(p *predictor, sites []int32, solved Rows, diagonal
 
 // errors adds the sites to the graph, from coarse to fine.
 func (l *latent) errors(ctx context.Context, pool *parallel.Pool, sites Rows) (*graph, []int32, error) {
-	x, err := newIndex(ctx, pool, sites, l.index.metric)
+	x, err := newLayout(ctx, pool, sites, l.metric)
 	if err != nil {
 		return nil, nil, err
 	}
 	n, width := x.distinct, l.found+l.size/2
 	g := &graph{base: l.given, width: width, stride: width, variances: make([]float64, n)}
 	g.parents, g.weights = make([]int32, n*width), make([]float32, n*width)
-	l.regressEach(ctx, pool, sites.Select(x.rows[:n]), x, func(_ *predictor, i int, parents []parent, variance float64) {
+	l.regressEach(ctx, pool, x.sites, x.index, func(_ *predictor, i int, parents []parent, variance float64) {
 		for j, parent := range parents {
 			g.parents[i*width+j], g.weights[i*width+j] = parent.rank, float32(parent.weight)
 		}
 		g.variances[i] = max(variance, 0)
 	})
-	nodes := x.places()
-	for i := range nodes {
-		nodes[i] += int32(l.nodes.Len())
+	for i := range x.ranks {
+		x.ranks[i] += int32(l.nodes.distinct)
 	}
-	return g, nodes, ctx.Err()
+	return g, x.ranks, ctx.Err()
 }
 
 func (l *latent) covariance(ctx context.Context, pool *parallel.Pool, sites Rows) Rows {
@@ -267,18 +266,19 @@ func (l *latent) covariance(ctx context.Context, pool *parallel.Pool, sites Rows
 	return c
 }
 
-func (l *latent) varianceOfMean(ctx context.Context, sites Rows) float64 {
+func (l *latent) varianceOfMean(ctx context.Context, sites Rows) (variance float64) {
 	g, nodes, err := l.errors(ctx, nil, sites)
 	if err != nil {
 		return 0
 	}
-	p := l.predictor()
-	defer l.predictors.Put(p)
-	if len(p.expansion.weights) < g.size() {
-		p.expansion = newExpansion(g.size(), l.negligible)
-	}
-	for _, node := range nodes {
-		p.expansion.add(node, 1/float64(len(nodes)))
-	}
-	return p.expansion.expand(g, l.rest, 0, nil)
+	l.inChunks(nil, 1, func(p *predictor, _, _ int) {
+		if len(p.expansion.weights) < g.size() {
+			p.expansion = newExpansion(g.size(), l.negligible)
+		}
+		for _, node := range nodes {
+			p.expansion.add(node, 1/float64(len(nodes)))
+		}
+		variance = p.expansion.expand(g, l.rest, 0, nil)
+	})
+	return variance
 }

@@ -136,7 +136,8 @@ func NewProblem(ctx context.Context, pool *parallel.Pool, spec Spec, data Data) 
 	default:
 		return p, p.search(ctx, pool, x, data)
 	}
-	return p, p.connect(ctx, pool, x)
+	p.connect(ctx, pool, x)
+	return p, ctx.Err()
 }
 
 // metric returns the one in which to find neighbours at θ.
@@ -182,21 +183,19 @@ func (p *Problem) arrange(ctx context.Context, pool *parallel.Pool, m metric) (*
 }
 
 // connect finds each term's other sites.
-func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) (err error) {
+func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) {
 	switch p.Design {
 	case Vecchia, NearestSubsets:
-		p.neighbours, err = x.neighbours(ctx, pool, p.terms, p.size-1, 0, p.Design == Vecchia)
+		p.neighbours = x.neighbours(ctx, pool, p.terms, p.size-1, 0, p.Design == Vecchia)
 	case Exact:
 		p.neighbours = dense.Sequence[int32](p.size - 1)
 	}
-	return err
 }
 
 // chooseDesign sets the design and its size, given whether the field is known to be weak beside its noise.
 func (p *Problem) chooseDesign(weak bool) error {
 	p.Design = p.asked.Design
-	size := p.asked.Size
-	n, effort := p.records.Len(), 1
+	n, size, effort := p.records.Len(), p.asked.Size, 1
 	if slices.ContainsFunc(p.fixed.Terms, func(t covariance.Function) bool { return t.Shape != covariance.MaternShape }) {
 		effort = 2 // near sites screen off far ones less well
 	}

@@ -56,9 +56,7 @@ func (r Rows) centre(point []float64) Rows {
 // transposeInto copies each column to the start of a row of dst.
 func (r Rows) transposeInto(dst Rows) {
 	for i := range r.Len() {
-		for j, v := range r.Row(i) {
-			dst.Data[j*dst.Cols+i] = v
-		}
+		dst.setColumn(i, r.Row(i))
 	}
 }
 

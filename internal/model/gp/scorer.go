@@ -25,8 +25,8 @@ func (p *Problem) scorer() *scorer {
 	if s, ok := p.scorers.Get().(*scorer); ok {
 		return s
 	}
-	b := newBlock(p.size, p.dim, p.records.Cols, len(p.fixed.Terms), p.free)
-	b.differentiateFurther(len(p.fixed.Further))
+	b := newBlock(p.size, p.dim, len(p.fixed.Terms))
+	b.widen(p.records.Cols, p.free, len(p.fixed.Further))
 	return &scorer{
 		Problem: p, block: b,
 		vectors: make([]quad, (len(p.free)+count(p.restricted)*p.mean.columns+4)&^3*b.size),
@@ -125,11 +125,10 @@ func (s *scorer) prepare(ctx context.Context, k *kernel) {
 	for c, beta := range k.Beta {
 		simd.Axpy(-beta, simd.Flat(s.column(dim+1+c)), simd.Flat(s.column(dim)))
 	}
-	if !s.uneven {
-		s.fill(k, k.noise())
+	if noise := k.noise(); !s.uneven {
+		s.fill(k, noise)
 	} else {
 		s.fill(k, 0)
-		noise := k.noise()
 		shares, known := s.errors()
 		for i := range shares {
 			for lane, share := range shares[i] {

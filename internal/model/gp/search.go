@@ -71,17 +71,14 @@ func (s *searcher) best(peaks []peak, margin float64) []peak {
 }
 
 // search chooses the problem's start, and its order and neighbours in the metric there.
-func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, data Data) error {
+func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, data Data) (err error) {
 	const growth = 4
 	s := &searcher{ctx: ctx, pool: pool, problem: p, index: x}
 	canGrow := func() bool { return s.pilot.terms != nil && growth*len(s.pilot.terms) <= 2*mostPilotTerms }
 	var peaks []peak
 	for terms := termsPerParameter * len(p.free); ; terms *= growth {
-		if err := s.sample(terms); err != nil {
-			return err
-		}
+		s.sample(terms)
 		found, gain := s.explore()
-		var err error
 		if peaks, err = s.remeasure(found, terms); err != nil {
 			return err
 		}
@@ -91,9 +88,7 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 		s.careful = s.pilot.terms == nil
 	}
 	for len(peaks) > 1 && canGrow() {
-		if err := s.sample(growth * s.pilot.Size()); err != nil {
-			return err
-		}
+		s.sample(growth * s.pilot.Size())
 		peaks = s.climbAll(s.pilot, peaks)
 	}
 	const noisy = 0.3 // with a nugget of this share of the data's variance, near sites screen off far ones poorly
@@ -101,19 +96,14 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 	if err := p.chooseDesign(s.careful || k != nil && k.Nugget > noisy*p.mean.variance); err != nil {
 		return err
 	}
-	if err := p.connect(ctx, pool, s.index); err != nil {
-		return err
-	}
+	p.connect(ctx, pool, s.index)
 	if p.Size() <= mostPilotTerms {
 		peaks = s.decide(peaks, data)
 		if m := p.metric(peaks[0].theta); p.Design != Exact && m.distortion(s.index.metric) > tolerable {
-			x, err := p.arrange(ctx, pool, m)
-			if err != nil {
+			if x, err = p.arrange(ctx, pool, m); err != nil {
 				return err
 			}
-			if err := p.connect(ctx, pool, x); err != nil {
-				return err
-			}
+			p.connect(ctx, pool, x)
 		}
 	}
 	p.start, p.searched = p.sortTerms(peaks[0].theta), s.pilot.Size()
@@ -125,14 +115,14 @@ func (s *searcher) decide(peaks []peak, data Data) []peak {
 	const ripple = 1.2 // about the factor between the ranges at a spherical likelihood's peaks, which a pilot smooths over
 	p := s.problem
 	for t := range p.fixed.Terms {
-		if p.find(ratio, t) >= 0 || p.find(angle, t) >= 0 {
+		if p.estimates(ratio, t) || p.estimates(angle, t) {
 			peaks = append(peaks, s.narrowPeaks(peaks[0].theta, t)...)
 		}
 	}
 	for t, term := range p.fixed.Terms {
-		for k := -2.0; k <= 2 && term.Shape == covariance.SphericalShape && p.find(scale, t) >= 0; k++ {
-			if theta, _ := p.with(peaks[0].theta, scale, t, math.Exp(peaks[0].theta[p.find(scale, t)])*math.Pow(ripple, k)); k != 0 {
-				peaks = append(peaks, peak{theta: theta})
+		if i, top := p.find(scale, t), peaks[0].theta; i >= 0 && term.Shape == covariance.SphericalShape {
+			for _, k := range []float64{-2, -1, 1, 2} {
+				peaks = append(peaks, peak{theta: p.with(top, scale, t, math.Exp(top[i])*math.Pow(ripple, k))})
 			}
 		}
 	}
@@ -153,14 +143,13 @@ func (s *searcher) decide(peaks []peak, data Data) []peak {
 }
 
 // sample makes a pilot of about so many terms. They are not weighted, which would add noise.
-func (s *searcher) sample(terms int) (err error) {
-	pilot := newProblem(s.problem.setup)
-	pilot.Design, pilot.size = Vecchia, min(pilotSize<<count(s.careful), pilot.records.Len())
-	if some := pilot.sample(terms, 0); some != nil {
-		pilot.terms = some.terms
+func (s *searcher) sample(terms int) {
+	s.pilot = newProblem(s.problem.setup)
+	s.pilot.Design, s.pilot.size = Vecchia, min(pilotSize<<count(s.careful), s.pilot.records.Len())
+	if some := s.pilot.sample(terms, 0); some != nil {
+		s.pilot.terms = some.terms
 	}
-	s.pilot = pilot
-	return pilot.connect(s.ctx, s.pool, s.index)
+	s.pilot.connect(s.ctx, s.pool, s.index)
 }
 
 // remeasure orders the sites again in the metric of the highest peak, and climbs on, until the two agree.
@@ -174,9 +163,7 @@ func (s *searcher) remeasure(peaks []peak, terms int) (_ []peak, err error) {
 		if s.index, err = s.problem.arrange(s.ctx, s.pool, m); err != nil {
 			return nil, err
 		}
-		if err := s.sample(terms); err != nil {
-			return nil, err
-		}
+		s.sample(terms)
 		peaks = s.climbAll(s.pilot, peaks)
 	}
 	return s.best(peaks, rival), s.ctx.Err()
@@ -210,7 +197,7 @@ func (s *searcher) explore() (peaks []peak, gain float64) {
 	// A step can carry the nugget past its peak, to a lower one at zero.
 	const small = 0.01 // of the data's variance
 	if i := p.find(nugget, 0); i >= 0 && peaks[0].theta[i] < math.Log(small*small) {
-		theta, _ := p.with(peaks[0].theta, nugget, 0, small)
+		theta := p.with(peaks[0].theta, nugget, 0, small)
 		held := p.climb(s.ctx, s.pool, theta, func(q parameter) bool { return q.kind != nugget }, roughSteps, samePeak)
 		if held.loss < peaks[0].loss+hopeless {
 			peaks = append(peaks, p.climb(s.ctx, s.pool, held.theta, anyParameter, climbSteps, samePeak))
@@ -265,16 +252,14 @@ func (p *Problem) guess() []float64 {
 	return theta
 }
 
-// with returns θ with a term's parameter at a value in its unit, or false if that is fixed.
-func (p *Problem) with(theta []float64, k kind, term int, value float64) ([]float64, bool) {
-	i := p.find(k, term)
-	if i < 0 {
-		return theta, false
-	}
-	q := p.free[i-p.mean.columns]
+// with returns a copy of θ with a term's parameter at a value in its unit, unless that is fixed.
+func (p *Problem) with(theta []float64, k kind, term int, value float64) []float64 {
 	theta = slices.Clone(theta)
-	theta[i] = q.theta(value * q.unit)
-	return theta, true
+	if i := p.find(k, term); i >= 0 {
+		q := p.free[i-p.mean.columns]
+		theta[i] = q.theta(value * q.unit)
+	}
+	return theta
 }
 
 // shapes returns θ with a term switched on, in each of a few forms. The first is the plainest.
@@ -284,20 +269,19 @@ func (s *searcher) shapes(theta []float64, term int, alone bool) [][]float64 {
 	if alone {
 		share = 0.5
 	}
-	plainest, _ := p.with(theta, variance, term, share)
+	plainest := p.with(theta, variance, term, share)
 	shapes := [][]float64{plainest}
-	if shape, free := p.with(plainest, smoothness, term, smooth); free {
-		shapes = append(shapes, shape)
+	if p.estimates(smoothness, term) {
+		shapes = append(shapes, p.with(plainest, smoothness, term, smooth))
 	}
-	narrowed, freeRatio := p.with(plainest, ratio, term, narrow)
-	for k := 0; k < 4 && p.find(angle, term) >= 0; k++ {
-		shape, _ := p.with(narrowed, angle, term, float64(k)*math.Pi/4)
-		shapes = append(shapes, shape)
+	narrowed := p.with(plainest, ratio, term, narrow)
+	for k := 0; k < 4 && p.estimates(angle, term); k++ {
+		shapes = append(shapes, p.with(narrowed, angle, term, float64(k)*math.Pi/4))
 	}
-	if widened, _ := p.with(plainest, ratio, term, 1/narrow); freeRatio && p.find(angle, term) < 0 {
-		shapes = append(shapes, narrowed, widened)
+	if p.estimates(ratio, term) && !p.estimates(angle, term) {
+		shapes = append(shapes, narrowed, p.with(plainest, ratio, term, 1/narrow))
 	}
-	if p.find(further, 0) < 0 || !alone {
+	if !p.estimates(further, 0) || !alone {
 		return shapes
 	}
 	// stretched returns the plainest shape with each further range at some multiple of its side.
@@ -325,7 +309,7 @@ func (s *searcher) shapes(theta []float64, term int, alone bool) [][]float64 {
 // lengths returns the ranges to try, as shares of the sites' extent, down to below the nearest sites' distance.
 func (s *searcher) lengths(term int) []float64 {
 	p := s.pilot
-	if p.find(scale, term) < 0 {
+	if !p.estimates(scale, term) {
 		return []float64{1}
 	}
 	factor := 3.0
@@ -344,11 +328,11 @@ func (s *searcher) lengths(term int) []float64 {
 // withRange returns θ with a term's range at a share of the extent. If that term is
 // alone, the further ranges shrink with it.
 func (p *Problem) withRange(theta []float64, term int, length float64, alone bool) []float64 {
-	theta, _ = p.with(theta, scale, term, length)
-	if !alone || p.find(scale, 0) < 0 {
+	theta = p.with(theta, scale, term, length)
+	if !alone || !p.estimates(scale, 0) {
 		return theta
 	}
-	theta, _ = p.with(theta, scale, 0, length)
+	theta = p.with(theta, scale, 0, length)
 	for a, q := range p.free {
 		if q.kind == further {
 			theta[p.mean.columns+a] += math.Log(length)
@@ -371,7 +355,7 @@ func (p *Problem) sortTerms(theta []float64) []float64 {
 			}
 		}
 	}
-	if p.find(further, 0) >= 0 {
+	if p.estimates(further, 0) {
 		floats.Scale(f.Terms[0].Range/lead, f.Further)
 	}
 	theta = slices.Clone(theta)

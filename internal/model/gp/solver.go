@@ -234,19 +234,18 @@ func (s *solver) propose(hessian dense.Matrix, radius float64) dense.Step {
 		least, most := math.Inf(-1), math.Inf(1)
 		if i >= s.mean.columns {
 			q := s.free[i-s.mean.columns]
+			if !s.moves(q) {
+				continue
+			}
 			least, most = q.limits()
 			if q.kind == nugget {
 				least, theta, most = math.Exp(least), math.Exp(theta), math.Exp(most)
 			}
 		}
-		if i >= s.mean.columns && !s.moves(s.free[i-s.mean.columns]) {
-			continue
-		}
 		reach := radius * s.reach(i)
 		low[i], high[i] = max(-reach, min(least-theta, 0)), min(reach, max(most-theta, 0))
 	}
-	origin := make([]float64, s.Dim())
-	q := dense.Quadratic{H: hessian, X: origin, Grad: s.at.grad, Lower: low, Upper: high, Scale: float64(s.Size())}
+	q := dense.Quadratic{H: hessian, X: make([]float64, s.Dim()), Grad: s.at.grad, Lower: low, Upper: high, Scale: float64(s.Size())}
 	step, _ := q.Minimise(context.Background()) // only a context fails
 	return step
 }

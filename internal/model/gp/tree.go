@@ -64,17 +64,21 @@ func (t *tree) grow(ctx context.Context, start, end int) {
 
 // partition moves the points that are below the cut to the front, and returns their end.
 func (t *tree) partition(start, end, axis int, cut float64) int {
-	data, dim, middle := t.points.Data, t.points.Cols, start
+	middle := start
 	for i := start; i < end; i++ {
-		a, b := data[i*dim:][:dim], data[middle*dim:][:dim]
-		step := count(a[axis] < cut)
-		for d := range a {
-			a[d], b[d] = b[d], a[d]
-		}
-		t.ids[i], t.ids[middle] = t.ids[middle], t.ids[i]
+		step := count(t.points.Row(i)[axis] < cut)
+		t.swap(i, middle)
 		middle += step
 	}
 	return middle
+}
+
+func (t *tree) swap(i, j int) {
+	a, b := t.points.Row(i), t.points.Row(j)
+	for d := range a {
+		a[d], b[d] = b[d], a[d]
+	}
+	t.ids[i], t.ids[j] = t.ids[j], t.ids[i]
 }
 
 // sortLeaves sorts the points of each leaf, so that their order owes nothing to that of the rows.
@@ -82,11 +86,7 @@ func (t *tree) sortLeaves() {
 	for _, n := range t.nodes {
 		for i := int(n.start) + 1; i < int(n.end) && n.second == 0; i++ {
 			for j := i; j > int(n.start) && slices.Compare(t.points.Row(j), t.points.Row(j-1)) < 0; j-- {
-				a, b := t.points.Row(j), t.points.Row(j-1)
-				for d := range a {
-					a[d], b[d] = b[d], a[d]
-				}
-				t.ids[j], t.ids[j-1] = t.ids[j-1], t.ids[j]
+				t.swap(j, j-1)
 			}
 		}
 	}

@@ -11,10 +11,11 @@ import (
 	"github.com/sgd/sgd/internal/compute/dense"
 )
 
-// A Bin sums over the pairs of sites in a range of distances.
-type Bin struct {
-	Pairs                  int
-	Distance, Semivariance float64
+// An Empirical variogram has the means of each bin of distances that holds a pair of sites.
+type Empirical struct {
+	Distance     []float64
+	Semivariance []float64
+	Pairs        []int
 }
 
 // maxPairs is far more than a variogram needs, and takes a fraction of a second.
@@ -26,7 +27,7 @@ type Sector struct{ Angle, Tolerance float64 }
 // Variogram bins the pairs of residuals from least squares, or from a fixed β, up to a
 // cutoff; zero is a third of the sites' extent. It thins out sites with over maxPairs.
 // Unless the sector is nil, it leaves out the pairs in other directions.
-func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, size int, sector *Sector) ([]Bin, error) {
+func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, size int, sector *Sector) (*Empirical, error) {
 	_, columns, err := newMean(ctx, data.X, data.Y, beta)
 	if err != nil {
 		return nil, err
@@ -35,9 +36,9 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, s
 		_, sides := data.Sites.box()
 		cutoff = max(floats.Norm(sides, 2)/3, 1/MaxCoordinate)
 	}
+	const rounding = 1e-12 // so that a lattice's pairs on the edge of a bin or the sector count
 	var inSector func(a, b []float64) bool
 	if sector != nil {
-		const rounding = 1e-12 // so that a lattice's pairs on the edge count
 		sin, cos := math.Sincos(sector.Angle * math.Pi / 180)
 		least := math.Cos(sector.Tolerance*math.Pi/180) - rounding
 		inSector = func(a, b []float64) bool {
@@ -45,14 +46,14 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, s
 			return math.Abs(dx*sin+dy*cos) >= least*math.Sqrt(dx*dx+dy*dy)
 		}
 	}
-	residuals, bins := columns[0], make([]Bin, size)
+	residuals, bins := columns[0], make([]struct{ pairs, distance, semivariance float64 }, size)
 	// sum adds the pairs among a sample of the sites to the bins.
 	sum := func(share float64) (pairs int) {
 		random := rand.New(rand.NewPCG(1, 1))
 		rows := slices.DeleteFunc(dense.Sequence[int32](len(residuals)), func(int32) bool { return random.Float64() >= share })
 		t := newTree(ctx, data.Sites.Select(rows))
 		values := Rows{residuals, 1}.Select(rows).Select(t.ids).Data
-		limit, perBin := cutoff*cutoff, float64(size)*(1-1e-12)/cutoff // so that the cutoff is in the last bin
+		limit, perBin := cutoff*cutoff, float64(size)*(1-rounding)/cutoff
 		var s search
 		for i := 0; i < len(rows) && ctx.Err() == nil; i++ {
 			s.within(t, t.points.Row(i), math.Nextafter(limit, math.Inf(1)), func(start int, squares []float64) {
@@ -62,9 +63,9 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, s
 					if square <= limit && (sector == nil || inSector(t.points.Row(i), t.points.Row(j))) {
 						distance, difference := math.Sqrt(square), values[i]-values[j]
 						bin := &bins[int(distance*perBin)]
-						bin.Pairs++
-						bin.Distance += distance
-						bin.Semivariance += difference * difference / 2
+						bin.pairs++
+						bin.distance += distance
+						bin.semivariance += difference * difference / 2
 					}
 				}
 			})
@@ -75,21 +76,17 @@ func Variogram(ctx context.Context, data Data, beta []float64, cutoff float64, s
 	for share := math.Sqrt(2*maxPairs) / float64(len(residuals)); ; {
 		pairs := sum(share)
 		if share >= 1 || pairs > maxPairs/4 || ctx.Err() != nil {
-			return bins, ctx.Err()
+			break
 		}
 		share *= math.Sqrt(maxPairs / float64(pairs+100))
 		clear(bins)
 	}
-}
-
-// Means returns the empirical variogram: the means of each bin that holds a pair.
-func Means(bins []Bin) (distance, semivariance []float64, pairs []int) {
+	v := new(Empirical)
 	for _, bin := range bins {
-		if n := float64(bin.Pairs); n > 0 {
-			distance = append(distance, bin.Distance/n)
-			semivariance = append(semivariance, bin.Semivariance/n)
-			pairs = append(pairs, bin.Pairs)
+		if n := bin.pairs; n > 0 {
+			v.Distance, v.Semivariance = append(v.Distance, bin.distance/n), append(v.Semivariance, bin.semivariance/n)
+			v.Pairs = append(v.Pairs, int(n))
 		}
 	}
-	return distance, semivariance, pairs
+	return v, ctx.Err()
 }
