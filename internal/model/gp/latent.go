@@ -70,7 +70,7 @@ func (o *observations) difficulty() (level int) {
 func (o *observations) dimensions() int { return o.sites.Cols - count(o.data.sphere) }
 
 // newLatent tries greater and greater efforts, first with knots if they suit the data.
-// Beside lines and in space they would be too many, and the smoothest fields' factor cannot hold them.
+// Beside lines and in space they would be too many, and a very smooth field's factor may fail with them.
 func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *latent, err error) {
 	const (
 		fewKnots, sitesPerKnot = 1000, 10 // scattered sites need no more knots than so many, and one for so many sites
@@ -78,13 +78,14 @@ func newLatent(ctx context.Context, pool *parallel.Pool, o *observations) (l *la
 	)
 	l = &latent{observations: o}
 	jitter := func(e effort) float64 { return max(o.kernel.leastNoise(), e.jitterShare*slices.Min(o.noise)) }
-	if o.difficulty() < hardest && o.fillsSurface() {
+	if o.fillsSurface() {
 		knots := o.knots(ctx)
 		if l.nodes, err = newLayout(ctx, pool, Rows{slices.Concat(o.sites.Data, knots.Data), knots.Cols}, o.metric); err != nil {
 			return nil, err
 		}
 		// Where knots are many, distant ones depend on each other given the data. That takes more parents.
-		for _, e := range efforts[o.difficulty()+count(knots.Len() > fewKnots+o.distinct/sitesPerKnot):] {
+		first := min(o.difficulty()+count(knots.Len() > fewKnots+o.distinct/sitesPerKnot), hardest)
+		for _, e := range efforts[first:] {
 			l.effort, l.jitter, l.near, l.found = e, jitter(e), l.nodes.trees[0], e.size+e.size/8
 			if faithful, err := l.attempt(ctx, pool); faithful || err != nil {
 				return l, err
@@ -251,7 +252,7 @@ func (l *latent) smooth(ctx context.Context, prior *graph, observed []float64) (
 // true Σ, by conjugate gradients that smooth preconditions, and leaves only the rest of y to the nodes.
 func (l *latent) refine(ctx context.Context, pool *parallel.Pool, prior *graph) {
 	const (
-		mostPairs = 2e10 // of sites, in all steps: about a minute's work
+		mostPairs = 2e10 // of sites, in all steps: a minute or two of work
 		tolerance = 1e-3 // of the rest's squared size at the start; the squared error is then within about 0.5% of exact
 	)
 	n := l.sites.Len()
