@@ -75,17 +75,19 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 	const growth = 4
 	s := &searcher{ctx: ctx, pool: pool, problem: p, index: x}
 	canGrow := func() bool { return s.pilot.terms != nil && growth*len(s.pilot.terms) <= 2*mostPilotTerms }
-	var peaks []peak
+	var peaks, earlier []peak
 	for terms := termsPerParameter * len(p.free); ; terms *= growth {
 		s.sample(terms)
 		found, gain := s.explore()
-		if peaks, err = s.remeasure(found, terms); err != nil {
+		if peaks, err = s.remeasure(slices.Clone(found), terms); err != nil {
 			return err
 		}
 		if gain >= plain || s.careful || !canGrow() && (s.pilot.terms != nil || s.pilot.Size() > mostCareful) {
 			break
 		}
-		s.careful = s.pilot.terms == nil
+		if s.pilot.terms == nil { // the closer search may be in a metric that hides these peaks
+			s.careful, earlier = true, s.best(found, rival)
+		}
 	}
 	for len(peaks) > 1 && canGrow() {
 		s.sample(growth * s.pilot.Size())
@@ -98,7 +100,7 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 	}
 	p.connect(ctx, pool, s.index)
 	if p.Size() <= mostPilotTerms {
-		peaks = s.decide(peaks, data)
+		peaks = s.decide(append(peaks, earlier...), data)
 		if m := p.metric(peaks[0].theta); p.Design != Exact && m.distortion(s.index.metric) > tolerable {
 			if x, err = p.arrange(ctx, pool, m); err != nil {
 				return err
