@@ -21,7 +21,8 @@ def rows() -> Iterator[Row]:
             yield Row(f"{line['file']}, memory", memory, 2.2, "results", "the limit", 1.0)
     for threads in (1, 2):
         (polars,) = peer("tables", "categories.py", WORKLOADS / "table-30.csv", threads, threads=threads)
-        seconds = go("^BenchmarkCategories$", "./dataset", threads=threads, benchtime="2x")["Categories"]["s"]
+        best = go("^BenchmarkCategories$", "./dataset", threads=threads, benchtime="1x", count=5)
+        seconds = best["Categories"]["s"]
         yield Row(f"table-30.csv, {threads} thread(s)", seconds, polars["s"], "s", "polars", 1.0)
     structs = go("^BenchmarkStructs$", "./dataset")
     yield Row("structs", structs["Structs/direct"]["s"], structs["Structs/csv"]["s"], "s", "through CSV", 5.0)
