@@ -19,6 +19,8 @@ type Factor struct{ From, To int }
 // Width returns the number of its columns.
 func (f Factor) Width() int { return f.To - f.From }
 
+func (f Factor) holds(j int) bool { return f.From <= j && j < f.To }
+
 // absorption is what an Objective knows of the factor that was taken out of it.
 type absorption struct {
 	partition          // of the rows, by level
@@ -109,7 +111,7 @@ func (o *Objective) Restore(theta, optimum []float64) (aliased, separated []int)
 		indicator, shift := -1, simd.Dot(o.X.Row(rows[0]), ownChange)
 		for j, v := range whole.X.NonZeros(rows[0]) {
 			shift -= v * change[j]
-			if j >= f.From && j < f.To {
+			if f.holds(j) {
 				indicator = j
 			}
 		}

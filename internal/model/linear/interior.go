@@ -28,7 +28,16 @@ const (
 )
 
 func newInterior(d *dual) *interior {
-	return &interior{dual: d, barriers: make([]barrier, d.Outputs), layout: sync.OnceValue(d.findLayout)}
+	return &interior{dual: d, barriers: make([]barrier, d.Outputs), layout: sync.OnceValue(d.varyingLayout)}
+}
+
+// varyingLayout is findLayout without the constant columns, if dense data are wide.
+func (d *dual) varyingLayout() *layout {
+	l := d.findLayout()
+	if d.X.Sparse == nil && float64(len(l.rest)) > min(d.size, maxDirect) {
+		l.rest = slices.DeleteFunc(l.rest, func(j int) bool { return d.spreads().absolute[j] == 0 })
+	}
+	return l
 }
 
 // bandRows returns the size of the sample and of the band, or all rows if that would save little. A fit to m rows
@@ -54,7 +63,7 @@ func (in *interior) cost() float64 {
 		checks   = 6   // passes over all rows
 	)
 	outputs, rows := float64(in.Outputs), in.bandRows()
-	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*in.layout().cost(rows))
+	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*in.equationsCost(in.layout(), rows))
 	passes := cycles/(in.size*in.passCost()) + checks
 	if cycles > brief && passes > in.multipliersCost() {
 		return math.Inf(1)
@@ -215,11 +224,16 @@ func (s *shard) oneOutput(k int) *shard {
 	return &one
 }
 
-// thetaOf returns output k's part of θ.
+// thetaOf returns output k's part of θ, with zeros for the columns that cannot move.
 func (in *interior) thetaOf(k int) []float64 {
-	theta := make([]float64, 1+in.X.Cols)
-	for a := range theta {
-		theta[a] = in.at.theta[a*in.Outputs+k]
+	theta, l := make([]float64, 1+in.X.Cols), in.layout()
+	theta[0] = in.at.theta[k]
+	for j, centre := range in.centre {
+		if _, moves := slices.BinarySearch(l.rest, j); moves || l.factor.holds(j) {
+			theta[1+j] = in.column(in.at.theta, j)[k]
+		} else {
+			theta[0] += centre * in.column(in.at.theta, j)[k]
+		}
 	}
 	return theta
 }

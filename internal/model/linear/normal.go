@@ -10,36 +10,32 @@ import (
 
 // A layout divides the columns that can move between a factor, whose block of a Hessian is diagonal, and the rest.
 type layout struct {
-	of     *shard
 	factor Factor
 	rest   []int
 }
 
-// findLayout looks for a factor in sparse data. It leaves out the rest if they are too many for a Hessian.
+// findLayout looks for a factor in sparse data, whose levels' products with the rest take no more room than the data.
 func (s *shard) findLayout() *layout {
 	const leastLevels = 32 // fewer cost a Hessian little
-	l := &layout{of: s}
+	var f Factor
 	if s.X.Sparse != nil && s.env.Group == nil && s.X.Cols > leastLevels {
-		l.factor = s.longestFactor()
+		f = s.longestFactor()
 	}
-	f, rest := l.factor, s.X.Cols-l.factor.Width()
-	if f.Width() < leastLevels || !allZero(s.centre[f.From:f.To]) || rest > max(s.X.NumStored(), maxDirect*maxDirect)/f.Width() {
-		l.factor = Factor{}
+	room := max(s.X.NumStored(), maxDirect*maxDirect)
+	if f.Width() < leastLevels || !allZero(s.centre[f.From:f.To]) || s.X.Cols-f.Width() > room/f.Width() {
+		f = Factor{}
 	}
-	if s.X.Cols-l.factor.Width() >= maxDirect {
-		return l
-	}
-	l.rest = slices.DeleteFunc(slices.Delete(dense.Sequence[int](s.X.Cols), l.factor.From, l.factor.To), s.holds)
-	return l
+	return &layout{f, slices.DeleteFunc(slices.Delete(dense.Sequence[int](s.X.Cols), f.From, f.To), s.holds)}
 }
 
-// cost returns the time of a factor on so many rows, roughly in cycles.
-func (l *layout) cost(rows float64) float64 {
-	if l.of.X.Cols-l.factor.Width() >= maxDirect {
+// equationsCost returns the time that factorize takes on so many rows, roughly in cycles.
+func (s *shard) equationsCost(l *layout, rows float64) float64 {
+	width := len(l.rest) + 1
+	if width > maxDirect {
 		return math.Inf(1)
 	}
-	width := float64(len(l.rest) + 1)
-	return rows*l.of.gramCost(len(l.rest))/float64(l.of.Outputs) + width*width*(width/16+8+float64(l.factor.Width())/8)
+	eliminating := float64(l.factor.Width()) * square(float64(width)) / 8
+	return rows*s.gramCost(len(l.rest))/float64(s.Outputs) + eliminating + factorCost(width)
 }
 
 // normalEquations are those of weighted least squares with one output and a ridge for each column, factorised.
@@ -91,7 +87,7 @@ func (e *normalEquations) eliminateLevels(h dense.Matrix, weights, ridges []floa
 		for r, i := range e.rowsOf(b) {
 			columns, values := e.X.Stored(i)
 			for at, level := range columns {
-				if int(level) < f.From || int(level) >= f.To || values[at] == 0 {
+				if !f.holds(int(level)) || values[at] == 0 {
 					continue
 				}
 				products, weight := sum[(int(level)-f.From)*width:][:width], weights[b.lo+r]
