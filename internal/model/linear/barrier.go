@@ -69,11 +69,11 @@ func (k *kink) follow(change, weight float64, o *outlook) {
 		o.dual = -down
 	}
 	weight *= k.Size
-	o.gap[0] += weight * (k.Above*k.Fall + k.Below*k.Rise)
-	o.gap[1] += weight * (k.DAbove*k.Fall + k.DBelow*k.Rise)
-	o.gap[2] += weight * (k.Below - k.Above) * k.DRise
-	o.gap[3] += weight * (k.DBelow - k.DAbove) * k.DRise
-	o.gap[4] += weight * 2
+	o.sums[gapNow] += weight * (k.Above*k.Fall + k.Below*k.Rise)
+	o.sums[gapByPrimal] += weight * (k.DAbove*k.Fall + k.DBelow*k.Rise)
+	o.sums[gapByDual] += weight * (k.Below - k.Above) * k.DRise
+	o.sums[gapByBoth] += weight * (k.DBelow - k.DAbove) * k.DRise
+	o.sums[productWeights] += weight * 2
 }
 
 func (k *kink) move(primal, dual float64) {
@@ -85,17 +85,29 @@ func (k *kink) move(primal, dual float64) {
 
 // An outlook says how far a step can go, and what it gains.
 type outlook struct {
-	primal, dual float64    // the inverses of the longest steps that keep the kinks' variables positive
-	gap          [5]float64 // the weighted sum of the products, its terms in each length and in both, and the sum of the weights
+	primal, dual float64 // the inverses of the longest steps that keep the kinks' variables positive
+	sums         [outlookSums]float64
 }
 
+// The weighted sum of the products is bilinear in the two lengths of a step. Its terms lie side by side, for the ranks to add.
+const (
+	gapNow = iota
+	gapByPrimal
+	gapByDual
+	gapByBoth
+	productWeights
+	outlookSums
+)
+
 func (o *outlook) gapAfter(primal, dual float64) float64 {
-	return o.gap[0] + primal*o.gap[1] + dual*o.gap[2] + primal*dual*o.gap[3]
+	return o.sums[gapNow] + primal*o.sums[gapByPrimal] + dual*o.sums[gapByDual] + primal*dual*o.sums[gapByBoth]
 }
 
 // A barrier is the primal-dual interior-point method of Mehrotra (1992), for a shard with one output.
 type barrier struct {
-	normalEquations
+	*shard
+	factorise func(weights, ridges []float64) func(r []float64) // its normal equations
+
 	theta      []float64
 	pull       []float64 // the gradient of the rows that are not in the shard; may be nil
 	rows       []kink    // of each row in turn: two, if the loss is flat between them
@@ -108,8 +120,6 @@ type barrier struct {
 
 	step, curvature []float64
 }
-
-func (b *barrier) use(s *shard, l *layout) { b.normalEquations = normalEquations{shard: s, layout: *l} }
 
 // unit gives a coefficient's kink the size of a row's.
 func (b *barrier) unit() float64 { return 2 * b.L1 * b.n }
@@ -175,11 +185,15 @@ func (b *barrier) iterate() {
 	for j := range b.columns {
 		ridges[j] += b.columns[j].prepare() * b.unit() * b.unit() / b.n
 	}
-	b.factorize(b.curvature, ridges)
+	solve := b.factorise(b.curvature, ridges)
+	if solve == nil {
+		b.gap = 0
+		return
+	}
 
-	o := b.solveFor(0)
-	left := o.gapAfter(b.lengths(o, 1)) / o.gap[0]
-	o = b.solveFor(math.Pow(max(left, 0), centring) * o.gap[0] / o.gap[4])
+	o := b.stepTo(solve, 0)
+	left := max(o.gapAfter(b.lengths(o, 1))/o.sums[gapNow], 0)
+	o = b.stepTo(solve, math.Pow(left, centring)*o.sums[gapNow]/o.sums[productWeights])
 	primal, dual := b.lengths(o, reach)
 	if b.gap = o.gapAfter(primal, dual); b.err != nil || !(b.gap > 0) {
 		b.gap = 0
@@ -210,9 +224,9 @@ func (b *barrier) lengths(o outlook, share float64) (primal, dual float64) {
 	return primal, dual
 }
 
-// solveFor finds Newton's step towards the point at which all products are mu.
-func (b *barrier) solveFor(mu float64) (o outlook) {
-	g := make([]float64, b.dim())
+// stepTo finds Newton's step towards the point at which all products are mu.
+func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
+	g := b.step
 	b.pass(g, func(sum []float64, rows block) {
 		slopes := b.sumRows(rows.slope, rows, func(k *kink) float64 { return k.aimAt(mu) })
 		b.accumulate(rows, sum[:1], sum[1:], b.rowsOf(rows), b.weigh(rows, slopes))
@@ -225,11 +239,12 @@ func (b *barrier) solveFor(mu float64) (o outlook) {
 	for j := range b.columns {
 		g[1+j] += b.columns[j].aimAt(mu) * b.unit() / b.n
 	}
+	clear(g[:b.padding()])
 	simd.Scale(-1, g)
-	b.solve(b.step, g)
+	solve(g)
 
 	var lock sync.Mutex
-	b.pass(o.gap[:], func(sum []float64, rows block) {
+	b.pass(o.sums[:], func(sum []float64, rows block) {
 		var own outlook
 		changes, kinks := rows.z[:rows.hi-rows.lo], b.kinksOf(rows)
 		shift := len(kinks)/len(changes) - 1
@@ -237,7 +252,7 @@ func (b *barrier) solveFor(mu float64) (o outlook) {
 		for at := range kinks {
 			kinks[at].follow(changes[at>>shift], b.Weight(rows.lo+at>>shift), &own)
 		}
-		simd.Axpy(1, own.gap[:], sum)
+		simd.Axpy(1, own.sums[:], sum)
 		lock.Lock()
 		defer lock.Unlock()
 		o.primal, o.dual = max(o.primal, own.primal), max(o.dual, own.dual)

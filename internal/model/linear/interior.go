@@ -63,7 +63,7 @@ func (in *interior) cost() float64 {
 		checks   = 6   // passes over all rows
 	)
 	outputs, rows := float64(in.Outputs), in.bandRows()
-	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*in.equationsCost(in.layout(), rows))
+	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*min(in.equationsCost(in.layout(), rows), in.byRowsCost()))
 	passes := cycles/(in.size*in.passCost()) + checks
 	if cycles > brief && passes > in.multipliersCost() {
 		return math.Inf(1)
@@ -90,7 +90,7 @@ func (in *interior) iterate() {
 		case !banded:
 			b = in.stepOnAll(k)
 		case in.widening == 0:
-			b = in.fitSample(k, in.bandRows())
+			b = in.fitSample(k, in.bandRows(), in.firstMu(k))
 		default:
 			b = in.fitBand(k)
 		}
@@ -115,14 +115,33 @@ func (in *interior) iterate() {
 	}
 }
 
+// equip gives the barrier its rows, and the cheaper way to solve their normal equations.
+func (in *interior) equip(b *barrier, s *shard) {
+	b.shard, b.factorise = s, (&normalEquations{shard: s, layout: in.layout()}).factorise
+	if in.byRowsCost() < in.equationsCost(in.layout(), s.size) {
+		wide := &byRows{metric: in.newton.metric}
+		b.factorise = func(weights, _ []float64) func(r []float64) { return wide.factorise(weights) }
+	}
+}
+
+// byRowsCost returns the time of a factor of the rows' products in cycles, with its share of
+// forming them and the passes of its two solutions, or +Inf if they cannot serve.
+func (in *interior) byRowsCost() float64 {
+	const passes = 3
+	if in.X.Sparse != nil || len(in.layout().rest) < len(in.Y) || in.L1 > 0 || in.L2 == 0 || in.Outputs > 1 || in.env.Group != nil {
+		return math.Inf(1)
+	}
+	return in.boundedCost(len(in.Y)) + in.size*in.size*in.stored/24/typicalIterations + passes*in.passTime()
+}
+
 // stepOnAll takes a step of output k's barrier on all rows.
 func (in *interior) stepOnAll(k int) *barrier {
 	b := &in.barriers[k]
 	if b.shard == nil {
-		b.use(in.oneOutput(k), in.layout())
+		in.equip(b, in.oneOutput(k))
 	}
 	if b.steps == 0 {
-		b.start(in.thetaOf(k), in.typicalLoss())
+		b.start(in.thetaOf(k), in.firstMu(k))
 	}
 	b.iterate()
 	b.eachSlope(func(i int, slope float64) { in.alpha[i*in.Outputs+k] = slope })
@@ -130,15 +149,15 @@ func (in *interior) stepOnAll(k int) *barrier {
 }
 
 // fitSample solves for about so many rows, as closely as their chance error warrants. It starts from the fit to fewer.
-func (in *interior) fitSample(k int, size float64) *barrier {
+func (in *interior) fitSample(k int, size, mu float64) *barrier {
 	const reach = 10 // a gap of so many times that error leaves θ within it
-	theta, mu := in.thetaOf(k), in.typicalLoss()
+	theta := in.thetaOf(k)
 	if fewer := size / sampleGrowth; fewer > leastRows*float64(len(theta)) {
+		theta = in.fitSample(k, fewer, mu).theta
 		mu *= math.Sqrt(float64(len(theta)) / fewer)
-		theta = in.fitSample(k, fewer).theta
 	}
 	b := new(barrier)
-	b.use(in.subset(in.drawEvenly(size), size).oneOutput(k), in.layout())
+	in.equip(b, in.subset(in.drawEvenly(size), size).oneOutput(k))
 	b.start(theta, mu)
 	for b.steps < mostIterations && b.gap > reach*in.scale()*float64(len(theta))/size {
 		b.iterate()
@@ -148,15 +167,12 @@ func (in *interior) fitSample(k int, size float64) *barrier {
 
 // fitBand solves for the rows that are nearest their kinks, and gives the others the slopes that they have now.
 func (in *interior) fitBand(k int) *barrier {
-	const (
-		spread  = 3  // times the band's share of a typical loss: a start farther from the bounds takes longer steps
-		runaway = 10 // times the first gap, which shows that the band has no optimum
-	)
+	const runaway = 10 // times the first gap, which shows that the band has no optimum
 	size := in.bandRows()
 	rows, share := in.chooseBand(k, size), size/in.size
 	b := &barrier{pull: in.pullOf(k)}
-	b.use(in.subset(&draw{rows, repeatAfter(0, 1, len(rows))}, size).oneOutput(k), in.layout())
-	mu := spread * share * in.typicalLoss()
+	in.equip(b, in.subset(&draw{rows, repeatAfter(0, 1, len(rows))}, size).oneOutput(k))
+	mu := share * in.firstMu(k)
 	b.start(in.thetaOf(k), mu)
 	goal := in.target() / float64(2*in.Outputs)
 	for b.iterate(); b.steps < mostIterations && b.gap > 0 && b.gap < runaway*mu*share; b.iterate() {
@@ -238,7 +254,14 @@ func (in *interior) thetaOf(k int) []float64 {
 	return theta
 }
 
-func (in *interior) typicalLoss() float64 { return in.scale() / float64(in.Outputs) }
+// firstMu returns products that are large beside the losses of the rows that have any, which may be few.
+// A start that is too far from the bounds costs a step or two, and one that is too near costs dozens.
+func (in *interior) firstMu(k int) float64 {
+	const margin = 3
+	squares := in.mean(func(i int) float64 { return square(in.Loss.Value(in.at.z[i*in.Outputs+k], in.Problem.target(i, k))) })
+	loss := in.scale() / float64(in.Outputs)
+	return margin * max(squares/loss, loss)
+}
 
 func (in *interior) State() loop.State {
 	state := loop.State{"widening": &in.widening}

@@ -28,7 +28,7 @@ func (s *shard) findLayout() *layout {
 	return &layout{f, slices.DeleteFunc(slices.Delete(dense.Sequence[int](s.X.Cols), f.From, f.To), s.holds)}
 }
 
-// equationsCost returns the time that factorize takes on so many rows, roughly in cycles.
+// equationsCost returns the time that factorise takes on so many rows, roughly in cycles.
 func (s *shard) equationsCost(l *layout, rows float64) float64 {
 	width := len(l.rest) + 1
 	if width > maxDirect {
@@ -38,18 +38,17 @@ func (s *shard) equationsCost(l *layout, rows float64) float64 {
 	return rows*s.gramCost(len(l.rest))/float64(s.Outputs) + eliminating + factorCost(width)
 }
 
-// normalEquations are those of weighted least squares with one output and a ridge for each column, factorised.
+// normalEquations are those of weighted least squares with one output and a ridge for each column.
 // The levels of the factor are eliminated first, which leaves a small matrix however many they are.
 type normalEquations struct {
 	*shard
-	layout
-	cholesky *dense.Cholesky // of the intercept and the rest, centred
-	levels   []float64       // for each, its products with those, over the root of its diagonal
-	roots    []float64       // the inverses of those roots
+	*layout
+	levels []float64 // for each, its products with the intercept and the rest, centred, over the root of its diagonal
+	roots  []float64 // the inverses of those roots
 }
 
-// factorize takes the rows' weights and the columns' ridges.
-func (e *normalEquations) factorize(weights, ridges []float64) {
+// factorise returns what replaces a right side with the solution, or nil after an error.
+func (e *normalEquations) factorise(weights, ridges []float64) func(r []float64) {
 	const mostRootWork = 1e7 // multiplications, which QR does slowly
 	h := e.gram(e.rest, nil, e.hessian(weights))
 	for a, j := range e.rest {
@@ -58,22 +57,21 @@ func (e *normalEquations) factorize(weights, ridges []float64) {
 	if e.factor.Width() > 0 {
 		e.eliminateLevels(h, weights, ridges)
 	}
-	if e.err != nil {
-		return
-	}
-	var err error
 	free := dense.Sequence[int](h.N)[e.padding():]
-	e.cholesky, err = dense.Factorize(e.env.Ctx, h, free)
-	if err == nil && len(e.cholesky.Nulls) > 0 && e.factor.Width() == 0 && e.size*square(float64(h.N)) <= mostRootWork {
+	cholesky, err := dense.Factorize(e.env.Ctx, h, free)
+	if err == nil && len(cholesky.Nulls) > 0 && e.factor.Width() == 0 && e.size*square(float64(h.N)) <= mostRootWork {
 		root := e.root(e.rest, nil, e.hessian(weights))
 		for a, j := range e.rest {
 			unit := make([]float64, h.N)
 			unit[1+a] = math.Sqrt(ridges[j])
 			root.Add(unit)
 		}
-		e.cholesky, err = root.Factorize(e.env.Ctx, h, free)
+		cholesky, err = root.Factorize(e.env.Ctx, h, free)
 	}
-	e.fail(err)
+	if e.fail(err); e.err != nil {
+		return nil
+	}
+	return func(r []float64) { e.solve(cholesky, r) }
 }
 
 // eliminateLevels replaces h with its Schur complement.
@@ -114,16 +112,16 @@ func (e *normalEquations) eliminateLevels(h dense.Matrix, weights, ridges []floa
 	simd.Gemm(simd.TransA|simd.Subtract, width, width, f.Width(), e.levels, width, e.levels, width, h.Data, width)
 }
 
-// solve sets step to the solution for the right side g.
-func (e *normalEquations) solve(step, g []float64) {
-	f, rest := e.factor, e.centred(g, e.rest)
-	ofLevels, width := g[1+f.From:1+f.To], len(rest)
+// solve replaces r with the solution, given the factor of the Schur complement.
+func (e *normalEquations) solve(schur *dense.Cholesky, r []float64) {
+	f, rest := e.factor, e.centred(r, e.rest)
+	ofLevels, width := slices.Clone(r[1+f.From:1+f.To]), len(rest)
 	for l, root := range e.roots {
 		simd.Axpy(-root*ofLevels[l], e.levels[l*width:][:width], rest)
 	}
-	rest = e.cholesky.Solve(rest)
-	e.uncentre(step, rest, e.rest)
+	rest = schur.Solve(rest)
+	e.uncentre(r, rest, e.rest)
 	for l, root := range e.roots {
-		step[1+f.From+l] = root * (root*ofLevels[l] - simd.Dot(e.levels[l*width:][:width], rest))
+		r[1+f.From+l] = root * (root*ofLevels[l] - simd.Dot(e.levels[l*width:][:width], rest))
 	}
 }

@@ -181,7 +181,7 @@ func (w *byRows) factorise(weights []float64) func(r []float64) {
 		roots[i] = math.Sqrt(weight / w.n)
 		trace += weight / w.n * w.products.Row(i)[i]
 	}
-	if !(trace < w.L2*worstCondition) { // the identity would cancel
+	if !(trace < w.L2*worstCondition) && !w.Loss.Kinked() { // the identity would cancel; a barrier's steps are checked
 		return nil
 	}
 	factor := w.factorWithRidge(len(roots), epsilon, func(i int, row []float64) {
