@@ -47,7 +47,7 @@ func (a *ascent) pays() bool {
 		trial     = 20   // steps, after which the logistic loss must be solved, and any F be back below
 		mostRise  = 1e3  // so many times the null model's
 
-		leastRounds, mostRounds = 6, 200 // that are expected; the proximal term sees to the second
+		leastRounds, mostRounds = 6, 100 // that are expected; the proximal term keeps wide data to the second
 		visitCost               = 150    // cycles, beside the row's products
 	)
 	astray := a.steps > trial && a.at.exact > mostRise*a.residual
@@ -59,7 +59,8 @@ func (a *ascent) pays() bool {
 	case a.L2 == 0:
 		return math.IsInf(a.interior.cost(), 1) && a.steps < noL2Steps
 	}
-	rounds := max(a.spent, leastRounds+min(2*a.stiffness()/a.residual, mostRounds))
+	tallness := max(a.n/float64(a.X.Cols), 1)
+	rounds := max(a.spent, leastRounds+min(2*a.stiffness()/a.residual, mostRounds*tallness))
 	return a.steps < mostSteps && rounds*(1+visitCost/a.passCost()) < a.interior.cost()
 }
 

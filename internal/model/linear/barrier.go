@@ -162,7 +162,7 @@ func (b *barrier) kinksOf(rows block) []kink {
 // sumRows sets dst to the sum of f over each row's kinks.
 func (b *barrier) sumRows(dst []float64, rows block, f func(k *kink) float64) []float64 {
 	kinks, dst := b.kinksOf(rows), dst[:rows.hi-rows.lo]
-	shift := len(kinks)/len(dst) - 1
+	shift := len(kinks)/len(dst) - 1 // from a kink to its row
 	clear(dst)
 	for at := range kinks {
 		dst[at>>shift] += f(&kinks[at])
@@ -171,6 +171,7 @@ func (b *barrier) sumRows(dst []float64, rows block, f func(k *kink) float64) []
 }
 
 // iterate predicts how much of the gap a step could close, and takes one that aims at a little less.
+// If it can take none, it sets the gap to zero.
 func (b *barrier) iterate() {
 	const (
 		centring = 3     // the power of the share that is predicted to be left, which is aimed at

@@ -82,6 +82,20 @@ func TestKinkedFitsOfManyRowsMatchThoseOfFew(t *testing.T) {
 	}
 }
 
+// Wide dense rows are solved through their products, and sparse ones by ascent.
+func TestKinkedFitsOfWideDataMatchThoseOfSparse(t *testing.T) {
+	for _, family := range []modelFamily{allFamilies[6], allFamilies[8]} {
+		m, data := family.model, family.simulate(4, 40, 2200, 1)
+		m.L2 = 1e-2
+		for _, m.NoIntercept = range []bool{false, true} {
+			optimum := valueAt(m, data, fit(t, m, asSparse(data), &sgd.Settings{Tolerance: 1e-6}))
+			if model := wantOptimum(t, m, data, nil, optimum); model.Result.Iterations > 25 {
+				t.Errorf("%s: %d steps", family.name, model.Result.Iterations)
+			}
+		}
+	}
+}
+
 // insensitive is the loss of support vector regression, which has two kinks.
 type insensitive struct{}
 
