@@ -104,15 +104,18 @@ func Rows(m mat.Matrix) *Expr {
 	}
 	zeros, ones := make([]float64, data.Cols), slices.Repeat([]float64{1}, data.Cols)
 	fill := func(dst []float64, rows []int, _ uint64) {
-		if data.Sparse == nil {
-			simd.Gather(dst, data.Cols, data.Data, data.Stride, rows, len(rows), zeros, ones)
-			return
-		}
-		clear(dst[:len(rows)*data.Cols])
-		for r, i := range rows {
-			for j, v := range data.Entries(i) {
-				dst[r*data.Cols+j] = v
+		switch dst = dst[:len(rows)*data.Cols]; {
+		case data.Sparse != nil:
+			clear(dst)
+			for r, i := range rows {
+				for j, v := range data.Entries(i) {
+					dst[r*data.Cols+j] = v
+				}
 			}
+		case data.Stride == data.Cols && slices.EqualFunc(rows[:len(rows)-1], rows[1:], func(i, k int) bool { return k == i+1 }):
+			copy(dst, data.Data[rows[0]*data.Cols:])
+		default:
+			simd.Gather(dst, data.Cols, data.Data, data.Stride, rows, len(rows), zeros, ones)
 		}
 	}
 	return (&Expr{kind: filled, fill: fill, source: &source{data: &data}}).shaped(perRow, []int{data.Cols})

@@ -130,12 +130,10 @@ func newEvaluator(m *model, total *Expr, shares []share) *evaluator {
 			whole[x] = whole[x] || y.kind != picked
 		}
 	}
-	for _, x := range m.parameters {
-		if whole[x] {
-			e.whole = append(e.whole, [2]int{m.offsets[x], m.offsets[x] + x.dims.size()})
-		}
-	}
 	for _, y := range order {
+		if y.kind == parameter && whole[y] {
+			e.whole = append(e.whole, [2]int{m.offsets[y], m.offsets[y] + y.dims.size()})
+		}
 		if y.kind == picked && y.args[0].kind == parameter && !whole[y.args[0]] {
 			e.tables = append(e.tables, tableLookup{e.lookup(y.args[0], y.args[1], y), m.offsets[y.args[0]]})
 		}

@@ -121,8 +121,8 @@ func (p *program) value(x *Expr) slot {
 		return p.value(x.args[0])
 	}
 	const cacheLine = 8 // whole lines keep vectors aligned, and workers apart
-	d := x.dims
-	memory := make([]float64, (d.size()+(p.block-1)*d.stride()+cacheLine-1)/cacheLine*cacheLine)
+	d, size, stride := x.dims, x.dims.size(), x.dims.stride()
+	memory := make([]float64, (size+(p.block-1)*stride+cacheLine-1)/cacheLine*cacheLine)
 	dst := &memory
 	p.slots[x] = dst
 	switch x.kind {
@@ -132,7 +132,6 @@ func (p *program) value(x *Expr) slot {
 		p.largest(dst, x)
 	case mapped:
 		a, b := p.value(x.args[0]), p.value(x.args[len(x.args)-1])
-		size, stride := d.size(), d.stride()
 		p.emit(func() { x.apply(memory[:size+(len(p.rows)-1)*stride], *a, *b) })
 	case combined:
 		p.combine(x.op, dst, d, d, x.args[0], x.args[1])
@@ -142,7 +141,7 @@ func (p *program) value(x *Expr) slot {
 		src := p.value(x.args[0])
 		p.emit(func() {
 			for r := range p.count(d) {
-				flip(memory[r*d.size():], (*src)[r*d.size():], d[1], d[2])
+				flip(memory[r*size:], (*src)[r*size:], d[1], d[2])
 			}
 		})
 	case picked:
