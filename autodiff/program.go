@@ -253,14 +253,7 @@ func (p *program) fill(dst []float64, x *Expr) {
 		return
 	}
 	if data := x.source.data; data != nil && data.Sparse == nil {
-		p.emit(func() {
-			n := len(p.rows)
-			for r, i := range p.rows {
-				for j, v := range data.Row(i) {
-					dst[j*n+r] = v
-				}
-			}
-		})
+		p.emit(func() { data.ByColumns(dst, p.rows) })
 		return
 	}
 	byRows := make([]float64, len(dst))

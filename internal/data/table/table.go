@@ -120,6 +120,19 @@ func Finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 // Row returns row i of a dense Table.
 func (t *Table) Row(i int) []float64 { return t.Data[i*t.Stride:][:t.Cols:t.Cols] }
 
+// ByColumns copies some rows of a dense Table to dst, one column after another. Inlined, its loop would lack registers.
+//
+//go:noinline
+func (t *Table) ByColumns(dst []float64, rows []int) {
+	data, stride, cols := t.Data, t.Stride, t.Cols
+	for k, i := range rows {
+		for _, v := range data[i*stride:][:cols] {
+			dst[k] = v
+			k += len(rows)
+		}
+	}
+}
+
 // Stored returns the values stored for row i and, if it is sparse, their columns.
 func (t *Table) Stored(i int) (columns []int32, values []float64) {
 	if t.Sparse != nil {
