@@ -3,6 +3,7 @@ package method_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -65,8 +66,8 @@ func nonConvex(t *testing.T) map[string]*ad.Expr {
 	}
 }
 
-// heldOut returns more, which had no part in the choice of the trials.
-func heldOut(t *testing.T) map[string]*ad.Expr {
+// moreNonConvex returns problems with noise, recurrence, waves and quartic terms.
+func moreNonConvex(t *testing.T) map[string]*ad.Expr {
 	zip := sgdtest.Must(dataset.Open(sgdtest.Path(t, "zip/zip.train.gz"), &dataset.Options{Target: "1"}))(t)
 	rng := rand.New(rand.NewPCG(2, 2))
 	normals := func(rows, cols int) *mat.Dense { return mat.NewDense(rows, cols, ad.Random(1)(rows*cols, rng)) }
@@ -81,26 +82,28 @@ func heldOut(t *testing.T) map[string]*ad.Expr {
 	logits := layer("out", ad.ReLU(layer("middle", mean.Add(ad.Exp(logScale).Mul(ad.Normal(3))), 16)), 256)
 	divergence := squares(mean).Add(squares(ad.Exp(logScale))).Scale(0.5).Sub(ad.Sum(logScale))
 
-	state, recurrent, input := ad.Param("state", nil, 24), ad.Param("recurrent", ad.Random(0.2), 24, 24), ad.Param("input", ad.Random(0.5), 24)
+	state := ad.Param("state", nil, 24)
+	recurrent, input := ad.Param("recurrent", ad.Random(0.2), 24, 24), ad.Param("input", ad.Random(0.5), 24)
 	for k := range 6 {
 		state = ad.Tanh(ad.MatMul(state, recurrent).Add(ad.Rows(x).At(ad.Const(float64(k))).Mul(input)))
 	}
 
+	deep := ad.Sigmoid(layer("third", ad.Sigmoid(layer("second", ad.Sigmoid(layer("first", ink, 12)), 12)), 12))
 	waves := ad.Sin(layer("second", ad.Sin(layer("first", ad.Rows(x.Slice(0, 8000, 0, 2)), 24).Scale(5)), 24))
 	experts := ad.LogSoftmax(layer("gate", ad.Rows(x), 12)).Sub(ad.Square(layer("experts", ad.Rows(x), 12).Sub(
 		target(func(x []float64) float64 { return 3 * x[1+int(max(math.Copysign(1, x[0]), 0))] }))))
 	crosses := ad.MatMul(ad.Rows(x), ad.Param("factors", ad.Random(0.05), 24, 24))
 	rates := layer("out", ad.Softplus(layer("in", ad.Rows(x), 32)), 1)
 	counts := ad.Square(target(func(x []float64) float64 { return 3 * math.Tanh(x[0]*x[1]+x[2]) }))
+	fit := func(y *ad.Expr, f func(x []float64) float64) *ad.Expr { return squares(y.Sub(target(f))) }
 	return map[string]*ad.Expr{
 		"variational autoencoder": ad.Sum(ad.Softplus(logits).Sub(ink.Mul(logits))).Add(divergence),
-		"deep sigmoid classifier": ad.Neg(ad.LogSoftmax(layer("out",
-			ad.Sigmoid(layer("third", ad.Sigmoid(layer("second", ad.Sigmoid(layer("first", ink, 12)), 12)), 12)), 10)).At(ad.Column(zip.Y))),
-		"recurrent net":      squares(layer("out", state, 1).Sub(target(func(x []float64) float64 { return x[0]*x[3] + x[5] }))),
-		"sine net":           squares(layer("out", waves, 1).Sub(target(func(x []float64) float64 { return math.Sin(4 * x[0] * x[1]) }))),
-		"mixture of experts": ad.Neg(ad.LogSumExp(experts)),
-		"phase retrieval":    squares(squares(crosses).Sub(target(func(x []float64) float64 { return 9 * math.Pow(x[0]+x[1], 2) }))),
-		"Poisson net":        ad.Sum(ad.Exp(rates).Sub(counts.Mul(rates))),
+		"deep sigmoid classifier": ad.Neg(ad.LogSoftmax(layer("out", deep, 10)).At(ad.Column(zip.Y))),
+		"recurrent net":           fit(layer("out", state, 1), func(x []float64) float64 { return x[0]*x[3] + x[5] }),
+		"sine net":                fit(layer("out", waves, 1), func(x []float64) float64 { return math.Sin(4 * x[0] * x[1]) }),
+		"mixture of experts":      ad.Neg(ad.LogSumExp(experts)),
+		"phase retrieval":         fit(squares(crosses), func(x []float64) float64 { return 9 * math.Pow(x[0]+x[1], 2) }),
+		"Poisson net":             ad.Sum(ad.Exp(rates).Sub(counts.Mul(rates))),
 	}
 }
 
@@ -108,12 +111,9 @@ var seeds = flag.Uint64("seeds", 1, "the number of seeds on which a nil schedule
 
 // Short runs, dead units and a mixture's local optima are partly luck, so those are only counted.
 func TestANilScheduleKeepsUpWithAdam(t *testing.T) {
-	t.Run("known", func(t *testing.T) { race(t, nonConvex(t)) })
-	t.Run("held out", func(t *testing.T) { race(t, heldOut(t)) })
-}
-
-func race(t *testing.T, problems map[string]*ad.Expr) {
 	const firstSeed = 10
+	problems := nonConvex(t)
+	maps.Copy(problems, moreNonConvex(t))
 	var wins, races int
 	for name, term := range problems {
 		obj := sgdtest.Must(ad.New(term))(t)

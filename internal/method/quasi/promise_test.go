@@ -91,6 +91,12 @@ func TestAPeakBetweenTwoPointsIsNoOptimum(t *testing.T) {
 
 // These problems stall against a kink, across which differences show a vast curvature.
 func TestAKinkIsNoOptimum(t *testing.T) {
+	for _, seed := range []uint64{9, 24, 172} {
+		h := randomLargeKinked(rand.New(rand.NewPCG(seed, 12)))
+		if result, err := sgd.Optimize(t.Context(), h.obj, h.start, nil, nil); err == nil && !(result.Loss <= (1+2e-4)*h.least) {
+			t.Errorf("seed %d: F = %g with no error, want %g", seed, result.Loss, h.least)
+		}
+	}
 	for _, seed := range []uint64{8, 16, 30, 36} {
 		h := randomTube(rand.New(rand.NewPCG(seed, 12)))
 		result := sgdtest.Must(sgd.Optimize(t.Context(), h.obj, h.start, nil, nil))(t)
