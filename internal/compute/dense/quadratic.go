@@ -62,7 +62,7 @@ func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 	}
 	for round := 0; round < mostRounds && !it.Solved; round++ {
 		for range sweeps {
-			if changed := it.sweep(); !changed || ctx.Err() != nil {
+			if changed := it.sweep(false); !changed || ctx.Err() != nil {
 				break
 			}
 		}
@@ -75,7 +75,7 @@ func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 		// A parameter that gains nothing by leaving its rest alone may gain much with the others, so only a whole round can tell.
 		idle := it.Gain-before <= resolution*q.Scale
 		before = it.Gain
-		it.Solved = !it.sweep() || idle
+		it.Solved = !it.sweep(q.Root == nil && q.Factor != nil && q.Factor.Nulls == nil) || idle
 	}
 	return it.Step, nil
 }
@@ -199,9 +199,13 @@ func (it *iterate) set(j int, d float64) {
 }
 
 // sweep minimises over each parameter in turn, and reports whether one changed its face.
-func (it *iterate) sweep() (changed bool) {
+// If those that are not at rest are known to be at their best, it passes over them.
+func (it *iterate) sweep(restingOnly bool) (changed bool) {
 	for j := it.Fixed; j < it.H.N; j++ {
 		before, d, g, l1 := it.face(j), it.D[j], it.slope(j), it.l1(j)
+		if restingOnly && before.low < before.high {
+			continue
+		}
 		curvature := it.H.Row(j)[j]
 		if flat := g * g / it.Scale; curvature < Singular*flat {
 			curvature = flat

@@ -32,8 +32,8 @@ type combination struct {
 // With no penalty, it holds at zero the columns that earlier ones explain.
 func (s *shard) condition() (*shard, *basis) {
 	e := &examination{shard: s}
-	s.wellPosed = s.L1 == 0 && s.ridgeSuffices()
-	if s.L1 == 0 && !s.wellPosed {
+	s.wellPosed = !s.rests() && s.ridgeSuffices()
+	if s.L1 == 0 && s.even() && !s.wellPosed {
 		e = s.examine(s.examinable(), s.L2)
 	}
 	weak := slices.ContainsFunc(e.remainders, func(r *remainder) bool { return !r.aliased || s.L2 > 0 })
@@ -96,9 +96,14 @@ func (s *shard) probe(sum []float64, add func(i int, weight float64)) {
 
 // ridgeSuffices reports whether the L2 keeps the condition number within bounds, judging by a few rows.
 func (s *shard) ridgeSuffices() bool {
-	ones, trace := repeatAfter(0, 1, s.X.Cols), []float64{0}
-	s.probe(trace, func(i int, weight float64) { trace[0] += weight * s.squaredDistance(i, ones) })
-	return s.L2*worstCondition > trace[0]
+	inverse, trace := make([]float64, s.X.Cols), []float64{0}
+	for j := range inverse {
+		if l2 := s.l2((1 + j) * s.Outputs); l2 > 0 {
+			inverse[j] = 1 / l2
+		}
+	}
+	s.probe(trace, func(i int, weight float64) { trace[0] += weight * s.squaredDistance(i, inverse) })
+	return s.L2 > 0 && trace[0] < worstCondition
 }
 
 // combinations returns the remainders without their idle terms, so that sparse data stay sparse.

@@ -105,7 +105,7 @@ func (c *conjugate) multiplyHessian(v []float64, ridge float64) {
 		c.accumulate(b, sum[:outputs], sum[outputs:], rows, z)
 	})
 	clear(c.product[:c.padding()])
-	simd.Axpy(c.L2, v[outputs:], c.product[outputs:])
+	c.addRidge(c.product, v)
 	for at := outputs; at < len(v) && ridge > 0; at++ {
 		if v[at] != 0 {
 			c.product[at] += ridge * v[at] / c.inverse[at]
@@ -116,14 +116,14 @@ func (c *conjugate) multiplyHessian(v []float64, ridge float64) {
 // chooseOrthant returns the sign that each coefficient has or is pulled towards, and adds the
 // L1 penalty's slope there to the residual. It fixes those that the penalty holds at zero.
 func (c *conjugate) chooseOrthant() (signs []float64) {
-	g, theta, outputs, l1 := c.residual, c.at.theta, c.Outputs, c.L1
+	g, theta, outputs := c.residual, c.at.theta, c.Outputs
 	signs = make([]float64, len(g))
 	for at := outputs; at < len(g); at++ {
 		signs[at] = sign(theta[at])
 		if signs[at] == 0 {
-			signs[at] = -sign(objective.Shrink(g[at]-c.means[at]*g[at%outputs], l1))
+			signs[at] = -sign(objective.Shrink(g[at]-c.means[at]*g[at%outputs], c.l1(at)))
 		}
-		g[at] += l1 * signs[at]
+		g[at] += c.l1(at) * signs[at]
 		if signs[at] == 0 {
 			c.inverse[at] = 0
 		}
@@ -147,7 +147,7 @@ func (c *conjugate) project(signs []float64) {
 			}
 		}
 		for at, sign := range signs {
-			slope += step[at] * (grad[at] + c.L1*sign)
+			slope += step[at] * (grad[at] + c.l1(at)*sign)
 		}
 		if slope >= 0 {
 			continue

@@ -4,67 +4,60 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/objective"
-	"github.com/sgd/sgd/sparse"
 )
 
-// coordinates is the quadraticModel for too many columns to factorise. It is coordinate descent and,
-// where that is slow, conjugate gradients on the columns in use. It stops on the model's duality gap.
-// Each column is centred on its mean under the curvature, which keeps the intercept at its best.
+// coordinates is the strategy for one output on one machine, where too many columns can rest to factorise them. It is
+// coordinate descent and, where that is slow, conjugate gradients on the columns in use. It stops on the model's duality
+// gap. Each column is centred on its mean under the curvature, which keeps the intercept at its best.
 type coordinates struct {
-	*workingSet
-	columns  simd.Sweep // Xᵀ, with each column as a row
-	weighted simd.Sweep // the same, times the rows' curvatures
+	*newton
+	transposed table.Table // X, with each column as a row
+	columns    simd.Sweep  // the same, times the roots of the rows' curvatures over n
 
-	mass            float64 // the sum of those
+	mass            float64 // the mean curvature
 	means, diagonal []float64
-	first           []float64 // the rows' slopes at the current point
+	first           []float64 // the losses' slope in each centred column, at the current point
+	live            []int     // the columns that a sweep visits
 	iterate
 }
 
 // An iterate is a point of the model. All of it is linear in the coefficients.
 type iterate struct {
-	coef   []float64 // with a place for the intercept
-	slopes []float64 // of the rows, over n, if the intercept stayed where it is
-	total  float64   // their sum, or 0 if there is no intercept
+	coef  []float64 // with a place for the intercept
+	image []float64 // the columns times the change in those
+	shift float64   // their means times that change
 }
 
-func newCoordinates(w *workingSet) *coordinates {
-	c := &coordinates{workingSet: w, first: make([]float64, len(w.Y))}
-	starts, rows, values := sparse.From(w.X.Matrix().T()).Raw()
-	c.columns = simd.Sweep{Starts: starts, Indices: rows, Values: values, Rows: []int{0}, Z: []float64{0}}
-	c.weighted = c.columns
-	c.weighted.Values = make([]float64, len(values))
-	return c
-}
+func (*coordinates) learn(_, _ float64) {}
 
-func (c *coordinates) evaluate(at *point)      { c.evaluateRows(at) }
-func (c *coordinates) learn(float64, int) bool { return false }
-func (c *coordinates) exact() bool             { return false }
-
-func (c *coordinates) minimise(step []float64, target float64) proposal {
+func (c *coordinates) propose(target float64) proposal {
 	const (
 		maxSweeps = 200
-		slow      = 0.5  // a sweep that gains over this share of the one before is held up by correlated columns
-		forcing   = 1e-3 // a model that is not exact is solved only until a sweep gains this share of all
+		slow      = 0.5 // a sweep that gains over this share of the one before is held up by correlated columns
+		loosest   = 0.1 // share of the gain, that a sweep may still add where the model is far from F
 	)
 	c.prepare()
 	gain, previous, slack, ratio := 0.0, math.Inf(1), math.Inf(1), 0.0
 	for sweeps := 0; sweeps < maxSweeps && c.err == nil; sweeps++ {
 		last := c.sweep()
 		gain += last
-		if gain > target/8 && last < max(forcing*gain, target/64) { // this step cannot be the last
+		forcing := min(loosest, math.Sqrt(gain/c.scale()))
+		final := gain <= target/4 && c.settled
+		if !final && last <= forcing*gain {
 			break
 		}
-		if gain <= target/8 && ratio*math.Sqrt(last) <= target/2 { // the duality gap falls as the root of the gain
+		if final && ratio*math.Sqrt(last) <= target/2 { // the duality gap falls as the root of the gain
 			slack = c.dualityGap()
-			if slack <= target/2 || last == 0 {
+			if slack <= target/2 || last == 0 && sweeps > 0 && previous == 0 {
 				break
 			}
-			ratio = slack / math.Sqrt(last)
+			ratio = slack / math.Sqrt(last+tiny)
 		}
 		if last > slow*previous {
 			gain += c.followFace()
@@ -72,96 +65,127 @@ func (c *coordinates) minimise(step []float64, target float64) proposal {
 		previous = last
 		c.fail(c.env.Ctx.Err())
 	}
-	copy(step, c.coef)
-	simd.Axpy(-1, c.at.theta, step)
-	step[0] = -c.total / c.mass
-	gain = c.value(c.at) - c.at.value - c.modelValue(c.iterate)
-	return proposal{gain: gain, gap: 2*max(gain, 0) + slack, prunes: c.prunes(step)}
+	p := proposal{gain: c.gainAt(c.iterate)}
+	floats.SubTo(c.step, c.coef, c.at.theta)
+	c.step[0] = -c.at.grad[0]/c.mass - c.shift
+	p.gap = 2*max(p.gain, 0) + slack
+	for at, x := range c.at.theta {
+		p.prunes = p.prunes || at > 0 && c.l1(at) > 0 && x != 0 && c.coef[at] == 0
+	}
+	return p
 }
 
 // prepare makes the model of the current point.
 func (c *coordinates) prepare() {
-	h := c.at.curvature
-	c.scan(nil, func(_ []float64, b block) {
-		c.losses(b, b.curvature[:b.hi-b.lo], b.of(c.at.z, 1))
-		copy(c.first[b.lo:b.hi], c.weigh(b, b.slope))
-	})
-	simd.Scale(1/c.n, c.first)
-	c.iterate = iterate{append(c.coef[:0], c.at.theta...), append(c.slopes[:0], c.first...), c.at.grad[0]}
-	if c.Loss.quadratic && c.means != nil {
-		return
+	cols, theta, grad := c.X.Cols, c.at.theta, c.at.grad
+	if c.means == nil {
+		c.transposed = table.Of(c.X.Matrix().T())
+		c.means, c.diagonal, c.first = make([]float64, cols), make([]float64, cols), make([]float64, cols)
+		(&Problem{X: c.transposed}).over(&c.columns, []int{0}, nil, []float64{0})
+		c.columns.Values = make([]float64, len(c.columns.Values))
+		c.weighColumns()
+	} else if !c.Loss.quadratic {
+		c.weighColumns()
 	}
-	c.mass = max(simd.Sum(h)/c.n, leastDivisor)
-	c.means, c.diagonal = resize(c.means, c.X.Cols), resize(c.diagonal, c.X.Cols)
-	for j := range c.X.Cols {
-		lo, hi := c.columns.Starts[j], c.columns.Starts[j+1]
-		values, weighted := c.columns.Values[lo:hi], c.weighted.Values[lo:hi]
-		for at, i := range c.columns.Indices[lo:hi] {
-			weighted[at] = h[i] * values[at]
+	for j, mean := range c.means {
+		c.first[j] = grad[1+j] - c.l2(1+j)*theta[1+j] - mean*grad[0]
+	}
+	c.iterate = iterate{append(c.coef[:0], theta...), resize(c.image, len(c.Y)), 0}
+	clear(c.image)
+	c.revive(func(j int) float64 { return c.first[j] })
+}
+
+func (c *coordinates) weighColumns() {
+	roots := make([]float64, len(c.Y))
+	for i, h := range c.at.curvature {
+		roots[i] = math.Sqrt(h / c.n)
+	}
+	c.mass = max(simd.Dot(roots, roots), leastDivisor)
+	weighted := c.columns.Values
+	for j := range c.means {
+		rows, values := c.transposed.Stored(j)
+		column, sum := weighted[:len(values)], 0.0
+		weighted = weighted[len(values):]
+		if c.X.Sparse == nil {
+			sum = simd.Dot(floats.MulTo(column, values, roots), roots)
 		}
-		simd.Scale(1/c.n, weighted)
+		for at, i := range rows {
+			root := roots[i]
+			v := root * values[at]
+			column[at], sum = v, sum+root*v
+		}
 		if c.Intercept {
-			c.means[j] = simd.Sum(weighted) / c.mass
+			c.means[j] = sum / c.mass
 		}
-		square := simd.Dot(weighted, values)
-		c.diagonal[j] = max(square-c.means[j]*c.means[j]*c.mass, dense.Singular*square+leastDivisor)
+		squares := simd.Dot(column, column)
+		c.diagonal[j] = max(squares-square(c.means[j])*c.mass, dense.Singular*squares+leastDivisor)
+	}
+}
+
+// revive has the sweeps visit the columns that are not held firmly at zero, given their slopes.
+func (c *coordinates) revive(slope func(j int) float64) {
+	const firm = 0.95 // of the L1
+	c.live = c.live[:0]
+	for j := range c.means {
+		if c.coef[1+j] != 0 || math.Abs(slope(j)) > firm*c.l1(1+j) {
+			c.live = append(c.live, j)
+		}
 	}
 }
 
 // slope returns that of the model's losses in column j.
 func (c *coordinates) slope(j int) float64 {
 	x := &c.columns
-	x.Rows[0], x.W, x.Z[0] = j, c.slopes, -c.means[j]*c.total
+	x.Rows[0], x.W, x.Z[0] = j, c.image, c.first[j]-c.means[j]*c.mass*c.shift
 	simd.Dots(x)
 	return x.Z[0]
 }
 
 // best returns where parameter a is best, given the slope and the curvature of the losses in it, and the fall in F.
 func (c *coordinates) best(a int, slope, curvature float64) (to, gain float64) {
-	p, from := &c.penalty, c.coef[a]
-	l1, l2 := engine.Entry(p.L1, a), engine.Entry(p.L2, a)
+	from, l1, l2 := c.coef[a], c.l1(a), c.l2(a)
 	to = objective.Shrink(curvature*from-slope, l1) / (curvature + l2)
-	if p.Lower != nil {
-		to = min(max(to, p.Lower[a]), p.Upper[a])
+	if c.bounded() {
+		to = min(max(to, c.uneven.Lower[a]), c.uneven.Upper[a])
 	}
 	d := to - from
+	if to*from > 0 { // the terms would cancel
+		return to, -d * (slope + math.Copysign(l1, to) + l2*from + (curvature+l2)*d/2)
+	}
 	return to, -d*(slope+l2*from+(curvature+l2)*d/2) - l1*(math.Abs(to)-math.Abs(from))
 }
 
-// sweep minimises over each coefficient in turn, and returns the gain.
+// sweep minimises over each live coefficient in turn, and returns the gain.
 func (c *coordinates) sweep() (sum float64) {
-	for j, curvature := range c.diagonal {
-		to, gain := c.best(1+j, c.slope(j), curvature)
+	for _, j := range c.live {
+		to, gain := c.best(1+j, c.slope(j), c.diagonal[j])
 		if to != c.coef[1+j] {
 			c.move(&c.iterate, j, to)
 			sum += max(gain, 0)
 		}
 	}
-	c.passes += c.stored / c.solver.stored
+	c.countPass()
 	return sum
 }
 
 // move gives column j that coefficient.
 func (c *coordinates) move(it *iterate, j int, to float64) {
-	x, d := &c.weighted, to-it.coef[1+j]
-	x.Rows[0], x.W, x.Z[0] = j, it.slopes, d
+	x, d := &c.columns, to-it.coef[1+j]
+	x.Rows[0], x.W, x.Z[0] = j, it.image, d
 	simd.Axpys(x)
 	it.coef[1+j] = to
-	it.total += d * c.means[j] * c.mass
+	it.shift += d * c.means[j]
 }
 
-// modelValue returns the model's F, less the losses at the current point.
-func (c *coordinates) modelValue(it iterate) float64 {
-	value := c.penalty.Value(it.coef) - it.total*it.total/(2*c.mass)
-	for j := range c.X.Cols { // a quadratic rises by the mean of its slopes at both ends
-		value += (it.coef[1+j] - c.at.theta[1+j]) * c.at.grad[1+j]
-	}
-	for i, h := range c.at.curvature {
-		if d := it.slopes[i] - c.first[i]; h > 0 {
-			value += d * d * c.n / (2 * h)
+// gainAt returns how far the model is below F at the current point.
+func (c *coordinates) gainAt(it iterate) float64 {
+	rise := (simd.Dot(it.image, it.image) - c.mass*square(it.shift) - square(c.at.grad[0])/c.mass) / 2
+	for j, slope := range c.first {
+		if from, to := c.at.theta[1+j], it.coef[1+j]; to != from {
+			rise += (to-from)*(slope+c.l2(1+j)*(to+from)/2) + c.l1(1+j)*(math.Abs(to)-math.Abs(from))
 		}
 	}
-	return value
+	return -rise
 }
 
 // dualityGap bounds how far the model is above its least. The dual point is the rows' slopes, as they
@@ -171,17 +195,19 @@ func (c *coordinates) dualityGap() float64 {
 	for j := range slopes {
 		slopes[j] = c.slope(j)
 		to, _ := c.best(1+j, slopes[j], c.diagonal[j]/worstCondition)
-		if l1 := engine.Entry(c.penalty.L1, 1+j); l1 > 0 && to*slopes[j] < 0 && to != c.coef[1+j] {
+		if l1 := c.l1(1 + j); l1 > 0 && to*slopes[j] < 0 && to != c.coef[1+j] {
 			shrink = min(shrink, l1/math.Abs(slopes[j]))
 		}
 	}
-	var plain, shrunk float64
-	for i, h := range c.at.curvature {
-		if slope := c.slopes[i]*c.n - h*c.total/c.mass; slope != 0 {
-			shrunk += slope * slope / h
+	c.revive(func(j int) float64 { return slopes[j] })
+	squares := c.meanOfBlocks(func(b block) (sum float64) { // of the rows' slopes, over their curvatures
+		c.losses(b, b.curvature[:b.hi-b.lo], b.of(c.at.z, 1))
+		for r, slope := range c.weigh(b, b.slope) {
+			sum += slope * slope / (c.at.curvature[b.lo+r] + tiny)
 		}
-	}
-	shrunk *= (1 - shrink) * (1 - shrink) / (2 * c.n)
+		return sum
+	})
+	plain, shrunk := 0.0, square((1-shrink)*(math.Sqrt(squares)+math.Sqrt(simd.Dot(c.image, c.image))))/2
 	for j, slope := range slopes {
 		_, gain := c.best(1+j, slope, c.diagonal[j]/worstCondition)
 		plain += gain
@@ -196,12 +222,11 @@ func (c *coordinates) dualityGap() float64 {
 
 // face returns the values around column j's coefficient over which the penalty is smooth.
 func (c *coordinates) face(j int) (lower, upper float64) {
-	p, w := &c.penalty, c.coef[1+j]
-	lower, upper = entryOr(p.Lower, 1+j, math.Inf(-1)), entryOr(p.Upper, 1+j, math.Inf(1))
-	if engine.Entry(p.L1, 1+j) > 0 && w >= 0 {
+	lower, upper = c.bounds(1 + j)
+	if c.l1(1+j) > 0 && c.coef[1+j] >= 0 {
 		lower = max(lower, 0)
 	}
-	if engine.Entry(p.L1, 1+j) > 0 && w <= 0 {
+	if c.l1(1+j) > 0 && c.coef[1+j] <= 0 {
 		upper = min(upper, 0)
 	}
 	return lower, upper
@@ -210,27 +235,25 @@ func (c *coordinates) face(j int) (lower, upper float64) {
 // followFace moves the coefficients that are not at rest towards their joint minimum, and returns the gain.
 func (c *coordinates) followFace() (gain float64) {
 	const shortest = 1e-3 // share of the step; less is no better than a sweep
-	var free []int
-	for j := range c.X.Cols {
-		if lower, upper := c.face(j); lower < c.coef[1+j] && c.coef[1+j] < upper {
-			free = append(free, j)
-		}
-	}
-	if free == nil {
+	free := slices.DeleteFunc(slices.Clone(c.live), func(j int) bool {
+		lower, upper := c.face(j)
+		return !(lower < c.coef[1+j] && c.coef[1+j] < upper)
+	})
+	if len(free) == 0 {
 		return 0
 	}
-	end, before := c.conjugateGradients(free), c.modelValue(c.iterate)
+	end, before := c.conjugateGradients(free), c.gainAt(c.iterate)
 	for length := 1.0; length > shortest; length /= 4 {
 		trial := c.iterate.clone()
 		simd.Lerp(trial.coef, end.coef, length)
-		simd.Lerp(trial.slopes, end.slopes, length)
-		trial.total += length * (end.total - trial.total)
+		simd.Lerp(trial.image, end.image, length)
+		trial.shift += length * (end.shift - trial.shift)
 		for _, j := range free {
 			if lower, upper := c.face(j); trial.coef[1+j] < lower || trial.coef[1+j] > upper {
 				c.move(&trial, j, min(max(trial.coef[1+j], lower), upper))
 			}
 		}
-		gain = before - c.modelValue(trial)
+		gain = c.gainAt(trial) - before
 		if gain > -resolution*c.scale() {
 			c.iterate = trial
 			return max(gain, 0)
@@ -249,18 +272,15 @@ func (c *coordinates) conjugateGradients(free []int) iterate {
 	means, ridge, inverse := pick(c.means, free), make([]float64, k), make([]float64, k)
 	residual, direction, product, image := make([]float64, k), make([]float64, k), make([]float64, k), make([]float64, len(c.Y))
 	for a, j := range free {
-		ridge[a] = engine.Entry(c.penalty.L2, 1+j)
+		ridge[a] = c.l2(1 + j)
 		inverse[a] = 1 / (c.diagonal[j] + ridge[a])
-		residual[a] = -c.slope(j) - ridge[a]*c.coef[1+j] - engine.Entry(c.penalty.L1, 1+j)*sign(c.coef[1+j])
+		residual[a] = -c.slope(j) - ridge[a]*c.coef[1+j] - c.l1(1+j)*sign(c.coef[1+j])
 	}
-	weighted, columns := c.weighted, c.columns
-	weighted.Rows, weighted.W, weighted.Z = free, image, direction
-	columns.Rows, columns.W, columns.Z = free, image, product
+	x := c.columns
+	x.Rows, x.W = free, image
 	first, previous := 0.0, math.Inf(1)
 	for range maxIterations {
-		copy(product, residual)
-		simd.Multiply(product, inverse)
-		norm := simd.Dot(product, residual)
+		norm := simd.Dot(floats.MulTo(product, residual, inverse), residual)
 		first = max(first, norm)
 		if norm <= forcing*first || c.env.Ctx.Err() != nil {
 			break
@@ -270,18 +290,20 @@ func (c *coordinates) conjugateGradients(free []int) iterate {
 		previous = norm
 
 		clear(image)
-		simd.Axpys(&weighted)
-		total := c.mass * simd.Dot(means, direction)
+		x.Z = direction
+		simd.Axpys(&x)
+		shift := simd.Dot(means, direction)
 		for a := range product {
-			product[a] = ridge[a]*direction[a] - means[a]*total
+			product[a] = ridge[a]*direction[a] - means[a]*c.mass*shift
 		}
-		simd.Dots(&columns)
-		c.passes += c.stored / c.solver.stored
+		x.Z = product
+		simd.Dots(&x)
+		c.countPass()
 
 		length := norm / max(simd.Dot(direction, product), norm*norm/c.scale()) // a flat direction may promise no more than F
 		simd.Axpy(-length, product, residual)
-		simd.Axpy(length, image, it.slopes)
-		it.total += length * total
+		simd.Axpy(length, image, it.image)
+		it.shift += length * shift
 		for a, j := range free {
 			it.coef[1+j] += length * direction[a]
 		}
@@ -290,5 +312,5 @@ func (c *coordinates) conjugateGradients(free []int) iterate {
 }
 
 func (it iterate) clone() iterate {
-	return iterate{slices.Clone(it.coef), slices.Clone(it.slopes), it.total}
+	return iterate{slices.Clone(it.coef), slices.Clone(it.image), it.shift}
 }

@@ -171,7 +171,7 @@ func (s *Solver) checkSeparation() {
 		suspect     = 0.1 / nullShare // times the floor: F is down to a tenth of the null model's
 		leastMargin = 1e-6            // clear of rounding
 	)
-	if s.Link() != loss.Logit || s.Loss.shares || s.L1 > 0 || s.L2 > 0 || s.at.exact > suspect*s.floor {
+	if s.Link() != loss.Logit || s.Loss.shares || s.rests() || s.L2 > 0 || s.at.exact > suspect*s.floor {
 		return
 	}
 	wrong := s.mean(func(i int) float64 {

@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 )
@@ -83,18 +81,6 @@ func (p *Problem) weigh(b block, x []float64) []float64 {
 	return x
 }
 
-// penalty returns J(θ).
-func (s *shard) penalty(theta []float64) float64 {
-	w, j := theta[s.Outputs:], 0.0
-	if s.L2 > 0 {
-		j = s.L2 / 2 * simd.Dot(w, w)
-	}
-	if s.L1 > 0 {
-		j += s.L1 * floats.Norm(w, 1)
-	}
-	return j
-}
-
 // A point is θ with all that one pass learns about it. A kinked loss is smoothed.
 type point struct {
 	theta     []float64
@@ -165,7 +151,7 @@ func (s *shard) evaluateWith(at *point, losses func(b block, curvature, z []floa
 	}
 	at.slope = math.Sqrt(sums[dim+squaredSlopeSum] * s.size / s.n)
 	clear(at.grad[:s.padding()])
-	simd.Axpy(s.L2, at.theta[outputs:], at.grad[outputs:])
+	s.addRidge(at.grad, at.theta)
 }
 
 // multiplyAndOffset sets z to the block's predictors.

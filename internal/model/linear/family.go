@@ -109,7 +109,7 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	l1, uniformL1 := o.uniform(penalty.L1)
 	l2, uniformL2 := o.uniform(penalty.L2)
 	if !uniformL1 || !uniformL2 || penalty.Lower != nil || penalty.Project != nil {
-		family.Solver = o.solverByColumn(penalty, nil)
+		family.Solver = o.unevenSolver(penalty)
 		return family
 	}
 	p := &o.Problem // whose rows a stream replaces
@@ -119,7 +119,7 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	}
 	var solver *Solver // the run's latest
 	family.Solver = func(env *loop.Env, start []float64) (_ loop.Solver, err error) {
-		solver, err = NewSolver(p, env, start)
+		solver, err = o.solver(p, env, start)
 		return solver, err
 	}
 	family.Fused = func(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.Engine {
@@ -128,8 +128,6 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	family.OnePass = func(from loop.Iterates) loop.Engine { return newOnePass(p, o.Classes != nil, from) }
 	if l1 == 0 && l2 == 0 {
 		family.Conclude = func(run *loop.Supervisor) error { return o.diagnose(run, solver) }
-	} else if o.path != nil {
-		family.Solver = o.solverByColumn(penalty, family.Solver)
 	}
 	return family
 }

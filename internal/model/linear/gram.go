@@ -100,7 +100,7 @@ func (s *shard) gram(columns []int, d *draw, weight coupling) dense.Matrix {
 		sum[len(sum)-1] += float64(len(rows))
 	})
 	if len(columns) > 0 {
-		s.passes += sums[len(sums)-1]
+		s.passes += sums[len(sums)-1] * s.stored / max(s.breadth, tiny)
 	}
 	outputs, m := s.Outputs, dense.NewMatrix(width*s.Outputs)
 	for at, pair := range pairs {

@@ -39,12 +39,8 @@ func (m *jacobi) updateDiagonal(current bool) {
 		m.moments, m.stale = resize(m.moments, 2*m.dim()), false
 		m.pass(m.moments, m.momentKernel())
 	}
-	outputs, dim, l2 := m.Outputs, m.dim(), m.L2
+	outputs, dim := m.Outputs, m.dim()
 	m.means, m.inverse, m.worst = resize(m.means, dim), resize(m.inverse, dim), resize(m.worst, dim)
-	leastEigenvalue := 1 / worstCondition
-	if l2 > 0 { // the Hessian of the losses may well be singular, so the L2 is trusted alone for as long as rounding allows
-		leastEigenvalue = resolution
-	}
 	masses := m.moments[:outputs]
 	for k := range m.First() {
 		m.inverse[k] = 1 / max(masses[k], leastDivisor)
@@ -54,6 +50,10 @@ func (m *jacobi) updateDiagonal(current bool) {
 		for k, mass := range masses {
 			at, first, second := (1+j)*outputs+k, moments[k], moments[outputs+k]
 			diagonal := max(second-first*first*m.inverse[k], dense.Singular*second+leastSpread*centre*centre*mass+leastDivisor)
+			l2, leastEigenvalue := m.l2(at), 1/worstCondition
+			if l2 > 0 { // the Hessian of the losses may well be singular, so the L2 is trusted alone for as long as rounding allows
+				leastEigenvalue = resolution
+			}
 			m.means[at] = centre + first*m.inverse[k]
 			m.inverse[at] = 1 / (l2 + diagonal)
 			m.worst[at] = 1 / (l2 + diagonal*leastEigenvalue)
@@ -131,7 +131,7 @@ func (m *jacobi) addMoments(sum []float64, b block) {
 // not zero. It returns rᵀM⁻¹r, and the most that the model can gain from a point where its gradient is r.
 func (m *jacobi) scaleByDiagonal(dst, r []float64) (norm, slack float64) {
 	const band = 64 // columns, which stay in the cache for all outputs
-	outputs, l1 := m.Outputs, m.L1
+	outputs := m.Outputs
 	means, inverse, worst, dst := m.means[:len(r)], m.inverse[:len(r)], m.worst[:len(r)], dst[:len(r)]
 	intercepts := slices.Clone(r[:outputs])
 	for k, own := range intercepts {
@@ -146,7 +146,7 @@ func (m *jacobi) scaleByDiagonal(dst, r []float64) (norm, slack float64) {
 			for at := lo + k; at < len(r); at += outputs {
 				centred := r[at] - means[at]*own
 				if inverse[at] == 0 {
-					centred = objective.Shrink(centred, l1)
+					centred = objective.Shrink(centred, m.l1(at))
 				}
 				scaled := centred * inverse[at]
 				dst[at] = scaled

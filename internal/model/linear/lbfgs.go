@@ -22,7 +22,7 @@ const (
 )
 
 func newLBFGS(m *metric) *lbfgs {
-	return &lbfgs{metric: m, useLBFGS: m.damping == 0 && m.L1 == 0 && m.size*m.stored > lbfgsValues*float64(m.X.Cols)}
+	return &lbfgs{metric: m, useLBFGS: m.damping == 0 && !m.rests() && m.size*m.stored > lbfgsValues*float64(m.X.Cols)}
 }
 
 // restart forgets the pairs, for a new metric.

@@ -20,23 +20,20 @@ const (
 // lineSearch takes the step or a better multiple of it, and returns that multiple,
 // or 0 if it did not move. Newton's step is usually right, so it is tried first.
 func (n *newton) lineSearch() (length float64) {
-	if n.trial == nil {
-		n.trial = n.newPoint()
-	}
-	from, to := n.at, n.trial
+	length = 1
+	from, to := n.at, n.placeTrial(length)
 	risen := func() bool { return !(to.value <= from.value+zRounding*n.scale()) }
 
-	length = 1
-	n.evaluate(n.placeTrial(length))
+	n.evaluate(to)
 	start := simd.Dot(from.grad, n.step) + n.l1Slope(0)
 	end := simd.Dot(to.grad, n.step) + n.l1Slope(1)
 	if !(start < 0) {
 		return 0
 	}
 	flat := !risen() && math.Abs(end) <= -wolfe*start
-	// Only the whole step gives exact zeros, so with an L1 any good fall will do.
-	fallen := n.L1 > 0 && (end <= 0 || to.value < from.value+armijo*start)
-	if !flat && !fallen {
+	// Only the whole step gives exact zeros, so where coefficients can rest any good fall will do.
+	fallen := n.rests() && (end <= 0 || to.value < from.value+armijo*start)
+	if !flat && !fallen && !n.direct.expands() {
 		length = n.findLength(start, end)
 		if length == 0 {
 			return 0
@@ -52,8 +49,12 @@ func (n *newton) lineSearch() (length float64) {
 
 // placeTrial puts the trial point's θ at that multiple of the step.
 func (n *newton) placeTrial(length float64) *point {
+	if n.trial == nil {
+		n.trial = n.newPoint()
+	}
 	copy(n.trial.theta, n.at.theta)
 	simd.Axpy(length, n.step, n.trial.theta)
+	n.confine(n.trial.theta) // rounding may have crossed a bound
 	return n.trial
 }
 
@@ -124,7 +125,7 @@ func (n *newton) along(length float64) (value, slope float64) {
 		sum[1] += simd.Dot(n.weigh(b, b.slope), z)
 	})
 	theta := n.placeTrial(length).theta
-	return sums[0] + n.penalty(theta), sums[1] + n.L2*simd.Dot(theta[outputs:], n.step[outputs:]) + n.l1Slope(length)
+	return sums[0] + n.penalty(theta), sums[1] + n.ridgeProduct(theta, n.step) + n.l1Slope(length)
 }
 
 // l1Slope returns the slope of the L1 penalty along the step: on arriving at that
@@ -133,16 +134,15 @@ func (n *newton) l1Slope(length float64) (slope float64) {
 	if n.L1 == 0 {
 		return 0
 	}
-	steps := n.step[n.Outputs:]
-	for at, theta := range n.at.theta[n.Outputs:] {
-		switch step := steps[at]; {
+	for at := n.Outputs; at < len(n.step); at++ {
+		switch theta, step := n.at.theta[at], n.l1(at)*n.step[at]; {
 		case theta == 0:
 			slope += math.Abs(step)
-		case theta+length*step == 0:
+		case theta+length*n.step[at] == 0:
 			slope -= math.Abs(step)
 		default:
-			slope += step * sign(theta+length*step)
+			slope += step * sign(theta+length*n.step[at])
 		}
 	}
-	return n.L1 * slope
+	return slope
 }

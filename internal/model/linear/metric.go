@@ -60,7 +60,7 @@ const leastRun = 20
 
 // serves reports whether the problem is one for a factor. The shape of sparse data takes some passes to find.
 func (m *metric) serves() bool {
-	return m.Outputs == 1 && m.L1 == 0 && !m.Loss.Kinked() && m.env.Group == nil && m.X.Cols > 0 &&
+	return m.Outputs == 1 && !m.rests() && !m.Loss.Kinked() && m.env.Group == nil && m.X.Cols > 0 &&
 		(m.X.Sparse == nil || m.index == nil && (m.taken || m.spent > leastRun))
 }
 
@@ -69,7 +69,7 @@ func (m *metric) chosenShape() shape {
 	case m.shape != nil:
 	case m.X.Sparse != nil:
 		m.shape = newByLevels(m)
-	case m.X.Cols > len(m.Y) && m.L2 > 0:
+	case m.X.Cols > len(m.Y) && m.L2 > 0 && m.even():
 		m.shape = &byRows{metric: m}
 	default:
 		m.shape = byColumns{m}

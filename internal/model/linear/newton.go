@@ -11,7 +11,7 @@ import (
 )
 
 // newton is a damped Newton's method with a line search. Each step is proposed by
-// whichever of three strategies has lately been the cheapest.
+// whichever of four strategies has lately been the cheapest.
 type newton struct {
 	*Solver
 	step  []float64
@@ -22,10 +22,11 @@ type newton struct {
 	gain    float64 // what the last step promised
 	settled bool    // the last step cost no row much of its curvature
 
-	direct    *direct
-	conjugate *conjugate
-	lbfgs     *lbfgs
-	metric    *metric // preconditions the last two
+	direct      *direct
+	coordinates *coordinates
+	conjugate   *conjugate
+	lbfgs       *lbfgs
+	metric      *metric // preconditions the last two
 }
 
 // A strategy finds the step to the minimum of a quadratic model of F.
@@ -49,18 +50,17 @@ type proposal struct {
 const (
 	leastDamping = 1e-8 // leaves the step Newton's, and still keeps it finite
 	cheapPasses  = 12   // what a step by conjugate gradients is first expected to cost
-	metricPasses = 2    // and one by a metric, with its share of the factor
 	nearGain     = 0.01 // a step that promises less than this share of F is near the optimum
 	patience     = 3    // idle steps, in which a far row that hides a gap would have shown itself
 	shortStep    = 0.5  // a line search that takes less of a step has found the model wanting
 )
 
 func newNewton(s *Solver) *newton {
-	n := &newton{Solver: s, step: make([]float64, s.dim())}
+	n := &newton{Solver: s, step: make([]float64, s.dim()), settled: s.Loss.quadratic}
 	if !s.Loss.traits.StrictlyConvex || s.Loss.Kinked() {
 		n.damping = 1
 	}
-	n.metric = &metric{jacobi: &jacobi{newton: n}}
+	n.coordinates, n.metric = &coordinates{newton: n}, &metric{jacobi: &jacobi{newton: n}}
 	n.direct, n.conjugate, n.lbfgs = &direct{newton: n, growth: 1}, &conjugate{metric: n.metric}, newLBFGS(n.metric)
 	return n
 }
@@ -113,31 +113,27 @@ func (n *newton) curvatureLasts(p proposal) bool {
 // propose sets the step by the cheapest strategy.
 func (n *newton) propose(target float64) proposal {
 	n.direct.chooseWorkingSet()
-	var cheapest strategy = n.conjugate
-	if n.direct.cost(len(n.direct.columns)) <= n.affordable() {
-		cheapest = n.direct
-	} else if n.metric.renew() && n.damping == 0 {
-		n.lbfgs.restart()
-	}
-	if cheapest == n.conjugate && n.lbfgs.useLBFGS {
-		cheapest = n.lbfgs
-	}
+	cheapest := n.choose()
 	p := cheapest.propose(target)
 	p.by = cheapest
 	return p
 }
 
-// affordable returns the passes that a direct step may cost. It is the surest kind, so the
-// longer the others have gone on, the more it is worth, and at any price before giving up.
-func (n *newton) affordable() float64 {
-	if n.idleSteps > maxIdleSteps/2 {
-		return math.MaxFloat64
+func (n *newton) choose() strategy {
+	byColumn := n.rests() && n.Outputs == 1 && !n.Loss.Kinked() && n.env.Group == nil && n.index == nil
+	switch {
+	case n.direct.pays() || n.bounded() && !byColumn:
+		return n.direct
+	case byColumn && (n.bounded() || n.idleSteps <= patience):
+		return n.coordinates
 	}
-	usual := cheapPasses
-	if n.wellPosed && n.metric.serves() && n.X.Sparse == nil && n.X.Cols > 2*strip {
-		usual = metricPasses
+	if n.metric.renew() && n.damping == 0 {
+		n.lbfgs.restart()
 	}
-	return float64(max(usual, n.conjugate.iterations, n.steps/2))
+	if n.lbfgs.useLBFGS {
+		return n.lbfgs
+	}
+	return n.conjugate
 }
 
 // advance takes the step proposed, and learns from how it went.

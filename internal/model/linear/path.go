@@ -20,7 +20,7 @@ type path struct {
 	penalty objective.Part // at a strength of 1
 	loss    *Loss          // before any unknown of its own was found
 
-	solver *screening
+	solver *Solver
 	units  []float64
 	scaled table.Table // X in those units
 }
@@ -36,16 +36,32 @@ func (o *Objective) SetStrength(strength float64) error {
 	return o.Loss.CheckPenalty(o.L1, o.L2)
 }
 
-// screening returns a solver at the start: the path's own, if that is where it stands.
-func (o *Objective) screening(env *loop.Env, start []float64) (s *screening, err error) {
-	if o.path == nil {
-		return newScreening(&o.Problem, env, start, 1)
+// solver returns a Solver of p at the start. Along a path it is the last one, if that is where it stands and what it has learnt holds.
+func (o *Objective) solver(p *Problem, env *loop.Env, start []float64) (s *Solver, err error) {
+	if o.path == nil || o.path.points == 1 || p.Loss.Kinked() || !p.rests() && !p.ridgeIsDirect(env) {
+		return NewSolver(p, env, start, 1)
 	}
 	s = o.path.solver
-	if s == nil || s.Loss != o.Loss || !slices.Equal(s.at.theta[s.padding():], start) {
-		o.path.solver, err = newScreening(&o.Problem, env, start, o.path.points)
+	if s == nil || s.Loss != p.Loss || !slices.Equal(s.own()[s.padding():], start) {
+		o.path.solver, err = NewSolver(p, env, start, o.path.points)
+		return o.path.solver, err
 	}
-	return o.path.solver, err
+	s.join(env)
+	s.repenalise(p)
+	if s.basis != nil {
+		s.basis.own.join(env)
+		s.basis.own.L1, s.basis.own.L2, s.basis.own.uneven = p.L1, p.L2, p.uneven
+	}
+	return s, nil
+}
+
+// ridgeIsDirect reports whether one factor of the data's own columns suits a problem that has only an L2.
+func (p *Problem) ridgeIsDirect(env *loop.Env) bool {
+	if p.Outputs > 1 || p.X.Cols >= min(p.X.Rows, maxDirect) {
+		return false
+	}
+	s := newPlainShard(p, env)
+	return (s.X.Sparse == nil || factorCost(s.X.Cols) < cheapPasses*s.passTime()) && s.ridgeSuffices()
 }
 
 // divided returns a copy of x with each column divided by its unit. A path, if there is one, makes it only once.
@@ -170,7 +186,7 @@ func (o *Objective) fitUnpenalised(env *loop.Env) (*Solver, error) {
 			return nil, err
 		}
 	}
-	s, err := NewSolver(&null.Problem, env, theta)
+	s, err := NewSolver(&null.Problem, env, theta, 1)
 	if err == nil && !s.Loss.Kinked() {
 		s.tolerance = resolution
 	}

@@ -160,58 +160,43 @@ func (o *Objective) Penalty() objective.Part {
 // A starter returns a solver at a start.
 type starter = func(env *loop.Env, start []float64) (loop.Solver, error)
 
-// solverByColumn returns the best solver for a penalty that may differ between the columns, or nil if there is none.
-// Even is the Solver, if the penalty does not. That is the faster on a lone run, which it begins with
-// samples of the rows, and for a loss with straight stretches, which it damps.
-func (o *Objective) solverByColumn(penalty objective.Penalty, even starter) starter {
-	if err := o.Loss.unshaped; err != nil {
-		return func(*loop.Env, []float64) (loop.Solver, error) { return nil, err }
+// unevenSolver returns the best solver for a penalty that differs between the columns or has bounds, or nil if there is none.
+func (o *Objective) unevenSolver(penalty objective.Penalty) starter {
+	rescaled := o.rescaledSolver(penalty)
+	freeIntercept := !o.Intercept || engine.Entry(penalty.L1, 0) == 0 && engine.Entry(penalty.L2, 0) == 0 &&
+		(penalty.Lower == nil || math.IsInf(penalty.Lower[0], -1) && math.IsInf(penalty.Upper[0], 1))
+	takes := rescaled != nil || o.Outputs == 1 && !o.shared && freeIntercept && penalty.Project == nil
+	if o.Loss.unshaped == nil && (o.Loss.Kinked() || !takes) {
+		return rescaled
 	}
-	if even == nil {
-		even = o.rescaledSolver(penalty)
-	}
-	if !o.screens(penalty) || even != nil && (o.path == nil || !o.Loss.traits.StrictlyConvex) {
-		return even
-	}
+	p := o.withPenalty(penalty)
 	return func(env *loop.Env, start []float64) (loop.Solver, error) {
-		s, err := o.screening(env, start)
-		if err != nil {
-			return nil, err
+		if rescaled != nil && !p.rests() && !p.ridgeNeedsNoBasis(env) {
+			return rescaled(env, start)
 		}
-		manyInUse := penalty.L1 == nil && (s.X.Cols > s.X.Rows || !s.factorises(s.X.Cols, s.stored))
-		if even != nil && (s.far || manyInUse) {
-			return even(env, start)
-		}
-		s.aim(env, penalty, o.L1+o.L2)
-		return &relay{Solver: s, first: s, next: even}, nil
+		return o.solver(p, env, start)
 	}
 }
 
-// screens reports whether a screening solver takes the penalty.
-func (o *Objective) screens(p objective.Penalty) bool {
-	freeIntercept := !o.Intercept || engine.Entry(p.L1, 0) == 0 && engine.Entry(p.L2, 0) == 0 &&
-		(p.Lower == nil || math.IsInf(p.Lower[0], -1) && math.IsInf(p.Upper[0], 1))
-	return o.Outputs == 1 && !o.Loss.Kinked() && !o.shared && freeIntercept && p.Project == nil
+// withPenalty returns the Problem under an uneven penalty of θ.
+func (p Problem) withPenalty(penalty objective.Penalty) *Problem {
+	p.uneven, p.L1, p.L2 = penalty, 0, 0
+	if !p.Intercept {
+		p.uneven = mapPenalty(penalty, func(x []float64) []float64 { return append(make([]float64, p.Outputs), x...) })
+	}
+	if penalty.L1 != nil {
+		p.L1 = floats.Max(penalty.L1)
+	}
+	if penalty.L2 != nil {
+		p.L2 = floats.Max(penalty.L2)
+	}
+	return &p
 }
 
-// A relay is a screening solver until that fails to close a gap, and then the next, if there is one.
-type relay struct {
-	loop.Solver
-	first *screening // nil once it has handed over
-	next  starter
-}
-
-// Step implements loop.Solver.
-func (r *relay) Step() (loop.Report, error) {
-	report, err := r.Solver.Step()
-	if err != nil || r.first == nil || r.next == nil || report.Converged || !report.Stalled && r.first.solved {
-		return report, err
-	}
-	next, err := r.next(r.first.env, r.first.at.theta[r.first.padding():])
-	if err == nil {
-		r.Solver, r.first, report.Stalled = next, nil, false
-	}
-	return report, err
+// ridgeNeedsNoBasis reports whether an uneven L2 is served as well as an even one, which the dual and a rotation need.
+func (p *Problem) ridgeNeedsNoBasis(env *loop.Env) bool {
+	s := newPlainShard(p, env)
+	return s.stored == float64(s.X.Cols) && s.stored < s.n && s.ridgeSuffices()
 }
 
 // rescaledSolver returns a Solver on columns in whose units the penalty is even, or nil if there are none.
@@ -273,7 +258,7 @@ func (o *Objective) newRescaled(units []float64, l1, l2 float64, env *loop.Env, 
 		}
 		start = floats.MulTo(make([]float64, len(start)), start, r.units)
 	}
-	r.Solver, err = NewSolver(&p, env, start)
+	r.Solver, err = NewSolver(&p, env, start, 1)
 	return r, err
 }
 

@@ -3,14 +3,12 @@
 //
 // To read the solver, begin at solver.go. It leaves out empty columns (narrow.go), replaces nearly
 // dependent ones (dependence.go, basis.go), finds a first point (start.go), and then runs
-// newton.go, whose steps come from direct.go, conjugate.go or lbfgs.go and go through
-// linesearch.go. Every sum goes through shard.go.
+// newton.go, whose steps go through linesearch.go. They come from direct.go, from coordinates.go, or from
+// conjugate.go or lbfgs.go under metric.go. Where few of many columns may be in use, and along a path of
+// penalties (path.go), screening.go runs that on a few at a time. Every sum goes through shard.go.
 //
 // A kinked loss goes to dual.go, which bounds the gap, and takes the cheapest of ascent.go, interior.go
 // and multipliers.go. The first also serves a logistic loss on very wide data.
-//
-// A path of penalties (path.go), or one that differs by column (percolumn.go), goes to screening.go. That
-// solves on a few columns at a time (workingset.go), with a model from factored.go or coordinates.go.
 package linear
 
 import (
@@ -21,6 +19,7 @@ import (
 	"github.com/sgd/sgd/internal/data/class"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/method/engine"
+	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -47,6 +46,8 @@ type Problem struct {
 	Outputs   int
 	Intercept bool
 	L1, L2    float64
+	// uneven is the penalty of a shard's vectors, if it differs between columns or has bounds. L1 and L2 are then its largest.
+	uneven objective.Penalty
 }
 
 // First returns the number of intercepts, which is where W starts in θ.

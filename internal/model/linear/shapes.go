@@ -67,7 +67,7 @@ func (c byColumns) factorise(weights []float64) func(r []float64) {
 	factor := c.factorWithRidge(cols+1, rounding, func(j int, row []float64) {
 		gram(j, row)
 		if j < cols {
-			row[j] += c.L2 * square(gains[j]) / mass
+			row[j] += c.l2(1+j) * square(gains[j]) / mass
 		} else if !c.Intercept {
 			clear(row)
 		}
@@ -308,7 +308,7 @@ func (l *byLevels) eliminate(weights []float64, ridge float64) (schur dense.Matr
 			}
 		}
 		if !l.holds(l.factor.From + level) {
-			inverse[level] = 1 / (mass*(1+ridge) + l.L2 + leastDivisor)
+			inverse[level] = 1 / (mass*(1+ridge) + l.l2(1+l.factor.From+level) + leastDivisor)
 		}
 		slices.Sort(used)
 		used = slices.Compact(used)
@@ -318,8 +318,8 @@ func (l *byLevels) eliminate(weights []float64, ridge float64) (schur dense.Matr
 		simd.AddOuterLower(schur.Data, width, -inverse[level], links.Values[links.Starts[level]:], used)
 		links.Starts = append(links.Starts, len(links.Values))
 	}
-	for a := 1; a < width; a++ {
-		schur.Row(a)[a] += l.L2
+	for a, j := range l.rest {
+		schur.Row(1 + a)[1+a] += l.l2(1 + j)
 	}
 	l.passes += 2
 	return schur, links, inverse

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/parallel"
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
@@ -36,6 +37,7 @@ type job struct {
 	sum     *parallel.Sum
 	scratch []*scratch // one for each worker
 	outputs int        // that those have room for
+	breadth float64    // the values in a row of the whole X
 	passes  float64    // the rows of X read so far, as a multiple of n
 
 	// err is the first error. After it, sums return at once and mean nothing,
@@ -44,6 +46,9 @@ type job struct {
 }
 
 func (j *job) fail(err error) { j.err = cmp.Or(j.err, err) }
+
+// join has the job go on in another run.
+func (j *job) join(env *loop.Env) { j.env, j.sum = env, parallel.NewSum(env.Pool) }
 
 // worker returns the scratch of that worker.
 func (j *job) worker(k int) *scratch {
@@ -68,6 +73,7 @@ func newPlainShard(p *Problem, env *loop.Env) *shard {
 	totals := []float64{float64(p.X.Rows), float64(p.X.NumStored())}
 	s.sumOverRanks(totals)
 	s.n, s.size, s.stored = totals[0], totals[0], totals[1]/totals[0]
+	s.breadth = s.stored
 	s.findCentre()
 	return s
 }
@@ -85,6 +91,17 @@ func (s *shard) padded(theta []float64) []float64 {
 
 // column returns the part of one of the shard's vectors that belongs to column j.
 func (s *shard) column(x []float64, j int) []float64 { return x[(1+j)*s.Outputs:][:s.Outputs] }
+
+// placesOf returns those of the intercepts and of the columns' coefficients in the shard's vectors.
+func (s *shard) placesOf(columns []int) []int {
+	places := dense.Sequence[int](s.Outputs)
+	for _, j := range columns {
+		for k := range s.Outputs {
+			places = append(places, (1+j)*s.Outputs+k)
+		}
+	}
+	return places
+}
 
 // holds reports whether column j's coefficients stay zero.
 func (s *shard) holds(j int) bool {
@@ -158,11 +175,11 @@ func (j *job) sumOverRanks(x []float64) {
 
 // pass is reduce for work that reads all of the shard's rows of X.
 func (s *shard) pass(sum []float64, add func(sum []float64, b block)) {
-	if s.X.Cols > 0 {
-		s.passes += s.size / s.n
-	}
+	s.countPass()
 	s.reduce(sum, len(s.Y), 2*s.stored*float64(s.Outputs), add)
 }
+
+func (s *shard) countPass() { s.passes += s.size / s.n * s.stored / max(s.breadth, tiny) }
 
 // scan is reduce for work on all of the shard's rows that does not read X.
 func (s *shard) scan(sum []float64, add func(sum []float64, b block)) {

@@ -71,12 +71,13 @@ const (
 )
 
 // NewSolver returns the Solver that starts from θ or, if the null model is better, from that.
-func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
+// It is expected to go on to that many points of a path, or 1.
+func NewSolver(p *Problem, env *loop.Env, start []float64, points int) (*Solver, error) {
 	if p.Loss.unshaped != nil {
 		return nil, p.Loss.unshaped
 	}
 	f := frame{outerDim: len(start)}
-	if env.Group == nil {
+	if env.Group == nil && p.even() && points == 1 {
 		p, f.places = p.narrowed(p.X.Cols)
 	}
 	if f.places != nil {
@@ -89,6 +90,9 @@ func NewSolver(p *Problem, env *loop.Env, start []float64) (*Solver, error) {
 	shard, basis := newShard(p, env).condition()
 	s := newSolver(shard, cmp.Or(env.Tolerance, tolerance))
 	s.frame, s.basis = f, basis
+	if points > 1 || s.rests() && !s.Loss.Kinked() && s.newton.direct.cost(s.X.Cols) > cheapPasses {
+		s.method = &screening{Solver: s, points: points}
+	}
 	copy(s.at.theta, basis.express(s.padded(start)))
 	for _, j := range s.held {
 		clear(s.column(s.at.theta, j))
@@ -190,7 +194,12 @@ func (s *Solver) iterate() {
 }
 
 // evaluate fills in the point from its θ, as the method sees it.
-func (s *Solver) evaluate(at *point) { s.evaluateWith(at, s.method.losses, s.newton.damping) }
+func (s *Solver) evaluate(at *point) {
+	if d := s.newton.direct; !d.expands() || !d.expand(at) {
+		s.evaluateWith(at, s.method.losses, s.newton.damping)
+		d.setAnchor(at)
+	}
+}
 
 // scale returns the divisor of the relative gap.
 func (s *Solver) scale() float64 { return max(math.Abs(s.at.exact), s.floor) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
+	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -82,6 +83,10 @@ func (s *Solver) start(shares []float64) (null *Solver) {
 	if s.err == nil {
 		clear(s.at.theta)
 		copy(s.at.theta, null.at.theta)
+		if s.bounded() { // as near to the null model as they allow
+			s.confine(s.at.theta)
+			s.at.theta[0] -= simd.Dot(s.centre, s.at.theta[1:])
+		}
 		s.evaluateFirst()
 	}
 	return null
@@ -134,7 +139,7 @@ func (s *shard) fitNull(tolerance float64) *Solver {
 	// If y is constant its F is rounding error, and no use as a scale: these shares of F at zero stand in.
 	const smoothRounding, kinkedRounding, maxSteps = 1e-22, 1e-11, 100
 	bare := &shard{Problem: s.Problem, index: s.index, job: s.job, n: s.n, size: s.size}
-	bare.X, bare.L1 = table.Table{Rows: s.X.Rows}, 0
+	bare.X, bare.L1, bare.uneven = table.Table{Rows: s.X.Rows}, 0, objective.Penalty{}
 	null := newSolver(bare, tolerance)
 	if s.Loss.Kinked() && s.size > sampleGrowth*leastSample { // a sample will do, as each step is slow
 		sample := bare.subset(bare.drawEvenly(leastSample), leastSample).fitNull(tolerance)

@@ -72,7 +72,8 @@ func (s *Solver) use(other loss.Loss) error {
 	if err != nil {
 		return cmp.Or(s.err, errNotFinite)
 	}
-	s.Loss, s.lowest, s.idleSteps, s.converged = l, math.Inf(1), 0, false
+	s.Loss = l
+	s.reopen()
 	s.begin()
 	return s.err
 }

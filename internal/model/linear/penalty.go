@@ -1,0 +1,95 @@
+package linear
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/objective"
+)
+
+// l1 returns the weight of the L1 on the coefficient at that place of the shard's vectors.
+func (p *Problem) l1(at int) float64 { return entryOr(p.uneven.L1, at, p.L1) }
+
+// l2 returns that of the L2.
+func (p *Problem) l2(at int) float64 { return entryOr(p.uneven.L2, at, p.L2) }
+
+func (p *Problem) bounded() bool { return p.uneven.Lower != nil }
+
+// rests reports whether a coefficient can come to rest, at zero or on a bound, while the losses still pull on it.
+func (p *Problem) rests() bool { return p.L1 > 0 || p.bounded() }
+
+func (p *Problem) even() bool { return !p.uneven.Shrinks() && !p.bounded() }
+
+// penalty returns J(θ).
+func (s *shard) penalty(theta []float64) float64 {
+	if !s.even() {
+		return s.uneven.Value(theta)
+	}
+	w, j := theta[s.Outputs:], 0.0
+	if s.L2 > 0 {
+		j = s.L2 / 2 * simd.Dot(w, w)
+	}
+	if s.L1 > 0 {
+		j += s.L1 * floats.Norm(w, 1)
+	}
+	return j
+}
+
+// addRidge adds to dst the gradient of the L2 at v.
+func (s *shard) addRidge(dst, v []float64) {
+	if !s.even() {
+		s.uneven.AddGradient(dst, v)
+	} else if s.L2 > 0 {
+		simd.Axpy(s.L2, v[s.Outputs:], dst[s.Outputs:])
+	}
+}
+
+// ridgeProduct returns the slope of the L2 at v, along a step.
+func (s *shard) ridgeProduct(v, step []float64) (slope float64) {
+	if s.even() {
+		return s.L2 * simd.Dot(v[s.Outputs:], step[s.Outputs:])
+	}
+	for at, l2 := range s.uneven.L2 {
+		slope += l2 * v[at] * step[at]
+	}
+	return slope
+}
+
+// bounds returns those of the coefficient at that place.
+func (p *Problem) bounds(at int) (lower, upper float64) {
+	return entryOr(p.uneven.Lower, at, math.Inf(-1)), entryOr(p.uneven.Upper, at, math.Inf(1))
+}
+
+// confine moves θ within the bounds.
+func (p *Problem) confine(theta []float64) { p.uneven.Prox(theta, 0, nil) }
+
+// mapPenalty returns the penalty with f applied to each of its vectors.
+func mapPenalty(p objective.Penalty, f func([]float64) []float64) objective.Penalty {
+	for _, field := range []*[]float64{&p.L1, &p.L2, &p.Lower, &p.Upper} {
+		if *field != nil {
+			*field = f(*field)
+		}
+	}
+	return p
+}
+
+// repenalise has the solver go on from its point under p's penalty.
+func (s *Solver) repenalise(p *Problem) {
+	at, before := s.at, s.penalty(s.at.theta)
+	if s.L2 > 0 {
+		s.addRidge(at.grad, floats.ScaleTo(s.newton.step, -1, at.theta))
+	}
+	s.L1, s.L2, s.uneven = p.L1, p.L2, p.uneven
+	s.addRidge(at.grad, at.theta)
+	at.value += s.penalty(at.theta) - before
+	at.exact = at.value
+	s.reopen()
+}
+
+// reopen forgets what was known of the gap.
+func (s *Solver) reopen() {
+	s.lowest, s.bound, s.idleSteps, s.converged = math.Inf(1), math.Inf(-1), 0, false
+	s.newton.settled = s.Loss.quadratic
+}
