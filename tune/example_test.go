@@ -17,6 +17,7 @@ func ExampleChoose() {
 		log.Fatal(err)
 	}
 	options := &tune.Options{Strengths: []float64{0.1, 0.03, 0.01, 0.003, 0.001, 0.0003}}
+	options.Settings = &sgd.Settings{Tolerance: 1e-12} // so that all digits shown are sure
 	result, err := tune.Choose(context.Background(), sgd.Logistic{L1: 1}, data, options)
 	if err != nil {
 		log.Fatal(err)

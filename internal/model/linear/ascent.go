@@ -35,7 +35,7 @@ func (s *shard) ascentSuitsLogistic() bool {
 	const mostStiffness = 16
 	binary := s.Loss.logistic && !s.Loss.shares && s.Outputs == 1
 	thin := s.X.Sparse != nil && s.X.Cols > cachedValues && s.size*s.stored < lbfgsValues*float64(s.X.Cols)
-	return binary && thin && s.L1 == 0 && s.L2 > 0 && s.env.Group == nil && s.index == nil && s.stiffness() < mostStiffness
+	return binary && thin && s.even() && s.L1 == 0 && s.L2 > 0 && s.env.Group == nil && s.index == nil && s.stiffness() < mostStiffness
 }
 
 // pays reports whether the next step should be one of ascent, which is tried for about as long as the next method

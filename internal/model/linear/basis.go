@@ -61,10 +61,10 @@ func (s *shard) condition() (*shard, *basis) {
 	return rebased, b
 }
 
-// examinable returns all columns or, if they are too many for a Gram matrix, the few that are
-// often not zero: in sparse data, the numbers that stand beside the indicators.
+// examinable returns all columns or, if they are too many for a Gram matrix, those that are
+// often not zero: in sparse data, the numbers that stand beside the indicators. Many need twice as many rows.
 func (s *shard) examinable() (columns []int) {
-	const few, often = 128, 0.05
+	const few, many, often = 128, 4096, 0.05
 	if s.X.Cols < maxDirect {
 		return dense.Sequence[int](s.X.Cols)
 	}
@@ -79,7 +79,7 @@ func (s *shard) examinable() (columns []int) {
 			columns = append(columns, j)
 		}
 	}
-	if len(columns) > few {
+	if len(columns) > max(few, min(many, int(s.n/2))) {
 		return nil
 	}
 	return columns

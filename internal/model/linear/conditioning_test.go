@@ -65,6 +65,34 @@ func TestLinearFitsPowersOfTheYear(t *testing.T) {
 	}
 }
 
+// The last powers are the others' rounding error, which so weak an L2 would let the optimum use.
+func TestARidgeOnHighPowersClaimsNoMoreThanItHas(t *testing.T) {
+	for degree := 6; degree <= 10; degree++ {
+		for _, l2 := range []float64{1e-20, 1e-16, 1e-12, 1e-8, 1e-4} {
+			h := &hostile{model: sgd.Linear{Loss: loss.Squared{}, L2: l2}, small: years(degree, 0.05)}
+			claim, alarm := h.judge(h.model.Fit(t.Context(), h.small, nil))
+			if claim != "" || alarm != "" && !strings.Contains(alarm, "subtract a typical value") {
+				t.Errorf("degree %d, L2 %g: %s%s", degree, l2, claim, alarm)
+			}
+		}
+	}
+}
+
+func TestNearDependenceIsFoundAmongThousandsOfColumns(t *testing.T) {
+	if seedCount() == 1 {
+		t.Skip("runs with the tests on SGD_DATA")
+	}
+	family := allFamilies[2]
+	tame := family.simulate(1, 4200, 2050, 1)
+	twins := mapColumns(tame, 2050, func(_, j int, row []float64) float64 {
+		if j == 2000 {
+			return row[7] + 1e-9*row[j]
+		}
+		return row[j]
+	})
+	wantNear(t, "F", fit(t, family.model, twins, nil).Result.Loss, fit(t, family.model, tame, nil).Result.Loss, 1e-6)
+}
+
 func TestLinearPowersOnRanksAndAfterResumes(t *testing.T) {
 	rows := dense.Sequence[int](36)
 	for _, m := range []sgd.Linear{{Loss: loss.Huber{Delta: 0.1}}, {Loss: loss.Squared{}, L2: 1e-9}, {Loss: loss.Squared{}, L1: 1e-4}} {

@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -148,16 +149,21 @@ func (s *Solver) outliersHideGap() bool {
 	return few > s.mean(func(i int) float64 { return float64(signBit(enough - s.Loss.Value(s.at.z[i], s.Y[i]))) })
 }
 
-// chargeRounding adds to the report what F loses when the basis is left, and withdraws its claim if that is much.
+// chargeRounding adds to the report what F loses when the basis is left, and what the columns that it holds
+// at zero could gain under an L2. It withdraws the claim if that is much.
 func (s *Solver) chargeRounding(report *loop.Report) {
 	const bearable = 1e-6 // whatever the tolerance: no method could store a better θ
 	report.Loss = s.basis.value(s.at.theta)
 	rise := max(report.Loss-s.at.exact, 0) / s.scale()
+	for k := 0; k < len(s.held) && s.L2 > 0; k++ { // they are only the rounding error of other columns, but that may be large
+		grad := s.centred(s.at.grad, s.held[k:k+1])[s.Outputs:]
+		rise += min(simd.Dot(grad, grad)/(2*s.L2*s.scale()), 1)
+	}
 	report.Gap += rise
 	s.fail(s.basis.own.err)
 	if rise > max(s.tolerance, bearable) {
 		report.Converged, report.Stalled = false, true
-		report.Cause = fmt.Sprintf("the best coefficients cancel so nearly that rounding them raises F by %.2g of itself; %s",
+		report.Cause = fmt.Sprintf("the best coefficients cancel so nearly that rounding them may raise F by %.2g of itself; %s",
 			rise, centreColumns)
 	}
 }
