@@ -19,6 +19,7 @@ type path struct {
 	points  int
 	penalty objective.Part // at a strength of 1
 	loss    *Loss          // before any unknown of its own was found
+	unknown float64        // as it was last found
 
 	solver *Solver
 	units  []float64

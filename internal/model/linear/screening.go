@@ -32,24 +32,27 @@ func (*screening) begin(float64) {}
 
 func (s *screening) iterate() {
 	const (
-		rough    = 1e-3 // the tolerance for a working set that is known to lack columns
+		rough    = 1e-3 // a gain, relative to F, that is enough for a working set that is known to lack columns
 		maxSteps = 50   // far more than Newton's method takes, unless its model is poor
 	)
-	tolerance, lone := s.tolerance, s.points == 1
+	tolerance, enough := s.tolerance, math.Inf(-1)
 	if s.converged { // the caller wants more
 		tolerance = resolution
 	}
-	if lone || !s.resumed { // a lone run's step depends on θ alone, which is all that a checkpoint needs
+	if s.points == 1 || !s.resumed { // a lone run's step depends on θ alone, which is all that a checkpoint needs
 		s.enter(s.chooseColumns())
-		if s.incomplete() {
-			tolerance = max(tolerance, rough)
-		}
+	}
+	if s.points == 1 && s.incomplete() {
+		enough = rough * s.scale()
 	}
 	in := s.inner
 	in.tolerance, in.steps = tolerance, 0
 	s.beginInner()
 	for !in.converged && !in.stalled() && in.steps < maxSteps && s.err == nil {
 		in.iterate()
+		if in.newton.gain < enough {
+			break
+		}
 	}
 	if s.err != nil {
 		return

@@ -36,6 +36,9 @@ func (o *Objective) FindUnknown(env *loop.Env, theta []float64) error {
 	}
 	s.tolerance = resolution // as outliers may be nearly all of F
 	value, revise := u.estimator(o, s.Solver)
+	if o.path != nil && o.path.unknown > 0 {
+		value = o.path.unknown
+	}
 	for round, settled := 0, false; round < mostRounds && !settled; round++ {
 		if err := s.use(u.with(value)); err != nil {
 			return err
@@ -47,6 +50,9 @@ func (o *Objective) FindUnknown(env *loop.Env, theta []float64) error {
 		return err
 	}
 	o.setLoss(s.Loss)
+	if o.path != nil {
+		o.path.unknown = value
+	}
 	copy(s.restored, s.basis.restore(s.at.theta))
 	s.Read(theta)
 	return nil
