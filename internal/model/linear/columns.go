@@ -121,7 +121,7 @@ func (c *columns) take(j int, more moments) {
 	if more.high > own.high || before == 0 {
 		own.high = more.high
 	}
-	if stretchOf(before) != stretchOf(own.count) {
+	if int64(before)/fewValues != int64(own.count)/fewValues && stretchOf(before) != stretchOf(own.count) { // the first is quicker
 		c.endStretch(j)
 		own.low, own.high = more.low, more.high
 	}

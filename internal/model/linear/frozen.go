@@ -14,7 +14,8 @@ import (
 type frozen struct {
 	length, left float64 // the steps for which it was frozen, or 0; and those that remain
 	rate         float64
-	memory       []float64 // of the vectors below, each of which has a value for each column
+	leverage     float64   // the most that a spread is of the root of its Σ g²
+	memory       []float64 // of the vectors below, which have a value for each column, and zeros to fill a line of the cache
 
 	u, centre, scale               []float64 // the latest row once centred, and 1/spread
 	count, sum, squares, low, high []float64 // as in simd.Tally
@@ -28,13 +29,13 @@ type frozenOutput struct {
 }
 
 func newFrozen(p *Problem) (f frozen) {
-	const shared, each, line = 8, 5, 8 // vectors, which start on lines of the cache
+	const shared, each, line = 8, 5, 8 // vectors, vectors for each output, and values
 	if p.X.Sparse != nil {
 		return f
 	}
 	stride := (p.X.Cols + line - 1) / line * line
 	f.memory = make([]float64, (shared+each*p.Outputs)*stride)
-	at := func(k int) []float64 { return f.memory[k*stride:][:p.X.Cols] }
+	at := func(k int) []float64 { return f.memory[k*stride:][:stride] }
 	f.u, f.centre, f.scale, f.count, f.sum, f.squares, f.low, f.high = at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
 	for k := shared; k < shared+each*p.Outputs; k += each {
 		f.outputs = append(f.outputs, frozenOutput{at(k), at(k + 1), at(k + 2), at(k + 3), at(k + 4)})
@@ -43,7 +44,7 @@ func newFrozen(p *Problem) (f frozen) {
 }
 
 func (f *frozen) state() loop.State {
-	return loop.State{"length": &f.length, "left": &f.left, "rate": &f.rate, "memory": f.memory}
+	return loop.State{"length": &f.length, "left": &f.left, "rate": &f.rate, "leverage": &f.leverage, "memory": f.memory}
 }
 
 // freeze does so if the rows are dense, and have been many.
@@ -56,7 +57,7 @@ func (m *onePass) freeze() {
 	}
 	clear(f.memory)
 	f.length, f.rate = min(math.Floor(share*m.steps), longest), m.rate()
-	f.left = f.length
+	f.left, f.leverage = f.length, 0
 	for j := range m.columns.all {
 		c := &m.columns.all[j]
 		f.centre[j], f.scale[j], f.low[j], f.high[j] = c.centre, min(1/c.spread, vast), math.Inf(1), math.Inf(-1)
@@ -64,6 +65,7 @@ func (m *onePass) freeze() {
 			o, w := &f.outputs[k], &m.theta[p.First()+j*p.Outputs+k]
 			norm := w.memory.Norm()
 			o.x[j], o.rest[j], o.scale[j] = w.x, w.rest, min(1/norm, vast)
+			f.leverage = engine.Larger(f.leverage, c.spread*o.scale[j])
 			if c.spread > 0 && norm > 0 {
 				rate := engine.Reach(f.rate*f.scale[j], w.x-w.start)
 				o.size[j] = rate / (norm + rate*p.L2)
@@ -78,16 +80,15 @@ func (m *onePass) freeze() {
 
 // frozenStep learns from row i and returns its loss, if the rule is frozen and the row is ordinary.
 func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
-	const (
-		farthest = mostSpreads * mostSpreads * mostSpreads * mostSpreads
-		steepest = 1.0 / 256 // a gradient of a quarter of the root of its parameter's Σ g², likewise to the fourth
-	)
+	const steepest = 0.25 // the most that a gradient is of the root of its parameter's Σ g²
 	f, p := &m.frozen, m.p
 	if f.left == 0 || m.fades(mix) || m.regression && (m.isFar(i) || m.columns.rows+1 >= m.watch.end) {
 		return 0, false
 	}
 	x := p.X.Row(i)
-	if !(simd.Centre(f.u, x, f.centre, f.scale) <= farthest) {
+	u := f.u[:len(x)]
+	spreads := simd.Centre(u, x, f.centre, f.scale)
+	if !(spreads <= fourth(mostSpreads)) {
 		return 0, false
 	}
 	for k := range m.z {
@@ -99,7 +100,10 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 	predictor := m.z[0]
 	loss = m.differentiate(m.z, i)
 	for k, slope := range m.z {
-		if slope*slope*(slope*slope)*simd.Centre(f.u, x, f.centre, f.outputs[k].scale) > steepest {
+		if fourth(slope*f.leverage)*spreads <= fourth(steepest) { // which spares nearly all rows a closer look
+			continue
+		}
+		if scaled := simd.Centre(u, x, f.centre, f.outputs[k].scale); fourth(slope)*scaled > fourth(steepest) {
 			return 0, false
 		}
 	}
@@ -118,6 +122,8 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 	return loss, true
 }
 
+func fourth(x float64) float64 { return x * x * (x * x) }
+
 // unfreeze calls put with each parameter as a thaw would leave it, if there is a freeze.
 func (m *onePass) unfreeze(put func(j int, x, rest float64)) {
 	f, p := &m.frozen, m.p
@@ -126,7 +132,7 @@ func (m *onePass) unfreeze(put func(j int, x, rest float64)) {
 		if p.Intercept {
 			put(k, m.theta[k].x-simd.Dot(f.centre, o.x), m.theta[k].rest-simd.Dot(f.centre, o.rest))
 		}
-		for j, x := range o.x {
+		for j, x := range o.x[:p.X.Cols] {
 			put(p.First()+j*p.Outputs+k, x, o.rest[j])
 		}
 	}
@@ -141,7 +147,7 @@ func (m *onePass) thaw() {
 	m.unfreeze(func(j int, x, rest float64) { m.theta[j].x, m.theta[j].rest = x, rest })
 	rows := f.length - f.left
 	m.visits += rows
-	for j, count := range f.count {
+	for j, count := range f.count[:p.X.Cols] {
 		visits := count
 		if c.status[j] == commonColumn {
 			visits = rows
