@@ -82,7 +82,7 @@ func (m *onePass) Steps(b *loop.Batches) (loss float64, err error) {
 
 // prefetch starts loading rows that come after rows[k], and what is kept for their columns.
 func (m *onePass) prefetch(rows []int, k int) {
-	const ahead, cachedColumns = 2, 4096
+	const ahead, cachedColumns = 3, 4096
 	p := m.p
 	prefetch(p, rows, k)
 	if p.X.Sparse != nil && p.X.Cols > cachedColumns && k+ahead < len(rows) {
@@ -236,13 +236,13 @@ func (m *onePass) average(x, rest float64) float64 { return m.keep * (rest + m.s
 // moveColumns steps output k's coefficients for those entries, each of whose gradients is its value times the factor.
 func (m *onePass) moveColumns(k int, entries []entry, factor, rate float64) {
 	coef, outputs, all := m.theta[m.p.First()+k:], m.p.Outputs, m.columns.all
-	slope, shift := m.sums[k], 0.0
+	slope, shift, steps, share, l1, l2 := m.sums[k], 0.0, m.steps, m.share, m.p.L1, m.p.L2
 	for _, e := range entries {
 		if c, w := &all[e.column], &coef[e.column*outputs]; c.spread > 0 {
 			g := factor*e.value - c.centre*slope
-			next := w.memory.Step(w.x, g, engine.Reach(rate/c.spread, w.x-w.start), m.steps, m.p.L1, m.p.L2)
+			next := w.memory.Step(w.x, g, engine.Reach(rate/c.spread, w.x-w.start), steps, l1, l2)
 			shift += c.centre * (next - w.x)
-			w.set(next, m.share)
+			w.set(next, share)
 		}
 	}
 	m.theta[k].set(m.theta[k].x-shift, m.share) // no column has a centre unless this is an intercept

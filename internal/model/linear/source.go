@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/input"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
@@ -114,13 +115,13 @@ func (s *Source) Offer(ctx context.Context, chunk input.Data) (err error) {
 
 // renumbered keeps the order of each row's values, so its sums have the bits that they would with all columns.
 func (s *Source) renumbered(x *table.Table) table.Table {
+	const ahead = 32 // values
 	starts, columns, values := sparse.From(x.Matrix()).Raw()
 	s.numbers = resize(s.numbers, len(columns))
-	for at, j := range columns {
-		s.numbers[at] = s.number[j] - 1 // apart from the new columns, so that the loads overlap
-	}
-	for at, number := range s.numbers {
-		if number < 0 {
+	for from := 0; from < len(columns); from += ahead {
+		to := min(from+ahead, len(columns))
+		simd.PrefetchRecords(s.number, 1, columns[to:min(to+ahead, len(columns))])
+		for at := from; at < to; at++ {
 			s.numbers[at] = s.numberOf(int(columns[at]))
 		}
 	}
