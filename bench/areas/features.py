@@ -15,4 +15,5 @@ def rows() -> Iterator[Row]:
         )
         for line in peer(environment, "features.py", *cases):
             case = line["case"].replace("/", ", ").replace("0x", "0 × ").replace("1x", "1 × ")
-            yield Row(case, 1000 * ours[line["case"]], 1000 * line["s"], "ms", line["peer"])
+            target = 1.5 if line["case"].startswith("stream-nil") else None
+            yield Row(case, 1000 * ours[line["case"]], 1000 * line["s"], "ms", line["peer"], target)
