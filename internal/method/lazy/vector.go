@@ -55,8 +55,8 @@ const (
 
 // New returns a Vector that starts at a copy of the iterates.
 func New(from loop.Iterates, l1, l2 float64) *Vector {
-	v := &Vector{z: slices.Clone(from.Theta), rest: slices.Clone(from.Average), keep: 1, l1: l1, clocks: []clock{{l2: l2, scale: 1}},
-		floor: tiny, window: max(from.Width(), minWindow)}
+	v := &Vector{z: slices.Clone(from.Theta), rest: slices.Clone(from.Average), keep: 1, l1: l1,
+		clocks: []clock{{l2: l2, scale: 1}}, floor: tiny, window: max(from.Width(), minWindow)}
 	if v.rest != nil {
 		v.floor = averageFloor
 	}

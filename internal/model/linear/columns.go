@@ -121,7 +121,7 @@ func (c *columns) take(j int, more moments) {
 	if more.high > own.high || before == 0 {
 		own.high = more.high
 	}
-	if int64(before)/fewValues != int64(own.count)/fewValues && stretchOf(before) != stretchOf(own.count) { // the first is quicker
+	if from, to := int64(before), int64(own.count); from/fewValues != to/fewValues && stretchOf(from) != stretchOf(to) {
 		c.endStretch(j)
 		own.low, own.high = more.low, more.high
 	}
@@ -131,9 +131,8 @@ func (c *columns) take(j int, more moments) {
 	c.status[j] = takenColumn
 }
 
-// stretchOf numbers the stretches of a column's non-zeros.
-func stretchOf(count float64) int64 {
-	n := int64(count)
+// stretchOf returns the number of the stretch that has a column's nth non-zero. Each is a multiple of fewValues long.
+func stretchOf(n int64) int64 {
 	return int64(bits.Len64(uint64(min(n, longStretch)/fewValues))) + n/longStretch
 }
 

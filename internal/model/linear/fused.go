@@ -29,8 +29,9 @@ func newFused(p *Problem, spec rule.Spec, batch int, from loop.Iterates) loop.En
 	const columnsPerRow = 32 // that the general engine updates in the time of one sparse row
 	first, dense := p.First(), p.X.Sparse == nil
 	sweeps := batch <= 1 && p.Outputs == 1 && (p.L1 == 0 || from.Average == nil)
+	columns := p.X.Cols + from.Omitted/p.Outputs
 	switch {
-	case batch >= smallBatch && (dense || p.X.Cols+from.Omitted/p.Outputs <= columnsPerRow*batch): // the rows cost more than the update
+	case batch >= smallBatch && (dense || columns <= columnsPerRow*batch): // the rows cost more than the update
 	case spec.Kind == rule.Plain && (p.L1 == 0 || !dense || sweeps):
 		e := &fused{slopes: newSlopes(p), coef: lazy.New(from.After(first), p.L1, p.L2), sweeps: sweeps,
 			intercept: slices.Clone(from.Theta[:first]), average: make([]float64, first)}

@@ -350,7 +350,8 @@ func (m *onePass) State() loop.State {
 		"theta":  loop.RecordsOf(m.theta, "vector/z", rest, start, memory, memory),
 		"vector": loop.State{"keep": &m.keep, "clock0/share": &m.share},
 		"rule": loop.State{"adaptive/steps": &m.steps, "warm": &m.warm, "entries": &m.visits, "travel": m.travel,
-			"early": &l.early, "total": &l.total, "exposure": &l.exposure, "last y": &l.last, "logs": &l.logs, "changes": &l.changes,
-			"columns": m.columns.State(), "stretch": m.watch.state(), "limit": m.limit.state(), "frozen": m.frozen.state()},
+			"early": &l.early, "total": &l.total, "exposure": &l.exposure, "last y": &l.last, "logs": &l.logs,
+			"changes": &l.changes, "columns": m.columns.State(), "stretch": m.watch.state(), "limit": m.limit.state(),
+			"frozen": m.frozen.state()},
 	}
 }

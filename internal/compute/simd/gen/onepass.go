@@ -39,7 +39,8 @@ func tally(m *machine) {
 }
 
 func descend(m *machine) {
-	theta, rest, squares, u, sizes := m.integer("theta"), m.integer("rest"), m.integer("squares"), m.integer("u"), m.integer("size")
+	theta, rest, squares := m.integer("theta"), m.integer("rest"), m.integer("squares")
+	u, sizes := m.integer("u"), m.integer("size")
 	slope, l1, l2, share := m.scalar("slope"), m.scalar("l1"), m.scalar("l2"), m.scalar("share")
 	zero, flush := m.zero(), m.flusher()
 	m.each(m.length("theta"), 1, func(s span) {
