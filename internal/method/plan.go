@@ -122,21 +122,17 @@ func (p *Problem) audition(plan Plan) Plan {
 	trial := max(steps/trialShare, leastTrial)
 	first, _ := p.Evaluate(nil, p.Start, p.Sample(trial*epochs.Batch)) // only the context can fail, and the run heeds that
 	best, least := plan.adam(1, steps), p.try(plan.adam(1, trial), trial)
-	challenge := func(short, full Plan) (won bool) {
-		value := p.try(short, trial)
-		if won = value+clearly*min(math.Abs(value), math.Abs(first-value)) < least; won {
-			best, least = full, value
-		}
-		return won
-	}
+	wins := func(value float64) bool { return value+clearly*min(math.Abs(value), math.Abs(first-value)) < least }
 	for _, factor := range []float64{bolder, 1.0 / bolder} {
-		if challenge(plan.adam(factor, trial), plan.adam(factor, steps)) {
+		if value := p.try(plan.adam(factor, trial), trial); wins(value) {
+			best, least = plan.adam(factor, steps), value
 			break
 		}
 	}
-	calmer := plan
-	calmer.Rate *= math.Sqrt(float64(trial) / float64(steps))
-	challenge(plan, calmer)
+	if value := p.try(plan, trial); wins(value) {
+		best = plan
+		best.Rate *= math.Sqrt(float64(trial) / float64(steps)) // as Adam's falls
+	}
 	return best
 }
 
