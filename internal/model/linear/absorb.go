@@ -1,7 +1,6 @@
 package linear
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -87,9 +86,7 @@ func (o *Objective) Absorb(env *loop.Env, f Factor, theta []float64) (within *Ob
 	within.Theta, within.thetaEstimated = o.Theta, o.thetaEstimated
 	var levels partition
 	within.X, levels = o.split(f)
-	for _, rows := range levels.members() {
-		centreRows(&within.X, rows, at.curvature)
-	}
+	centreRows(&within.X, levels, at.curvature)
 	optimum = slices.Delete(slices.Clone(theta[o.First():]), f.From, f.To)
 	within.Intercept, within.Offset, within.absorbed = false, at.z, absorption{levels, &o.Problem, f}
 	for i := range within.Offset {
@@ -152,20 +149,27 @@ func (p *Problem) split(f Factor) (rest table.Table, levels partition) {
 	})
 }
 
-// centreRows subtracts their weighted mean from those rows of x. A column that is constant among all but those of faded
-// weight becomes exactly zero there, and so is seen to be aliased or separated. For that it first subtracts the heaviest.
-func centreRows(x *table.Table, rows []int, weights []float64) {
+// centreRows subtracts from each row of x the weighted mean of its level. A column that is constant among all but the rows of
+// faded weight becomes exactly zero there, and so is seen to be aliased or separated. For that it first subtracts the heaviest.
+func centreRows(x *table.Table, levels partition, weights []float64) {
 	const faded = 1e-5 // of the heaviest; the errors feel only its square
-	heaviest := slices.MaxFunc(rows, func(a, b int) int { return cmp.Compare(weights[a], weights[b]) })
-	origin, sum, total := slices.Clone(x.Row(heaviest)), make([]float64, x.Cols), 0.0
-	for _, i := range rows {
-		simd.Axpy(-1, origin, x.Row(i))
-		if weights[i] >= faded*weights[heaviest] {
-			simd.Axpy(weights[i], x.Row(i), sum)
-			total += weights[i]
+	heaviest, totals := repeatAfter(0, -1, levels.count), make([]float64, levels.count)
+	origins, sums := make([]float64, levels.count*x.Cols), make([]float64, levels.count*x.Cols)
+	of := func(rows []float64, level int) []float64 { return rows[level*x.Cols:][:x.Cols] }
+	for i, level := range levels.grouped() {
+		if weights[i] > heaviest[level] {
+			heaviest[level] = weights[i]
+			copy(of(origins, level), x.Row(i))
 		}
 	}
-	for _, i := range rows {
-		simd.Axpy(-1/max(total, tiny), sum, x.Row(i))
+	for i, level := range levels.grouped() {
+		simd.Axpy(-1, of(origins, level), x.Row(i))
+		if weights[i] >= faded*heaviest[level] {
+			simd.Axpy(weights[i], x.Row(i), of(sums, level))
+			totals[level] += weights[i]
+		}
+	}
+	for i, level := range levels.grouped() {
+		simd.Axpy(-1/max(totals[level], tiny), of(sums, level), x.Row(i))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -29,13 +31,21 @@ func (s *shard) stiffness() float64 {
 	return norm[0] / (s.L2 * s.n)
 }
 
-// ascentSuitsLogistic reports whether ascent is likely to beat Newton's method. A round in random order takes several
-// passes' time, unless θ is too long for the cache, and its columns too thin for L-BFGS: passes are then slow, and many.
+// ascentSuitsLogistic reports whether ascent is likely to beat Newton's method, though a round in random order takes
+// the time of several passes. It does where each row has the indicators of many factors, whose dependences cost
+// conjugate gradients several passes each, and θ is so long that no Hessian is formed and every pass misses the cache.
 func (s *shard) ascentSuitsLogistic() bool {
-	const mostStiffness = 16
-	binary := s.Loss.logistic && !s.Loss.shares && s.Outputs == 1
-	thin := s.X.Sparse != nil && s.X.Cols > cachedValues && s.size*s.stored < lbfgsValues*float64(s.X.Cols)
-	return binary && thin && s.even() && s.L1 == 0 && s.L2 > 0 && s.env.Group == nil && s.index == nil && s.stiffness() < mostStiffness
+	const manyFactors, mostStiffness = 16, 16
+	binary, ridge := s.Loss.logistic && !s.Loss.shares && s.Outputs == 1, s.even() && s.L1 == 0 && s.L2 > 0
+	if !binary || !ridge || s.env.Group != nil || s.index != nil || s.X.Sparse == nil || s.X.Cols < cachedValues {
+		return false
+	}
+	ones := []float64{0}
+	s.probe(ones, func(i int, weight float64) {
+		_, values := s.X.Stored(i)
+		ones[0] += weight * float64(floats.Count(func(v float64) bool { return v == 1 }, values))
+	})
+	return ones[0] >= manyFactors && s.stiffness() < mostStiffness
 }
 
 // pays reports whether the next step should be one of ascent, which is tried for about as long as the next method

@@ -3,6 +3,7 @@ package linear
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -92,13 +93,28 @@ func (p partition) besideSingletons(levels partition) partition {
 	})
 }
 
+// grouped yields the rows that are in a group, each with its number.
+func (p partition) grouped() iter.Seq2[int, int] {
+	return func(yield func(i, group int) bool) {
+		for i, group := range p.of {
+			if group >= 0 && !yield(i, group) {
+				return
+			}
+		}
+	}
+}
+
 // members returns each group's rows.
 func (p partition) members() [][]int {
-	members := make([][]int, p.count)
-	for i, group := range p.of {
-		if group >= 0 {
-			members[group] = append(members[group], i)
-		}
+	members, sizes, room := make([][]int, p.count), make([]int, p.count), make([]int, len(p.of))
+	for _, group := range p.grouped() {
+		sizes[group]++
+	}
+	for group, size := range sizes {
+		members[group], room = room[:0:size], room[size:]
+	}
+	for i, group := range p.grouped() {
+		members[group] = append(members[group], i)
 	}
 	return members
 }

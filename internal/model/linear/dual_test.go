@@ -133,8 +133,8 @@ func TestLogisticOnHashedColumnsMatchesFewColumns(t *testing.T) {
 		z := -1.0
 		for k := range each {
 			j := k*used/each + r.IntN(used/each)
-			few, many, values = append(few, int32(j)), append(many, int32(j*spread)), append(values, r.Float64())
-			z += values[len(values)-1] * math.Cos(float64(j)) / 3
+			few, many, values = append(few, int32(j)), append(many, int32(j*spread)), append(values, 1)
+			z += math.Cos(float64(j)) / 5
 		}
 		starts, y = append(starts, len(few)), append(y, drawLabel(r, z))
 	}

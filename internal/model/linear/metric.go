@@ -61,14 +61,14 @@ const leastRun = 20
 // serves reports whether the problem is one for a factor. The shape of sparse data takes some passes to find.
 func (m *metric) serves() bool {
 	return m.Outputs == 1 && !m.rests() && !m.Loss.Kinked() && m.env.Group == nil && m.X.Cols > 0 &&
-		(m.X.Sparse == nil || m.index == nil && (m.taken || m.spent > leastRun))
+		(m.X.Sparse == nil || m.index == nil && (m.taken || m.spent > leastRun || m.mayBeOneFactor()))
 }
 
 func (m *metric) chosenShape() shape {
 	switch {
 	case m.shape != nil:
 	case m.X.Sparse != nil:
-		m.shape = newByLevels(m)
+		m.shape = m.sparseShape()
 	case m.X.Cols > len(m.Y) && m.L2 > 0 && m.even():
 		m.shape = &byRows{metric: m}
 	default:

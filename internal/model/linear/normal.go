@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
 )
@@ -124,4 +126,42 @@ func (e *normalEquations) solve(schur *dense.Cholesky, r []float64) {
 	for l, root := range e.roots {
 		r[1+f.From+l] = root * (root*ofLevels[l] - simd.Dot(e.levels[l*width:][:width], rest))
 	}
+}
+
+// besideLevels is the shape of sparse data that are one factor beside a few other columns. Unlike
+// byLevels it reads the rows in order, as each level has room for its products with all of those.
+type besideLevels struct {
+	*metric
+	equations *normalEquations
+}
+
+// sparseShape returns besideLevels if the data suit it, and otherwise byLevels.
+func (m *metric) sparseShape() shape {
+	const fewColumns = 64
+	if m.stored <= fewColumns {
+		if l := m.findLayout(); l.factor.Width() > 0 && len(l.rest) <= fewColumns {
+			return besideLevels{m, &normalEquations{shard: m.shard, layout: l}}
+		}
+	}
+	return newByLevels(m)
+}
+
+// mayBeOneFactor reports, without a pass, whether a row has at most one value outside the columns that all rows have.
+func (s *shard) mayBeOneFactor() bool {
+	return s.stored <= 1+float64(floats.Count(func(centre float64) bool { return centre != 0 }, s.centre))
+}
+
+func (l besideLevels) cost() float64 {
+	const steps, passes = 4, 1 // to take after it, and to sum the levels
+	return l.equationsCost(l.equations.layout, l.size)/l.passTime() + passes + steps
+}
+
+func (l besideLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
+
+func (l besideLevels) factorise(weights []float64) func(r []float64) {
+	ridges := make([]float64, l.X.Cols)
+	for j := range ridges {
+		ridges[j] = l.l2(1 + j)
+	}
+	return l.equations.factorise(weights, ridges)
 }
