@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -40,12 +41,13 @@ func (s *shard) ascentSuitsLogistic() bool {
 	if !binary || !ridge || s.env.Group != nil || s.index != nil || s.X.Sparse == nil || s.X.Cols < cachedValues {
 		return false
 	}
-	ones := []float64{0}
-	s.probe(ones, func(i int, weight float64) {
+	var ones []float64 // in each of some rows: factors give all as many, where words do not
+	s.probe(nil, func(i int, _ float64) {
 		_, values := s.X.Stored(i)
-		ones[0] += weight * float64(floats.Count(func(v float64) bool { return v == 1 }, values))
+		ones = append(ones, float64(floats.Count(func(v float64) bool { return v == 1 }, values)))
 	})
-	return ones[0] >= manyFactors && s.stiffness() < mostStiffness
+	mean, variance := stat.MeanVariance(ones, nil)
+	return mean >= manyFactors && variance < 1 && s.stiffness() < mostStiffness
 }
 
 // pays reports whether the next step should be one of ascent, which is tried for about as long as the next method
