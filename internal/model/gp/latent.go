@@ -46,7 +46,12 @@ type effort struct {
 
 // efforts grow from that which suits a rough field in a plane. Each was measured to keep the mean
 // squared error within about 1% of exact kriging's, for the fields that begin with it.
-var efforts = [...]effort{{24, 0, 96, 3e-3, 1e-4}, {48, 48, 192, 2e-3, 1e-4}, {64, 128, 256, 1e-3, 1e-4}, {128, 256, 384, 1e-3, 0.02}}
+var efforts = [...]effort{
+	{24, 0, 96, 3e-3, 1e-4},
+	{48, 48, 192, 2e-3, 1e-4},
+	{64, 128, 256, 1e-3, 1e-4},
+	{128, 256, 384, 1e-3, 0.02},
+}
 
 const hardest = len(efforts) - 1
 
@@ -253,10 +258,11 @@ func (l *latent) smooth(ctx context.Context, prior *graph, observed []float64) (
 func (l *latent) refine(ctx context.Context, pool *parallel.Pool, prior *graph) {
 	const (
 		mostPairs = 2e10 // of sites, in all steps: a minute or two of work
+		mostSteps = 60   // beyond which rounding stalls them
 		tolerance = 1e-3 // of the rest's squared size at the start; the squared error is then within about 0.5% of exact
 	)
 	n := l.sites.Len()
-	steps := int(mostPairs / float64(n) / float64(n))
+	steps := int(min(mostPairs/float64(n)/float64(n), mostSteps))
 	if steps < 2 || l.difficulty()+count(l.dimensions() > 2) < hardest {
 		return
 	}
@@ -270,7 +276,8 @@ func (l *latent) refine(ctx context.Context, pool *parallel.Pool, prior *graph) 
 		length := size / simd.Dot(direction, product)
 		simd.Axpy(-length, product, rest)
 		var means []float64
-		if means, solved = l.smooth(ctx, prior, rest); means == nil {
+		means, solved = l.smooth(ctx, prior, rest)
+		if means == nil {
 			return
 		}
 		simd.Axpy(length, direction, l.dual)
