@@ -45,7 +45,7 @@ LADDERS = {
     "newton-cg": [1e-5, 1e-6, 1e-7, 1e-8],
     "liblinear": [1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6],
     "liblinear-dual": [30, 10, 3, 1, 0.3, 0.1],
-    "LinearSVC": [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6],
+    "LinearSVC": [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7],
 }
 
 BRIEF = 2.0  # seconds under which a peer's time is the least of three
