@@ -149,7 +149,7 @@ func TestExpectedRiskWaitsForARareEvent(t *testing.T) {
 	for _, obj := range []sgd.Objective{insurance, sgd.Penalize(insurance, sgd.Penalty{Lower: []float64{0}, Upper: []float64{1}})} {
 		for seed := range uint64(3) {
 			result, err := sgd.Optimize(t.Context(), obj, []float64{0.3}, nil, &sgd.Settings{Seed: seed, Tolerance: tolerance})
-			if gap := risk(result.Solution[0])/risk(0.49) - 1; !(gap < 4*tolerance) {
+			if gap := risk(result.Solution[0])/risk(0.49) - 1; err != nil || !(gap < 4*tolerance) {
 				t.Errorf("%T, seed %d: q = %v after %d steps, with %v", obj, seed, result.Solution, result.Iterations, err)
 			}
 		}

@@ -22,11 +22,12 @@ type audit struct {
 
 // A curvature is what a model knows of the Hessian in the free parameters.
 type curvature struct {
-	diagonal []float64         // its size; zero where F is flat
-	solve    func(x []float64) // multiplies by a positive definite guess at its inverse
-	weakest  []float64         // the direction of least curvature, if that is in doubt and known
-	concave  bool              // F may bend down along it
-	doubt    float64           // the factor by which that guess may understate a gain
+	diagonal   []float64         // its size; zero where F is flat
+	solve      func(x []float64) // multiplies by a positive definite guess at its inverse
+	weakest    []float64         // the direction of least curvature, if that is in doubt and known
+	concave    bool              // F may bend down along it
+	useAllRows func()            // if set, the Hessian is of a sample, and this ends that
+	doubt      float64           // the factor by which that guess may understate a gain
 }
 
 const (

@@ -75,7 +75,7 @@ func (m *newton) propose(step []float64, target float64) (float64, error) {
 		case !fresh && (m.trusted || m.age >= retryAge):
 			m.age = stale
 		case fresh && m.thinning() > 1:
-			m.age, m.allRows = stale, true
+			m.useAllRows()
 		default:
 			return math.NaN(), nil
 		}
@@ -115,6 +115,8 @@ func (m *newton) thinning() float64 {
 	}
 	return float64(m.problem.Total) / float64(hessianRows(m.problem))
 }
+
+func (m *newton) useAllRows() { m.age, m.allRows = stale, true }
 
 // refresh measures the Hessian, and adds the ridge that makes it positive definite.
 func (m *newton) refresh() error {
@@ -180,6 +182,9 @@ func (m *newton) curvature() (c curvature, err error) {
 		return c, err
 	}
 	c.diagonal = m.diagonal
+	if m.thinning() > 1 {
+		c.useAllRows = m.useAllRows
+	}
 	c.solve = func(x []float64) { floats.DivTo(x, factor.Solve(floats.DivTo(x, x, m.scale)), m.scale) }
 	c.doubt = margin * max(convexRidge/m.least, m.thinning())
 	side := math.Sqrt(m.diagonalGain(m.diagonal) / m.height()) // as in onFloor, but a valley may bend sharply

@@ -90,6 +90,9 @@ func (a *audit) verdict(claimed, stalled bool) verdict {
 		return verdict{}
 	case a.weakest != nil && a.blur(a.at.theta) > max(refuting*a.target, leastShare*size):
 		return verdict{cause: cancelling}
+	case level && a.useAllRows != nil: // the curvature may lie in a few rows
+		a.useAllRows()
+		return verdict{}
 	case level && gain <= a.target:
 		return verdict{cause: levelled}
 	case stationary, claimed && Small(a.problem):
