@@ -125,8 +125,9 @@ func (d *direct) takeHessian() {
 		h.drawn = d.drawByCurvature(d.hessianRows(len(d.columns), d.growth))
 	}
 	h.Matrix = d.gram(d.columns, h.drawn, d.hessian(h.curvature))
+	h.losses = make([]float64, h.N)
 	for a := range h.N {
-		h.losses = append(h.losses, h.Row(a)[a])
+		h.losses[a] = h.Row(a)[a]
 	}
 	d.last = h
 	d.setAnchor(d.at)
@@ -173,7 +174,7 @@ func (d *direct) model(rooted bool) *dense.Quadratic {
 	if !slices.Equal(ridge, h.ridge) {
 		h.factor, h.ridge = dense.Cholesky{}, ridge
 	}
-	if d.keeps {
+	if d.keeps && !d.Softmax() {
 		q.Factor = &h.factor
 	}
 	if rooted {

@@ -50,7 +50,7 @@ func (f *frozen) state() loop.State {
 // freeze does so if the rows are dense, and have been many.
 func (m *onePass) freeze() {
 	const leastSteps, share, longest = 512, 1.0 / 16, 2048 // a freeze lasts for that share of the steps so far
-	const vast = 1e150                                    // stands for 1/0, and leaves a zero as it is
+	const vast = 1e150                                     // stands for 1/0, and leaves a zero as it is
 	f, p := &m.frozen, m.p
 	if f.outputs == nil || m.steps < leastSteps || m.regression && !m.level.settled() {
 		return

@@ -216,6 +216,14 @@ func TestKinkedLossesClaimNoMoreThanTheyHave(t *testing.T) {
 	}
 }
 
+// A kept factor once stalled on this softmax, whose Hessian is singular.
+func TestAWorkingSetDoesNotStall(t *testing.T) {
+	h := newHostile(allFamilies[1], 1212)
+	if claim, alarm := h.judge(h.model.Fit(t.Context(), h.shown, nil)); claim+alarm != "" {
+		t.Error(claim, alarm)
+	}
+}
+
 // A nil error means that an independent method cannot do better. For a long run, add -hostile=2000 -v.
 func TestLinearKeepsItsPromise(t *testing.T) {
 	const mostAlarms = 0.02 // of the problems

@@ -16,6 +16,7 @@ type screening struct {
 	inner     *Solver
 	places    []int // of its parameters among ours
 	leastSize int   // of the next working set: it grows, as copies of a column in use all seem to pull
+	afresh    bool  // a kept Hessian has stalled, so each step takes its own
 
 	points  int        // that it is expected to solve
 	resumed bool       // the working set is that of the point before
@@ -67,8 +68,12 @@ func (s *screening) iterate() {
 	s.converged = s.gap() <= s.tolerance
 	s.newton.gain, s.newton.damping = s.lowest-s.at.value, in.newton.damping
 	s.newton.countIdle(0)
-	if in.stalled() && !incomplete {
+	switch {
+	case !in.stalled() || incomplete:
+	case s.converged || s.afresh:
 		s.stall()
+	default:
+		s.afresh, s.resumed = true, false
 	}
 }
 
@@ -85,7 +90,9 @@ func (s *screening) enter(columns []int) {
 	part.uneven = mapPenalty(s.uneven, s.inSet)
 	s.inner = newSolver(&part, s.tolerance)
 	s.inner.method, s.inner.floor, s.inner.newton.damping = s.inner.newton, s.floor, s.newton.damping
-	s.inner.newton.direct.keep(s.points > 1)
+	if !s.afresh {
+		s.inner.newton.direct.keep(s.points > 1)
+	}
 	pickInto(s.inner.at.theta, s.at.theta, s.places)
 }
 
@@ -94,9 +101,8 @@ func (s *screening) inSet(x []float64) []float64 { return pick(x, s.places) }
 // beginInner readies the inner Solver at the point that the last two optima lead to, unless that is worse than its own.
 func (s *screening) beginInner() {
 	in := s.inner
-	if in.evaluated {
-		in.repenalise(&Problem{L1: s.L1, L2: s.L2, uneven: mapPenalty(s.uneven, s.inSet)})
-	} else {
+	in.repenalise(&Problem{L1: s.L1, L2: s.L2, uneven: mapPenalty(s.uneven, s.inSet)})
+	if !in.evaluated {
 		in.evaluate(in.at)
 		in.evaluated = true
 	}
@@ -242,5 +248,5 @@ func (s *Solver) hardestPulled(size int, floor float64) (columns []int, next flo
 }
 
 func (s *screening) State() loop.State {
-	return loop.State{"damping": &s.newton.damping, "least size": &s.leastSize}
+	return loop.State{"damping": &s.newton.damping, "least size": &s.leastSize, "afresh": &s.afresh}
 }

@@ -94,7 +94,7 @@ func (s *shard) column(x []float64, j int) []float64 { return x[(1+j)*s.Outputs:
 
 // placesOf returns those of the intercepts and of the columns' coefficients in the shard's vectors.
 func (s *shard) placesOf(columns []int) []int {
-	places := dense.Sequence[int](s.Outputs)
+	places := slices.Grow(dense.Sequence[int](s.Outputs), len(columns)*s.Outputs)
 	for _, j := range columns {
 		for k := range s.Outputs {
 			places = append(places, (1+j)*s.Outputs+k)
