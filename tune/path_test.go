@@ -127,6 +127,13 @@ func TestPathReachesEachOptimum(t *testing.T) {
 	}
 }
 
+// These data are too large for the cache, so the columns that are left out are checked in float32.
+func TestPathOnLargeWideData(t *testing.T) {
+	spec, data := simulate(shape{rows: 70, cols: 31_000, density: 1}, "logistic", 1)
+	spec.L1 = 1
+	checkPath(t, spec, data, sgdtest.Must(tune.Path(t.Context(), spec, data, nil))(t), 1e-8)
+}
+
 func checkPath(t *testing.T, spec sgd.Linear, data sgd.Data, path *tune.Result, tolerance float64) {
 	scaled := standardised(data)
 	for k, model := range path.Models {

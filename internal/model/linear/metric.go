@@ -46,10 +46,13 @@ func (s *shard) boundedCost(n int) float64 {
 	return factorCost(n)
 }
 
+// cachedDense is about the most values of dense data that stay in the cache.
+const cachedDense = 2 << 20
+
 // passTime returns the time of a pass, roughly in cycles. Dense data that fit in the cache are read far faster.
 func (s *shard) passTime() float64 {
-	const cached, faster = 2 << 20, 3 // values; times
-	if s.X.Sparse == nil && s.size*s.stored < cached {
+	const faster = 3
+	if s.X.Sparse == nil && s.size*s.stored < cachedDense {
 		return s.size * s.passCost() / faster
 	}
 	return s.size * s.passCost()

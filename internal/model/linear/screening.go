@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
@@ -18,15 +19,26 @@ type screening struct {
 	leastSize int   // of the next working set: it grows, as copies of a column in use all seem to pull
 	afresh    bool  // a kept Hessian has stalled, so each step takes its own
 
-	points  int        // that it is expected to solve
-	resumed bool       // the working set is that of the point before
-	optima  [2]optimum // of the last two points, the latest last
+	points  int            // that it is expected to solve
+	resumed bool           // the working set is that of the point before
+	sketch  func() *sketch // made when a pass first needs it
+	optima  [2]optimum     // of the last two points, the latest last
 }
 
 // An optimum is θ under a penalty of that strength.
 type optimum struct {
 	theta    []float64
 	strength float64
+}
+
+func newScreening(s *Solver, points int) *screening {
+	const manyPoints = 20 // repay a sketch
+	return &screening{Solver: s, points: points, sketch: sync.OnceValue(func() *sketch {
+		if points < manyPoints || s.X.Cols < s.X.Rows { // tall data soon have all columns in the working set
+			return nil
+		}
+		return newSketch(s.shard)
+	})}
 }
 
 func (*screening) begin(float64) {}
@@ -143,15 +155,22 @@ func (s *screening) leave() {
 		copy(at.z, in.at.z)
 		return
 	}
-	s.pass(at.grad, func(sum []float64, b block) {
+	slopes := func(b block) []float64 {
 		z := b.of(at.z, s.Outputs)
 		copy(z, b.of(in.at.z, s.Outputs))
 		if in.newton.direct.expands() {
 			in.multiplyAndOffset(b, z, in.at.theta[:s.Outputs], in.at.theta[s.Outputs:])
 		}
 		s.losses(b, b.curvature[:len(z)], z)
-		s.accumulate(b, sum[:s.Outputs], sum[s.Outputs:], s.rowsOf(b), s.weigh(b, b.slope))
-	})
+		return s.weigh(b, b.slope)
+	}
+	if sketch := s.sketch(); sketch != nil {
+		sketch.overstate(at.grad, slopes)
+	} else {
+		s.pass(at.grad, func(sum []float64, b block) {
+			s.accumulate(b, sum[:s.Outputs], sum[s.Outputs:], s.rowsOf(b), slopes(b))
+		})
+	}
 	clear(at.grad[:s.padding()])
 	s.addRidge(at.grad, at.theta)
 }

@@ -50,11 +50,7 @@ func (c byColumns) weigh() []float64 {
 }
 
 func (c byColumns) factorise(weights []float64) func(r []float64) {
-	cols, gains := c.X.Cols, make([]float64, c.X.Cols)
-	c.probe(gains, func(i int, weight float64) { c.addSquares(gains, i, weight) })
-	for j, variance := range gains {
-		gains[j] = 1 / math.Sqrt(cmp.Or(variance, 1))
-	}
+	cols, gains := c.X.Cols, c.gains()
 	for _, j := range c.held {
 		gains[j] = 0
 	}
@@ -85,6 +81,16 @@ func (c byColumns) factorise(weights []float64) func(r []float64) {
 		copy(r[1:], x)
 		r[0] = x[cols] - simd.Dot(c.centre, x)
 	}
+}
+
+// gains returns what brings each centred column to a size near 1, for float32.
+func (s *shard) gains() []float64 {
+	gains := make([]float64, s.X.Cols)
+	s.probe(gains, func(i int, weight float64) { s.addSquares(gains, i, weight) })
+	for j, variance := range gains {
+		gains[j] = 1 / math.Sqrt(cmp.Or(min(variance, math.MaxFloat64), 1))
+	}
+	return gains
 }
 
 // factorWithRidge returns the factor of a Gram matrix whose diagonal has been raised by that share or, if

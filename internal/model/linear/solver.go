@@ -92,7 +92,7 @@ func NewSolver(p *Problem, env *loop.Env, start []float64, points int) (*Solver,
 	s := newSolver(shard, cmp.Or(env.Tolerance, tolerance))
 	s.frame, s.basis = f, basis
 	if points > 1 || s.rests() && !s.Loss.Kinked() && s.newton.direct.cost(s.X.Cols) > cheapPasses {
-		s.method = &screening{Solver: s, points: points}
+		s.method = newScreening(s, points)
 	}
 	copy(s.at.theta, basis.express(s.padded(start)))
 	for _, j := range s.held {
