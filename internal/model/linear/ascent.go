@@ -24,6 +24,9 @@ type ascent struct {
 	climbs []climb // one for each worker
 }
 
+// stiff is the stiffness, in typical residuals, past which the proximal term pays.
+const stiff = 30
+
 // stiffness returns how far a typical row's z moves with its own multiplier, under the L2 alone.
 // The rounds that ascent needs grow with it.
 func (s *shard) stiffness() float64 {
@@ -72,15 +75,16 @@ func (a *ascent) pays() bool {
 		return math.IsInf(a.interior.cost(), 1) && a.steps < noL2Steps
 	}
 	tallness := max(a.n/float64(a.X.Cols), 1)
-	rounds := max(a.spent, leastRounds+min(2*a.stiffness()/a.residual, mostRounds*tallness))
-	return a.steps < mostSteps && rounds*(1+visitCost/a.passCost()) < a.interior.cost()
+	stiffness, passes := a.stiffness()/a.residual, 1+visitCost/a.passCost() // of a round
+	if stiffness >= stiff { // the proximal term gives each column a gain of its own
+		passes++
+	}
+	rounds := max(a.spent, leastRounds+min(2*stiffness, mostRounds*tallness))
+	return a.steps < mostSteps && rounds*passes < a.interior.cost()
 }
 
 func (a *ascent) iterate() {
-	const (
-		stiff          = 30   // typical residuals: past such a stiffness the proximal term pays
-		firstProximity = 0.01 // light, since adaptProximity soon corrects it
-	)
+	const firstProximity = 0.01 // light, since adaptProximity soon corrects it
 	if a.steps == 1 && a.Loss.Kinked() && !(a.stiffness() < stiff*a.residual) {
 		a.proximity = firstProximity
 	}

@@ -63,7 +63,8 @@ func (in *interior) cost() float64 {
 		checks   = 6   // passes over all rows
 	)
 	outputs, rows := float64(in.Outputs), in.bandRows()
-	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*min(in.equationsCost(in.layout(), rows), in.byRowsCost()))
+	factorising := min(in.equationsCost(in.layout(), rows), in.byRowsCost())
+	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*factorising)
 	passes := cycles/(in.size*in.passCost()) + checks
 	if cycles > brief && passes > in.multipliersCost() {
 		return math.Inf(1)
