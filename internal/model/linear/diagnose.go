@@ -20,6 +20,7 @@ type Flaws struct {
 type diagnosis struct {
 	Flaws
 	theta []float64
+	free  []int // if only those columns were examined; the rest is then unset
 
 	frame
 	problem         Problem // on the solver's columns, as are the rest

@@ -110,6 +110,7 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	l2, uniformL2 := o.uniform(penalty.L2)
 	if !uniformL1 || !uniformL2 || penalty.Lower != nil || penalty.Project != nil {
 		family.Solver = o.unevenSolver(penalty)
+		family.Conclude = func(run *loop.Supervisor) error { return o.diagnoseUnrestrained(run, penalty) }
 		return family
 	}
 	p := &o.Problem // whose rows a stream replaces

@@ -162,7 +162,6 @@ func (o *Objective) nullPulls(env *loop.Env) (pulls []float64, curvature float64
 
 // fitUnpenalised returns the solver, at its optimum, of the intercepts and the columns whose factor is zero.
 func (o *Objective) fitUnpenalised(env *loop.Env) (*Solver, error) {
-	const maxSteps = 200
 	var free []int
 	for j, factor := range o.perColumn.Factors {
 		if factor == 0 {
@@ -172,31 +171,5 @@ func (o *Objective) fitUnpenalised(env *loop.Env) (*Solver, error) {
 	if len(free) == o.X.Cols {
 		return nil, errors.New("sgd: every one of PerColumn.Factors is zero, so there is no penalty to vary")
 	}
-	null := &Objective{Problem: o.Problem}
-	null.L1, null.L2 = 0, 0
-	null.X = table.Table{Rows: o.X.Rows, Cols: 1, Data: make([]float64, o.X.Rows), Stride: 1} // a solver needs a column
-	if free != nil {
-		if err := o.X.CheckFinite("Data.X"); err != nil { // while the columns have their numbers
-			return nil, err
-		}
-		null.X = o.X.SelectColumns(free)
-	}
-	theta := make([]float64, null.Dim())
-	if null.HasUnknown() {
-		if err := null.FindUnknown(env, theta); err != nil {
-			return nil, err
-		}
-	}
-	s, err := NewSolver(&null.Problem, env, theta, 1)
-	if err == nil && !s.Loss.Kinked() {
-		s.tolerance = resolution
-	}
-	for err == nil && !s.converged && !s.stalled() && s.steps < maxSteps {
-		_, err = s.Step()
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.evaluate(s.at)
-	return s, s.err
+	return o.fitColumns(env, free, nil)
 }
