@@ -105,6 +105,35 @@ func TestLinearStreamCountsRareLargeTargets(t *testing.T) {
 	}
 }
 
+// Far targets that come with a flag are its effect, unless they are one code.
+func TestLinearStreamLearnsTheFarEffectOfAColumn(t *testing.T) {
+	const n = 30_000
+	for _, c := range []struct {
+		loss         loss.Loss
+		effect, want float64
+		coded        bool
+	}{{loss.Squared{}, 100, 100, false}, {loss.Poisson{}, 5, 5, false}, {loss.Squared{}, 999999, 0, true}} {
+		rng, x, y := rand.New(rand.NewPCG(1, 27)), mat.NewDense(n, 2, nil), make([]float64, n)
+		for i := range n {
+			flag := float64(i % 5000 / 4800)
+			x.SetRow(i, []float64{rng.NormFloat64(), flag})
+			y[i] = x.At(i, 0)/2 + c.effect*flag + rng.NormFloat64()/4
+			if c.loss == (loss.Poisson{}) {
+				y[i] = math.Round(math.Exp(y[i]))
+			} else if c.coded && flag > 0 {
+				y[i] = c.effect
+			}
+		}
+		for _, x := range []mat.Matrix{x, sparse.From(x)} {
+			s := sgdtest.Must(sgd.Linear{Loss: c.loss}.Stream(sgd.Layout{Columns: 2}, nil, nil))(t)
+			feed(t, s, sgd.Data{X: x, Y: y})
+			if got := s.Average().Coef.At(0, 1); !(math.Abs(got-c.want) < 0.05*c.effect) {
+				t.Errorf("%+v, %T: the flag's coefficient is %v", c, x, got)
+			}
+		}
+	}
+}
+
 // Far targets that keep coming are data, as they are to Fit, and are forgotten once they stop.
 func TestLinearStreamFollowsFarTargetsWhileTheyLast(t *testing.T) {
 	const n = 40_000

@@ -30,6 +30,7 @@ type onePass struct {
 	level      level
 	limit      slopeLimit
 	watch      watch
+	clues      clues
 
 	tame, ends  []int     // the rows of the batch that are not wild, and the bounds of their entries
 	batch, sums []float64 // each of those rows' slopes over the size of the batch, and their sums
@@ -144,7 +145,9 @@ func (m *onePass) admit(i int) {
 	if wild := c.isWild(&m.p.X, i); wild {
 		return
 	}
-	if m.isFar(i) {
+	if m.isFar(i) && m.clues.explain(c, m.p, i) {
+		m.watch.widen(m.p.Y[i])
+	} else if m.isFar(i) {
 		verdict = m.watch.meet(m.p.Y[i], c.rows, m.p.Loss.resistant())
 	}
 	if verdict == startAfresh {
@@ -352,6 +355,6 @@ func (m *onePass) State() loop.State {
 		"rule": loop.State{"adaptive/steps": &m.steps, "warm": &m.warm, "entries": &m.visits, "travel": m.travel,
 			"early": &l.early, "total": &l.total, "exposure": &l.exposure, "last y": &l.last, "logs": &l.logs,
 			"changes": &l.changes, "columns": m.columns.State(), "stretch": m.watch.state(), "limit": m.limit.state(),
-			"frozen": m.frozen.state()},
+			"frozen": m.frozen.state(), "clues": m.clues.state()},
 	}
 }

@@ -131,6 +131,8 @@ func beyond(y, low, high float64) bool {
 
 func (w *watch) isFar(y float64) bool { return beyond(y, w.lowest, w.highest) }
 
+func (w *watch) widen(y float64) { w.lowest, w.highest = min(w.lowest, y), max(w.highest, y) }
+
 // A verdict says what to do with a row.
 type verdict int
 
@@ -162,7 +164,8 @@ func (w *watch) meet(y, streamRows float64, resistant bool) verdict {
 		return learn
 	}
 	w.changed = long || !resistant && w.excess > streamRows-w.first
-	w.lowest, w.highest, w.origin = min(w.lowest, y), max(w.highest, y), max(min(w.first, streamRows-leastStretch), 0)
+	w.origin = max(min(w.first, streamRows-leastStretch), 0)
+	w.widen(y)
 	w.begin(streamRows)
 	if w.changed {
 		return startAfresh
@@ -181,7 +184,7 @@ func (w *watch) add(y, prediction, slope float64) {
 	w.squares += slope * slope
 	if y < w.low || y > w.high {
 		w.low, w.high = min(w.low, y), max(w.high, y)
-		w.lowest, w.highest = min(w.lowest, y), max(w.highest, y)
+		w.widen(y)
 	}
 }
 
