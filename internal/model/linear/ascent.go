@@ -76,7 +76,7 @@ func (a *ascent) pays() bool {
 	}
 	tallness := max(a.n/float64(a.X.Cols), 1)
 	stiffness, passes := a.stiffness()/a.residual, 1+visitCost/a.passCost() // of a round
-	if stiffness >= stiff { // the proximal term gives each column a gain of its own
+	if stiffness >= stiff {                                                 // the proximal term gives each column a gain of its own
 		passes++
 	}
 	rounds := max(a.spent, leastRounds+min(2*stiffness, mostRounds*tallness))
@@ -97,7 +97,8 @@ func (a *ascent) iterate() {
 		rounds := c.run(rand.NewPCG(loop.Key(a.env.Seed, k), uint64(a.steps)))
 		results[k] = c.finish(theta, rounds)
 	})
-	if a.fail(a.env.Ctx.Err()); a.err != nil {
+	a.fail(a.env.Ctx.Err())
+	if a.err != nil {
 		return
 	}
 	var total progress

@@ -196,7 +196,8 @@ func (b *barrier) iterate() {
 	left := max(o.gapAfter(b.lengths(o, 1))/o.sums[gapNow], 0)
 	o = b.stepTo(solve, math.Pow(left, centring)*o.sums[gapNow]/o.sums[productWeights])
 	primal, dual := b.lengths(o, reach)
-	if b.gap = o.gapAfter(primal, dual); b.err != nil || !(b.gap > 0) {
+	b.gap = o.gapAfter(primal, dual)
+	if b.err != nil || !(b.gap > 0) {
 		b.gap = 0
 		return
 	}

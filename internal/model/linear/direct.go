@@ -157,8 +157,9 @@ func (d *direct) model(rooted bool) *dense.Quadratic {
 	const noiseGain = 1e-12 // the most, relative to F, that rounding may promise where the curvature has faded out
 	h, places := d.last, d.placesOf(d.columns)
 	q := &dense.Quadratic{
-		H: h.Matrix, Grad: d.centred(d.at.grad, d.columns), X: pick(d.at.theta, places), Fixed: d.padding(), Scale: d.scale(),
-		Noise: d.gradientNoise(h.losses, d.columns, d.at.slope), Lower: pick(d.uneven.Lower, places), Upper: pick(d.uneven.Upper, places),
+		H: h.Matrix, Grad: d.centred(d.at.grad, d.columns), X: pick(d.at.theta, places), Fixed: d.padding(),
+		Scale: d.scale(), Noise: d.gradientNoise(h.losses, d.columns, d.at.slope),
+		Lower: pick(d.uneven.Lower, places), Upper: pick(d.uneven.Upper, places),
 	}
 	ridge, l1 := make([]float64, h.N), make([]float64, h.N)
 	for a, place := range places {

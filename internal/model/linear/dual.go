@@ -85,7 +85,8 @@ func (d *dual) iterate() {
 		d.stall()
 		return
 	}
-	if d.passOn(); d.turn == turn {
+	d.passOn()
+	if d.turn == turn {
 		return
 	}
 	if d.at.exact > d.residual*float64(d.Outputs) { // above the null model
@@ -175,7 +176,8 @@ func (d *dual) raiseBound(alpha []float64, noise float64) {
 		for _, g := range g[outputs:] {
 			paid += square(max(math.Abs(g)-d.L1, 0)) / (2 * d.L2)
 		}
-		if d.bound = max(d.bound, losses-paid); d.at.exact-d.bound <= d.target() || !d.Loss.Kinked() {
+		d.bound = max(d.bound, losses-paid)
+		if d.at.exact-d.bound <= d.target() || !d.Loss.Kinked() {
 			return
 		}
 	}

@@ -27,6 +27,10 @@ func (s *shard) findLayout() *layout {
 	if f.Width() < leastLevels || !allZero(s.centre[f.From:f.To]) || s.X.Cols-f.Width() > room/f.Width() {
 		f = Factor{}
 	}
+	return s.layoutAround(f)
+}
+
+func (s *shard) layoutAround(f Factor) *layout {
 	return &layout{f, slices.DeleteFunc(slices.Delete(dense.Sequence[int](s.X.Cols), f.From, f.To), s.holds)}
 }
 
@@ -45,8 +49,8 @@ func (s *shard) equationsCost(l *layout, rows float64) float64 {
 type normalEquations struct {
 	*shard
 	*layout
-	levels []float64 // for each, its products with the intercept and the rest, centred, over the root of its diagonal
-	roots  []float64 // the inverses of those roots
+	levels simd.Sweep // for each, its products with the intercept and the rest, centred, over the root of its diagonal
+	roots  []float64  // the inverses of those roots
 }
 
 // factorise returns what replaces a right side with the solution, or nil after an error.
@@ -70,7 +74,8 @@ func (e *normalEquations) factorise(weights, ridges []float64) func(r []float64)
 		}
 		cholesky, err = root.Factorize(e.env.Ctx, h, free)
 	}
-	if e.fail(err); e.err != nil {
+	e.fail(err)
+	if e.err != nil {
 		return nil
 	}
 	return func(r []float64) { e.solve(cholesky, r) }
@@ -82,8 +87,10 @@ func (e *normalEquations) eliminateLevels(h dense.Matrix, weights, ridges []floa
 	for a, j := range e.rest {
 		slots[j] = 1 + a
 	}
-	e.levels, e.roots = resize(e.levels, f.Width()*width), resize(e.roots, f.Width())
-	e.pass(e.levels, func(sum []float64, b block) {
+	levels := resize(e.levels.Values, f.Width()*width)
+	e.levels = simd.Sweep{Values: levels, Cols: width, Stride: width, Rows: dense.Sequence[int](f.Width())}
+	e.roots = resize(e.roots, f.Width())
+	e.pass(levels, func(sum []float64, b block) {
 		for r, i := range e.rowsOf(b) {
 			columns, values := e.X.Stored(i)
 			for at, level := range columns {
@@ -101,7 +108,7 @@ func (e *normalEquations) eliminateLevels(h dense.Matrix, weights, ridges []floa
 		}
 	})
 	for l := range e.roots {
-		products, j := e.levels[l*width:][:width], f.From+l
+		products, j := levels[l*width:][:width], f.From+l
 		e.roots[l] = 0
 		if diagonal := products[0] + ridges[j]; diagonal > 0 && !e.holds(j) {
 			e.roots[l] = 1 / math.Sqrt(diagonal)
@@ -111,57 +118,17 @@ func (e *normalEquations) eliminateLevels(h dense.Matrix, weights, ridges []floa
 	for a := range width { // what the levels explain in full must not be left to rounding
 		h.Row(a)[a] *= 1 + dense.Singular
 	}
-	simd.Gemm(simd.TransA|simd.Subtract, width, width, f.Width(), e.levels, width, e.levels, width, h.Data, width)
+	simd.Gemm(simd.TransA|simd.Subtract, width, width, f.Width(), levels, width, levels, width, h.Data, width)
 }
 
 // solve replaces r with the solution, given the factor of the Schur complement.
 func (e *normalEquations) solve(schur *dense.Cholesky, r []float64) {
-	f, rest := e.factor, e.centred(r, e.rest)
-	ofLevels, width := slices.Clone(r[1+f.From:1+f.To]), len(rest)
-	for l, root := range e.roots {
-		simd.Axpy(-root*ofLevels[l], e.levels[l*width:][:width], rest)
-	}
-	rest = schur.Solve(rest)
-	e.uncentre(r, rest, e.rest)
-	for l, root := range e.roots {
-		r[1+f.From+l] = root * (root*ofLevels[l] - simd.Dot(e.levels[l*width:][:width], rest))
-	}
-}
-
-// besideLevels is the shape of sparse data that are one factor beside a few other columns. Unlike
-// byLevels it reads the rows in order, as each level has room for its products with all of those.
-type besideLevels struct {
-	*metric
-	equations *normalEquations
-}
-
-// sparseShape returns besideLevels if the data suit it, and otherwise byLevels.
-func (m *metric) sparseShape() shape {
-	const fewColumns = 64
-	if m.stored <= fewColumns {
-		if l := m.findLayout(); l.factor.Width() > 0 && len(l.rest) <= fewColumns {
-			return besideLevels{m, &normalEquations{shard: m.shard, layout: l}}
-		}
-	}
-	return newByLevels(m)
-}
-
-// mayBeOneFactor reports, without a pass, whether a row has at most one value outside the columns that all rows have.
-func (s *shard) mayBeOneFactor() bool {
-	return s.stored <= 1+float64(floats.Count(func(centre float64) bool { return centre != 0 }, s.centre))
-}
-
-func (l besideLevels) cost() float64 {
-	const steps, passes = 4, 1 // to take after it, and to sum the levels
-	return l.equationsCost(l.equations.layout, l.size)/l.passTime() + passes + steps
-}
-
-func (l besideLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
-
-func (l besideLevels) factorise(weights []float64) func(r []float64) {
-	ridges := make([]float64, l.X.Cols)
-	for j := range ridges {
-		ridges[j] = l.l2(1 + j)
-	}
-	return l.equations.factorise(weights, ridges)
+	ofLevels, rest, x := r[1+e.factor.From:1+e.factor.To], e.centred(r, e.rest), e.levels
+	x.W, x.Z = rest, floats.ScaleTo(make([]float64, len(ofLevels)), -1, ofLevels)
+	simd.Multiply(x.Z, e.roots)
+	simd.Axpys(&x)
+	x.W = schur.Solve(rest)
+	e.uncentre(r, x.W, e.rest)
+	simd.Dots(&x)
+	simd.Multiply(floats.ScaleTo(ofLevels, -1, x.Z), e.roots)
 }

@@ -37,7 +37,8 @@ func (o *Objective) SetStrength(strength float64) error {
 	return o.Loss.CheckPenalty(o.L1, o.L2)
 }
 
-// solver returns a Solver of p at the start. Along a path it is the last one, if that is where it stands and what it has learnt holds.
+// solver returns a Solver of p at the start. Along a path it is the last one, if that is where
+// it stands and what it has learnt holds.
 func (o *Objective) solver(p *Problem, env *loop.Env, start []float64) (s *Solver, err error) {
 	if o.path == nil || o.path.points == 1 || p.Loss.Kinked() || !p.rests() && !p.ridgeIsDirect(env) {
 		return NewSolver(p, env, start, 1)

@@ -5,11 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/sparse"
 )
 
 // byColumns is the shape of dense data with more rows than columns. It factorises the Hessian of a
@@ -125,7 +122,8 @@ func tiledGram[T float32 | float64](s *shard, weights []float64, total float64, 
 	tile := func(a, b int) []T { return tiles[(a*(a+1)/2+b)*strip*strip:] }
 	lines := make([]T, pool.Size()*strips*strip)
 	for rows := range slices.Chunk(rows, band) {
-		if s.fail(s.env.Ctx.Err()); s.err != nil {
+		s.fail(s.env.Ctx.Err())
+		if s.err != nil {
 			break
 		}
 		inX := rows
@@ -233,100 +231,4 @@ func (w *byRows) multiplyRows() {
 		w.fail(w.env.Ctx.Err())
 	}
 	w.passes++
-}
-
-// byLevels is the shape of sparse data. The indicators of one factor have a diagonal Hessian, so they
-// are eliminated first, and only the Schur complement of the other columns is factorised.
-type byLevels struct {
-	*metric
-	factor  Factor
-	rest    []int       // the other columns
-	members *sparse.CSR // each level's rows; nil until they are needed
-}
-
-func newByLevels(m *metric) *byLevels {
-	l := &byLevels{metric: m, factor: m.longestFactor()}
-	l.rest = slices.DeleteFunc(slices.Delete(dense.Sequence[int](m.X.Cols), l.factor.From, l.factor.To), m.holds)
-	return l
-}
-
-func (l *byLevels) cost() float64 {
-	const steps, passes = 6, 4 // to take after it, and to sum it
-	levels, rest := float64(l.factor.Width()), len(l.rest)+1
-	eliminating := levels * square(min(float64(rest), l.size*l.stored/(levels+1)))
-	return (l.size*l.gramCost(rest)+eliminating+l.boundedCost(rest))/l.passTime() + passes + steps
-}
-
-func (l *byLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
-
-func (l *byLevels) factorise(weights []float64) func(r []float64) {
-	const rounding = 1e-10 // of the diagonal: a ridge, as a full set of indicators is aliased
-	schur, links, inverse := l.eliminate(weights, rounding)
-	factor := l.factorWithRidge(schur.N, rounding, func(a int, row []float64) { copy(row, schur.Row(a)) })
-	if factor == nil {
-		return nil
-	}
-	own := make([]float64, len(inverse))
-	return func(r []float64) {
-		levels, x := r[1+l.factor.From:1+l.factor.To], l.centred(r, l.rest)
-		copy(own, levels)
-		floats.MulTo(links.Z, own, inverse)
-		simd.Scale(-1, links.Z)
-		links.W = x
-		simd.Axpys(links)
-		links.W = factor.Solve(x)
-		l.uncentre(r, links.W, l.rest)
-		clear(links.Z)
-		simd.Dots(links)
-		simd.Multiply(floats.SubTo(levels, own, links.Z), inverse)
-	}
-}
-
-// eliminate returns the Schur complement in its lower triangle, the Hessian's rows for the
-// levels in the intercept and the rest, and the inverse of their diagonal with that share added.
-func (l *byLevels) eliminate(weights []float64, ridge float64) (schur dense.Matrix, links *simd.Sweep, inverse []float64) {
-	width, levels := len(l.rest)+1, l.factor.Width()
-	schur, inverse = dense.NewMatrix(width), make([]float64, levels)
-	links = &simd.Sweep{Starts: []int{0}, Rows: dense.Sequence[int](levels), Z: make([]float64, levels)}
-	w, entries := l.worker(0), l.sparseEntries(l.rest, float64(l.First()))
-	for i, weight := range weights {
-		slots, x := entries(w, i)
-		simd.AddOuterLower(schur.Data, width, weight/l.n, x, slots)
-	}
-	if l.members == nil {
-		indicators := l.X.SelectColumns(dense.Sequence[int](l.factor.To)[l.factor.From:])
-		l.members = sparse.From(indicators.Sparse.T())
-	}
-	sums, used := make([]float64, width), []int32(nil)
-	for level := range levels {
-		rows, ones := l.members.Row(level)
-		used = used[:0]
-		mass := 0.0
-		for k, i := range rows {
-			weight := ones[k] * weights[i] / l.n
-			mass += weight
-			slots, x := entries(w, int(i))
-			for at, slot := range slots {
-				if sums[slot] == 0 {
-					used = append(used, slot)
-				}
-				sums[slot] += weight * x[at]
-			}
-		}
-		if !l.holds(l.factor.From + level) {
-			inverse[level] = 1 / (mass*(1+ridge) + l.l2(1+l.factor.From+level) + leastDivisor)
-		}
-		slices.Sort(used)
-		used = slices.Compact(used)
-		for _, slot := range used {
-			links.Indices, links.Values, sums[slot] = append(links.Indices, slot), append(links.Values, sums[slot]), 0
-		}
-		simd.AddOuterLower(schur.Data, width, -inverse[level], links.Values[links.Starts[level]:], used)
-		links.Starts = append(links.Starts, len(links.Values))
-	}
-	for a, j := range l.rest {
-		schur.Row(1 + a)[1+a] += l.l2(1 + j)
-	}
-	l.passes += 2
-	return schur, links, inverse
 }

@@ -53,7 +53,7 @@ func (w *scratch) addWidened(sum []float64, a float64, x []float32) {
 	simd.Axpy(a, w.left, sum)
 }
 
-// overstate sets grad to a gradient of the losses that pulls each column at least as hard as the true one, given the rows' slopes.
+// overstate sets grad to a gradient of the rows' slopes that pulls each column at least as hard as the true one.
 func (k *sketch) overstate(grad []float64, slopes func(b block) []float64) {
 	const rounding = 2 * blockRows * 0x1p-24 // bounds the error of a block's sum, over the size of its terms
 	dim := len(grad)
