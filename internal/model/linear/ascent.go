@@ -57,10 +57,11 @@ func (s *shard) ascentSuitsLogistic() bool {
 // would take. Ranks that each moved θ by their own rows would work against each other, so a cluster does without it.
 func (a *ascent) pays() bool {
 	const (
-		mostSteps = 2000 // where no Hessian can be formed
-		noL2Steps = 50   // without an L2 it is slow to meet the dual's constraints
-		trial     = 20   // steps, after which the logistic loss must be solved, and any F be back below
-		mostRise  = 1e3  // so many times the null model's
+		mostSteps  = 2000 // where no Hessian can be formed
+		noL2Steps  = 50   // without an L2 it is slow to meet the dual's constraints
+		noL2Passes = 150  // that those steps take
+		trial      = 20   // steps, after which the logistic loss must be solved, and any F be back below
+		mostRise   = 1e3  // so many times the null model's
 
 		leastRounds, mostRounds = 6, 100 // that are expected; the proximal term keeps wide data to the second
 		visitCost               = 150    // cycles, beside the row's products
@@ -72,7 +73,7 @@ func (a *ascent) pays() bool {
 	case !a.Loss.Kinked():
 		return a.steps < trial
 	case a.L2 == 0:
-		return math.IsInf(a.interior.cost(), 1) && a.steps < noL2Steps
+		return math.IsInf(a.interior.cost(), 1) && a.steps < noL2Steps && a.multipliersCost() > noL2Passes
 	}
 	tallness := max(a.n/float64(a.X.Cols), 1)
 	stiffness, passes := a.stiffness()/a.residual, 1+visitCost/a.passCost() // of a round

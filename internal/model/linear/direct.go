@@ -295,10 +295,10 @@ func (d *direct) pays() bool {
 		keptSteps    = 16 // that a Hessian of dense columns serves, if it is kept
 	)
 	usual := cheapPasses
-	switch isDense := d.stored == float64(d.X.Cols); {
-	case d.idleSteps > maxIdleSteps/2 || d.keeps && d.last != nil:
+	switch isDense, kept := d.stored == float64(d.X.Cols), d.keeps && !d.Softmax(); {
+	case d.idleSteps > maxIdleSteps/2 || kept && d.last != nil:
 		usual = math.MaxInt
-	case d.keeps && isDense:
+	case kept && isDense:
 		usual *= keptSteps
 	case d.wellPosed && isDense && d.metric.serves() && d.X.Cols > 2*strip:
 		usual = metricPasses

@@ -29,8 +29,15 @@ const (
 // loss must become before its optimum is near F's. An L1 leaves only some columns to work on.
 func (s *shard) multipliersCost() float64 {
 	const least, perShare, most = 100, 2e4, 2000
-	passes := min(least+perShare*float64(s.X.Cols)/s.size, most)
-	if s.L1 > 0 {
+	isSparse, share := s.stored < float64(s.X.Cols), float64(s.X.Cols)/s.size
+	if isSparse && s.L2 > 0 { // nearly independent columns under a ridge suit conjugate gradients
+		share /= 5
+	}
+	passes := min(least+perShare*share, most)
+	switch {
+	case s.L1 > 0 && isSparse:
+		return passes / 4
+	case s.L1 > 0:
 		return passes / 2
 	}
 	return passes
