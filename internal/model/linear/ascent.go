@@ -68,7 +68,7 @@ func (a *ascent) pays() bool {
 	)
 	astray := a.steps > trial && a.at.exact > mostRise*a.residual
 	switch {
-	case a.env.Group != nil || a.X.Cols == 0 || astray || a.stalled():
+	case a.env.Group != nil || a.X.Cols == 0 || !a.even() || astray || a.stalled():
 		return false
 	case !a.Loss.Kinked():
 		return a.steps < trial

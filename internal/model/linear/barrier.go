@@ -121,8 +121,8 @@ type barrier struct {
 	step, curvature []float64
 }
 
-// unit gives a coefficient's kink the size of a row's.
-func (b *barrier) unit() float64 { return 2 * b.L1 * b.n }
+// unit gives the kink of column j the size of a row's. With no L1 on it, that kink is idle.
+func (b *barrier) unit(j int) float64 { return 2 * b.l1(1+j) * b.n }
 
 // start puts each kink where its products are mu, at θ.
 func (b *barrier) start(theta []float64, mu float64) {
@@ -150,7 +150,7 @@ func (b *barrier) start(theta []float64, mu float64) {
 	})
 	b.columns = b.columns[:0]
 	for j := 0; j < b.X.Cols && b.L1 > 0; j++ {
-		b.columns = append(b.columns, newKink(b.unit()*theta[1+j], -0.5, 0.5, mu))
+		b.columns = append(b.columns, newKink(b.unit(j)*theta[1+j], -0.5, 0.5, mu))
 	}
 }
 
@@ -182,9 +182,9 @@ func (b *barrier) iterate() {
 	b.scan(nil, func(_ []float64, rows block) {
 		b.weigh(rows, b.sumRows(rows.of(b.curvature, 1), rows, (*kink).prepare))
 	})
-	ridges := repeatAfter(0, b.L2, b.X.Cols)
+	ridges := b.ridges()
 	for j := range b.columns {
-		ridges[j] += b.columns[j].prepare() * b.unit() * b.unit() / b.n
+		ridges[j] += b.columns[j].prepare() * b.unit(j) * b.unit(j) / b.n
 	}
 	solve := b.factorise(b.curvature, ridges)
 	if solve == nil {
@@ -213,7 +213,7 @@ func (b *barrier) iterate() {
 	for j, before := range b.columns { // of a size and its slack, the one that falls the faster ends at zero (Tapia, 1980)
 		k := &b.columns[j]
 		k.move(primal, dual)
-		b.zeros[j] = (k.Above+k.Below)/(before.Above+before.Below) < k.Rise*k.Fall/(before.Rise*before.Fall)
+		b.zeros[j] = b.unit(j) > 0 && (k.Above+k.Below)/(before.Above+before.Below) < k.Rise*k.Fall/(before.Rise*before.Fall)
 	}
 }
 
@@ -237,9 +237,9 @@ func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
 		return o
 	}
 	simd.Axpy(1, b.pull, g)
-	simd.Axpy(b.L2, b.theta[1:], g[1:])
+	b.addRidge(g, b.theta)
 	for j := range b.columns {
-		g[1+j] += b.columns[j].aimAt(mu) * b.unit() / b.n
+		g[1+j] += b.columns[j].aimAt(mu) * b.unit(j) / b.n
 	}
 	clear(g[:b.padding()])
 	simd.Scale(-1, g)
@@ -265,7 +265,7 @@ func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
 		o.primal, o.dual = max(o.primal, rank[0]), max(o.dual, rank[1])
 	}
 	for j := range b.columns {
-		b.columns[j].follow(b.unit()*b.step[1+j], 1/b.n, &o)
+		b.columns[j].follow(b.unit(j)*b.step[1+j], 1/b.n, &o)
 	}
 	return o
 }

@@ -43,6 +43,7 @@ func (c *coordinates) propose(target float64) proposal {
 		loosest   = 0.1 // share of the gain, that a sweep may still add where the model is far from F
 	)
 	c.prepare()
+	passes := c.passes
 	gain, previous, slack, ratio := 0.0, math.Inf(1), math.Inf(1), 0.0
 	for sweeps := 0; sweeps < maxSweeps && c.err == nil; sweeps++ {
 		last := c.sweep()
@@ -65,6 +66,7 @@ func (c *coordinates) propose(target float64) proposal {
 		previous = last
 		c.fail(c.env.Ctx.Err())
 	}
+	c.conjugate.iterations = int((c.passes - passes) * c.breadth / max(c.stored, tiny)) // which a direct step is weighed against
 	p := proposal{gain: c.gainAt(c.iterate)}
 	floats.SubTo(c.step, c.coef, c.at.theta)
 	c.step[0] = -c.at.grad[0]/c.mass - c.shift

@@ -70,7 +70,9 @@ func (d *direct) propose(float64) proposal {
 		share = 1
 	}
 	step, q := d.solve(false)
-	if (step.Flat || !step.Solved) && d.L1+d.L2 > 0 && d.affordsRoot() {
+	const slight = 1e-6 // of F: an unsolved model that gains more has only run out of rounds
+	cycled := !step.Solved && step.Gain < slight*d.scale()
+	if (step.Flat || cycled) && d.L1+d.L2 > 0 && d.affordsRoot() {
 		step, q = d.solve(true)
 	}
 	if d.err != nil {

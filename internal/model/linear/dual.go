@@ -8,6 +8,7 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
+	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -171,7 +172,7 @@ func (d *dual) raiseBound(alpha []float64, noise float64) {
 	scales, mass := d.balance(alpha)
 	g, losses := d.dualSums(alpha, scales)
 	outputs, theta := d.Outputs, d.at.theta
-	if d.L2 > 0 {
+	if d.L2 > 0 && d.even() {
 		paid := 0.0
 		for _, g := range g[outputs:] {
 			paid += square(max(math.Abs(g)-d.L1, 0)) / (2 * d.L2)
@@ -182,29 +183,44 @@ func (d *dual) raiseBound(alpha []float64, noise float64) {
 		}
 	}
 
-	// Either α is scaled until the L1 alone covers Xᵀα, or the L2 pays for the rest.
+	// Either α is scaled until the L1 alone covers Xᵀα, or an L2 or a bound pays for the rest.
 	// What is forgiven as rounding is still charged, at the size of its coefficient.
 	allowance, spreads := mass*feasible+min(noise, mass*barelyFeasible), d.spreads().absolute
 	scale, charged, paid := 1.0, 0.0, 0.0
 	for at := outputs; at < len(g); at++ {
-		j, beyond := at/outputs-1, max(math.Abs(g[at])-d.L1, 0)
+		j, l1 := at/outputs-1, d.l1(at)
 		if d.holds(j) {
 			continue
 		}
+		beyond := max(math.Abs(g[at])-l1, 0)
 		forgiven := min(beyond, allowance*spreads[j]+centreRounding*mass*math.Abs(d.centre[j]))
 		charge, rest := forgiven*math.Abs(theta[at]), beyond-forgiven
 		charged += charge
 		if rest > 0 {
-			scale = min(scale, d.L1/(d.L1+rest))
+			scale = min(scale, l1/(l1+rest))
 		}
-		if d.L2 > 0 {
-			paid += min(beyond*beyond/(2*d.L2), rest*rest/(2*d.L2)+charge)
-		}
+		paid += min(d.conjugate(at, g[at]), d.conjugate(at, g[at]-math.Copysign(forgiven, g[at]))+charge)
 	}
-	d.bound = max(d.bound, scale*(losses-charged))
-	if d.L2 > 0 {
-		d.bound = max(d.bound, losses-paid)
+	d.bound = max(d.bound, losses-paid)
+	if !d.bounded() {
+		d.bound = max(d.bound, scale*(losses-charged))
 	}
+}
+
+// conjugate returns J*(−g) for the coefficient at that place: the most by which −g·θ can exceed its penalty.
+func (p *Problem) conjugate(at int, g float64) float64 {
+	const rounding = 1 + 1e-12 // of a slope that the L1 just covers
+	l1, l2 := p.l1(at), p.l2(at)
+	lower, upper := p.bounds(at)
+	best := 0.0
+	if math.Abs(g) > rounding*l1 {
+		best = -objective.Shrink(g, l1) / l2
+	}
+	best = min(max(best, lower), upper)
+	if math.IsInf(best, 0) {
+		return math.Inf(1)
+	}
+	return -g*best - l1*math.Abs(best) - l2/2*best*best
 }
 
 // dualSums returns, for the multipliers times their sides' scales, the means of α·x and of α·offset − ℓ*(α).

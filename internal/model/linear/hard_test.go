@@ -250,3 +250,17 @@ func TestLinearExactFits(t *testing.T) {
 	one := sgd.Data{X: mat.NewDense(1, 2, []float64{1, 2}), Y: []float64{5}}
 	wantNear(t, "the intercept of one row", fit(t, sgd.Linear{Loss: loss.Squared{}}, one, nil).Intercept[0], 5, 1e-12)
 }
+
+// Under an L1 so weak that the rows are all but fitted, F is the L1 times the least Σ|w| that fits them.
+func TestWideLassoUnderAVeryWeakPenalty(t *testing.T) {
+	data := allFamilies[2].simulate(1, 100, 1000, 1)
+	var lengths []float64
+	for _, l1 := range []float64{1e-5, 1e-7} {
+		model := fit(t, sgd.Linear{Loss: loss.Squared{}, L1: l1}, data, nil)
+		lengths = append(lengths, model.Result.Loss/l1)
+		if model.Result.Passes > 200 {
+			t.Errorf("L1 %v: %v passes", l1, model.Result.Passes)
+		}
+	}
+	wantNear(t, "Σ|w|", lengths[0], lengths[1], 1e-4)
+}

@@ -76,7 +76,7 @@ func (in *interior) pays() bool {
 	if begun := in.widening > 0 || in.barriers[0].steps > 0; begun {
 		return !in.stalled()
 	}
-	return in.Loss.Kinked() && !math.IsInf(in.cost(), 1)
+	return in.Loss.Kinked() && !in.bounded() && !math.IsInf(in.cost(), 1)
 }
 
 // iterate fits the sample, or a band, or else takes one step on all rows. It keeps the best point so far.
@@ -129,7 +129,7 @@ func (in *interior) equip(b *barrier, s *shard) {
 // forming them and the passes of its two solutions, or +Inf if they cannot serve.
 func (in *interior) byRowsCost() float64 {
 	const passes = 3
-	if in.X.Sparse != nil || len(in.layout().rest) < len(in.Y) || in.L1 > 0 || in.L2 == 0 || in.Outputs > 1 || in.env.Group != nil {
+	if in.X.Sparse != nil || len(in.layout().rest) < len(in.Y) || in.L1 > 0 || in.L2 == 0 || !in.even() || in.Outputs > 1 || in.env.Group != nil {
 		return math.Inf(1)
 	}
 	return in.boundedCost(len(in.Y)) + in.size*in.size*in.stored/24/typicalIterations + passes*in.passTime()

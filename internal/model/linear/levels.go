@@ -124,9 +124,5 @@ func (l besideLevels) cost() float64 {
 func (l besideLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
 
 func (l besideLevels) factorise(weights []float64) func(r []float64) {
-	ridges := make([]float64, l.X.Cols)
-	for j := range ridges {
-		ridges[j] = l.l2(1 + j)
-	}
-	return l.equations.factorise(weights, ridges)
+	return l.equations.factorise(weights, l.ridges())
 }

@@ -15,6 +15,15 @@ func (p *Problem) l1(at int) float64 { return entryOr(p.uneven.L1, at, p.L1) }
 // l2 returns that of the L2.
 func (p *Problem) l2(at int) float64 { return entryOr(p.uneven.L2, at, p.L2) }
 
+// ridges returns the L2 of each column, for one output.
+func (p *Problem) ridges() []float64 {
+	ridges := make([]float64, p.X.Cols)
+	for j := range ridges {
+		ridges[j] = p.l2(1 + j)
+	}
+	return ridges
+}
+
 func (p *Problem) bounded() bool { return p.uneven.Lower != nil }
 
 // rests reports whether a coefficient can come to rest, at zero or on a bound, while the losses still pull on it.

@@ -166,7 +166,10 @@ func (o *Objective) unevenSolver(penalty objective.Penalty) starter {
 	freeIntercept := !o.Intercept || engine.Entry(penalty.L1, 0) == 0 && engine.Entry(penalty.L2, 0) == 0 &&
 		(penalty.Lower == nil || math.IsInf(penalty.Lower[0], -1) && math.IsInf(penalty.Upper[0], 1))
 	takes := rescaled != nil || o.Outputs == 1 && !o.shared && freeIntercept && penalty.Project == nil
-	if o.Loss.unshaped == nil && (o.Loss.Kinked() || !takes) {
+	if o.Loss.Kinked() { // whose dual is quickest on an even penalty, and whose bounds need a Hessian
+		takes = takes && rescaled == nil && (penalty.Lower == nil || o.X.Cols < maxDirect)
+	}
+	if o.Loss.unshaped == nil && !takes {
 		return rescaled
 	}
 	p := o.withPenalty(penalty)

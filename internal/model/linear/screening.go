@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/sgd/sgd/internal/compute/dense"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -15,9 +17,10 @@ import (
 type screening struct {
 	*Solver
 	inner     *Solver
-	places    []int // of its parameters among ours
-	leastSize int   // of the next working set: it grows, as copies of a column in use all seem to pull
-	afresh    bool  // a kept Hessian has stalled, so each step takes its own
+	places    []int   // of its parameters among ours
+	leastSize int     // of the next working set: it grows, as copies of a column in use all seem to pull
+	stage     float64 // the last multiple of the L1, or 0 if there has been none
+	afresh    bool    // a kept Hessian has stalled, so each step takes its own
 
 	points  int            // that it is expected to solve
 	resumed bool           // the working set is that of the point before
@@ -52,15 +55,16 @@ func (s *screening) iterate() {
 	if s.converged { // the caller wants more
 		tolerance = resolution
 	}
-	if s.points == 1 || !s.resumed { // a lone run's step depends on θ alone, which is all that a checkpoint needs
+	if s.points == 1 || !s.resumed { // a lone run keeps no inner Solver, so a checkpoint needs none
 		s.enter(s.chooseColumns())
 	}
+	excess := s.nextStage()
 	if s.points == 1 && s.incomplete() {
 		enough = rough * s.scale()
 	}
 	in := s.inner
 	in.tolerance, in.steps = tolerance, 0
-	s.beginInner()
+	s.beginInner(excess)
 	for !in.converged && !in.stalled() && in.steps < maxSteps && s.err == nil {
 		in.iterate()
 		if in.newton.gain < enough {
@@ -72,15 +76,20 @@ func (s *screening) iterate() {
 	}
 	s.leave()
 
-	incomplete := s.incomplete()
+	incomplete := excess > 1 || s.incomplete()
 	s.bound, s.resumed = in.bound, !incomplete
 	if incomplete {
-		s.bound, s.leastSize = math.Inf(-1), in.X.Cols+in.X.Cols/2
+		s.bound = math.Inf(-1)
+	}
+	if incomplete && excess == 1 {
+		s.leastSize = in.X.Cols + in.X.Cols/2
 	}
 	s.converged = s.gap() <= s.tolerance
 	s.newton.gain, s.newton.damping = s.lowest-s.at.value, in.newton.damping
 	s.newton.countIdle(0)
 	switch {
+	case excess > 1:
+		s.idleSteps = 0
 	case !in.stalled() || incomplete:
 	case s.converged || s.afresh:
 		s.stall()
@@ -110,10 +119,29 @@ func (s *screening) enter(columns []int) {
 
 func (s *screening) inSet(x []float64) []float64 { return pick(x, s.places) }
 
-// beginInner readies the inner Solver at the point that the last two optima lead to, unless that is worse than its own.
-func (s *screening) beginInner() {
-	in := s.inner
-	in.repenalise(&Problem{L1: s.L1, L2: s.L2, uneven: mapPenalty(s.uneven, s.inSet)})
+// nextStage returns the multiple of the L1 to solve for next. Under a weak one a working set as wide as the rows
+// fits them all, and its model is singular. So the L1 comes down in stages, each of which needs few more columns.
+func (s *screening) nextStage() float64 {
+	const fall, highest = 3, 1e15
+	if s.points > 1 || s.L1 == 0 || s.stage == 1 || s.stage == 0 && float64(2*s.inner.X.Cols) < s.n {
+		return 1
+	}
+	hardest := 0.0
+	for j := range s.X.Cols {
+		if pull := s.pull(j); table.Finite(pull) {
+			hardest = max(hardest, pull)
+		}
+	}
+	s.stage = max(min(hardest, cmp.Or(s.stage, highest))/fall, 1)
+	return s.stage
+}
+
+// beginInner readies the inner Solver, with that multiple of the L1, at the point that
+// the last two optima lead to, unless that is worse than its own.
+func (s *screening) beginInner(excess float64) {
+	in, uneven := s.inner, mapPenalty(s.uneven, s.inSet)
+	simd.Scale(excess, uneven.L1)
+	in.repenalise(&Problem{L1: excess * s.L1, L2: s.L2, uneven: uneven})
 	if !in.evaluated {
 		in.evaluate(in.at)
 		in.evaluated = true
@@ -267,5 +295,5 @@ func (s *Solver) hardestPulled(size int, floor float64) (columns []int, next flo
 }
 
 func (s *screening) State() loop.State {
-	return loop.State{"damping": &s.newton.damping, "least size": &s.leastSize, "afresh": &s.afresh}
+	return loop.State{"damping": &s.newton.damping, "least size": &s.leastSize, "afresh": &s.afresh, "stage": &s.stage}
 }

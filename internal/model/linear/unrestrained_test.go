@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
@@ -43,6 +44,33 @@ func TestSeparationThatNoPenaltyOrBoundPrevents(t *testing.T) {
 			t.Errorf("%s, partial: %v", name, err)
 		} else if slices.Equal(model.Separated, []int{1}) != c.separated || !c.separated && model.Separated != nil {
 			t.Errorf("%s, partial: Separated is %v", name, model.Separated)
+		}
+	}
+}
+
+// Two models that the even solver takes have the same optimum: one with a factor near zero, and one with a bound as an offset.
+func TestKinkedFitsWithAFreeColumnOrABound(t *testing.T) {
+	for _, family := range allFamilies[5:] {
+		for _, shape := range [][2]int{{60, 200}, {3000, 6}} {
+			m, data := family.model, family.simulate(5, shape[0], shape[1], 1)
+			factors := slices.Repeat([]float64{1}, shape[1])
+			for _, penalty := range [][2]float64{{0.01, 0}, {0, 0.01}} {
+				m.L1, m.L2, m.PerColumn = penalty[0], penalty[1], &sgd.PerColumn{Factors: factors}
+				factors[0] = 1e-7
+				want := fit(t, m, data, nil).Result.Loss
+				factors[0] = 0
+				wantNear(t, family.name+", free", fit(t, m, data, nil).Result.Loss, want, 2e-4)
+
+				m.PerColumn = nil
+				free := fit(t, m, data, nil)
+				upper := slices.Repeat([]float64{math.Inf(1)}, shape[1])
+				upper[0] = min(free.Coef.At(0, 0), 0) - 0.1
+				held := mapColumns(data, shape[1]-1, func(_, j int, row []float64) float64 { return row[1+j] })
+				held.Offset = floats.ScaleTo(make([]float64, shape[0]), upper[0], mat.Col(nil, 0, data.X))
+				want = fit(t, m, held, nil).Result.Loss - m.L1*upper[0] + m.L2/2*upper[0]*upper[0]
+				m.PerColumn = &sgd.PerColumn{Upper: upper}
+				wantNear(t, family.name+", bound", fit(t, m, data, nil).Result.Loss, want, 2e-4)
+			}
 		}
 	}
 }
