@@ -72,7 +72,7 @@ func (d *direct) propose(float64) proposal {
 	step, q := d.solve(false)
 	const slight = 1e-6 // of F: an unsolved model that gains more has only run out of rounds
 	cycled := !step.Solved && step.Gain < slight*d.scale()
-	if (step.Flat || cycled) && d.L1+d.L2 > 0 && d.affordsRoot() {
+	if (step.Flat || cycled) && d.affordsRoot() {
 		step, q = d.solve(true)
 	}
 	if d.err != nil {
@@ -146,8 +146,8 @@ func (d *direct) solve(rooted bool) (dense.Step, *dense.Quadratic) {
 	return step, q
 }
 
-// affordsRoot reports whether QR on the Hessian's rows would take at most seconds. With no penalty the
-// basis has seen to the condition number, but no basis suits an L1, or the few rows that a kink rests on.
+// affordsRoot reports whether QR on the Hessian's rows would take at most seconds. A basis sees
+// to the condition number of all rows, but not under an L1, nor of those that a kink rests on or that have not faded out.
 func (d *direct) affordsRoot() bool {
 	const mostWork = 1e9
 	rows, dim := d.hessianRows(len(d.columns), d.growth)*float64(len(d.pairs())), float64((len(d.columns)+1)*d.Outputs)

@@ -205,8 +205,8 @@ func (impatient) Observe(s *sgd.Snapshot) error {
 }
 
 // These problems once ended with a false claim.
-func TestKinkedLossesClaimNoMoreThanTheyHave(t *testing.T) {
-	for family, seeds := range map[int][]uint64{6: {500132, 501750, 900159}, 8: {500246, 501075, 501589, 501730}} {
+func TestHardProblemsClaimNoMoreThanTheyHave(t *testing.T) {
+	for family, seeds := range map[int][]uint64{0: {9100184}, 6: {500132, 501750, 900159}, 8: {500246, 501075, 501589, 501730}} {
 		for _, seed := range seeds {
 			h := newHostile(allFamilies[family], seed)
 			if claim, _ := h.judge(h.model.Fit(t.Context(), h.shown, nil)); claim != "" {
