@@ -123,7 +123,8 @@ func (s *screening) inSet(x []float64) []float64 { return pick(x, s.places) }
 // fits them all, and its model is singular. So the L1 comes down in stages, each of which needs few more columns.
 func (s *screening) nextStage() float64 {
 	const fall, highest = 3, 1e15
-	if s.points > 1 || s.L1 == 0 || s.stage == 1 || s.stage == 0 && float64(2*s.inner.X.Cols) < s.n {
+	fills := float64(2*s.inner.X.Cols) >= s.n && s.n < maxDirect // more rows go to coordinate descent, which stages only slow
+	if s.points > 1 || s.L1 == 0 || s.stage == 1 || s.stage == 0 && !fills {
 		return 1
 	}
 	hardest := 0.0
