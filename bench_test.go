@@ -159,9 +159,12 @@ func BenchmarkFeature(b *testing.B) {
 		const d = 100
 		train, data := newFeatureData(1000, d).label, newFeatureData(n, d).label
 		linear := sgdtest.Must(sgd.Logistic{L2: 0.01}.Fit(ctx, train, nil))(b)
-		net := sgdtest.Must(sgd.Network{Hidden: []int{128}, Classify: true}.Fit(ctx, train, &sgd.Settings{Epochs: 1}))(b)
 		run("predict-linear", n, d, func() (any, error) { return linear.Predict(data.X) })
-		run("predict-net", n, d, func() (any, error) { return net.Predict(data.X) })
+		for _, name := range []string{"predict-net", "predict-net-embedded"} { // the first is the peer's net
+			network := sgd.Network{Hidden: []int{128}, Classify: true, PlainInputs: name == "predict-net"}
+			net := sgdtest.Must(network.Fit(ctx, train, &sgd.Settings{Epochs: 1}))(b)
+			run(name, n, d, func() (any, error) { return net.Predict(data.X) })
+		}
 		for name, schedule := range map[string]sgd.StepSchedule{"stream-nil": nil, "stream-plain": sgd.Constant(0.01)} {
 			stream := sgdtest.Must(sgd.Logistic{L2: 0.01}.Stream(sgd.Layout{Columns: d, Classes: []float64{0, 1}}, schedule, nil))(b)
 			run(name, n, d, func() (any, error) { return nil, stream.Feed(ctx, data) })

@@ -45,7 +45,7 @@ type lookup struct {
 	Embedding
 	weights, input int // where it starts among all embeddings' weights, and among the first layer's inputs
 
-	edges  []float64 // the knots that start a ramp, and infinities up to a power of two
+	edges  []float64 // the knots that start a ramp, and infinities up to a whole octet
 	slopes []float64 // one over each ramp's length
 	// The Center lies this share of the way up the ramp that starts at that knot.
 	centerKnot  int
@@ -66,7 +66,7 @@ func (y *layout[T]) prepareLookups() {
 		for k, knot := range e.Knots[1:] {
 			l.edges, l.slopes = append(l.edges, e.Knots[k]), append(l.slopes, 1/max(knot-e.Knots[k], leastSize))
 		}
-		for len(l.edges)&(len(l.edges)-1) != 0 {
+		for len(l.edges)%octet != 0 {
 			l.edges = append(l.edges, infinity)
 		}
 		l.centerKnot, l.centerShare = l.locate(clamp(y.Center[e.Column], e.Knots[0], e.Knots[len(e.Knots)-1]))
@@ -76,15 +76,22 @@ func (y *layout[T]) prepareLookups() {
 
 // locate returns the ramp that x is on, and how far up it. The knots must span x.
 func (l *lookup) locate(x float64) (ramp int, share float64) {
-	for step := len(l.edges) / 2; step > 0; step /= 2 {
-		past := 0 // set without a branch, which would be mispredicted half the time
-		if l.edges[ramp+step] <= x {
-			past = 1
+	past := func(edge float64) (count int) { // set without a branch, which would be mispredicted half the time
+		if edge <= x {
+			count = 1
 		}
-		ramp += step & -past
+		return count
 	}
+	for k := octet; k < len(l.edges); k += octet {
+		ramp += octet * past(l.edges[k])
+	}
+	e := (*[octet]float64)(l.edges[ramp:])
+	ramp += past(e[1]) + past(e[2]) + past(e[3]) + past(e[4]) + past(e[5]) + past(e[6]) + past(e[7])
 	return ramp, (x - l.edges[ramp]) * l.slopes[ramp]
 }
+
+// An octet of edges is compared at once, as each step of a binary search would wait for the last.
+const octet = 8
 
 // clamp is faster than min and max, which heed NaNs and the sign of zero.
 func clamp(x, low, high float64) float64 {
