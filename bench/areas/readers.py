@@ -23,6 +23,7 @@ def rows() -> Iterator[Row]:
         (polars,) = peer("tables", "categories.py", WORKLOADS / "table-30.csv", threads, threads=threads)
         best = go("^BenchmarkCategories$", "./dataset", threads=threads, benchtime="1x", count=5)
         seconds = best["Categories"]["s"]
-        yield Row(f"table-30.csv, {threads} thread(s)", seconds, polars["s"], "s", "polars", 1.0)
+        name = f"table-30.csv, {threads} thread{'s' * (threads > 1)}"
+        yield Row(name, seconds, polars["s"], "s", "polars", 1.0)
     structs = go("^BenchmarkStructs$", "./dataset")
     yield Row("structs", structs["Structs/direct"]["s"], structs["Structs/csv"]["s"], "s", "through CSV", 5.0)
