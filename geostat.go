@@ -56,7 +56,7 @@ type Geostat struct {
 	// Its variances and ranges are less biased. It is for Fit only.
 	REML bool
 
-	// Likelihood is Exact up to 300 sites by default, and Vecchia beyond.
+	// Likelihood is Exact by default up to 300 sites, or 600 for a hard field, and Vecchia beyond.
 	Likelihood Likelihood
 	// SubsetSize is m, the number of sites in one term of the likelihood. By default
 	// it is 20 for subsets, and for Vecchia from 64 down to 32 as the data grow.

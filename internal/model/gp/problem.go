@@ -192,14 +192,14 @@ func (p *Problem) connect(ctx context.Context, pool *parallel.Pool, x *index) {
 	}
 }
 
-// chooseDesign sets the design and its size, given whether the field is known to be weak beside its noise.
-func (p *Problem) chooseDesign(weak bool) error {
+// chooseDesign sets the design and its size, given whether the field is known to suit neighbours poorly.
+func (p *Problem) chooseDesign(poor bool) error {
 	p.Design = p.asked.Design
 	n, size, effort := p.records.Len(), p.asked.Size, 1
 	if slices.ContainsFunc(p.fixed.Terms, func(t covariance.Function) bool { return t.Shape != covariance.MaternShape }) {
 		effort = 2 // near sites screen off far ones less well
 	}
-	if p.Design == Automatic && n <= max(effort, 1+count(weak))*fewSites && size == 0 {
+	if p.Design == Automatic && n <= max(effort, 1+count(poor))*fewSites && size == 0 {
 		p.Design = Exact
 	} else if p.Design == Automatic {
 		p.Design = Vecchia

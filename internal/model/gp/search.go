@@ -93,9 +93,7 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 		s.sample(growth * s.pilot.Size())
 		peaks = s.climbAll(s.pilot, peaks)
 	}
-	const noisy = 0.3 // with a nugget of this share of the data's variance, near sites screen off far ones poorly
-	k := p.kernel(peaks[0].theta)
-	if err := p.chooseDesign(s.careful || k != nil && k.Nugget > noisy*p.mean.variance); err != nil {
+	if err := p.chooseDesign(s.careful || p.screensPoorly(peaks[0].theta)); err != nil {
 		return err
 	}
 	p.connect(ctx, pool, s.index)
@@ -112,6 +110,14 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 	return ctx.Err()
 }
 
+// screensPoorly reports whether near sites leave much for far ones to tell, as they do in a noisy or a smooth field.
+func (p *Problem) screensPoorly(theta []float64) bool {
+	const noisy, smooth = 0.3, 1.6 // a nugget's share of the data's variance, and a smoothness
+	k := p.kernel(theta)
+	isSmooth := func(t covariance.Function) bool { return t.Smoothness > smooth }
+	return k != nil && (k.Nugget > noisy*p.mean.variance || slices.ContainsFunc(k.Terms, isSmooth))
+}
+
 // decide ranks the peaks on the problem itself or, if that is an approximation and the sites are few, exactly.
 func (s *searcher) decide(peaks []peak, data Data) []peak {
 	const ripple = 1.2 // about the factor between the ranges at a spherical likelihood's peaks, which a pilot smooths over
@@ -119,6 +125,10 @@ func (s *searcher) decide(peaks []peak, data Data) []peak {
 	for t := range p.fixed.Terms {
 		if p.estimates(ratio, t) || p.estimates(angle, t) {
 			peaks = append(peaks, s.narrowPeaks(peaks[0].theta, t)...)
+		}
+		if p.estimates(ratio, t) && p.Design == Exact { // a pilot can make a smooth field look far more stretched than it is
+			round := p.with(p.with(peaks[0].theta, ratio, t, 1), scale, t, 1)
+			peaks = append(peaks, peak{theta: p.with(round, variance, t, 1)})
 		}
 	}
 	for t, term := range p.fixed.Terms {

@@ -119,7 +119,7 @@ func randomFit(t *testing.T, seed uint64) (truth *sgd.GeostatModel, g sgd.Geosta
 
 func TestGeostatIsAsLikelyAsTheTruthAndItsRestrictions(t *testing.T) {
 	skipIfShort(t)
-	seeds := []int{246, 764, 808, 937, 1136, 1140, 1571, 1824, 2984, 3517, 50859} // whose peaks are hard to tell apart
+	seeds := []int{246, 764, 808, 937, 1136, 1140, 1571, 1824, 2984, 3517, 50859, 70616} // whose peaks are hard to tell apart
 	for k := range *fits {
 		seeds = append(seeds, *firstFit+k)
 	}
