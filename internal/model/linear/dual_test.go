@@ -96,21 +96,11 @@ func TestKinkedFitsOfWideDataMatchThoseOfSparse(t *testing.T) {
 	}
 }
 
-// insensitive is the loss of support vector regression, which has two kinks.
-type insensitive struct{}
-
-func (insensitive) Shape(y float64) loss.Shape {
-	return loss.Shape{From: y - 0.5, To: y + 0.5, Left: -1, Right: 2}
-}
-func (l insensitive) Value(z, y float64) float64   { return l.Shape(y).Value(z) }
-func (l insensitive) Slope(z, y float64) float64   { return l.Shape(y).Slope(z) }
-func (insensitive) Curvature(_, _ float64) float64 { return 0 }
-
 func TestALossWithTwoKinksIsNoLowerNearby(t *testing.T) {
 	for _, rows := range []int{200, 6000} {
 		for _, l2 := range []float64{0, 1} {
 			t.Run(fmt.Sprint(rows, l2), func(t *testing.T) {
-				m, data := sgd.Linear{Loss: insensitive{}, L2: l2}, allFamilies[2].simulate(3, rows, 3, 1)
+				m, data := sgd.Linear{Loss: tube{}, L2: l2}, allFamilies[2].simulate(3, rows, 3, 1)
 				model := fit(t, m, data, &sgd.Settings{Tolerance: 1e-8})
 				least, best, r := valueAt(m, data, model), mat.DenseCopyOf(model.Coef), rand.New(rand.NewPCG(1, 2))
 				for range 50 {
