@@ -129,7 +129,8 @@ func (in *interior) equip(b *barrier, s *shard) {
 // forming them and the passes of its two solutions, or +Inf if they cannot serve.
 func (in *interior) byRowsCost() float64 {
 	const passes = 3
-	if in.X.Sparse != nil || len(in.layout().rest) < len(in.Y) || in.L1 > 0 || in.L2 == 0 || !in.even() || in.Outputs > 1 || in.env.Group != nil {
+	ridge := in.L1 == 0 && in.L2 > 0 && in.even()
+	if in.X.Sparse != nil || len(in.layout().rest) < len(in.Y) || !ridge || in.Outputs > 1 || in.env.Group != nil {
 		return math.Inf(1)
 	}
 	return in.boundedCost(len(in.Y)) + in.size*in.size*in.stored/24/typicalIterations + passes*in.passTime()
