@@ -30,6 +30,13 @@ func (r Root) Add(x []float64) {
 	}
 }
 
+// AddRidge adds to element j of the matrix's diagonal.
+func (r Root) AddRidge(j int, ridge float64) {
+	unit := make([]float64, r.N)
+	unit[j] = math.Sqrt(ridge)
+	r.Add(unit)
+}
+
 // Merge adds the matrix of another Root.
 func (r Root) Merge(other Root) {
 	row := make([]float64, r.N)

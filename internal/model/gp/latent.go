@@ -55,6 +55,9 @@ var efforts = [...]effort{
 
 const hardest = len(efforts) - 1
 
+// verySmooth is the smoothness past which near sites screen off far ones poorly.
+const verySmooth = 1.6
+
 // difficulty returns the first effort to try. Near sites screen off far ones the less,
 // the smoother the field is and the more dimensions it has.
 func (o *observations) difficulty() (level int) {
@@ -62,7 +65,7 @@ func (o *observations) difficulty() (level int) {
 		switch {
 		case term.Shape == covariance.GaussianShape || term.Smoothness > 3:
 			level = hardest
-		case term.Shape == covariance.SphericalShape || term.Smoothness > 1.6:
+		case term.Shape == covariance.SphericalShape || term.Smoothness > verySmooth:
 			level = max(level, 2)
 		case term.Smoothness > 0.8:
 			level = max(level, 1)

@@ -112,9 +112,9 @@ func (p *Problem) search(ctx context.Context, pool *parallel.Pool, x *index, dat
 
 // screensPoorly reports whether near sites leave much for far ones to tell, as they do in a noisy or a smooth field.
 func (p *Problem) screensPoorly(theta []float64) bool {
-	const noisy, smooth = 0.3, 1.6 // a nugget's share of the data's variance, and a smoothness
+	const noisy = 0.3 // a nugget's share of the data's variance
 	k := p.kernel(theta)
-	isSmooth := func(t covariance.Function) bool { return t.Smoothness > smooth }
+	isSmooth := func(t covariance.Function) bool { return t.Smoothness > verySmooth }
 	return k != nil && (k.Nugget > noisy*p.mean.variance || slices.ContainsFunc(k.Terms, isSmooth))
 }
 

@@ -182,11 +182,8 @@ func (d *direct) model(rooted bool) *dense.Quadratic {
 	}
 	if rooted {
 		q.Root = d.root(d.columns, h.drawn, d.hessian(h.curvature))
-		unit := make([]float64, h.N)
 		for a, ridge := range ridge {
-			clear(unit)
-			unit[a] = math.Sqrt(ridge)
-			q.Root.Add(unit)
+			q.Root.AddRidge(a, ridge)
 		}
 	}
 	return q

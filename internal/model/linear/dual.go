@@ -8,7 +8,6 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/loop"
-	"github.com/sgd/sgd/internal/objective"
 	"github.com/sgd/sgd/loss"
 )
 
@@ -199,28 +198,12 @@ func (d *dual) raiseBound(alpha []float64, noise float64) {
 		if rest > 0 {
 			scale = min(scale, l1/(l1+rest))
 		}
-		paid += min(d.conjugate(at, g[at]), d.conjugate(at, g[at]-math.Copysign(forgiven, g[at]))+charge)
+		paid += min(d.penaltyConjugate(at, g[at]), d.penaltyConjugate(at, g[at]-math.Copysign(forgiven, g[at]))+charge)
 	}
 	d.bound = max(d.bound, losses-paid)
 	if !d.bounded() {
 		d.bound = max(d.bound, scale*(losses-charged))
 	}
-}
-
-// conjugate returns J*(−g) for the coefficient at that place: the most by which −g·θ can exceed its penalty.
-func (p *Problem) conjugate(at int, g float64) float64 {
-	const rounding = 1 + 1e-12 // of a slope that the L1 just covers
-	l1, l2 := p.l1(at), p.l2(at)
-	lower, upper := p.bounds(at)
-	best := 0.0
-	if math.Abs(g) > rounding*l1 {
-		best = -objective.Shrink(g, l1) / l2
-	}
-	best = min(max(best, lower), upper)
-	if math.IsInf(best, 0) {
-		return math.Inf(1)
-	}
-	return -g*best - l1*math.Abs(best) - l2/2*best*best
 }
 
 // dualSums returns, for the multipliers times their sides' scales, the means of α·x and of α·offset − ℓ*(α).

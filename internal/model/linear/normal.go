@@ -68,9 +68,7 @@ func (e *normalEquations) factorise(weights, ridges []float64) func(r []float64)
 	if err == nil && len(cholesky.Nulls) > 0 && e.factor.Width() == 0 && e.size*square(float64(h.N)) <= mostRootWork {
 		root := e.root(e.rest, nil, e.hessian(weights))
 		for a, j := range e.rest {
-			unit := make([]float64, h.N)
-			unit[1+a] = math.Sqrt(ridges[j])
-			root.Add(unit)
+			root.AddRidge(1+a, ridges[j])
 		}
 		cholesky, err = root.Factorize(e.env.Ctx, h, free)
 	}

@@ -71,6 +71,22 @@ func (p *Problem) bounds(at int) (lower, upper float64) {
 	return entryOr(p.uneven.Lower, at, math.Inf(-1)), entryOr(p.uneven.Upper, at, math.Inf(1))
 }
 
+// penaltyConjugate returns J*(−g) for the coefficient at that place: the most by which −g·θ can exceed its penalty.
+func (p *Problem) penaltyConjugate(at int, g float64) float64 {
+	const rounding = 1 + 1e-12 // of a slope that the L1 just covers
+	l1, l2 := p.l1(at), p.l2(at)
+	lower, upper := p.bounds(at)
+	best := 0.0
+	if math.Abs(g) > rounding*l1 {
+		best = -objective.Shrink(g, l1) / l2
+	}
+	best = min(max(best, lower), upper)
+	if math.IsInf(best, 0) {
+		return math.Inf(1)
+	}
+	return -g*best - l1*math.Abs(best) - l2/2*best*best
+}
+
 // confine moves θ within the bounds.
 func (p *Problem) confine(theta []float64) { p.uneven.Prox(theta, 0, nil) }
 

@@ -93,11 +93,14 @@ func (s *shard) padded(theta []float64) []float64 {
 func (s *shard) column(x []float64, j int) []float64 { return x[(1+j)*s.Outputs:][:s.Outputs] }
 
 // placesOf returns those of the intercepts and of the columns' coefficients in the shard's vectors.
-func (s *shard) placesOf(columns []int) []int {
-	places := slices.Grow(dense.Sequence[int](s.Outputs), len(columns)*s.Outputs)
+func (s *shard) placesOf(columns []int) []int { return s.placesAfter(s.Outputs, columns) }
+
+// placesAfter is placesOf for a vector that starts with so many intercepts.
+func (p *Problem) placesAfter(first int, columns []int) []int {
+	places := slices.Grow(dense.Sequence[int](first), len(columns)*p.Outputs)
 	for _, j := range columns {
-		for k := range s.Outputs {
-			places = append(places, (1+j)*s.Outputs+k)
+		for k := range p.Outputs {
+			places = append(places, first+j*p.Outputs+k)
 		}
 	}
 	return places

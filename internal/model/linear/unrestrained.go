@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/data/table"
 	"github.com/sgd/sgd/internal/loop"
 	"github.com/sgd/sgd/internal/method/engine"
@@ -31,7 +30,7 @@ func (o *Objective) fitColumns(env *loop.Env, columns []int, theta []float64) (*
 	}
 	start := make([]float64, alone.Dim())
 	if theta != nil {
-		pickInto(start, theta, o.placesInTheta(columns))
+		pickInto(start, theta, o.placesAfter(o.First(), columns))
 	}
 	if alone.HasUnknown() {
 		if err := alone.FindUnknown(env, start); err != nil {
@@ -71,17 +70,6 @@ func (o *Objective) unrestrained(penalty objective.Penalty, theta []float64) (co
 	return o.Columns(places)
 }
 
-// placesInTheta returns those of the intercepts and of the columns' coefficients.
-func (p *Problem) placesInTheta(columns []int) []int {
-	places := dense.Sequence[int](p.First())
-	for _, j := range columns {
-		for k := range p.Outputs {
-			places = append(places, p.First()+j*p.Outputs+k)
-		}
-	}
-	return places
-}
-
 // diagnoseUnrestrained looks for separation under a penalty that spares some columns, or under bounds.
 // The other columns only offset the rows, which makes no difference to it.
 func (o *Objective) diagnoseUnrestrained(run *loop.Supervisor, penalty objective.Penalty) error {
@@ -100,7 +88,7 @@ func (o *Objective) diagnoseUnrestrained(run *loop.Supervisor, penalty objective
 		if err != nil {
 			return err
 		}
-		d.Separated = Renumber(s.diagnose().Separated, o.placesInTheta(free))
+		d.Separated = Renumber(s.diagnose().Separated, o.placesAfter(o.First(), free))
 	}
 	o.diagnosis.Store(d)
 	return nil
