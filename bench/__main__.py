@@ -1,4 +1,4 @@
-"""Time sgd and its peers in turn, and print the ratios as Markdown.
+"""Time sgd and its peers in turn, and print the tables of docs/performance.md.
 
 Run it from the repository's root. It needs Linux, Go and micromamba, and reads:
 
@@ -7,6 +7,7 @@ Run it from the repository's root. It needs Linux, Go and micromamba, and reads:
   SGD_PEERS      where the peers are installed on first use (default: ~/.cache/sgd/peers)
   SGD_BENCH_DIR  where generated workloads are kept (default: ~/.cache/sgd/workloads)
 
+Each case's own figures go to standard error.
 The area "specialists" can be cut to the cases that match patterns, as in specialists:topics:ridge-*.
 """
 
@@ -15,33 +16,19 @@ import importlib
 import pkgutil
 import sys
 
-from . import areas
-from .harness import BenchError, Row
+from . import areas, report
+from .harness import BenchError
 
 
-def figure(value: float) -> str:
-    """Three significant digits, with no exponent on large numbers."""
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
-
-
-def markdown(row: Row) -> str:
-    target = ""
-    if row.target is not None:
-        target = f"{figure(row.target)}×" + ("" if row.ratio >= row.target else " **missed**")
-    ours, theirs = (f"{figure(value)} {row.unit}" for value in (row.ours, row.theirs))
-    return f"| {row.case} | {ours} | {row.peer} | {theirs} | {figure(row.ratio)}× | {target} |"
-
-
-def report(choice: str) -> None:
-    """Print an area's table, under the first line of its docstring."""
+def measure(choice: str) -> tuple[str, str]:
+    """Return an area's heading, which is the first line of its docstring, and its table."""
     name, *cases = choice.split(":")
     area = importlib.import_module(f"{areas.__name__}.{name}")
-    print(f"### {(area.__doc__ or name).splitlines()[0].rstrip('.')}\n")
-    print("| case | sgd | against | theirs | ratio | target |")
-    print("| --- | ---: | --- | ---: | ---: | --- |", flush=True)
+    rows = []
     for row in area.rows(*cases):
-        print(markdown(row), flush=True)
+        print(report.line([row]), file=sys.stderr)
+        rows.append(row)
+    return f"## {(area.__doc__ or name).splitlines()[0].rstrip('.')}", report.table(rows)
 
 
 def main() -> int:
@@ -50,17 +37,22 @@ def main() -> int:
         "python3 -m bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("area", nargs="*", default=known, help=f"default: {' '.join(known)}")
-    chosen = parser.parse_args().area
-    if unknown := {choice.partition(":")[0] for choice in chosen} - set(known):
+    parser.add_argument("--write", action="store_true", help="also replace the tables in docs/performance.md")
+    args = parser.parse_args()
+    if unknown := {choice.partition(":")[0] for choice in args.area} - set(known):
         parser.error(f"no area {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
+    if args.write and set(args.area) - set(known):
+        parser.error("--write takes whole areas")
     status = 0
-    for name in chosen:
+    for name in args.area:
         try:
-            report(name)
+            heading, table = measure(name)
+            print(f"{heading}\n\n{table}", flush=True)
+            if args.write:
+                report.write(heading, table)
         except BenchError as error:
             print(f"{name}: {error}", file=sys.stderr)
             status = 1
-        print()
     return status
 
 

@@ -14,9 +14,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sgd")
 PEERS = Path(os.environ.get("SGD_PEERS") or CACHE / "peers").resolve()
 WORKLOADS = Path(os.environ.get("SGD_BENCH_DIR") or CACHE / "workloads").resolve()
 
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+
 ENVIRONMENTS = {
-    "linear": ["scikit-learn", "statsmodels", "vowpalwabbit", "pandas", "setuptools<80"],
-    "tables": ["polars", "numpy"],
+    "linear": ["scikit-learn", "statsmodels", "vowpalwabbit", "pandas", "polars", "setuptools<80"],
     "nnet": ["pytorch-cpu", "jax", "optax", "scikit-learn"],
     "geo": ["r-fields", "r-brisc", "r-gstat", "r-jsonlite"],
     "glmnet": ["r-glmnet", "r-fixest", "r-quantreg", "r-jsonlite"],
@@ -29,14 +30,17 @@ class BenchError(Exception):
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. A unit that ends in "/s" is a rate; any other is a cost."""
+    """One comparison. A unit that ends in "/s" is a rate; any other is a cost.
 
+    The cases of one task share a line of the table.
+    """
+
+    task: str
     case: str
     ours: float
     theirs: float
     unit: str
     peer: str
-    target: float | None = None  # the least ratio that we aim for
 
     @property
     def ratio(self) -> float:
@@ -49,8 +53,7 @@ def run(*command: str | Path, threads: int = 1) -> str:
     words = [str(word) for word in command]
     print(shlex.join(words), file=sys.stderr)
     WORKLOADS.mkdir(parents=True, exist_ok=True)
-    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
-    env = os.environ | limits | {"SGD_BENCH_DIR": str(WORKLOADS)}
+    env = os.environ | dict.fromkeys(THREAD_LIMITS, str(threads)) | {"SGD_BENCH_DIR": str(WORKLOADS)}
     try:
         done = subprocess.run(words, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True, check=False)
     except FileNotFoundError as error:
@@ -67,7 +70,6 @@ def go(
     threads: int = 1,
     benchtime: str = "1s",
     count: int = 3,
-    tags: str = "",
 ) -> dict[str, dict[str, float]]:
     """Run the Go benchmarks that match, and return the metrics of each one's fastest run.
 
@@ -76,7 +78,7 @@ def go(
     """
     flags = [f"-bench={pattern}", f"-cpu={threads}", f"-benchtime={benchtime}", f"-count={count}"]
     results: dict[str, dict[str, float]] = {}
-    for line in run("go", "test", "-run=^$", "-timeout=0", f"-tags={tags}", *flags, package).splitlines():
+    for line in run("go", "test", "-run=^$", "-timeout=0", *flags, package).splitlines():
         if line.startswith("Benchmark") and "ns/op" in line:
             name, _, *fields = line.split()
             name = name.removeprefix("Benchmark").removesuffix(f"-{threads}" if threads > 1 else "")

@@ -1,1 +1,1 @@
-"""One module a table: its docstring is the title, and its rows() yields the comparisons."""
+"""One module a table: its docstring is the heading, and its rows() yields the comparisons."""

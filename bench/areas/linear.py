@@ -1,38 +1,36 @@
-"""Logistic regression to a relative gap of 1e-6: the whole call of Fit."""
+"""Logistic regression."""
 
 from collections.abc import Iterator
 
 from ..harness import WORKLOADS, BenchError, Row, go, peer
 
-# Each workload's target, the peers that come near to being fastest on it, and their seconds to spend.
+PACKAGE = "./internal/model/linear"
+
+# Each workload's shape, the peers that come near to being fastest on it, and their seconds to spend.
 CASES = {
-    "toy": (4.0, "newton-cg,newton-cholesky,liblinear,lbfgs", 1),
-    "sms": (2.0, "newton-cg,liblinear,liblinear-dual,sag", 1),
-    "a9a": (4.0, "newton-cg,newton-cholesky,liblinear", 2),
-    "dense": (5.0, "newton-cholesky", 20),
-    "sparse": (3.0, "liblinear-dual", 60),
+    "toy": ("10,000 × 1", "newton-cg,newton-cholesky,liblinear,lbfgs", 1),
+    "sms": ("5,574 × 8,713, sparse", "newton-cg,liblinear,liblinear-dual,sag", 1),
+    "a9a": ("32,561 × 123, sparse", "newton-cg,newton-cholesky,liblinear", 2),
+    "dense": ("1,000,000 × 100, correlated", "newton-cholesky", 20),
+    "sparse": ("700,000 × 47,000", "liblinear-dual", 60),
 }
 
 
-def fit(name: str, threads: int = 1) -> dict[str, float]:
-    timed = go(f"^BenchmarkLinearFit$/^{name}$", "./internal/model/linear", threads=threads, count=2)
-    return timed[f"LinearFit/{name}"]
+def workload(name: str) -> tuple[object, ...]:
+    """Write a workload if it is absent, and return the arguments that name it to the peer."""
+    args = (name, 1, 0, "--dir", WORKLOADS)
+    if not any((WORKLOADS / file).exists() for file in (f"{name}.svm", f"{name}-0.svm", f"{name}-0.X.npy")):
+        peer("linear", "linear.py", *args, "--write-only")
+    return args
 
 
 def rows() -> Iterator[Row]:
-    for name, (target, peers, budget) in CASES.items():
-        workload = (name, 1, 0, "--dir", WORKLOADS)
-        if not any(
-            (WORKLOADS / file).exists() for file in (f"{name}.svm", f"{name}-0.svm", f"{name}-0.X.npy")
-        ):
-            peer("linear", "linear.py", *workload, "--write-only")
-        ours = fit(name)
-        lines = peer("linear", "linear.py", *workload, "--peers", peers, "--budget", budget)
+    for name, (shape, peers, budget) in CASES.items():
+        args = workload(name)
+        ours = go(f"^BenchmarkLinearFit$/^{name}$", PACKAGE, count=2)[f"LinearFit/{name}"]
+        lines = peer("linear", "linear.py", *args, "--peers", peers, "--budget", budget)
         reached = [(line["seconds_to_1e-6"], line["peer"]) for line in lines if line["seconds_to_1e-6"]]
         if not reached:
             raise BenchError(f"no peer reached the gap on {name} within {budget} s")
         seconds, fastest = min(reached)
-        yield Row(name, ours["s"], seconds, "s", fastest, target)
-        if name == "dense":
-            yield Row("dense, two workers", fit(name, 2)["s"], ours["s"], "s", "one worker", 1.5)
-            yield Row("dense, memory allocated", ours["MB"], 0.2 * 800, "MB", "a fifth of the data", 1.0)
+        yield Row(f"`{name}`", shape, ours["s"], seconds, "s", fastest)

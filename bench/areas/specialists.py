@@ -1,4 +1,4 @@
-"""Linear models and lasso paths against the specialist in each, to the same F, on one thread."""
+"""Other linear models."""
 
 import json
 from collections.abc import Iterator
@@ -8,33 +8,33 @@ from typing import Any
 
 from ..harness import WORKLOADS, BenchError, Row, go, peer
 
-# Each workload's target, and its strongest peer.
+# Each workload's task, and its strongest peer.
 CASES = {
-    "path-tall-squared": (5.0, "glmnet"),
-    "path-tall-logistic": (2.0, "glmnet"),
-    "path-mid-squared": (5.0, "glmnet"),
-    "path-mid-logistic": (2.0, "glmnet"),
-    "path-wide-squared": (2.0, "glmnet"),
-    "path-wide-logistic": (2.0, "glmnet"),
-    "path-sparse-squared": (2.0, "glmnet"),
-    "path-sparse-logistic": (2.0, "glmnet"),
-    "dense-1500": (5.0, "lbfgs"),
-    "dense-3000": (5.0, "lbfgs"),
-    "ridge-tall": (1.5, "Ridge"),
-    "ridge-mid": (1.5, "Ridge"),
-    "ridge-wide": (2.0, "Ridge"),
-    "l1-text-origin": (2.0, "liblinear"),
-    "topics": (2.0, "newton-cg"),
-    "movers": (2.0, "fixest"),
-    "clicks-origin": (2.0, "liblinear-dual"),
-    "svm-text": (2.0, "LinearSVC"),
-    "svm-text-origin": (2.0, "LinearSVC"),
-    "svm-dense-origin": (2.0, "LinearSVC"),
-    "svm-wide": (2.0, "LinearSVC"),
-    "svm-images": (2.0, "LinearSVC"),
-    "quantile-tall": (2.0, "rq-pfn"),
-    "quantile-mid": (2.0, "rq-fn"),
-    "quantile-factor": (2.0, "rq-sfn"),
+    "path-tall-squared": ("Lasso paths", "glmnet"),
+    "path-tall-logistic": ("Lasso paths", "glmnet"),
+    "path-mid-squared": ("Lasso paths", "glmnet"),
+    "path-mid-logistic": ("Lasso paths", "glmnet"),
+    "path-wide-squared": ("Lasso paths", "glmnet"),
+    "path-wide-logistic": ("Lasso paths", "glmnet"),
+    "path-sparse-squared": ("Lasso paths", "glmnet"),
+    "path-sparse-logistic": ("Lasso paths", "glmnet"),
+    "dense-1500": ("Logistic, dense and correlated", "lbfgs"),
+    "dense-3000": ("Logistic, dense and correlated", "lbfgs"),
+    "ridge-tall": ("Ridge regression", "Ridge"),
+    "ridge-mid": ("Ridge regression", "Ridge"),
+    "ridge-wide": ("Ridge regression", "Ridge"),
+    "l1-text-origin": ("Logistic with an L1, on text", "liblinear"),
+    "topics": ("Multinomial, on text", "newton-cg"),
+    "movers": ("Poisson with two large factors", "fixest"),
+    "clicks-origin": ("Logistic, on hashed factors", "liblinear-dual"),
+    "svm-text": ("SVM", "LinearSVC"),
+    "svm-text-origin": ("SVM", "LinearSVC"),
+    "svm-dense-origin": ("SVM", "LinearSVC"),
+    "svm-wide": ("SVM", "LinearSVC"),
+    "svm-images": ("SVM", "LinearSVC"),
+    "quantile-tall": ("Quantile regression", "rq-pfn"),
+    "quantile-mid": ("Quantile regression", "rq-fn"),
+    "quantile-factor": ("Quantile regression", "rq-sfn"),
 }
 
 # The tolerances to try, in turn, for the peers that have one.
@@ -80,11 +80,11 @@ def match(method: str, folder: Path) -> float:
 
 
 def rows(*patterns: str) -> Iterator[Row]:
-    for name, (target, method) in CASES.items():
+    for name, (task, method) in CASES.items():
         if patterns and not any(fnmatch(name, pattern) for pattern in patterns):
             continue
         folder = WORKLOADS / "specialists" / name
         if not (folder / "meta.json").exists():
             peer("linear", "workloads.py", name, folder)
         ours = go(f"^BenchmarkWorkload$/^{name}$", "./tune", benchtime="1x")[f"Workload/{name}"]
-        yield Row(name, ours["s"], match(method, folder), "s", method, target)
+        yield Row(task, name, ours["s"], match(method, folder), "s", method)

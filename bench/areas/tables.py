@@ -1,4 +1,4 @@
-"""Networks on raw tables and sparse rows, one thread."""
+"""Networks on raw tables and sparse rows."""
 
 from collections.abc import Iterator
 from statistics import geometric_mean
@@ -11,14 +11,14 @@ def rows() -> Iterator[Row]:
     lines = peer("linear", "tables.py")
     fits = go("^BenchmarkNetworkTables$", PACKAGE, benchtime="1x", count=2)
     splits = [(fits[f"NetworkTables/{line['name']}"], line) for line in lines]
-    for table in [*dict.fromkeys(line["table"] for line in lines), None]:
-        chosen = [split for split in splits if table in (split[1]["table"], None)]
+    for table in dict.fromkeys(line["table"] for line in lines):
+        chosen = [split for split in splits if split[1]["table"] == table]
         ours, theirs = (geometric_mean(side["loss"] for side in sides) for sides in zip(*chosen, strict=True))
-        yield Row(table or "all six", ours, theirs, "loss", "boosting", 1 / 1.15 if table else 1)
+        yield Row("Tables, test loss", table, ours, theirs, "", "boosting")
     seconds = sum(fit["s"] for fit, _ in splits), sum(line["seconds"] for line in lines)
-    yield Row("all 18 fits", *seconds, "s", "boosting", 1 / 3)
+    yield Row("Tables, time", f"all {len(lines)} fits", *seconds, "s", "boosting")
 
     (torch,) = peer("nnet", "clicks.py")
     epoch = go("^BenchmarkNetworkSparse$", PACKAGE, benchtime="1x")["NetworkSparse"]
-    yield Row("net-sparse", epoch["s"], torch["seconds"], "s", "SparseAdam", 2)
-    yield Row("net-sparse, on test rows", epoch["loss"], torch["loss"], "loss", "SparseAdam")
+    yield Row("Sparse rows, time", "one epoch", epoch["s"], torch["seconds"], "s", "PyTorch")
+    yield Row("Sparse rows, test loss", "one epoch", epoch["loss"], torch["loss"], "", "PyTorch")

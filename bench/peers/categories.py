@@ -1,15 +1,15 @@
 """Times polars making a matrix of numbers and indicators from a file, which it first writes if it is absent.
 
-python categories.py FILE THREADS
+python categories.py FILE
 """
 
 import json
-import os
 import sys
 import timeit
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 ROWS = 1_000_000
 LEVELS = (2, 3, 5, 8, 12, 30)
@@ -28,9 +28,7 @@ def write(path: Path) -> None:
 
 
 def main() -> None:
-    path, os.environ["POLARS_MAX_THREADS"] = Path(sys.argv[1]), sys.argv[2]
-    import polars as pl  # it reads the variable at once
-
+    path = Path(sys.argv[1])
     if not path.exists():
         write(path)
     words = [f"c{j}" for j in range(len(LEVELS))]

@@ -42,7 +42,7 @@ def step(rule: str, d: int) -> Job:
         "rmsprop": torch.optim.RMSprop,
         "adam": partial(torch.optim.Adam, fused=True),
     }[rule]
-    return "torch", make([theta], lr=0.01).step
+    return "PyTorch", make([theta], lr=0.01).step
 
 
 def own_objective(x: np.ndarray, label: np.ndarray) -> Job:

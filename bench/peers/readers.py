@@ -1,4 +1,4 @@
-"""Times pandas, scikit-learn and NumPy reading files, which it first writes if they are absent.
+"""Times the fastest reader of each of some files, which it first writes if they are absent.
 
 python readers.py DIR
 """
@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-READERS: dict[str, tuple[str, Callable[[str], object]]] = {
-    ".csv": ("pandas", pd.read_csv),
-    ".svm": ("scikit-learn", load_svmlight_file),
-    ".npy": ("NumPy", np.load),
+READERS: dict[str, dict[str, Callable[[str], object]]] = {
+    ".csv": {"pandas": pd.read_csv, "polars": lambda path: pl.read_csv(path).to_numpy()},
+    ".svm": {"scikit-learn": load_svmlight_file},
+    ".npy": {"NumPy": np.load},
 }
 
 
@@ -47,8 +48,10 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         write(folder)
     for path in sorted(folder.iterdir()):
-        name, read = READERS[path.suffixes[0]]
-        seconds = min(timeit.repeat(partial(read, str(path)), number=1, repeat=3))
+        seconds, name = min(
+            (min(timeit.repeat(partial(read, str(path)), number=1, repeat=3)), name)
+            for name, read in READERS[path.suffixes[0]].items()
+        )
         print(
             json.dumps(
                 {"file": path.name, "peer": name, "megabytes": path.stat().st_size / 1e6, "s": seconds}
