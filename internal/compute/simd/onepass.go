@@ -5,24 +5,43 @@ import (
 	"unsafe"
 )
 
-// centreGo sets u to x − centre, and returns Σ (u·scale)⁴, which is mostly its largest term if any is large.
-func centreGo(u, x, centre, scale []float64) (sum float64) {
+// centreGo sets u to x − centre, and returns u·theta. It sets fourths to Σ (u·scale)⁴,
+// which is mostly its largest term if any is large.
+func centreGo(u, x, centre, scale, theta []float64, fourths *float64) (dot float64) {
+	sum := 0.0
 	for j := range u {
 		u[j] = x[j] - centre[j]
+		dot += u[j] * theta[j]
 		scaled := u[j] * scale[j]
 		sum += scaled * scaled * (scaled * scaled)
 	}
-	return sum
+	*fourths = sum
+	return dot
 }
 
-// tallyGo counts each x that is not zero, adds its u to sum and u² to squares, and widens [low, high] to hold it.
-func tallyGo(x, u, count, sum, squares, low, high []float64) {
-	for j, x := range x {
-		if x != 0 {
-			count[j]++
-			sum[j] += u[j]
-			squares[j] += u[j] * u[j]
-			low[j], high[j] = min(low[j], x), max(high[j], x)
+// Tally goes through the rows of x that begin at the starts. It counts each value that is not zero, adds
+// its deviation from the centre to sum and the square of that to squares, and widens [low, high] to hold it.
+func Tally(centre, count, sum, squares, low, high, x []float64, starts []int) {
+	n := len(centre)
+	if n == 0 || len(starts) == 0 {
+		return
+	}
+	for _, start := range starts {
+		_ = x[start:][n-1]
+	}
+	_, _, _, _, _ = count[n-1], sum[n-1], squares[n-1], low[n-1], high[n-1]
+	tally(centre, count, sum, squares, low, high, x, starts)
+}
+
+func tallyGo(centre, count, sum, squares, low, high, x []float64, starts []int) {
+	for _, start := range starts {
+		for j, x := range x[start:][:len(centre)] {
+			if u := x - centre[j]; x != 0 {
+				count[j]++
+				sum[j] += u
+				squares[j] += u * u
+				low[j], high[j] = min(low[j], x), max(high[j], x)
+			}
 		}
 	}
 }

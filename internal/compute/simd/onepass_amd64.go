@@ -6,50 +6,45 @@ package simd
 
 import "unsafe"
 
-// Centre sets u to x − centre, and returns Σ (u·scale)⁴, which is mostly its largest term if any is large.
-func Centre(u, x, centre, scale []float64) (sum float64) {
+// Centre sets u to x − centre, and returns u·theta. It sets fourths to Σ (u·scale)⁴,
+// which is mostly its largest term if any is large.
+func Centre(u, x, centre, scale, theta []float64, fourths *float64) (dot float64) {
 	x = x[:len(u):len(x)]
 	centre = centre[:len(u):len(centre)]
 	scale = scale[:len(u):len(scale)]
+	theta = theta[:len(u):len(theta)]
 	switch {
 	case active == avx2:
-		return centreAVX2F64(unsafe.SliceData(u), len(u), unsafe.SliceData(x), len(x), unsafe.SliceData(centre), len(centre), unsafe.SliceData(scale), len(scale))
+		return centreAVX2F64(unsafe.SliceData(u), len(u), unsafe.SliceData(x), len(x), unsafe.SliceData(centre), len(centre), unsafe.SliceData(scale), len(scale), unsafe.SliceData(theta), len(theta), fourths)
 	case active == avx512:
-		return centreAVX512F64(unsafe.SliceData(u), len(u), unsafe.SliceData(x), len(x), unsafe.SliceData(centre), len(centre), unsafe.SliceData(scale), len(scale))
+		return centreAVX512F64(unsafe.SliceData(u), len(u), unsafe.SliceData(x), len(x), unsafe.SliceData(centre), len(centre), unsafe.SliceData(scale), len(scale), unsafe.SliceData(theta), len(theta), fourths)
 	default:
-		return centreGo(u, x, centre, scale)
+		return centreGo(u, x, centre, scale, theta, fourths)
 	}
 }
 
 //go:noescape
-func centreAVX2F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int) float64
+func centreAVX2F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int, theta *float64, thetaLen int, fourths *float64) float64
 
 //go:noescape
-func centreAVX512F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int) float64
+func centreAVX512F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int, theta *float64, thetaLen int, fourths *float64) float64
 
-// Tally counts each x that is not zero, adds its u to sum and u² to squares, and widens [low, high] to hold it.
-func Tally(x, u, count, sum, squares, low, high []float64) {
-	u = u[:len(x):len(u)]
-	count = count[:len(x):len(count)]
-	sum = sum[:len(x):len(sum)]
-	squares = squares[:len(x):len(squares)]
-	low = low[:len(x):len(low)]
-	high = high[:len(x):len(high)]
+func tally(centre, count, sum, squares, low, high, x []float64, starts []int) {
 	switch {
 	case active == avx2:
-		tallyAVX2F64(unsafe.SliceData(x), len(x), unsafe.SliceData(u), len(u), unsafe.SliceData(count), len(count), unsafe.SliceData(sum), len(sum), unsafe.SliceData(squares), len(squares), unsafe.SliceData(low), len(low), unsafe.SliceData(high), len(high))
+		tallyAVX2F64(unsafe.SliceData(centre), len(centre), unsafe.SliceData(count), len(count), unsafe.SliceData(sum), len(sum), unsafe.SliceData(squares), len(squares), unsafe.SliceData(low), len(low), unsafe.SliceData(high), len(high), unsafe.SliceData(x), len(x), unsafe.SliceData(starts), len(starts))
 	case active == avx512:
-		tallyAVX512F64(unsafe.SliceData(x), len(x), unsafe.SliceData(u), len(u), unsafe.SliceData(count), len(count), unsafe.SliceData(sum), len(sum), unsafe.SliceData(squares), len(squares), unsafe.SliceData(low), len(low), unsafe.SliceData(high), len(high))
+		tallyAVX512F64(unsafe.SliceData(centre), len(centre), unsafe.SliceData(count), len(count), unsafe.SliceData(sum), len(sum), unsafe.SliceData(squares), len(squares), unsafe.SliceData(low), len(low), unsafe.SliceData(high), len(high), unsafe.SliceData(x), len(x), unsafe.SliceData(starts), len(starts))
 	default:
-		tallyGo(x, u, count, sum, squares, low, high)
+		tallyGo(centre, count, sum, squares, low, high, x, starts)
 	}
 }
 
 //go:noescape
-func tallyAVX2F64(x *float64, xLen int, u *float64, uLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int)
+func tallyAVX2F64(centre *float64, centreLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int, x *float64, xLen int, starts *int, startsLen int)
 
 //go:noescape
-func tallyAVX512F64(x *float64, xLen int, u *float64, uLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int)
+func tallyAVX512F64(centre *float64, centreLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int, x *float64, xLen int, starts *int, startsLen int)
 
 // Descend takes a proximal step of each size against the gradient slope·u + l2·θ, under the penalty l1.
 // It adds (slope·u)² to squares, and takes share times the step from rest.

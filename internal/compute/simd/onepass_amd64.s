@@ -4,208 +4,199 @@
 
 #include "textflag.h"
 
-// func centreAVX2F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int) float64
+// func centreAVX2F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int, theta *float64, thetaLen int, fourths *float64) float64
 // Requires: AVX, FMA3, SSE2
-TEXT ·centreAVX2F64(SB), NOSPLIT, $0-72
+TEXT ·centreAVX2F64(SB), NOSPLIT, $0-96
 	MOVQ   u+0(FP), AX
 	MOVQ   x+16(FP), CX
 	MOVQ   centre+32(FP), DX
 	MOVQ   scale+48(FP), BX
-	MOVQ   uLen+8(FP), SI
+	MOVQ   theta+64(FP), SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	XORL   DI, DI
-	SUBQ   $+16, SI
+	MOVQ   uLen+8(FP), DI
+	XORL   R8, R8
+	SUBQ   $+8, DI
 	JLT    skip1
 
 loop2:
-	VMOVUPS     (CX)(DI*8), Y4
-	VMOVUPS     (DX)(DI*8), Y5
+	VMOVUPS     (CX)(R8*8), Y4
+	VMOVUPS     (DX)(R8*8), Y5
 	VSUBPD      Y5, Y4, Y4
-	VMOVUPS     Y4, (AX)(DI*8)
-	VMOVUPS     (BX)(DI*8), Y5
-	VMULPD      Y5, Y4, Y4
-	VMULPD      Y4, Y4, Y4
-	VFMADD231PD Y4, Y4, Y0
-	VMOVUPS     32(CX)(DI*8), Y4
-	VMOVUPS     32(DX)(DI*8), Y5
-	VSUBPD      Y5, Y4, Y4
-	VMOVUPS     Y4, 32(AX)(DI*8)
-	VMOVUPS     32(BX)(DI*8), Y5
-	VMULPD      Y5, Y4, Y4
-	VMULPD      Y4, Y4, Y4
-	VFMADD231PD Y4, Y4, Y1
-	VMOVUPS     64(CX)(DI*8), Y4
-	VMOVUPS     64(DX)(DI*8), Y5
-	VSUBPD      Y5, Y4, Y4
-	VMOVUPS     Y4, 64(AX)(DI*8)
-	VMOVUPS     64(BX)(DI*8), Y5
+	VMOVUPS     Y4, (AX)(R8*8)
+	VMOVUPS     (SI)(R8*8), Y5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVUPS     (BX)(R8*8), Y5
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y4, Y4, Y4
 	VFMADD231PD Y4, Y4, Y2
-	VMOVUPS     96(CX)(DI*8), Y4
-	VMOVUPS     96(DX)(DI*8), Y5
+	VMOVUPS     32(CX)(R8*8), Y4
+	VMOVUPS     32(DX)(R8*8), Y5
 	VSUBPD      Y5, Y4, Y4
-	VMOVUPS     Y4, 96(AX)(DI*8)
-	VMOVUPS     96(BX)(DI*8), Y5
+	VMOVUPS     Y4, 32(AX)(R8*8)
+	VMOVUPS     32(SI)(R8*8), Y5
+	VFMADD231PD Y5, Y4, Y1
+	VMOVUPS     32(BX)(R8*8), Y5
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y4, Y4, Y4
 	VFMADD231PD Y4, Y4, Y3
-	ADDQ        $+16, DI
-	SUBQ        $+16, SI
+	ADDQ        $+8, R8
+	SUBQ        $+8, DI
 	JGE         loop2
 
 skip1:
-	ADDQ $+16, SI
-	SUBQ $+4, SI
+	ADDQ $+8, DI
+	SUBQ $+4, DI
 	JLT  skip3
 
 loop4:
-	VMOVUPS     (CX)(DI*8), Y4
-	VMOVUPS     (DX)(DI*8), Y5
+	VMOVUPS     (CX)(R8*8), Y4
+	VMOVUPS     (DX)(R8*8), Y5
 	VSUBPD      Y5, Y4, Y4
-	VMOVUPS     Y4, (AX)(DI*8)
-	VMOVUPS     (BX)(DI*8), Y5
+	VMOVUPS     Y4, (AX)(R8*8)
+	VMOVUPS     (SI)(R8*8), Y5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVUPS     (BX)(R8*8), Y5
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y4, Y4, Y4
-	VFMADD231PD Y4, Y4, Y0
-	ADDQ        $+4, DI
-	SUBQ        $+4, SI
+	VFMADD231PD Y4, Y4, Y2
+	ADDQ        $+4, R8
+	SUBQ        $+4, DI
 	JGE         loop4
 
 skip3:
-	ADDQ        $+4, SI
+	ADDQ        $+4, DI
 	JEQ         skip5
-	TESTQ       $+2, SI
+	TESTQ       $+2, DI
 	JEQ         skip6
-	VMOVUPS     (CX)(DI*8), X4
-	VMOVUPS     (DX)(DI*8), X5
+	VMOVUPS     (CX)(R8*8), X4
+	VMOVUPS     (DX)(R8*8), X5
 	VSUBPD      Y5, Y4, Y4
-	VMOVUPS     X4, (AX)(DI*8)
-	VMOVUPS     (BX)(DI*8), X5
+	VMOVUPS     X4, (AX)(R8*8)
+	VMOVUPS     (SI)(R8*8), X5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVUPS     (BX)(R8*8), X5
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y4, Y4, Y4
-	VFMADD231PD Y4, Y4, Y0
-	ADDQ        $+2, DI
+	VFMADD231PD Y4, Y4, Y2
+	ADDQ        $+2, R8
 
 skip6:
-	TESTQ       $+1, SI
+	TESTQ       $+1, DI
 	JEQ         skip7
-	VMOVSD      (CX)(DI*8), X4
-	VMOVSD      (DX)(DI*8), X5
+	VMOVSD      (CX)(R8*8), X4
+	VMOVSD      (DX)(R8*8), X5
 	VSUBPD      Y5, Y4, Y4
-	VMOVSD      X4, (AX)(DI*8)
-	VMOVSD      (BX)(DI*8), X5
+	VMOVSD      X4, (AX)(R8*8)
+	VMOVSD      (SI)(R8*8), X5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVSD      (BX)(R8*8), X5
 	VMULPD      Y5, Y4, Y4
 	VMULPD      Y4, Y4, Y4
-	VFMADD231PD Y4, Y4, Y0
-	ADDQ        $+1, DI
+	VFMADD231PD Y4, Y4, Y2
+	ADDQ        $+1, R8
 
 skip7:
 skip5:
-	VADDPD       Y1, Y0, Y0
-	VADDPD       Y3, Y2, Y1
 	VADDPD       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
 	VUNPCKHPD    X0, X0, X1
 	VADDPD       X1, X0, X0
-	MOVSD        X0, ret+64(FP)
+	MOVSD        X0, ret+88(FP)
+	VADDPD       Y3, Y2, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VADDPD       X1, X0, X0
+	MOVQ         fourths+80(FP), AX
+	VMOVSD       X0, (AX)
 	VZEROUPPER
 	RET
 
-// func centreAVX512F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int) float64
+// func centreAVX512F64(u *float64, uLen int, x *float64, xLen int, centre *float64, centreLen int, scale *float64, scaleLen int, theta *float64, thetaLen int, fourths *float64) float64
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, SSE2
-TEXT ·centreAVX512F64(SB), NOSPLIT, $0-72
+TEXT ·centreAVX512F64(SB), NOSPLIT, $0-96
 	MOVQ   u+0(FP), AX
 	MOVQ   x+16(FP), CX
 	MOVQ   centre+32(FP), DX
 	MOVQ   scale+48(FP), BX
-	MOVQ   uLen+8(FP), SI
+	MOVQ   theta+64(FP), SI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	XORL   DI, DI
-	SUBQ   $+32, SI
+	MOVQ   uLen+8(FP), DI
+	XORL   R8, R8
+	SUBQ   $+16, DI
 	JLT    skip1
 
 loop2:
-	VMOVUPS     (CX)(DI*8), Z4
-	VMOVUPS     (DX)(DI*8), Z5
+	VMOVUPS     (CX)(R8*8), Z4
+	VMOVUPS     (DX)(R8*8), Z5
 	VSUBPD      Z5, Z4, Z4
-	VMOVUPS     Z4, (AX)(DI*8)
-	VMOVUPS     (BX)(DI*8), Z5
-	VMULPD      Z5, Z4, Z4
-	VMULPD      Z4, Z4, Z4
-	VFMADD231PD Z4, Z4, Z0
-	VMOVUPS     64(CX)(DI*8), Z4
-	VMOVUPS     64(DX)(DI*8), Z5
-	VSUBPD      Z5, Z4, Z4
-	VMOVUPS     Z4, 64(AX)(DI*8)
-	VMOVUPS     64(BX)(DI*8), Z5
-	VMULPD      Z5, Z4, Z4
-	VMULPD      Z4, Z4, Z4
-	VFMADD231PD Z4, Z4, Z1
-	VMOVUPS     128(CX)(DI*8), Z4
-	VMOVUPS     128(DX)(DI*8), Z5
-	VSUBPD      Z5, Z4, Z4
-	VMOVUPS     Z4, 128(AX)(DI*8)
-	VMOVUPS     128(BX)(DI*8), Z5
+	VMOVUPS     Z4, (AX)(R8*8)
+	VMOVUPS     (SI)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     (BX)(R8*8), Z5
 	VMULPD      Z5, Z4, Z4
 	VMULPD      Z4, Z4, Z4
 	VFMADD231PD Z4, Z4, Z2
-	VMOVUPS     192(CX)(DI*8), Z4
-	VMOVUPS     192(DX)(DI*8), Z5
+	VMOVUPS     64(CX)(R8*8), Z4
+	VMOVUPS     64(DX)(R8*8), Z5
 	VSUBPD      Z5, Z4, Z4
-	VMOVUPS     Z4, 192(AX)(DI*8)
-	VMOVUPS     192(BX)(DI*8), Z5
+	VMOVUPS     Z4, 64(AX)(R8*8)
+	VMOVUPS     64(SI)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS     64(BX)(R8*8), Z5
 	VMULPD      Z5, Z4, Z4
 	VMULPD      Z4, Z4, Z4
 	VFMADD231PD Z4, Z4, Z3
-	ADDQ        $+32, DI
-	SUBQ        $+32, SI
+	ADDQ        $+16, R8
+	SUBQ        $+16, DI
 	JGE         loop2
 
 skip1:
-	ADDQ $+32, SI
-	SUBQ $+8, SI
+	ADDQ $+16, DI
+	SUBQ $+8, DI
 	JLT  skip3
 
 loop4:
-	VMOVUPS     (CX)(DI*8), Z4
-	VMOVUPS     (DX)(DI*8), Z5
+	VMOVUPS     (CX)(R8*8), Z4
+	VMOVUPS     (DX)(R8*8), Z5
 	VSUBPD      Z5, Z4, Z4
-	VMOVUPS     Z4, (AX)(DI*8)
-	VMOVUPS     (BX)(DI*8), Z5
+	VMOVUPS     Z4, (AX)(R8*8)
+	VMOVUPS     (SI)(R8*8), Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     (BX)(R8*8), Z5
 	VMULPD      Z5, Z4, Z4
 	VMULPD      Z4, Z4, Z4
-	VFMADD231PD Z4, Z4, Z0
-	ADDQ        $+8, DI
-	SUBQ        $+8, SI
+	VFMADD231PD Z4, Z4, Z2
+	ADDQ        $+8, R8
+	SUBQ        $+8, DI
 	JGE         loop4
 
 skip3:
-	ADDQ        $+8, SI
+	ADDQ        $+8, DI
 	JEQ         skip5
-	LEAQ        edge<>+64(SB), R8
-	NEGQ        SI
-	VMOVUPD     (R8)(SI*8), Z4
+	LEAQ        edge<>+64(SB), R9
+	NEGQ        DI
+	VMOVUPD     (R9)(DI*8), Z4
 	VPMOVQ2M    Z4, K1
-	VMOVUPD.Z   (CX)(DI*8), K1, Z4
-	VMOVUPD.Z   (DX)(DI*8), K1, Z5
+	VMOVUPD.Z   (CX)(R8*8), K1, Z4
+	VMOVUPD.Z   (DX)(R8*8), K1, Z5
 	VSUBPD      Z5, Z4, Z4
-	VMOVUPD     Z4, K1, (AX)(DI*8)
-	VMOVUPD.Z   (BX)(DI*8), K1, Z5
+	VMOVUPD     Z4, K1, (AX)(R8*8)
+	VMOVUPD.Z   (SI)(R8*8), K1, Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPD.Z   (BX)(R8*8), K1, Z5
 	VMULPD      Z5, Z4, Z4
 	VMULPD      Z4, Z4, Z4
-	VFMADD231PD Z4, Z4, Z0
+	VFMADD231PD Z4, Z4, Z2
 
 skip5:
-	VADDPD        Z1, Z0, Z0
-	VADDPD        Z3, Z2, Z1
 	VADDPD        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
@@ -213,7 +204,16 @@ skip5:
 	VADDPD        X1, X0, X0
 	VUNPCKHPD     X0, X0, X1
 	VADDPD        X1, X0, X0
-	MOVSD         X0, ret+64(FP)
+	MOVSD         X0, ret+88(FP)
+	VADDPD        Z3, Z2, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VADDPD        X1, X0, X0
+	MOVQ          fourths+80(FP), AX
+	VMOVSD        X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -235,114 +235,150 @@ DATA edge<>+112(SB)/8, $0x0000000000000000
 DATA edge<>+120(SB)/8, $0x0000000000000000
 GLOBL edge<>(SB), RODATA|NOPTR, $128
 
-// func tallyAVX2F64(x *float64, xLen int, u *float64, uLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int)
+// func tallyAVX2F64(centre *float64, centreLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int, x *float64, xLen int, starts *int, startsLen int)
 // Requires: AVX, FMA3
-TEXT ·tallyAVX2F64(SB), NOSPLIT, $0-112
-	MOVQ         x+0(FP), AX
-	MOVQ         u+16(FP), CX
-	MOVQ         count+32(FP), DX
-	MOVQ         sum+48(FP), BX
-	MOVQ         squares+64(FP), SI
-	MOVQ         low+80(FP), DI
-	MOVQ         high+96(FP), R8
+TEXT ·tallyAVX2F64(SB), NOSPLIT, $0-128
+	MOVQ         centre+0(FP), AX
+	MOVQ         count+16(FP), CX
+	MOVQ         sum+32(FP), DX
+	MOVQ         squares+48(FP), BX
+	MOVQ         low+64(FP), SI
+	MOVQ         high+80(FP), DI
+	MOVQ         x+96(FP), R8
 	VXORPS       Y0, Y0, Y0
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Y1
-	MOVQ         xLen+8(FP), R9
+	MOVQ         centreLen+8(FP), R9
 	XORL         R10, R10
 	SUBQ         $+4, R9
 	JLT          skip1
 
 loop2:
-	VMOVUPS      (AX)(R10*8), Y2
-	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Y3
-	VANDPD       Y3, Y2, Y3
-	VCMPPD       $0x11, Y3, Y0, Y3
-	VMOVUPS      (CX)(R10*8), Y4
-	VANDPD       Y3, Y4, Y4
-	VMOVUPS      (SI)(R10*8), Y5
-	VMOVUPS      (DI)(R10*8), Y6
-	VMOVUPS      (R8)(R10*8), Y7
-	VFMADD231PD  Y4, Y4, Y5
-	VMOVUPS      Y5, (SI)(R10*8)
-	VMOVUPS      (BX)(R10*8), Y5
-	VADDPD       Y5, Y4, Y4
-	VMOVUPS      Y4, (BX)(R10*8)
-	VANDPD       Y3, Y1, Y4
-	VMOVUPS      (DX)(R10*8), Y5
-	VADDPD       Y5, Y4, Y4
+	VMOVUPS (AX)(R10*8), Y2
+	VMOVUPS (CX)(R10*8), Y3
+	VMOVUPS (DX)(R10*8), Y4
+	VMOVUPS (BX)(R10*8), Y5
+	VMOVUPS (SI)(R10*8), Y6
+	VMOVUPS (DI)(R10*8), Y7
+	MOVQ    starts+112(FP), R11
+	MOVQ    startsLen+120(FP), R12
+
+loop3:
+	MOVQ         (R11), R13
+	LEAQ         (R8)(R13*8), R13
+	VMOVUPS      (R13)(R10*8), Y8
+	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Y9
+	VANDPD       Y9, Y8, Y9
+	VCMPPD       $0x11, Y9, Y0, Y9
+	VSUBPD       Y2, Y8, Y10
+	VANDPD       Y9, Y10, Y10
+	VANDPD       Y9, Y1, Y11
+	VFMADD231PD  Y1, Y11, Y3
+	VFMADD231PD  Y1, Y10, Y4
+	VFMADD231PD  Y10, Y10, Y5
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Y10
+	VBLENDVPD    Y9, Y8, Y10, Y10
+	VMINPD       Y10, Y6, Y6
+	VBROADCASTSD bitsfff0000000000000<>+0(SB), Y10
+	VBLENDVPD    Y9, Y8, Y10, Y8
+	VMAXPD       Y8, Y7, Y7
+	ADDQ         $+8, R11
+	DECQ         R12
+	JNE          loop3
+	VMOVUPS      Y3, (CX)(R10*8)
 	VMOVUPS      Y4, (DX)(R10*8)
-	VMINPD       Y2, Y6, Y4
-	VBLENDVPD    Y3, Y4, Y6, Y4
-	VMOVUPS      Y4, (DI)(R10*8)
-	VMAXPD       Y2, Y7, Y2
-	VBLENDVPD    Y3, Y2, Y7, Y2
-	VMOVUPS      Y2, (R8)(R10*8)
+	VMOVUPS      Y5, (BX)(R10*8)
+	VMOVUPS      Y6, (SI)(R10*8)
+	VMOVUPS      Y7, (DI)(R10*8)
 	ADDQ         $+4, R10
 	SUBQ         $+4, R9
 	JGE          loop2
 
 skip1:
-	ADDQ         $+4, R9
-	JEQ          skip3
-	TESTQ        $+2, R9
-	JEQ          skip4
-	VMOVUPS      (AX)(R10*8), X2
-	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Y3
-	VANDPD       Y3, Y2, Y3
-	VCMPPD       $0x11, Y3, Y0, Y3
-	VMOVUPS      (CX)(R10*8), X4
-	VANDPD       Y3, Y4, Y4
-	VMOVUPS      (SI)(R10*8), X5
-	VMOVUPS      (DI)(R10*8), X6
-	VMOVUPS      (R8)(R10*8), X7
-	VFMADD231PD  Y4, Y4, Y5
-	VMOVUPS      X5, (SI)(R10*8)
-	VMOVUPS      (BX)(R10*8), X5
-	VADDPD       Y5, Y4, Y4
-	VMOVUPS      X4, (BX)(R10*8)
-	VANDPD       Y3, Y1, Y4
-	VMOVUPS      (DX)(R10*8), X5
-	VADDPD       Y5, Y4, Y4
+	ADDQ    $+4, R9
+	JEQ     skip4
+	TESTQ   $+2, R9
+	JEQ     skip5
+	VMOVUPS (AX)(R10*8), X2
+	VMOVUPS (CX)(R10*8), X3
+	VMOVUPS (DX)(R10*8), X4
+	VMOVUPS (BX)(R10*8), X5
+	VMOVUPS (SI)(R10*8), X6
+	VMOVUPS (DI)(R10*8), X7
+	MOVQ    starts+112(FP), R11
+	MOVQ    startsLen+120(FP), R12
+
+loop6:
+	MOVQ         (R11), R13
+	LEAQ         (R8)(R13*8), R13
+	VMOVUPS      (R13)(R10*8), X8
+	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Y9
+	VANDPD       Y9, Y8, Y9
+	VCMPPD       $0x11, Y9, Y0, Y9
+	VSUBPD       Y2, Y8, Y10
+	VANDPD       Y9, Y10, Y10
+	VANDPD       Y9, Y1, Y11
+	VFMADD231PD  Y1, Y11, Y3
+	VFMADD231PD  Y1, Y10, Y4
+	VFMADD231PD  Y10, Y10, Y5
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Y10
+	VBLENDVPD    Y9, Y8, Y10, Y10
+	VMINPD       Y10, Y6, Y6
+	VBROADCASTSD bitsfff0000000000000<>+0(SB), Y10
+	VBLENDVPD    Y9, Y8, Y10, Y8
+	VMAXPD       Y8, Y7, Y7
+	ADDQ         $+8, R11
+	DECQ         R12
+	JNE          loop6
+	VMOVUPS      X3, (CX)(R10*8)
 	VMOVUPS      X4, (DX)(R10*8)
-	VMINPD       Y2, Y6, Y4
-	VBLENDVPD    Y3, Y4, Y6, Y4
-	VMOVUPS      X4, (DI)(R10*8)
-	VMAXPD       Y2, Y7, Y2
-	VBLENDVPD    Y3, Y2, Y7, Y2
-	VMOVUPS      X2, (R8)(R10*8)
+	VMOVUPS      X5, (BX)(R10*8)
+	VMOVUPS      X6, (SI)(R10*8)
+	VMOVUPS      X7, (DI)(R10*8)
 	ADDQ         $+2, R10
 
-skip4:
-	TESTQ        $+1, R9
-	JEQ          skip5
-	VMOVSD       (AX)(R10*8), X2
-	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Y3
-	VANDPD       Y3, Y2, Y3
-	VCMPPD       $0x11, Y3, Y0, Y0
-	VMOVSD       (CX)(R10*8), X3
-	VANDPD       Y0, Y3, Y3
-	VMOVSD       (SI)(R10*8), X4
-	VMOVSD       (DI)(R10*8), X5
-	VMOVSD       (R8)(R10*8), X6
-	VFMADD231PD  Y3, Y3, Y4
-	VMOVSD       X4, (SI)(R10*8)
-	VMOVSD       (BX)(R10*8), X4
-	VADDPD       Y4, Y3, Y3
-	VMOVSD       X3, (BX)(R10*8)
-	VANDPD       Y0, Y1, Y1
-	VMOVSD       (DX)(R10*8), X3
-	VADDPD       Y3, Y1, Y1
-	VMOVSD       X1, (DX)(R10*8)
-	VMINPD       Y2, Y5, Y1
-	VBLENDVPD    Y0, Y1, Y5, Y1
-	VMOVSD       X1, (DI)(R10*8)
-	VMAXPD       Y2, Y6, Y1
-	VBLENDVPD    Y0, Y1, Y6, Y0
-	VMOVSD       X0, (R8)(R10*8)
+skip5:
+	TESTQ  $+1, R9
+	JEQ    skip7
+	VMOVSD (AX)(R10*8), X2
+	VMOVSD (CX)(R10*8), X3
+	VMOVSD (DX)(R10*8), X4
+	VMOVSD (BX)(R10*8), X5
+	VMOVSD (SI)(R10*8), X6
+	VMOVSD (DI)(R10*8), X7
+	MOVQ   starts+112(FP), AX
+	MOVQ   startsLen+120(FP), R9
+
+loop8:
+	MOVQ         (AX), R11
+	LEAQ         (R8)(R11*8), R11
+	VMOVSD       (R11)(R10*8), X8
+	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Y9
+	VANDPD       Y9, Y8, Y9
+	VCMPPD       $0x11, Y9, Y0, Y9
+	VSUBPD       Y2, Y8, Y10
+	VANDPD       Y9, Y10, Y10
+	VANDPD       Y9, Y1, Y11
+	VFMADD231PD  Y1, Y11, Y3
+	VFMADD231PD  Y1, Y10, Y4
+	VFMADD231PD  Y10, Y10, Y5
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Y10
+	VBLENDVPD    Y9, Y8, Y10, Y10
+	VMINPD       Y10, Y6, Y6
+	VBROADCASTSD bitsfff0000000000000<>+0(SB), Y10
+	VBLENDVPD    Y9, Y8, Y10, Y8
+	VMAXPD       Y8, Y7, Y7
+	ADDQ         $+8, AX
+	DECQ         R9
+	JNE          loop8
+	VMOVSD       X3, (CX)(R10*8)
+	VMOVSD       X4, (DX)(R10*8)
+	VMOVSD       X5, (BX)(R10*8)
+	VMOVSD       X6, (SI)(R10*8)
+	VMOVSD       X7, (DI)(R10*8)
 	ADDQ         $+1, R10
 
-skip5:
-skip3:
+skip7:
+skip4:
 	VZEROUPPER
 	RET
 
@@ -352,85 +388,115 @@ GLOBL bits3ff0000000000000<>(SB), RODATA|NOPTR, $8
 DATA bits7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
 GLOBL bits7fffffffffffffff<>(SB), RODATA|NOPTR, $8
 
-// func tallyAVX512F64(x *float64, xLen int, u *float64, uLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int)
+DATA bits7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
+GLOBL bits7ff0000000000000<>(SB), RODATA|NOPTR, $8
+
+DATA bitsfff0000000000000<>+0(SB)/8, $0xfff0000000000000
+GLOBL bitsfff0000000000000<>(SB), RODATA|NOPTR, $8
+
+// func tallyAVX512F64(centre *float64, centreLen int, count *float64, countLen int, sum *float64, sumLen int, squares *float64, squaresLen int, low *float64, lowLen int, high *float64, highLen int, x *float64, xLen int, starts *int, startsLen int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tallyAVX512F64(SB), NOSPLIT, $0-112
-	MOVQ         x+0(FP), AX
-	MOVQ         u+16(FP), CX
-	MOVQ         count+32(FP), DX
-	MOVQ         sum+48(FP), BX
-	MOVQ         squares+64(FP), SI
-	MOVQ         low+80(FP), DI
-	MOVQ         high+96(FP), R8
+TEXT ·tallyAVX512F64(SB), NOSPLIT, $0-128
+	MOVQ         centre+0(FP), AX
+	MOVQ         count+16(FP), CX
+	MOVQ         sum+32(FP), DX
+	MOVQ         squares+48(FP), BX
+	MOVQ         low+64(FP), SI
+	MOVQ         high+80(FP), DI
+	MOVQ         x+96(FP), R8
 	VXORPS       Z0, Z0, Z0
 	VBROADCASTSD bits3ff0000000000000<>+0(SB), Z1
-	MOVQ         xLen+8(FP), R9
+	MOVQ         centreLen+8(FP), R9
 	XORL         R10, R10
 	SUBQ         $+8, R9
 	JLT          skip1
 
 loop2:
-	VMOVUPS      (AX)(R10*8), Z2
-	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Z3
-	VANDPD       Z3, Z2, Z3
-	VCMPPD       $0x11, Z3, Z0, K1
-	VMOVUPS      (CX)(R10*8), Z3
-	VMOVAPD.Z    Z3, K1, Z3
-	VMOVUPS      (SI)(R10*8), Z8
-	VMOVUPS      (DI)(R10*8), Z9
-	VMOVUPS      (R8)(R10*8), Z10
-	VFMADD231PD  Z3, Z3, Z8
-	VMOVUPS      Z8, (SI)(R10*8)
-	VMOVUPS      (BX)(R10*8), Z8
-	VADDPD       Z8, Z3, Z3
-	VMOVUPS      Z3, (BX)(R10*8)
-	VMOVAPD.Z    Z1, K1, Z3
-	VMOVUPS      (DX)(R10*8), Z8
-	VADDPD       Z8, Z3, Z3
-	VMOVUPS      Z3, (DX)(R10*8)
-	VMINPD       Z2, Z9, Z3
-	VBLENDMPD    Z3, Z9, K1, Z4
-	VMOVUPS      Z4, (DI)(R10*8)
-	VMAXPD       Z2, Z10, Z2
-	VBLENDMPD    Z2, Z10, K1, Z5
-	VMOVUPS      Z5, (R8)(R10*8)
+	VMOVUPS (AX)(R10*8), Z2
+	VMOVUPS (CX)(R10*8), Z3
+	VMOVUPS (DX)(R10*8), Z4
+	VMOVUPS (BX)(R10*8), Z5
+	VMOVUPS (SI)(R10*8), Z6
+	VMOVUPS (DI)(R10*8), Z7
+	MOVQ    starts+112(FP), R11
+	MOVQ    startsLen+120(FP), R12
+
+loop3:
+	MOVQ         (R11), R13
+	LEAQ         (R8)(R13*8), R13
+	VMOVUPS      (R13)(R10*8), Z8
+	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Z9
+	VANDPD       Z9, Z8, Z9
+	VCMPPD       $0x11, Z9, Z0, K1
+	VSUBPD       Z2, Z8, Z9
+	VMOVAPD.Z    Z9, K1, Z9
+	VMOVAPD.Z    Z1, K1, Z14
+	VFMADD231PD  Z1, Z14, Z3
+	VFMADD231PD  Z1, Z9, Z4
+	VFMADD231PD  Z9, Z9, Z5
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Z9
+	VBLENDMPD    Z8, Z9, K1, Z10
+	VMINPD       Z10, Z6, Z6
+	VBROADCASTSD bitsfff0000000000000<>+0(SB), Z9
+	VBLENDMPD    Z8, Z9, K1, Z11
+	VMAXPD       Z11, Z7, Z7
+	ADDQ         $+8, R11
+	DECQ         R12
+	JNE          loop3
+	VMOVUPS      Z3, (CX)(R10*8)
+	VMOVUPS      Z4, (DX)(R10*8)
+	VMOVUPS      Z5, (BX)(R10*8)
+	VMOVUPS      Z6, (SI)(R10*8)
+	VMOVUPS      Z7, (DI)(R10*8)
 	ADDQ         $+8, R10
 	SUBQ         $+8, R9
 	JGE          loop2
 
 skip1:
-	ADDQ         $+8, R9
-	JEQ          skip3
-	LEAQ         edge<>+64(SB), R11
-	NEGQ         R9
-	VMOVUPD      (R11)(R9*8), Z2
-	VPMOVQ2M     Z2, K1
-	VMOVUPD.Z    (AX)(R10*8), K1, Z2
-	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Z3
-	VANDPD       Z3, Z2, Z3
-	VCMPPD       $0x11, Z3, Z0, K2
-	VMOVUPD.Z    (CX)(R10*8), K1, Z0
-	VMOVAPD.Z    Z0, K2, Z0
-	VMOVUPD.Z    (SI)(R10*8), K1, Z3
-	VMOVUPD.Z    (DI)(R10*8), K1, Z4
-	VMOVUPD.Z    (R8)(R10*8), K1, Z5
-	VFMADD231PD  Z0, Z0, Z3
-	VMOVUPD      Z3, K1, (SI)(R10*8)
-	VMOVUPD.Z    (BX)(R10*8), K1, Z3
-	VADDPD       Z3, Z0, Z0
-	VMOVUPD      Z0, K1, (BX)(R10*8)
-	VMOVAPD.Z    Z1, K2, Z0
-	VMOVUPD.Z    (DX)(R10*8), K1, Z1
-	VADDPD       Z1, Z0, Z0
-	VMOVUPD      Z0, K1, (DX)(R10*8)
-	VMINPD       Z2, Z4, Z0
-	VBLENDMPD    Z0, Z4, K2, Z6
-	VMOVUPD      Z6, K1, (DI)(R10*8)
-	VMAXPD       Z2, Z5, Z0
-	VBLENDMPD    Z0, Z5, K2, Z7
-	VMOVUPD      Z7, K1, (R8)(R10*8)
+	ADDQ      $+8, R9
+	JEQ       skip4
+	LEAQ      edge<>+64(SB), R11
+	NEGQ      R9
+	VMOVUPD   (R11)(R9*8), Z2
+	VPMOVQ2M  Z2, K1
+	VMOVUPD.Z (AX)(R10*8), K1, Z2
+	VMOVUPD.Z (CX)(R10*8), K1, Z3
+	VMOVUPD.Z (DX)(R10*8), K1, Z4
+	VMOVUPD.Z (BX)(R10*8), K1, Z5
+	VMOVUPD.Z (SI)(R10*8), K1, Z6
+	VMOVUPD.Z (DI)(R10*8), K1, Z7
+	MOVQ      starts+112(FP), AX
+	MOVQ      startsLen+120(FP), R9
 
-skip3:
+loop5:
+	MOVQ         (AX), R11
+	LEAQ         (R8)(R11*8), R11
+	VMOVUPD.Z    (R11)(R10*8), K1, Z8
+	VBROADCASTSD bits7fffffffffffffff<>+0(SB), Z9
+	VANDPD       Z9, Z8, Z9
+	VCMPPD       $0x11, Z9, Z0, K2
+	VSUBPD       Z2, Z8, Z9
+	VMOVAPD.Z    Z9, K2, Z9
+	VMOVAPD.Z    Z1, K2, Z10
+	VFMADD231PD  Z1, Z10, Z3
+	VFMADD231PD  Z1, Z9, Z4
+	VFMADD231PD  Z9, Z9, Z5
+	VBROADCASTSD bits7ff0000000000000<>+0(SB), Z9
+	VBLENDMPD    Z8, Z9, K2, Z12
+	VMINPD       Z12, Z6, Z6
+	VBROADCASTSD bitsfff0000000000000<>+0(SB), Z9
+	VBLENDMPD    Z8, Z9, K2, Z13
+	VMAXPD       Z13, Z7, Z7
+	ADDQ         $+8, AX
+	DECQ         R9
+	JNE          loop5
+	VMOVUPD      Z3, K1, (CX)(R10*8)
+	VMOVUPD      Z4, K1, (DX)(R10*8)
+	VMOVUPD      Z5, K1, (BX)(R10*8)
+	VMOVUPD      Z6, K1, (SI)(R10*8)
+	VMOVUPD      Z7, K1, (DI)(R10*8)
+
+skip4:
 	VZEROUPPER
 	RET
 
@@ -544,9 +610,6 @@ skip5:
 skip3:
 	VZEROUPPER
 	RET
-
-DATA bits7ff0000000000000<>+0(SB)/8, $0x7ff0000000000000
-GLOBL bits7ff0000000000000<>(SB), RODATA|NOPTR, $8
 
 // func descendAVX512F64(theta *float64, thetaLen int, rest *float64, restLen int, squares *float64, squaresLen int, u *float64, uLen int, size *float64, sizeLen int, slope float64, l1 float64, l2 float64, share float64)
 // Requires: AVX, AVX512DQ, AVX512F

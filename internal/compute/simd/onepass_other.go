@@ -4,23 +4,18 @@
 
 package simd
 
-// Centre sets u to x − centre, and returns Σ (u·scale)⁴, which is mostly its largest term if any is large.
-func Centre(u, x, centre, scale []float64) (sum float64) {
+// Centre sets u to x − centre, and returns u·theta. It sets fourths to Σ (u·scale)⁴,
+// which is mostly its largest term if any is large.
+func Centre(u, x, centre, scale, theta []float64, fourths *float64) (dot float64) {
 	x = x[:len(u):len(x)]
 	centre = centre[:len(u):len(centre)]
 	scale = scale[:len(u):len(scale)]
-	return centreGo(u, x, centre, scale)
+	theta = theta[:len(u):len(theta)]
+	return centreGo(u, x, centre, scale, theta, fourths)
 }
 
-// Tally counts each x that is not zero, adds its u to sum and u² to squares, and widens [low, high] to hold it.
-func Tally(x, u, count, sum, squares, low, high []float64) {
-	u = u[:len(x):len(u)]
-	count = count[:len(x):len(count)]
-	sum = sum[:len(x):len(sum)]
-	squares = squares[:len(x):len(squares)]
-	low = low[:len(x):len(low)]
-	high = high[:len(x):len(high)]
-	tallyGo(x, u, count, sum, squares, low, high)
+func tally(centre, count, sum, squares, low, high, x []float64, starts []int) {
+	tallyGo(centre, count, sum, squares, low, high, x, starts)
 }
 
 // Descend takes a proximal step of each size against the gradient slope·u + l2·θ, under the penalty l1.

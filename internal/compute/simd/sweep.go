@@ -43,9 +43,29 @@ type Sweep = struct {
 func sweepLogisticGo(s *Sweep) {
 	z := advanceGo(s, 0, 0)
 	for k := range s.Z {
-		y := s.Y[s.Rows[k]]
-		z = advanceGo(s, k+1, -y/(1+math.Exp(y*z)))
+		z = advanceGo(s, k+1, LogisticSlope(z, s.Y[s.Rows[k]]))
 	}
+}
+
+// LogisticSlope returns −y/(1 + exp(y·z)) in about half the time that math.Exp takes, for a step that the next
+// must wait for. With y·z = (n + x)·log 2 for an integer n, it takes 2ˣ = (even + odd)/(even − odd) from Padé.
+func LogisticSlope(z, y float64) float64 {
+	const (
+		l     = math.Ln2
+		limit = 500             // keeps 2ⁿ and its products normal numbers
+		shift = 0x1.8p52 + 1023 // rounds a sum to an integer, whose low bits are the exponent of 2ⁿ
+	)
+	u := z * (y * math.Log2E)
+	if math.Abs(u) > limit {
+		u = math.Copysign(limit, u)
+	}
+	shifted := u + shift
+	x, power := u-(shifted-shift), math.Float64frombits(math.Float64bits(shifted)<<52)
+	square := x * x
+	fourth := square * square
+	even := 1 + square*(l*l/9) + fourth*(l*l*l*l/1008)
+	odd := x*(l/2) + square*(x*(l*l*l/72)) + fourth*(x*(l*l*l*l*l/30240))
+	return -y * (even - odd) / (even*(power+1) + odd*(power-1))
 }
 
 // advanceGo ends step k − 1 with the slope, and returns Z[k]. Call it for each k

@@ -80,3 +80,17 @@ func TestSweep(t *testing.T) {
 		}
 	})
 }
+
+func TestLogisticSlope(t *testing.T) {
+	for z := -800.0; z < 800; z += 0.0137 {
+		for _, y := range []float64{-1, 1} {
+			got, want := LogisticSlope(z, y), -y/(1+math.Exp(y*z))
+			if !(math.Abs(got-want) <= 1e-15*(2+math.Abs(z))*math.Abs(want)+1e-150) {
+				t.Fatalf("the slope at %v for the label %v is %v, want %v", z, y, got, want)
+			}
+		}
+	}
+	if LogisticSlope(math.Inf(-1), 1) != -1 || !math.IsNaN(LogisticSlope(math.NaN(), 1)) {
+		t.Error("a predictor that is not finite has the wrong slope")
+	}
+}

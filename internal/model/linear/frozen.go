@@ -20,6 +20,8 @@ type frozen struct {
 	u, centre, scale               []float64 // the latest row once centred, and 1/spread
 	count, sum, squares, low, high []float64 // as in simd.Tally
 	outputs                        []frozenOutput
+
+	untallied []int // where the latest rows start in X; there are none between calls of Steps
 }
 
 type frozenOutput struct {
@@ -87,12 +89,16 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 	}
 	x := p.X.Row(i)
 	u := f.u[:len(x)]
-	spreads := simd.Centre(u, x, f.centre, f.scale)
+	var spreads, scaled float64
+	m.z[0] = simd.Centre(u, x, f.centre, f.scale, f.outputs[0].x, &spreads)
 	if !(spreads <= fourth(mostSpreads)) {
 		return 0, false
 	}
 	for k := range m.z {
-		m.z[k] = p.offset(i) + simd.Dot(f.u, f.outputs[k].x)
+		if k > 0 {
+			m.z[k] = simd.Dot(f.u, f.outputs[k].x)
+		}
+		m.z[k] += p.offset(i)
 		if p.Intercept {
 			m.z[k] += m.theta[k].x
 		}
@@ -103,7 +109,8 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 		if fourth(slope*f.leverage)*spreads <= fourth(steepest) { // which spares nearly all rows a closer look
 			continue
 		}
-		if scaled := simd.Centre(u, x, f.centre, f.outputs[k].scale); fourth(slope)*scaled > fourth(steepest) {
+		simd.Centre(u, x, f.centre, f.outputs[k].scale, f.outputs[k].x, &scaled)
+		if fourth(slope)*scaled > fourth(steepest) {
 			return 0, false
 		}
 	}
@@ -113,13 +120,27 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 	m.followTarget(i)
 	m.judge(i, predictor)
 	m.tick(mix)
-	m.moveIntercepts(m.z, f.rate)
 	for k, slope := range m.z {
 		o := &f.outputs[k]
 		simd.Descend(o.x, o.rest, o.squares, f.u, o.size, slope, p.L1, p.L2, m.share)
 	}
-	simd.Tally(x, f.u, f.count, f.sum, f.squares, f.low, f.high)
+	m.moveIntercepts(m.z, f.rate)
+	f.untallied = append(f.untallied, i*p.X.Stride)
+	if len(f.untallied) == talliedAtOnce {
+		f.tally(p)
+	}
 	return loss, true
+}
+
+// talliedAtOnce is enough rows to repay loading the tallies, and so few that they are still in the cache.
+const talliedAtOnce = 16
+
+func (f *frozen) tally(p *Problem) {
+	if len(f.untallied) == 0 {
+		return
+	}
+	simd.Tally(f.centre[:p.X.Cols], f.count, f.sum, f.squares, f.low, f.high, p.X.Data, f.untallied)
+	f.untallied = f.untallied[:0]
 }
 
 func fourth(x float64) float64 { return x * x * (x * x) }
@@ -144,6 +165,7 @@ func (m *onePass) thaw() {
 	if f.length == 0 {
 		return
 	}
+	f.tally(p)
 	m.unfreeze(func(j int, x, rest float64) { m.theta[j].x, m.theta[j].rest = x, rest })
 	rows := f.length - f.left
 	m.visits += rows

@@ -78,6 +78,7 @@ func (m *onePass) Steps(b *loop.Batches) (loss float64, err error) {
 		}
 		loss += value
 	}
+	m.frozen.tally(m.p)
 	return loss / float64(len(b.Rows)), nil
 }
 

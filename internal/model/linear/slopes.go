@@ -35,13 +35,18 @@ func (s *slopes) prepare(b *loop.Batches, k int) error {
 
 // differentiate replaces row i's linear predictors with its slopes, and returns the loss of a recent row.
 func (s *slopes) differentiate(z []float64, i int) (loss float64) {
+	p, weight := s.p, s.p.Weight(i)
+	if len(z) > 1 || weight == 0 {
+		return p.Slopes(z, i)
+	}
 	s.skips--
-	if s.skips < 0 || len(z) > 1 {
-		s.skips, s.latest = s.every-1, s.p.Slopes(z, i)
-	} else if weight := s.p.Weight(i); weight > 0 {
-		z[0] = weight * s.p.Loss.Slope(z[0], s.p.Y[i])
+	if s.skips < 0 {
+		s.skips, s.latest = s.every-1, weight*p.Loss.Value(z[0], p.Y[i])
+	}
+	if p.Loss.logistic {
+		z[0] = weight * simd.LogisticSlope(z[0], p.Y[i])
 	} else {
-		z[0] = 0
+		z[0] = weight * p.Loss.Slope(z[0], p.Y[i])
 	}
 	return s.latest
 }

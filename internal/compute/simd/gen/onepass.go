@@ -1,11 +1,15 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
+import (
+	"math"
+
+	"github.com/mmcloughlin/avo/operand"
+)
 
 func init() {
 	file("onepass",
 		kernel{"Centre", centre},
-		kernel{"Tally", tally},
+		kernel{"tally", tally},
 		kernel{"Descend", descend},
 		kernel{"prefetchRecords", prefetchRecords},
 	)
@@ -13,28 +17,41 @@ func init() {
 
 func centre(m *machine) {
 	u, x, centre, scale := m.integer("u"), m.integer("x"), m.integer("centre"), m.integer("scale")
-	m.reduce(m.length("u"), func(sum vector, s span) {
+	theta, dots, sums := m.integer("theta"), []vector{m.zero(), m.zero()}, []vector{m.zero(), m.zero()}
+	m.each(m.length("u"), len(sums), func(s span) {
 		v := m.sub(s.load(x), s.load(centre))
 		s.store(u, v)
+		m.addProduct(dots[s.slot], v, s.load(theta))
 		scaled := m.mul(v, s.load(scale))
 		square := m.mul(scaled, scaled)
-		m.addProduct(sum, square, square)
+		m.addProduct(sums[s.slot], square, square)
 	})
+	m.result(m.sum(m.add(dots[0], dots[1])))
+	m.op("VMOVS?", m.sum(m.add(sums[0], sums[1])).AsX(), at(m.integer("fourths"), 0))
 }
 
 func tally(m *machine) {
-	x, u, count, sum, squares := m.integer("x"), m.integer("u"), m.integer("count"), m.integer("sum"), m.integer("squares")
-	low, high, zero, one := m.integer("low"), m.integer("high"), m.zero(), m.constant(1)
-	m.each(m.length("x"), 1, func(s span) {
-		value := s.load(x)
-		counts := m.compare(zero, less, m.abs(value))
-		v, total, least, most := m.keep(counts, s.load(u)), s.load(squares), s.load(low), s.load(high)
-		m.addProduct(total, v, v)
-		s.store(squares, total)
-		s.store(sum, m.add(v, s.load(sum)))
-		s.store(count, m.add(m.keep(counts, one), s.load(count)))
-		s.store(low, m.choose(counts, m.min(least, value), least))
-		s.store(high, m.choose(counts, m.max(most, value), most))
+	centres, count, sum, squares := m.integer("centre"), m.integer("count"), m.integer("sum"), m.integer("squares")
+	low, high, x, zero, one := m.integer("low"), m.integer("high"), m.integer("x"), m.zero(), m.constant(1)
+	m.each(m.length("centre"), 1, func(s span) {
+		centre, n, first, second := s.load(centres), s.load(count), s.load(sum), s.load(squares)
+		least, most, starts := s.load(low), s.load(high), m.integer("starts")
+		m.repeat(m.length("starts"), func() {
+			value := s.load(m.locate(m.element(x, m.copy(at(starts, 0)))))
+			counts := m.compare(zero, less, m.abs(value))
+			u := m.keep(counts, m.sub(value, centre))
+			m.addProduct(n, m.keep(counts, one), one)
+			m.addProduct(first, u, one)
+			m.addProduct(second, u, u)
+			m.op("VMINP?", m.choose(counts, value, m.constant(math.Inf(1))), least, least)
+			m.op("VMAXP?", m.choose(counts, value, m.constant(math.Inf(-1))), most, most)
+			m.advance(imm(8), starts)
+		})
+		s.store(count, n)
+		s.store(sum, first)
+		s.store(squares, second)
+		s.store(low, least)
+		s.store(high, most)
 	})
 }
 
