@@ -172,7 +172,7 @@ func BenchmarkFeature(b *testing.B) {
 	}
 
 	for _, d := range []int{10_000, 1_000_000} {
-		model := &sgd.LinearModel{Coef: mat.NewDense(1, d, nil), Intercept: []float64{0}}
+		model := &sgd.LinearModel{Coef: mat.NewDense(1, d, newFeatureData(d, 1).number.Y), Intercept: []float64{0}}
 		run("save-and-load", 1, d, func() (any, error) {
 			var file bytes.Buffer
 			if err := store.Write(&file, model); err != nil {

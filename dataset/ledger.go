@@ -3,13 +3,13 @@ package dataset
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/check"
 )
 
 // A ledger is the account of a pass: how much was read, what became of each row, and what is held of them.
@@ -121,18 +121,7 @@ type meter struct {
 	read, size int64 // size is 0 if it is not known
 }
 
-func newMeter(r io.Reader) *meter {
-	m := &meter{r: r}
-	switch r := r.(type) {
-	case interface{ Len() int }:
-		m.size = int64(r.Len())
-	case fs.File:
-		if info, err := r.Stat(); err == nil {
-			m.size = info.Size()
-		}
-	}
-	return m
-}
+func newMeter(r io.Reader) *meter { return &meter{r: r, size: check.Unread(r)} }
 
 func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.r.Read(p)

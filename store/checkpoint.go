@@ -41,9 +41,9 @@ func (c *Checkpoint) Save(rank int, state map[string][]byte) error {
 	for name, data := range state {
 		f.tensors[name] = tensor{safetensors.U8, []uint64{uint64(len(data))}, data}
 	}
-	b, err := f.encode()
+	p, err := f.encode()
 	if err == nil {
-		err = atomicfile.Replace(c.path(rank), b)
+		err = atomicfile.Replace(c.path(rank), p...)
 	}
 	c.last.Store(new(time.Now()))
 	return wrap("saving "+c.path(rank), err)

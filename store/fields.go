@@ -30,7 +30,7 @@ func (f *file) put(name string, v reflect.Value) (err error) {
 		return err
 	case mat.Matrix:
 		if rows, cols := x.Dims(); rows > 0 && cols > 0 {
-			f.tensors[name], err = newTensor(reflect.ValueOf(mat.DenseCopyOf(x).RawMatrix().Data), rows, cols)
+			f.tensors[name], err = newTensor(reflect.ValueOf(byRows(x)), rows, cols)
 		}
 		return err
 	}
@@ -61,6 +61,16 @@ func (f *file) put(name string, v reflect.Value) (err error) {
 		err = fmt.Errorf("%s is a %v, which cannot be saved", name, t)
 	}
 	return err
+}
+
+// byRows returns the values of m in order: its own, if it stores them so.
+func byRows(m mat.Matrix) []float64 {
+	if dense, ok := m.(*mat.Dense); ok {
+		if raw := dense.RawMatrix(); raw.Stride == raw.Cols {
+			return raw.Data[:raw.Rows*raw.Cols]
+		}
+	}
+	return mat.DenseCopyOf(m).RawMatrix().Data
 }
 
 // take moves what put added from the file into v, which it leaves alone if there is nothing.

@@ -9,12 +9,17 @@ import (
 	"hash/crc32"
 	"io"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/nlpodyssey/safetensors"
+	"golang.org/x/sys/cpu"
+
+	"github.com/sgd/sgd/internal/check"
 )
 
 // version is that of the format. It rises when a release writes files that the
@@ -44,33 +49,62 @@ func newFile(kind string) *file {
 	return &file{kind: kind, tensors: map[string]tensor{}, strings: map[string]string{}}
 }
 
-// encode returns the bytes of the file.
-func (f *file) encode() ([]byte, error) {
+// pieces are the bytes of a file in order: the length of its header, the header, and each tensor.
+type pieces [][]byte
+
+// Write keeps b itself, which safetensors does not use again.
+func (p *pieces) Write(b []byte) (int, error) {
+	*p = append(*p, b)
+	return len(b), nil
+}
+
+func (p pieces) writeTo(w io.Writer) error {
+	if buffer, ok := w.(*bytes.Buffer); ok { // which would copy the weights again, to make room for what follows them
+		size := 0
+		for _, b := range p {
+			size += len(b)
+		}
+		buffer.Grow(size)
+	}
+	for _, b := range p {
+		if _, err := w.Write(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encode returns the bytes of the file, which share the memory of its tensors.
+func (f *file) encode() (pieces, error) {
 	metadata := maps.Clone(f.strings)
 	maps.Copy(metadata, map[string]string{"format": "sgd", "version": strconv.Itoa(f.version()), "kind": f.kind,
 		"crc32": "00000000"})
-	b, err := safetensors.Serialize(f.tensors, metadata)
-	if err != nil {
+	var p pieces
+	if err := safetensors.SerializeToWriter(f.tensors, metadata, &p); err != nil {
 		return nil, err
 	}
-	if binary.LittleEndian.Uint64(b) > maxHeader {
+	if len(p[1]) > maxHeader {
 		return nil, fmt.Errorf("the names and levels take more than the limit of %d bytes", maxHeader)
 	}
-	place, sum := checksum(b)
+	start, tensors := slices.Concat(p[0], p[1]), p[2:]
+	place, sum := checksum(start, tensors...)
 	copy(place, sum)
-	return b, nil
+	return slices.Concat(pieces{start}, tensors), nil
 }
 
-// checksum returns the place of a file's checksum, and what it should hold: the
+// checksum returns the place of a file's checksum in its start, and what it should hold: the
 // CRC-32 of all the bytes before and after it.
-func checksum(b []byte) (place []byte, sum string) {
+func checksum(start []byte, rest ...[]byte) (place []byte, sum string) {
 	const key, digits = `"crc32":"`, 8
-	i := bytes.Index(b, []byte(key)) + len(key)
-	if i < len(key) || i+digits > len(b) {
+	i := bytes.Index(start, []byte(key)) + len(key)
+	if i < len(key) || i+digits > len(start) {
 		return nil, "absent"
 	}
-	crc := crc32.Update(crc32.ChecksumIEEE(b[:i]), crc32.IEEETable, b[i+digits:])
-	return b[i : i+digits], fmt.Sprintf("%08x", crc)
+	crc := crc32.Update(crc32.ChecksumIEEE(start[:i]), crc32.IEEETable, start[i+digits:])
+	for _, b := range rest {
+		crc = crc32.Update(crc, crc32.IEEETable, b)
+	}
+	return start[i : i+digits], fmt.Sprintf("%08x", crc)
 }
 
 // readHeader reads no more than a file's header, refuses one that is not ours, and
@@ -111,10 +145,12 @@ func readHeader(r io.Reader) (b *bytes.Buffer, rest int64, err error) {
 
 // readFile reads a file to its end, and checks that it is whole.
 func readFile(r io.Reader) (*file, error) {
-	buffer, rest, err := readHeader(r)
+	start, rest, err := readHeader(r)
 	if err != nil {
 		return nil, err
 	}
+	room := min(rest, check.Unread(r), math.MaxInt/2) // a damaged header may promise any size
+	buffer := bytes.NewBuffer(append(make([]byte, 0, start.Len()+int(room)+bytes.MinRead), start.Bytes()...))
 	if _, err := buffer.ReadFrom(io.LimitReader(r, rest+1)); err != nil { // one more, to find a file that is too long
 		return nil, err
 	}
@@ -186,7 +222,7 @@ func isNumber(t reflect.Type) bool {
 	return ok
 }
 
-// newTensor returns a slice of numbers as a tensor of the given shape.
+// newTensor returns a slice of numbers as a tensor of the given shape, which may share their memory.
 func newTensor(values reflect.Value, shape ...int) (t tensor, err error) {
 	kind, numbers := values.Type().Elem().Kind(), values.Interface()
 	if kind == reflect.Int { // which has no fixed size
@@ -200,16 +236,24 @@ func newTensor(values reflect.Value, shape ...int) (t tensor, err error) {
 	for k, n := range shape {
 		t.shape[k] = uint64(n)
 	}
+	if x, ok := numbers.([]float64); ok && !cpu.IsBigEndian {
+		t.data = unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 8*len(x))
+		return t, nil
+	}
 	t.data, err = binary.Append(nil, binary.LittleEndian, numbers)
 	return t, err
 }
 
-// numbers returns the tensor as a slice of elem, if it has that many dimensions.
+// numbers returns the tensor as a slice of elem, if it has that many dimensions. That may share its memory.
 func (t tensor) numbers(elem reflect.Type, dimensions int) (values reflect.Value, err error) {
 	if want := dtypes[elem.Kind()]; t.dtype != want || len(t.shape) != dimensions {
 		return values, fmt.Errorf("it is %v in %d dimensions, not %v in %d", t.dtype, len(t.shape), want, dimensions)
 	}
 	n := len(t.data) / int(t.dtype.Size())
+	first := unsafe.Pointer(unsafe.SliceData(t.data))
+	if elem.Kind() == reflect.Float64 && n > 0 && uintptr(first)%8 == 0 && !cpu.IsBigEndian {
+		return reflect.SliceAt(elem, first, n), nil
+	}
 	values = reflect.MakeSlice(reflect.SliceOf(elem), n, n)
 	if elem.Kind() != reflect.Int {
 		_, err = binary.Decode(t.data, binary.LittleEndian, values.Interface())

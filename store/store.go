@@ -27,18 +27,18 @@ var kinds = map[string]reflect.Type{
 // Save writes a *sgd.LinearModel, *sgd.NetworkModel or *sgd.GeostatModel, with its
 // schema and its result, to the file at path. If it fails, any old file is left whole.
 func Save(path string, model any) error {
-	b, err := encodeModel(model)
+	p, err := encodeModel(model)
 	if err == nil {
-		err = atomicfile.Replace(path, b)
+		err = atomicfile.Replace(path, p...)
 	}
 	return wrap("saving "+path, err)
 }
 
 // Write is Save for a stream of bytes.
 func Write(w io.Writer, model any) error {
-	b, err := encodeModel(model)
+	p, err := encodeModel(model)
 	if err == nil {
-		_, err = w.Write(b)
+		err = p.writeTo(w)
 	}
 	return wrap("writing a model", err)
 }
@@ -60,7 +60,7 @@ func Read[M any](r io.Reader) (M, error) {
 	return model, wrap("reading a model", err)
 }
 
-func encodeModel(model any) ([]byte, error) {
+func encodeModel(model any) (pieces, error) {
 	for kind, t := range kinds {
 		if reflect.TypeOf(model) != t {
 			continue

@@ -10,8 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -180,6 +182,19 @@ func TestReadGoesNoFartherThanTheHeaderSays(t *testing.T) {
 		_, err := store.Read[any](io.MultiReader(bytes.NewReader(start), rest))
 		if !strings.Contains(fmt.Sprint(err), want) || rest.Len() < 999 {
 			t.Errorf("got %v with %d bytes left, want an error with %q", err, rest.Len(), want)
+		}
+	}
+}
+
+func TestTensorsShareNoMemory(t *testing.T) {
+	view := mat.NewDense(2, 3, []float64{1, 2, 9, 3, 4, 9}).Slice(0, 2, 0, 2).(*mat.Dense)
+	file := encoded(&sgd.LinearModel{Coef: view, Classes: []float64{5, 6}, Intercept: []float64{7, 8}})
+	for _, r := range []io.Reader{bytes.NewBuffer(file), iotest.OneByteReader(bytes.NewReader(bytes.Clone(file)))} {
+		model := must(store.Read[*sgd.LinearModel](r))
+		clear(file)
+		model.Classes = append(model.Classes, 0) // which the weights follow in the file
+		if !mat.Equal(model.Coef, view) || !slices.Equal(model.Intercept, []float64{7, 8}) {
+			t.Errorf("got %v and %v", model.Coef, model.Intercept)
 		}
 	}
 }

@@ -14,9 +14,9 @@ import (
 // partial is what follows a file's name, before some random letters, while it is written.
 const partial = ".partial-"
 
-// Replace makes b the content of the file at path. At any moment, even after a crash
+// Replace makes the pieces, in order, the content of the file at path. At any moment, even after a crash
 // and with other writers at work, the path holds the old content or a whole new one.
-func Replace(path string, b []byte) error {
+func Replace(path string, pieces ...[]byte) error {
 	path = resolve(path)
 	old, _ := os.Stat(path)
 	if old != nil && !old.Mode().IsRegular() {
@@ -24,7 +24,7 @@ func Replace(path string, b []byte) error {
 	}
 	removeAbandoned(path)
 	for {
-		name, err := writePartial(path, b, old)
+		name, err := writePartial(path, pieces, old)
 		if err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ func Replace(path string, b []byte) error {
 }
 
 // writePartial writes a new file beside path, with the permissions of any old one.
-func writePartial(path string, b []byte, old fs.FileInfo) (name string, err error) {
+func writePartial(path string, pieces [][]byte, old fs.FileInfo) (name string, err error) {
 	f, err := os.OpenFile(path+partial+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return "", err
@@ -52,9 +52,11 @@ func writePartial(path string, b []byte, old fs.FileInfo) (name string, err erro
 	if old != nil {
 		err = f.Chmod(old.Mode().Perm())
 	}
-	if err == nil && len(b) > 0 {
-		_, err = f.Write(b)
-		err = cmp.Or(err, f.Sync())
+	for k := 0; k < len(pieces) && err == nil; k++ {
+		_, err = f.Write(pieces[k])
+	}
+	if err == nil && len(pieces) > 0 {
+		err = f.Sync()
 	}
 	if err = cmp.Or(err, f.Close()); err != nil {
 		os.Remove(f.Name())

@@ -15,7 +15,7 @@ func TestReplaceLeavesOneFileAndNeverWritesInPlace(t *testing.T) {
 	if err := os.Link(path, link); err != nil {
 		t.Skip(err)
 	}
-	if _, err := writePartial(path, []byte("abandoned"), nil); err != nil {
+	if _, err := writePartial(path, [][]byte{[]byte("abandoned")}, nil); err != nil {
 		t.Fatal(err)
 	}
 	err := Replace(path, []byte("new"))

@@ -4,6 +4,8 @@ package check
 import (
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"math"
 	"reflect"
 )
@@ -65,4 +67,17 @@ func Own[I any](v any) (own I, ok bool) {
 	}
 	own, ok = v.(I)
 	return own, ok
+}
+
+// Unread returns the most bytes that r has left, or 0 if it does not say.
+func Unread(r io.Reader) int64 {
+	switch r := r.(type) {
+	case interface{ Len() int }:
+		return int64(r.Len())
+	case fs.File:
+		if info, err := r.Stat(); err == nil {
+			return info.Size()
+		}
+	}
+	return 0
 }
