@@ -25,8 +25,14 @@ type piece struct {
 
 // skim gathers up to limit rows, while they are easy.
 func (t *table) skim(limit int) (rows int) {
+	if !t.skims || len(t.faults) > 0 {
+		return 0
+	}
+	if array, ok := t.source.(*npy); ok {
+		return t.skimArray(array, limit)
+	}
 	r, a := t.records, &t.ahead
-	if !t.skims || t.file.read <= bufferSize || r.open || r.waiting > 0 || len(t.faults) > 0 {
+	if r == nil || t.file.read <= bufferSize || r.open || r.waiting > 0 {
 		return 0
 	}
 	if r.number >= a.first+len(a.lengths) {

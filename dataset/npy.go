@@ -11,6 +11,11 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
+	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
 const (
@@ -27,9 +32,12 @@ type npy struct {
 	bigEndian  bool
 	columns    [][]byte // the whole array, if it is stored by columns
 
-	number int    // of the current row, from 1
-	raw    []byte // with room to read a whole word at its last element
-	row    []float64
+	number      int       // of the current row, from 1
+	raw         []byte    // a block as it is stored, with room to read a whole word at its last element
+	block       []float64 // some rows
+	result      []float64 // if set, has a place for each row, which serves instead
+	row, unread []float64 // the current one of them, and those after it
+	finite      bool      // the block has no NaN or infinity
 }
 
 var (
@@ -63,9 +71,15 @@ func openNPY(r io.Reader, o *request) (decoder, error) {
 	case a.rows > math.MaxInt/8/a.cols:
 		return nil, errNPYShort
 	}
-	a.raw, a.row = make([]byte, a.cols*a.size, a.cols*a.size+8), make([]float64, a.cols)
+	const blockValues = 1 << 14 // repay a call of the system, and stay in the cache
+	a.block = make([]float64, min(blockValues/a.cols+1, a.rows)*a.cols)
+	a.raw = make([]byte, len(a.block)*a.size+8)
+	l := &layout{width: a.cols, rows: a.rows}
 	if order[1] == "False" {
-		return newTable(a, &layout{width: a.cols}, o)
+		if o.file.size < int64(a.rows*a.cols*a.size) { // the header alone is not trusted
+			l.rows = 0
+		}
+		return newTable(a, l, o)
 	}
 	if err := o.allow(int64(a.rows * a.cols * a.size)); err != nil {
 		return nil, err
@@ -73,7 +87,7 @@ func openNPY(r io.Reader, o *request) (decoder, error) {
 	if err := a.readColumns(); err != nil {
 		return nil, err
 	}
-	return newTable(a, &layout{width: a.cols, rows: a.rows}, o)
+	return newTable(a, l, o)
 }
 
 func readNPYHeader(r io.Reader) (string, error) {
@@ -132,45 +146,113 @@ func (a *npy) next() error {
 		}
 		return errors.New("the .npy file is longer than its header says")
 	}
-	a.number++
-	if a.columns == nil {
-		return readFull(a.r, a.raw)
+	if len(a.unread) == 0 {
+		if err := a.readBlock(); err != nil {
+			return err
+		}
 	}
-	for j, column := range a.columns {
-		copy(a.raw[j*a.size:], column[(a.number-1)*a.size:][:a.size])
-	}
+	a.row = a.pass(1)
 	return nil
 }
 
-// convert sets row from raw.
-func (a *npy) convert() {
-	raw, row := a.raw, a.row
+// pass returns so many of the unread rows.
+func (a *npy) pass(rows int) (values []float64) {
+	a.number += rows
+	values, a.unread = a.unread[:rows*a.cols], a.unread[rows*a.cols:]
+	return values
+}
+
+func (a *npy) readBlock() (err error) {
+	rows := min(len(a.block)/a.cols, a.rows-a.number)
+	a.unread = a.block[:rows*a.cols]
+	if a.result != nil {
+		a.unread = a.result[a.number*a.cols:][:rows*a.cols]
+	}
+	switch {
+	case a.columns != nil:
+		for j, column := range a.columns {
+			a.convert(a.unread[j:], a.cols, a.raw[:copy(a.raw, column[a.number*a.size:][:rows*a.size])])
+		}
+	case a.kind == 'f' && a.size == 8 && a.bigEndian == cpu.IsBigEndian:
+		err = readFull(a.r, unsafe.Slice((*byte)(unsafe.Pointer(&a.unread[0])), 8*len(a.unread)))
+	default:
+		raw := a.raw[:len(a.unread)*a.size]
+		err = readFull(a.r, raw)
+		a.convert(a.unread, 1, raw)
+	}
+	a.finite = matrix.FirstNonFinite(a.unread) < 0
+	return err
+}
+
+// convert puts the elements of raw in dst, that far apart.
+func (a *npy) convert(dst []float64, stride int, raw []byte) {
 	if a.bigEndian {
 		for element := range slices.Chunk(raw, a.size) {
 			slices.Reverse(element)
 		}
 	}
-	if a.kind == 'f' && a.size == 8 {
-		for j := range row {
-			row[j] = math.Float64frombits(binary.LittleEndian.Uint64(raw[8*j : 8*j+8]))
-		}
-		return
-	}
-	spare := 64 - 8*a.size // bits of a word that belong to the next elements
-	for j := range row {
-		switch word := binary.LittleEndian.Uint64(raw[j*a.size:][:8]); a.kind {
-		case 'f':
-			row[j] = float64(math.Float32frombits(uint32(word)))
-		case 'i':
-			row[j] = float64(int64(word) << spare >> spare)
+	kind, size := a.kind, a.size
+	spare := (64 - 8*size) & 63 // bits of a word that belong to the next elements
+	for from, to := 0, 0; from < len(raw); from, to = from+size, to+stride {
+		switch word := binary.LittleEndian.Uint64(raw[from : from+8]); {
+		case kind == 'f' && size == 8:
+			dst[to] = math.Float64frombits(word)
+		case kind == 'f':
+			dst[to] = float64(math.Float32frombits(uint32(word)))
+		case kind == 'i':
+			dst[to] = float64(int64(word) << spare >> spare)
 		default:
-			row[j] = float64(word << spare >> spare)
+			dst[to] = float64(word << spare >> spare)
 		}
 	}
 }
 
+// skimArray is skim for the unread rows of a block, if they are finite and are wanted as they stand.
+func (t *table) skimArray(a *npy, limit int) (rows int) {
+	rows = min(len(a.unread)/a.cols, limit)
+	if rows == 0 || !a.finite || t.textual != nil || t.codes != nil || t.Terms != nil || !t.plain() {
+		return 0
+	}
+	values := a.pass(rows)
+	copyFields(t.x.extend(rows*t.inputs), values, rows, t.fields[:t.inputs])
+	for role := range t.others {
+		if k := t.inputs + role; t.fields[k].position >= 0 {
+			copyFields(t.others[role].extend(rows), values, rows, t.fields[k:k+1])
+		}
+	}
+	t.seen, t.count = t.seen+rows, t.count+rows
+	return rows
+}
+
+// copyFields copies the fields' columns of so many rows to dst, by runs of neighbours.
+func copyFields(dst, values []float64, rows int, fields []field) {
+	cols := len(values) / rows
+	if isWholeRow(fields, cols) {
+		copy(dst, values) // which takes no time if they were read in place
+		return
+	}
+	for k := 0; k < len(fields); {
+		first, n := fields[k].position, neighbours(fields[k:])
+		for i := range rows {
+			copy(dst[i*len(fields)+k:][:n], values[i*cols+first:])
+		}
+		k += n
+	}
+}
+
+// neighbours counts the first fields whose columns follow one another.
+func neighbours(fields []field) (n int) {
+	for n < len(fields) && fields[n].position == fields[0].position+n {
+		n++
+	}
+	return n
+}
+
+func isWholeRow(fields []field, cols int) bool {
+	return len(fields) == cols && neighbours(fields) == cols
+}
+
 func (a *npy) quick(slots []slot, _ byte, values []float64, texts [][]byte) bool {
-	a.convert()
 	for j, v := range a.row[:len(slots)] {
 		switch s := slots[j]; {
 		case s.index < 0:

@@ -1,11 +1,18 @@
 package dataset_test
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/internal/compute/simd"
+	"github.com/sgd/sgd/internal/sgdtest"
 )
 
 // npy returns a file as numpy.save writes it.
@@ -48,6 +55,43 @@ func TestNPY(t *testing.T) {
 	} {
 		if _, err := dataset.Read(strings.NewReader(file), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.70q: got the error %v, want one with %q", file, err, want)
+		}
+	}
+}
+
+// An array of several blocks, of which some have a gap, is read as the same numbers in a text are.
+func TestLongNPY(t *testing.T) {
+	const rows, cols = 12_000, 5
+	x, text := mat.NewDense(rows, cols, nil), []byte{}
+	for i := range rows {
+		for j := range cols {
+			x.Set(i, j, float64((i*cols+j)*7%1009))
+			if j == 3 && (i == 7 || i == 7000) {
+				x.Set(i, j, math.NaN())
+			}
+			text = fmt.Appendf(text, "%v%c", x.At(i, j), ",,,,\n"[j])
+		}
+	}
+	narrow := make([]float32, rows*cols)
+	simd.Convert(narrow, x.RawMatrix().Data)
+	file := func(dtype, fortran string, order binary.ByteOrder, values any) string {
+		return npy(dtype, fortran, fmt.Sprintf("(%d, %d)", rows, cols), string(sgdtest.Must(binary.Append(nil, order, values))(t)))
+	}
+	plain := file("<f8", "False", binary.LittleEndian, x.RawMatrix().Data)
+	for _, o := range []options{
+		{Missing: dataset.DropMissing}, {Missing: dataset.FillMissing}, {Target: "3", Weights: "5", Ignore: list("4"), Header: dataset.NoHeader},
+		{Missing: dataset.DropMissing, MissingMarks: list("35", "NaN")},
+	} {
+		want := read(t, string(text), o)
+		for k, file := range []string{
+			plain, gzipped(plain), file(">f4", "False", binary.BigEndian, narrow),
+			file("<f8", "True", binary.LittleEndian, mat.DenseCopyOf(x.T()).RawMatrix().Data),
+		} {
+			got := read(t, file, o)
+			if !mat.Equal(got.X, want.X) || !slices.Equal(got.Y, want.Y) || !slices.Equal(got.Weights, want.Weights) ||
+				!slices.Equal(got.Report.Rows, want.Report.Rows) {
+				t.Errorf("file %d differs from the text under %+v", k, o)
+			}
 		}
 	}
 }

@@ -9,16 +9,19 @@ type pile[T any] struct {
 	size int
 }
 
-// add appends a row of values, and keeps it in one block. A new block is a small share of the
+// add appends a row of values, and keeps it in one block.
+func (p *pile[T]) add(values ...T) { copy(p.extend(len(values)), values) }
+
+// extend returns room for n more values in one block. A new block is a small share of the
 // pile, so that little of it is wasted, but holds several rows once the pile does.
-func (p *pile[T]) add(values ...T) {
+func (p *pile[T]) extend(n int) []T {
 	const least, most = 512, 1 << 20 // values
-	if n := len(values); n > cap(p.last)-len(p.last) {
+	if n > cap(p.last)-len(p.last) {
 		p.start(max(min(p.size/16, most), least, min(8*n, p.size/8), n) / n * n)
 	}
-	n := len(p.last)
-	p.last = p.last[:n+len(values)] // unlike append, this stores no pointer
-	p.size += copy(p.last[n:], values)
+	p.last = p.last[:len(p.last)+n] // unlike append, this stores no pointer
+	p.size += n
+	return p.last[len(p.last)-n:]
 }
 
 // start starts a block with room for n values.

@@ -141,6 +141,10 @@ func (r *reader) readAll() error {
 		least = 8 * bufferSize // is long beside what is read ahead
 		rows  = 8              // between looks at the meter
 	)
+	t, isTable := r.decoder.(*table)
+	if isTable && t.reserveAll() {
+		return r.finish(r.read(math.MaxInt))
+	}
 	var done int64 // the bytes of the rows gathered: when the file is read on, all but a buffer of it has been used
 	for r.file.size > 4*least && done < r.file.size/parts+least {
 		before := r.file.read
@@ -152,7 +156,6 @@ func (r *reader) readAll() error {
 		}
 	}
 	if times := float64(r.file.size) / float64(done); done > 0 && r.allow(int64(times*float64(r.sizeOfX()))) == nil {
-		t, isTable := r.decoder.(*table)
 		r.reserve(times, !isTable || t.plain())
 	}
 	return r.finish(r.read(math.MaxInt))

@@ -39,6 +39,7 @@ type table struct {
 	names    *cell.Names // of the columns
 	fields   []field     // the terms of X, then the target, weights and offset, then those that are kept
 	inputs   int         // the terms
+	rows     int         // 0 unless it is certain
 	notation cell.Notation
 	point    byte // the decimal mark of the numbers that need no closer look
 	header   bool
@@ -63,7 +64,7 @@ type table struct {
 }
 
 func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
-	t := &table{request: o, source: source, header: l.header != nil, faults: map[faultKey]*fault{}}
+	t := &table{request: o, source: source, rows: l.rows, header: l.header != nil, faults: map[faultKey]*fault{}}
 	t.fill = o.Missing == FillMissing || o.Schema != nil && o.Schema.Fill && o.Missing != DropMissing
 	columns := newColumns(l)
 	t.names = columns.names
@@ -102,10 +103,20 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 	}
 	t.findPoint(l)
 	t.assignSlots()
-	if l.rows > 0 && o.Cluster == nil && t.plain() && o.allow(8*int64(l.rows*t.inputs)) == nil {
-		t.x.last = zeros[float64](l.rows * t.inputs)[:0]
-	}
 	return t, nil
+}
+
+// reserveAll makes room for all rows, and reports whether it could: their number must be certain,
+// and they must be X as they stand.
+func (t *table) reserveAll() bool {
+	if t.rows == 0 || t.Cluster != nil || !t.plain() || t.allow(8*int64(t.rows)*int64(t.inputs)) != nil {
+		return false
+	}
+	t.x.start(t.rows * t.inputs)
+	if a, ok := t.source.(*npy); ok && isWholeRow(t.fields[:t.inputs], a.cols) {
+		a.result = t.x.last[:t.rows*t.inputs] // a row is gathered no later in it than it was read
+	}
+	return true
 }
 
 // assignSlots sorts the fields by how they are read.
@@ -131,7 +142,7 @@ func (t *table) assignSlots() {
 			t.textual = append(t.textual, k)
 		}
 	}
-	t.skims = t.records != nil && t.Cluster == nil && len(t.parsed)+len(t.undecided)+len(t.kept) == 0 &&
+	t.skims = t.Cluster == nil && len(t.parsed)+len(t.undecided)+len(t.kept) == 0 &&
 		len(t.direct)+len(t.textual) > 0 &&
 		!slices.ContainsFunc(t.textual, func(k int) bool { return t.fields[k].levels == nil || t.fields[k].Transform != "" })
 }
