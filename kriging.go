@@ -90,6 +90,15 @@ func (m *GeostatModel) PredictContext(ctx context.Context, sites, x mat.Matrix) 
 	return mean, variance, err
 }
 
+// PredictData is Predict for rows that were read with the model's Schema; see [GeostatModel.Locate].
+func (m *GeostatModel) PredictData(data Data) (mean, variance []float64, err error) {
+	sites, x, err := m.Locate(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	return m.Predict(sites, x)
+}
+
 // Exceedance returns the probability that the field is above a threshold at each site.
 func (m *GeostatModel) Exceedance(ctx context.Context, sites, x mat.Matrix, threshold float64) ([]float64, error) {
 	if math.IsNaN(threshold) {
@@ -144,7 +153,7 @@ func (m *GeostatModel) LeaveOneOut(ctx context.Context) (mean, variance []float6
 // Interval returns a confidence interval at a level, such as 0.95, for a parameter that StdErr or AtLimit names.
 // It comes from the profile of the restricted likelihood, and costs several fits. It ends at 0
 // or at infinity where the data set no bound, as they often do not for a long range.
-func (m *GeostatModel) Interval(ctx context.Context, name string, level float64) (low, high float64, err error) {
+func (m *GeostatModel) Interval(ctx context.Context, name string, level float64) (lower, upper float64, err error) {
 	if !(level > 0 && level < 1) {
 		return 0, 0, fmt.Errorf("sgd: an interval's level must be between 0 and 1, but is %v", level)
 	}
@@ -154,10 +163,10 @@ func (m *GeostatModel) Interval(ctx context.Context, name string, level float64)
 	}
 	field := m.field()
 	err = field.Use(ctx, func(pool *parallel.Pool, observed gp.Data) (err error) {
-		low, high, err = gp.Interval(ctx, pool, field.Field, observed, estimated, name, level)
+		lower, upper, err = gp.Interval(ctx, pool, field.Field, observed, estimated, name, level)
 		return err
 	})
-	return low, high, err
+	return lower, upper, err
 }
 
 // Simulate draws a measurement at each site, with its nugget, by Vecchia's approximation.

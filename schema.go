@@ -236,6 +236,8 @@ func (s *Schema) inputNames(yield func(string) bool) {
 // A Prediction is a model's answer for one row of raw values.
 type Prediction struct {
 	Value float64 `json:"value"` // what Predict gives
+	// Variance is that of a field at the site. Other models have none.
+	Variance float64 `json:"variance,omitempty"`
 	// Label is a classifier's class, as the training file had it.
 	Label string `json:"label,omitempty"`
 	// Probabilities are by label. Only logistic models and networks have them.
@@ -280,6 +282,29 @@ func (m *NetworkModel) PredictRaw(row map[string]string) (Prediction, error) {
 		return Prediction{}, err
 	}
 	return m.Schema.prediction(values[0], m.Classes, probabilities, unseen), nil
+}
+
+// PredictRaw is [LinearModel.PredictRaw], for a fit that named its Coordinates.
+func (m *GeostatModel) PredictRaw(row map[string]string) (Prediction, error) {
+	var e cell.Encoder
+	x, err := m.Schema.encode(&e, row)
+	if err != nil {
+		return Prediction{}, err
+	}
+	place := 0
+	for _, c := range m.Schema.Columns {
+		if c.Kind == Numeric && slices.Contains(m.SiteColumns, place) { // no mean can stand in for a coordinate
+			if _, err := e.Number(c.Name, string(c.Transform)); err != nil {
+				return Prediction{}, fmt.Errorf("sgd: %w", err)
+			}
+		}
+		place += c.Width()
+	}
+	mean, variance, err := m.PredictData(Data{X: x})
+	if err != nil {
+		return Prediction{}, err
+	}
+	return Prediction{Value: mean[0], Variance: variance[0], Unseen: e.Unseen}, nil
 }
 
 // rawRow returns a row of raw values as data, and its columns with an unseen level.

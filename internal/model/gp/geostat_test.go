@@ -676,15 +676,19 @@ func TestGeostatFindsItsSitesByName(t *testing.T) {
 		t.Fatal(err)
 	}
 	m := sgdtest.Must(store.Read[*sgd.GeostatModel](&file))(t)
-	cells, covariates, err := m.Locate(read("east,soil,north\n0.1,sand,0.7\n", dataset.Options{Schema: m.Schema}))
+	got, _, err := m.PredictData(read("east,soil,north\n0.1,sand,0.7\n", dataset.Options{Schema: m.Schema}))
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, _ := predict(t, m, cells, covariates)
-	want, _ := predict(t, fit(t, sgd.Geostat{}, sites, sgd.Data{X: x, Y: y}, nil), mat.NewDense(1, 2, []float64{0.1, 0.7}), mat.NewDense(1, 1, []float64{1}))
+	want, variance := predict(t, fit(t, sgd.Geostat{}, sites, sgd.Data{X: x, Y: y}, nil), mat.NewDense(1, 2, []float64{0.1, 0.7}), mat.NewDense(1, 1, []float64{1}))
 	if got[0] != want[0] || !strings.Contains(m.String(), "sand") {
 		t.Errorf("got %v, want %v, from\n%v", got, want, m)
 	}
+	raw := sgdtest.Must(m.PredictRaw(map[string]string{"east": "0.1", "soil": "sand", "north": "0.7"}))(t)
+	if raw.Value != want[0] || raw.Variance != variance[0] {
+		t.Errorf("a raw row gave %+v, want the mean %v and the variance %v", raw, want[0], variance[0])
+	}
+	filling := fit(t, g, nil, read(text, dataset.Options{Target: "y", Reference: true, Missing: dataset.FillMissing}), nil)
 
 	fitError := func(sites mat.Matrix, data sgd.Data) error { return errorOf(g.Fit(t.Context(), sites, data, nil)) }
 	for want, err := range map[string]error{
@@ -693,6 +697,7 @@ func TestGeostatFindsItsSitesByName(t *testing.T) {
 		`has "north"`:                 fitError(nil, read(text, dataset.Options{Target: "y", Ignore: []string{"north"}})),
 		"Options.Reference":           fitError(nil, read(text, dataset.Options{Target: "y"})),
 		`lacks the coordinate "east"`: fitError(nil, read(text+"clay,1,1,NA\n", dataset.Options{Target: "y", Missing: dataset.FillMissing})),
+		`"north" is missing`:          errorOf(filling.PredictRaw(map[string]string{"east": "0.1", "soil": "sand", "north": ""})),
 		"is not the model's":          lastOf(m.Locate(read("east,north,z\n1,2,3\n", dataset.Options{}))),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
