@@ -30,7 +30,7 @@
 // # What always holds
 //
 // Inputs are never changed, and nothing is printed. A failed run is an error, never
-// numbers that look like an answer. One seed gives the same bits on one kind of CPU,
+// numbers that look like an answer. One seed gives the same bits in one build on one kind of CPU,
 // for any number of workers and across a checkpoint. Fitted models are safe for
 // concurrent use.
 //

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/mpi"
 )
 
@@ -41,10 +42,8 @@ func launch(tb testing.TB, ranks int, job ...string) (stdout, stderr string, err
 func launchUnlike(tb testing.TB, ranks int, debug []string, job ...string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeout(tb.Context(), 5*time.Minute)
 	defer cancel()
-	flags := fmt.Sprintf("--allow-run-as-root -np %d --oversubscribe --bind-to none --host localhost --mca plm isolated "+
-		"--mca oob_tcp_if_include lo --mca btl_tcp_if_include lo --mca pml ob1 --mca btl self,tcp -x GOMAXPROCS=1", ranks)
 	program := append([]string{os.Args[0], "job"}, job...)
-	args := append(strings.Fields(flags), program...)
+	args := append(sgdtest.LoopbackMPI(ranks), program...)
 	for _, value := range debug {
 		args = append(append(args, ":", "-np", "1", "env", "GOMAXPROCS=1", "GODEBUG="+value), program...)
 	}

@@ -25,7 +25,8 @@ var kinds = map[string]reflect.Type{
 }
 
 // Save writes a *sgd.LinearModel, *sgd.NetworkModel or *sgd.GeostatModel, with its
-// schema and its result, to the file at path. If it fails, any old file is left whole.
+// schema and its result, to the file at path. On Unix that is atomic: if it fails,
+// or the process is killed, any old file is left whole.
 func Save(path string, model any) error {
 	p, err := encodeModel(model)
 	if err == nil {
@@ -43,8 +44,8 @@ func Write(w io.Writer, model any) error {
 	return wrap("writing a model", err)
 }
 
-// Load returns the model in the file at path, which predicts the same bits as the
-// one that was saved. M is its type or, if that is not known, an interface such as any.
+// Load returns the model in the file at path, which has every number of the one that was saved.
+// M is its type or, if that is not known, an interface such as any.
 func Load[M any](path string) (model M, err error) {
 	r, err := os.Open(path)
 	if err == nil {

@@ -14,8 +14,8 @@ import (
 // partial is what follows a file's name, before some random letters, while it is written.
 const partial = ".partial-"
 
-// Replace makes the pieces, in order, the content of the file at path. At any moment, even after a crash
-// and with other writers at work, the path holds the old content or a whole new one.
+// Replace makes the pieces, in order, the content of the file at path. On Unix, even after a crash
+// and with other writers at work, the path always holds the old content or a whole new one.
 func Replace(path string, pieces ...[]byte) error {
 	path = resolve(path)
 	old, _ := os.Stat(path)

@@ -18,7 +18,7 @@ type Checkpointer interface {
 	Load(rank int) (map[string][]byte, error)
 }
 
-// format is the version of a checkpoint's entries, which docs/saving.md lists.
+// format is the version of a checkpoint's entries, which docs/architecture.md lists.
 const format = 2
 
 // Checkpoints are a Supervisor's side of a Checkpointer.

@@ -3,6 +3,7 @@ package sgdtest
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"gonum.org/v1/gonum/floats"
@@ -60,4 +61,11 @@ func (r *Rank) Sum(x []float64) error {
 		}
 	}
 	return r.err
+}
+
+// LoopbackMPI returns the flags with which Open MPI's mpirun starts ranks of one thread, over TCP on loopback.
+func LoopbackMPI(ranks int) []string {
+	return strings.Fields(fmt.Sprintf("--allow-run-as-root -np %d --oversubscribe --bind-to none --host localhost "+
+		"--mca plm isolated --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo --mca pml ob1 --mca btl self,tcp "+
+		"-x GOMAXPROCS=1", ranks))
 }
