@@ -1,8 +1,8 @@
-// Package simd holds the vector kernels. Each has assembly for AVX2 with FMA and for AVX-512,
+// Package simd holds the vector kernels. Each has assembly for AVX2 with FMA, AVX-512 and NEON,
 // written by the program in gen and chosen at run time, and a portable twin whose name ends in Go.
 // The twin's declaration is the kernel's. Where a kernel is exported, gen writes that function, with the
 // twin's comment and the checks of lengths. The twins serve on other CPUs and under the purego build tag.
-// GODEBUG=cpu.avx512f=off turns AVX-512 off, and GODEBUG=cpu.avx2=off all assembly.
+// GODEBUG=cpu.avx512f=off turns AVX-512 off, and GODEBUG=cpu.avx2=off all of x86's assembly.
 //
 // A kernel works on as many elements as its first slice has, and panics if another is shorter.
 // An element's result does not depend on its position in the slice.
@@ -19,6 +19,9 @@ const (
 	portable instructionSet = iota
 	avx2
 	avx512
+
+	// neon stands on arm64 where avx2 does on amd64. Its vectors, which are pairs of registers, are as wide and as many.
+	neon = avx2
 )
 
 // active is the set in use. Only Limit and tests change it.

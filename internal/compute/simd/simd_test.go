@@ -13,7 +13,7 @@ import (
 func eachSet(t *testing.T, test func(t *testing.T)) {
 	best := active
 	defer func() { active = best }()
-	for set, name := range []string{portable: "portable", avx2: "avx2", avx512: "avx512"}[:best+1] {
+	for set, name := range []string{portable: "portable", avx2: "avx2 or neon", avx512: "avx512"}[:best+1] {
 		active = instructionSet(set)
 		t.Run(name, test)
 	}

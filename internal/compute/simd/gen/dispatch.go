@@ -15,18 +15,11 @@ import (
 
 // A variant is an instruction set and a precision.
 type variant struct {
-	avx512 bool
-	size   int // bytes in an element
+	set  *instructionSet
+	size int // bytes in an element
 }
 
-func (v variant) isa() string {
-	if v.avx512 {
-		return "AVX512"
-	}
-	return "AVX2"
-}
-
-func (v variant) String() string { return fmt.Sprintf("%sF%d", v.isa(), 8*v.size) }
+func (v variant) String() string { return fmt.Sprintf("%sF%d", v.set.name, 8*v.size) }
 
 var typeParameter = regexp.MustCompile(`\bT\b`)
 
@@ -65,11 +58,14 @@ func (k kernel) private() string     { return strings.ToLower(k.name[:1]) + k.na
 func (k kernel) twin() *ast.FuncDecl { return declared[k.private()+"Go()"].(*ast.FuncDecl) }
 func (k kernel) generic() bool       { return k.twin().Type.TypeParams != nil }
 
-func (k kernel) variants() []variant {
-	if k.generic() {
-		return []variant{{false, 4}, {false, 8}, {true, 4}, {true, 8}}
+func (k kernel) variants(sets []*instructionSet) (all []variant) {
+	for _, set := range sets {
+		if k.generic() {
+			all = append(all, variant{set, 4})
+		}
+		all = append(all, variant{set, 8})
 	}
-	return []variant{{false, 8}, {true, 8}}
+	return all
 }
 
 type parameter struct{ name, typ string }
@@ -152,35 +148,42 @@ func (k kernel) opening() string {
 	return "// " + strings.ReplaceAll(strings.TrimSpace(doc), "\n", "\n// ") + "\n" + text
 }
 
-// rowWidths says how wide the rows are of kernels that work on many. Rows that fit in an AVX2 vector go to that variant:
-// a masked AVX-512 store reaches over the next row, whose load must then wait for it.
+// rowWidths says how wide the rows are of kernels that work on many. Rows that fit in a narrow vector go to that variant:
+// a masked store of a wide one reaches over the next row, whose load must then wait for it.
 var rowWidths = map[string]string{"panel": "cols", "strip": "cols", "softmax": "classes", "head": "width", "rowDots": "len(x)"}
 
-// dispatchers returns the Go declarations of the kernels for builds with and without the assembly.
-func dispatchers(kernels []kernel) (native, portable string) {
-	var with, without strings.Builder
-	for _, k := range kernels {
-		twin := k.call(k.twin().Name.Name, func(p parameter) string { return p.name })
-		fmt.Fprintf(&without, "%s%s\n}\n\n", k.opening(), twin)
-
-		fmt.Fprintf(&with, "%sswitch {\n", k.opening())
-		for _, v := range k.variants() {
-			condition := "active == " + strings.ToLower(v.isa())
-			if width, ok := rowWidths[k.name]; ok && !v.avx512 {
-				condition = fmt.Sprintf("(%s || active == avx512 && %s <= %d)", condition, width, 32/v.size)
-			}
-			if k.generic() {
-				condition = fmt.Sprintf("unsafe.Sizeof(T(0)) == %d && %s", v.size, condition)
-			}
-			call := k.call(k.private()+v.String(), func(p parameter) string { return p.argument(v) })
-			fmt.Fprintf(&with, "case %s:\n%s\n", condition, call)
-		}
-		fmt.Fprintf(&with, "default:\n%s\n}\n}\n\n", twin)
-		for _, v := range k.variants() {
-			fmt.Fprintf(&with, "//go:noescape\nfunc %s%v%s\n\n", k.private(), v, strings.TrimPrefix(k.stub(v), "func"))
+// applies is the Go condition under which a variant runs, among those of the sets.
+func (k kernel) applies(v variant, sets []*instructionSet) string {
+	active := func(set *instructionSet) string { return "active == " + strings.ToLower(set.name) }
+	condition := active(v.set)
+	for _, wide := range sets {
+		if width, ok := rowWidths[k.name]; ok && wide.narrow == v.set {
+			condition = fmt.Sprintf("(%s || %s && %s <= %d)", condition, active(wide), width, v.set.bytes/v.size)
 		}
 	}
-	return with.String(), without.String()
+	if k.generic() {
+		condition = fmt.Sprintf("unsafe.Sizeof(T(0)) == %d && %s", v.size, condition)
+	}
+	return condition
+}
+
+// dispatchers returns the Go declarations of the kernels, for a build that has assembly for the sets.
+func dispatchers(kernels []kernel, sets []*instructionSet) string {
+	var text strings.Builder
+	for _, k := range kernels {
+		var cases, stubs strings.Builder
+		for _, v := range k.variants(sets) {
+			name := k.private() + v.String()
+			fmt.Fprintf(&cases, "case %s:\n%s\n", k.applies(v, sets), k.call(name, func(p parameter) string { return p.argument(v) }))
+			fmt.Fprintf(&stubs, "//go:noescape\nfunc %s%s\n\n", name, strings.TrimPrefix(k.stub(v), "func"))
+		}
+		body := k.call(k.twin().Name.Name, func(p parameter) string { return p.name })
+		if len(sets) > 0 {
+			body = fmt.Sprintf("switch {\n%sdefault:\n%s\n}", &cases, body)
+		}
+		fmt.Fprintf(&text, "%s%s\n}\n\n%s", k.opening(), body, &stubs)
+	}
+	return text.String()
 }
 
 func source(constraint, declarations string) []byte {

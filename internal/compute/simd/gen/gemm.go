@@ -36,40 +36,30 @@ type product struct {
 // panel multiplies A by a strip of B that is at most one tile wide, going down C a tile at a time.
 // The packed copy of the strip lies in the frame, where it costs neither allocation nor clearing.
 func panel(m *machine) {
-	m.Attributes(0)
+	m.code.Attributes(0) // the frame is large
 	p := &product{machine: m, b: m.integer("b"), ldb: m.stride("ldb")}
-	m.when("pack", p.pack)
+	m.when(m.flag("pack"), p.pack)
 	p.a, p.down, p.across = m.integer("a"), m.stride("down"), m.stride("across")
 	p.c, p.ldc, p.rows = m.integer("c"), m.stride("ldc"), m.integer("rows")
 
 	done, cols := m.label("done"), m.integer("cols")
-	m.CMPQ(cols, imm(rowVectors*m.lanes()))
-	m.unless(m.JNE, func() {
+	m.when(m.is(cols, eq, imm(rowVectors*m.lanes())), func() {
 		p.tile(1, rowVectors, false)
-		m.JMP(done)
+		m.jump(done)
 	})
 	p.edge = p.lastLanes(cols)
 	for vectors := m.tileVectors(); vectors > 0; vectors-- {
-		m.CMPQ(cols, imm(vectors*m.lanes()))
-		m.unless(m.JNE, func() { p.column(vectors, false, done) })
-		m.CMPQ(cols, imm((vectors-1)*m.lanes()))
-		m.unless(m.JLE, func() { p.column(vectors, true, done) })
+		m.when(m.is(cols, eq, imm(vectors*m.lanes())), func() { p.column(vectors, false, done) })
+		m.when(m.is(cols, gt, imm((vectors-1)*m.lanes())), func() { p.column(vectors, true, done) })
 	}
 	m.mark(done)
-}
-
-// stride loads a count of elements as one of bytes.
-func (m *machine) stride(name string) integer {
-	r := m.integer(name)
-	m.SHLQ(pick[operand.U8](m, 2, 3), r)
-	return r
 }
 
 // lastLanes selects the lanes that n elements use in their last vector.
 func (m *machine) lastLanes(n integer) mask {
 	rest := m.locate(at(n, -1))
-	m.ANDQ(imm(m.lanes()-1), rest)
-	m.INCQ(rest)
+	m.keepBits(rest, m.lanes()-1)
+	m.increment(rest)
 	return m.firstLanes(rest)
 }
 
@@ -81,18 +71,16 @@ func (p *product) column(vectors int, ragged bool, done operand.LabelRef) {
 		heights = append([]int{8}, heights...)
 	}
 	for _, height := range heights {
-		p.CMPQ(p.rows, imm(height))
-		p.unless(p.JLT, func() {
+		p.when(p.is(p.rows, ge, imm(height)), func() {
 			// Low tiles wait on their own sums, so 7 or 8 rows start with 4.
 			lower := p.label("lower")
 			if 4 < height && height <= tileRows {
-				p.CMPQ(p.locate(at(p.rows, -7)), imm(2))
-				p.JCS(lower)
+				p.jumpIf(p.is(p.locate(at(p.rows, -7)), below, imm(2)), lower)
 			}
 			p.tile(height, vectors, ragged)
-			p.SUBQ(imm(height), p.rows)
-			p.JNE(next)
-			p.JMP(done)
+			p.decrease(p.rows, imm(height))
+			p.jumpIf(ne, next)
+			p.jump(done)
 			p.mark(lower)
 		})
 	}
@@ -100,7 +88,7 @@ func (p *product) column(vectors int, ragged bool, done operand.LabelRef) {
 
 // tile computes height × vectors of C in registers, and moves a and c below it.
 func (p *product) tile(height, vectors int, ragged bool) {
-	p.Commentf("%d × %d", height, vectors*p.lanes())
+	p.code.Commentf("%d × %d", height, vectors*p.lanes())
 	load := func(row integer, j int) vector {
 		if ragged && j == vectors-1 {
 			return p.loadMasked(at(row, j*p.bytes()), p.edge)
@@ -113,30 +101,30 @@ func (p *product) tile(height, vectors int, ragged bool) {
 			sums[i] = append(sums[i], p.zero())
 		}
 	}
-	p.when("add", func() {
+	p.when(p.flag("add"), func() {
 		c := p.copy(p.c)
 		for _, row := range sums {
 			for j, sum := range row {
-				p.VMOVAPS(load(c, j), sum)
+				p.move(sum, load(c, j))
 			}
-			p.ADDQ(p.ldc, c)
+			p.increase(c, p.ldc)
 		}
 	})
 
 	a, b := p.walk(p.a, p.down, height), p.copy(p.b)
 	p.repeat(p.integer("depth"), func() {
-		factors := make([]vector, vectors)
+		terms := make([]vector, vectors)
 		for i, row := range sums {
-			x := p.broadcast(a.row(i))
+			x := p.factor(a.row(i))
 			for j, sum := range row {
 				if i == 0 {
-					factors[j] = load(b, j)
+					terms[j] = load(b, j)
 				}
-				p.addProduct(sum, x, factors[j])
+				p.addProduct(sum, x, terms[j])
 			}
 		}
 		a.advance(p.across)
-		p.ADDQ(p.ldb, b)
+		p.increase(b, p.ldb)
 	})
 
 	if ragged {
@@ -147,30 +135,26 @@ func (p *product) tile(height, vectors int, ragged bool) {
 		for j, sum := range row[:vectors] {
 			p.store(at(p.c, j*p.bytes()), sum)
 		}
-		p.ADDQ(p.ldc, p.c)
-		p.ADDQ(p.down, p.a)
+		p.increase(p.c, p.ldc)
+		p.increase(p.a, p.down)
 	}
 }
 
 // storeEdge writes the last vector of each row of a ragged tile.
 func (p *product) storeEdge(sums [][]vector) {
 	last, c := len(sums[0])-1, p.walk(p.c, p.ldc, len(sums))
-	if p.avx512 {
+	if masker := p.masker(); masker != nil {
 		for i, row := range sums {
-			p.storeMasked(c.row(i).Offset(last*p.bytes()), row[last], p.edge)
+			masker.storeLanes(c.row(i).Offset(last*p.bytes()), row[last], p.size, p.edge)
 		}
 		return
 	}
-	for bytes := 16; bytes >= p.size; bytes /= 2 { // as in each, halves beat a mask
-		p.TESTQ(imm(bytes/p.size), p.address("cols"))
-		p.unless(p.JEQ, func() {
+	for bytes := 16; bytes >= p.size; bytes /= 2 { // by halves, as in each
+		p.when(p.has(p.address("cols"), bytes/p.size), func() {
 			for i, row := range sums {
-				name, part := move(row[last], bytes)
-				p.op(name, part, c.row(i).Offset(last*p.bytes()))
-				if bytes == 16 {
-					p.VEXTRACTF128(operand.U8(1), row[last], part)
-				} else if bytes > p.size {
-					p.VUNPCKHPD(part, part, part)
+				p.storePart(c.row(i).Offset(last*p.bytes()), row[last], bytes)
+				if bytes > p.size {
+					p.dropPart(row[last], bytes)
 				}
 			}
 			c.advance(imm(bytes))
@@ -189,7 +173,7 @@ func (m *machine) walk(first, stride integer, rows int) walk {
 	w := walk{m, []integer{m.copy(first)}, stride}
 	for i := 3; i < rows; i += 3 {
 		next := m.locate(w.row(i - 1))
-		m.ADDQ(stride, next)
+		m.increase(next, stride)
 		w.pointers = append(w.pointers, next)
 	}
 	return w
@@ -199,7 +183,7 @@ func (w walk) row(i int) operand.Mem {
 	if i%3 == 0 {
 		return at(w.pointers[i/3], 0)
 	}
-	return operand.Mem{Base: w.pointers[i/3], Index: w.stride, Scale: uint8(i % 3)}
+	return indexed(w.pointers[i/3], w.stride, i%3)
 }
 
 func (w walk) advance(bytes operand.Op) { w.m.advance(bytes, w.pointers...) }
@@ -207,33 +191,32 @@ func (w walk) advance(bytes operand.Op) { w.m.advance(bytes, w.pointers...) }
 // pack copies the strip of B to aligned, adjacent rows, and points b at them.
 func (p *product) pack() {
 	pitch := p.tileVectors() * p.bytes()
-	packed := p.locate(p.AllocLocal(maxDepth*pitch + 64).Offset(63))
-	p.ANDQ(imm(-64), packed)
+	packed := p.locate(p.code.AllocLocal(maxDepth*pitch + 64).Offset(63))
+	p.keepBits(packed, -64)
 	sign := p.zero()
-	p.when("negate", func() { p.VMOVAPS(p.constant(math.Copysign(0, -1)), sign) })
-	p.either("transpose",
+	p.when(p.flag("negate"), func() { p.move(sign, p.constant(math.Copysign(0, -1))) })
+	p.either(p.flag("transpose"),
 		func() { p.packColumns(p.copy(packed), pitch, sign) },
 		func() { p.packRows(p.copy(packed), pitch, sign) })
-	p.MOVQ(packed, p.b)
-	p.MOVQ(imm(pitch), p.ldb)
+	p.assign(p.b, packed)
+	p.assign(p.ldb, imm(pitch))
 }
 
 func (p *product) packRows(to integer, pitch int, sign vector) {
 	depth, cols, done := p.integer("depth"), p.integer("cols"), p.label("packed")
 	edge := p.lastLanes(cols)
 	for vectors := p.tileVectors(); vectors > 0; vectors-- {
-		p.CMPQ(cols, imm((vectors-1)*p.lanes()))
-		p.unless(p.JLE, func() {
+		p.when(p.is(cols, gt, imm((vectors-1)*p.lanes())), func() {
 			p.countDown(depth, 1, func() {
 				for j := range vectors - 1 {
-					p.store(at(to, j*p.bytes()), p.value("VXORPS", at(p.b, j*p.bytes()), sign))
+					p.store(at(to, j*p.bytes()), p.value(opXor, sign, at(p.b, j*p.bytes())))
 				}
 				last := (vectors - 1) * p.bytes()
-				p.store(at(to, last), p.value("VXORPS", p.loadMasked(at(p.b, last), edge), sign))
-				p.ADDQ(p.ldb, p.b)
-				p.ADDQ(imm(pitch), to)
+				p.store(at(to, last), p.value(opXor, sign, p.loadMasked(at(p.b, last), edge)))
+				p.increase(p.b, p.ldb)
+				p.increase(to, imm(pitch))
 			})
-			p.JMP(done)
+			p.jump(done)
 		})
 	}
 	p.mark(done)
@@ -248,28 +231,26 @@ func (p *product) packColumns(to integer, pitch int, sign vector) {
 			if height > 1 {
 				p.countDown(depth, side, func() {
 					for i, v := range p.transposeSquares(from, height/side) {
-						p.VXORPS(sign.AsY(), v, v)
-						name, part := move(v, height*p.size)
-						p.op(name, part, at(out, i*pitch))
+						p.update(opXor, v, sign)
+						p.storePart(at(out, i*pitch), v, height*p.size)
 					}
 					from.advance(imm(16))
-					p.ADDQ(imm(side*pitch), out)
+					p.increase(out, imm(side*pitch))
 				})
 			}
 			p.countDown(depth, 1, func() {
 				for i := range height {
-					x := p.XMM()
-					p.op("VMOVS?", from.row(i), x)
-					p.VXORPS(sign.AsX(), x, x)
-					p.op("VMOVS?", x, at(out, i*p.size))
+					x := p.loadScalar(from.row(i))
+					p.update(opXor, x, sign)
+					p.store(at(out, i*p.size), x)
 				}
 				from.advance(imm(p.size))
-				p.ADDQ(imm(pitch), out)
+				p.increase(out, imm(pitch))
 			})
 			for range height {
-				p.ADDQ(p.ldb, p.b)
+				p.increase(p.b, p.ldb)
 			}
-			p.ADDQ(imm(height*p.size), to)
+			p.increase(to, imm(height*p.size))
 		})
 	}
 }
@@ -279,11 +260,10 @@ func (m *machine) transposeSquares(from walk, squares int) []vector {
 	side := 16 / m.size
 	var rows []vector
 	for i := range side {
-		v := m.YMM()
-		m.VMOVUPS(from.row(i), v.AsX())
-		m.defines(v)
+		v := m.newSized(32)
+		m.loadPart(v, from.row(i), 16)
 		if squares == 2 {
-			m.VINSERTF128(operand.U8(1), from.row(side+i), v, v)
+			m.update(opLowerHalves, v, from.row(side+i))
 		}
 		rows = append(rows, v)
 	}
@@ -291,10 +271,8 @@ func (m *machine) transposeSquares(from walk, squares int) []vector {
 	for round := 1; round < side; round *= 2 {
 		var next []vector
 		for i := range side / 2 {
-			low, high := m.YMM(), m.YMM()
-			m.op("VUNPCKLP?", rows[i+side/2], rows[i], low)
-			m.op("VUNPCKHP?", rows[i+side/2], rows[i], high)
-			next = append(next, low, high)
+			a, b := rows[i], rows[i+side/2]
+			next = append(next, m.value(opZipLower, a, b), m.value(opZipUpper, a, b))
 		}
 		rows = next
 	}
@@ -302,26 +280,26 @@ func (m *machine) transposeSquares(from walk, squares int) []vector {
 }
 
 // strip multiplies A by a B that is at most rowVectors wide, a row at a time. It reads
-// more than panel does, but has nothing to set up. Under AVX2 its width is whole vectors.
+// more than panel does, but has nothing to set up. Without a masker its width is whole vectors.
 func strip(m *machine) {
 	a, down, across := m.integer("a"), m.stride("down"), m.stride("across")
 	ldb, c, ldc := m.stride("ldb"), m.integer("c"), m.stride("ldc")
 	rows, cols, done := m.integer("rows"), m.integer("cols"), m.label("done")
+	masker := m.masker()
 	var edge mask
-	if m.avx512 {
+	if masker != nil {
 		edge = m.lastLanes(cols)
 	}
 	for vectors := 1; vectors <= rowVectors; vectors++ {
-		masked := func(j int) bool { return m.avx512 && j == vectors-1 }
-		m.CMPQ(cols, imm(vectors*m.lanes()))
-		m.unless(m.JGT, func() {
+		masked := func(j int) bool { return masker != nil && j == vectors-1 }
+		m.when(m.is(cols, le, imm(vectors*m.lanes())), func() {
 			m.repeat(rows, func() {
 				sums, x, b := make([]vector, vectors), m.copy(a), m.integer("b")
 				for j := range sums {
 					sums[j] = m.zero()
 				}
 				m.repeat(m.integer("depth"), func() {
-					factor := m.broadcast(at(x, 0))
+					factor := m.factor(at(x, 0))
 					for j, sum := range sums {
 						if masked(j) {
 							m.addProduct(sum, factor, m.loadMasked(at(b, j*m.bytes()), edge))
@@ -329,20 +307,20 @@ func strip(m *machine) {
 							m.addProduct(sum, factor, at(b, j*m.bytes()))
 						}
 					}
-					m.ADDQ(across, x)
-					m.ADDQ(ldb, b)
+					m.increase(x, across)
+					m.increase(b, ldb)
 				})
 				for j, sum := range sums {
 					if masked(j) {
-						m.storeMasked(at(c, j*m.bytes()), sum, edge)
+						masker.storeLanes(at(c, j*m.bytes()), sum, m.size, edge)
 					} else {
 						m.store(at(c, j*m.bytes()), sum)
 					}
 				}
-				m.ADDQ(down, a)
-				m.ADDQ(ldc, c)
+				m.increase(a, down)
+				m.increase(c, ldc)
 			})
-			m.JMP(done)
+			m.jump(done)
 		})
 	}
 	m.mark(done)

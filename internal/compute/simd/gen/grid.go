@@ -34,7 +34,6 @@ func runTasks(m *machine) {
 }
 
 func runTask(m *machine, task integer) {
-	const atMost, notEqual, unordered predicate = 0x12, 0x04, 0x03
 	g := grid{m, task, m.copy(at(task, taskDst)), m.copy(at(task, taskA)), m.copy(at(task, taskB))}
 	simply := func(f func(vector, operand.Op) vector) func() {
 		return func() { g.elementwise(func(_ span, a, b vector) vector { return f(a, b) }) }
@@ -48,7 +47,7 @@ func runTask(m *machine, task integer) {
 	operations := []func(){
 		simply(m.add), simply(m.sub), simply(m.mul), simply(m.div), g.addProducts,
 		func() {
-			g.elementwise(func(_ span, a, b vector) vector { return m.choose(m.compare(a, unordered, a), a, m.max(a, b)) })
+			g.elementwise(func(_ span, a, b vector) vector { return m.choose(m.compare(a, notNumber, a), a, m.max(a, b)) })
 		},
 		test(less), test(atMost), test(equal),
 		func() {
@@ -60,13 +59,12 @@ func runTask(m *machine, task integer) {
 	var labels []operand.LabelRef
 	for k := range operations {
 		labels = append(labels, m.label("operation"))
-		m.CMPQ(op, imm(k))
-		m.JEQ(labels[k])
+		m.jumpIf(m.is(op, eq, imm(k)), labels[k])
 	}
 	for k, operation := range operations {
 		m.mark(labels[k])
 		operation()
-		m.JMP(done)
+		m.jump(done)
 	}
 	m.mark(done)
 }
@@ -86,8 +84,7 @@ func (g grid) addProducts() {
 			g.whether(gridB, g.dots)
 			return
 		}
-		g.CMPQ(g.field(gridDst, 1), imm(0))
-		g.branch(g.JNE, func() { g.operands(g.columnSums) }, func() {
+		g.either(g.is(g.field(gridDst, 1), eq, imm(0)), func() { g.operands(g.columnSums) }, func() {
 			g.elementwise(func(s span, a, b vector) vector {
 				sum := s.load(g.dst)
 				g.addProduct(sum, a, b)
@@ -105,12 +102,12 @@ func (g grid) columnSums(aMoves, bMoves bool) {
 			sum, a, b := s.load(g.dst), g.copy(g.a), g.copy(g.b)
 			g.repeat(g.copy(g.field(gridLength, 1)), func() {
 				g.addProduct(sum, g.operand(a, aMoves)(s), g.operand(b, bMoves)(s))
-				g.LEAQ(g.element(a, aStride), a)
-				g.LEAQ(g.element(b, bStride), b)
+				g.assignAddress(a, g.element(a, aStride))
+				g.assignAddress(b, g.element(b, bStride))
 			})
 			s.store(g.dst, sum)
 		})
-		g.move([]integer{g.dst, g.a, g.b}, 0)
+		g.step([]integer{g.dst, g.a, g.b}, 0)
 	})
 }
 
@@ -121,22 +118,21 @@ func (g grid) dots(bMoves bool) {
 			if bMoves {
 				g.addProduct(sums[s.slot], s.load(g.a), s.load(g.b))
 			} else {
-				g.VADDPD(s.load(g.a), sums[s.slot], sums[s.slot])
+				g.update(opAdd, sums[s.slot], s.load(g.a))
 			}
 		})
-		sum := g.sum(g.add(sums[0], sums[1])).AsX()
+		sum := firstLane(g.sum(g.add(sums[0], sums[1])))
 		if !bMoves {
-			g.VMULSD(at(g.b, 0), sum, sum)
+			g.update(opMul, sum, at(g.b, 0))
 		}
-		g.VADDSD(at(g.dst, 0), sum, sum)
-		g.VMOVSD(sum, at(g.dst, 0))
+		g.update(opAdd, sum, at(g.dst, 0))
+		g.store(at(g.dst, 0), sum)
 	})
 }
 
 // whether emits body twice, for an innermost loop that moves in a slice and for one that does not.
 func (g grid) whether(field int, body func(moves bool)) {
-	g.CMPQ(g.field(field, 2), imm(0))
-	g.branch(g.JEQ, func() { body(true) }, func() { body(false) })
+	g.either(g.is(g.field(field, 2), ne, imm(0)), func() { body(true) }, func() { body(false) })
 }
 
 // operands is whether for both of them.
@@ -159,16 +155,16 @@ func (g grid) rows(body func(n integer)) {
 		firsts := []integer{g.copy(g.dst), g.copy(g.a), g.copy(g.b)}
 		g.repeat(g.copy(g.field(gridLength, 1)), func() {
 			body(g.copy(g.field(gridLength, 2)))
-			g.move([]integer{g.dst, g.a, g.b}, 1)
+			g.step([]integer{g.dst, g.a, g.b}, 1)
 		})
-		g.move(firsts, 0)
+		g.step(firsts, 0)
 	})
 }
 
-// move sets the pointers to one step of a loop beyond some others.
-func (g grid) move(from []integer, loop int) {
+// step sets the pointers to one step of a loop beyond some others.
+func (g grid) step(from []integer, loop int) {
 	for k, pointer := range []integer{g.dst, g.a, g.b} {
-		g.LEAQ(g.element(from[k], g.copy(g.field(gridDst+k, loop))), pointer)
+		g.assignAddress(pointer, g.element(from[k], g.copy(g.field(gridDst+k, loop))))
 	}
 }
 
@@ -186,7 +182,7 @@ func (m *machine) runs(name string, body func(s span, run, place integer)) {
 	m.repeat(m.length("places"), func() {
 		place := m.locate(m.element(table, m.copy(at(places, 0))))
 		m.each(m.copy(width), 2, func(s span) { body(s, run, place) })
-		m.LEAQ(m.element(run, width), run)
+		m.assignAddress(run, m.element(run, width))
 		m.advance(imm(8), places)
 	})
 }

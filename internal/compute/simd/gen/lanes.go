@@ -24,7 +24,9 @@ const quad, column = 32, 4 * 32
 // onQuads gives a kernel vectors of four lanes on every CPU.
 func onQuads(body func(m *machine)) func(m *machine) {
 	return func(m *machine) {
-		m.avx512 = false
+		if m.set.narrow != nil {
+			m.use(m.set.narrow)
+		}
 		body(m)
 	}
 }
@@ -37,13 +39,13 @@ func fourOf[V any](f func(r int) V) [4]V { return [4]V{f(0), f(1), f(2), f(3)} }
 
 func (m *machine) scaled(r integer, shift int) integer {
 	r = m.copy(r)
-	m.SHLQ(operand.U8(shift), r)
+	m.shift(r, shift)
 	return r
 }
 
 func (m *machine) plus(a, b operand.Op) integer {
 	sum := m.copy(a)
-	m.ADDQ(b, sum)
+	m.increase(sum, b)
 	return sum
 }
 
@@ -67,14 +69,13 @@ func panelDistances(m *machine) {
 		lowest := m.constant(math.Inf(1))
 		for r, sum := range sums {
 			m.store(at(panel, r*quad), sum)
-			m.VMINPD(lowest, m.value("VPADDQ", minusOne, sum), lowest)
+			m.compute(opLesser, lowest, m.value(opAddBits, sum, minusOne), lowest)
 		}
-		m.VMINPD(least, lowest, least)
-		m.ADDQ(imm(column), panel)
-		m.ADDQ(imm(quad), x)
+		m.compute(opMin, least, lowest, least)
+		m.increase(panel, imm(column))
+		m.increase(x, imm(quad))
 	})
-	least = m.min(least, m.value("VPERMPD", operand.U8(0x4e), least))
-	m.result(m.min(least, m.value("VPERMILPD", operand.U8(5), least)))
+	m.result(m.least(least))
 }
 
 // An eliminator does forward substitution on four vectors, two elements at a time.
@@ -107,8 +108,8 @@ func (e eliminator) pair(j int, pivots bool) {
 		for k := range 4 {
 			eliminate(k)
 		}
-		e.ADDQ(imm(4*e.step), x)
-		e.ADDQ(imm(4*column), row)
+		e.increase(x, imm(4*e.step))
+		e.increase(row, imm(4*column))
 	})
 	for k := range j {
 		eliminate(k)
@@ -146,17 +147,17 @@ func (e eliminator) panels(n integer) {
 	e.countDown(n, 4, func() {
 		e.pair(0, false)
 		e.pair(2, false)
-		e.ADDQ(imm(4), e.done)
-		e.ADDQ(e.scaled(e.done, 7), e.factor)
+		e.increase(e.done, imm(4))
+		e.increase(e.factor, e.scaled(e.done, 7))
 	})
 }
 
 func panelFactor(m *machine) {
 	a, n := m.integer("a"), m.integer("n")
 	panel := m.plus(a, m.scaled(m.length("a"), 5))
-	m.SUBQ(m.scaled(n, 7), panel)
+	m.decrease(panel, m.scaled(n, 7))
 	e := eliminator{m, panel, column, func(base integer, r, k int) operand.Mem { return at(base, k*column+r*quad) }, a, m.counter()}
-	m.SUBQ(imm(4), n)
+	m.decrease(n, imm(4))
 	e.panels(n)
 	e.pair(0, true)
 	e.pair(2, true)
@@ -178,8 +179,8 @@ func panelSolveTransposed(m *machine) {
 	n := m.length("x")
 	end, panel := m.plus(m.integer("x"), m.scaled(n, 5)), m.plus(m.integer("factor"), m.scaled(m.length("factor"), 5))
 	m.countDown(n, 4, func() { // n counts the columns before the diagonal block
-		m.SUBQ(imm(4*quad), end)
-		m.SUBQ(imm(4*column), panel)
+		m.decrease(end, imm(4*quad))
+		m.decrease(panel, imm(4*column))
 		solved := fourOf(func(r int) vector { return m.load(at(end, r*quad)) })
 		for r := 3; r >= 0; r-- {
 			solved[r] = m.mul(solved[r], at(panel, r*column+r*quad))
@@ -190,8 +191,8 @@ func panelSolveTransposed(m *machine) {
 		}
 		x := m.copy(end)
 		m.times(n, func() {
-			m.SUBQ(imm(quad), x)
-			m.SUBQ(imm(column), panel)
+			m.decrease(x, imm(quad))
+			m.decrease(panel, imm(column))
 			v := m.load(at(x, 0))
 			for r := range solved {
 				m.subProduct(v, solved[r], at(panel, r*quad))
@@ -204,7 +205,7 @@ func panelSolveTransposed(m *machine) {
 func panelMul(m *machine) {
 	a, y, x, end := m.integer("a"), m.integer("y"), m.integer("x"), m.counter() // end is the bytes of x before the panel's rows
 	from := func(base, offset integer, r int) operand.Mem {
-		return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: r * quad}
+		return indexed(base, offset, 1).Offset(r * quad)
 	}
 	m.countDown(m.length("y"), 4, func() {
 		own := fourOf(func(r int) vector { return m.load(from(x, end, r)) })
@@ -218,8 +219,8 @@ func panelMul(m *machine) {
 				m.addProduct(sum, v, own[r])
 			}
 			m.store(from(y, k, 0), sum)
-			m.ADDQ(imm(quad), k)
-			m.ADDQ(imm(column), a)
+			m.increase(k, imm(quad))
+			m.increase(a, imm(column))
 		})
 		for r, sum := range sums {
 			for k := range own {
@@ -227,8 +228,8 @@ func panelMul(m *machine) {
 			}
 			m.store(from(y, end, r), sum)
 		}
-		m.ADDQ(imm(4*column), a)
-		m.ADDQ(imm(4*quad), end)
+		m.increase(a, imm(4*column))
+		m.increase(end, imm(4*quad))
 	})
 }
 
@@ -254,15 +255,15 @@ func evaluatePieces(m *machine) {
 	first, lastPiece := m.bits(base), m.bits(last)
 	fraction, one, middle := m.bits(1<<shift-1), m.constant(1), m.constant(1+1.0/16)
 	const run = 4 // Quads whose pieces are found before any is read, to hide the latency
-	stack := m.AllocLocal(3 * run * quad)
+	stack := m.code.AllocLocal(3 * run * quad)
 	offsets := func(q int) operand.Mem { return stack.Offset(3 * q * quad) }
 	ts := func(q int) operand.Mem { return offsets(q).Offset(quad) }
 	squares := func(q int) operand.Mem { return offsets(q).Offset(2 * quad) }
 
 	locate := func(q int) {
 		v := m.load(at(x, q*quad))
-		piece := m.value("VPMINUW", lastPiece, m.value("VPSUBUSW", first, m.value("VPSRLQ", operand.U8(shift), v)))
-		m.store(offsets(q), m.value("VPSLLQ", operand.U8(7), piece))
+		piece := m.value(opMinShorts, m.value(opSubShorts, m.value(opShiftRight, v, imm(shift)), first), lastPiece)
+		m.store(offsets(q), m.value(opShiftLeft, piece, imm(7)))
 		t := m.sub(m.or(m.and(v, fraction), one), middle)
 		m.store(ts(q), t)
 		m.store(squares(q), m.mul(t, t))
@@ -272,18 +273,18 @@ func evaluatePieces(m *machine) {
 			c := m.plus(offsets(q).Offset(8*lane), p)
 			square, sum := m.broadcast(squares(q).Offset(8*lane)), m.load(at(c, 3*quad))
 			for k := 2; k >= 0; k-- {
-				m.mulAdd(sum, square, at(c, k*quad))
+				sum = m.mulAdd(sum, square, at(c, k*quad))
 			}
 			return sum
 		})
 		var halves [2]vector // f of two lanes, and then g
 		for h := range halves {
-			t := m.value("VBROADCASTF128", ts(q).Offset(16*h))
-			halves[h] = m.value("VUNPCKLPD", parts[2*h+1], parts[2*h])
-			m.addProduct(halves[h], t, m.value("VUNPCKHPD", parts[2*h+1], parts[2*h]))
+			t := m.fill(m.newVector(), ts(q).Offset(16*h), 16)
+			halves[h] = m.value(opZipLower, parts[2*h], parts[2*h+1])
+			m.addProduct(halves[h], t, m.value(opZipUpper, parts[2*h], parts[2*h+1]))
 		}
-		m.store(at(g, q*quad), m.value("VPERM2F128", operand.U8(0x31), halves[1], halves[0]))
-		m.store(at(f, q*quad), m.value("VINSERTF128", operand.U8(1), halves[1].AsX(), halves[0]))
+		m.store(at(g, q*quad), m.value(opUpperHalves, halves[0], halves[1]))
+		m.store(at(f, q*quad), m.value(opLowerHalves, halves[0], halves[1]))
 	}
 	for _, count := range []int{run, 1} {
 		m.countDown(n, count, func() {

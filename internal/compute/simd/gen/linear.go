@@ -18,18 +18,17 @@ func init() {
 // eachRow runs body for each element of Z.
 func (s *sweep) eachRow(body func(r row, z operand.Mem)) {
 	test := s.label("test")
-	s.JMP(test)
+	s.jump(test)
 	top := s.here("row")
 	body(s.row(0), s.item("Z", s.k))
-	s.INCQ(s.k)
+	s.increment(s.k)
 	s.mark(test)
-	s.CMPQ(s.k, s.length("Z"))
-	s.JLT(top)
+	s.jumpIf(s.is(s.k, lt, s.length("Z")), top)
 }
 
 func (s *sweep) dots() {
 	s.eachRow(func(r row, z operand.Mem) {
-		s.VMOVSD(s.sd("VADDSD", z, s.dot(r, verbatim)), z)
+		s.store(z, s.add(s.dot(r, verbatim), z))
 		s.given("Y", s.prefetch)
 	})
 }
@@ -38,23 +37,22 @@ func (s *sweep) dots() {
 // If they are consecutive, it fetches as many again meanwhile.
 func (s *sweep) axpys() {
 	ahead := s.counter() // in bytes of Values
-	s.CMPQ(s.length("Y"), imm(0))
-	s.unless(s.JNE, func() {
+	s.when(s.is(s.length("Y"), eq, imm(0)), func() {
 		s.given("Z", func() {
-			s.MOVQ(s.length("Z"), s.k)
-			s.MOVQ(s.row(-1).values, ahead)
-			s.XORL(s.k.As32(), s.k.As32())
-			s.SUBQ(s.row(0).values, ahead)
+			s.assign(s.k, s.length("Z"))
+			s.assign(ahead, s.row(-1).values)
+			s.clear(s.k)
+			s.decrease(ahead, s.row(0).values)
 		})
 	})
 	s.eachRow(func(r row, z operand.Mem) {
 		w, next := s.base("W"), s.copy(ahead)
 		if !s.sparse {
 			a := s.broadcast(z)
-			s.ADDQ(r.values, next)
+			s.increase(next, r.values)
 			s.each(s.copy(r.count), 4, func(p span) {
 				if p.offset%8 == 0 {
-					s.PREFETCHT1(p.memory(next, 8))
+					s.fetchFar(p.memory(next, 8))
 				}
 				v := p.load(w)
 				s.addProduct(v, a, p.load(r.values))
@@ -62,65 +60,66 @@ func (s *sweep) axpys() {
 			})
 			return
 		}
-		a := s.sd("VMOVSD", z)
-		s.SARQ(operand.U8(1), next)
-		s.ADDQ(r.indices, next)
+		a := s.loadScalar(z)
+		s.shift(next, -1)
+		s.increase(next, r.indices)
 		s.singly(r, w, func(slot int, x, w operand.Mem) {
 			if slot == 0 {
-				s.PREFETCHT1(x.Idx(ahead, 1))
-				s.PREFETCHT1(at(next, 0))
-				s.ADDQ(imm(16), next)
+				s.fetchFar(x.Idx(ahead, 1))
+				s.fetchFar(at(next, 0))
+				s.increase(next, imm(16))
 			}
-			s.VMOVSD(s.fma(a, x, w), w)
+			s.store(w, s.fma(a, x, w))
 		})
 	})
 }
 
+// sparseMoments works on pairs of lanes, as a column's two sums are adjacent.
 func sparseMoments(m *machine) {
 	s := newSweep(m, true)
+	twice := func(x operand.Mem) vector { return s.fill(s.newSized(16), x, 8) }
 	s.eachRow(func(r row, z operand.Mem) {
-		weight, one := s.sd("VMOVDDUP", z), s.sd("VMOVSD", s.literal(1))
+		weight, one := twice(z), s.loadScalar(s.literal(1))
 		s.singly(r, s.base("W"), func(_ int, x, w operand.Mem) {
-			s.ADDQ(w.Index, w.Index) // two sums for each column
-			both, sum := s.sd("VMOVDDUP", x), s.sd("VMOVUPD", w)
-			s.VFMADD231PD(s.sd("VMULPD", both, weight), s.sd("VBLENDPD", operand.U8(1), one, both), sum)
-			s.VMOVUPD(sum, w)
+			column := w.Index.(integer)
+			s.increase(column, column)
+			both, sum := twice(x), s.move(s.newSized(16), w)
+			weighted := s.mul(weight, both)
+			s.addProduct(sum, s.value(opWithFirst, both, one), weighted)
+			s.store(w, sum)
 		})
 	})
 }
 
 // addOuterLower does the columns two at a time, which halves the loops and their loads.
 func addOuterLower(m *machine) {
-	s := &sweep{machine: m}
 	x, slots, n := m.integer("x"), m.integer("slots"), m.length("x")
 	line := func(k int) (scale scalar, sum integer) {
-		sum = m.GP64()
-		m.MOVLQZX(operand.Mem{Base: slots, Index: n, Scale: 4, Disp: 4 * k}, sum)
-		m.IMULQ(m.address("stride"), sum)
-		m.LEAQ(m.element(m.integer("sum"), sum), sum)
-		return s.sd("VMULSD", m.address("weight"), s.sd("VMOVSD", m.element(x, n).Offset(8*k))), sum
+		sum = m.index(indexed(slots, n, 4).Offset(4 * k))
+		m.multiply(sum, m.address("stride"))
+		m.assignAddress(sum, m.element(m.integer("sum"), sum))
+		return m.mul(m.loadScalar(m.element(x, n).Offset(8*k)), m.address("weight")), sum
 	}
 	add := func(k integer, scales []scalar, sums []integer) {
-		j, value := m.GP64(), s.sd("VMOVSD", m.element(x, k))
-		m.MOVLQZX(operand.Mem{Base: slots, Index: k, Scale: 4}, j)
+		value, j := m.loadScalar(m.element(x, k)), m.index(indexed(slots, k, 4))
 		for r, sum := range sums {
-			m.VMOVSD(s.fma(value, scales[r], m.element(sum, j)), m.element(sum, j))
+			m.store(m.element(sum, j), m.fma(value, scales[r], m.element(sum, j)))
 		}
 	}
-	m.countDown(n, 2, func() { // n is now the first of the last two lines
+	odd := m.countDown(n, 2, func() { // n is now the first of the last two lines
 		scale0, sum0 := line(0)
 		scale1, sum1 := line(1)
 		k, top := m.copy(n), m.label("column")
-		m.INCQ(k)
+		m.increment(k)
 		add(k, []scalar{scale1}, []integer{sum1})
-		m.DECQ(k)
+		m.decrement(k)
 		m.mark(top)
 		add(k, []scalar{scale0, scale1}, []integer{sum0, sum1})
-		m.DECQ(k)
-		m.JGE(top)
+		m.decrement(k)
+		m.jumpIf(ge, top)
 	})
-	m.unless(m.JEQ, func() {
-		m.DECQ(n)
+	m.when(odd, func() {
+		m.decrement(n)
 		scale, sum := line(0)
 		add(n, []scalar{scale}, []integer{sum})
 	})
@@ -150,7 +149,7 @@ func logisticLoss(m *machine) {
 
 func total(m *machine) {
 	x := m.integer("x")
-	m.reduce(m.length("x"), func(sum vector, s span) { m.op("VADDP?", s.load(x), sum, sum) })
+	m.reduce(m.length("x"), func(sum vector, s span) { m.update(opAdd, sum, s.load(x)) })
 }
 
 func multiply(m *machine) {

@@ -2,8 +2,8 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 )
 
@@ -14,7 +14,7 @@ func (m *machine) label(hint string) operand.LabelRef {
 }
 
 // mark puts a label here.
-func (m *machine) mark(l operand.LabelRef) { m.Label(string(l)) }
+func (m *machine) mark(l operand.LabelRef) { m.code.Label(string(l)) }
 
 // here returns a new label, put here.
 func (m *machine) here(hint string) operand.LabelRef {
@@ -23,34 +23,42 @@ func (m *machine) here(hint string) operand.LabelRef {
 	return l
 }
 
-// unless skips body if the jump, such as m.JEQ, is taken.
-func (m *machine) unless(jump func(operand.Op), body func()) {
+func (m *machine) jump(to operand.LabelRef) { m.jumpIf(always, to) }
+
+// is compares two integers. Like has and flag, it returns a condition that must be used at once.
+func (m *machine) is(a operand.Op, c condition, b operand.Op) condition {
+	m.testOrder(a, b)
+	return c
+}
+
+// has holds if an integer has any of the bits.
+func (m *machine) has(a operand.Op, bits int) condition {
+	m.testBits(a, bits)
+	return ne
+}
+
+// flag holds if a bool parameter is true.
+func (m *machine) flag(name string) condition {
+	m.testBool(m.address(name))
+	return ne
+}
+
+// when runs body if the condition holds.
+func (m *machine) when(c condition, body func()) {
 	skip := m.label("skip")
-	jump(skip)
+	m.jumpIf(c.not(), skip)
 	body()
 	m.mark(skip)
 }
 
-// when runs body if a bool parameter is true.
-func (m *machine) when(flag string, body func()) {
-	m.CMPB(m.address(flag), operand.U8(0))
-	m.unless(m.JEQ, body)
-}
-
-// either runs yes or no, as a bool parameter says.
-func (m *machine) either(flag string, yes, no func()) {
-	m.CMPB(m.address(flag), operand.U8(0))
-	m.branch(m.JEQ, yes, no)
-}
-
-// branch runs body or, if the jump is taken, otherwise.
-func (m *machine) branch(jump func(operand.Op), body, otherwise func()) {
+// either runs yes if the condition holds, and otherwise no.
+func (m *machine) either(c condition, yes, no func()) {
 	done := m.label("done")
-	m.unless(jump, func() {
-		body()
-		m.JMP(done)
+	m.when(c, func() {
+		yes()
+		m.jump(done)
 	})
-	otherwise()
+	no()
 	m.mark(done)
 }
 
@@ -58,20 +66,28 @@ func (m *machine) branch(jump func(operand.Op), body, otherwise func()) {
 func (m *machine) repeat(n integer, body func()) {
 	top := m.here("loop")
 	body()
-	m.DECQ(n)
-	m.JNE(top)
+	m.decrement(n)
+	m.jumpIf(ne, top)
 }
 
 // countDown runs body and subtracts step from n, for as long as n is at least step.
-func (m *machine) countDown(n integer, step int, body func()) {
-	m.SUBQ(imm(step), n)
-	m.unless(m.JLT, func() {
+// The condition that it returns holds if anything is left.
+func (m *machine) countDown(n integer, step int, body func()) condition {
+	m.decrease(n, imm(step))
+	m.when(ge, func() {
 		top := m.here("loop")
 		body()
-		m.SUBQ(imm(step), n)
-		m.JGE(top)
+		m.decrease(n, imm(step))
+		m.jumpIf(ge, top)
 	})
-	m.ADDQ(imm(step), n)
+	m.increase(n, imm(step))
+	return ne
+}
+
+// masker returns the back end if it is one, and otherwise nil.
+func (m *machine) masker() masker {
+	k, _ := m.backend.(masker)
+	return k
 }
 
 // A span is the run of elements, one vector's worth or fewer, that a loop has reached.
@@ -80,7 +96,7 @@ type span struct {
 	index  integer
 	offset int  // elements from index
 	count  int  // elements, unless there is a mask
-	mask   mask // only under AVX-512
+	mask   mask // only with a masker
 	slot   int  // which of the unrolled copies this is
 }
 
@@ -92,21 +108,38 @@ func (m *machine) each(n integer, unroll int, body func(s span)) {
 		for slot := range copies {
 			body(span{m: m, index: i, offset: slot * count, count: count, slot: slot})
 		}
-		m.ADDQ(imm(copies*count), i)
+		m.increase(i, imm(copies*count))
 	}
 	if unroll > 1 {
 		m.countDown(n, unroll*m.lanes(), func() { run(unroll, m.lanes()) })
 	}
-	m.countDown(n, m.lanes(), func() { run(1, m.lanes()) })
-	m.unless(m.JEQ, func() {
-		if m.avx512 {
+	tail := m.countDown(n, m.lanes(), func() { run(1, m.lanes()) })
+	m.when(tail, func() {
+		if m.masker() != nil {
 			body(span{m: m, index: i, mask: m.firstLanes(n)})
 			return
 		}
-		// AVX2's masked stores are slow, so its tail goes by halves.
 		for count := m.lanes() / 2; count > 0; count /= 2 {
-			m.TESTQ(imm(count), n)
-			m.unless(m.JEQ, func() { run(1, count) })
+			m.when(m.has(n, count), func() { run(1, count) })
+		}
+	})
+}
+
+// interleave is each for a body that is one long chain. The copies' instructions
+// alternate, which fills the CPU's window with work that can proceed.
+func (m *machine) interleave(n integer, copies int, body func(s span)) {
+	function, start := m.function(), 0
+	m.each(n, copies, func(s span) {
+		if s.slot == 0 {
+			start = len(function.Nodes)
+		}
+		body(s)
+		if s.slot == copies-1 {
+			nodes := function.Nodes[start:]
+			for i, node := range slices.Clone(nodes) {
+				length := len(nodes) / copies
+				nodes[i%length*copies+i/length] = node
+			}
 		}
 	})
 }
@@ -119,55 +152,22 @@ func (s span) store(base integer, v vector) { s.storeSized(base, s.m.size, v) }
 
 // loadSized is load for elements of the given size, at most that of a lane, which arrive packed.
 func (s span) loadSized(base integer, size int) vector {
-	v := s.m.vector()
 	if s.mask != nil {
-		s.m.op(maskedMove[size]+"_Z", s.memory(base, size), s.mask, v)
-	} else {
-		name, part := move(v, s.count*size)
-		s.m.op(name, s.memory(base, size), part)
-		s.m.defines(v)
+		return s.m.masker().loadLanes(s.memory(base, size), size, s.mask)
 	}
+	v := s.m.newVector()
+	s.m.loadPart(v, s.memory(base, size), s.count*size)
 	return v
 }
 
 func (s span) storeSized(base integer, size int, v vector) {
 	if s.mask != nil {
-		s.m.op(maskedMove[size], v, s.mask, s.memory(base, size))
+		s.m.masker().storeLanes(s.memory(base, size), v, size, s.mask)
 	} else {
-		name, part := move(v, s.count*size)
-		s.m.op(name, part, s.memory(base, size))
+		s.m.storePart(s.memory(base, size), v, s.count*size)
 	}
 }
 
 func (s span) memory(base integer, size int) operand.Mem {
-	return operand.Mem{Base: base, Index: s.index, Scale: uint8(size), Disp: s.offset * size}
-}
-
-var maskedMove = map[int]string{4: "VMOVUPS", 8: "VMOVUPD"}
-
-// move returns the instruction and the part of v that move so many bytes to or from memory.
-func move(v vector, bytes int) (string, operand.Op) {
-	switch bytes {
-	case 4:
-		return "VMOVSS", v.AsX()
-	case 8:
-		return "VMOVSD", v.AsX()
-	case 16:
-		return "VMOVUPS", v.AsX()
-	case 32:
-		return "VMOVUPS", v.AsY()
-	}
-	return "VMOVUPS", v
-}
-
-// defines tells avo that the last instruction, by zeroing the upper lanes, set all of v.
-func (m *machine) defines(v vector) {
-	instructions := m.function().Instructions()
-	instructions[len(instructions)-1].Outputs = []operand.Op{v}
-}
-
-// function returns the one being emitted.
-func (m *machine) function() *ir.Function {
-	file, _ := m.Result() // errors are reported once the file is complete
-	return file.Functions()[len(file.Functions())-1]
+	return indexed(base, s.index, size).Offset(s.offset * size)
 }

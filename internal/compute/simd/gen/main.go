@@ -1,23 +1,20 @@
 // Command gen writes the assembly of package simd, and the Go that chooses among its variants.
 //
 // To add a kernel, describe it in a file of this folder (vector.go is the simplest), write its
-// portable twin in package simd, and run go generate there.
+// portable twin in package simd, and run go generate there. A description speaks to a machine
+// (machine.go and loop.go), and that to the back end of an instruction set (backend.go).
+// The one for NEON needs llvm-mc on the path.
 package main
 
 import (
-	"fmt"
 	"log"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
-	"github.com/mmcloughlin/avo/reg"
 )
 
 // A kernel becomes a function of package simd, which runs the variant for this CPU or, if there is none, the
@@ -32,16 +29,20 @@ type kernel struct {
 
 var files = map[string][]kernel{}
 
-// file asks for name_amd64.s, name_amd64.go and name_other.go to hold the kernels.
+// file asks for name_GOARCH.s and name_GOARCH.go, for each architecture, and name_other.go to hold the kernels.
 func file(name string, kernels ...kernel) { files[name] = kernels }
 
 func main() {
 	readDeclarations()
 	for name, kernels := range files {
-		native, portable := dispatchers(kernels)
-		check(os.WriteFile("../"+name+"_amd64.s", assemble(name, kernels), 0o644))
-		check(os.WriteFile("../"+name+"_amd64.go", source("!purego", native), 0o644))
-		check(os.WriteFile("../"+name+"_other.go", source("!amd64 || purego", portable), 0o644))
+		write := func(suffix string, text []byte) { check(os.WriteFile("../"+name+"_"+suffix, text, 0o644)) }
+		var others []string
+		for _, arch := range architectures {
+			write(arch.name+".s", assemble(name, kernels, arch))
+			write(arch.name+".go", source("!purego", dispatchers(kernels, arch.sets)))
+			others = append(others, "!"+arch.name)
+		}
+		write("other.go", source(strings.Join(others, " && ")+" || purego", dispatchers(kernels, nil)))
 	}
 }
 
@@ -56,38 +57,22 @@ func must[V any](v V, err error) V {
 	return v
 }
 
-func assemble(name string, kernels []kernel) []byte {
-	out := &output{Context: build.NewContext(), data: map[string]operand.Mem{}}
-	out.ConstraintExpr("!purego")
+func assemble(name string, kernels []kernel, arch architecture) []byte {
+	code := build.NewContext()
+	code.ConstraintExpr("!purego")
+	out := &output{code, map[string]operand.Mem{}}
 	for _, k := range kernels {
-		for _, v := range k.variants() {
-			out.Function(k.private() + v.String())
-			out.Attributes(attr.NOSPLIT)
-			out.SignatureExpr(spellOut(k.stub(v)))
-			k.body(&machine{output: out, variant: v})
-			out.VZEROUPPER()
-			out.RET()
+		for _, v := range k.variants(arch.sets) {
+			code.Function(k.private() + v.String())
+			code.Attributes(attr.NOSPLIT)
+			code.SignatureExpr(spellOut(k.stub(v)))
+			m := &machine{output: out, variant: v}
+			m.use(v.set)
+			k.body(m)
+			m.finish()
 		}
 	}
-	f := must(out.Result())
-	check(pass.Concat(pass.Compile, pass.FunctionPass(checkAVX2)).Execute(f))
+	f := must(code.Result())
+	check(arch.compile(f))
 	return must(printer.NewGoAsm(printer.Config{Name: "gen/" + name + ".go"}).Print(f))
-}
-
-// checkAVX2 refuses an AVX2 variant that needs AVX-512, which avo would let pass.
-func checkAVX2(f *ir.Function) error {
-	if !strings.Contains(f.Name, "AVX2") {
-		return nil
-	}
-	if slices.ContainsFunc(f.ISA, func(isa string) bool { return strings.HasPrefix(isa, "AVX512") }) {
-		return fmt.Errorf("%s uses an AVX-512 instruction", f.Name)
-	}
-	for _, instruction := range f.Instructions() {
-		for _, r := range instruction.Registers() {
-			if r.Kind() == reg.KindVector && reg.ToPhysical(r).PhysicalIndex() >= 16 {
-				return fmt.Errorf("%s keeps more than 16 vectors live", f.Name)
-			}
-		}
-	}
-	return nil
 }

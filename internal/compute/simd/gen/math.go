@@ -3,8 +3,6 @@ package main
 import (
 	"math"
 	"slices"
-
-	"github.com/mmcloughlin/avo/operand"
 )
 
 func init() {
@@ -41,7 +39,7 @@ func (m *machine) exp(x vector) vector {
 
 	// Adding the shifter rounds to an integer, and leaves 2ᵏ⁻¹'s exponent in the low bits.
 	shifter, shifted := m.constant(math.Ldexp(1.5, fraction)+bias-1), m.constant(math.Log2E)
-	m.mulAdd(shifted, r, shifter)
+	shifted = m.mulAdd(shifted, r, shifter)
 	k := m.sub(shifted, shifter)
 	high, low := m.ln2()
 	m.subProduct(r, k, m.constant(high))
@@ -52,7 +50,7 @@ func (m *machine) exp(x vector) vector {
 		series = append(series, series[i-1]/float64(i))
 	}
 	series = append(series[:2], economize(series[2:], pick(m, 4, 9), math.Ln2/2)...)
-	return m.mul(m.polynomial(r, series), m.value("VPSLL#", operand.U8(fraction), shifted))
+	return m.mul(m.polynomial(r, series), m.value(opShiftLeft, shifted, imm(fraction)))
 }
 
 // log is the natural logarithm, computed as k·log 2 + 2·atanh(f/(2+f)) with x = 2ᵏ·(1+f).
@@ -64,17 +62,17 @@ func (m *machine) log(x vector) vector {
 
 	// Split the bits so that 1+f lies between √½ and √2.
 	root := m.bitsOf(math.Sqrt2 / 2)
-	bits := m.value("VPADD#", m.bits(m.bitsOf(1)-root), normal)
-	k := m.or(m.value("VPSRL#", operand.U8(fraction), bits), m.constant(unit))
+	bits := m.value(opAddBits, normal, m.bits(m.bitsOf(1)-root))
+	k := m.or(m.value(opShiftRight, bits, imm(fraction)), m.constant(unit))
 	k = m.sub(m.sub(k, m.constant(unit+bias)), m.keep(subnormal, m.constant(float64(fraction))))
-	f := m.sub(m.value("VPADD#", m.bits(root), m.and(bits, m.bits(1<<fraction-1))), m.constant(1))
+	least := m.bits(root)
+	f := m.sub(m.value(opAddBits, m.and(bits, m.bits(1<<fraction-1)), least), m.constant(1))
 
 	// 2·atanh(s) = f − s·(f − s²·(2/3 + 2s²/5 + …)), which keeps the leading term exact.
 	even := atanhSeries(3, 14, pick(m, 4, 12), 3-2*math.Sqrt2)
 	s := m.div(f, m.add(f, m.constant(2)))
 	square := m.mul(s, s)
-	rest := m.polynomial(square, even)
-	m.op("VFNMADD213P?", f, square, rest)
+	rest := m.mulSub(m.polynomial(square, even), square, f)
 	m.subProduct(f, s, rest)
 	high, low := m.ln2()
 	m.addProduct(f, k, m.constant(low))

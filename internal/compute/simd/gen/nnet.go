@@ -2,9 +2,6 @@ package main
 
 import (
 	"math"
-	"slices"
-
-	"github.com/mmcloughlin/avo/operand"
 )
 
 func init() {
@@ -50,8 +47,7 @@ var activations = []activation{
 // withActivation runs body for the activation that the parameter kind names.
 func (m *machine) withActivation(body func(activation)) {
 	for kind, a := range activations {
-		m.CMPQ(m.address("kind"), imm(kind))
-		m.unless(m.JNE, func() { body(a) })
+		m.when(m.is(m.address("kind"), eq, imm(kind)), func() { body(a) })
 	}
 }
 
@@ -77,32 +73,13 @@ func (m *machine) expRatio(rate float64, x vector) (above, below vector) {
 	square := m.mul(r, r)
 	odd, even := m.mul(r, m.polynomial(square, terms[1])), m.polynomial(square, terms[0])
 	below = m.sub(even, odd)
-	return m.mul(m.add(even, odd), m.value("VPSLL#", operand.U8(fraction), shifted)), below
+	return m.mul(m.add(even, odd), m.value(opShiftLeft, shifted, imm(fraction))), below
 }
 
 func activate(m *machine) {
 	x := m.integer("x")
 	m.withActivation(func(a activation) {
 		m.interleave(m.length("x"), 3, func(s span) { s.store(x, a.value(m, s.load(x))) })
-	})
-}
-
-// interleave is each for a body that is one long chain. The copies' instructions
-// alternate, which fills the CPU's window with work that can proceed.
-func (m *machine) interleave(n integer, copies int, body func(s span)) {
-	function, start := m.function(), 0
-	m.each(n, copies, func(s span) {
-		if s.slot == 0 {
-			start = len(function.Nodes)
-		}
-		body(s)
-		if s.slot == copies-1 {
-			nodes := function.Nodes[start:]
-			for i, node := range slices.Clone(nodes) {
-				length := len(nodes) / copies
-				nodes[i%length*copies+i/length] = node
-			}
-		}
 	})
 }
 
@@ -120,24 +97,24 @@ func (m *machine) eachDot(n integer, a, lda, x string, body func(r integer, dot 
 		sum := m.zero()
 		m.each(m.length(x), 1, func(s span) { m.addProduct(sum, s.load(row), s.load(factors)) })
 		body(r, m.add(m.sum(sum), bias))
-		m.ADDQ(stride, row)
-		m.INCQ(r)
+		m.increase(row, stride)
+		m.increment(r)
 	})
 }
 
 func rowDots(m *machine) {
 	dst := m.integer("dst")
-	m.eachDot(m.length("dst"), "a", "lda", "x", func(r integer, dot vector) { m.op("VMOVS?", dot.AsX(), m.element(dst, r)) })
+	m.eachDot(m.length("dst"), "a", "lda", "x", func(r integer, dot vector) { m.store(m.element(dst, r), firstLane(dot)) })
 }
 
 func head(m *machine) {
 	residuals, pulls := m.integer("residuals"), m.integer("pulls")
 	m.eachDot(m.length("pulls"), "y", "ld", "beta", func(r integer, dot vector) {
-		v := dot.AsX()
-		m.op("VSUBS?", m.element(residuals, r), v, v)
-		m.op("VMOVS?", v, m.element(residuals, r))
-		m.op("VMULS?", m.element(pulls, r), v, v)
-		m.op("VMOVS?", v, m.element(pulls, r))
+		v := firstLane(dot)
+		m.update(opSub, v, m.element(residuals, r))
+		m.store(m.element(residuals, r), v)
+		m.update(opMul, v, m.element(pulls, r))
+		m.store(m.element(pulls, r), v)
 	})
 	d, y, ld, beta := m.integer("d"), m.integer("y"), m.stride("ld"), m.integer("beta")
 	m.withActivation(func(a activation) {
@@ -145,7 +122,7 @@ func head(m *machine) {
 			pull := m.broadcast(at(pulls, 0))
 			m.each(m.integer("width"), 1, func(s span) { s.store(d, a.slope(m, m.mul(pull, s.load(beta)), s.load(y))) })
 			m.advance(ld, d, y)
-			m.ADDQ(imm(m.size), pulls)
+			m.increase(pulls, imm(m.size))
 		})
 	})
 }
@@ -159,26 +136,25 @@ func gather(m *machine) {
 	lower := m.sub(m.zero(), upper)
 	row := func(k integer) integer {
 		p := m.integer("rows")
-		m.MOVQ(m.element(p, k), p)
-		m.IMULQ(m.address("ldx"), p)
-		m.LEAQ(m.element(m.integer("x"), p), p)
+		m.assign(p, m.element(p, k))
+		m.multiply(p, m.address("ldx"))
+		m.assignAddress(p, m.element(m.integer("x"), p))
 		return p
 	}
 	m.countDown(m.integer("count"), 1, func() {
 		later := m.integer("ahead")
-		m.ADDQ(r, later)
-		m.CMPQ(later, m.address("rowsLen"))
-		m.CMOVQGE(r, later)
+		m.increase(later, r)
+		m.assignIf(m.is(later, ge, m.address("rowsLen")), later, r)
 		x, next := row(r), row(later)
 		m.each(m.length("gain"), 64/m.bytes(), func(s span) {
 			if s.slot == 0 {
-				m.PREFETCHT0(s.memory(next, 8))
+				m.fetch(s.memory(next, 8))
 			}
 			z := m.mul(m.sub(s.load(x), s.load(center)), s.load(gain))
 			s.storeAs(dst, size, m.min(upper, m.max(lower, z)))
 		})
-		m.LEAQ(operand.Mem{Base: dst, Index: m.integer("ldd"), Scale: uint8(size)}, dst)
-		m.INCQ(r)
+		m.assignAddress(dst, indexed(dst, m.integer("ldd"), size))
+		m.increment(r)
 	})
 }
 
@@ -189,20 +165,21 @@ func softmax(m *machine) {
 	dst, z, tops := m.integer("dst"), m.integer("z"), m.integer("tops")
 	m.countDown(m.length("weights"), 1, func() {
 		top, k := m.broadcast(at(z, 0)), m.integer("classes")
-		m.countDown(k, 1, func() { m.op("VMAXP?", m.broadcast(m.element(z, k)), top, top) })
-		m.op("VMOVS?", top.AsX(), at(tops, 0))
+		m.countDown(k, 1, func() { m.update(opMax, top, m.broadcast(m.element(z, k))) })
+		m.store(at(tops, 0), firstLane(top))
 		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.exp(m.max(m.constant(leastLog), m.sub(s.load(z), top)))) })
 		m.advance(ld, z, dst)
-		m.ADDQ(imm(m.size), tops)
+		m.increase(tops, imm(m.size))
 	})
 	dst, weights, totals := m.integer("dst"), m.integer("weights"), m.integer("totals")
 	m.countDown(m.length("weights"), 1, func() {
 		total := m.zero()
-		m.each(m.integer("classes"), 1, func(s span) { m.op("VADDP?", s.load(dst), total, total) })
-		m.op("VMOVS?", m.sum(total).AsX(), at(totals, 0))
-		share := m.div(m.broadcast(at(weights, 0)), m.value("VBROADCASTS?", total.AsX()))
+		m.each(m.integer("classes"), 1, func(s span) { m.update(opAdd, total, s.load(dst)) })
+		sum := firstLane(m.sum(total))
+		m.store(at(totals, 0), sum)
+		share := m.div(m.broadcast(at(weights, 0)), m.broadcast(sum))
 		m.each(m.integer("classes"), 1, func(s span) { s.store(dst, m.mul(share, s.load(dst))) })
-		m.ADDQ(ld, dst)
+		m.increase(dst, ld)
 		m.advance(imm(m.size), weights, totals)
 	})
 }

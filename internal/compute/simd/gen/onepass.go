@@ -1,10 +1,6 @@
 package main
 
-import (
-	"math"
-
-	"github.com/mmcloughlin/avo/operand"
-)
+import "math"
 
 func init() {
 	file("onepass",
@@ -27,7 +23,8 @@ func centre(m *machine) {
 		m.addProduct(sums[s.slot], square, square)
 	})
 	m.result(m.sum(m.add(dots[0], dots[1])))
-	m.op("VMOVS?", m.sum(m.add(sums[0], sums[1])).AsX(), at(m.integer("fourths"), 0))
+	fourths := firstLane(m.sum(m.add(sums[0], sums[1])))
+	m.store(at(m.integer("fourths"), 0), fourths)
 }
 
 func tally(m *machine) {
@@ -43,8 +40,8 @@ func tally(m *machine) {
 			m.addProduct(n, m.keep(counts, one), one)
 			m.addProduct(first, u, one)
 			m.addProduct(second, u, u)
-			m.op("VMINP?", m.choose(counts, value, m.constant(math.Inf(1))), least, least)
-			m.op("VMAXP?", m.choose(counts, value, m.constant(math.Inf(-1))), most, most)
+			m.update(opMin, least, m.choose(counts, value, m.constant(math.Inf(1))))
+			m.update(opMax, most, m.choose(counts, value, m.constant(math.Inf(-1))))
 			m.advance(imm(8), starts)
 		})
 		s.store(count, n)
@@ -76,11 +73,10 @@ func descend(m *machine) {
 func prefetchRecords(m *machine) {
 	first, size, indices, n := m.integer("first"), m.integer("size"), m.integer("indices"), m.length("indices")
 	m.countDown(n, 1, func() {
-		record := m.GP64()
-		m.MOVLQZX(operand.Mem{Base: indices, Index: n, Scale: 4}, record)
-		m.IMULQ(size, record)
-		m.ADDQ(first, record)
-		m.PREFETCHT0(at(record, 0))
-		m.PREFETCHT0(operand.Mem{Base: record, Index: size, Scale: 1, Disp: -1})
+		record := m.index(indexed(indices, n, 4))
+		m.multiply(record, size)
+		m.increase(record, first)
+		m.fetch(at(record, 0))
+		m.fetch(indexed(record, size, 1).Offset(-1))
 	})
 }

@@ -1,7 +1,5 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
-
 func init() {
 	file("outputs",
 		kernel{"addRows", addRows},
@@ -13,12 +11,11 @@ func init() {
 func (m *machine) eachListedRow(body func(value vector, row integer)) {
 	values, indices, w, k := m.integer("values"), m.integer("indices"), m.integer("w"), m.counter()
 	m.repeat(m.length("values"), func() {
-		row := m.GP64()
-		m.MOVLQZX(operand.Mem{Base: indices, Index: k, Scale: 4}, row)
-		m.IMULQ(m.address("stride"), row)
-		m.LEAQ(m.element(w, row), row)
+		row := m.index(indexed(indices, k, 4))
+		m.multiply(row, m.address("stride"))
+		m.assignAddress(row, m.element(w, row))
 		body(m.broadcast(m.element(values, k)), row)
-		m.INCQ(k)
+		m.increment(k)
 	})
 }
 

@@ -44,16 +44,16 @@ func momentum(m *machine) {
 	loop := func(nesterov bool) {
 		m.each(n, 2, func(s span) {
 			push, v := m.mul(eta, s.load(grad)), s.load(velocity)
-			m.mulAdd(v, gamma, push)
+			v = m.mulAdd(v, gamma, push)
 			v = flush(v)
 			s.store(velocity, v)
 			if nesterov {
-				m.mulAdd(v, gamma, push)
+				v = m.mulAdd(v, gamma, push)
 			}
 			s.store(theta, m.sub(s.load(theta), v))
 		})
 	}
-	m.either("nesterov", func() { loop(true) }, func() { loop(false) })
+	m.either(m.flag("nesterov"), func() { loop(true) }, func() { loop(false) })
 }
 
 func adaptive(m *machine) {
@@ -89,7 +89,7 @@ func adam(m *machine) {
 			s.store(theta, flush(t))
 		})
 	}
-	m.either("amsgrad", func() { loop(true) }, func() { loop(false) })
+	m.either(m.flag("amsgrad"), func() { loop(true) }, func() { loop(false) })
 }
 
 func coast(m *machine) {

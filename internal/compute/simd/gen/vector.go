@@ -44,34 +44,28 @@ func narrow(m *machine) {
 
 // storeAs writes a span of float64 as elements of the given size, and uses v up.
 func (s span) storeAs(base integer, size int, v vector) {
-	if size == 4 && s.m.avx512 {
-		s.m.VCVTPD2PS(v, v.AsY())
-	} else if size == 4 {
-		s.m.VCVTPD2PSY(v, v.AsX())
+	if size == 4 {
+		v = s.m.toSingle(v)
 	}
 	s.storeSized(base, size, v)
 }
 
 func widen(m *machine) {
 	dst, x := m.integer("dst"), m.integer("x")
-	m.each(m.length("dst"), 2, func(s span) {
-		_, half := move(s.loadSized(x, 4), m.bytes()/2)
-		s.store(dst, m.value("VCVTPS2PD", half))
-	})
+	m.each(m.length("dst"), 2, func(s span) { s.store(dst, m.toDouble(s.loadSized(x, 4))) })
 }
 
 func prefetch(m *machine) {
 	line, end := m.integer("first"), m.integer("size")
-	m.ADDQ(line, end)
+	m.increase(end, line)
 	m.prefetchUpTo(line, end)
 }
 
 // prefetchUpTo starts loading the memory from line to end, and uses line up.
 func (m *machine) prefetchUpTo(line, end integer) {
-	m.ANDQ(imm(-64), line)
+	m.keepBits(line, -64)
 	top := m.here("loop")
-	m.PREFETCHT0(at(line, 0))
-	m.ADDQ(imm(64), line)
-	m.CMPQ(line, end)
-	m.JCS(top)
+	m.fetch(at(line, 0))
+	m.increase(line, imm(64))
+	m.jumpIf(m.is(line, below, end), top)
 }
