@@ -20,7 +20,7 @@ import (
 	"github.com/sgd/sgd/internal/summary"
 )
 
-// Inference is a linear model with its standard errors. Printed, it is a summary
+// An Inference is a linear model with its standard errors. Printed, it is a summary
 // like R's. It refers to the data, for Clustered.
 type Inference struct {
 	Model *LinearModel

@@ -128,7 +128,7 @@ func (m Linear) load(p *linear.Objective, data Data, group *cluster.Group) (err 
 	return data.Schema.checkWarmStart(m.WarmStart.Schema)
 }
 
-// LinearObjective is the objective of a linear model. Its parameters are the
+// A LinearObjective is the objective of a linear model. Its parameters are the
 // intercepts, if there are any, and then each column's coefficients: one of each
 // for every output.
 type LinearObjective struct {
@@ -239,9 +239,9 @@ func (o *LinearObjective) model(theta []float64) *LinearModel {
 	return m
 }
 
-// LinearModel is a fitted linear model. It is safe for concurrent use.
+// A LinearModel is a fitted linear model. It is safe for concurrent use.
 type LinearModel struct {
-	Coef      *mat.Dense // outputs × features
+	Coef      *mat.Dense // outputs × columns
 	Intercept []float64  // one for each output
 	Classes   []float64  // a classifier's labels, ascending; nil for a regression
 	Link      Link

@@ -13,7 +13,7 @@ import (
 	"github.com/sgd/sgd/loss"
 )
 
-// NetworkModel is a fitted neural network. It is safe for concurrent use. Its
+// A NetworkModel is a fitted neural network. It is safe for concurrent use. Its
 // first prediction copies the fields, so later changes have no effect, but to Threshold.
 type NetworkModel struct {
 	// The scaled columns are z = (x − Center)/Scale, moved into ±Clip unless that is zero.

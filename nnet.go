@@ -115,7 +115,7 @@ func (m Network) check(data Data) error {
 		check.Fraction("Network.Dropout", m.Dropout))
 }
 
-// NetworkObjective is the objective of a [Network]. Its parameters are, for the scaled data, the weights
+// A NetworkObjective is the objective of a [Network]. Its parameters are, for the scaled data, the weights
 // of each embedding, and then each layer in turn: the weights from each input to all units, then the biases.
 type NetworkObjective struct {
 	network Network

@@ -25,8 +25,9 @@ import (
 //
 //	F(θ) = (1/n) Σ fᵢ(θ) + J(θ)
 //
-// J is zero unless it is a PenalizedObjective or comes from Penalize. The other interfaces in this file
-// are optional too; but for EndlessObjective, they change the speed, never the answer.
+// J is zero unless it is a [PenalizedObjective] or comes from [Penalize], and an [EndlessObjective] has no finite n.
+// To be a [BatchObjective], [ConcurrentObjective], [SparseObjective], [SpanObjective], [SizedObjective]
+// or [ScheduledObjective] changes how F is minimised, never what it is.
 type Objective interface {
 	// Size returns n, the number of terms.
 	Size() int

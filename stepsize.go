@@ -18,8 +18,8 @@ type StepSchedule interface {
 	Start(dim int) (Stepper, error)
 }
 
-// A Stepper takes the steps of one run. It may also be Stateful, or any of the steppers
-// below, as the built-in ones are. One that wraps another must pass those calls on.
+// A Stepper takes the steps of one run. As the built-in ones do, it may also be [Stateful], or a
+// [HorizonStepper], [LossStepper], [ProximalStepper] or [SolutionStepper]. A [WrapperStepper] passes those calls on.
 type Stepper interface {
 	// Step moves theta and returns ηₜ, the step's weight in the average.
 	// t counts from 1, and grad is the mean over the batch.

@@ -54,5 +54,8 @@ const (
 	Labels           Domain = "labels" // −1 and +1
 )
 
-func (l Link) String() string   { return cmp.Or(string(l), "identity") }
+// String returns "identity", "log" or "logit".
+func (l Link) String() string { return cmp.Or(string(l), "identity") }
+
+// String returns the domain's name.
 func (d Domain) String() string { return cmp.Or(string(d), "reals") }

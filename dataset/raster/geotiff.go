@@ -26,7 +26,7 @@ type Band struct {
 }
 
 // Save writes a GeoTIFF of 64-bit numbers, in which each site gives its values to its cell.
-// Cells with no site are NaN, which the file marks as no data. If it fails, any old file is left whole.
+// Cells with no site are NaN, which the file marks as no data. The file is replaced as by store.Save.
 func (g Grid) Save(path string, sites mat.Matrix, bands ...Band) error {
 	var file bytes.Buffer
 	if err := g.Write(&file, sites, bands...); err != nil {
