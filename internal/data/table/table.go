@@ -67,11 +67,27 @@ func copyInto(dst *mat.Dense, m mat.Matrix) {
 	}
 	from, to := byColumns.RawMatrix(), dst.RawMatrix()
 	for lo := 0; lo < to.Rows; lo += band {
-		for j := range to.Cols {
-			for i, v := range from.Data[j*from.Stride:][lo:min(lo+band, to.Rows)] {
-				to.Data[(lo+i)*to.Stride+j] = v
+		column := func(j int) []float64 { return from.Data[j*from.Stride:][lo:min(lo+band, to.Rows)] }
+		rows, j := to.Data[lo*to.Stride:], 0
+		for ; j+4 <= to.Cols; j += 4 {
+			interleave(rows[j:], to.Stride, column(j), column(j+1), column(j+2), column(j+3))
+		}
+		for ; j < to.Cols; j++ {
+			for i, v := range column(j) {
+				rows[i*to.Stride+j] = v
 			}
 		}
+	}
+}
+
+// interleave makes four columns the start of each row. Inlined, its loop would lack registers.
+//
+//go:noinline
+func interleave(rows []float64, stride int, a, b, c, d []float64) {
+	b, c, d = b[:len(a)], c[:len(a)], d[:len(a)]
+	for i := range a {
+		row := rows[i*stride : i*stride+4]
+		row[0], row[1], row[2], row[3] = a[i], b[i], c[i], d[i]
 	}
 }
 

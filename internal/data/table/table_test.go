@@ -16,9 +16,9 @@ func TestATransposedSparseMatrixStaysSparse(t *testing.T) {
 }
 
 func TestATransposedSliceIsCopied(t *testing.T) {
-	whole := mat.NewDense(5, 200, nil)
+	whole := mat.NewDense(13, 200, nil)
 	whole.Apply(func(i, j int, _ float64) float64 { return float64(1000*i + j) }, whole)
-	want := whole.Slice(1, 4, 7, 140).T()
+	want := whole.Slice(1, 12, 7, 140).T()
 	if got := Of(want); !mat.Equal(mat.NewDense(got.Rows, got.Cols, got.Data), want) {
 		t.Errorf("got %+v", got)
 	}
