@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func panelNEONF32(rows int, cols int, depth int, a *float32, aLen int, down int, across int, b *float32, bLen int, ldb int, c *float32, cLen int, ldc int, add bool, negate bool, transpose bool, pack bool)
-TEXT ·panelNEONF32(SB), $16448-108
+TEXT ·panelNEONF32(SB), $16456-108
 	MOVD $panelNEONF32Constants<>+0(SB), R0
 	MOVD b+56(FP), R1
 	MOVD ldb+72(FP), R2
@@ -14,7 +14,7 @@ TEXT ·panelNEONF32(SB), $16448-108
 	WORD $0x39400063 // ldrb w3, [x3]
 	WORD $0xf100007f // cmp x3, #0
 	BEQ skip1
-	MOVD $71(RSP), R3
+	MOVD $79(RSP), R3
 	WORD $0x927ae463 // and x3, x3, #-64
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -4614,7 +4614,7 @@ DATA panelNEONF32Constants<>+24(SB)/8, $0x8000000080000000
 GLOBL panelNEONF32Constants<>(SB), RODATA|NOPTR, $32
 
 // func panelNEONF64(rows int, cols int, depth int, a *float64, aLen int, down int, across int, b *float64, bLen int, ldb int, c *float64, cLen int, ldc int, add bool, negate bool, transpose bool, pack bool)
-TEXT ·panelNEONF64(SB), $16448-108
+TEXT ·panelNEONF64(SB), $16456-108
 	MOVD $panelNEONF64Constants<>+0(SB), R0
 	MOVD b+56(FP), R1
 	MOVD ldb+72(FP), R2
@@ -4623,7 +4623,7 @@ TEXT ·panelNEONF64(SB), $16448-108
 	WORD $0x39400063 // ldrb w3, [x3]
 	WORD $0xf100007f // cmp x3, #0
 	BEQ skip1
-	MOVD $71(RSP), R3
+	MOVD $79(RSP), R3
 	WORD $0x927ae463 // and x3, x3, #-64
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0

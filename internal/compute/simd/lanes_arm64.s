@@ -1594,7 +1594,7 @@ skip3:
 	RET
 
 // func evaluatePiecesNEONF64(p *[1026][4][4]float64, fx *[4]float64, fxLen int, gx *[4]float64, gxLen int, x *[4]float64, xLen int)
-TEXT ·evaluatePiecesNEONF64(SB), NOSPLIT, $384-56
+TEXT ·evaluatePiecesNEONF64(SB), NOSPLIT, $392-56
 	MOVD $evaluatePiecesNEONF64Constants<>+0(SB), R0
 	MOVD p+0(FP), R1
 	MOVD fx+8(FP), R2
@@ -1619,20 +1619,17 @@ loop2:
 	WORD $0x6e616d08 // umin v8.8h, v8.8h, v1.8h
 	WORD $0x4f4754e7 // shl v7.2d, v7.2d, #7
 	WORD $0x4f475508 // shl v8.2d, v8.2d, #7
-	MOVD $8(RSP), R0
-	WORD $0xad002007 // stp q7, q8, [x0]
+	WORD $0xad00a3e7 // stp q7, q8, [sp, #16]
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
 	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
 	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
 	WORD $0x4ee4d4a5 // fsub v5.2d, v5.2d, v4.2d
 	WORD $0x4ee4d4c6 // fsub v6.2d, v6.2d, v4.2d
-	MOVD $40(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad019be5 // stp q5, q6, [sp, #48]
 	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
 	WORD $0x6e66dcc6 // fmul v6.2d, v6.2d, v6.2d
-	MOVD $72(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad029be5 // stp q5, q6, [sp, #80]
 	WORD $0xad411885 // ldp q5, q6, [x4, #32]
 	WORD $0x6f4f04a7 // ushr v7.2d, v5.2d, #49
 	WORD $0x6f4f04c8 // ushr v8.2d, v6.2d, #49
@@ -1642,20 +1639,17 @@ loop2:
 	WORD $0x6e616d08 // umin v8.8h, v8.8h, v1.8h
 	WORD $0x4f4754e7 // shl v7.2d, v7.2d, #7
 	WORD $0x4f475508 // shl v8.2d, v8.2d, #7
-	MOVD $104(RSP), R0
-	WORD $0xad002007 // stp q7, q8, [x0]
+	WORD $0xad03a3e7 // stp q7, q8, [sp, #112]
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
 	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
 	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
 	WORD $0x4ee4d4a5 // fsub v5.2d, v5.2d, v4.2d
 	WORD $0x4ee4d4c6 // fsub v6.2d, v6.2d, v4.2d
-	MOVD $136(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad049be5 // stp q5, q6, [sp, #144]
 	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
 	WORD $0x6e66dcc6 // fmul v6.2d, v6.2d, v6.2d
-	MOVD $168(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad059be5 // stp q5, q6, [sp, #176]
 	WORD $0xad421885 // ldp q5, q6, [x4, #64]
 	WORD $0x6f4f04a7 // ushr v7.2d, v5.2d, #49
 	WORD $0x6f4f04c8 // ushr v8.2d, v6.2d, #49
@@ -1665,20 +1659,17 @@ loop2:
 	WORD $0x6e616d08 // umin v8.8h, v8.8h, v1.8h
 	WORD $0x4f4754e7 // shl v7.2d, v7.2d, #7
 	WORD $0x4f475508 // shl v8.2d, v8.2d, #7
-	MOVD $200(RSP), R0
-	WORD $0xad002007 // stp q7, q8, [x0]
+	WORD $0xad06a3e7 // stp q7, q8, [sp, #208]
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
 	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
 	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
 	WORD $0x4ee4d4a5 // fsub v5.2d, v5.2d, v4.2d
 	WORD $0x4ee4d4c6 // fsub v6.2d, v6.2d, v4.2d
-	MOVD $232(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad079be5 // stp q5, q6, [sp, #240]
 	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
 	WORD $0x6e66dcc6 // fmul v6.2d, v6.2d, v6.2d
-	MOVD $264(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad089be5 // stp q5, q6, [sp, #272]
 	WORD $0xad431885 // ldp q5, q6, [x4, #96]
 	WORD $0x6f4f04a7 // ushr v7.2d, v5.2d, #49
 	WORD $0x6f4f04c8 // ushr v8.2d, v6.2d, #49
@@ -1688,24 +1679,20 @@ loop2:
 	WORD $0x6e616d08 // umin v8.8h, v8.8h, v1.8h
 	WORD $0x4f4754e7 // shl v7.2d, v7.2d, #7
 	WORD $0x4f475508 // shl v8.2d, v8.2d, #7
-	MOVD $296(RSP), R0
-	WORD $0xad002007 // stp q7, q8, [x0]
+	WORD $0xad09a3e7 // stp q7, q8, [sp, #304]
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
 	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
 	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
 	WORD $0x4ee4d4a5 // fsub v5.2d, v5.2d, v4.2d
 	WORD $0x4ee4d4c6 // fsub v6.2d, v6.2d, v4.2d
-	MOVD $328(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad0a9be5 // stp q5, q6, [sp, #336]
 	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
 	WORD $0x6e66dcc6 // fmul v6.2d, v6.2d, v6.2d
-	MOVD $360(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
-	MOVD $8(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xad0b9be5 // stp q5, q6, [sp, #368]
+	WORD $0xf9400be0 // ldr x0, [sp, #16]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $72(RSP), R6
+	MOVD $80(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422408 // ldp q8, q9, [x0, #64]
@@ -1717,10 +1704,9 @@ loop2:
 	WORD $0xad402408 // ldp q8, q9, [x0, #0]
 	WORD $0x4e65ccc8 // fmla v8.2d, v6.2d, v5.2d
 	WORD $0x4e65cce9 // fmla v9.2d, v7.2d, v5.2d
-	MOVD $16(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9400fe0 // ldr x0, [sp, #24]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $80(RSP), R6
+	MOVD $88(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422c0a // ldp q10, q11, [x0, #64]
@@ -1732,10 +1718,9 @@ loop2:
 	WORD $0xad402c0a // ldp q10, q11, [x0, #0]
 	WORD $0x4e65ccca // fmla v10.2d, v6.2d, v5.2d
 	WORD $0x4e65cceb // fmla v11.2d, v7.2d, v5.2d
-	MOVD $24(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94013e0 // ldr x0, [sp, #32]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $88(RSP), R6
+	MOVD $96(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad42340c // ldp q12, q13, [x0, #64]
@@ -1747,10 +1732,9 @@ loop2:
 	WORD $0xad40340c // ldp q12, q13, [x0, #0]
 	WORD $0x4e65cccc // fmla v12.2d, v6.2d, v5.2d
 	WORD $0x4e65cced // fmla v13.2d, v7.2d, v5.2d
-	MOVD $32(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94017e0 // ldr x0, [sp, #40]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $96(RSP), R6
+	MOVD $104(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad423c0e // ldp q14, q15, [x0, #64]
@@ -1762,16 +1746,14 @@ loop2:
 	WORD $0xad403c0e // ldp q14, q15, [x0, #0]
 	WORD $0x4e65ccce // fmla v14.2d, v6.2d, v5.2d
 	WORD $0x4e65ccef // fmla v15.2d, v7.2d, v5.2d
-	MOVD $40(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc00fe5 // ldr q5, [sp, #48]
 	WORD $0x4eca3906 // zip1 v6.2d, v8.2d, v10.2d
 	WORD $0x4ecb3927 // zip1 v7.2d, v9.2d, v11.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
 	WORD $0x4e68cca6 // fmla v6.2d, v5.2d, v8.2d
 	WORD $0x4e69cca7 // fmla v7.2d, v5.2d, v9.2d
-	MOVD $56(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc013e5 // ldr q5, [sp, #64]
 	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
 	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
 	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
@@ -1780,10 +1762,9 @@ loop2:
 	WORD $0x4e6bcca9 // fmla v9.2d, v5.2d, v11.2d
 	WORD $0xad002467 // stp q7, q9, [x3, #0]
 	WORD $0xad002046 // stp q6, q8, [x2, #0]
-	MOVD $104(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9403be0 // ldr x0, [sp, #112]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $168(RSP), R6
+	MOVD $176(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422408 // ldp q8, q9, [x0, #64]
@@ -1795,10 +1776,9 @@ loop2:
 	WORD $0xad402408 // ldp q8, q9, [x0, #0]
 	WORD $0x4e65ccc8 // fmla v8.2d, v6.2d, v5.2d
 	WORD $0x4e65cce9 // fmla v9.2d, v7.2d, v5.2d
-	MOVD $112(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9403fe0 // ldr x0, [sp, #120]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $176(RSP), R6
+	MOVD $184(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422c0a // ldp q10, q11, [x0, #64]
@@ -1810,10 +1790,9 @@ loop2:
 	WORD $0xad402c0a // ldp q10, q11, [x0, #0]
 	WORD $0x4e65ccca // fmla v10.2d, v6.2d, v5.2d
 	WORD $0x4e65cceb // fmla v11.2d, v7.2d, v5.2d
-	MOVD $120(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94043e0 // ldr x0, [sp, #128]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $184(RSP), R6
+	MOVD $192(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad42340c // ldp q12, q13, [x0, #64]
@@ -1825,10 +1804,9 @@ loop2:
 	WORD $0xad40340c // ldp q12, q13, [x0, #0]
 	WORD $0x4e65cccc // fmla v12.2d, v6.2d, v5.2d
 	WORD $0x4e65cced // fmla v13.2d, v7.2d, v5.2d
-	MOVD $128(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94047e0 // ldr x0, [sp, #136]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $192(RSP), R6
+	MOVD $200(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad423c0e // ldp q14, q15, [x0, #64]
@@ -1840,16 +1818,14 @@ loop2:
 	WORD $0xad403c0e // ldp q14, q15, [x0, #0]
 	WORD $0x4e65ccce // fmla v14.2d, v6.2d, v5.2d
 	WORD $0x4e65ccef // fmla v15.2d, v7.2d, v5.2d
-	MOVD $136(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc027e5 // ldr q5, [sp, #144]
 	WORD $0x4eca3906 // zip1 v6.2d, v8.2d, v10.2d
 	WORD $0x4ecb3927 // zip1 v7.2d, v9.2d, v11.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
 	WORD $0x4e68cca6 // fmla v6.2d, v5.2d, v8.2d
 	WORD $0x4e69cca7 // fmla v7.2d, v5.2d, v9.2d
-	MOVD $152(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc02be5 // ldr q5, [sp, #160]
 	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
 	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
 	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
@@ -1858,10 +1834,9 @@ loop2:
 	WORD $0x4e6bcca9 // fmla v9.2d, v5.2d, v11.2d
 	WORD $0xad012467 // stp q7, q9, [x3, #32]
 	WORD $0xad012046 // stp q6, q8, [x2, #32]
-	MOVD $200(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9406be0 // ldr x0, [sp, #208]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $264(RSP), R6
+	MOVD $272(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422408 // ldp q8, q9, [x0, #64]
@@ -1873,10 +1848,9 @@ loop2:
 	WORD $0xad402408 // ldp q8, q9, [x0, #0]
 	WORD $0x4e65ccc8 // fmla v8.2d, v6.2d, v5.2d
 	WORD $0x4e65cce9 // fmla v9.2d, v7.2d, v5.2d
-	MOVD $208(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9406fe0 // ldr x0, [sp, #216]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $272(RSP), R6
+	MOVD $280(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422c0a // ldp q10, q11, [x0, #64]
@@ -1888,10 +1862,9 @@ loop2:
 	WORD $0xad402c0a // ldp q10, q11, [x0, #0]
 	WORD $0x4e65ccca // fmla v10.2d, v6.2d, v5.2d
 	WORD $0x4e65cceb // fmla v11.2d, v7.2d, v5.2d
-	MOVD $216(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94073e0 // ldr x0, [sp, #224]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $280(RSP), R6
+	MOVD $288(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad42340c // ldp q12, q13, [x0, #64]
@@ -1903,10 +1876,9 @@ loop2:
 	WORD $0xad40340c // ldp q12, q13, [x0, #0]
 	WORD $0x4e65cccc // fmla v12.2d, v6.2d, v5.2d
 	WORD $0x4e65cced // fmla v13.2d, v7.2d, v5.2d
-	MOVD $224(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94077e0 // ldr x0, [sp, #232]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $288(RSP), R6
+	MOVD $296(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad423c0e // ldp q14, q15, [x0, #64]
@@ -1918,16 +1890,14 @@ loop2:
 	WORD $0xad403c0e // ldp q14, q15, [x0, #0]
 	WORD $0x4e65ccce // fmla v14.2d, v6.2d, v5.2d
 	WORD $0x4e65ccef // fmla v15.2d, v7.2d, v5.2d
-	MOVD $232(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc03fe5 // ldr q5, [sp, #240]
 	WORD $0x4eca3906 // zip1 v6.2d, v8.2d, v10.2d
 	WORD $0x4ecb3927 // zip1 v7.2d, v9.2d, v11.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
 	WORD $0x4e68cca6 // fmla v6.2d, v5.2d, v8.2d
 	WORD $0x4e69cca7 // fmla v7.2d, v5.2d, v9.2d
-	MOVD $248(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc043e5 // ldr q5, [sp, #256]
 	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
 	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
 	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
@@ -1936,10 +1906,9 @@ loop2:
 	WORD $0x4e6bcca9 // fmla v9.2d, v5.2d, v11.2d
 	WORD $0xad022467 // stp q7, q9, [x3, #64]
 	WORD $0xad022046 // stp q6, q8, [x2, #64]
-	MOVD $296(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9409be0 // ldr x0, [sp, #304]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $360(RSP), R6
+	MOVD $368(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422408 // ldp q8, q9, [x0, #64]
@@ -1951,10 +1920,9 @@ loop2:
 	WORD $0xad402408 // ldp q8, q9, [x0, #0]
 	WORD $0x4e65ccc8 // fmla v8.2d, v6.2d, v5.2d
 	WORD $0x4e65cce9 // fmla v9.2d, v7.2d, v5.2d
-	MOVD $304(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9409fe0 // ldr x0, [sp, #312]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $368(RSP), R6
+	MOVD $376(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422c0a // ldp q10, q11, [x0, #64]
@@ -1966,10 +1934,9 @@ loop2:
 	WORD $0xad402c0a // ldp q10, q11, [x0, #0]
 	WORD $0x4e65ccca // fmla v10.2d, v6.2d, v5.2d
 	WORD $0x4e65cceb // fmla v11.2d, v7.2d, v5.2d
-	MOVD $312(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf940a3e0 // ldr x0, [sp, #320]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $376(RSP), R6
+	MOVD $384(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad42340c // ldp q12, q13, [x0, #64]
@@ -1981,10 +1948,9 @@ loop2:
 	WORD $0xad40340c // ldp q12, q13, [x0, #0]
 	WORD $0x4e65cccc // fmla v12.2d, v6.2d, v5.2d
 	WORD $0x4e65cced // fmla v13.2d, v7.2d, v5.2d
-	MOVD $320(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf940a7e0 // ldr x0, [sp, #328]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $384(RSP), R6
+	MOVD $392(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad423c0e // ldp q14, q15, [x0, #64]
@@ -1996,16 +1962,14 @@ loop2:
 	WORD $0xad403c0e // ldp q14, q15, [x0, #0]
 	WORD $0x4e65ccce // fmla v14.2d, v6.2d, v5.2d
 	WORD $0x4e65ccef // fmla v15.2d, v7.2d, v5.2d
-	MOVD $328(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc057e5 // ldr q5, [sp, #336]
 	WORD $0x4eca3906 // zip1 v6.2d, v8.2d, v10.2d
 	WORD $0x4ecb3927 // zip1 v7.2d, v9.2d, v11.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
 	WORD $0x4e68cca6 // fmla v6.2d, v5.2d, v8.2d
 	WORD $0x4e69cca7 // fmla v7.2d, v5.2d, v9.2d
-	MOVD $344(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc05be5 // ldr q5, [sp, #352]
 	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
 	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
 	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
@@ -2035,24 +1999,20 @@ loop4:
 	WORD $0x6e616d08 // umin v8.8h, v8.8h, v1.8h
 	WORD $0x4f4754e7 // shl v7.2d, v7.2d, #7
 	WORD $0x4f475508 // shl v8.2d, v8.2d, #7
-	MOVD $8(RSP), R0
-	WORD $0xad002007 // stp q7, q8, [x0]
+	WORD $0xad00a3e7 // stp q7, q8, [sp, #16]
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
 	WORD $0x4ea31ca5 // orr v5.16b, v5.16b, v3.16b
 	WORD $0x4ea31cc6 // orr v6.16b, v6.16b, v3.16b
 	WORD $0x4ee4d4a5 // fsub v5.2d, v5.2d, v4.2d
 	WORD $0x4ee4d4c6 // fsub v6.2d, v6.2d, v4.2d
-	MOVD $40(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
+	WORD $0xad019be5 // stp q5, q6, [sp, #48]
 	WORD $0x6e65dca5 // fmul v5.2d, v5.2d, v5.2d
 	WORD $0x6e66dcc6 // fmul v6.2d, v6.2d, v6.2d
-	MOVD $72(RSP), R0
-	WORD $0xad001805 // stp q5, q6, [x0]
-	MOVD $8(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xad029be5 // stp q5, q6, [sp, #80]
+	WORD $0xf9400be0 // ldr x0, [sp, #16]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $72(RSP), R6
+	MOVD $80(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422408 // ldp q8, q9, [x0, #64]
@@ -2064,10 +2024,9 @@ loop4:
 	WORD $0xad402408 // ldp q8, q9, [x0, #0]
 	WORD $0x4e65ccc8 // fmla v8.2d, v6.2d, v5.2d
 	WORD $0x4e65cce9 // fmla v9.2d, v7.2d, v5.2d
-	MOVD $16(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf9400fe0 // ldr x0, [sp, #24]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $80(RSP), R6
+	MOVD $88(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad422c0a // ldp q10, q11, [x0, #64]
@@ -2079,10 +2038,9 @@ loop4:
 	WORD $0xad402c0a // ldp q10, q11, [x0, #0]
 	WORD $0x4e65ccca // fmla v10.2d, v6.2d, v5.2d
 	WORD $0x4e65cceb // fmla v11.2d, v7.2d, v5.2d
-	MOVD $24(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94013e0 // ldr x0, [sp, #32]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $88(RSP), R6
+	MOVD $96(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad42340c // ldp q12, q13, [x0, #64]
@@ -2094,10 +2052,9 @@ loop4:
 	WORD $0xad40340c // ldp q12, q13, [x0, #0]
 	WORD $0x4e65cccc // fmla v12.2d, v6.2d, v5.2d
 	WORD $0x4e65cced // fmla v13.2d, v7.2d, v5.2d
-	MOVD $32(RSP), R0
-	WORD $0xf9400000 // ldr x0, [x0]
+	WORD $0xf94017e0 // ldr x0, [sp, #40]
 	WORD $0xab010000 // adds x0, x0, x1
-	MOVD $96(RSP), R6
+	MOVD $104(RSP), R6
 	WORD $0x4d40ccc5 // ld1r {v5.2d}, [x6]
 	WORD $0xad431c06 // ldp q6, q7, [x0, #96]
 	WORD $0xad423c0e // ldp q14, q15, [x0, #64]
@@ -2109,16 +2066,14 @@ loop4:
 	WORD $0xad403c0e // ldp q14, q15, [x0, #0]
 	WORD $0x4e65ccce // fmla v14.2d, v6.2d, v5.2d
 	WORD $0x4e65ccef // fmla v15.2d, v7.2d, v5.2d
-	MOVD $40(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc00fe5 // ldr q5, [sp, #48]
 	WORD $0x4eca3906 // zip1 v6.2d, v8.2d, v10.2d
 	WORD $0x4ecb3927 // zip1 v7.2d, v9.2d, v11.2d
 	WORD $0x4eca7908 // zip2 v8.2d, v8.2d, v10.2d
 	WORD $0x4ecb7929 // zip2 v9.2d, v9.2d, v11.2d
 	WORD $0x4e68cca6 // fmla v6.2d, v5.2d, v8.2d
 	WORD $0x4e69cca7 // fmla v7.2d, v5.2d, v9.2d
-	MOVD $56(RSP), R0
-	WORD $0x3dc00005 // ldr q5, [x0]
+	WORD $0x3dc013e5 // ldr q5, [sp, #64]
 	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
 	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
 	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d

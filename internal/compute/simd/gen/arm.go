@@ -45,15 +45,17 @@ func (a arm) change(form string, r ...reg.Register) {
 
 // Addresses.
 
+// A frame starts this far above the stack pointer: after the 8 bytes of the return address, and aligned for vectors.
+const frameStart = 16
+
 // isSymbolic reports whether memory is a parameter, in the frame or in a table.
 func isSymbolic(memory operand.Mem) bool { return memory.Base.Kind() == reg.KindPseudo }
 
 func (a arm) assignAddress(r integer, of operand.Mem) {
-	const link = 8 // bytes of the return address, which lies below the frame
 	base := of.Base
 	switch {
 	case base == reg.StackPointer:
-		a.write(fmt.Sprintf("MOVD $%d(RSP), R?", link+of.Disp), r)
+		a.write(fmt.Sprintf("MOVD $%d(RSP), R?", frameStart+of.Disp), r)
 		return
 	case isSymbolic(of):
 		a.write("MOVD $"+of.Asm()+", R?", r)
@@ -86,6 +88,8 @@ func (a arm) place(memory operand.Mem, bytes int) (form string, pointers []reg.R
 	}
 	steps := memory.Disp / unit
 	switch {
+	case memory.Base == reg.StackPointer:
+		return fmt.Sprintf("[sp, #%d]", frameStart+memory.Disp), nil
 	case isSymbolic(memory) || memory.Disp%unit != 0 || steps < least || steps > most:
 		return "[x?]", []reg.Register{a.m.locate(memory)}
 	case memory.Index == nil:
@@ -110,7 +114,7 @@ func (a arm) prefetch(kind string, line operand.Mem) {
 	a.read("prfm "+kind+", "+place, pointers...)
 }
 
-// Integers.
+// Integers. An operand that may be in memory is copied first, which costs nothing if it is a register.
 
 func (a arm) assign(r integer, from operand.Op) {
 	switch from := from.(type) {
@@ -128,7 +132,6 @@ func (a arm) assign(r integer, from operand.Op) {
 }
 
 // last returns the form and the registers of an instruction's last operand, which may be a small immediate.
-// Any copy that it makes of a register is one that the allocator removes.
 func (a arm) last(o operand.Op, before ...reg.Register) (form string, registers []reg.Register) {
 	if n, ok := o.(operand.I32); ok && 0 <= n && n < 1<<12 {
 		return fmt.Sprintf("#%d", n), before
@@ -145,6 +148,7 @@ func (a arm) withFlags(name string, r integer, by operand.Op) {
 func (a arm) assignIf(c condition, r, from integer) {
 	a.write("csel x?, x?, x?, "+strings.ToLower(string(c)), r, from, r)
 }
+
 func (a arm) assignIndex(r integer, from operand.Mem) { a.load("ldr w?", r, from, 4) }
 func (a arm) clear(r integer)                         { a.assign(r, imm(0)) }
 func (a arm) multiply(r integer, by operand.Op)       { a.write("mul x?, x?, x?", r, r, a.m.copy(by)) }

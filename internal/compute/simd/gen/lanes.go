@@ -37,18 +37,6 @@ func (m *machine) times(n integer, body func()) { m.countDown(m.copy(n), 1, body
 // fourOf returns f(0), …, f(3).
 func fourOf[V any](f func(r int) V) [4]V { return [4]V{f(0), f(1), f(2), f(3)} }
 
-func (m *machine) scaled(r integer, shift int) integer {
-	r = m.copy(r)
-	m.shift(r, shift)
-	return r
-}
-
-func (m *machine) plus(a, b operand.Op) integer {
-	sum := m.copy(a)
-	m.increase(sum, b)
-	return sum
-}
-
 func panelDistances(m *machine) {
 	panel, x, stride := m.integer("panel"), m.integer("x"), m.scaled(m.integer("stride"), 5)
 	n, dims := m.length("panel"), m.integer("dims")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 )
 
@@ -128,18 +129,16 @@ func (m *machine) each(n integer, unroll int, body func(s span)) {
 // interleave is each for a body that is one long chain. The copies' instructions
 // alternate, which fills the CPU's window with work that can proceed.
 func (m *machine) interleave(n integer, copies int, body func(s span)) {
-	function, start := m.function(), 0
+	function, rank := m.function(), map[ir.Node]int{} // of each instruction, within its copy
+	starts := make([]int, copies)
 	m.each(n, copies, func(s span) {
-		if s.slot == 0 {
-			start = len(function.Nodes)
-		}
+		starts[s.slot] = len(function.Nodes)
 		body(s)
+		for k, node := range function.Nodes[starts[s.slot]:] {
+			rank[node] = k
+		}
 		if s.slot == copies-1 {
-			nodes := function.Nodes[start:]
-			for i, node := range slices.Clone(nodes) {
-				length := len(nodes) / copies
-				nodes[i%length*copies+i/length] = node
-			}
+			slices.SortStableFunc(function.Nodes[starts[0]:], func(a, b ir.Node) int { return rank[a] - rank[b] })
 		}
 	})
 }

@@ -193,6 +193,20 @@ func (m *machine) counter() integer {
 	return r
 }
 
+// scaled is r << shift, in a new register.
+func (m *machine) scaled(r integer, shift int) integer {
+	r = m.copy(r)
+	m.shift(r, shift)
+	return r
+}
+
+// plus is a + b, in a new register.
+func (m *machine) plus(a, b operand.Op) integer {
+	sum := m.copy(a)
+	m.increase(sum, b)
+	return sum
+}
+
 // advance adds so many bytes to each pointer.
 func (m *machine) advance(bytes operand.Op, pointers ...integer) {
 	for _, pointer := range pointers {

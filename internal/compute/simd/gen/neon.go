@@ -220,20 +220,27 @@ func (n *neon) bitsInMemory(pattern uint64) operand.Mem {
 	return at(n.table, slices.Index(n.constants, word)*n.m.bytes())
 }
 
-func (n *neon) finish() {
-	n.m.code.RET()
-	if n.table == nil {
-		return
-	}
-	var words []uint64
+// words returns the contents of the table.
+func (n *neon) words() (words []uint64) {
 	for _, word := range n.constants {
 		words = append(words, slices.Repeat([]uint64{word}, n.m.bytes()/8)...)
 	}
+	return words
+}
+
+// finish also makes the function start by locating its table, which only now is known.
+func (n *neon) finish() {
+	n.m.code.RET()
 	function := n.m.function()
-	body := function.Nodes
-	function.Nodes = nil
-	n.assignAddress(n.table, n.m.table(function.Name+"Constants", words...))
-	function.Nodes = append(function.Nodes, body...)
+	if function.LocalSize > 0 {
+		function.LocalSize += frameStart - 8 // Go's assembler makes room for the return address
+	}
+	if n.table != nil {
+		body := function.Nodes
+		function.Nodes = nil
+		n.assignAddress(n.table, n.m.table(function.Name+"Constants", n.words()...))
+		function.Nodes = append(function.Nodes, body...)
+	}
 }
 
 // Memory.
