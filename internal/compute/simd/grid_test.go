@@ -22,7 +22,7 @@ func TestRunTasks(t *testing.T) {
 			for k := range x {
 				x[k] = float64(rng.IntN(7) - 3)
 			}
-			return x
+			return guarded(t, x, rng.IntN(2) == 0)
 		}
 		for trial := range 4000 {
 			op, g := Operation(trial%int(Keep+1)), Grid{Length: [3]int{1 + rng.IntN(3), 1 + rng.IntN(3), 1 + rng.IntN(40)}}
@@ -47,11 +47,11 @@ func TestPickAndScatter(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		rng, places := rand.New(rand.NewPCG(1, 2)), []int{3, 0, 3, 50, 7}
 		for width := 1; width < 40; width++ {
-			table := uniform[float64](rng, 50+width, -1, 1)
+			table := guarded(t, uniform[float64](rng, 50+width, -1, 1), true)
 			got, want := make([]float64, len(places)*width+1), make([]float64, len(places)*width+1)
 			Pick(got, table, places, width)
 			pickGo(want, table, places, width)
-			gotTable, wantTable := slices.Clone(table), slices.Clone(table)
+			gotTable, wantTable := guarded(t, table, true), slices.Clone(table)
 			Scatter(gotTable, got, places, width)
 			scatterGo(wantTable, want, places, width)
 			if !slices.Equal(got, want) || !slices.Equal(gotTable, wantTable) {
