@@ -82,6 +82,11 @@ func (o *LinearObjective) infer(ctx context.Context, kind WeightKind, settings *
 	if err := newGroup(o.cluster).Finish(cmp.Or(o.problem.CheckInference(), tooLarge, err)); err != nil {
 		return nil, err
 	}
+	if o.warm == nil {
+		if start := o.problem.LevelStart(factor); start != nil {
+			o.warm = o.model(start)
+		}
+	}
 	tight := settings.own()
 	tight.Tolerance = cmp.Or(tight.Tolerance, o.problem.InferenceTolerance(o.problem.TotalWeight))
 	model, err := o.optimum(ctx, &tight)

@@ -125,7 +125,41 @@ type Source func(j int, row []float64)
 
 // FactorizeDefinite returns the factor of n rows, or nil if a pivot is not positive or the context ends.
 func FactorizeDefinite(ctx context.Context, n int, source Source) *Cholesky {
-	c := new(Cholesky)
+	return new(Cholesky).definite(ctx, n, source)
+}
+
+// A Triangle is the lower half of a symmetric matrix, stored so that its factor can take its place.
+type Triangle struct {
+	N    int
+	Data []float64
+}
+
+// TriangleLength returns the length of the Data of n rows.
+func TriangleLength(n int) int { return rowStart(n) }
+
+// Row returns row j, up to and with the diagonal.
+func (t Triangle) Row(j int) []float64 { return t.Data[rowStart(j):][:j+1] }
+
+// AddOuter adds weight·xxᵀ, for the vector that has those values in those ascending slots.
+func (t Triangle) AddOuter(weight float64, x []float64, slots []int32) {
+	if t.N <= panel {
+		simd.AddOuterLower(t.Data, panel, weight, x, slots)
+		return
+	}
+	for a, j := range slots {
+		scale, row := weight*x[a], t.Row(int(j))
+		for b, k := range slots[:a+1] {
+			row[k] += scale * x[b]
+		}
+	}
+}
+
+// Factorize is FactorizeDefinite in the Triangle's own memory.
+func (t Triangle) Factorize(ctx context.Context) *Cholesky {
+	return (&Cholesky{lower: t.Data}).definite(ctx, t.N, func(int, []float64) {})
+}
+
+func (c *Cholesky) definite(ctx context.Context, n int, source Source) *Cholesky {
 	c.grow(Sequence[int](n))
 	for j, pivot := range c.pivots(ctx, 0, source) {
 		if !(pivot > 0) {

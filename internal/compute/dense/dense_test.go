@@ -40,6 +40,27 @@ func times(h Matrix, x []float64) []float64 {
 	return y
 }
 
+func TestATriangleSolvesWithItsSum(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for _, n := range []int{1, 5, panel, panel + 1, 100} {
+		h, sum := NewMatrix(n), Triangle{n, make([]float64, TriangleLength(n))}
+		for range 10 + 5*n {
+			slots := slices.DeleteFunc(Sequence[int32](n), func(int32) bool { return random.IntN(3) == 0 })
+			x := normals(random, len(slots))
+			sum.AddOuter(0.5, x, slots)
+			for a, j := range slots {
+				for b, k := range slots {
+					h.Row(int(j))[k] += 0.5 * x[a] * x[b]
+				}
+			}
+		}
+		g := normals(random, n)
+		if x := sum.Factorize(t.Context()).Solve(g); !floats.EqualApprox(times(h, x), g, 1e-9) {
+			t.Errorf("%d rows: Hx is not g", n)
+		}
+	}
+}
+
 func TestFactorizeLeavesOutDependentColumns(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	for n := 1; n < 40; n++ {

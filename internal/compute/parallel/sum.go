@@ -40,6 +40,9 @@ func NewSum(pool *Pool) *Sum {
 // vectors, which are nil if total is, is added to total. Run returns the sum of what they return.
 // It gives up if ctx ends, and the caller must check for that. It allocates only to grow.
 func (s *Sum) Run(ctx context.Context, total []float64, parts int, add func(vector []float64, part, worker int) float64) float64 {
+	if parts == 1 && len(total) >= longTotal && ctx.Err() == nil { // it needs no room for a partial sum
+		return add(total, 0, 0)
+	}
 	s.total, s.add = total, add
 	wave := 1 // the parts that are done before any is added up
 	if workers := s.pool.Size(); workers > 1 {

@@ -3,7 +3,10 @@ package linear
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
@@ -23,9 +26,13 @@ func (f Factor) holds(j int) bool { return f.From <= j && j < f.To }
 // absorption is what an Objective knows of the factor that was taken out of it.
 type absorption struct {
 	partition          // of the rows, by level
+	firsts    []member // of each level
 	whole     *Problem // with the factor; nil if there was none
 	factor    Factor
 }
+
+// A member is one row of a level, and its indicator or −1.
+type member struct{ row, indicator int }
 
 // FactorToAbsorb returns the indicators that must be taken out for the rest to have standard errors, if any.
 func (o *Objective) FactorToAbsorb(shared bool) (Factor, error) {
@@ -70,6 +77,39 @@ func (p *Problem) longestFactor() (longest Factor) {
 	return longest
 }
 
+// LevelStart returns the θ that gives each level of the factor its own mean under the log link, or nil for any other.
+// A level of zeros alone has no optimum, and would cost a step for each digit that it falls.
+func (p *Problem) LevelStart(f Factor) []float64 {
+	if p.Link() != loss.Log || f.Width() == 0 || p.X.Sparse == nil {
+		return nil
+	}
+	totals, exposures := make([]float64, 1+f.Width()), make([]float64, 1+f.Width()) // first of the rows that have no level
+	for i, y := range p.Y {
+		level, found := p.levelOf(i, f)
+		if !found {
+			level = -1
+		}
+		totals[1+level] += p.Weight(i) * y
+		exposures[1+level] += p.Weight(i) * math.Exp(p.offset(i))
+	}
+	mean, theta := simd.Sum(totals)/simd.Sum(exposures), make([]float64, p.Dim())
+	logs := slices.Repeat([]float64{math.Log(mean)}, len(totals))
+	for level, exposure := range exposures {
+		if exposure > 0 {
+			logs[level] = math.Log(max(totals[level]/exposure, epsilon*mean))
+		}
+	}
+	if p.Intercept {
+		theta[0] = logs[0]
+		floats.AddConst(-theta[0], logs)
+	}
+	copy(theta[p.First()+f.From:], logs[1:])
+	if table.FirstNonFinite(theta) >= 0 {
+		return nil
+	}
+	return theta
+}
+
 // Absorb returns the Objective of the other columns, less their means within the factor's levels, and its optimum, given
 // that of o. The means are weighted by the curvature, so that those columns' covariances are what they were
 // with the factor and the intercept (Frisch and Waugh, 1933; Lovell, 1963).
@@ -84,11 +124,10 @@ func (o *Objective) Absorb(env *loop.Env, f Factor, theta []float64) (within *Ob
 	}
 	within = &Objective{Problem: o.Problem, Classes: o.Classes, TotalWeight: o.TotalWeight}
 	within.Theta, within.thetaEstimated = o.Theta, o.thetaEstimated
-	var levels partition
-	within.X, levels = o.split(f)
-	centreRows(&within.X, levels, at.curvature)
+	within.X, within.absorbed = o.split(f)
+	centreRows(&within.X, within.absorbed.partition, at.curvature)
 	optimum = slices.Delete(slices.Clone(theta[o.First():]), f.From, f.To)
-	within.Intercept, within.Offset, within.absorbed = false, at.z, absorption{levels, &o.Problem, f}
+	within.Intercept, within.Offset = false, at.z
 	for i := range within.Offset {
 		within.Offset[i] -= simd.Dot(within.X.Row(i), optimum)
 	}
@@ -103,23 +142,23 @@ func (o *Objective) Restore(theta, optimum []float64) (aliased, separated []int)
 	change := slices.Insert(slices.Clone(optimum), f.From, coef[f.From:f.To]...)
 	simd.Axpy(-1, coef, change)
 	ownChange := slices.Delete(slices.Clone(change), f.From, f.To)
-	shifts := map[int]float64{} // by the level's indicator, or −1
-	for _, rows := range o.absorbed.members() {
-		indicator, shift := -1, simd.Dot(o.X.Row(rows[0]), ownChange)
-		for j, v := range whole.X.NonZeros(rows[0]) {
-			shift -= v * change[j]
-			if f.holds(j) {
-				indicator = j
-			}
-		}
-		shifts[indicator] = shift
-	}
 	simd.Axpy(1, change, coef)
-	for indicator, shift := range shifts {
-		if indicator < 0 {
-			theta[0] += shift
+	base := 0.0 // the shift of the rows that have no indicator
+	for _, level := range o.absorbed.firsts {
+		shift := simd.Dot(o.X.Row(level.row), ownChange)
+		for j, v := range whole.X.NonZeros(level.row) {
+			shift -= v * change[j]
+		}
+		if level.indicator < 0 {
+			base = shift
 		} else {
-			coef[indicator] += shift - shifts[-1]
+			coef[level.indicator] += shift
+		}
+	}
+	theta[0] += base
+	for _, level := range o.absorbed.firsts {
+		if level.indicator >= 0 {
+			coef[level.indicator] -= base
 		}
 	}
 	flaws, outside := o.Flaws(optimum), slices.Delete(dense.Sequence[int](len(coef)), f.From, f.To)
@@ -128,25 +167,32 @@ func (o *Objective) Restore(theta, optimum []float64) (aliased, separated []int)
 
 // split returns a dense copy of the columns outside the factor, and the levels of the rows
 // that have a weight. With an intercept, the rows that have no indicator are a level too.
-func (p *Problem) split(f Factor) (rest table.Table, levels partition) {
+func (p *Problem) split(f Factor) (rest table.Table, a absorption) {
 	columns := p.X.Cols - f.Width()
 	rest = table.Table{Rows: p.X.Rows, Cols: columns, Stride: columns, Data: make([]float64, p.X.Rows*columns)}
-	indicators := slices.Repeat([]int{-1}, p.X.Rows)
-	for i := range indicators {
+	a = absorption{partition: partition{of: slices.Repeat([]int{-1}, p.X.Rows)}, whole: p, factor: f}
+	numbers := slices.Repeat([]int{-1}, 1+p.X.Cols) // of the levels, by their indicators
+	for i := range a.of {
+		indicator := -1
 		for j, v := range p.X.NonZeros(i) {
 			switch {
 			case j < f.From:
 				rest.Row(i)[j] = v
 			case j < f.To:
-				indicators[i] = j
+				indicator = j
 			default:
 				rest.Row(i)[j-f.Width()] = v
 			}
 		}
+		if p.Weight(i) > 0 && (p.Intercept || indicator >= 0) {
+			if numbers[1+indicator] < 0 {
+				numbers[1+indicator], a.firsts = len(a.firsts), append(a.firsts, member{i, indicator})
+			}
+			a.of[i] = numbers[1+indicator]
+		}
 	}
-	return rest, newPartition(p.X.Rows, func(i int) (int, bool) {
-		return indicators[i], p.Weight(i) > 0 && (p.Intercept || indicators[i] >= 0)
-	})
+	a.count = len(a.firsts)
+	return rest, a
 }
 
 // centreRows subtracts from each row of x the weighted mean of its level. A column that is constant among all but the rows of
@@ -163,13 +209,20 @@ func centreRows(x *table.Table, levels partition, weights []float64) {
 		}
 	}
 	for i, level := range levels.grouped() {
-		simd.Axpy(-1, of(origins, level), x.Row(i))
-		if weights[i] >= faded*heaviest[level] {
-			simd.Axpy(weights[i], x.Row(i), of(sums, level))
-			totals[level] += weights[i]
+		row, origin, sum, weight := x.Row(i), of(origins, level), of(sums, level), weights[i]
+		if weight < faded*heaviest[level] {
+			weight = 0
+		}
+		totals[level] += weight
+		for j := range row {
+			row[j] -= origin[j]
+			sum[j] += weight * row[j]
 		}
 	}
 	for i, level := range levels.grouped() {
-		simd.Axpy(-1/max(totals[level], tiny), of(sums, level), x.Row(i))
+		row, share := x.Row(i), 1/max(totals[level], tiny)
+		for j, sum := range of(sums, level) {
+			row[j] -= share * sum
+		}
 	}
 }

@@ -9,50 +9,44 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 )
 
-// A kink is one corner of F, in a row's loss or a coefficient's L1. Its argument is above − below, and its slope is
-// its least plus size·rise. Those three and fall = 1 − rise are kept positive, and at the optimum
+// A kink is one corner of F, in a row's loss or a coefficient's L1. Its argument is above − below, and its slope lies
+// rise over its least and fall under its most. Those four are kept positive, and at the optimum
 // above·fall = below·rise = 0. The fields are exported for checkpoints.
 type kink struct {
 	Above, Below, Rise, Fall float64
-
-	Least, Size float64
-	Stiffness   float64 // how fast rise grows with the argument
-
-	DAbove, DBelow, DRise float64 // the step
+	Least                    float64
+	DAbove, DBelow, DRise    float64 // the step
 }
 
-// newKink returns the kink with that argument and those slopes at which both products are mu.
+// newKink returns the kink with that argument and those slopes at which both products are mu times its size.
 func newKink(argument, least, most, mu float64) kink {
-	far := mu + (math.Abs(argument)+math.Hypot(argument, 2*mu))/2
-	near := mu / (1 - mu/far)
-	k := kink{Above: far, Below: near, Least: least, Size: most - least}
+	const leastSize = 1e-100 // of one that is no corner at all
+	size := max(most-least, leastSize)
+	above := mu + (math.Abs(argument)+math.Hypot(argument, 2*mu))/2
+	below := mu / (1 - mu/above)
 	if argument < 0 {
-		k.Above, k.Below = near, far
+		above, below = below, above
 	}
-	k.Rise, k.Fall = mu/k.Below, mu/k.Above
-	return k
+	return kink{Above: above, Below: below, Rise: size * mu / below, Fall: size * mu / above, Least: least}
 }
 
-func (k *kink) slope() float64 { return k.Least + k.Size*k.Rise }
+func (k *kink) size() float64  { return k.Rise + k.Fall }
+func (k *kink) slope() float64 { return k.Least + k.Rise }
 
-// prepare forgets the last step, and returns the kink's curvature.
-func (k *kink) prepare() float64 {
-	k.DAbove, k.DBelow, k.DRise = 0, 0, 0
-	k.Stiffness = k.Rise * k.Fall / (k.Above*k.Rise + k.Below*k.Fall)
-	return k.Size * k.Stiffness
-}
+// curvature returns how fast the slope grows with the argument.
+func (k *kink) curvature() float64 { return k.Rise * k.Fall / (k.Above*k.Rise + k.Below*k.Fall) }
 
-// aimAt linearises the equations that make both products mu, with the last step's own products as the second-order
-// terms. It returns the slope that they give if the argument does not move.
+// aimAt linearises the equations that make both products mu times the size, with the last step's own products as the
+// second-order terms. It returns the slope that they give if the argument does not move.
 func (k *kink) aimAt(mu float64) float64 {
-	k.DAbove = (mu+k.DAbove*k.DRise)/k.Fall - k.Above
-	k.DBelow = (mu-k.DBelow*k.DRise)/k.Rise - k.Below
-	return k.slope() - k.Size*k.Stiffness*(k.DAbove-k.DBelow)
+	k.DAbove = (mu*k.size()+k.DAbove*k.DRise)/k.Fall - k.Above
+	k.DBelow = (mu*k.size()-k.DBelow*k.DRise)/k.Rise - k.Below
+	return k.slope() - k.curvature()*(k.DAbove-k.DBelow)
 }
 
 // follow completes the step for that change in the argument, and adds it to the outlook.
 func (k *kink) follow(change, weight float64, o *outlook) {
-	k.DRise = k.Stiffness * (change - (k.DAbove - k.DBelow))
+	k.DRise = k.curvature() * (change - (k.DAbove - k.DBelow))
 	up, down := k.DRise/k.Fall, k.DRise/k.Rise
 	k.DAbove += k.Above * up
 	k.DBelow -= k.Below * down
@@ -68,12 +62,11 @@ func (k *kink) follow(change, weight float64, o *outlook) {
 	if o.dual < -down {
 		o.dual = -down
 	}
-	weight *= k.Size
 	o.sums[gapNow] += weight * (k.Above*k.Fall + k.Below*k.Rise)
 	o.sums[gapByPrimal] += weight * (k.DAbove*k.Fall + k.DBelow*k.Rise)
 	o.sums[gapByDual] += weight * (k.Below - k.Above) * k.DRise
 	o.sums[gapByBoth] += weight * (k.DBelow - k.DAbove) * k.DRise
-	o.sums[productWeights] += weight * 2
+	o.sums[productWeights] += weight * 2 * k.size()
 }
 
 func (k *kink) move(primal, dual float64) {
@@ -81,6 +74,7 @@ func (k *kink) move(primal, dual float64) {
 	k.Below += primal * k.DBelow
 	k.Rise += dual * k.DRise
 	k.Fall -= dual * k.DRise
+	k.DRise = 0 // which leaves the next step no second-order terms
 }
 
 // An outlook says how far a step can go, and what it gains.
@@ -118,7 +112,8 @@ type barrier struct {
 
 	zeros []bool // the coefficients that the L1 seems to hold at zero
 
-	step, curvature []float64
+	step      []float64
+	curvature []float64 // room for each row's
 }
 
 // unit gives the kink of column j the size of a row's. With no L1 on it, that kink is idle.
@@ -178,13 +173,13 @@ func (b *barrier) iterate() {
 		reach    = 0.995 // of the way to a bound
 	)
 	b.steps++
-	b.step, b.curvature = resize(b.step, b.dim()), resize(b.curvature, len(b.Y))
+	b.step = resize(b.step, b.dim())
 	b.scan(nil, func(_ []float64, rows block) {
-		b.weigh(rows, b.sumRows(rows.of(b.curvature, 1), rows, (*kink).prepare))
+		b.weigh(rows, b.sumRows(rows.of(b.curvature, 1), rows, (*kink).curvature))
 	})
 	ridges := b.ridges()
 	for j := range b.columns {
-		ridges[j] += b.columns[j].prepare() * b.unit(j) * b.unit(j) / b.n
+		ridges[j] += b.columns[j].curvature() * b.unit(j) * b.unit(j) / b.n
 	}
 	solve := b.factorise(b.curvature, ridges)
 	if solve == nil {
@@ -292,5 +287,5 @@ func (b *barrier) solution(prune bool) []float64 {
 }
 
 func (b *barrier) State() loop.State {
-	return loop.State{"theta": &b.theta, "rows": &b.rows, "columns": &b.columns, "steps": &b.steps}
+	return loop.State{"theta": &b.theta, "kinks": &b.rows, "columns": &b.columns, "steps": &b.steps}
 }

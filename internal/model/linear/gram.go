@@ -265,14 +265,18 @@ func (s *shard) sparseEntries(columns []int, constant float64) func(w *scratch, 
 		slot[j] = int32(1 + a)
 	}
 	return func(w *scratch, i int) ([]int32, []float64) {
-		slots, x := append(w.slots[:0], 0), append(w.left[:0], constant)
 		indices, values := s.X.Sparse.Row(i)
+		if len(w.slots) <= len(indices) || len(w.left) <= len(indices) {
+			w.slots, w.left = resize(w.slots, len(indices)+1), resize(w.left, len(indices)+1)
+		}
+		slots, x, n := w.slots, w.left, 1
+		slots[0], x[0] = 0, constant
 		for at, j := range indices {
 			if slot[j] > 0 {
-				slots, x = append(slots, slot[j]), append(x, values[at]-s.centre[j])
+				slots[n], x[n] = slot[j], values[at]-s.centre[j]
+				n++
 			}
 		}
-		w.slots, w.left = slots, x
-		return slots, x
+		return slots[:n], x[:n]
 	}
 }

@@ -1,11 +1,13 @@
 package linear
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
 	"sync"
 
+	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
 )
 
@@ -19,7 +21,6 @@ type interior struct {
 	widening float64   // of the band; zero until the sample has been fitted
 
 	layout func() *layout // found when it is first needed
-	trial  *point
 }
 
 const (
@@ -28,14 +29,21 @@ const (
 )
 
 func newInterior(d *dual) *interior {
-	return &interior{dual: d, barriers: make([]barrier, d.Outputs), layout: sync.OnceValue(d.varyingLayout)}
+	in := &interior{dual: d, barriers: make([]barrier, d.Outputs)}
+	in.layout = sync.OnceValue(in.cheapestLayout)
+	return in
 }
 
-// varyingLayout is findLayout without the constant columns, if dense data are wide.
-func (d *dual) varyingLayout() *layout {
-	l := d.findLayout()
-	if d.X.Sparse == nil && float64(len(l.rest)) > min(d.size, maxDirect) {
-		l.rest = slices.DeleteFunc(l.rest, func(j int) bool { return d.spreads().absolute[j] == 0 })
+// cheapestLayout sets a factor apart if that pays, and leaves out the constant columns of wide dense data.
+func (in *interior) cheapestLayout() *layout {
+	l := in.layoutAround(Factor{})
+	if in.X.Sparse == nil && float64(len(l.rest)) > min(in.size, maxDirect) {
+		l.rest = slices.DeleteFunc(l.rest, func(j int) bool { return in.spreads().absolute[j] == 0 })
+	}
+	if in.X.Sparse != nil && in.env.Group == nil {
+		if around := in.layoutAround(in.longestFactor()); in.levelsCost(around, in.size) < in.equationsCost(l, in.size) {
+			return around
+		}
 	}
 	return l
 }
@@ -48,7 +56,7 @@ func (in *interior) bandRows() float64 {
 		mostShare = 0.6  // of the rows
 		fewRows   = 2000 // too few to be worth a sample
 	)
-	rows := max(in.widening, 1) * math.Cbrt(square(doubt*in.size)*float64(in.X.Cols+1))
+	rows := cmp.Or(in.widening, 1) * math.Cbrt(square(doubt*in.size)*float64(in.X.Cols+1))
 	if rows > mostShare*in.size || in.size < fewRows {
 		return in.size
 	}
@@ -81,10 +89,7 @@ func (in *interior) pays() bool {
 
 // iterate fits the sample, or a band, or else takes one step on all rows. It keeps the best point so far.
 func (in *interior) iterate() {
-	if in.trial == nil {
-		in.trial = in.newPoint()
-	}
-	banded, before, open := in.bandRows() < in.size, in.gap(), 0.0
+	banded, before, open, theta := in.bandRows() < in.size, in.gap(), 0.0, make([]float64, in.dim())
 	for k := range in.barriers {
 		var b *barrier
 		switch {
@@ -97,32 +102,91 @@ func (in *interior) iterate() {
 		}
 		open += b.gap
 		for a, v := range b.solution(in.idleSteps < patience) { // a zero that was judged wrongly must not hold the gap open
-			in.trial.theta[a*in.Outputs+k] = v
+			theta[a*in.Outputs+k] = v
 		}
 	}
-	in.evaluate(in.trial)
-	excess := in.trial.excess
-	if in.trial.exact < in.at.exact && in.err == nil {
-		in.at, in.trial = in.trial, in.at
-	}
-	if excess <= in.target() {
+	in.try(theta)
+	if in.at.excess <= in.target() {
 		in.raiseBound(in.alpha, 0)
 	}
 	const closed = 0.01 // of the target: the barriers then have no more to give
 	if banded {
-		in.widening = max(2*in.widening, 1)
-	} else if open < closed*in.target() && !(in.gap() < before/2) || in.barriers[0].steps > mostIterations {
+		in.widen()
+	} else if min(open, in.at.excess) < closed*in.target() && !(in.gap() < before/2) || in.barriers[0].steps > mostIterations {
 		in.idleSteps++
 	}
 }
 
-// equip gives the barrier its rows, and the cheaper way to solve their normal equations.
+// try moves to θ unless F is higher there.
+func (in *interior) try(theta []float64) {
+	best, least := slices.Clone(in.at.theta), in.at.exact
+	copy(in.at.theta, theta)
+	in.evaluate(in.at)
+	if !(in.at.exact < least) || in.err != nil {
+		copy(in.at.theta, best)
+		in.evaluate(in.at)
+	}
+}
+
+// widen sets the next band. If the first has missed only a few rows, its fit is so near that a narrower one will do.
+func (in *interior) widen() {
+	const near = 0.5 // of the gap that chance left in the sample's
+	switch {
+	case in.widening == 0:
+		in.widening = 1
+	case in.widening == 1 && in.at.excess < near*in.scale()*float64(in.X.Cols+1)/in.bandRows():
+		in.widening = 0.5
+	default:
+		in.widening = 2 * max(in.widening, 1)
+	}
+}
+
+// equip gives the barrier its rows, and the cheapest way to solve their normal equations.
 func (in *interior) equip(b *barrier, s *shard) {
-	b.shard, b.factorise = s, (&normalEquations{shard: s, layout: in.layout()}).factorise
-	if in.byRowsCost() < in.equationsCost(in.layout(), s.size) {
+	b.shard, b.curvature = s, in.at.curvature[:len(s.Y)] // which only Newton's method needs
+	switch l := in.layout(); {
+	case l.factor.Width() > 0:
+		b.factorise = (&levelEquations{shard: s, layout: l}).factorise
+	case in.byRowsCost() < in.equationsCost(l, s.size):
 		wide := &byRows{metric: in.newton.metric}
 		b.factorise = func(weights, _ []float64) func(r []float64) { return wide.factorise(weights) }
+	default:
+		b.factorise = func(weights, ridges []float64) func(r []float64) { return s.factoriseGram(l.rest, weights, ridges) }
 	}
+}
+
+// equationsCost returns the time of a factor of so many rows' normal equations, roughly in cycles.
+func (in *interior) equationsCost(l *layout, rows float64) float64 {
+	switch {
+	case l.factor.Width() > 0:
+		return in.levelsCost(l, rows)
+	case len(l.rest) >= maxDirect:
+		return math.Inf(1)
+	}
+	return rows*in.gramCost(len(l.rest))/float64(in.Outputs) + factorCost(len(l.rest)+1)
+}
+
+// factoriseGram returns what solves the normal equations of those columns in place, or nil after an error.
+func (s *shard) factoriseGram(columns []int, weights, ridges []float64) func(r []float64) {
+	const mostRootWork = 1e7 // multiplications, which QR does slowly
+	h := s.gram(columns, nil, s.hessian(weights))
+	for a, j := range columns {
+		h.Row(1 + a)[1+a] += ridges[j]
+	}
+	free := dense.Sequence[int](h.N)[s.padding():]
+	cholesky, err := dense.Factorize(s.env.Ctx, h, free)
+	if err == nil && len(cholesky.Nulls) > 0 && s.size*square(float64(h.N)) <= mostRootWork {
+		root := s.root(columns, nil, s.hessian(weights))
+		for a, j := range columns {
+			root.AddRidge(1+a, ridges[j])
+		}
+		cholesky, err = root.Factorize(s.env.Ctx, h, free)
+	}
+	s.fail(err)
+	if s.err != nil {
+		return nil
+	}
+	return func(r []float64) { s.uncentre(r, cholesky.Solve(s.centred(r, columns)), columns) }
 }
 
 // byRowsCost returns the time of a factor of the rows' products in cycles, with its share of
@@ -190,7 +254,7 @@ func (in *interior) fitBand(k int) *barrier {
 // their multipliers to zero, and those of the others to their slopes.
 func (in *interior) chooseBand(k int, size float64) (rows []int) {
 	const probes = 4096 // rows, from which the band's edge is found
-	distances := in.trial.z[:len(in.Y)]
+	distances := in.at.curvature[:len(in.Y)]
 	in.scan(nil, func(_ []float64, b block) {
 		for i := b.lo; i < b.hi; i++ {
 			at := i*in.Outputs + k

@@ -76,8 +76,23 @@ func (m *jacobi) momentKernel() func(sum []float64, b block) {
 			sum[0] += simd.Sum(curvature)
 			simd.SparseMoments(m.overBlock(new(simd.Sweep), m.rowsOf(b), sum[2:], curvature))
 		}
+	case m.Outputs == 1:
+		return m.addCentredMoments
 	}
 	return m.addMoments
+}
+
+func (m *jacobi) addCentredMoments(sum []float64, b block) {
+	curvature, centre := b.of(m.at.curvature, 1), m.centre
+	sum[0] += simd.Sum(curvature)
+	for r, i := range m.rowsOf(b) {
+		columns, values := m.X.Sparse.Row(i)
+		for at, j := range columns {
+			x := values[at] - centre[j]
+			sum[2+2*j] += curvature[r] * x
+			sum[3+2*j] += curvature[r] * x * x
+		}
+	}
 }
 
 func (m *jacobi) addDenseMoments(sum []float64, b block) {

@@ -1,6 +1,7 @@
 package linear
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -8,107 +9,166 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/sparse"
 )
 
-// byLevels is the shape of sparse data. The indicators of one factor have a diagonal Hessian, so they
-// are eliminated first, and only the Schur complement of the other columns is factorised.
-type byLevels struct {
-	*metric
+// A layout divides the columns that can move between a factor, whose block of a Hessian is diagonal, and the rest.
+type layout struct {
+	factor Factor
+	rest   []int
+}
+
+func (s *shard) layoutAround(f Factor) *layout {
+	return &layout{f, slices.DeleteFunc(slices.Delete(dense.Sequence[int](s.X.Cols), f.From, f.To), s.holds)}
+}
+
+// levelEquations are the normal equations of weighted least squares on sparse rows, with one output and a ridge for each
+// column. The levels of the factor are eliminated first, which leaves a small matrix however many they are.
+type levelEquations struct {
+	*shard
 	*layout
-	members *sparse.CSR // each level's rows; nil until they are needed
+	links simd.Sweep // for each level, its products with the intercept and the rest, centred, over the root of its diagonal
+	roots []float64  // the inverses of those roots; nil until the links are laid out
 }
 
-func newByLevels(m *metric) *byLevels {
-	return &byLevels{metric: m, layout: m.layoutAround(m.longestFactor())}
+// levelsCost returns the time that factorise takes on so many rows, roughly in cycles.
+func (s *shard) levelsCost(l *layout, rows float64) float64 {
+	levels, width := float64(l.factor.Width()), len(l.rest)+1
+	links := min(float64(width), rows*s.stored/(levels+1))
+	return rows*(s.gramCost(len(l.rest))+s.passCost())/float64(s.Outputs) + levels*links*links + s.boundedCost(width)
 }
 
-func (l *byLevels) cost() float64 {
-	const steps, passes = 6, 4 // to take after it, and to sum it
-	levels, rest := float64(l.factor.Width()), len(l.rest)+1
-	eliminating := levels * square(min(float64(rest), l.size*l.stored/(levels+1)))
-	return (l.size*l.gramCost(rest)+eliminating+l.boundedCost(rest))/l.passTime() + passes + steps
-}
-
-func (l *byLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
-
-func (l *byLevels) factorise(weights []float64) func(r []float64) {
-	const rounding = 1e-10 // of the diagonal: a ridge, as a full set of indicators is aliased
-	schur, equations := l.eliminate(weights, rounding)
-	factor := l.factorWithRidge(schur.N, rounding, func(a int, row []float64) { copy(row, schur.Row(a)) })
-	if factor == nil {
-		return nil
+// factorise returns what replaces a right side with the solution, or nil after an error or if they are not finite.
+// A full set of indicators is aliased, so the diagonal is raised by as much as rounding calls for.
+func (e *levelEquations) factorise(weights, ridges []float64) func(r []float64) {
+	const rise = 30
+	if e.roots == nil {
+		e.layOutLinks()
 	}
-	return func(r []float64) { equations.solve(factor, r) }
+	for share := dense.Singular; share < 1 && e.err == nil; share *= rise {
+		schur := e.sumProducts(weights)
+		for a, ridge := range slices.Insert(pick(ridges, e.rest), 0, 0) {
+			schur.Row(a)[a] = cmp.Or(schur.Row(a)[a]*(1+share)+ridge, 1)
+		}
+		e.eliminate(schur, ridges)
+		factor := schur.Factorize(e.env.Ctx)
+		e.fail(e.env.Ctx.Err())
+		if factor != nil && e.err == nil {
+			return func(r []float64) { e.solve(factor, r) }
+		}
+	}
+	return nil
 }
 
-// eliminate is eliminateLevels for levels that each meet few of the other columns. It returns
-// the Schur complement in its lower triangle, with that share added to the levels' diagonal.
-func (l *byLevels) eliminate(weights []float64, ridge float64) (schur dense.Matrix, e *normalEquations) {
-	width, levels := len(l.rest)+1, l.factor.Width()
-	schur, e = dense.NewMatrix(width), &normalEquations{shard: l.shard, layout: l.layout, roots: make([]float64, levels)}
-	e.levels = simd.Sweep{Starts: []int{0}, Rows: dense.Sequence[int](levels)}
-	links := &e.levels
-	w, entries := l.worker(0), l.sparseEntries(l.rest, float64(l.First()))
-	for i, weight := range weights {
-		slots, x := entries(w, i)
-		simd.AddOuterLower(schur.Data, width, weight/l.n, x, slots)
-	}
-	if l.members == nil {
-		indicators := l.X.SelectColumns(dense.Sequence[int](l.factor.To)[l.factor.From:])
-		l.members = sparse.From(indicators.Sparse.T())
-	}
-	sums, used := make([]float64, width), []int32(nil)
-	for level := range levels {
-		rows, ones := l.members.Row(level)
-		used = used[:0]
-		mass := 0.0
-		for k, i := range rows {
-			weight := ones[k] * weights[i] / l.n
-			mass += weight
-			slots, x := entries(w, int(i))
-			for at, slot := range slots {
-				if sums[slot] == 0 {
-					used = append(used, slot)
+// layOutLinks gives each level a place for each column that its rows have or, if a row has most of them, for all.
+func (e *levelEquations) layOutLinks() {
+	lists := slices.Repeat([][]int32{dense.Sequence[int32](len(e.rest) + 1)}, e.factor.Width())
+	if float64(len(e.rest)) > 2*e.stored {
+		clear(lists)
+		entries := e.sparseEntries(e.rest, 1)
+		for lo := 0; lo < len(e.Y); lo += blockRows {
+			for _, i := range e.rowsOf(block{lo, min(lo+blockRows, len(e.Y)), e.worker(0)}) {
+				level, found := e.levelOf(i, e.factor)
+				slots, _ := entries(e.worker(0), i)
+				for k := 0; k < len(slots) && found; k++ {
+					if at, listed := slices.BinarySearch(lists[level], slots[k]); !listed {
+						lists[level] = slices.Insert(lists[level], at, slots[k])
+					}
 				}
-				sums[slot] += weight * x[at]
 			}
 		}
-		if !l.holds(l.factor.From + level) {
-			e.roots[level] = 1 / math.Sqrt(mass*(1+ridge)+l.l2(1+l.factor.From+level)+leastDivisor)
-		}
-		slices.Sort(used)
-		used = slices.Compact(used)
-		for _, slot := range used {
-			links.Indices, links.Values = append(links.Indices, slot), append(links.Values, e.roots[level]*sums[slot])
-			sums[slot] = 0
-		}
-		simd.AddOuterLower(schur.Data, width, -1, links.Values[links.Starts[level]:], used)
-		links.Starts = append(links.Starts, len(links.Values))
 	}
-	for a, j := range l.rest {
-		schur.Row(1 + a)[1+a] += l.l2(1 + j)
+	e.links = simd.Sweep{Starts: make([]int, len(lists)+1), Indices: slices.Concat(lists...), Rows: dense.Sequence[int](len(lists))}
+	for level, list := range lists {
+		e.links.Starts[level+1] = e.links.Starts[level] + len(list)
 	}
-	l.passes += 2
-	return schur, e
+	e.roots = make([]float64, len(lists))
 }
 
-// besideLevels is the shape of sparse data that are one factor beside a few other columns. Unlike
-// byLevels it reads the rows in order, as each level has room for its products with all of those.
-type besideLevels struct {
+// sumProducts returns the Gram matrix of the intercept and the rest, and sets the links to the levels' products with those.
+func (e *levelEquations) sumProducts(weights []float64) dense.Triangle {
+	width, entries, starts := len(e.rest)+1, e.sparseEntries(e.rest, float64(e.First())), e.links.Starts
+	size := dense.TriangleLength(width)
+	e.links.Values = nil // the last are not to be kept beside the new
+	sums := make([]float64, size+len(e.links.Indices))
+	e.pass(sums, func(sum []float64, b block) {
+		gram, links := dense.Triangle{N: width, Data: sum[:size]}, sum[size:]
+		rows := e.rowsOf(b)
+		var from, to [blockRows]int // of each row's links; found first, so that the waits for them overlap
+		for r, i := range rows {
+			if level, found := e.levelOf(i, e.factor); found {
+				from[r], to[r] = starts[level], starts[level+1]
+			}
+		}
+		for r, i := range rows {
+			slots, x := entries(b.scratch, i)
+			weight, listed, products := weights[b.lo+r], e.links.Indices[from[r]:to[r]], links[from[r]:to[r]]
+			gram.AddOuter(weight, x, slots)
+			if len(listed) == 0 {
+				continue
+			}
+			x[0] = 1 // for the level's own diagonal, even with no intercept
+			for k, slot := range slots {
+				at := int(slot)
+				if len(listed) < width {
+					at, _ = slices.BinarySearch(listed, slot)
+				}
+				products[at] += weight * x[k]
+			}
+		}
+	})
+	e.links.Values = sums[size:]
+	return dense.Triangle{N: width, Data: sums[:size]}
+}
+
+// eliminate turns that matrix into its Schur complement.
+func (e *levelEquations) eliminate(gram dense.Triangle, ridges []float64) {
+	for level := 0; level < len(e.roots) && e.env.Ctx.Err() == nil; level++ {
+		from, to, j := e.links.Starts[level], e.links.Starts[level+1], e.factor.From+level
+		products, diagonal := e.links.Values[from:to], ridges[j]
+		if from < to {
+			diagonal += products[0]
+			products[0] *= float64(e.First())
+		}
+		e.roots[level] = 0
+		if diagonal > 0 && !e.holds(j) {
+			e.roots[level] = 1 / math.Sqrt(diagonal)
+		}
+		simd.Scale(e.roots[level], products)
+		gram.AddOuter(-1, products, e.links.Indices[from:to])
+	}
+}
+
+// solve replaces r with the solution, given the factor of the Schur complement.
+func (e *levelEquations) solve(schur *dense.Cholesky, r []float64) {
+	ofLevels, rest, x := r[1+e.factor.From:1+e.factor.To], e.centred(r, e.rest), e.links
+	x.W, x.Z = rest, floats.ScaleTo(make([]float64, len(ofLevels)), -1, ofLevels)
+	simd.Multiply(x.Z, e.roots)
+	simd.Axpys(&x)
+	x.W = schur.Solve(rest)
+	e.uncentre(r, x.W, e.rest)
+	simd.Dots(&x)
+	simd.Multiply(floats.ScaleTo(ofLevels, -1, x.Z), e.roots)
+}
+
+// levelOf returns the level of the factor that sparse row i has, if any.
+func (p *Problem) levelOf(i int, f Factor) (level int, found bool) {
+	columns, values := p.X.Sparse.Row(i)
+	for at, j := range columns {
+		if f.holds(int(j)) && values[at] != 0 {
+			return int(j) - f.From, true
+		}
+	}
+	return 0, false
+}
+
+// byLevels is the shape of sparse data, whose longest factor is eliminated.
+type byLevels struct {
 	*metric
-	equations *normalEquations
+	equations *levelEquations
 }
 
-// sparseShape returns besideLevels if the data suit it, and otherwise byLevels.
-func (m *metric) sparseShape() shape {
-	const fewColumns = 64
-	if m.stored <= fewColumns {
-		if l := m.findLayout(); l.factor.Width() > 0 && len(l.rest) <= fewColumns {
-			return besideLevels{m, &normalEquations{shard: m.shard, layout: l}}
-		}
-	}
-	return newByLevels(m)
+func newByLevels(m *metric) byLevels {
+	return byLevels{m, &levelEquations{shard: m.shard, layout: m.layoutAround(m.longestFactor())}}
 }
 
 // mayBeOneFactor reports, without a pass, whether a row has at most one value outside the columns that all rows have.
@@ -116,13 +176,13 @@ func (s *shard) mayBeOneFactor() bool {
 	return s.stored <= 1+float64(floats.Count(func(centre float64) bool { return centre != 0 }, s.centre))
 }
 
-func (l besideLevels) cost() float64 {
-	const steps, passes = 4, 1 // to take after it, and to sum the levels
-	return l.equationsCost(l.equations.layout, l.size)/l.passTime() + passes + steps
+func (l byLevels) cost() float64 {
+	const steps = 4 // to take after it
+	return l.levelsCost(l.equations.layout, l.size)/l.passTime() + steps
 }
 
-func (l besideLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
+func (l byLevels) weigh() []float64 { return slices.Clone(l.at.curvature) }
 
-func (l besideLevels) factorise(weights []float64) func(r []float64) {
+func (l byLevels) factorise(weights []float64) func(r []float64) {
 	return l.equations.factorise(weights, l.ridges())
 }

@@ -71,7 +71,7 @@ func (m *metric) chosenShape() shape {
 	switch {
 	case m.shape != nil:
 	case m.X.Sparse != nil:
-		m.shape = m.sparseShape()
+		m.shape = newByLevels(m)
 	case m.X.Cols > len(m.Y) && m.L2 > 0 && m.even():
 		m.shape = &byRows{metric: m}
 	default:

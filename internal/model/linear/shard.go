@@ -286,10 +286,16 @@ func (s *shard) fullColumns() (columns []int) {
 	}
 	for i := 1; s.X.Sparse != nil && i < s.X.Rows && len(columns) > 0; i++ {
 		indices, _ := s.X.Sparse.Row(i)
-		columns = slices.DeleteFunc(columns, func(j int) bool {
-			_, found := slices.BinarySearch(indices, int32(j))
-			return !found
-		})
+		kept := columns[:0]
+		for _, j := range indices {
+			for len(columns) > 0 && columns[0] < int(j) {
+				columns = columns[1:]
+			}
+			if len(columns) > 0 && columns[0] == int(j) {
+				kept = append(kept, int(j))
+			}
+		}
+		columns = kept
 	}
 	return columns
 }
