@@ -25,7 +25,7 @@ type ascent struct {
 }
 
 // stiff is the stiffness, in typical residuals, past which the proximal term pays.
-const stiff = 30
+const stiff = 8
 
 // stiffness returns how far a typical row's z moves with its own multiplier, under the L2 alone.
 // The rounds that ascent needs grow with it.
@@ -72,8 +72,10 @@ func (a *ascent) pays() bool {
 		return false
 	case !a.Loss.Kinked():
 		return a.steps < trial
+	case a.L2 == 0 && a.steps == 0:
+		return math.IsInf(a.interior.cost(), 1) && a.multipliersCost() > noL2Passes
 	case a.L2 == 0:
-		return math.IsInf(a.interior.cost(), 1) && a.steps < noL2Steps && a.multipliersCost() > noL2Passes
+		return a.steps < noL2Steps
 	}
 	tallness := max(a.n/float64(a.X.Cols), 1)
 	stiffness, passes := a.stiffness()/a.residual, 1+visitCost/a.passCost() // of a round
@@ -85,7 +87,7 @@ func (a *ascent) pays() bool {
 }
 
 func (a *ascent) iterate() {
-	const firstProximity = 0.01 // light, since adaptProximity soon corrects it
+	const firstProximity = 0.1 // near the middle of what adaptProximity comes to
 	if a.steps == 1 && a.Loss.Kinked() && !(a.stiffness() < stiff*a.residual) {
 		a.proximity = firstProximity
 	}
@@ -107,9 +109,9 @@ func (a *ascent) iterate() {
 		total = progress{total.rounds + p.rounds/float64(a.Outputs), total.primal + p.primal, total.dual + p.dual}
 	}
 	a.passes, a.spent = a.passes+total.rounds, a.spent+total.rounds+1
-	a.adaptProximity(total)
 	copy(a.at.theta, theta)
 	a.evaluate(a.at)
+	a.adaptProximity(total)
 	if a.at.excess <= a.target() {
 		a.raiseBound(a.alpha, 0)
 	}
@@ -137,13 +139,18 @@ func (a *ascent) gains() []float64 {
 }
 
 // adaptProximity balances the residuals: the anchors pull harder while the multipliers move more than θ, and the reverse.
+// Once the rows are solved, what is left of the gap is the anchors' own pull, which then fades.
 func (a *ascent) adaptProximity(moved progress) {
 	const (
 		ratio      = 10   // of the two, that is aimed for
 		gentleness = 0.25 // the power of the miss that is corrected, as one step's distances are noisy
 		most       = 2.0  // the largest factor of change
 	)
-	if change := math.Pow(moved.dual/(ratio*moved.primal), gentleness); change > 0 && a.steps > 1 {
+	change := math.Pow(moved.dual/(ratio*moved.primal), gentleness)
+	if a.at.excess <= a.target()/2 {
+		change = 1 / most
+	}
+	if change > 0 && a.steps > 1 {
 		a.proximity = min(a.proximity*min(max(change, 1/most), most), 1)
 	}
 }

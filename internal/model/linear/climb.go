@@ -100,7 +100,7 @@ func (c *climb) run(random *rand.PCG) (spent float64) {
 	const (
 		mostSpent = 10   // before the rows that were dropped are looked at again
 		deepest   = 1e-3 // share of the gap, past which those rows are likely to hold most of it
-		anchoring = 2    // passes between moves of the anchors
+		anchoring = 0.5  // passes between moves of the anchors; if they lag by more, θ swings about its optimum
 	)
 	playing, margin := c.rows, math.Inf(1)
 	if c.Loss.Kinked() && c.steps > 1 && c.proximity == 0 {

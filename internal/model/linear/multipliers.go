@@ -25,22 +25,24 @@ const (
 	maxSharpness = 1e14 // over a residual: the kink is then as sharp as rounding allows
 )
 
-// multipliersCost returns the time of a run in passes. The fewer the rows for each column, the sharper the
-// loss must become before its optimum is near F's. An L1 leaves only some columns to work on.
-func (s *shard) multipliersCost() float64 {
-	const least, perShare, most = 100, 2e4, 2000
-	isSparse, share := s.stored < float64(s.X.Cols), float64(s.X.Cols)/s.size
-	if isSparse && s.L2 > 0 { // nearly independent columns under a ridge suit conjugate gradients
+// multipliersCost returns the time of a run in passes. The fewer the rows for each column, the sharper the loss must
+// become before its optimum is near F's. An L1 leaves only some columns to work on, and the first steps show how many.
+func (d *dual) multipliersCost() float64 {
+	const least, perShare, most = 100, 2e4, 4000
+	isSparse, share := d.stored < float64(d.X.Cols), float64(d.X.Cols)/d.size
+	if isSparse && d.L2 > 0 { // nearly independent columns under a ridge suit conjugate gradients
 		share /= 5
 	}
 	passes := min(least+perShare*share, most)
 	switch {
-	case s.L1 > 0 && isSparse:
+	case d.L1 == 0:
+		return passes
+	case d.steps > 0:
+		return passes * float64(floats.Count(func(w float64) bool { return w != 0 }, d.at.theta)) / float64(d.dim())
+	case isSparse:
 		return passes / 4
-	case s.L1 > 0:
-		return passes / 2
 	}
-	return passes
+	return passes / 2
 }
 
 func (m *multipliers) begin(scale float64) { m.sharpness = 1 / scale }
