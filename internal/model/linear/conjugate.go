@@ -13,7 +13,6 @@ import (
 // With an L1 penalty it keeps to one orthant.
 type conjugate struct {
 	*metric
-	iterations                   int // in the last step
 	residual, direction, product []float64
 }
 

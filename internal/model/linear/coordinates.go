@@ -2,7 +2,6 @@ package linear
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -13,21 +12,22 @@ import (
 )
 
 // coordinates is the strategy for one output on one machine, where too many columns can rest to factorise them. It is
-// coordinate descent and, where that is slow, conjugate gradients on the columns in use. It stops on the model's duality
-// gap. Each column is centred on its mean under the curvature, which keeps the intercept at its best.
+// coordinate descent, which stops on the model's duality gap. Each column is centred on its mean under the curvature,
+// which keeps the intercept at its best.
 type coordinates struct {
 	*newton
-	transposed table.Table // X, with each column as a row
-	columns    simd.Sweep  // the same, times the roots of the rows' curvatures over n
+	columns table.Table // X with each column as a row, and each value times its row's root
+	roots   []float64   // of the rows' curvatures over n
 
 	mass            float64 // the mean curvature
 	means, diagonal []float64
 	first           []float64 // the losses' slope in each centred column, at the current point
 	live            []int     // the columns that a sweep visits
+	gains           []float64 // of each one's last visit
 	iterate
 }
 
-// An iterate is a point of the model. All of it is linear in the coefficients.
+// An iterate is a point of the model, or the difference of two. All of it is linear in the coefficients.
 type iterate struct {
 	coef  []float64 // with a place for the intercept
 	image []float64 // the columns times the change in those
@@ -36,41 +36,43 @@ type iterate struct {
 
 func (*coordinates) learn(_, _ float64) {}
 
-func (c *coordinates) propose(target float64) proposal {
+func (c *coordinates) propose(target float64) (p proposal) {
 	const (
-		maxSweeps = 200
-		slow      = 0.5 // a sweep that gains over this share of the one before is held up by correlated columns
-		loosest   = 0.1 // share of the gain, that a sweep may still add where the model is far from F
+		maxSweeps = 1000
+		slow      = 0.3  // a sweep that gains over this share of the one before is held up by correlated columns
+		loosest   = 0.1  // share of the gain, that a sweep may still add where the model is far from F
+		tightest  = 1e-9 // and where it is near: the image has gathered too much rounding error for less
+		recheck   = 1e-3 // a fall in the sweeps' gains after which other columns may have come alive
 	)
 	c.prepare()
-	passes := c.passes
-	gain, previous, slack, ratio := 0.0, math.Inf(1), math.Inf(1), 0.0
+	passes, sweep := c.passes, func() float64 { return c.visit(c.live) }
+	p.gain, p.gap = square(c.at.grad[0])/c.mass/2, math.Inf(1)
+	previous, checkAt, hastened := math.Inf(1), math.Inf(1), false
 	for sweeps := 0; sweeps < maxSweeps && c.err == nil; sweeps++ {
-		last := c.sweep()
-		gain += last
-		forcing := min(loosest, math.Sqrt(gain/c.scale()))
-		final := gain <= target/4 && c.settled
-		if !final && last <= forcing*gain {
+		last := sweep()
+		p.gain += last
+		final := p.gain <= target/4 && c.settled
+		if !final && last <= min(loosest, math.Sqrt(p.gain/c.scale()))*p.gain {
 			break
 		}
-		if final && ratio*math.Sqrt(last) <= target/2 { // the duality gap falls as the root of the gain
-			slack = c.dualityGap()
-			if slack <= target/2 || last == 0 && sweeps > 0 && previous == 0 {
+		exhausted := last <= tightest*p.gain
+		if final && (last <= checkAt || exhausted) {
+			gain, slack := c.dualityGap()
+			p.gap = 2*gain + slack
+			if slack <= target/2 || exhausted && previous <= tightest*p.gain {
 				break
 			}
-			ratio = slack / math.Sqrt(last+tiny)
+			checkAt = last * max(square(target/2/slack), recheck) // the duality gap falls as the root of the gain
 		}
-		if last > slow*previous {
-			gain += c.followFace()
+		if !hastened && last > slow*previous {
+			sweep, hastened = newSubspace(c).sweep, true
 		}
 		previous = last
 		c.fail(c.env.Ctx.Err())
 	}
-	c.conjugate.iterations = int((c.passes - passes) * c.breadth / max(c.stored, tiny)) // which a direct step is weighed against
-	p := proposal{gain: c.gainAt(c.iterate)}
+	c.iterations = int((c.passes - passes) * c.breadth / max(c.stored, tiny))
 	floats.SubTo(c.step, c.coef, c.at.theta)
 	c.step[0] = -c.at.grad[0]/c.mass - c.shift
-	p.gap = 2*max(p.gain, 0) + slack
 	for at, x := range c.at.theta {
 		p.prunes = p.prunes || at > 0 && c.l1(at) > 0 && x != 0 && c.coef[at] == 0
 	}
@@ -80,13 +82,11 @@ func (c *coordinates) propose(target float64) proposal {
 // prepare makes the model of the current point.
 func (c *coordinates) prepare() {
 	cols, theta, grad := c.X.Cols, c.at.theta, c.at.grad
-	if c.means == nil {
-		c.transposed = table.Of(c.X.Matrix().T())
-		c.means, c.diagonal, c.first = make([]float64, cols), make([]float64, cols), make([]float64, cols)
-		(&Problem{X: c.transposed}).over(&c.columns, []int{0}, nil, []float64{0})
-		c.columns.Values = make([]float64, len(c.columns.Values))
+	if c.roots == nil || !c.direct.keeps { // columns that were weighed before have other bits than a checkpoint would give
+		c.columns, c.roots = table.Of(c.X.Matrix().T()), repeatAfter(0, 1, len(c.Y))
+		c.means, c.diagonal, c.first, c.gains = make([]float64, cols), make([]float64, cols), make([]float64, cols), make([]float64, cols)
 		c.weighColumns()
-	} else if !c.Loss.quadratic {
+	} else if c.curvatureMoved() {
 		c.weighColumns()
 	}
 	for j, mean := range c.means {
@@ -97,29 +97,41 @@ func (c *coordinates) prepare() {
 	c.revive(func(j int) float64 { return c.first[j] })
 }
 
-func (c *coordinates) weighColumns() {
-	roots := make([]float64, len(c.Y))
-	for i, h := range c.at.curvature {
-		roots[i] = math.Sqrt(h / c.n)
+// curvatureMoved reports whether some row's is far from what the columns were weighed by.
+func (c *coordinates) curvatureMoved() bool {
+	const far = 0.2 // of it; the gap's margin covers more
+	for i, root := range c.roots {
+		if math.Abs(c.at.curvature[i]/c.n+leastDivisor-root*root) > far*root*root {
+			return true
+		}
 	}
-	c.mass = max(simd.Dot(roots, roots), leastDivisor)
-	weighted := c.columns.Values
+	return false
+}
+
+// weighColumns brings the columns to the current point's curvatures.
+func (c *coordinates) weighColumns() {
+	ratios := resize(c.image, len(c.Y))
+	roots := c.roots
+	for i, h := range c.at.curvature {
+		root := math.Sqrt(h/c.n + leastDivisor)
+		ratios[i], roots[i] = root/roots[i], root
+	}
+	c.mass = simd.Dot(roots, roots)
 	for j := range c.means {
-		rows, values := c.transposed.Stored(j)
-		column, sum := weighted[:len(values)], 0.0
-		weighted = weighted[len(values):]
+		rows, values := c.columns.Stored(j)
+		sum := 0.0
 		if c.X.Sparse == nil {
-			sum = simd.Dot(floats.MulTo(column, values, roots), roots)
+			simd.Multiply(values, ratios)
+			sum = simd.Dot(values, roots)
 		}
 		for at, i := range rows {
-			root := roots[i]
-			v := root * values[at]
-			column[at], sum = v, sum+root*v
+			v := ratios[i] * values[at]
+			values[at], sum = v, sum+roots[i]*v
 		}
 		if c.Intercept {
 			c.means[j] = sum / c.mass
 		}
-		squares := simd.Dot(column, column)
+		squares := simd.Dot(values, values)
 		c.diagonal[j] = max(squares-square(c.means[j])*c.mass, dense.Singular*squares+leastDivisor)
 	}
 }
@@ -137,10 +149,9 @@ func (c *coordinates) revive(slope func(j int) float64) {
 
 // slope returns that of the model's losses in column j.
 func (c *coordinates) slope(j int) float64 {
-	x := &c.columns
-	x.Rows[0], x.W, x.Z[0] = j, c.image, c.first[j]-c.means[j]*c.mass*c.shift
-	simd.Dots(x)
-	return x.Z[0]
+	slope := [1]float64{c.first[j] - c.means[j]*c.mass*c.shift}
+	AddRowProduct(slope[:], &c.columns, j, c.image)
+	return slope[0]
 }
 
 // best returns where parameter a is best, given the slope and the curvature of the losses in it, and the fall in F.
@@ -157,50 +168,67 @@ func (c *coordinates) best(a int, slope, curvature float64) (to, gain float64) {
 	return to, -d*(slope+l2*from+(curvature+l2)*d/2) - l1*(math.Abs(to)-math.Abs(from))
 }
 
-// sweep minimises over each live coefficient in turn, and returns the gain.
-func (c *coordinates) sweep() (sum float64) {
-	for _, j := range c.live {
+// visit minimises over each of those columns' coefficients in turn, and returns the gain.
+func (c *coordinates) visit(columns []int) (sum float64) {
+	values := 0
+	for _, j := range columns {
 		to, gain := c.best(1+j, c.slope(j), c.diagonal[j])
 		if to != c.coef[1+j] {
 			c.move(&c.iterate, j, to)
 			sum += max(gain, 0)
 		}
+		c.gains[j] = gain
+		values += c.work(j) - visitWork
 	}
-	c.countPass()
+	c.passes += float64(values) / max(c.n*c.breadth, 1)
 	return sum
+}
+
+// visitWork is the time of a visit to an empty column, in values.
+const visitWork = 30
+
+// work returns that of a visit to column j.
+func (c *coordinates) work(j int) int {
+	_, values := c.columns.Stored(j)
+	return visitWork + len(values)
 }
 
 // move gives column j that coefficient.
 func (c *coordinates) move(it *iterate, j int, to float64) {
-	x, d := &c.columns, to-it.coef[1+j]
-	x.Rows[0], x.W, x.Z[0] = j, it.image, d
-	simd.Axpys(x)
+	d := to - it.coef[1+j]
+	AddRowOuter(it.image, &c.columns, j, []float64{d})
 	it.coef[1+j] = to
 	it.shift += d * c.means[j]
 }
 
-// gainAt returns how far the model is below F at the current point.
-func (c *coordinates) gainAt(it iterate) float64 {
-	rise := (simd.Dot(it.image, it.image) - c.mass*square(it.shift) - square(c.at.grad[0])/c.mass) / 2
-	for j, slope := range c.first {
-		if from, to := c.at.theta[1+j], it.coef[1+j]; to != from {
-			rise += (to-from)*(slope+c.l2(1+j)*(to+from)/2) + c.l1(1+j)*(math.Abs(to)-math.Abs(from))
-		}
+// alignShift takes the shift from the image. One that has drifted from it could make a curvature negative.
+func (c *coordinates) alignShift(it *iterate) {
+	if c.Intercept {
+		it.shift = simd.Dot(c.roots, it.image) / c.mass
 	}
-	return -rise
 }
 
-// dualityGap bounds how far the model is above its least. The dual point is the rows' slopes, as they
-// are or shrunk until the L1 can hold every column. What no penalty holds is left to worstCondition.
-func (c *coordinates) dualityGap() float64 {
+// curvature returns aᵀHb for the losses.
+func (c *coordinates) curvature(a, b iterate) float64 {
+	return simd.Dot(a.image, b.image) - c.mass*a.shift*b.shift
+}
+
+// dualityGap returns two parts of a bound on all that the model can gain: the iterate's gain, and the slack beyond it. The dual
+// point is the rows' slopes, as they are or shrunk until the L1 can hold every column. What no penalty holds is left to worstCondition.
+func (c *coordinates) dualityGap() (gain, slack float64) {
+	c.alignShift(&c.iterate)
+	gain = (c.curvature(c.iterate, c.iterate) + square(c.at.grad[0])/c.mass) / 2
 	slopes, shrink := make([]float64, c.X.Cols), 1.0
 	for j := range slopes {
 		slopes[j] = c.slope(j)
+		from, now, l1 := c.at.theta[1+j], c.coef[1+j], c.l1(1+j)
+		gain -= (now-from)*(slopes[j]+c.l2(1+j)*(now+from)/2) + l1*(math.Abs(now)-math.Abs(from))
 		to, _ := c.best(1+j, slopes[j], c.diagonal[j]/worstCondition)
-		if l1 := c.l1(1 + j); l1 > 0 && to*slopes[j] < 0 && to != c.coef[1+j] {
+		if l1 > 0 && to*slopes[j] < 0 && to != now {
 			shrink = min(shrink, l1/math.Abs(slopes[j]))
 		}
 	}
+	c.countPass()
 	c.revive(func(j int) float64 { return slopes[j] })
 	squares := c.meanOfBlocks(func(b block) (sum float64) { // of the rows' slopes, over their curvatures
 		c.losses(b, b.curvature[:b.hi-b.lo], b.of(c.at.z, 1))
@@ -217,102 +245,7 @@ func (c *coordinates) dualityGap() float64 {
 		shrunk += gain
 	}
 	if shrunk < plain {
-		return max(shrunk, 0)
+		return max(gain, 0), max(shrunk, 0)
 	}
-	return max(plain, 0)
-}
-
-// face returns the values around column j's coefficient over which the penalty is smooth.
-func (c *coordinates) face(j int) (lower, upper float64) {
-	lower, upper = c.bounds(1 + j)
-	if c.l1(1+j) > 0 && c.coef[1+j] >= 0 {
-		lower = max(lower, 0)
-	}
-	if c.l1(1+j) > 0 && c.coef[1+j] <= 0 {
-		upper = min(upper, 0)
-	}
-	return lower, upper
-}
-
-// followFace moves the coefficients that are not at rest towards their joint minimum, and returns the gain.
-func (c *coordinates) followFace() (gain float64) {
-	const shortest = 1e-3 // share of the step; less is no better than a sweep
-	free := slices.DeleteFunc(slices.Clone(c.live), func(j int) bool {
-		lower, upper := c.face(j)
-		return !(lower < c.coef[1+j] && c.coef[1+j] < upper)
-	})
-	if len(free) == 0 {
-		return 0
-	}
-	end, before := c.conjugateGradients(free), c.gainAt(c.iterate)
-	for length := 1.0; length > shortest; length /= 4 {
-		trial := c.iterate.clone()
-		simd.Lerp(trial.coef, end.coef, length)
-		simd.Lerp(trial.image, end.image, length)
-		trial.shift += length * (end.shift - trial.shift)
-		for _, j := range free {
-			if lower, upper := c.face(j); trial.coef[1+j] < lower || trial.coef[1+j] > upper {
-				c.move(&trial, j, min(max(trial.coef[1+j], lower), upper))
-			}
-		}
-		gain = c.gainAt(trial) - before
-		if gain > -resolution*c.scale() {
-			c.iterate = trial
-			return max(gain, 0)
-		}
-	}
-	return 0
-}
-
-// conjugateGradients returns the iterate near the minimum over those columns, as if none changed its sign.
-func (c *coordinates) conjugateGradients(free []int) iterate {
-	const (
-		maxIterations = 50   // after which the face has likely changed
-		forcing       = 1e-3 // the share of the residual's squared norm that may be left
-	)
-	it, k := c.iterate.clone(), len(free)
-	means, ridge, inverse := pick(c.means, free), make([]float64, k), make([]float64, k)
-	residual, direction, product, image := make([]float64, k), make([]float64, k), make([]float64, k), make([]float64, len(c.Y))
-	for a, j := range free {
-		ridge[a] = c.l2(1 + j)
-		inverse[a] = 1 / (c.diagonal[j] + ridge[a])
-		residual[a] = -c.slope(j) - ridge[a]*c.coef[1+j] - c.l1(1+j)*sign(c.coef[1+j])
-	}
-	x := c.columns
-	x.Rows, x.W = free, image
-	first, previous := 0.0, math.Inf(1)
-	for range maxIterations {
-		norm := simd.Dot(floats.MulTo(product, residual, inverse), residual)
-		first = max(first, norm)
-		if norm <= forcing*first || c.env.Ctx.Err() != nil {
-			break
-		}
-		simd.Scale(norm/previous, direction)
-		simd.Axpy(1, product, direction)
-		previous = norm
-
-		clear(image)
-		x.Z = direction
-		simd.Axpys(&x)
-		shift := simd.Dot(means, direction)
-		for a := range product {
-			product[a] = ridge[a]*direction[a] - means[a]*c.mass*shift
-		}
-		x.Z = product
-		simd.Dots(&x)
-		c.countPass()
-
-		length := norm / max(simd.Dot(direction, product), norm*norm/c.scale()) // a flat direction may promise no more than F
-		simd.Axpy(-length, product, residual)
-		simd.Axpy(length, image, it.image)
-		it.shift += length * shift
-		for a, j := range free {
-			it.coef[1+j] += length * direction[a]
-		}
-	}
-	return it
-}
-
-func (it iterate) clone() iterate {
-	return iterate{slices.Clone(it.coef), slices.Clone(it.image), it.shift}
+	return max(gain, 0), max(plain, 0)
 }

@@ -302,7 +302,7 @@ func (d *direct) pays() bool {
 	case d.wellPosed && isDense && d.metric.serves() && d.X.Cols > 2*strip:
 		usual = metricPasses
 	}
-	return d.cost(len(d.columns)) <= float64(max(usual, d.conjugate.iterations, d.steps/2))
+	return d.cost(len(d.columns)) <= float64(max(usual, d.iterations, d.steps/2))
 }
 
 // cost returns the time of a step on that many columns, in passes.

@@ -22,6 +22,8 @@ type newton struct {
 	gain    float64 // what the last step promised
 	settled bool    // the last step cost no row much of its curvature
 
+	iterations int // passes over the working set that the last iterative step took, which a direct one is weighed against
+
 	direct      *direct
 	coordinates *coordinates
 	conjugate   *conjugate
@@ -217,7 +219,7 @@ func (s *shard) recentre(step []float64) {
 func (n *newton) State() loop.State {
 	return loop.State{
 		"damping": &n.damping, "gain": &n.gain, "settled": &n.settled,
-		"sample growth": &n.direct.growth, "iterations": &n.conjugate.iterations, "metric": n.metric.State(),
+		"sample growth": &n.direct.growth, "iterations": &n.iterations, "metric": n.metric.State(),
 		"use lbfgs": &n.lbfgs.useLBFGS, "pairs": loop.State{"s": &n.lbfgs.pairs.S, "y": &n.lbfgs.pairs.Y},
 	}
 }

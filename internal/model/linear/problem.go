@@ -3,9 +3,9 @@
 //
 // To read the solver, begin at solver.go. It leaves out empty columns (narrow.go), replaces nearly
 // dependent ones (dependence.go, basis.go), finds a first point (start.go), and then runs
-// newton.go, whose steps go through linesearch.go. They come from direct.go, from coordinates.go, or from
-// conjugate.go or lbfgs.go under metric.go. Where few of many columns may be in use, and along a path of
-// penalties (path.go), screening.go runs that on a few at a time. Every sum goes through shard.go.
+// newton.go, whose steps go through linesearch.go. They come from direct.go, from coordinates.go with
+// subspace.go, or from conjugate.go or lbfgs.go under metric.go. Where few of many columns may be in use, and along
+// a path of penalties (path.go), screening.go runs that on a few at a time. Every sum goes through shard.go.
 //
 // A kinked loss goes to dual.go, which bounds the gap, and takes the cheapest of ascent.go, interior.go
 // and multipliers.go. The first also serves a logistic loss on very wide data.
