@@ -51,8 +51,12 @@ const (
 // or on a bound; Newton's method, which correlated parameters do not slow, finds the others.
 func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 	if q.L1 == nil && q.Lower == nil {
-		d, flat, err := q.newton(ctx, q.Grad, Sequence[int](q.H.N)[q.Fixed:])
-		return Step{D: d, Gain: -simd.Dot(d, q.Grad) / 2, Solved: true, Flat: flat}, err
+		factor, err := q.factorize(ctx, Sequence[int](q.H.N)[q.Fixed:])
+		if err != nil {
+			return Step{}, err
+		}
+		d, flat := q.newton(factor, q.Grad)
+		return Step{D: d, Gain: -simd.Dot(d, q.Grad) / 2, Solved: true, Flat: flat}, nil
 	}
 	it := iterate{q, Step{D: make([]float64, q.H.N)}, slices.Clone(q.Grad), make([]float64, q.H.N)}
 	before := math.Inf(-1) // the gain on the last face
@@ -82,11 +86,7 @@ func (q *Quadratic) Minimise(ctx context.Context) (Step, error) {
 
 // newton returns −H⁻¹g in the free parameters. Where H has no curvature but g
 // is more than noise, it adds a step that a line search can lengthen, and says so.
-func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) (step []float64, flat bool, err error) {
-	c, err := q.factorize(ctx, free)
-	if err != nil {
-		return nil, false, err
-	}
+func (q *Quadratic) newton(c *Cholesky, g []float64) (step []float64, flat bool) {
 	step = c.Solve(g)
 	decrement := math.Abs(simd.Dot(step, g))
 	for _, null := range c.Nulls {
@@ -100,7 +100,7 @@ func (q *Quadratic) newton(ctx context.Context, g []float64, free []int) (step [
 		}
 	}
 	simd.Scale(-1, step)
-	return step, flat, nil
+	return step, flat
 }
 
 func (q *Quadratic) factorize(ctx context.Context, free []int) (*Cholesky, error) {
@@ -234,11 +234,15 @@ func (it *iterate) followFace(ctx context.Context) (reached bool, err error) {
 			g[j] = it.slope(j) + math.Copysign(it.l1(j), it.X[j]+it.D[j])
 		}
 	}
-	direction, flat, err := it.newton(ctx, g, free)
+	factor, err := it.factorize(ctx, free)
 	if err != nil {
 		return false, err
 	}
+	direction, flat := it.newton(factor, g)
 	it.Flat = flat
+	if flat && len(factor.Nulls) > 1 && it.shed(free, factor.Nulls, g) {
+		return false, nil
+	}
 	nearest := 1.0
 	for _, j := range free {
 		length, _ := it.face(j).exit(it.D[j], direction[j])
@@ -253,10 +257,52 @@ func (it *iterate) followFace(ctx context.Context) (reached bool, err error) {
 	}
 }
 
+// shed goes down each of the null directions, whose slopes never change, until a parameter comes to rest. The
+// others then leave that one alone, as in the simplex method, which spares a factor for each. It reports whether that gained.
+func (it *iterate) shed(free []int, nulls []Null, g []float64) bool {
+	directions := make([][]float64, len(nulls))
+	for k, null := range nulls {
+		directions[k] = slices.Clone(null.Vector)
+	}
+	moved := slices.Clone(it.D)
+	for k, direction := range directions {
+		slope := simd.Dot(direction, g)
+		simd.Scale(-math.Copysign(1, slope), direction)
+		nearest, first, stop := math.Abs(slope)/nulls[k].Floor, -1, 0.0 // beyond which an unseen curvature could turn it
+		for _, j := range free {
+			if length, end := it.face(j).exit(moved[j], direction[j]); length < nearest {
+				nearest, first, stop = length, j, end
+			}
+		}
+		if first < 0 {
+			continue
+		}
+		simd.Axpy(nearest, direction, moved)
+		moved[first] = stop
+		for _, later := range directions[k+1:] {
+			simd.Axpy(-later[first]/direction[first], direction, later)
+			later[first] = 0
+		}
+	}
+	trial := it.clone()
+	for _, j := range free {
+		trial.set(j, it.face(j).clamp(moved[j]))
+	}
+	if !(trial.Gain > it.Gain) {
+		return false
+	}
+	*it = trial
+	return true
+}
+
+func (it iterate) clone() iterate {
+	it.D, it.slopes, it.image = slices.Clone(it.D), slices.Clone(it.slopes), slices.Clone(it.image)
+	return it
+}
+
 // projected returns the iterate after a move along a direction, in which each parameter stops at the end of its face.
 func (it *iterate) projected(free []int, direction []float64, length float64) iterate {
-	trial := *it
-	trial.D, trial.slopes, trial.image = slices.Clone(it.D), slices.Clone(it.slopes), slices.Clone(it.image)
+	trial := it.clone()
 	for _, j := range free {
 		face := it.face(j)
 		if exit, end := face.exit(it.D[j], direction[j]); exit <= length {
