@@ -30,7 +30,7 @@ type batch[T constraints.Float] struct {
 
 	// For embeddings: what sumRamps makes of theta, and where each row's numbers and categories lie.
 	rampSums []T
-	places   []place[T]
+	places   []simd.Numbers[T]
 	levels   [][]level[T]
 }
 
@@ -40,7 +40,7 @@ func (b *batch[T]) reserve(x *table.Table, rows int) (grown bool) {
 	if grown {
 		b.rows = rows
 		b.entries = make([][]entry[T], rows)
-		b.places, b.levels = make([]place[T], rows*len(b.numbers)), make([][]level[T], rows)
+		b.places, b.levels = b.newPlaces(rows), make([][]level[T], rows)
 		b.values = make([][]T, len(b.layers)+1)
 		for l, layer := range b.layers {
 			b.values[l+1] = make([]T, rows*layer.stride)

@@ -1,10 +1,12 @@
 package mlp
 
 import (
+	"math/bits"
 	"slices"
 
 	"golang.org/x/exp/constraints"
 
+	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/data/table"
 )
 
@@ -45,12 +47,21 @@ type lookup struct {
 	Embedding
 	weights, input int // where it starts among all embeddings' weights, and among the first layer's inputs
 
-	edges  []float64 // the knots that start a ramp, and infinities up to a whole octet
-	slopes []float64 // one over each ramp's length
+	low, high, center, gain float64 // a number's outer knots, its Center and 1/Scale
+	ramps                   []ramp  // and some that start at infinity, as far as a search can reach
+
+	// The knots' range is cut into equal bins. A search starts from the first ramp of a bin, with steps that halve.
+	firstRamps  *[bins]int32
+	binsPerUnit float64
+	firstStep   int
+
 	// The Center lies this share of the way up the ramp that starts at that knot.
 	centerKnot  int
 	centerShare float64
 }
+
+// A ramp starts at a knot. Its slope is one over its length.
+type ramp struct{ start, slope float64 }
 
 // prepareLookups splits the embeddings into numbers and categories.
 func (y *layout[T]) prepareLookups() {
@@ -63,35 +74,52 @@ func (y *layout[T]) prepareLookups() {
 			y.categories = append(y.categories, l)
 			continue
 		}
-		for k, knot := range e.Knots[1:] {
-			l.edges, l.slopes = append(l.edges, e.Knots[k]), append(l.slopes, 1/max(knot-e.Knots[k], leastSize))
-		}
-		for len(l.edges)%octet != 0 {
-			l.edges = append(l.edges, infinity)
-		}
-		l.centerKnot, l.centerShare = l.locate(clamp(y.Center[e.Column], e.Knots[0], e.Knots[len(e.Knots)-1]))
+		l.low, l.high, l.center, l.gain = e.Knots[0], e.Knots[len(e.Knots)-1], y.Center[e.Column], y.gain[e.Column]
+		l.prepareSearch()
+		center := clamp(l.center, l.low, l.high)
+		l.centerKnot = l.search(center)
+		l.centerShare = l.ramps[l.centerKnot].share(center)
 		y.numbers = append(y.numbers, l)
 	}
 }
 
-// locate returns the ramp that x is on, and how far up it. The knots must span x.
-func (l *lookup) locate(x float64) (ramp int, share float64) {
-	past := func(edge float64) (count int) { // set without a branch, which would be mispredicted half the time
-		if edge <= x {
-			count = 1
-		}
-		return count
+// bins is enough that, without a long tail, none has more than one of the usual forty knots.
+const bins = 128
+
+func (l *lookup) bin(x float64) uint { return uint(int((x-l.low)*l.binsPerUnit)) % bins }
+
+func (l *lookup) prepareSearch() {
+	last := len(l.Knots) - 1
+	l.firstRamps, l.binsPerUnit = new([bins]int32), (bins-1)/max(l.high-l.low, leastSize)
+	var counts [bins]int32
+	for _, knot := range l.Knots[1:last] {
+		counts[l.bin(knot)]++
 	}
-	for k := octet; k < len(l.edges); k += octet {
-		ramp += octet * past(l.edges[k])
+	for b, count := range counts[:bins-1] {
+		l.firstRamps[b+1] = l.firstRamps[b] + count
 	}
-	e := (*[octet]float64)(l.edges[ramp:])
-	ramp += past(e[1]) + past(e[2]) + past(e[3]) + past(e[4]) + past(e[5]) + past(e[6]) + past(e[7])
-	return ramp, (x - l.edges[ramp]) * l.slopes[ramp]
+	for k, knot := range l.Knots[:last] {
+		l.ramps = append(l.ramps, ramp{knot, 1 / max(l.Knots[k+1]-knot, leastSize)})
+	}
+	reach := 1 << bits.Len32(uint32(slices.Max(counts[:])))
+	l.firstStep, l.ramps = reach/2, append(l.ramps, slices.Repeat([]ramp{{start: infinity}}, reach)...)
 }
 
-// An octet of edges is compared at once, as each step of a binary search would wait for the last.
-const octet = 8
+// search returns the number of the ramp that x is on. The knots must span x.
+func (l *lookup) search(x float64) int {
+	k := int(l.firstRamps[l.bin(x)])
+	for step := l.firstStep; step > 0; step >>= 1 {
+		past := 0 // is set without a branch, which would be mispredicted half the time
+		if l.ramps[k+step].start <= x {
+			past = 1
+		}
+		k += step & -past
+	}
+	return k
+}
+
+// share returns how far x is up the ramp.
+func (r ramp) share(x float64) float64 { return (x - r.start) * r.slope }
 
 // clamp is faster than min and max, which heed NaNs and the sign of zero.
 func clamp(x, low, high float64) float64 {
@@ -104,10 +132,19 @@ func clamp(x, low, high float64) float64 {
 	return x
 }
 
-// A place is where a row's number lies.
-type place[T constraints.Float] struct {
-	knot         int32 // where its sums start, among all embeddings' weights
-	share, value T     // of the way to the next knot; the scaled number
+// newPlaces returns room for where the numbers of so many rows lie.
+func (y *layout[T]) newPlaces(rows int) []simd.Numbers[T] {
+	var inputs, weights []int32
+	for _, l := range y.numbers {
+		inputs, weights = append(inputs, int32(l.input)), append(weights, int32(l.weights))
+	}
+	n, places := len(y.numbers), make([]simd.Numbers[T], rows)
+	knots, values, shares := make([]int32, rows*n), make([]T, rows*n), make([]T, rows*n)
+	for r := range places {
+		places[r] = simd.Numbers[T]{OutAt: inputs, SlopeAt: weights,
+			SumAt: knots[r*n:][:n], Values: values[r*n:][:n], Shares: shares[r*n:][:n]}
+	}
+	return places
 }
 
 // A level is one quad of a category that a row has.
@@ -142,55 +179,75 @@ func (y *layout[T]) sumRamps(sums, theta []T) {
 
 // embed makes row r of the first layer's inputs from row i of x.
 func (b *batch[T]) embed(x *table.Table, i, r int) {
-	columns, values := x.Stored(i)
 	inputs, weights := b.values[0][r*b.layers[0].inStride:][:b.layers[0].in], b.theta[b.embedded:]
-	places, limit := b.places[r*len(b.numbers):][:len(b.numbers)], b.limit()
-	for n := range places {
-		l, v := &b.numbers[n], 0.0
-		if x.Sparse == nil {
-			v = values[l.Column]
-		} else if k, stored := slices.BinarySearch(columns, int32(l.Column)); stored {
-			v = values[k]
-		}
-		v = clamp(v, l.Knots[0], l.Knots[len(l.Knots)-1])
-		ramp, share := l.locate(v)
-		places[n] = place[T]{int32(l.weights + ramp*quad), T(share), T(clamp((v-b.Center[l.Column])*b.gain[l.Column], -limit, limit))}
+	if b.categories != nil {
+		clear(inputs)
 	}
-	for n, p := range places {
-		l := &b.numbers[n]
-		out, slope := quadAt(inputs, l.input), quadAt(weights, l.weights)
-		below, above := quadAt(b.rampSums, int(p.knot)), quadAt(b.rampSums, int(p.knot)+quad)
-		out[0] = p.value*slope[0] + below[0] + p.share*(above[0]-below[0])
-		out[1] = p.value*slope[1] + below[1] + p.share*(above[1]-below[1])
-		out[2] = p.value*slope[2] + below[2] + p.share*(above[2]-below[2])
-		out[3] = p.value*slope[3] + below[3] + p.share*(above[3]-below[3])
+	b.locate(&b.places[r], x, i)
+	b.places[r].Embed(inputs, weights, b.rampSums)
+	b.levels[r] = b.appendLevels(b.levels[r][:0], x, i)
+	for _, l := range b.levels[r] {
+		addQuad(quadAt(inputs, int(l.input)), l.value, quadAt(weights, int(l.weights)))
 	}
+}
 
-	levels, next := b.levels[r][:0], 0
-	for n := range b.categories {
-		l := &b.categories[n]
-		clear(inputs[l.input:][:l.Width])
+// locate finds the places of row i's numbers.
+func (y *layout[T]) locate(p *simd.Numbers[T], x *table.Table, i int) {
+	columns, stored := x.Stored(i)
+	numbers, limit, next := y.numbers, y.limit(), 0
+	knots, values, shares := p.SumAt[:len(numbers)], p.Values[:len(numbers)], p.Shares[:len(numbers)]
+	for n := range numbers {
+		l, v := &numbers[n], 0.0
 		if x.Sparse == nil {
-			next = l.Column
+			v = stored[l.Column]
+		} else {
+			next = reaching(columns, next, l.Column)
+			if next < len(columns) && int(columns[next]) == l.Column {
+				v = stored[next]
+			}
 		}
-		for ; next < len(values); next++ {
-			j := next
+		v = clamp(v, l.low, l.high)
+		values[n] = T(clamp((v-l.center)*l.gain, -limit, limit))
+		k := l.search(v)
+		knots[n], shares[n] = int32(l.weights+k*quad), T(l.ramps[k].share(v))
+	}
+}
+
+// appendLevels appends those of row i.
+func (y *layout[T]) appendLevels(levels []level[T], x *table.Table, i int) []level[T] {
+	columns, values := x.Stored(i)
+	from, to, limit := 0, 0, y.limit() // a category's part of the values
+	for n := range y.categories {
+		l := &y.categories[n]
+		if x.Sparse == nil {
+			from, to = l.Column, l.Column+l.Rows
+		} else {
+			from = reaching(columns, to, l.Column)
+			to = reaching(columns, from, l.Column+l.Rows)
+		}
+		for at, v := range values[from:to] {
+			if v == 0 {
+				continue
+			}
+			j := from + at
 			if x.Sparse != nil {
-				j = int(columns[next])
+				j = int(columns[j])
 			}
-			if j >= l.Column+l.Rows {
-				break
-			}
-			for k := 0; k < l.Width && j >= l.Column && values[next] != 0; k += quad {
-				value := T(clamp(values[next]*b.gain[j], -limit, limit))
+			value := T(clamp(v*y.gain[j], -limit, limit))
+			for k := 0; k < l.Width; k += quad {
 				levels = append(levels, level[T]{int32(l.weights + (j-l.Column)*l.Width + k), int32(l.input + k), value})
 			}
 		}
 	}
-	for _, l := range levels {
-		addQuad(quadAt(inputs, int(l.input)), l.value, quadAt(weights, int(l.weights)))
+	return levels
+}
+
+// reaching returns the first index, from that one on, at which the columns have reached j.
+func reaching(columns []int32, from, j int) int {
+	for from < len(columns) && int(columns[from]) < j {
+		from++
 	}
-	b.levels[r] = levels
+	return from
 }
 
 func addQuad[T constraints.Float](sum *[quad]T, a T, x *[quad]T) {
@@ -205,13 +262,7 @@ func (b *backprop[T]) addEmbeddingGradient(grad []T) {
 	stride, atKnots := b.layers[0].inStride, sized(&b.knotDeltas, len(b.rampSums))
 	for r := range b.count {
 		deltas := b.inputDeltas[r*stride:][:stride]
-		for n, p := range b.places[r*len(b.numbers):][:len(b.numbers)] {
-			l := &b.numbers[n]
-			delta := *quadAt(deltas, l.input)
-			addQuad(quadAt(grad, l.weights), p.value, &delta)
-			addQuad(quadAt(atKnots, int(p.knot)), 1-p.share, &delta)
-			addQuad(quadAt(atKnots, int(p.knot)+quad), p.share, &delta)
-		}
+		b.places[r].AddGradient(deltas, grad, atKnots)
 		for _, l := range b.levels[r] {
 			addQuad(quadAt(grad, int(l.weights)), l.value, quadAt(deltas, int(l.input)))
 		}
