@@ -10,8 +10,11 @@ import (
 	"github.com/sgd/sgd/internal/compute/simd"
 )
 
-// maxDirect is the most parameters for which a Hessian is formed.
+// maxDirect is the most parameters for which a Hessian is formed, whatever the size of the data.
 const maxDirect = 2048
+
+// maxKept returns the most for a Hessian that is kept. It repays far more, but may not be larger than the data.
+func (s *shard) maxKept() int { return max(maxDirect, int(math.Sqrt(s.n*s.breadth))) }
 
 // direct is the strategy that factorises a Hessian: that of a working set of the
 // columns, from a sample of the rows if all of them would cost too much.
@@ -19,6 +22,7 @@ type direct struct {
 	*newton
 	growth float64 // of the sample, since the first step
 	keeps  bool    // the Hessian is that of all columns, and serves for as many steps and penalties as it can
+	onPath bool
 
 	columns []int   // the working set
 	omitted float64 // the most that the columns outside it could gain
@@ -40,7 +44,7 @@ type hessian struct {
 
 // keep is for a Solver that no checkpoint sees. On a path a Hessian of all rows pays.
 func (d *direct) keep(path bool) {
-	d.keeps = true
+	d.keeps, d.onPath = true, path
 	if path {
 		d.growth = math.Inf(1)
 	}
@@ -56,8 +60,8 @@ func (d *direct) chooseWorkingSet() {
 		}
 		d.columns, d.omitted = columns, max(next-1, 0)*d.scale() // the penalty keeps Σ|w| below about F/L1
 	} else if d.columns == nil {
-		d.columns = dense.Sequence[int](min(d.X.Cols, maxDirect)) // too many, if it is cut short
-		if d.X.Cols < maxDirect {
+		d.columns = dense.Sequence[int](min(d.X.Cols, d.maxKept())) // too many, if it is cut short
+		if d.X.Cols < d.maxKept() {
 			d.columns = slices.DeleteFunc(d.columns, d.holds)
 		}
 	}
@@ -291,13 +295,13 @@ func (s *shard) hessianRows(columns int, growth float64) float64 {
 func (d *direct) pays() bool {
 	const (
 		metricPasses = 2  // what a step by a metric costs, with its share of the factor
-		keptSteps    = 16 // that a Hessian of dense columns serves, if it is kept
+		keptSteps    = 16 // that a Hessian of dense columns serves, on a path or for a quadratic loss
 	)
 	usual := cheapPasses
 	switch isDense, kept := d.stored == float64(d.X.Cols), d.keeps && !d.Softmax(); {
 	case d.idleSteps > maxIdleSteps/2 || kept && d.last != nil:
 		usual = math.MaxInt
-	case kept && isDense:
+	case kept && isDense && (d.onPath || d.Loss.quadratic):
 		usual *= keptSteps
 	case d.wellPosed && isDense && d.metric.serves() && d.X.Cols > 2*strip:
 		usual = metricPasses
@@ -307,11 +311,11 @@ func (d *direct) pays() bool {
 
 // cost returns the time of a step on that many columns, in passes.
 func (d *direct) cost(columns int) float64 {
-	dim := float64((columns + 1) * d.Outputs)
-	if dim > maxDirect {
+	dim := (columns + 1) * d.Outputs
+	if dim > maxDirect && !d.keeps || dim > d.maxKept() {
 		return math.Inf(1)
 	}
-	return (d.hessianRows(columns, d.growth)*d.gramCost(columns) + factorCost(int(dim))) / (d.size * d.passCost())
+	return (d.hessianRows(columns, d.growth)*d.gramCost(columns) + factorCost(dim)) / (d.size * d.passCost())
 }
 
 // gramCost returns the time that a row adds to a Gram matrix of that many columns, roughly in cycles.

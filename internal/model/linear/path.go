@@ -59,7 +59,7 @@ func (o *Objective) solver(p *Problem, env *loop.Env, start []float64) (s *Solve
 
 // ridgeIsDirect reports whether one factor of the data's own columns suits a problem that has only an L2.
 func (p *Problem) ridgeIsDirect(env *loop.Env) bool {
-	if p.Outputs > 1 || p.X.Cols >= min(p.X.Rows, maxDirect) {
+	if p.Outputs > 1 || p.X.Cols >= p.X.Rows {
 		return false
 	}
 	s := newPlainShard(p, env)

@@ -249,7 +249,7 @@ func (s *screening) incomplete() bool {
 // chooseColumns returns the next working set.
 func (s *screening) chooseColumns() []int {
 	cols := s.X.Cols
-	if s.Loss.quadratic && cols < maxDirect && s.gramCost(cols) < float64(s.points)*s.passCost() {
+	if s.Loss.quadratic && cols < s.maxKept() && s.gramCost(cols) < float64(s.points)*s.passCost() {
 		return dense.Sequence[int](cols) // one Gram matrix spares every pass
 	}
 	size, pulled := s.leastSize, 0
@@ -257,7 +257,7 @@ func (s *screening) chooseColumns() []int {
 		pulled += signBit(1 - s.pull(j))
 	}
 	columns, _ := s.hardestPulled(max(size, pulled), 0)
-	if size := len(columns); 2*size > cols && (size < maxDirect) == (cols < maxDirect) { // a copy would not pay
+	if size := len(columns); 2*size > cols && (size < s.maxKept()) == (cols < s.maxKept()) { // a copy would not pay
 		return dense.Sequence[int](cols)
 	}
 	return columns
