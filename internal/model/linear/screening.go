@@ -82,7 +82,7 @@ func (s *screening) iterate() {
 		s.bound = math.Inf(-1)
 	}
 	if incomplete && excess == 1 {
-		s.leastSize = in.X.Cols + in.X.Cols/2
+		s.leastSize = min(in.X.Cols+in.X.Cols/2, 2*int(s.n)) // a lasso uses no more columns than there are rows
 	}
 	s.converged = s.gap() <= s.tolerance
 	s.newton.gain, s.newton.damping = s.lowest-s.at.value, in.newton.damping
