@@ -50,9 +50,11 @@ func (d *direct) keep(path bool) {
 	}
 }
 
+// leastPull is the share of its L1 by which a column must be pulled, to be likely to move soon.
+const leastPull = 0.5
+
 // chooseWorkingSet takes all columns or, where they can rest, those in use and some of those that are pulled hardest.
 func (d *direct) chooseWorkingSet() {
-	const leastPull = 0.5
 	if d.rests() && !d.keeps {
 		columns, next := d.hardestPulled(0, leastPull)
 		if !slices.Equal(columns, d.columns) {

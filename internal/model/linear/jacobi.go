@@ -110,36 +110,47 @@ func (m *jacobi) addDenseMoments(sum []float64, b block) {
 	}
 }
 
+// addMoments serves any number of outputs.
 func (m *jacobi) addMoments(sum []float64, b block) {
-	outputs, all := m.Outputs, []int32(nil)
+	outputs, cols, rows := m.Outputs, m.X.Cols, m.rowsOf(b)
+	diagonals := m.diagonals(b)
+	m.accumulate(b, sum[:outputs], nil, rows, diagonals)
+	first, second := sum[2*outputs:], sum[3*outputs:]
 	if m.X.Sparse == nil {
-		all = dense.Sequence[int32](m.X.Cols)
+		b.left = resize(b.left, len(rows)*cols)
+		simd.Gather(b.left, cols, m.X.Data, m.X.Stride, rows, len(rows), m.centre, repeatAfter(0, 1, cols))
+		simd.Gemm(simd.TransA|simd.Add, cols, outputs, len(rows), b.left, cols, diagonals, outputs, first, 2*outputs)
+		simd.Multiply(b.left, b.left)
+		simd.Gemm(simd.TransA|simd.Add, cols, outputs, len(rows), b.left, cols, diagonals, outputs, second, 2*outputs)
+		return
 	}
-	for r, i := range m.rowsOf(b) {
-		h := m.at.curvature[(b.lo+r)*outputs:][:outputs]
-		weight := simd.Sum(h)
-		if weight == 0 {
-			continue
-		}
-		if m.Softmax() {
-			for k, p := range h {
-				b.z[k] = max(p*(1-p/weight), epsilon*p) // no less than its rounding error
-			}
-			h = b.z[:outputs]
-		}
-		simd.Axpy(1, h, sum)
-		columns, values := m.X.Stored(i)
-		if all != nil {
-			columns = all
-		}
+	for r, i := range rows {
+		h := diagonals[r*outputs:][:outputs]
+		columns, values := m.X.Sparse.Row(i)
 		b.left = resize(b.left, len(values))
 		for at, j := range columns {
 			b.left[at] = values[at] - m.centre[j]
 		}
-		simd.AddToRows(h, sum[2*outputs:], 2*outputs, b.left, columns)
+		simd.AddToRows(h, first, 2*outputs, b.left, columns)
 		simd.Multiply(b.left, b.left)
-		simd.AddToRows(h, sum[3*outputs:], 2*outputs, b.left, columns)
+		simd.AddToRows(h, second, 2*outputs, b.left, columns)
 	}
+}
+
+// diagonals returns those of the rows' Hessians in their predictors.
+func (m *jacobi) diagonals(b block) []float64 {
+	curvature := b.of(m.at.curvature, m.Outputs)
+	if !m.Softmax() {
+		return curvature
+	}
+	for at := 0; at < len(curvature); at += m.Outputs {
+		row := curvature[at:][:m.Outputs]
+		weight := max(simd.Sum(row), tiny)
+		for k, p := range row {
+			b.z[at+k] = max(p*(1-p/weight), epsilon*p) // no less than its rounding error
+		}
+	}
+	return b.z[:len(curvature)]
 }
 
 // scaleByDiagonal sets dst, which may be r, to M⁻¹r in the free parameters: those whose inverse is

@@ -74,6 +74,7 @@ func (s *screening) iterate() {
 	if s.err != nil {
 		return
 	}
+	s.newton.damping = in.newton.damping
 	s.leave()
 
 	incomplete := excess > 1 || s.incomplete()
@@ -81,12 +82,12 @@ func (s *screening) iterate() {
 	if incomplete {
 		s.bound = math.Inf(-1)
 	}
-	if incomplete && excess == 1 {
-		s.leastSize = min(in.X.Cols+in.X.Cols/2, 2*int(s.n)) // a lasso uses no more columns than there are rows
-	}
 	s.converged = s.gap() <= s.tolerance
-	s.newton.gain, s.newton.damping = s.lowest-s.at.value, in.newton.damping
+	s.newton.gain = s.lowest - s.at.value
 	s.newton.countIdle(0)
+	if incomplete && excess == 1 {
+		s.grow()
+	}
 	switch {
 	case excess > 1:
 		s.idleSteps = 0
@@ -95,6 +96,15 @@ func (s *screening) iterate() {
 		s.stall()
 	default:
 		s.afresh, s.resumed = true, false
+	}
+}
+
+// grow has the next working set be larger. A lasso uses no more columns than there are rows,
+// so twice as many are enough for as long as F falls.
+func (s *screening) grow() {
+	s.leastSize = s.inner.X.Cols + s.inner.X.Cols/2
+	if s.idleSteps == 0 {
+		s.leastSize = min(s.leastSize, 2*int(s.n))
 	}
 }
 
@@ -114,7 +124,14 @@ func (s *screening) enter(columns []int) {
 	if !s.afresh {
 		s.inner.newton.direct.keep(s.points > 1)
 	}
-	pickInto(s.inner.at.theta, s.at.theta, s.places)
+	in, at := s.inner.at, s.at
+	pickInto(in.theta, at.theta, s.places)
+	if s.points == 1 { // the point is whole, and the columns left out are zero
+		pickInto(in.grad, at.grad, s.places)
+		copy(in.z, at.z)
+		copy(in.curvature, at.curvature)
+		in.value, in.exact, in.slope, s.inner.evaluated = at.value, at.exact, at.slope, true
+	}
 }
 
 func (s *screening) inSet(x []float64) []float64 { return pick(x, s.places) }
@@ -256,7 +273,11 @@ func (s *screening) chooseColumns() []int {
 	for j := 0; j < cols && s.stored < float64(cols); j++ { // the first few sparse columns cost nearly as much as all
 		pulled += signBit(1 - s.pull(j))
 	}
-	columns, _ := s.hardestPulled(max(size, pulled), 0)
+	floor := 0.0 // later points will want any column
+	if s.points == 1 {
+		floor = leastPull
+	}
+	columns, _ := s.hardestPulled(max(size, pulled), floor)
 	if size := len(columns); 2*size > cols && (size < s.maxKept()) == (cols < s.maxKept()) { // a copy would not pay
 		return dense.Sequence[int](cols)
 	}
