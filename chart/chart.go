@@ -14,6 +14,7 @@ import (
 	"image/color"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/plot/vg"
@@ -49,7 +50,7 @@ func Write(w io.Writer, format string, chart Chart) error {
 	var canvas vg.CanvasWriterTo
 	switch strings.ToLower(format) {
 	case "png":
-		canvas = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(120))}
+		canvas = pngCanvas{vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(120))}}
 	case "svg":
 		canvas = vgsvg.New(width, height)
 	default:
@@ -63,4 +64,23 @@ func Write(w io.Writer, format string, chart Chart) error {
 	}
 	_, err := canvas.WriteTo(w)
 	return err
+}
+
+type pngCanvas struct{ vgimg.PngCanvas }
+
+// Stroke paints a jagged line a segment at a time. Whole, its time would grow with the square of how often it goes up and down.
+func (c pngCanvas) Stroke(path vg.Path) {
+	const mostTravel = 100 // heights of the page, which take some hundredths of a second
+	var travel vg.Length
+	for i := 1; i < len(path); i++ {
+		travel += max(path[i].Pos.Y-path[i-1].Pos.Y, path[i-1].Pos.Y-path[i].Pos.Y)
+	}
+	curved := func(part vg.PathComp) bool { return part.Type != vg.LineComp }
+	if _, height := c.Size(); travel <= mostTravel*height || slices.ContainsFunc(path[1:], curved) {
+		c.PngCanvas.Stroke(path)
+		return
+	}
+	for i := 1; i < len(path); i++ {
+		c.PngCanvas.Stroke(vg.Path{{Type: vg.MoveComp, Pos: path[i-1].Pos}, path[i]})
+	}
 }

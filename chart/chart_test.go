@@ -191,3 +191,24 @@ func ExampleSave() {
 		log.Fatal(err)
 	}
 }
+
+func TestAJaggedLineIsPaintedFromEndToEnd(t *testing.T) {
+	var curve chart.Curve
+	for i := range 5000 {
+		curve.X, curve.Y = append(curve.X, float64(i)), append(curve.Y, float64(i%2))
+	}
+	var file bytes.Buffer
+	if err := chart.Write(&file, "png", chart.Lines{Curves: []chart.Curve{curve}}); err != nil {
+		t.Fatal(err)
+	}
+	picture, err := png.Decode(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	size := picture.Bounds().Size()
+	for x := size.X / 8; x < size.X*7/8; x++ {
+		if red, _, blue, _ := picture.At(x, size.Y/2).RGBA(); red > blue/2 {
+			t.Fatalf("the line is missing at %d", x)
+		}
+	}
+}
