@@ -7,8 +7,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/sgd/sgd/internal/data/table"
 )
 
@@ -158,7 +156,10 @@ func (s *Supervisor) Flush() {
 
 // distances returns how far θ has moved from the start, and the size of that.
 func (s *Supervisor) distances() (moved, size float64) {
-	return floats.Distance(s.Final, s.Start, math.Inf(1)), floats.Norm(s.Start, math.Inf(1))
+	for j, start := range s.Start {
+		moved, size = max(moved, math.Abs(s.Final[j]-start)), max(size, math.Abs(start))
+	}
+	return moved, size
 }
 
 // blownUp reports whether the rise of F from first to last is a blow-up, given those distances.

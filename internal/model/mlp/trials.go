@@ -99,8 +99,10 @@ func (t *trials) search(sampled bool) {
 		t.climbEpochs()
 	}
 	t.climbDecay()
-	if gain, _ := t.gainOverConstant(); p.Embeddings != nil && gain < nextToNothing && t.climb(1.0/8, 1, nextToNothing) {
-		t.climbDecay() // it was so strong as to silence every column, and small changes made no difference
+	if p.Embeddings != nil {
+		if gain, _ := t.gainOverConstant(); gain < nextToNothing && t.climb(1.0/8, 1, nextToNothing) {
+			t.climbDecay() // it was so strong as to silence every column, and small changes made no difference
+		}
 	}
 	overfits := t.best.WeightDecay > first.WeightDecay || t.best.held > 2*t.best.trained
 	if !overfits && !sampled && t.climbEpochs() {
