@@ -26,13 +26,10 @@ func (f Factor) holds(j int) bool { return f.From <= j && j < f.To }
 // absorption is what an Objective knows of the factor that was taken out of it.
 type absorption struct {
 	partition          // of the rows, by level
-	firsts    []member // of each level
+	firsts    []int    // a row of each level
 	whole     *Problem // with the factor; nil if there was none
 	factor    Factor
 }
-
-// A member is one row of a level, and its indicator or −1.
-type member struct{ row, indicator int }
 
 // FactorToAbsorb returns the indicators that must be taken out for the rest to have standard errors, if any.
 func (o *Objective) FactorToAbsorb(shared bool) (Factor, error) {
@@ -85,12 +82,9 @@ func (p *Problem) LevelStart(f Factor) []float64 {
 	}
 	totals, exposures := make([]float64, 1+f.Width()), make([]float64, 1+f.Width()) // first of the rows that have no level
 	for i, y := range p.Y {
-		level, found := p.levelOf(i, f)
-		if !found {
-			level = -1
-		}
-		totals[1+level] += p.Weight(i) * y
-		exposures[1+level] += p.Weight(i) * math.Exp(p.offset(i))
+		level := 1 + p.levelOf(i, f)
+		totals[level] += p.Weight(i) * y
+		exposures[level] += p.Weight(i) * math.Exp(p.offset(i))
 	}
 	mean, theta := simd.Sum(totals)/simd.Sum(exposures), make([]float64, p.Dim())
 	logs := slices.Repeat([]float64{math.Log(mean)}, len(totals))
@@ -142,23 +136,23 @@ func (o *Objective) Restore(theta, optimum []float64) (aliased, separated []int)
 	change := slices.Insert(slices.Clone(optimum), f.From, coef[f.From:f.To]...)
 	simd.Axpy(-1, coef, change)
 	ownChange := slices.Delete(slices.Clone(change), f.From, f.To)
-	simd.Axpy(1, change, coef)
-	base := 0.0 // the shift of the rows that have no indicator
-	for _, level := range o.absorbed.firsts {
-		shift := simd.Dot(o.X.Row(level.row), ownChange)
-		for j, v := range whole.X.NonZeros(level.row) {
+	shifts := map[int]float64{} // by the level's indicator, or −1
+	for _, i := range o.absorbed.firsts {
+		indicator, shift := -1, simd.Dot(o.X.Row(i), ownChange)
+		for j, v := range whole.X.NonZeros(i) {
 			shift -= v * change[j]
+			if f.holds(j) {
+				indicator = j
+			}
 		}
-		if level.indicator < 0 {
-			base = shift
-		} else {
-			coef[level.indicator] += shift
-		}
+		shifts[indicator] = shift
 	}
-	theta[0] += base
-	for _, level := range o.absorbed.firsts {
-		if level.indicator >= 0 {
-			coef[level.indicator] -= base
+	simd.Axpy(1, change, coef)
+	for indicator, shift := range shifts {
+		if indicator < 0 {
+			theta[0] += shift
+		} else {
+			coef[indicator] += shift - shifts[-1]
 		}
 	}
 	flaws, outside := o.Flaws(optimum), slices.Delete(dense.Sequence[int](len(coef)), f.From, f.To)
@@ -186,7 +180,7 @@ func (p *Problem) split(f Factor) (rest table.Table, a absorption) {
 		}
 		if p.Weight(i) > 0 && (p.Intercept || indicator >= 0) {
 			if numbers[1+indicator] < 0 {
-				numbers[1+indicator], a.firsts = len(a.firsts), append(a.firsts, member{i, indicator})
+				numbers[1+indicator], a.firsts = len(a.firsts), append(a.firsts, i)
 			}
 			a.of[i] = numbers[1+indicator]
 		}

@@ -93,27 +93,24 @@ func (a *ascent) iterate() {
 	}
 	gains, before := a.gains(), a.gap()
 	a.climbs = resize(a.climbs, a.env.Pool.Size())
-	theta, results := make([]float64, a.dim()), make([]progress, a.Outputs)
+	theta, rounds := make([]float64, a.dim()), make([]float64, a.Outputs)
 	a.env.Pool.Run(a.Outputs, func(k, worker int) {
 		c := &a.climbs[worker]
 		c.start(a, k, gains)
-		rounds := c.run(rand.NewPCG(loop.Key(a.env.Seed, k), uint64(a.steps)))
-		results[k] = c.finish(theta, rounds)
+		rounds[k] = c.run(rand.NewPCG(loop.Key(a.env.Seed, k), uint64(a.steps)))
+		c.finish(theta)
 	})
 	a.fail(a.env.Ctx.Err())
 	if a.err != nil {
 		return
 	}
-	var total progress
-	for _, p := range results {
-		total = progress{total.rounds + p.rounds/float64(a.Outputs), total.primal + p.primal, total.dual + p.dual}
-	}
-	a.passes, a.spent = a.passes+total.rounds, a.spent+total.rounds+1
+	passes := stat.Mean(rounds, nil)
+	a.passes, a.spent = a.passes+passes, a.spent+passes+1
 	copy(a.at.theta, theta)
 	a.evaluate(a.at)
-	a.adaptProximity(total)
+	a.adaptProximity()
 	if a.at.excess <= a.target() {
-		a.raiseBound(a.alpha, 0)
+		a.raiseBound(a.alpha)
 	}
 	if a.converged && a.gap() >= before {
 		a.idleSteps++
@@ -138,20 +135,14 @@ func (a *ascent) gains() []float64 {
 	return gains
 }
 
-// adaptProximity balances the residuals: the anchors pull harder while the multipliers move more than θ, and the reverse.
-// Once the rows are solved, what is left of the gap is the anchors' own pull, which then fades.
-func (a *ascent) adaptProximity(moved progress) {
-	const (
-		ratio      = 10   // of the two, that is aimed for
-		gentleness = 0.25 // the power of the miss that is corrected, as one step's distances are noisy
-		most       = 2.0  // the largest factor of change
-	)
-	change := math.Pow(moved.dual/(ratio*moved.primal), gentleness)
+// adaptProximity keeps the anchors' pull in proportion to F, as θ must go farther the better the rows can be fitted.
+// Once the rows are solved, what is left of the gap is that pull itself, which then fades.
+func (a *ascent) adaptProximity() {
+	const atNull, change = 0.8, 2 // the proximity where F is the null model's, and its factor of change in a step
 	if a.at.excess <= a.target()/2 {
-		change = 1 / most
-	}
-	if change > 0 && a.steps > 1 {
-		a.proximity = min(a.proximity*min(max(change, 1/most), most), 1)
+		a.proximity /= change
+	} else {
+		a.proximity = min(change*a.proximity, atNull*min(a.at.exact/(a.residual*float64(a.Outputs)), 1))
 	}
 }
 

@@ -128,13 +128,9 @@ func (b *barrier) start(theta []float64, mu float64) {
 		each = 2
 	}
 	b.rows = resize(b.rows, each*len(b.Y))
-	coef := theta[1:]
-	if allZero(coef) {
-		coef = nil
-	}
 	b.pass(nil, func(_ []float64, rows block) {
 		z, kinks := rows.z[:rows.hi-rows.lo], b.kinksOf(rows)
-		b.multiplyAndOffset(rows, z, theta[:1], coef)
+		b.multiplyAndOffset(rows, z, theta[:1], theta[1:])
 		for r, z := range z {
 			if shape := b.Loss.kinked.Shape(b.Y[rows.lo+r]); flat {
 				kinks[2*r], kinks[2*r+1] = newKink(z-shape.From, shape.Left, 0, mu), newKink(z-shape.To, 0, shape.Right, mu)

@@ -34,9 +34,6 @@ type visit struct {
 	norm                     float64 // Σ gain·(x − centre)² with the intercept's gain, or 0 until it is needed
 }
 
-// progress is what a climb has done: its visits in passes, and the squared distances that it moved θ and the multipliers.
-type progress struct{ rounds, primal, dual float64 }
-
 // start puts θ where the multipliers and the anchors pull it, with the anchors at the current point.
 func (c *climb) start(a *ascent, k int, gains []float64) {
 	const interceptShare = 0.05 // of a typical row's squared norm
@@ -121,19 +118,14 @@ func (c *climb) run(random *rand.PCG) (spent float64) {
 }
 
 // finish writes the output's multipliers, and its part of theta.
-func (c *climb) finish(theta []float64, spent float64) progress {
-	k, p := c.output, progress{rounds: spent}
+func (c *climb) finish(theta []float64) {
 	for _, v := range c.rows {
-		alpha := &c.alpha[v.row*c.Outputs+k]
-		p.dual += square(v.weight*(v.alpha-*alpha)) * v.norm
-		*alpha = v.alpha
+		c.alpha[v.row*c.Outputs+c.output] = v.alpha
 	}
-	theta[k] = c.interceptAnchor - simd.Dot(c.w, c.centre)
+	theta[c.output] = c.interceptAnchor - simd.Dot(c.w, c.centre)
 	for j, w := range c.w {
-		c.column(theta, j)[k] = w
-		p.primal += square(w-c.column(c.at.theta, j)[k]) / max(c.gains[j], tiny)
+		c.column(theta, j)[c.output] = w
 	}
-	return p
 }
 
 // shuffle is rand.Shuffle without its two indirect calls for each row.
@@ -229,8 +221,8 @@ func logisticStep(z, y, alpha, reach float64) (next, excess float64) {
 // burst is the number of rows that are fetched together, so that the waits for them overlap.
 const burst = 8
 
-// prefetch brings the second burst of those rows into the cache. If w is too long to stay there, it
-// also brings in what the first burst needs of that, by products whose results it throws away.
+// prefetch brings the second burst of those rows into the cache and,
+// if w is too long to stay there, what the first burst needs of that.
 func (c *climb) prefetch(rows []visit) {
 	const most = 128 // values; the CPU finds the rest of a row itself
 	if len(rows) < 2*burst || c.X.NumStored() < cachedValues {
@@ -248,9 +240,9 @@ func (c *climb) prefetch(rows []visit) {
 		}
 	}
 	if c.X.Sparse != nil && len(c.w) > cachedValues {
-		var unused [1]float64
 		for _, v := range rows[:burst] {
-			AddRowProduct(unused[:], &c.X, v.row, c.w)
+			columns, _ := c.X.Sparse.Row(v.row)
+			simd.PrefetchRecords(c.w, 1, columns)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func (s *estimation) crossedScores(parts []partition) dense.Matrix {
 // groupProducts returns the sum of the outer products of the groups' gradients, for the centred columns.
 func (s *estimation) groupProducts(p partition) dense.Matrix {
 	dim, columns := s.dim(), dense.Sequence[int](s.X.Cols)
-	products, part := dense.NewMatrix(dim), dense.NewMatrix(dim)
+	products := dense.NewMatrix(dim)
 	slopes, grad, grads := make([]float64, s.Outputs), make([]float64, dim), []float64(nil)
 	for groups := range slices.Chunk(p.members(), blockRows) {
 		s.fail(s.env.Ctx.Err())
@@ -168,8 +168,7 @@ func (s *estimation) groupProducts(p partition) dense.Matrix {
 			}
 			grads = append(grads, s.centred(grad, columns)...)
 		}
-		simd.Gemm(simd.TransA, dim, dim, len(groups), grads, dim, grads, dim, part.Data, dim)
-		simd.Axpy(1, part.Data, products.Data)
+		simd.Gemm(simd.TransA|simd.Add, dim, dim, len(groups), grads, dim, grads, dim, products.Data, dim)
 	}
 	return products
 }

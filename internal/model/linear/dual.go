@@ -70,11 +70,11 @@ func (d *dual) passOn() {
 func (d *dual) iterate() {
 	turn := d.turn
 	switch {
+	case d.at.exact == 0:
+		d.stall()
 	case turn == lastTurn:
 		d.last.iterate()
 		return
-	case d.at.exact == 0:
-		d.stall()
 	case turn == ascentTurn:
 		d.ascent.iterate()
 	default:
@@ -89,7 +89,7 @@ func (d *dual) iterate() {
 	if d.turn == turn {
 		return
 	}
-	if d.at.exact > d.residual*float64(d.Outputs) { // above the null model
+	if !d.converged && d.at.exact > d.residual*float64(d.Outputs) { // the last method has strayed above the null model
 		clear(d.at.theta)
 		clear(d.alpha)
 	}
@@ -161,13 +161,12 @@ func (d *dual) State() loop.State {
 // Xᵀα may miss the dual's constraints by these shares of the size of its terms, and still be taken to meet them.
 const (
 	feasible       = 1e-8
-	barelyFeasible = 1e-5  // where rounding in z reaches α, as it does if columns are far from zero
 	centreRounding = 1e-11 // of the part that comes from a column's centre
 )
 
 // raiseBound raises the bound on F* to the dual objective at alpha, once that has been shrunk to meet the
-// dual's constraints. The multipliers' own rounding error is the noise.
-func (d *dual) raiseBound(alpha []float64, noise float64) {
+// dual's constraints.
+func (d *dual) raiseBound(alpha []float64) {
 	scales, mass := d.balance(alpha)
 	g, losses := d.dualSums(alpha, scales)
 	outputs, theta := d.Outputs, d.at.theta
@@ -184,7 +183,7 @@ func (d *dual) raiseBound(alpha []float64, noise float64) {
 
 	// Either α is scaled until the L1 alone covers Xᵀα, or an L2 or a bound pays for the rest.
 	// What is forgiven as rounding is still charged, at the size of its coefficient.
-	allowance, spreads := mass*feasible+min(noise, mass*barelyFeasible), d.spreads().absolute
+	allowance, spreads := mass*feasible, d.spreads().absolute
 	scale, charged, paid := 1.0, 0.0, 0.0
 	for at := outputs; at < len(g); at++ {
 		j, l1 := at/outputs-1, d.l1(at)

@@ -35,6 +35,21 @@ func TestSVMOfManyClassesIsTheSumOfItsParts(t *testing.T) {
 	}
 }
 
+// Where the columns say nothing, a method may close its gap just above the null model's F, and as its turn ends.
+func TestAFitToNoiseClaimsOnlyAClosedGap(t *testing.T) {
+	const tolerance = 1e-3
+	data := allFamilies[8].simulate(1, 80, 8, 1)
+	for i := range data.Y {
+		data.Y[i] = indicator(i%3 == 0)
+	}
+	for l2 := 0.01; l2 < 0.03; l2 += 1e-4 {
+		m := sgd.Linear{Loss: loss.Hinge{}, Classify: true, L2: l2}
+		if result := fit(t, m, data, &sgd.Settings{Tolerance: tolerance}).Result; !(result.Gap <= tolerance) {
+			t.Errorf("L2 %v: F is %v, with a gap of %v", l2, result.Loss, result.Gap)
+		}
+	}
+}
+
 // With only a factor, a quantile's fit is that quantile of each level.
 func TestQuantileOfEachOfManyLevels(t *testing.T) {
 	const levels, each = 2500, 9

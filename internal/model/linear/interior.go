@@ -107,7 +107,7 @@ func (in *interior) iterate() {
 	}
 	in.try(theta)
 	if in.at.excess <= in.target() {
-		in.raiseBound(in.alpha, 0)
+		in.raiseBound(in.alpha)
 	}
 	const closed = 0.01 // of the target: the barriers then have no more to give
 	if banded {
@@ -168,20 +168,11 @@ func (in *interior) equationsCost(l *layout, rows float64) float64 {
 
 // factoriseGram returns what solves the normal equations of those columns in place, or nil after an error.
 func (s *shard) factoriseGram(columns []int, weights, ridges []float64) func(r []float64) {
-	const mostRootWork = 1e7 // multiplications, which QR does slowly
 	h := s.gram(columns, nil, s.hessian(weights))
 	for a, j := range columns {
 		h.Row(1 + a)[1+a] += ridges[j]
 	}
-	free := dense.Sequence[int](h.N)[s.padding():]
-	cholesky, err := dense.Factorize(s.env.Ctx, h, free)
-	if err == nil && len(cholesky.Nulls) > 0 && s.size*square(float64(h.N)) <= mostRootWork {
-		root := s.root(columns, nil, s.hessian(weights))
-		for a, j := range columns {
-			root.AddRidge(1+a, ridges[j])
-		}
-		cholesky, err = root.Factorize(s.env.Ctx, h, free)
-	}
+	cholesky, err := dense.Factorize(s.env.Ctx, h, dense.Sequence[int](h.N)[s.padding():])
 	s.fail(err)
 	if s.err != nil {
 		return nil

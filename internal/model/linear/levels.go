@@ -63,13 +63,13 @@ func (e *levelEquations) factorise(weights, ridges []float64) func(r []float64) 
 func (e *levelEquations) layOutLinks() {
 	lists := slices.Repeat([][]int32{dense.Sequence[int32](len(e.rest) + 1)}, e.factor.Width())
 	if float64(len(e.rest)) > 2*e.stored {
-		clear(lists)
+		lists = slices.Repeat([][]int32{{0}}, len(lists)) // which have no room, and so part as they grow
 		entries := e.sparseEntries(e.rest, 1)
 		for lo := 0; lo < len(e.Y); lo += blockRows {
 			for _, i := range e.rowsOf(block{lo, min(lo+blockRows, len(e.Y)), e.worker(0)}) {
-				level, found := e.levelOf(i, e.factor)
+				level := e.levelOf(i, e.factor)
 				slots, _ := entries(e.worker(0), i)
-				for k := 0; k < len(slots) && found; k++ {
+				for k := 0; k < len(slots) && level >= 0; k++ {
 					if at, listed := slices.BinarySearch(lists[level], slots[k]); !listed {
 						lists[level] = slices.Insert(lists[level], at, slots[k])
 					}
@@ -95,7 +95,7 @@ func (e *levelEquations) sumProducts(weights []float64) dense.Triangle {
 		rows := e.rowsOf(b)
 		var from, to [blockRows]int // of each row's links; found first, so that the waits for them overlap
 		for r, i := range rows {
-			if level, found := e.levelOf(i, e.factor); found {
+			if level := e.levelOf(i, e.factor); level >= 0 {
 				from[r], to[r] = starts[level], starts[level+1]
 			}
 		}
@@ -124,11 +124,9 @@ func (e *levelEquations) sumProducts(weights []float64) dense.Triangle {
 func (e *levelEquations) eliminate(gram dense.Triangle, ridges []float64) {
 	for level := 0; level < len(e.roots) && e.env.Ctx.Err() == nil; level++ {
 		from, to, j := e.links.Starts[level], e.links.Starts[level+1], e.factor.From+level
-		products, diagonal := e.links.Values[from:to], ridges[j]
-		if from < to {
-			diagonal += products[0]
-			products[0] *= float64(e.First())
-		}
+		products := e.links.Values[from:to]
+		diagonal := products[0] + ridges[j]
+		products[0] *= float64(e.First())
 		e.roots[level] = 0
 		if diagonal > 0 && !e.holds(j) {
 			e.roots[level] = 1 / math.Sqrt(diagonal)
@@ -150,15 +148,15 @@ func (e *levelEquations) solve(schur *dense.Cholesky, r []float64) {
 	simd.Multiply(floats.ScaleTo(ofLevels, -1, x.Z), e.roots)
 }
 
-// levelOf returns the level of the factor that sparse row i has, if any.
-func (p *Problem) levelOf(i int, f Factor) (level int, found bool) {
+// levelOf returns the level of the factor that sparse row i has, or −1.
+func (p *Problem) levelOf(i int, f Factor) int {
 	columns, values := p.X.Sparse.Row(i)
 	for at, j := range columns {
 		if f.holds(int(j)) && values[at] != 0 {
-			return int(j) - f.From, true
+			return int(j) - f.From
 		}
 	}
-	return 0, false
+	return -1
 }
 
 // byLevels is the shape of sparse data, whose longest factor is eliminated.

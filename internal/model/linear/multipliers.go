@@ -50,11 +50,6 @@ func (m *multipliers) begin(scale float64) { m.sharpness = 1 / scale }
 // iterate takes a step on the smooth loss. Once smoothing is most of the gap it
 // sharpens the loss, and once the gap may have closed it checks.
 func (m *multipliers) iterate() {
-	defer func() { m.converged = m.gap() <= m.tolerance }() // a step on the smooth loss can raise F
-	if m.at.exact == 0 {
-		m.stall()
-		return
-	}
 	p := m.newton.propose(0)
 	if p.by == m.newton.direct && m.idleSteps > patience {
 		m.bound = max(m.bound, m.smoothBound(p.gap))
@@ -64,17 +59,9 @@ func (m *multipliers) iterate() {
 	case excess > target/2 && p.gain <= excess/4:
 		m.sharpen()
 	case excess <= target && p.gain <= target && !p.flat: // the bound forgives slopes that only curvature can show to be harmless
-		m.raiseBound(m.slopes(make([]float64, len(m.alpha))), m.noise())
+		m.raiseBound(m.slopes(make([]float64, len(m.alpha))))
 	}
-}
-
-// noise returns what rounding in z adds to a slope.
-func (m *multipliers) noise() float64 {
-	terms := floats.Norm(m.at.theta[:m.Outputs], math.Inf(1)) // the largest in z
-	for j, centre := range m.centre {
-		terms += math.Abs(centre) * floats.Norm(m.column(m.at.theta, j), math.Inf(1))
-	}
-	return resolution * terms * m.sharpness
+	m.converged = m.gap() <= m.tolerance // a step on the smooth loss can raise F
 }
 
 // slopes returns those of the smooth loss at the current point, in dst.
