@@ -89,9 +89,9 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 	}
 	x := p.X.Row(i)
 	u := f.u[:len(x)]
-	var spreads, scaled float64
+	var spreads float64
 	m.z[0] = simd.Centre(u, x, f.centre, f.scale, f.outputs[0].x, &spreads)
-	if !(spreads <= fourth(mostSpreads)) {
+	if !(spreads <= fourth(mostSpreads)) && !within(mostSpreads, u, f.scale) {
 		return 0, false
 	}
 	for k := range m.z {
@@ -109,8 +109,7 @@ func (m *onePass) frozenStep(i int, mix float64) (loss float64, done bool) {
 		if fourth(slope*f.leverage)*spreads <= fourth(steepest) { // which spares nearly all rows a closer look
 			continue
 		}
-		simd.Centre(u, x, f.centre, f.outputs[k].scale, f.outputs[k].x, &scaled)
-		if fourth(slope)*scaled > fourth(steepest) {
+		if !within(steepest/math.Abs(slope), u, f.outputs[k].scale) {
 			return 0, false
 		}
 	}
@@ -141,6 +140,16 @@ func (f *frozen) tally(p *Problem) {
 	}
 	simd.Tally(f.centre[:p.X.Cols], f.count, f.sum, f.squares, f.low, f.high, p.X.Data, f.untallied)
 	f.untallied = f.untallied[:0]
+}
+
+// within reports whether no u times its scale is larger than the limit.
+func within(limit float64, u, scale []float64) bool {
+	for j, scale := range scale[:len(u)] {
+		if !(math.Abs(u[j]*scale) <= limit) {
+			return false
+		}
+	}
+	return true
 }
 
 func fourth(x float64) float64 { return x * x * (x * x) }
