@@ -29,9 +29,10 @@ func untidyTable(random *rand.Rand, odd []string) string {
 
 func TestLookingAheadChangesNothing(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	rows := strings.Repeat("\n2,Oslo,b,0", 50)
 	readable := list("", ",,,", "NA,Oslo,,1", "1,,,1", "1,(missing),,0", "-999,Oslo,,1", "1,Oslo,,", " 1 , Oslo ,,1,\r",
-		"1,Oslo,\"a\n2,Oslo,b,0\n3,Oslo,c,1\nd\",1", "1,Oslo,\"a"+strings.Repeat("\n2,Oslo,b,0", 50)+"\",1")
-	faulty := append(list("1O,Oslo,,1", "1,Oslo,1", "1,\xe5s,,1", "1,Oslo,\"a,1"), readable...)
+		"1,Oslo,\"a\n2,Oslo,b,0\n3,Oslo,c,1\nd\",1", "1,Oslo,\"a"+rows+strings.Repeat("\nand prose", 50)+"\",1")
+	faulty := append(list("1O,Oslo,,1", "1,Oslo,1", "1,\xe5s,,1", "1,Oslo,\"a,1", "1,Oslo,\"a"+rows+"\",1"), readable...)
 	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		text := untidyTable(random, [][]string{readable, readable, faulty}[seed%3])

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -242,12 +241,10 @@ func (t *table) splitRow() error {
 			"or set Options.SkipLines or Separator", t.source.where(), len(t.slots), len(cells))
 	}
 	copy(t.texts, cells)
-	for j, c := range t.texts {
-		if t.records != nil && bytes.IndexByte(c, '\n') >= 0 {
-			t.note(&t.report.Multiline, t.names.List[j])
-		}
+	if t.records == nil {
+		return nil
 	}
-	return nil
+	return t.checkLineBreaks()
 }
 
 // parse reads the numbers of some fields from their texts.
