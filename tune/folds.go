@@ -99,7 +99,7 @@ func learnable(splits []split, labels []float64) (kept []split, err error) {
 		for _, i := range s.train {
 			seen[labels[i]] = true
 		}
-		s.test = slices.DeleteFunc(s.test, func(i int) bool { return !seen[labels[i]] })
+		s.test = slices.DeleteFunc(slices.Clone(s.test), func(i int) bool { return !seen[labels[i]] })
 		if len(seen) > 1 && len(s.test) > 0 {
 			kept = append(kept, s)
 		}

@@ -18,9 +18,12 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/data/class"
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // A LinearSpec is sgd.Logistic, sgd.LeastSquares, sgd.Linear or another linear model. Its L1 and L2
@@ -31,7 +34,8 @@ type LinearSpec interface {
 
 // Options are those of Path and Choose. Nil and the zero value are the defaults.
 type Options struct {
-	// Strengths must fall. By default they are 100, from the one that keeps no column.
+	// Strengths must fall. By default they are 100, from the one that keeps no column,
+	// and Choose spreads them further down if the held-out loss is still falling at their end.
 	Strengths []float64
 	// OwnUnits puts the penalty on the coefficients as they are. By default it is on those of
 	// standardised columns, as in glmnet.
@@ -80,12 +84,47 @@ func Choose(ctx context.Context, model LinearSpec, data sgd.Data, options *Optio
 	if err != nil {
 		return nil, err
 	}
-	settings := *cmp.Or(o.Settings, &sgd.Settings{})
-	settings.Observer = nil
-	splits, err := o.Folds.split(data, settings.Seed)
+	splits, err := o.Folds.split(data, cmp.Or(o.Settings, &sgd.Settings{}).Seed)
 	if err != nil {
 		return nil, err
 	}
+	if x := table.Of(data.X); x.Rows > 0 && x.Cols > 0 { // once for all folds, if it is not stored by rows
+		data.X = x.Matrix()
+	}
+	r, err := o.choose(ctx, spec, data, splits)
+	for range mostDeepenings {
+		if err != nil || o.Strengths != nil || !r.endsEarly() {
+			break
+		}
+		deeper := *o
+		deeper.Strengths = r.deeperStrengths()
+		next, err := deeper.choose(ctx, spec, data, splits)
+		if err != nil { // the data allow no weaker penalty
+			return r, ctx.Err()
+		}
+		r = next
+	}
+	return r, err
+}
+
+// mostDeepenings bounds the time on data that hold no noise, where a weaker penalty is always better.
+const mostDeepenings = 2
+
+// endsEarly reports whether the held-out loss still falls by over a standard error along the last tenth of the path.
+func (r *Result) endsEarly() bool {
+	points := len(r.Strengths)
+	return r.Curve.Best == points-1 && r.Curve.Simplest >= points-points/10
+}
+
+// deeperStrengths returns as many strengths, of which the last is far weaker.
+func (r *Result) deeperStrengths() []float64 {
+	const fall = 1e-3
+	points := len(r.Strengths)
+	return floats.LogSpan(make([]float64, points), r.Strengths[0], fall*r.Strengths[points-1])
+}
+
+// choose is Choose on those splits, for one list of strengths.
+func (o *Options) choose(ctx context.Context, spec sgd.Linear, data sgd.Data, splits []split) (*Result, error) {
 	r, err := o.path(ctx, spec, data)
 	if err != nil {
 		return r, err
@@ -96,8 +135,11 @@ func Choose(ctx context.Context, model LinearSpec, data sgd.Data, options *Optio
 			return r, err
 		}
 	}
+	settings := *cmp.Or(o.Settings, &sgd.Settings{})
+	settings.Observer = nil
 	spec.WarmStart = nil // it may have seen the rows that are held out
-	r.Curve, err = validate(ctx, data, splits, settings, func(ctx context.Context, fold Fold) ([]float64, error) {
+	part := func(s split) (Fold, error) { return s.masked(data) }
+	r.Curve, err = validate(ctx, splits, settings, part, func(ctx context.Context, fold Fold) ([]float64, error) {
 		train, test := withClasses(fold.Train, last.Classes), withClasses(fold.Test, last.Classes)
 		path, err := spec.FitPath(ctx, train, r.Strengths, fold.Settings)
 		if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/table"
 )
 
 // A Fold is some rows to fit a model to, and others to measure it on.
@@ -58,7 +59,7 @@ func CrossValidate[Candidate any](ctx context.Context, candidates []Candidate, d
 	if err := cmp.Or(err, check.Size("Settings.Workers", s.Workers)); err != nil {
 		return nil, err
 	}
-	return validate(ctx, data, splits, s, func(ctx context.Context, fold Fold) (losses []float64, err error) {
+	return validate(ctx, splits, s, func(s split) (Fold, error) { return s.copies(data) }, func(ctx context.Context, fold Fold) (losses []float64, err error) {
 		losses = make([]float64, len(candidates))
 		for k, candidate := range candidates {
 			if losses[k], err = try(ctx, candidate, fold); err != nil || ctx.Err() != nil {
@@ -70,7 +71,7 @@ func CrossValidate[Candidate any](ctx context.Context, candidates []Candidate, d
 }
 
 // validate makes a curve of the losses that try gives for each fold. The first error ends all folds.
-func validate(ctx context.Context, data sgd.Data, splits []split, settings sgd.Settings,
+func validate(ctx context.Context, splits []split, settings sgd.Settings, part func(split) (Fold, error),
 	try func(ctx context.Context, fold Fold) ([]float64, error),
 ) (*Curve, error) {
 	workers := cmp.Or(settings.Workers, runtime.GOMAXPROCS(0))
@@ -85,8 +86,9 @@ func validate(ctx context.Context, data sgd.Data, splits []split, settings sgd.S
 		if ctx.Err() != nil {
 			return
 		}
-		fold, err := splits[k].fold(data, settings)
+		fold, err := part(splits[k])
 		if err == nil {
+			fold.TrainRows, fold.TestRows, fold.Settings = splits[k].train, splits[k].test, new(settings)
 			byFold[k], err = try(ctx, fold)
 		}
 		if err == nil && floats.HasNaN(byFold[k]) {
@@ -103,8 +105,8 @@ func validate(ctx context.Context, data sgd.Data, splits []split, settings sgd.S
 	return newCurve(byFold, weights)
 }
 
-func (s split) fold(data sgd.Data, settings sgd.Settings) (fold Fold, err error) {
-	fold = Fold{TrainRows: s.train, TestRows: s.test, Settings: &settings}
+// copies returns the split's two parts of the data.
+func (s split) copies(data sgd.Data) (fold Fold, err error) {
 	held := s.test
 	if rows := slices.Concat(s.train, s.test); len(rows) < len(data.Y) { // the others must not fill any gap
 		slices.Sort(rows)
@@ -117,6 +119,28 @@ func (s split) fold(data sgd.Data, settings sgd.Settings) (fold Fold, err error)
 		}
 	}
 	fold.Train, fold.Test, err = dataset.HoldOut(data, held)
+	return fold, err
+}
+
+// mostCopied is the values of X, 32 MB of them, beyond which a copy for each worker is not worth the time that it saves.
+const mostCopied = 1 << 22
+
+// masked is copies for a linear model, to which a row of no weight is no row. So the folds can share a
+// large X, unless their own rows must fill its gaps, or most of it would be read in vain.
+func (s split) masked(data sgd.Data) (fold Fold, err error) {
+	x, hasGaps := table.Of(data.X), data.Report != nil && len(data.Report.Filled) > 0
+	if x.NumStored() <= mostCopied || hasGaps || 2*len(s.train) < len(data.Y) {
+		return s.copies(data)
+	}
+	fold.Train = data
+	fold.Train.Weights = make([]float64, len(data.Y))
+	for _, i := range s.train {
+		fold.Train.Weights[i] = 1
+	}
+	if data.Weights != nil {
+		floats.Mul(fold.Train.Weights, data.Weights)
+	}
+	fold.Test, err = dataset.Select(data, s.test)
 	return fold, err
 }
 

@@ -12,11 +12,13 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/dataset"
 	"github.com/sgd/sgd/dataset/sample"
 	"github.com/sgd/sgd/internal/sgdtest"
+	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/tune"
 )
 
@@ -133,6 +135,56 @@ func TestChooseSkipsAClassThatAFoldNeverSaw(t *testing.T) {
 		_, err := tune.Choose(t.Context(), sgd.Logistic{L2: 1}, data, &tune.Options{Folds: tune.Folds{GroupedBy: name}})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("grouped by %q: %v", name, err)
+		}
+	}
+}
+
+// The folds of large data give their test rows no weight, where those of CrossValidate leave them out.
+func TestChooseOnSharedRowsIsAsOnCopies(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the data must be large")
+	}
+	spec, data := simulate(shape{rows: 70000, cols: 64, density: 1}, "squared", 1)
+	for i := range data.Y {
+		data.Weights = append(data.Weights, float64(i%3))
+	}
+	strengths, folds := []float64{0.1, 0.001}, tune.Folds{Assigned: make([]int, len(data.Y))}
+	spec.L1, spec.Standardize = 1, true
+	measure := func(model *sgd.LinearModel, test sgd.Data) (float64, error) { return score.LossOf(model)(test) }
+	for i := range folds.Assigned {
+		folds.Assigned[i] = i / 3 % 5
+	}
+	got := sgdtest.Must(tune.Choose(t.Context(), spec, data, &tune.Options{Strengths: strengths, Folds: folds, Measure: measure}))(t)
+	want := sgdtest.Must(tune.CrossValidate(t.Context(), strengths, data, folds, nil,
+		func(ctx context.Context, strength float64, fold tune.Fold) (float64, error) {
+			spec := spec
+			spec.L1 = strength
+			model, err := spec.Fit(ctx, fold.Train, fold.Settings)
+			if err != nil {
+				return 0, err
+			}
+			return measure(model, fold.Test)
+		}))(t)
+	if !floats.EqualApprox(got.Curve.Loss, want.Loss, 1e-6) {
+		t.Errorf("the losses are %v, but on copies %v", got.Curve.Loss, want.Loss)
+	}
+}
+
+func TestChooseGoesOnWhileTheLossFalls(t *testing.T) {
+	const noise = 0.1
+	for _, c := range []struct {
+		rows, cols int
+		strong     float64
+	}{{500, 3, 1e5}, {100, 110, 100}} {
+		rng, x := rand.New(rand.NewPCG(1, 2)), mat.NewDense(c.rows, c.cols, nil)
+		x.Apply(func(_, _ int, _ float64) float64 { return rng.NormFloat64() }, x)
+		data := sgd.Data{X: x}
+		for i := range c.rows {
+			data.Y = append(data.Y, c.strong*x.At(i, 0)+x.At(i, 1)+noise*rng.NormFloat64())
+		}
+		r := sgdtest.Must(tune.Choose(t.Context(), sgd.LeastSquares{L1: 1}, data, nil))(t)
+		if rmse := math.Sqrt(r.Curve.Loss[r.Curve.Best]); rmse > 1.3*noise || len(r.Strengths) != 100 {
+			t.Errorf("%+v: the best of %d strengths has an RMSE of %v", c, len(r.Strengths), rmse)
 		}
 	}
 }
