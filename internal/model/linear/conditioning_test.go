@@ -235,3 +235,67 @@ func TestAWildTargetDoesNotLoosenTheFit(t *testing.T) {
 		}
 	}
 }
+
+func TestSeparatedLevelsAmongThousands(t *testing.T) {
+	const levels, each, rare = 2500, 6, 7
+	for _, model := range []sgd.Linear{{Loss: loss.Logistic{}, Classify: true}, {Loss: loss.Poisson{}}} {
+		var rows sparse.Builder
+		var y []float64
+		for i := range levels * each {
+			rows.Add(i%levels, 1)
+			rows.EndRow()
+			y = append(y, indicator(i/levels%3 == 0 && i%levels != rare))
+		}
+		fitted := sgdtest.Must(model.Fit(t.Context(), sgd.Data{X: sgdtest.Must(rows.Matrix(levels))(t), Y: y}, nil))(t)
+		if !slices.Equal(fitted.Separated, []int{rare}) {
+			t.Errorf("%T: separated %v", model.Loss, fitted.Separated)
+		}
+	}
+}
+
+// wantLassoOptimum checks a fit by the conditions on the slopes of a lasso's losses, and that it took few passes.
+func wantLassoOptimum(t *testing.T, l1 float64, data sgd.Data, mostPasses float64) {
+	t.Helper()
+	model := sgdtest.Must(sgd.LeastSquares{L1: l1}.Fit(t.Context(), data, nil))(t)
+	residuals := floats.SubTo(make([]float64, len(data.Y)), data.Y, sgdtest.Must(model.Predict(data.X))(t))
+	columns := sparse.From(data.X.T())
+	for j, coef := range model.Coef.RawRowView(0) {
+		rows, values := columns.Row(j)
+		pull := 0.0
+		for at, i := range rows {
+			pull += values[at] * residuals[i] / float64(len(data.Y)) / l1
+		}
+		if math.Abs(pull) > 1.01 || coef != 0 && math.Abs(pull-math.Copysign(1, coef)) > 0.01 {
+			t.Fatalf("column %d has the coefficient %v, and is pulled by %v of the L1", j, coef, pull)
+		}
+	}
+	if model.Result.Passes > mostPasses {
+		t.Errorf("it took %.0f passes", model.Result.Passes)
+	}
+}
+
+// A word and the pairs of words that it begins are nearly one column, which plain coordinate descent crawls on.
+func TestLassoOnRareColumnsThatNearlyRepeat(t *testing.T) {
+	const rows, words = 5000, 1200
+	random, effects := rand.New(rand.NewPCG(1, 2)), make([]float64, words)
+	for j := range effects {
+		effects[j] = random.NormFloat64()
+	}
+	var x sparse.Builder
+	y := make([]float64, rows)
+	for i := range y {
+		for range 10 {
+			word := int(math.Pow(words, random.Float64())) - 1
+			for k, chance := range []float64{1, 0.95, 0.6} {
+				x.Add(3*word+k, indicator(random.Float64() < chance))
+			}
+			y[i] += effects[word] + random.NormFloat64()/3
+		}
+		x.EndRow()
+	}
+	wantLassoOptimum(t, 1e-4, sgd.Data{X: sgdtest.Must(x.Matrix(3 * words))(t), Y: y}, 400)
+}
+
+func TestLassoThatUsesAsManyColumnsAsRows(t *testing.T) {
+	wantLassoOptimum(t, 1e-4, allFamilies[2].simulate(1, 150, 500, 1), 60)
+}

@@ -61,10 +61,10 @@ func (s *Solver) outerPlaces(places []int) []int {
 }
 
 // separated returns the parameters that can move without changing any unsaturated row.
-// A Problem too wide for a Hessian is not examined.
+// Of a Problem too wide for a Hessian, it finds those that can move alone.
 func (s *Solver) separated() (places []int) {
 	const leastPart = 1e-6 // in such a move, below which it is rounding
-	if !s.Loss.saturates() || s.dim() > maxDirect {
+	if !s.Loss.saturates() {
 		return nil
 	}
 	if !s.evaluated {
@@ -72,6 +72,9 @@ func (s *Solver) separated() (places []int) {
 	}
 	columns := dense.Sequence[int](s.X.Cols)
 	rows, some := s.unsaturated(s.at)
+	if some && s.dim() > maxDirect {
+		return s.unseen(rows)
+	}
 	// Nearly always, a sample shows that all is well.
 	if !some || len(s.nulls(s.sampleGram(columns, rows, leastRows*float64(s.dim())))) == 0 {
 		return nil
@@ -88,6 +91,32 @@ func (s *Solver) separated() (places []int) {
 	}
 	for a := s.padding(); a < len(moves); a++ {
 		if moves[a] {
+			places = append(places, a)
+		}
+	}
+	return places
+}
+
+// unseen returns the coefficients of the columns that are not empty, but are zero in all the rows that count.
+func (s *shard) unseen(counts coupling) (places []int) {
+	dim, pairs := s.dim(), s.pairs()
+	sums := make([]float64, 2*dim) // the rows that count, and then all
+	s.pass(sums, func(sum []float64, b block) {
+		counted := b.value[:b.hi-b.lo]
+		for _, pair := range pairs {
+			counts(counted, b.span(), pair[0], pair[1])
+			for i := b.lo; i < b.hi; i++ {
+				for j := range s.X.NonZeros(i) {
+					for _, k := range pair {
+						s.column(sum, j)[k] += counted[i-b.lo]
+						s.column(sum[dim:], j)[k] += s.Weight(i)
+					}
+				}
+			}
+		}
+	})
+	for a, counted := range sums[:dim] {
+		if counted == 0 && sums[dim+a] > 0 {
 			places = append(places, a)
 		}
 	}
