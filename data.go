@@ -61,7 +61,7 @@ type Report struct {
 	// These list rows of the source, in order, by the name of the column that was the cause.
 	Dropped map[string][]int // left out for a gap
 	Filled  map[string][]int // given the mean, or the level "(missing)"
-	Unseen  map[string][]int // with a level that the schema lacks
+	Unseen  map[string][]int // with a level that no training row had
 	// Multiline rows have a quoted cell with a line break. If none should, a stray quote has swallowed rows.
 	Multiline map[string][]int
 
@@ -163,7 +163,7 @@ func (s *Schema) otherEncoding(want *Schema) string {
 	for j := range min(len(s.Columns), len(want.Columns)) {
 		a, b := s.Columns[j], want.Columns[j]
 		levels := otherItem("level", a.Levels, b.Levels)
-		a.Mean, a.Levels, b.Mean, b.Levels = 0, nil, 0, nil
+		a.Mean, a.Levels, a.Counts, b.Mean, b.Levels, b.Counts = 0, nil, nil, 0, nil, nil
 		switch {
 		case a.Term() != b.Term():
 			return fmt.Sprintf("input %d is %q, not %q", j+1, a.Term(), b.Term())
@@ -208,7 +208,7 @@ func (s *Schema) identified(family method.Family) method.Family {
 		}
 		meaning := Schema{Columns: slices.Clone(s.Columns), Target: s.Target, Labels: s.Labels, FirstIndex: s.FirstIndex}
 		for j := range meaning.Columns {
-			meaning.Columns[j].Mean = 0 // a stream's next sample of rows gives another
+			meaning.Columns[j].Mean, meaning.Columns[j].Counts = 0, nil // a stream's next sample of rows gives others
 		}
 		text, _ := json.Marshal(meaning) // which leaves out the zeros, such as the fields of later releases
 		id.Fact("schema", sha256.Sum256(text))

@@ -16,7 +16,7 @@ import (
 
 // A Schema says how a file's raw values became the columns of X and the values
 // of Y. Package dataset makes one, a model keeps it, and new rows follow it.
-// Its lists of levels must not change once it is in use.
+// Its lists of levels and counts must not change once it is in use.
 type Schema struct {
 	Columns []Column `json:"columns,omitempty"` // the terms, in the order of X
 	Target  string   `json:"target,omitempty"`  // the name of Y, if it has one
@@ -65,6 +65,10 @@ type Column struct {
 	Other     string    `json:"other,omitempty"`     // Categorical: the level of every value that is not listed, if any
 	Buckets   int       `json:"buckets,omitempty"`   // Text: the number of columns
 	Of        []int     `json:"of,omitempty"`        // Interaction: the indices of earlier Columns
+
+	// Counts are the training rows of each of a Categorical's Levels, and then of any Reference. A level that is not
+	// listed, or has no rows, is unseen: its indicators are the levels' shares of the rows, or zeros if there are no Counts.
+	Counts []int `json:"counts,omitempty"`
 }
 
 // A Transform is applied to a raw value before it is encoded.
@@ -88,7 +92,7 @@ type ColumnKind string
 const (
 	// Numeric is one number, as it is.
 	Numeric ColumnKind = ""
-	// Categorical is a 0/1 indicator for each level. An unseen level sets none of them.
+	// Categorical is a 0/1 indicator for each level. An unseen level is their average; see Column.Counts.
 	Categorical ColumnKind = "categorical"
 	// Text is the count of each lower-case word, hashed into buckets and scaled to length 1.
 	Text ColumnKind = "text"
@@ -211,7 +215,7 @@ func (s *Schema) encodeRow(e *cell.Encoder, row map[string]string) (err error) {
 	for i := 0; i < len(s.Columns) && err == nil; i++ {
 		switch c := &s.Columns[i]; c.Kind {
 		case Categorical:
-			err = e.AddLevel(c.Name, string(c.Transform), c.Levels, c.Reference, c.Other)
+			err = e.AddLevel(c.Name, string(c.Transform), c.Levels, c.Counts, c.Reference, c.Other)
 		case Text:
 			err = e.AddWords(c.Name, c.Buckets)
 		case Interaction:
@@ -243,7 +247,7 @@ type Prediction struct {
 	// Probabilities are by label. Only logistic models and networks have them.
 	Probabilities map[string]float64 `json:"probabilities,omitempty"`
 	// Unseen names the columns whose level the training data did not have, and
-	// which therefore set no indicator.
+	// which therefore count as the average level.
 	Unseen []string `json:"unseen,omitempty"`
 }
 

@@ -280,10 +280,10 @@ func TestSchemaIsFollowed(t *testing.T) {
 		options    options
 		test, want string
 	}{
-		{train, options{Target: "y"}, "Y;extra;C;N\nyes;;q;0,5\nYES;;new;2\n", "1 | 0.5 0 1; 1 | 2 0 0"},
+		{train, options{Target: "y"}, "Y;extra;C;N\nyes;;q;0,5\nYES;;new;2\n", "1 | 0.5 0 1; 1 | 2 0.5 0.5"},
 		{train, options{Target: "y"}, "c,n\np,7\n", "7 1 0"},
-		{train, options{Target: "y", Reference: true}, "c,n\np,7\nq,8\nnew,9\n", "7 0; 8 1; 9 0"},
-		{train, options{Target: "y", Missing: dataset.FillMissing}, "c,n\nq,\nNA,1\n", "2 0 1; 1 0 0"},
+		{train, options{Target: "y", Reference: true}, "c,n\np,7\nq,8\nnew,9\n", "7 0; 8 1; 9 0.5"},
+		{train, options{Target: "y", Missing: dataset.FillMissing}, "c,n\nq,\nNA,1\n", "2 0 1; 1 0.5 0.5"},
 		{"c,y\n1,0\n2,0\n", options{Target: "y", Categorical: list("c")}, "c\n2.0\n", "0 1"},
 		{"n;y\n1,5;1\n", options{Target: "y"}, "n;y\n1,250;1\n", "1 | 1.25"},
 		{"9,1,p\n8,2,q\n", options{Target: "1"}, "7,3,q\n", "7 | 3 0 1"},

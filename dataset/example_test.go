@@ -38,7 +38,7 @@ func ExampleRead() {
 	// Output:
 	// [rooms town=Bergen town=Oslo]
 	// ⎡2.5    0    1⎤
-	// ⎣  5    0    0⎦
+	// ⎣  5  0.5  0.5⎦
 }
 
 func ExampleChunks() {

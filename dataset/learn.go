@@ -99,6 +99,9 @@ func (t *table) learnLevels(group *cluster.Group, rows int) error {
 		if f.role == input && len(f.Levels) > 0 && (t.Reference || f.Reference != "") {
 			t.chooseReference(f)
 		}
+		if f.role == input {
+			f.Counts = countRows(&f.Column, counts)
+		}
 		f.levels.settle(&f.Column)
 	}
 	return nil

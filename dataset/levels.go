@@ -39,6 +39,9 @@ type levels struct {
 	known *cell.Names // once settled: the Levels, then any Reference
 	other int         // the index there of a level that it lacks
 	ranks []int       // each id's index in the Levels, or -1
+
+	trained []int        // the column's Counts
+	average []cell.Entry // the indicators of an unseen level
 }
 
 // missing reports whether text is a gap, and not a level. The user's own marks always are.
@@ -121,7 +124,10 @@ func (l *levels) id(text []byte) int {
 	}
 	id := l.known.Find(cell.Level(string(text)))
 	if id < 0 {
-		return l.other
+		return cell.Trained(l.other, l.trained)
+	}
+	if cell.Trained(id, l.trained) == unseen {
+		return unseen
 	}
 	if len(l.ids) < 2*len(l.counts) { // so that memory does not grow with the file
 		l.remember(text, id)
@@ -191,6 +197,26 @@ func (l *levels) common(counts map[string]int) (names []string, other string) {
 	return slices.Compact(names), other
 }
 
+// countRows returns the Counts of a column whose levels have been chosen, from those that learn gave.
+func countRows(c *sgd.Column, counts map[string]int) []int {
+	names := slices.Clip(c.Levels)
+	if c.Reference != "" {
+		names = append(names, c.Reference)
+	}
+	rows, pooled := make([]int, len(names)), 0
+	for _, count := range counts {
+		pooled += count
+	}
+	for k, name := range names {
+		rows[k] = counts[name]
+		pooled -= rows[k]
+	}
+	if c.Other != "" {
+		rows[slices.Index(names, c.Other)] += pooled
+	}
+	return rows
+}
+
 // pool returns the count of each spelling over all ranks.
 func (l *levels) pool(group *cluster.Group) (map[string]int, error) {
 	own := map[string]int{}
@@ -217,6 +243,7 @@ func (l *levels) pool(group *cluster.Group) (map[string]int, error) {
 // now on the levels' indices.
 func (l *levels) settle(c *sgd.Column) {
 	l.known, l.other = cell.NewLevels(c.Levels, c.Reference), unseen
+	l.trained, l.average = c.Counts, cell.AverageLevel(c.Counts, len(c.Levels))
 	if c.Other != "" {
 		l.other = max(l.known.Find(c.Other), unseen)
 	}

@@ -92,6 +92,10 @@ func (t *table) spread(x, block []float64) {
 			} else {
 				if rank := f.levels.rank(v); rank >= 0 {
 					x[rank] = 1
+				} else if v == unseen {
+					for _, e := range f.levels.average {
+						x[e.Column] = e.Value
+					}
 				}
 				x = x[len(f.Levels):]
 			}
@@ -126,6 +130,11 @@ func (t *table) sparseMatrix(width int) (mat.Matrix, error) {
 				indices, values = append(indices, int32(e.Column)), append(values, e.Value)
 			}
 		}
+		if len(values) > int(most) { // for unseen levels
+			if err := t.allow(12 * int64(len(values))); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return newCSR(width, indptr, indices, values)
 }
@@ -135,6 +144,8 @@ func (t *table) expand(row *cell.Row, values []float64, words func(n int) ([]int
 	row.Reset()
 	for k, v := range values {
 		switch f := &t.fields[k]; {
+		case f.levels != nil && v == unseen:
+			row.AddShares(f.levels.average, len(f.Levels))
 		case f.levels != nil:
 			row.AddLevel(f.levels.rank(v), len(f.Levels))
 		case f.position < 0:

@@ -11,17 +11,26 @@ import (
 	"github.com/sgd/sgd/sparse"
 )
 
-// A refilling replaces the means in rows that have been encoded. It can, because a
-// number is the first column of its term, and splines and interactions follow from the numbers.
+// A refilling replaces the means, and the levels that training lacks, in rows that have been encoded. It can, because
+// a number is the first column of its term, and splines and interactions follow from the numbers and levels.
 type refilling struct {
 	old, new *sgd.Schema
-	starts   []int         // of each term in X
-	gaps     map[int][]int // the terms whose number was filled, by the row's number in the source
+	starts   []int                // of each term in X
+	gaps     map[int][]int        // the terms whose number was filled or whose level is unseen, by the row's number in the source
+	averages map[int][]cell.Entry // of the terms that have such a level
 }
 
-// refill gives both parts, which are copies, the means of the training rows.
+func hasCounts(c sgd.Column) bool { return len(c.Counts) > 0 }
+
+// learnsFromRows reports whether the data's schema has anything for refill to replace.
+func learnsFromRows(data sgd.Data) bool {
+	return data.Schema.Fill || data.Cluster == nil && slices.ContainsFunc(data.Schema.Columns, hasCounts)
+}
+
+// refill gives both parts, which are copies, the means and the counts of the training rows.
 func refill(train, test *sgd.Data) error {
-	r := refilling{old: train.Schema, new: new(*train.Schema), starts: []int{0}, gaps: map[int][]int{}}
+	r := refilling{old: train.Schema, new: new(*train.Schema), starts: []int{0}, gaps: map[int][]int{},
+		averages: map[int][]cell.Entry{}}
 	r.new.Columns = slices.Clone(r.old.Columns)
 	for k, c := range r.old.Columns {
 		r.starts = append(r.starts, r.starts[k]+c.Width())
@@ -31,17 +40,86 @@ func refill(train, test *sgd.Data) error {
 			}
 		}
 	}
-	totals := r.totals(train)
 	group := cluster.New(train.Cluster)
-	if err := group.Finish(group.Sum(totals)); err != nil {
+	if err := group.Finish(cmp.Or(r.learnMeans(train, group), r.learnCounts(train, group))); err != nil {
 		return err
 	}
+	err := r.rewrite(train)
+	r.findUnseen(test)
+	return cmp.Or(err, r.rewrite(test))
+}
+
+func (r *refilling) learnMeans(train *sgd.Data, group *cluster.Group) error {
+	if !r.old.Fill {
+		return nil
+	}
+	totals := r.totals(train)
+	err := group.Sum(totals)
 	for k := range r.new.Columns {
 		if count := totals[2*k+1]; count > 0 {
 			r.new.Columns[k].Mean = totals[2*k] / count
 		}
 	}
-	return cmp.Or(r.rewrite(train), r.rewrite(test))
+	return err
+}
+
+func (r *refilling) learnCounts(train *sgd.Data, group *cluster.Group) error {
+	counts := make([][]float64, len(r.old.Columns))
+	for k, c := range r.old.Columns {
+		counts[k] = make([]float64, len(c.Counts))
+	}
+	r.eachLevel(train, func(_, k, level int) { counts[k][level]++ })
+	all := slices.Concat(counts...)
+	err := group.Sum(all)
+	for k := range r.new.Columns {
+		c := &r.new.Columns[k]
+		c.Counts = slices.Clone(c.Counts)
+		for level := range c.Counts {
+			c.Counts[level], all = int(all[0]), all[1:]
+		}
+	}
+	return err
+}
+
+// eachLevel visits each row's level in each term that has counts, by its index among those.
+func (r *refilling) eachLevel(data *sgd.Data, visit func(i, term, level int)) {
+	x, levels := matrix.Of(data.X), make([]int, len(r.old.Columns))
+	for i := range x.Rows {
+		for k := range levels {
+			levels[k] = r.starts[k+1] - r.starts[k] // the reference
+		}
+		term := 0
+		for j := range x.NonZeros(i) {
+			for j >= r.starts[term+1] {
+				term++
+			}
+			levels[term] = j - r.starts[term]
+		}
+		for k, level := range levels {
+			if level < len(r.old.Columns[k].Counts) {
+				visit(i, k, level)
+			}
+		}
+	}
+}
+
+// findUnseen adds to the gaps, and to the report, the rows whose level no training row has.
+func (r *refilling) findUnseen(test *sgd.Data) {
+	test.Report.Unseen = nil
+	r.eachLevel(test, func(i, k, level int) {
+		c, row := &r.new.Columns[k], test.Report.Rows[i]
+		if cell.Trained(level, c.Counts) != unseen {
+			return
+		}
+		if _, known := r.averages[k]; !known {
+			r.averages[k] = cell.AverageLevel(c.Counts, c.Width())
+		}
+		r.gaps[row] = append(r.gaps[row], k)
+		slices.Sort(r.gaps[row])
+		if rows := test.Report.Unseen[c.Name]; len(rows) == 0 || rows[len(rows)-1] != row { // terms may share a name
+			put(&test.Report.Unseen, c.Name, append(rows, row))
+		}
+	})
 }
 
 func hasMean(c *sgd.Column) bool { return c.Kind == sgd.Numeric || c.Kind == sgd.Spline }
@@ -91,7 +169,7 @@ func (r *refilling) rewrite(data *sgd.Data) (err error) {
 	return err
 }
 
-// encode makes row i again. It changes only what follows from a gap that still holds the old mean.
+// encode makes row i again. It changes only what follows from an unseen level, or from a gap that still holds the old mean.
 func (r *refilling) encode(row *cell.Row, x *matrix.Table, i int, gaps []int) error {
 	var stored []cell.Entry
 	for j, v := range x.Entries(i) {
@@ -105,6 +183,9 @@ func (r *refilling) encode(row *cell.Row, x *matrix.Table, i int, gaps []int) er
 			n++
 		}
 		switch _, gap := slices.BinarySearch(gaps, k); {
+		case gap && hasCounts(*c):
+			changed[k] = true
+			row.AddShares(r.averages[k], c.Width())
 		case gap && x.Matrix().At(i, r.starts[k]) == r.old.Columns[k].Mean:
 			changed[k] = true
 			row.AddNumber(c.Mean, c.Knots)

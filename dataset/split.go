@@ -52,9 +52,9 @@ func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err
 // HoldOut parts the given rows, counted from 0, from the others: a fold, a group or
 // the latest rows. Both parts are copies, with their rows in the original order.
 //
-// If the data were read with FillMissing and no Schema, both parts get a schema with
-// the means of the training rows alone, which fill their gaps. On a cluster, all
-// ranks then make the call together.
+// If the data were read with no Schema, both parts get a schema with the counts of levels and
+// the means of the training rows alone. Those fill the gaps, and a level that only held-out rows
+// have is unseen. On a cluster that is only so after FillMissing, and all ranks then make the call together.
 func HoldOut(data sgd.Data, rows []int) (train, test sgd.Data, err error) {
 	x, n, err := checkRows(data, rows)
 	if err != nil {
@@ -73,7 +73,7 @@ func HoldOut(data sgd.Data, rows []int) (train, test sgd.Data, err error) {
 		}
 	}
 	train, test = pick(x, data, others), pick(x, data, heldOut)
-	if s := data.Schema; s != nil && s.Fill && train.Report != nil && train.Report.OwnSchema && x.Cols == s.Width() {
+	if s := data.Schema; s != nil && learnsFromRows(data) && train.Report != nil && train.Report.OwnSchema && x.Cols == s.Width() {
 		test.Report.OwnSchema = false
 		err = refill(&train, &test)
 	}

@@ -162,7 +162,8 @@ func (t *table) next() error {
 		numeric := f.isNumber()
 		t.classify(f, cells[f.position:f.position+1])
 		if numeric && f.levels != nil && t.earlier+t.count > 0 && f.role == input {
-			f.levels.id([]byte(cell.MissingLevel)) // takes the first id, for the NaNs so far
+			id := f.levels.id([]byte(cell.MissingLevel)) // the first, for the NaNs so far
+			f.levels.counts[id] = t.earlier + t.count
 		}
 		return true
 	})

@@ -126,14 +126,14 @@ func FuzzAmount(f *testing.F) {
 
 func TestIndexOfLevelsIsFreed(t *testing.T) {
 	count := func() (n int) {
-		for range indexes.Range {
+		for range derived.Range {
 			n++
 		}
 		return n
 	}
 	levels := strings.Fields("a b c")
-	first := sharedLevels(levels, "")
-	if first != sharedLevels(levels, "") || sharedLevels(levels[:2], "").Find("c") >= 0 || count() != 2 {
+	first := shared(levels, "", NewLevels)
+	if first != shared(levels, "", NewLevels) || shared(levels[:2], "", NewLevels).Find("c") >= 0 || count() != 2 {
 		t.Fatalf("two lists have %d indexes, or the wrong ones", count())
 	}
 	runtime.KeepAlive(levels)

@@ -91,9 +91,9 @@ func (e *Encoder) AddNumber(name, transform string, mean float64, knots []float6
 	return err
 }
 
-// AddLevel adds an indicator for each of the levels, which must not change
+// AddLevel adds an indicator for each of the levels, which, like their counts, must not change
 // afterwards. If there is an other level, it stands for all that are not listed.
-func (e *Encoder) AddLevel(name, transform string, levels []string, reference, other string) error {
+func (e *Encoder) AddLevel(name, transform string, levels []string, counts []int, reference, other string) error {
 	text, err := e.text(name)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func (e *Encoder) AddLevel(name, transform string, levels []string, reference, o
 		}
 		text = part
 	}
-	known, level := sharedLevels(levels, reference), Level(string(text))
+	known, level := shared(levels, reference, NewLevels), Level(string(text))
 	if known.IsGap(text, &e.Notation) {
 		level, err = MissingLevel, e.checkFill(name)
 	}
@@ -113,12 +113,15 @@ func (e *Encoder) AddLevel(name, transform string, levels []string, reference, o
 	if k < 0 && other != "" {
 		k = known.Find(other)
 	}
-	if k < 0 {
+	switch {
+	case Trained(k, counts) < 0:
 		e.Unseen = append(e.Unseen, name)
-	} else if k == len(levels) {
-		k = -1 // the reference
+		e.Row.AddShares(shared(counts, len(levels), AverageLevel), len(levels))
+	case k == len(levels): // the reference
+		e.Row.AddLevel(-1, len(levels))
+	default:
+		e.Row.AddLevel(k, len(levels))
 	}
-	e.Row.AddLevel(k, len(levels))
 	return err
 }
 

@@ -21,28 +21,28 @@ const (
 	OtherLevel = "(other)"
 )
 
-// indexes holds the Names of each list for as long as the list lives. A schema
+// derived holds what has been made of each list for as long as the list lives. A schema
 // thus stays a plain value, and a row costs the same however many levels there are.
-var indexes sync.Map
+var derived sync.Map
 
-// sharedLevels is NewLevels for a list that does not change.
-func sharedLevels(levels []string, reference string) *Names {
-	if len(levels) == 0 {
-		return NewLevels(nil, reference)
+// shared returns derive(list, with), for a list that does not change. It takes only one derive for each type of list.
+func shared[T any, With comparable, V any](list []T, with With, derive func([]T, With) V) V {
+	if len(list) == 0 {
+		return derive(nil, with)
 	}
 	type identity struct {
-		first     weak.Pointer[string]
-		length    int
-		reference string
+		first  weak.Pointer[T]
+		length int
+		with   With
 	}
-	key := identity{weak.Make(&levels[0]), len(levels), reference}
-	l, known := indexes.Load(key)
+	key := identity{weak.Make(&list[0]), len(list), with}
+	v, known := derived.Load(key)
 	if !known {
-		l = NewLevels(levels, reference)
-		indexes.Store(key, l)
-		runtime.AddCleanup(&levels[0], indexes.Delete, any(key))
+		v = derive(list, with)
+		derived.Store(key, v)
+		runtime.AddCleanup(&list[0], derived.Delete, any(key))
 	}
-	return l.(*Names)
+	return v.(V)
 }
 
 // SortLevels puts levels in R's order: by value if all are numbers, and else

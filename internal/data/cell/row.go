@@ -41,6 +41,14 @@ func (r *Row) AddLevel(k, levels int) {
 	}
 }
 
+// AddShares adds indicators that have the values of an AverageLevel.
+func (r *Row) AddShares(shares []Entry, levels int) {
+	r.Begin(levels)
+	for _, e := range shares {
+		r.Set(e.Column, e.Value)
+	}
+}
+
 // AddNumber adds x and, if there are three knots or more, the other functions of
 // the natural cubic spline on them. They are truncated powers, combined to be
 // straight past the last knot, and scaled to the units of x.
