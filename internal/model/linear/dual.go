@@ -59,7 +59,7 @@ func (d *dual) begin(scale float64) {
 // passOn gives the turn to the first method that still pays.
 func (d *dual) passOn() {
 	if d.turn == ascentTurn && !d.ascent.pays() {
-		d.turn, d.idleSteps = interiorTurn, 0
+		d.turn, d.idleSteps, d.ascent.climbs = interiorTurn, 0, nil
 	}
 	if d.turn == interiorTurn && !d.interior.pays() {
 		d.turn, d.idleSteps, d.lowest = lastTurn, 0, math.Inf(1)
