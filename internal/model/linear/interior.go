@@ -146,7 +146,7 @@ func (in *interior) equip(b *barrier, s *shard) {
 	b.shard, b.curvature = s, in.at.curvature[:len(s.Y)] // which only Newton's method needs
 	switch l := in.layout(); {
 	case l.factor.Width() > 0:
-		b.factorise = (&levelEquations{shard: s, layout: l}).factorise
+		b.factorise = (&levelEquations{shard: s, layout: l, slack: dense.Singular}).factorise
 	case in.byRowsCost() < in.equationsCost(l, s.size):
 		wide := &byRows{metric: in.newton.metric}
 		b.factorise = func(weights, _ []float64) func(r []float64) { return wide.factorise(weights) }

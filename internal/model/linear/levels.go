@@ -26,6 +26,7 @@ func (s *shard) layoutAround(f Factor) *layout {
 type levelEquations struct {
 	*shard
 	*layout
+	slack float64    // the least share that is added to the diagonal, as a full set of indicators is aliased
 	links simd.Sweep // for each level, its products with the intercept and the rest, centred, over the root of its diagonal
 	roots []float64  // the inverses of those roots; nil until the links are laid out
 }
@@ -38,13 +39,12 @@ func (s *shard) levelsCost(l *layout, rows float64) float64 {
 }
 
 // factorise returns what replaces a right side with the solution, or nil after an error or if they are not finite.
-// A full set of indicators is aliased, so the diagonal is raised by as much as rounding calls for.
 func (e *levelEquations) factorise(weights, ridges []float64) func(r []float64) {
 	const rise = 30
 	if e.roots == nil {
 		e.layOutLinks()
 	}
-	for share := dense.Singular; share < 1 && e.err == nil; share *= rise {
+	for share := e.slack; share < 1 && e.err == nil; share *= rise {
 		schur := e.sumProducts(weights)
 		for a, ridge := range slices.Insert(pick(ridges, e.rest), 0, 0) {
 			schur.Row(a)[a] = cmp.Or(schur.Row(a)[a]*(1+share)+ridge, 1)
@@ -166,7 +166,8 @@ type byLevels struct {
 }
 
 func newByLevels(m *metric) byLevels {
-	return byLevels{m, &levelEquations{shard: m.shard, layout: m.layoutAround(m.longestFactor())}}
+	const slack = 1e-10 // a metric need not be exact, and must not magnify the gradient's rounding
+	return byLevels{m, &levelEquations{shard: m.shard, layout: m.layoutAround(m.longestFactor()), slack: slack}}
 }
 
 // mayBeOneFactor reports, without a pass, whether a row has at most one value outside the columns that all rows have.
