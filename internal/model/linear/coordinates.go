@@ -46,8 +46,9 @@ func (c *coordinates) propose(target float64) (p proposal) {
 	)
 	c.prepare()
 	passes, sweep := c.passes, func() float64 { return c.visit(c.live) }
-	p.gain, p.gap = square(c.at.grad[0])/c.mass/2, math.Inf(1)
-	previous, checkAt, hastened := math.Inf(1), math.Inf(1), false
+	p.gain = square(c.at.grad[0]) / c.mass / 2
+	previous, hastened := math.Inf(1), false
+	checkAt, checked, slack := math.Inf(1), 0.0, math.Inf(1)
 	for sweeps := 0; sweeps < maxSweeps && c.err == nil; sweeps++ {
 		last := sweep()
 		p.gain += last
@@ -57,8 +58,7 @@ func (c *coordinates) propose(target float64) (p proposal) {
 		}
 		exhausted := last <= tightest*p.gain
 		if final && (last <= checkAt || exhausted) {
-			gain, slack := c.dualityGap()
-			p.gap = 2*gain + slack
+			checked, slack = c.dualityGap()
 			if slack <= target/2 || exhausted && previous <= tightest*p.gain {
 				break
 			}
@@ -70,6 +70,7 @@ func (c *coordinates) propose(target float64) (p proposal) {
 		previous = last
 		c.fail(c.env.Ctx.Err())
 	}
+	p.gap = 2*max(p.gain, checked) + slack
 	c.iterations = int((c.passes - passes) * c.breadth / max(c.stored, tiny))
 	floats.SubTo(c.step, c.coef, c.at.theta)
 	c.step[0] = -c.at.grad[0]/c.mass - c.shift
@@ -214,8 +215,9 @@ func (c *coordinates) curvature(a, b iterate) float64 {
 }
 
 // dualityGap returns two parts of a bound on all that the model can gain: the iterate's gain, and the slack beyond it. The dual
-// point is the rows' slopes, as they are or shrunk until the L1 can hold every column. What no penalty holds is left to worstCondition.
+// point is the rows' slopes, as they are or shrunk until the L1 can hold every column. What no penalty holds is left to a bound on the condition number.
 func (c *coordinates) dualityGap() (gain, slack float64) {
+	const condition = 1e4 * worstCondition // as no basis replaces nearly dependent columns under an L1
 	c.alignShift(&c.iterate)
 	gain = (c.curvature(c.iterate, c.iterate) + square(c.at.grad[0])/c.mass) / 2
 	slopes, shrink := make([]float64, c.X.Cols), 1.0
@@ -223,7 +225,7 @@ func (c *coordinates) dualityGap() (gain, slack float64) {
 		slopes[j] = c.slope(j)
 		from, now, l1 := c.at.theta[1+j], c.coef[1+j], c.l1(1+j)
 		gain -= (now-from)*(slopes[j]+c.l2(1+j)*(now+from)/2) + l1*(math.Abs(now)-math.Abs(from))
-		to, _ := c.best(1+j, slopes[j], c.diagonal[j]/worstCondition)
+		to, _ := c.best(1+j, slopes[j], c.diagonal[j]/condition)
 		if l1 > 0 && to*slopes[j] < 0 && to != now {
 			shrink = min(shrink, l1/math.Abs(slopes[j]))
 		}
@@ -239,13 +241,13 @@ func (c *coordinates) dualityGap() (gain, slack float64) {
 	})
 	plain, shrunk := 0.0, square((1-shrink)*(math.Sqrt(squares)+math.Sqrt(simd.Dot(c.image, c.image))))/2
 	for j, slope := range slopes {
-		_, gain := c.best(1+j, slope, c.diagonal[j]/worstCondition)
+		_, gain := c.best(1+j, slope, c.diagonal[j]/condition)
 		plain += gain
-		_, gain = c.best(1+j, shrink*slope, c.diagonal[j]/worstCondition)
+		_, gain = c.best(1+j, shrink*slope, c.diagonal[j]/condition)
 		shrunk += gain
 	}
 	if shrunk < plain {
-		return max(gain, 0), max(shrunk, 0)
+		return gain, max(shrunk, 0)
 	}
-	return max(gain, 0), max(plain, 0)
+	return gain, max(plain, 0)
 }
