@@ -153,7 +153,7 @@ func (m Poisson) Linear() Linear {
 type Huber struct {
 	// Delta is the residual at which the loss turns linear, in the units of y. By default it is
 	// 1.345 robust standard deviations of the fit's own residuals, as in R's rlm, and the model
-	// reports it. A stream cannot know those: its default is that of its WarmStart, or else 1.
+	// reports it. A stream follows those of its latest rows; under a named schedule it needs a Delta or a WarmStart.
 	Delta float64
 
 	L1, L2      float64
@@ -178,11 +178,7 @@ func (m Huber) Objective(data Data) (*LinearObjective, error) { return m.Linear(
 
 // Stream is [Linear.Stream].
 func (m Huber) Stream(layout Layout, schedule StepSchedule, settings *Settings) (*Stream[Data, *LinearModel], error) {
-	model := m.Linear()
-	if w := m.WarmStart; m.Delta == 0 && w != nil && w.Delta > 0 {
-		model.Loss = linear.ScaledHuber{Huber: loss.Huber{Delta: w.Delta}}
-	}
-	return model.Stream(layout, schedule, settings)
+	return m.Linear().Stream(layout, schedule, settings)
 }
 
 // Linear returns the same model as a [Linear].

@@ -17,6 +17,7 @@ import (
 	"github.com/sgd/sgd/internal/model/linear"
 	"github.com/sgd/sgd/internal/model/mlp"
 	"github.com/sgd/sgd/internal/objective"
+	"github.com/sgd/sgd/loss"
 )
 
 // A Stream learns from rows as they arrive, for as long as they do, in constant
@@ -197,6 +198,16 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 			return nil, err
 		}
 	}
+	var delta float64
+	if _, unset := m.Loss.(linear.ScaledHuber); unset {
+		if m.WarmStart != nil && m.WarmStart.Delta > 0 {
+			delta = m.WarmStart.Delta
+			m.Loss = linear.ScaledHuber{Huber: loss.Huber{Delta: delta}}
+		} else if !check.IsNil(schedule) {
+			return nil, errors.New("sgd: only a stream's nil schedule can find Huber.Delta; " +
+				"set it to about 1.345 standard deviations of the residuals, in the units of y")
+		}
+	}
 	var saved Layout
 	if w := m.WarmStart; w != nil && w.Coef != nil {
 		saved = Data{X: w.Coef, Classes: w.Classes, Schema: w.Schema}.Layout()
@@ -212,6 +223,7 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	if err != nil {
 		return nil, err
 	}
+	obj.problem.Delta = cmp.Or(delta, obj.problem.Delta)
 	var warm []float64
 	if m.WarmStart != nil {
 		warm = obj.Start(0)
@@ -219,6 +231,7 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	named, _ := scheduleOf(schedule) // open reports any error
 	separable := named == nil || named.Separable(obj.Dim()) && settings.own().Preconditioner == nil
 	source := linear.NewSource(obj.problem, warm, separable)
+	source.Named = named != nil
 	s := new(Stream[Data, *LinearModel])
 	s.offer = s.offerData(data.Schema, source.Offer)
 	s.model = func(theta []float64) *LinearModel {

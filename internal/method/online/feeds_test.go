@@ -1,11 +1,13 @@
 package online_test
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -288,5 +290,31 @@ func TestLinearStreamOnAWideHash(t *testing.T) {
 	best := sgdtest.Must(model.Fit(t.Context(), narrow, nil))(t).Result.Loss
 	if gap := relativeGap(t, sgd.Linear{Loss: loss.Logistic{}, Classify: true, L2: model.L2}, wide, fitted, best); !(gap < 1e-6) {
 		t.Errorf("FitChunks has a gap of %v", gap)
+	}
+}
+
+func TestHuberStreamFindsDeltaInAnyUnit(t *testing.T) {
+	const n = 20_000
+	for _, c := range []struct{ unit, slope float64 }{{1e-4, 1}, {1, 1}, {1e6, 1}, {1e-2, 10}} {
+		rng, x, y := rand.New(rand.NewPCG(1, 33)), mat.NewDense(n, 1, nil), make([]float64, n)
+		for i := range n {
+			x.Set(i, 0, rng.NormFloat64())
+			y[i] = c.unit * (c.slope*x.At(i, 0) + rng.NormFloat64()/3 + float64(20*(rng.IntN(10)/9)))
+		}
+		want := sgdtest.Must(sgd.Huber{}.Fit(t.Context(), sgd.Data{X: x, Y: y}, nil))(t)
+		for _, x := range []mat.Matrix{x, sparse.From(x)} {
+			for _, start := range []*sgd.LinearModel{nil, want} {
+				s := sgdtest.Must(sgd.Huber{WarmStart: start}.Stream(sgd.Layout{Columns: 1}, nil, nil))(t)
+				feed(t, s, sgd.Data{X: x, Y: y})
+				got := s.Average()
+				miss := math.Hypot(got.Intercept[0]-want.Intercept[0], got.Coef.At(0, 0)-want.Coef.At(0, 0)) / c.unit
+				if ratio := got.Delta / want.Delta; !(miss < 0.02 && ratio > 0.8 && ratio < 1.25) {
+					t.Errorf("%+v, %T, warm %v: θ is %.3g units from that of Fit, and Delta %.3g times its", c, x, start != nil, miss, ratio)
+				}
+			}
+		}
+	}
+	if _, err := (sgd.Huber{}).Stream(sgd.Layout{Columns: 1}, sgd.Constant(0.1), nil); !strings.Contains(fmt.Sprint(err), "Huber.Delta") {
+		t.Errorf("under a named schedule, got %v", err)
 	}
 }

@@ -22,7 +22,7 @@ type Objective struct {
 	Classes     []float64 // nil for a regression
 	TotalWeight float64
 
-	Delta, Theta   float64 // of Huber's loss, and of the negative binomial
+	Theta          float64 // of the negative binomial
 	scaleless      bool    // the Delta that was found is only rounding error
 	thetaEstimated bool
 

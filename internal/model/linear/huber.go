@@ -39,6 +39,23 @@ func (ScaledHuber) estimator(o *Objective, s *Solver) (float64, func(float64) (f
 	}
 }
 
+// followResidual moves a stream's Delta towards the one that its median residual calls for, as FindUnknown does.
+// Each row nudges it up or down by a factor, so it needs no memory, and no outlier counts for more than another row.
+func (m *onePass) followResidual(residual, weight float64) {
+	const (
+		pace, early = 8, 16      // the nudge is pace/(rows + early), with which Delta keeps up as the residuals fall
+		leastNudge  = 1.0 / 2048 // lets it follow a drift, and keeps it steady to about 2%
+		mostNudge   = 0.5
+	)
+	p := m.p
+	factor := 1 + min(weight*max(pace/(m.limit.rows+early), leastNudge), mostNudge)
+	if efficientDelta/normalMedian*math.Abs(residual) > p.Delta {
+		p.Delta *= factor
+	} else if residual != 0 { // or an exact fit would take it to zero
+		p.Delta /= factor
+	}
+}
+
 // median returns the weighted median of f, which is not negative.
 func (s *shard) median(f func(i int) float64) float64 {
 	const (

@@ -33,7 +33,7 @@ func (o *Objective) Narrowed() (narrow *Objective, places []int) {
 	if places == nil {
 		return o, nil
 	}
-	return &Objective{Problem: *p, Classes: o.Classes, TotalWeight: o.TotalWeight, Delta: o.Delta, Theta: o.Theta}, places
+	return &Objective{Problem: *p, Classes: o.Classes, TotalWeight: o.TotalWeight, Theta: o.Theta}, places
 }
 
 // Widened returns the θ of the Objective that was narrowed to those places. Its zeros are never written,

@@ -53,6 +53,7 @@ func newOnePass(p *Problem, classify bool, from loop.Iterates) loop.Engine {
 	m := &onePass{slopes: newSlopes(p), columns: newColumns(p.X.Cols, p.Intercept), frozen: newFrozen(p), watch: newWatch(),
 		theta: make([]parameter, p.Dim()), travel: make([]float64, p.First()), sums: make([]float64, p.Outputs),
 		keep: 1, averages: from.Average != nil, warm: !allZero(from.Theta), regression: !classify}
+	_, m.ownDelta = p.Loss.Loss.(ScaledHuber)
 	for j := 0; j < len(m.theta) && m.warm; j++ {
 		m.theta[j] = parameter{x: from.Theta[j], start: from.Theta[j]}
 	}
@@ -186,6 +187,9 @@ func (m *onePass) judge(i int, predictor float64) {
 		slope = m.limit.clip(m.z[0] / weight)
 	}
 	m.z[0] = weight * slope
+	if m.ownDelta && m.level.known() {
+		m.followResidual(predictor-m.p.Y[i], weight)
+	}
 	if m.p.Link() == loss.Log {
 		predictor = math.Exp(predictor)
 	}
@@ -320,6 +324,9 @@ func (m *onePass) followTarget(i int) {
 		w.set(w.x+intercept-w.start, m.share)
 		w.start = intercept
 	}
+	if m.ownDelta && m.p.Delta == 0 && m.level.known() {
+		m.p.Delta = m.level.scale(loss.Identity)
+	}
 }
 
 // restart forgets all that was learnt from the targets. What is known of the columns still holds.
@@ -329,6 +336,9 @@ func (m *onePass) restart() {
 	}
 	clear(m.travel)
 	m.steps, m.level, m.limit = 0, level{}, slopeLimit{}
+	if m.ownDelta {
+		m.p.Delta = 0
+	}
 }
 
 func (m *onePass) Read(theta, average []float64) {
@@ -356,6 +366,6 @@ func (m *onePass) State() loop.State {
 		"rule": loop.State{"adaptive/steps": &m.steps, "warm": &m.warm, "entries": &m.visits, "travel": m.travel,
 			"early": &l.early, "total": &l.total, "exposure": &l.exposure, "last y": &l.last, "logs": &l.logs,
 			"changes": &l.changes, "columns": m.columns.State(), "stretch": m.watch.state(), "limit": m.limit.state(),
-			"frozen": m.frozen.state(), "clues": m.clues.state()},
+			"frozen": m.frozen.state(), "clues": m.clues.state(), "delta": &m.p.Delta},
 	}
 }

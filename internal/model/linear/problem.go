@@ -46,6 +46,7 @@ type Problem struct {
 	Outputs   int
 	Intercept bool
 	L1, L2    float64
+	Delta     float64 // of Huber's loss, as given or as found so far
 	// uneven is the penalty of a shard's vectors, if it differs between columns or has bounds. L1 and L2 are then its largest.
 	uneven objective.Penalty
 }

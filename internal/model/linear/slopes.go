@@ -20,6 +20,7 @@ type slopes struct {
 	z            []float64
 	every, skips int     // see lossEvery; and the rows until the next loss
 	latest       float64 // the last loss
+	ownDelta     bool    // the problem's Delta stands in for that of its ScaledHuber
 }
 
 func newSlopes(p *Problem) slopes { return slopes{p: p, z: make([]float64, p.Outputs)} }
@@ -43,9 +44,12 @@ func (s *slopes) differentiate(z []float64, i int) (loss float64) {
 	if s.skips < 0 {
 		s.skips, s.latest = s.every-1, weight*p.Loss.Value(z[0], p.Y[i])
 	}
-	if p.Loss.logistic {
+	switch {
+	case p.Loss.logistic:
 		z[0] = weight * simd.LogisticSlope(z[0], p.Y[i])
-	} else {
+	case s.ownDelta:
+		z[0] = weight * min(max(z[0]-p.Y[i], -p.Delta), p.Delta)
+	default:
 		z[0] = weight * p.Loss.Slope(z[0], p.Y[i])
 	}
 	return s.latest
