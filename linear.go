@@ -231,7 +231,7 @@ func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
 		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), HasOffset: o.hasOffset,
-		Delta: o.problem.Delta, Theta: o.problem.Theta, Schema: o.schema,
+		Delta: o.problem.Delta, Theta: o.problem.Theta, Discounted: o.problem.Discounted, Schema: o.schema,
 	}
 	flaws := o.problem.Flaws(theta)
 	m.Aliased, m.Separated = o.problem.Columns(flaws.Aliased), o.problem.Columns(flaws.Separated)
@@ -257,6 +257,8 @@ type LinearModel struct {
 	// the intercept. Separated lists those whose best coefficient is infinite, so
 	// that its size here means nothing. Fit looks for both if there is no penalty.
 	Aliased, Separated []int
+	// Discounted counts the rows that a stream took for wild, and left out or gave less weight. Fit discounts none.
+	Discounted int
 
 	Schema *Schema
 	Result *Result
@@ -269,7 +271,7 @@ func (m *LinearModel) String() string {
 		return err.Error()
 	}
 	s := m.Schema.describe(columns, m.Classes, m.Result)
-	s.HasOffset, s.Threshold = m.needsOffset(), m.Threshold
+	s.HasOffset, s.Threshold, s.Discounted = m.needsOffset(), m.Threshold, m.Discounted
 	return s.Linear(loss.Link(m.Link).String(), m.Intercept, m.Coef, m.Aliased, m.Separated)
 }
 

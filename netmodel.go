@@ -35,6 +35,8 @@ type NetworkModel struct {
 	Float64    bool       // predictions are computed in float64, and not in float32
 	// Threshold, if you set it, is the least probability at which the second of two classes is predicted.
 	Threshold float64
+	// Discounted counts the rows whose target or exposure was taken for wild, and so had less weight.
+	Discounted int
 
 	Schema *Schema
 	Result *Result
@@ -55,7 +57,7 @@ func (m *NetworkModel) String() string {
 		embeddings = append(embeddings, e.Weights)
 	}
 	s := m.Schema.describe(len(m.Scale), m.Classes, m.Result)
-	s.Threshold = m.Threshold
+	s.Threshold, s.Discounted = m.Threshold, m.Discounted
 	return s.Network(embeddings, weights, string(cmp.Or(m.Activation, ReLU)))
 }
 

@@ -27,7 +27,7 @@ import (
 // where vᵢ are the row weights, α the weights of the embeddings and the hidden layers, and β
 // those of the output layer. Biases are not penalised. The loss ℓ is the cross-entropy of
 // a softmax, half the squared error, or Loss. Columns and targets are scaled first, so
-// their units do not matter, to the penalties either. A few wild targets get less weight.
+// their units do not matter, to the penalties either. A few wild targets get less weight, and the model counts them.
 type Network struct {
 	// Hidden is the number of units in each hidden layer. Nil means two layers of 64 after
 	// embeddings, from 1,000 distinct rows on, and otherwise one of 128. An empty slice means none.
@@ -351,7 +351,7 @@ func (o *NetworkObjective) model(theta []float64) *NetworkModel {
 	m := &NetworkModel{
 		Center: slices.Clone(p.Center), Scale: slices.Clone(p.Scale), Clip: p.Clip, Columns: slices.Clone(p.Used),
 		Activation: cmp.Or(o.network.Activation, ReLU), Classes: slices.Clone(p.Classes), Float64: p.Float64,
-		Link: Link(p.Link), HasOffset: p.HasOffset, Schema: o.data.Schema.fitted(p.HasOffset),
+		Link: Link(p.Link), HasOffset: p.HasOffset, Discounted: p.Discounted, Schema: o.data.Schema.fitted(p.HasOffset),
 	}
 	if len(p.TargetScale) == 1 {
 		m.TargetCenter, m.TargetScale = p.TargetCenter[0], p.TargetScale[0]

@@ -21,13 +21,14 @@ const (
 
 // A Model is what the summaries of all models tell.
 type Model struct {
-	Target    string             // may be empty
-	Columns   int                // of X
-	Name      func(j int) string // of a column
-	Labels    []string           // of the classes; nil for a regression
-	HasOffset bool
-	Threshold float64
-	Run       string // how the fit ended; may be empty
+	Target     string             // may be empty
+	Columns    int                // of X
+	Name       func(j int) string // of a column
+	Labels     []string           // of the classes; nil for a regression
+	HasOffset  bool
+	Threshold  float64
+	Discounted int    // rows
+	Run        string // how the fit ended; may be empty
 }
 
 // Linear returns the summary of a linear model, whose coefficients have a row for each output.
@@ -211,7 +212,12 @@ func (m Model) of() string {
 	return " of " + clip(m.Target)
 }
 
-func (m Model) end(text string) string { return strings.TrimSuffix(text+m.Run, "\n") }
+func (m Model) end(text string) string {
+	if m.Discounted > 0 {
+		text += "Discounted as wild: " + count(m.Discounted, "row") + "\n"
+	}
+	return strings.TrimSuffix(text+m.Run, "\n")
+}
 
 // list returns the first few of n names.
 func list(n int, name func(k int) string) string {

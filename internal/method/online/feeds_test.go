@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
 	"github.com/sgd/sgd/sparse"
+	"github.com/sgd/sgd/store"
 )
 
 // readings returns rows of three numbers and a count that is mostly zero, with a target that suits the loss.
@@ -316,5 +318,48 @@ func TestHuberStreamFindsDeltaInAnyUnit(t *testing.T) {
 	}
 	if _, err := (sgd.Huber{}).Stream(sgd.Layout{Columns: 1}, sgd.Constant(0.1), nil); !strings.Contains(fmt.Sprint(err), "Huber.Delta") {
 		t.Errorf("under a named schedule, got %v", err)
+	}
+}
+
+func TestLinearStreamKeepsTheMeanOfAHeavyTail(t *testing.T) {
+	const n, feeds = 20_000, 30
+	for _, l := range []loss.Loss{loss.Squared{}, loss.Tweedie{Power: 1.5}} {
+		ratio := 0.0
+		for seed := range uint64(feeds) {
+			rng, x, y := rand.New(rand.NewPCG(seed, 34)), mat.NewDense(n, 1, nil), make([]float64, n)
+			for i := range y {
+				y[i] = math.Exp(2 * rng.NormFloat64())
+			}
+			s := sgdtest.Must(sgd.Linear{Loss: l}.Stream(sgd.Layout{Columns: 1}, nil, nil))(t)
+			feed(t, s, sgd.Data{X: x, Y: y})
+			ratio += sgdtest.Must(s.Average().PredictRow([]float64{0}))(t) / (floats.Sum(y) / n) / feeds
+		}
+		if math.Abs(ratio-1) > 0.025 {
+			t.Errorf("%T: the prediction is %.3f times the mean", l, ratio)
+		}
+	}
+}
+
+func TestLinearStreamCountsWhatItDiscounts(t *testing.T) {
+	data := readings(2, 20_000, loss.Squared{})
+	settings := &sgd.Settings{Checkpoint: &store.Checkpoint{Path: filepath.Join(t.TempDir(), "stream")}}
+	open := func() *sgd.Stream[sgd.Data, *sgd.LinearModel] {
+		return sgdtest.Must(sgd.LeastSquares{}.Stream(data.Layout(), nil, settings))(t)
+	}
+	s := open()
+	if feed(t, s, data); s.Average().Discounted != 0 {
+		t.Errorf("of clean rows, %d were discounted", s.Average().Discounted)
+	}
+	data.Y[1000], data.Y[2000], data.Y[3000] = 999999, 999999, 999999
+	data.X.(*mat.Dense).Set(4000, 0, 1e12)
+	feed(t, s, data)
+	if err := s.Checkpoint(""); err != nil {
+		t.Fatal(err)
+	}
+	if model := open().Average(); model.Discounted != 4 || !strings.Contains(model.String(), "Discounted as wild: 4 rows") {
+		t.Errorf("got %d in\n%v", model.Discounted, model)
+	}
+	if model := sgdtest.Must(sgd.FitChunks(t.Context(), sgd.LeastSquares{}, inChunks(data, 1000), nil))(t); model.Discounted != 0 {
+		t.Errorf("at the optimum, %d rows are discounted", model.Discounted)
 	}
 }

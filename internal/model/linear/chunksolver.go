@@ -286,6 +286,7 @@ func (s *chunkSolver) Read(theta []float64) {
 	if !math.IsNaN(s.loss) {
 		s.uncentre(theta, s.at)
 		s.source.objective.Delta = cmp.Or(s.delta, s.source.objective.Delta)
+		s.source.objective.Discounted = 0 // these passes take every row in full
 	}
 }
 

@@ -145,6 +145,7 @@ func (m *onePass) isFar(i int) bool {
 func (m *onePass) admit(i int) {
 	c, verdict := &m.columns, learn
 	if wild := c.isWild(&m.p.X, i); wild {
+		m.p.Discounted++
 		return
 	}
 	if m.isFar(i) && m.clues.explain(c, m.p, i) {
@@ -155,10 +156,12 @@ func (m *onePass) admit(i int) {
 	if verdict == startAfresh {
 		m.restart()
 	}
-	if verdict != passOver {
-		c.addRow(&m.p.X, i)
-		m.tame, m.ends = append(m.tame, i), append(m.ends, len(c.entries))
+	if verdict == passOver {
+		m.p.Discounted++
+		return
 	}
+	c.addRow(&m.p.X, i)
+	m.tame, m.ends = append(m.tame, i), append(m.ends, len(c.entries))
 }
 
 // predict sets z to the linear predictors of row i, which has those entries.
@@ -184,7 +187,11 @@ func (m *onePass) judge(i int, predictor float64) {
 	}
 	var slope float64
 	if m.level.known() {
-		slope = m.limit.clip(m.z[0] / weight)
+		whole := m.z[0] / weight
+		slope = m.limit.clip(whole)
+		if slope != whole {
+			m.p.Discounted++
+		}
 	}
 	m.z[0] = weight * slope
 	if m.ownDelta && m.level.known() {
@@ -366,6 +373,6 @@ func (m *onePass) State() loop.State {
 		"rule": loop.State{"adaptive/steps": &m.steps, "warm": &m.warm, "entries": &m.visits, "travel": m.travel,
 			"early": &l.early, "total": &l.total, "exposure": &l.exposure, "last y": &l.last, "logs": &l.logs,
 			"changes": &l.changes, "columns": m.columns.State(), "stretch": m.watch.state(), "limit": m.limit.state(),
-			"frozen": m.frozen.state(), "clues": m.clues.state(), "delta": &m.p.Delta},
+			"frozen": m.frozen.state(), "clues": m.clues.state(), "delta": &m.p.Delta, "discounted": &m.p.Discounted},
 	}
 }

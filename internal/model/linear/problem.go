@@ -42,11 +42,12 @@ type Problem struct {
 
 	// With several outputs, the logistic loss means the softmax, and any other
 	// is summed over the outputs, each class against the rest.
-	Loss      *Loss
-	Outputs   int
-	Intercept bool
-	L1, L2    float64
-	Delta     float64 // of Huber's loss, as given or as found so far
+	Loss       *Loss
+	Outputs    int
+	Intercept  bool
+	L1, L2     float64
+	Discounted int     // the rows that a stream has passed over, or whose slopes it has limited
+	Delta      float64 // of Huber's loss, as given or as found so far
 	// uneven is the penalty of a shard's vectors, if it differs between columns or has bounds. L1 and L2 are then its largest.
 	uneven objective.Penalty
 }

@@ -71,12 +71,14 @@ func (l *level) scale(link loss.Link) float64 {
 type slopeLimit struct {
 	early         []float64 // the sizes of the first slopes
 	rows, squares float64   // with the rule's own fading
+	largest       float64   // square of those that were not cut, with the same
 }
 
 // clip returns the slope, cut to what one row may add. That grows with the rows, so that the
-// large slopes of rare events come to count in full.
+// large slopes of rare events come to count in full, and with the largest so far, so that a heavy tail does.
 func (l *slopeLimit) clip(slope float64) float64 {
 	const mostMeans, mostShare = 1024, 1.0 / 16 // of the mean square, and of the sum
+	const mostRecords = 64                      // of the largest square: a heavy tail's next record is seldom 8 times its last
 	l.rows++
 	if len(l.early) < earlyRows/2 {
 		l.early = append(l.early, math.Abs(slope))
@@ -84,15 +86,18 @@ func (l *slopeLimit) clip(slope float64) float64 {
 		median := l.early[len(l.early)/2]
 		l.squares = l.rows * median * median
 	}
-	if most := l.squares * max(mostMeans/l.rows, mostShare); slope*slope > most && most > 0 {
+	if most := max(l.squares*max(mostMeans/l.rows, mostShare), mostRecords*l.largest); slope*slope > most && most > 0 {
 		slope = math.Copysign(math.Sqrt(most), slope)
+	} else if slope*slope > l.largest {
+		l.largest = slope * slope
 	}
+	l.largest *= l.rows / (l.rows + 2)
 	l.squares += 3*slope*slope - 2*l.squares/l.rows
 	return slope
 }
 
 func (l *slopeLimit) state() loop.State {
-	return loop.State{"early": &l.early, "rows": &l.rows, "squares": &l.squares}
+	return loop.State{"early": &l.early, "rows": &l.rows, "squares": &l.squares, "largest": &l.largest}
 }
 
 // A watch tells wild targets from a heavy tail or a new level, by whether they keep coming.

@@ -23,6 +23,7 @@ type Problem struct {
 	ExactOutput        bool
 	Loss               Loss // nil for classes, and for the squared error
 	HasOffset          bool // on some rank
+	Discounted         int  // the wild rows of all ranks that have lost weight, or that a stream has clipped
 
 	total            int     // the rows of all ranks
 	weightScale      float64 // multiplies the rows' weights
@@ -65,7 +66,7 @@ func (p *Problem) on(rows []int) *Problem {
 	return &Problem{
 		Net: p.Net, HiddenL2: p.HiddenL2, OutputL2: p.OutputL2, Dropout: p.Dropout, Loss: p.Loss, HasOffset: p.HasOffset,
 		total: cmp.Or(len(rows), p.total), weightScale: p.weightScale, x: p.x, y: p.y, weights: p.weights, offsets: p.offsets,
-		subset: rows, wild: p.wild, sharded: p.sharded, streamed: p.streamed,
+		subset: rows, wild: p.wild, Discounted: p.Discounted, sharded: p.sharded, streamed: p.streamed,
 		power: p.power, prior: p.prior, lossUnit: p.lossUnit, kurtosis: p.kurtosis,
 	}
 }

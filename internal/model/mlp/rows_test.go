@@ -1,9 +1,11 @@
 package mlp_test
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -14,6 +16,7 @@ import (
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
+	"github.com/sgd/sgd/store"
 )
 
 func noisyLine(r *rand.Rand, x []float64) float64 { return x[0] + r.NormFloat64() }
@@ -143,5 +146,35 @@ func TestNetworkLearnsALongTailedTarget(t *testing.T) {
 		if got := testError(t, fit(t, sgd.Network{}, data, nil), data); got > 0.5 {
 			t.Errorf("sample %d: the error is %.3f, where a constant has 1", seed, got)
 		}
+	}
+}
+
+func TestNetworkDiscountsWildTargetsButNoHeavyTail(t *testing.T) {
+	pareto := func(r *rand.Rand, _ []float64) float64 { return math.Exp(r.ExpFloat64() / 1.5) }
+	lognormal := func(r *rand.Rand, _ []float64) float64 { return math.Exp(2.5 * r.NormFloat64()) }
+	network, brief := sgd.Network{Hidden: []int{4}}, &sgd.Settings{Epochs: 1}
+	for _, tail := range []recipe{pareto, lognormal} {
+		fits, streams := 0, 0
+		for seed := range uint64(40) {
+			data := simulate(seed, 3000, 1, tail)
+			fits += min(fit(t, network, data, brief).Discounted, 1)
+			s := sgdtest.Must(network.Stream(data.Layout(), nil, nil))(t)
+			if err := s.Feed(t.Context(), data); err != nil {
+				t.Fatal(err)
+			}
+			streams += min(s.Average().Discounted, 1)
+		}
+		if fits > 1 || streams > 4 {
+			t.Errorf("of 40 samples, %d fits and %d streams discounted some rows", fits, streams)
+		}
+	}
+	data := simulate(1, 3000, 1, pareto)
+	data.Y[5], data.Y[50] = 1e8, 1e9
+	var file bytes.Buffer
+	if err := store.Write(&file, fit(t, network, data, brief)); err != nil {
+		t.Fatal(err)
+	}
+	if model := sgdtest.Must(store.Read[*sgd.NetworkModel](&file))(t); !strings.Contains(model.String(), "Discounted as wild: 2 rows") {
+		t.Errorf("got\n%v", model)
 	}
 }

@@ -24,6 +24,8 @@ type Source struct {
 	rate     float64
 	far      []int32 // for each column, by how many its values beyond the clip have lately outnumbered the others
 	farY     int     // the same for the target
+	farthest float64 // from the center, of the targets that were not clipped
+	clipped  int     // targets since the last Bind
 
 	early atomic.Pointer[[]float64] // until the scales are set, the constant that fits the rows so far
 }
@@ -97,17 +99,22 @@ func (s *Source) clipsTargets() bool {
 	return s.Problem.Clip > 0 && s.Problem.Classes == nil && s.Problem.Loss == nil
 }
 
-// clipTarget brings a held target that is far out near, unless many have been so lately.
+// clipTarget brings a held target that is far out near, unless many have been so lately, or it only goes on a heavy tail.
 func (s *Source) clipTarget(i int) {
+	const mostRecords = 8 // a heavy tail's next record is seldom so many times its last
 	center, scale := s.Problem.TargetCenter[0]+s.Rows.Offsets[i], s.Problem.TargetScale[0]
-	if math.Abs(s.Rows.Y[i]-center) <= far*scale {
+	distance := math.Abs(s.Rows.Y[i] - center)
+	if distance <= far*scale {
 		s.farY = max(s.farY-1, 0)
+	} else {
+		s.farY = min(s.farY+1, many)
+	}
+	if distance <= max(far*scale, mostRecords*s.farthest) || s.farY == many {
+		s.farthest = max(s.farthest, distance)
 		return
 	}
-	s.farY = min(s.farY+1, many)
-	if s.farY < many {
-		s.Rows.Y[i] = center + math.Copysign(near*scale, s.Rows.Y[i]-center)
-	}
+	s.Rows.Y[i] = center + math.Copysign(near*scale, s.Rows.Y[i]-center)
+	s.clipped++
 }
 
 // clipFirstTargets keeps a wild one from setting the scale.
@@ -118,6 +125,7 @@ func (s *Source) clipFirstTargets() {
 	for i, y := range s.Rows.Y {
 		if width := high - low; width > 0 && (y < low-far*width || y > high+far*width) {
 			s.Rows.Y[i] = min(max(y, low-width), high+width)
+			s.clipped++
 		}
 	}
 }
@@ -156,8 +164,12 @@ func (s *Source) Bind() (stale bool, err error) {
 		p.total = p.y.Rows
 		_, err = p.measure(context.Background(), nil)
 		s.Start, s.rate = p.Start(s.settings.Seed), p.rulesOfThumb(&s.settings).Rate
+		for i := 0; i < len(s.Rows.Y) && err == nil && s.clipsTargets(); i++ {
+			s.farthest = max(s.farthest, math.Abs(s.Rows.Y[i]-s.Rows.Offsets[i]-p.TargetCenter[0]))
+		}
 	}
 	p.weights = s.Rows.Weights
+	p.Discounted, s.clipped = p.Discounted+s.clipped, 0
 	if s.widen() {
 		stale = true
 	}
@@ -186,7 +198,7 @@ func (s *Source) widen() (grown bool) {
 				s.far[j] = 0
 			}
 		}
-		if p.Classes == nil && p.Loss == nil {
+		if p.Classes == nil && p.Loss == nil && (!s.clipsTargets() || s.farY == many) {
 			beyond(far, &p.TargetScale[0], y-p.offsetOf(i)-p.TargetCenter[0])
 		}
 	}
@@ -204,7 +216,8 @@ func (s *Source) State() loop.State {
 		state["far"] = s.far
 	}
 	if s.clipsTargets() {
-		state["far targets"] = &s.farY
+		state["far targets"], state["farthest"] = &s.farY, &s.farthest
+		state["clipped"], state["discounted"] = &s.clipped, &p.Discounted
 	}
 	if p.Loss != nil {
 		state["loss unit"] = p.lossUnit

@@ -37,8 +37,9 @@ func TestStreamSurvivesAWildTarget(t *testing.T) {
 	for _, row := range []int{3, 5000} {
 		data := readings(1, 20_000, 100)
 		data.Y[row] = 999999
-		if got := score.RMSE(fresh.Y, predict(t, streamed(t, data), fresh.X)); got > 1.5 {
-			t.Errorf("with a wild row %d, the RMSE is %v", row, got)
+		model := streamed(t, data)
+		if got := score.RMSE(fresh.Y, predict(t, model, fresh.X)); got > 1.5 || model.Discounted != 1 {
+			t.Errorf("with a wild row %d, the RMSE is %v, and %d rows were discounted", row, got, model.Discounted)
 		}
 	}
 }

@@ -70,6 +70,10 @@ func (p *Problem) wildIn(group *cluster.Group, values *table.Table) (wild []int,
 		return nil, err
 	}
 	lower, upper := s.bounds()
+	if d := s.columns[0]; d != nil {
+		least, most := d.tailReach(p.total)
+		lower[0], upper[0] = min(lower[0], least), max(upper[0], most)
+	}
 	for i, v := range values.Data {
 		if (v < lower[0] || v > upper[0]) && p.weight(i) > 0 {
 			wild = append(wild, i)
@@ -80,6 +84,27 @@ func (p *Problem) wildIn(group *cluster.Group, values *table.Table) (wild []int,
 		return nil, err
 	}
 	return wild, nil
+}
+
+// tailReach returns how far the extremes of so many rows may honestly lie. The heavier a tail, the wider its gaps: the log of
+// the ratio of its two farthest values is exponential, with a mean that Hill's (1975) estimator gives from the farthest few.
+func (d distribution) tailReach(rows int) (least, most float64) {
+	const (
+		farthest, leastShare, mostShare = 20, 0.001, 0.2 // rows, and their share of all
+		chance                          = 0.002          // that an honest tail goes farther
+	)
+	low, high := d.tame()
+	share := clamp(farthest/float64(rows), leastShare, mostShare)
+	reach := func(origin, start, end float64) float64 {
+		index := 0.0
+		for _, p := range d {
+			if ratio := (clamp(p.value, low, high) - origin) / (start - origin); ratio > 1 && start != origin {
+				index += p.share / share * math.Log(ratio)
+			}
+		}
+		return origin + (end-origin)*math.Pow(chance, -index)
+	}
+	return reach(high, d[d.quantile(share)].value, low), reach(low, d[d.quantile(1-share)].value, high)
 }
 
 func (p *Problem) withoutWildRows(group *cluster.Group) (*Problem, error) {
@@ -105,13 +130,17 @@ func (p *Problem) weighWildRows(group *cluster.Group, share func(i int) float64)
 	} else if p.wild != nil {
 		p.weights = slices.Clone(p.weights)
 	}
-	lost := []float64{0}
+	lost := []float64{0, 0} // the share of the weight, and the rows that lose some
 	for _, i := range p.wild {
 		kept := share(i)
 		lost[0] += (1 - kept) * p.weight(i) / float64(p.total)
 		p.weights[i] *= kept
+		if kept < 1 {
+			lost[1]++
+		}
 	}
 	err := group.Sum(lost)
 	p.weightScale /= 1 - lost[0]
+	p.Discounted = int(lost[1])
 	return err
 }
