@@ -111,6 +111,9 @@ func (m *metric) note(passes, excess, progress float64) {
 	m.spent, m.firstGain, m.steady = m.spent+passes, cmp.Or(m.firstGain, m.gain), m.steady && m.settled
 	pace := min(m.spent/math.Log(max(m.firstGain/m.gain, slowest)), passes/math.Log(max(progress, slowest)))
 	m.remaining = pace * math.Log(min(excess, 1/square(resolution)))
+	if m.taken && passes > leastRun && excess > 1 { // the factor is outworn, and the next step may be twice as long
+		m.remaining = max(m.remaining, 2*passes)
+	}
 }
 
 // update readies the preconditioner for a step. Beside a factor the diagonal serves only the gap, and can wait for that.

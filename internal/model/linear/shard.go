@@ -144,6 +144,7 @@ const (
 	rowWork     = 16      // what any row costs
 	partWork    = 1 << 18 // the least that is worth a task
 	partialWork = 256     // the least that is worth one more number in a partial sum
+	pairWork    = 64      // likewise for the first two parts, which give a second worker its share
 	maxParts    = 32      // bounds the time of adding them up
 )
 
@@ -156,7 +157,8 @@ func (s *shard) reduce(sum []float64, count int, cost float64, add func(sum []fl
 		return
 	}
 	work := float64(count) * (cost + rowWork)
-	parts := int(min(work/partWork, work/float64(partialWork*len(sum)+1), maxParts))
+	perNumber := work / float64(max(len(sum), 1))
+	parts := int(min(work/partWork, max(perNumber/partialWork, min(perNumber/pairWork, 2)), maxParts))
 	parts = max(parts&^1, 1) // an even number keeps two workers equally busy
 	start := func(part int) int { return int(int64(count) * int64(part) / int64(parts)) }
 	s.sum.Run(s.env.Ctx, sum, parts, func(sum []float64, part, worker int) float64 {
