@@ -208,7 +208,7 @@ func (s *Schema) identified(family method.Family) method.Family {
 		}
 		meaning := Schema{Columns: slices.Clone(s.Columns), Target: s.Target, Labels: s.Labels, FirstIndex: s.FirstIndex}
 		for j := range meaning.Columns {
-			meaning.Columns[j].Mean, meaning.Columns[j].Counts = 0, nil // a stream's next sample of rows gives others
+			meaning.Columns[j].Mean, meaning.Columns[j].Counts = 0, nil // a stream's next sample gives others
 		}
 		text, _ := json.Marshal(meaning) // which leaves out the zeros, such as the fields of later releases
 		id.Fact("schema", sha256.Sum256(text))

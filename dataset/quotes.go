@@ -58,7 +58,8 @@ func (t *table) looksLikeRow(cells, above [][]byte, except int) (likely bool) {
 		switch f := &t.fields[k]; {
 		case f.position < 0 || f.position == except || f.refused || notation.Missing(cells[f.position]):
 		case f.isNumber() || f.form.Date != "":
-			if _, _, err := notation.Value(cells[f.position], &cell.Form{Unit: f.form.Unit, Date: f.form.Date, Grouped: true}); err != nil {
+			form := cell.Form{Unit: f.form.Unit, Date: f.form.Date, Grouped: true}
+			if _, _, err := notation.Value(cells[f.position], &form); err != nil {
 				return false
 			}
 			likely = true

@@ -130,6 +130,7 @@ const mostCopied = 1 << 22
 func (s split) masked(data sgd.Data) (fold Fold, err error) {
 	x, hasGaps := table.Of(data.X), data.Report != nil && len(data.Report.Filled) > 0
 	if x.NumStored() <= mostCopied || hasGaps || 2*len(s.train) < len(data.Y) {
+		data.Schema = withoutCounts(data.Schema)
 		return s.copies(data)
 	}
 	fold.Train = data
@@ -142,6 +143,20 @@ func (s split) masked(data sgd.Data) (fold Fold, err error) {
 	}
 	fold.Test, err = dataset.Select(data, s.test)
 	return fold, err
+}
+
+// withoutCounts returns a schema under which copies, like a shared X, leave a level that only held-out rows
+// have as it is. The penalty then gives it no effect, as in glmnet.
+func withoutCounts(s *sgd.Schema) *sgd.Schema {
+	if s == nil {
+		return nil
+	}
+	s = new(*s)
+	s.Columns = slices.Clone(s.Columns)
+	for k := range s.Columns {
+		s.Columns[k].Counts = nil
+	}
+	return s
 }
 
 func newCurve(byFold [][]float64, weights []float64) (*Curve, error) {
