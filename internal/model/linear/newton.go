@@ -55,6 +55,7 @@ const (
 	nearGain     = 0.01 // a step that promises less than this share of F is near the optimum
 	patience     = 3    // idle steps, in which a far row that hides a gap would have shown itself
 	shortStep    = 0.5  // a line search that takes less of a step has found the model wanting
+	crawling     = 500  // passes in a step of coordinate descent, after which conjugate gradients have a turn
 )
 
 func newNewton(s *Solver) *newton {
@@ -126,7 +127,7 @@ func (n *newton) choose() strategy {
 	switch {
 	case n.direct.pays() || n.bounded() && !byColumn:
 		return n.direct
-	case byColumn && (n.bounded() || n.idleSteps <= patience):
+	case byColumn && (n.bounded() || n.idleSteps <= patience && n.iterations < crawling):
 		return n.coordinates
 	}
 	if n.metric.renew() && n.damping == 0 {
