@@ -49,12 +49,24 @@ func newFile(kind string) *file {
 	return &file{kind: kind, tensors: map[string]tensor{}, strings: map[string]string{}}
 }
 
-// pieces are the bytes of a file in order: the length of its header, the header, and each tensor.
+// pieces are the bytes of a file in order: its start, with the header, and each tensor.
 type pieces [][]byte
 
-// Write keeps b itself, which safetensors does not use again.
-func (p *pieces) Write(b []byte) (int, error) {
-	*p = append(*p, b)
+// A collector is a writer that copies all but the tensors' own memory.
+type collector struct {
+	tensors map[*byte]bool
+	pieces
+}
+
+func (c *collector) Write(b []byte) (int, error) {
+	switch {
+	case c.tensors[unsafe.SliceData(b)]:
+		c.pieces = append(c.pieces, b)
+	case len(c.pieces) == 1:
+		c.pieces[0] = append(c.pieces[0], b...)
+	default:
+		c.pieces = append(c.pieces, bytes.Clone(b))
+	}
 	return len(b), nil
 }
 
@@ -79,17 +91,19 @@ func (f *file) encode() (pieces, error) {
 	metadata := maps.Clone(f.strings)
 	maps.Copy(metadata, map[string]string{"format": "sgd", "version": strconv.Itoa(f.version()), "kind": f.kind,
 		"crc32": "00000000"})
-	var p pieces
-	if err := safetensors.SerializeToWriter(f.tensors, metadata, &p); err != nil {
+	c := collector{map[*byte]bool{}, pieces{nil}}
+	for _, t := range f.tensors {
+		c.tensors[unsafe.SliceData(t.data)] = true
+	}
+	if err := safetensors.SerializeToWriter(f.tensors, metadata, &c); err != nil {
 		return nil, err
 	}
-	if len(p[1]) > maxHeader {
+	if binary.LittleEndian.Uint64(c.pieces[0]) > maxHeader {
 		return nil, fmt.Errorf("the names and levels take more than the limit of %d bytes", maxHeader)
 	}
-	start, tensors := slices.Concat(p[0], p[1]), p[2:]
-	place, sum := checksum(start, tensors...)
+	place, sum := checksum(c.pieces[0], c.pieces[1:]...)
 	copy(place, sum)
-	return slices.Concat(pieces{start}, tensors), nil
+	return c.pieces, nil
 }
 
 // checksum returns the place of a file's checksum in its start, and what it should hold: the
