@@ -59,7 +59,8 @@ func CrossValidate[Candidate any](ctx context.Context, candidates []Candidate, d
 	if err := cmp.Or(err, check.Size("Settings.Workers", s.Workers)); err != nil {
 		return nil, err
 	}
-	return validate(ctx, splits, s, func(s split) (Fold, error) { return s.copies(data) }, func(ctx context.Context, fold Fold) (losses []float64, err error) {
+	part := func(s split) (Fold, error) { return s.copies(data) }
+	return validate(ctx, splits, s, part, func(ctx context.Context, fold Fold) (losses []float64, err error) {
 		losses = make([]float64, len(candidates))
 		for k, candidate := range candidates {
 			if losses[k], err = try(ctx, candidate, fold); err != nil || ctx.Err() != nil {

@@ -19,9 +19,6 @@ const (
 	portable instructionSet = iota
 	avx2
 	avx512
-
-	// neon stands on arm64 where avx2 does on amd64. Its vectors, which are pairs of registers, are as wide and as many.
-	neon = avx2
 )
 
 // active is the set in use. Only Limit and tests change it.

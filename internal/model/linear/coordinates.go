@@ -85,7 +85,8 @@ func (c *coordinates) prepare() {
 	cols, theta, grad := c.X.Cols, c.at.theta, c.at.grad
 	if c.roots == nil || !c.direct.keeps { // columns that were weighed before have other bits than a checkpoint would give
 		c.columns, c.roots = table.Of(c.X.Matrix().T()), repeatAfter(0, 1, len(c.Y))
-		c.means, c.diagonal, c.first, c.gains = make([]float64, cols), make([]float64, cols), make([]float64, cols), make([]float64, cols)
+		c.means, c.diagonal = make([]float64, cols), make([]float64, cols)
+		c.first, c.gains = make([]float64, cols), make([]float64, cols)
 		c.weighColumns()
 	} else if c.curvatureMoved() {
 		c.weighColumns()
@@ -214,8 +215,9 @@ func (c *coordinates) curvature(a, b iterate) float64 {
 	return simd.Dot(a.image, b.image) - c.mass*a.shift*b.shift
 }
 
-// dualityGap returns two parts of a bound on all that the model can gain: the iterate's gain, and the slack beyond it. The dual
-// point is the rows' slopes, as they are or shrunk until the L1 can hold every column. What no penalty holds is left to a bound on the condition number.
+// dualityGap returns two parts of a bound on all that the model can gain: the iterate's gain, and the slack beyond it.
+// The dual point is the rows' slopes, as they are or shrunk until the L1 can hold every column. What no penalty
+// holds is left to a bound on the condition number.
 func (c *coordinates) dualityGap() (gain, slack float64) {
 	const condition = 1e4 * worstCondition // as no basis replaces nearly dependent columns under an L1
 	c.alignShift(&c.iterate)
