@@ -153,7 +153,8 @@ func (m Poisson) Linear() Linear {
 type Huber struct {
 	// Delta is the residual at which the loss turns linear, in the units of y. By default it is
 	// 1.345 robust standard deviations of the fit's own residuals, as in R's rlm, and the model
-	// reports it. A stream follows those of its latest rows; under a named schedule it needs a Delta or a WarmStart.
+	// reports it. A stream follows those of its latest rows; under a named schedule, whose rate
+	// is in the units of y too, it keeps that of its WarmStart, or else 1.
 	Delta float64
 
 	L1, L2      float64

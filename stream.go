@@ -199,14 +199,9 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 		}
 	}
 	var delta float64
-	if _, unset := m.Loss.(linear.ScaledHuber); unset {
-		if m.WarmStart != nil && m.WarmStart.Delta > 0 {
-			delta = m.WarmStart.Delta
-			m.Loss = linear.ScaledHuber{Huber: loss.Huber{Delta: delta}}
-		} else if !check.IsNil(schedule) {
-			return nil, errors.New("sgd: only a stream's nil schedule can find Huber.Delta; " +
-				"set it to about 1.345 standard deviations of the residuals, in the units of y")
-		}
+	if _, unset := m.Loss.(linear.ScaledHuber); unset && m.WarmStart != nil && m.WarmStart.Delta > 0 {
+		delta = m.WarmStart.Delta
+		m.Loss = linear.ScaledHuber{Huber: loss.Huber{Delta: delta}}
 	}
 	var saved Layout
 	if w := m.WarmStart; w != nil && w.Coef != nil {
@@ -231,7 +226,6 @@ func (m Linear) Stream(layout Layout, schedule StepSchedule, settings *Settings)
 	named, _ := scheduleOf(schedule) // open reports any error
 	separable := named == nil || named.Separable(obj.Dim()) && settings.own().Preconditioner == nil
 	source := linear.NewSource(obj.problem, warm, separable)
-	source.Named = named != nil
 	s := new(Stream[Data, *LinearModel])
 	s.offer = s.offerData(data.Schema, source.Offer)
 	s.model = func(theta []float64) *LinearModel {

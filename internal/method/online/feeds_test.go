@@ -1,7 +1,6 @@
 package online_test
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
@@ -316,8 +315,11 @@ func TestHuberStreamFindsDeltaInAnyUnit(t *testing.T) {
 			}
 		}
 	}
-	if _, err := (sgd.Huber{}).Stream(sgd.Layout{Columns: 1}, sgd.Constant(0.1), nil); !strings.Contains(fmt.Sprint(err), "Huber.Delta") {
-		t.Errorf("under a named schedule, got %v", err)
+	named := sgdtest.Must(sgd.Huber{}.Stream(sgd.Layout{Columns: 1}, sgd.Constant(0.1), nil))(t)
+	feed(t, named, sgd.Data{X: mat.NewDense(1, 1, nil), Y: []float64{50}})
+	sgdtest.Must(0, named.Flush(t.Context()))(t)
+	if got := named.Current().Intercept[0]; got != 0.1 {
+		t.Errorf("a step at the rate 0.1 moved by %v, so Delta is not 1", got)
 	}
 }
 

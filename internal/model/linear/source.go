@@ -20,8 +20,6 @@ import (
 // never occur. So a narrow Source numbers the columns as they do, and its problem grows.
 type Source struct {
 	online.Table
-	Named bool // the schedule is not nil
-
 	objective *Objective
 	warm      []float64 // the start, for all columns; nil for zeros
 
@@ -186,9 +184,8 @@ func (s *Source) Identify(id loop.Identity) {
 	s.Table.Identify(id)
 	p := s.objective
 	id.Probes["model"] = []float64{float64(p.First()), p.Loss.Value(-0.5, 1), p.Loss.Value(1e9, 1)}
-	if _, unset := p.Loss.Loss.(ScaledHuber); !s.Named { // a named schedule finds none
-		id.Fact("having a Delta to find", unset)
-	}
+	_, unset := p.Loss.Loss.(ScaledHuber)
+	id.Fact("having a Delta to find", unset)
 	if s.narrow { // the general marks of a penalty depend on the number of parameters
 		delete(id.Probes, "penalty")
 		delete(id.Prints, "penalty")
