@@ -230,7 +230,7 @@ func (o *LinearObjective) Model(theta []float64) (*LinearModel, error) {
 func (o *LinearObjective) model(theta []float64) *LinearModel {
 	m := &LinearModel{
 		Coef: mat.DenseCopyOf(o.coefficients(theta).T()), Intercept: make([]float64, o.problem.Outputs),
-		Classes: slices.Clone(o.problem.Classes), Link: Link(o.problem.Link()), HasOffset: o.hasOffset,
+		Classes: slices.Clone(o.problem.Classes), Link: o.problem.Link(), HasOffset: o.hasOffset,
 		Delta: o.problem.Delta, Theta: o.problem.Theta, Discounted: o.problem.Discounted, Schema: o.schema,
 	}
 	flaws := o.problem.Flaws(theta)
@@ -272,20 +272,17 @@ func (m *LinearModel) String() string {
 	}
 	s := m.Schema.describe(columns, m.Classes, m.Result)
 	s.HasOffset, s.Threshold, s.Discounted = m.needsOffset(), m.Threshold, m.Discounted
-	return s.Linear(loss.Link(m.Link).String(), m.Intercept, m.Coef, m.Aliased, m.Separated)
+	return s.Linear(m.Link.String(), m.Intercept, m.Coef, m.Aliased, m.Separated)
 }
 
 // Link says what a model's linear predictor stands for.
-type Link string
+type Link = loss.Link
 
 const (
-	IdentityLink Link = ""      // the response itself, or a classifier's margin
-	LogLink      Link = "log"   // the log of the mean
-	LogitLink    Link = "logit" // the log odds or, with several outputs, the softmax's input
+	IdentityLink = loss.Identity // the response itself, or a classifier's margin
+	LogLink      = loss.Log      // the log of the mean
+	LogitLink    = loss.Logit    // the log odds or, with several outputs, the softmax's input
 )
-
-// String returns "identity", "log" or "logit".
-func (l Link) String() string { return cmp.Or(string(l), "identity") }
 
 // Predict returns the label or the response for each row of x. Under a log
 // link that is the mean. A model that was fitted with an offset needs PredictData.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/simd"
 	"github.com/sgd/sgd/internal/model/mlp"
-	"github.com/sgd/sgd/loss"
 )
 
 // A NetworkModel is a fitted neural network. It is safe for concurrent use. Its
@@ -175,7 +174,7 @@ func (m *NetworkModel) prepare() error {
 func (m *NetworkModel) flatten() (net *mlp.Net, theta []float64, err error) {
 	net = &mlp.Net{
 		Sizes: []int{len(m.Scale)}, Float64: m.Float64, Center: slices.Clone(m.Center), Scale: slices.Clone(m.Scale), Clip: m.Clip,
-		TargetCenter: []float64{m.TargetCenter}, TargetScale: []float64{m.TargetScale}, Link: loss.Link(m.Link),
+		TargetCenter: []float64{m.TargetCenter}, TargetScale: []float64{m.TargetScale}, Link: m.Link,
 	}
 	if len(m.ResponseScale) > 0 {
 		net.TargetCenter, net.TargetScale = slices.Clone(m.ResponseCenter), slices.Clone(m.ResponseScale)

@@ -351,7 +351,7 @@ func (o *NetworkObjective) model(theta []float64) *NetworkModel {
 	m := &NetworkModel{
 		Center: slices.Clone(p.Center), Scale: slices.Clone(p.Scale), Clip: p.Clip, Columns: slices.Clone(p.Used),
 		Activation: cmp.Or(o.network.Activation, ReLU), Classes: slices.Clone(p.Classes), Float64: p.Float64,
-		Link: Link(p.Link), HasOffset: p.HasOffset, Discounted: p.Discounted, Schema: o.data.Schema.fitted(p.HasOffset),
+		Link: p.Link, HasOffset: p.HasOffset, Discounted: p.Discounted, Schema: o.data.Schema.fitted(p.HasOffset),
 	}
 	if len(p.TargetScale) == 1 {
 		m.TargetCenter, m.TargetScale = p.TargetCenter[0], p.TargetScale[0]
