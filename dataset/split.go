@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -26,25 +25,26 @@ func Split(data sgd.Data, share float64, seed uint64) (train, test sgd.Data, err
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	order := random.Perm(n)
-	classes := fewValues(data.Y)
-	if classes {
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(data.Y[a], data.Y[b]) })
+	classes := byClass(order, data.Y)
+	stratified := classes != nil
+	if !stratified {
+		classes = [][]int{order}
 	}
-	var rows []int
-	credit, trained := random.IntN(max(n, 1)), false
-	for k, i := range order { // take rows at even steps, from a random start
-		lastOfClass := classes && (k == n-1 || data.Y[order[k+1]] != data.Y[i])
-		credit += held
-		if credit >= n && (trained || !lastOfClass) {
-			rows = append(rows, i)
-			credit -= n
-		} else {
-			trained = true
+	rows, credit := make([]int, 0, held), random.IntN(max(n, 1))
+	for _, class := range classes {
+		trained := !stratified
+		for k, i := range class { // take rows at even steps, from a random start
+			credit += held
+			if credit >= n && (trained || k < len(class)-1) {
+				rows = append(rows, i)
+				credit -= n
+			} else {
+				trained = true
+			}
 		}
-		trained = trained && !lastOfClass
 	}
-	if rows == nil && held > 0 { // the last class was a single row, so the first has more
-		rows = order[:1]
+	if len(rows) == 0 && held > 0 { // the last class was a single row, so the first has more
+		rows = classes[0][:1]
 	}
 	return HoldOut(data, rows)
 }
@@ -64,7 +64,7 @@ func HoldOut(data sgd.Data, rows []int) (train, test sgd.Data, err error) {
 	for _, i := range rows {
 		inTest[i] = true
 	}
-	var others, heldOut []int
+	others, heldOut := make([]int, 0, max(n-len(rows), 0)), make([]int, 0, len(rows))
 	for i := range n {
 		if inTest[i] {
 			heldOut = append(heldOut, i)
@@ -89,16 +89,30 @@ func Select(data sgd.Data, rows []int) (sgd.Data, error) {
 	return pick(x, data, rows), nil
 }
 
-func fewValues(y []float64) bool {
+// byClass returns the rows of each value of y, from the least, in the given order. It is nil unless the values are few.
+func byClass(order []int, y []float64) (classes [][]int) {
 	const most = 100 // more are taken for a numeric response
-	values := map[float64]bool{}
+	counts := map[float64]int{}
 	for _, v := range y {
-		values[v] = true
-		if len(values) > min(most, len(y)/2) {
-			return false
+		counts[v]++
+		if len(counts) > min(most, len(y)/2) {
+			return nil
 		}
 	}
-	return len(y) > 0
+	values := slices.Sorted(maps.Keys(counts))
+	for _, v := range values {
+		classes = append(classes, make([]int, 0, counts[v]))
+	}
+	gaps := 0 // each NaN is a class of its own, and they come first
+	for _, i := range order[:len(y)] {
+		k, _ := slices.BinarySearch(values, y[i])
+		if math.IsNaN(y[i]) {
+			k = gaps
+			gaps++
+		}
+		classes[k] = append(classes[k], i)
+	}
+	return classes
 }
 
 // checkRows returns X and the number of rows, and checks that the listed ones are among them.
