@@ -151,3 +151,24 @@ func TestLogisticOnHashedColumnsMatchesFewColumns(t *testing.T) {
 		wantSameAfterResumes(t, m, wide, model.Result)
 	}
 }
+
+// As in gene expression, the classes are separable, and the L1 picks a few of many columns.
+func TestWideSVMUnderAnL1(t *testing.T) {
+	family := allFamilies[slices.IndexFunc(allFamilies, func(f modelFamily) bool { return f.name == "hinge" })]
+	model, data := family.model, family.simulate(1, 120, 1200, 1)
+	model.L1, model.L2 = 1e-4, 0
+	fitted := sgdtest.Must(model.Fit(t.Context(), data, nil))(t)
+	if fitted.Result.Iterations > 60 {
+		t.Errorf("it took %d steps", fitted.Result.Iterations)
+	}
+	var used []int
+	for j, coef := range fitted.Coef.RawRowView(0) {
+		if coef != 0 || j%10 == 0 {
+			used = append(used, j)
+		}
+	}
+	some := mapColumns(data, len(used), func(_, j int, row []float64) float64 { return row[used[j]] })
+	if least := newReference(model, some).least(); fitted.Result.Loss > least*(1+2e-4) {
+		t.Errorf("F is %v, but %v on some of the columns", fitted.Result.Loss, least)
+	}
+}

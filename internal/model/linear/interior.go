@@ -81,14 +81,18 @@ func (in *interior) cost() float64 {
 }
 
 func (in *interior) pays() bool {
-	if begun := in.widening > 0 || in.barriers[0].steps > 0; begun {
+	if begun := in.widening > 0 || in.barriers[0].steps > 0; begun || in.screens() {
 		return !in.stalled()
 	}
 	return in.Loss.Kinked() && !in.bounded() && !math.IsInf(in.cost(), 1)
 }
 
-// iterate fits the sample, or a band, or else takes one step on all rows. It keeps the best point so far.
+// iterate fits a working set, the sample or a band, or else takes one step on all rows. It keeps the best point so far.
 func (in *interior) iterate() {
+	if in.screens() {
+		in.fitWorkingSet()
+		return
+	}
 	banded, before, open, theta := in.bandRows() < in.size, in.gap(), 0.0, make([]float64, in.dim())
 	for k := range in.barriers {
 		var b *barrier
@@ -203,6 +207,40 @@ func (in *interior) stepOnAll(k int) *barrier {
 	b.iterate()
 	b.eachSlope(func(i int, slope float64) { in.alpha[i*in.Outputs+k] = slope })
 	return b
+}
+
+// screens reports whether a barrier should see only a working set of the columns. Under an L1 alone, an optimum
+// needs no more of them than there are rows.
+func (in *interior) screens() bool {
+	const few = 500 // columns, whose normal equations cost little
+	wide := float64(in.X.Cols) > max(2*in.n, few) && 2*in.n < maxDirect
+	return wide && in.L1 > 0 && in.L2 == 0 && in.Loss.Kinked() && !in.bounded() && in.Outputs == 1 && in.env.Group == nil &&
+		in.layout().factor.Width() == 0
+}
+
+// fitWorkingSet solves for the columns in use and those that the multipliers pull hardest. It stalls once that gains little.
+func (in *interior) fitWorkingSet() {
+	const closed = 1e-4 // of the target, at which the coefficients that are taken for zero are nearly so
+	columns, _ := in.hardestPulled(0, 0)
+	places, b := in.placesOf(columns), &barrier{shard: in.withColumns(columns), curvature: in.at.curvature}
+	b.factorise = func(weights, ridges []float64) func(r []float64) {
+		return b.factoriseGram(dense.Sequence[int](len(columns)), weights, ridges)
+	}
+	b.start(pick(in.at.theta, places), in.firstMu(0))
+	for b.steps < mostIterations && b.gap > 0 && (b.gap > closed*in.target() || b.infeasible > feasible) {
+		b.iterate()
+	}
+	b.eachSlope(func(i int, slope float64) { in.alpha[i] = slope })
+
+	theta, value, gap := make([]float64, in.dim()), in.at.exact, in.gap()
+	for a, v := range b.solution(true) {
+		theta[places[a]] = v
+	}
+	in.try(theta)
+	in.raiseBound(in.alpha)
+	if !(in.at.exact < value-in.target() || in.gap() < gap/2) {
+		in.stall()
+	}
 }
 
 // fitSample solves for about so many rows, as closely as their chance error warrants. It starts from the fit to fewer.

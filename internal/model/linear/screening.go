@@ -108,18 +108,23 @@ func (s *screening) grow() {
 	}
 }
 
-// enter makes those columns the working set. Its Solver has a copy of them, unless they are all.
-func (s *screening) enter(columns []int) {
-	part := *s.shard
-	s.places = s.placesOf(columns)
+// withColumns returns the shard of those columns alone. It has a copy of them, unless they are all.
+func (s *shard) withColumns(columns []int) *shard {
+	part, places := *s, s.placesOf(columns)
 	if len(columns) < s.X.Cols {
 		part.X, part.centre, part.leverage = s.X.SelectColumns(columns), pick(s.centre, columns), nil
 		stored := []float64{float64(part.X.NumStored())}
 		s.sumOverRanks(stored)
 		part.stored = stored[0] / s.n
 	}
-	part.uneven = mapPenalty(s.uneven, s.inSet)
-	s.inner = newSolver(&part, s.tolerance)
+	part.uneven = mapPenalty(s.uneven, func(x []float64) []float64 { return pick(x, places) })
+	return &part
+}
+
+// enter makes those columns the working set.
+func (s *screening) enter(columns []int) {
+	s.places = s.placesOf(columns)
+	s.inner = newSolver(s.withColumns(columns), s.tolerance)
 	s.inner.method, s.inner.floor, s.inner.newton.damping = s.inner.newton, s.floor, s.newton.damping
 	if !s.afresh {
 		s.inner.newton.direct.keep(s.points > 1)
@@ -133,8 +138,6 @@ func (s *screening) enter(columns []int) {
 		in.value, in.exact, in.slope, s.inner.evaluated = at.value, at.exact, at.slope, true
 	}
 }
-
-func (s *screening) inSet(x []float64) []float64 { return pick(x, s.places) }
 
 // nextStage returns the multiple of the L1 to solve for next. Under a weak one a working set as wide as the rows
 // fits them all, and its model is singular. So the L1 comes down in stages, each of which needs few more columns.
@@ -157,7 +160,7 @@ func (s *screening) nextStage() float64 {
 // beginInner readies the inner Solver, with that multiple of the L1, at the point that
 // the last two optima lead to, unless that is worse than its own.
 func (s *screening) beginInner(excess float64) {
-	in, uneven := s.inner, mapPenalty(s.uneven, s.inSet)
+	in, uneven := s.inner, mapPenalty(s.uneven, func(x []float64) []float64 { return pick(x, s.places) })
 	simd.Scale(excess, uneven.L1)
 	in.repenalise(&Problem{L1: excess * s.L1, L2: s.L2, uneven: uneven})
 	if !in.evaluated {
