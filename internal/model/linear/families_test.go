@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/sgd/sgd"
@@ -16,6 +17,7 @@ import (
 	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/loss"
 	"github.com/sgd/sgd/score"
+	"github.com/sgd/sgd/sparse"
 	"github.com/sgd/sgd/tune"
 )
 
@@ -223,3 +225,33 @@ func TestFamiliesRefuseWhatTheyCannotDo(t *testing.T) {
 }
 
 func second[T any](_ T, err error) error { return err }
+
+// Newton's step for a rare level can land far out on a straight tail, and be paid for by what the others gain.
+func TestLevelsOfVeryUnlikeMeans(t *testing.T) {
+	const levels = 40
+	losses := []loss.Loss{loss.NegativeBinomial{Theta: 0.3}, loss.NegativeBinomial{Theta: 2}, loss.Tweedie{Power: 1.9}}
+	for seed := range uint64(30) {
+		random, means := rand.New(rand.NewPCG(seed, 5)), make([]float64, levels)
+		var rows sparse.Builder
+		var y []float64
+		for level := range means {
+			size, count := math.Exp(2+2.5*random.NormFloat64()), 2+int(math.Pow(200, random.Float64()))
+			for i := range count {
+				rows.Add(level, 1)
+				rows.EndRow()
+				y = append(y, math.Floor(size*math.Exp(1.5*random.NormFloat64()))+indicator(i == 0))
+			}
+			means[level] = stat.Mean(y[len(y)-count:], nil)
+		}
+		data := sgd.Data{X: sgdtest.Must(rows.Matrix(levels))(t), Y: y}
+		for _, l := range losses {
+			model, err := sgd.Linear{Loss: l}.Fit(t.Context(), data, nil)
+			if err != nil {
+				t.Fatalf("seed %d, %#v: %v", seed, l, err)
+			}
+			for level, mean := range means {
+				wantNear(t, "a level's mean", math.Exp(model.Intercept[0]+model.Coef.At(0, level)), mean, 1e-2)
+			}
+		}
+	}
+}

@@ -18,7 +18,7 @@ type newton struct {
 	trial *point // the end of the step; after a move, its start
 	drawn draw   // the rows of the last Hessian
 
-	damping float64 // see damp; zero for a strictly convex loss
+	damping float64 // see damp; zero for a strictly convex loss, until a step is lost
 	gain    float64 // what the last step promised
 	settled bool    // the last step cost no row much of its curvature
 
@@ -176,14 +176,18 @@ func (n *newton) relaxDamping() {
 func (n *newton) restoreDamping(length float64) {
 	const (
 		blocked = 0.3   // the length of such a step
+		lost    = 1e-3  // and of one that was no use at all
 		noise   = 1e-12 // a gain, relative to F, so small that rounding may have cut the step short
 		rise    = 15    // undoes its last fall, and more
 		felt    = 1e-6  // the least damping that shortens a step
 	)
-	if n.damping == 0 || length > blocked {
+	stranded := n.gain > n.scale() && length < lost && n.Loss.traits.StrictlyConvex && !n.Loss.quadratic && !n.Softmax()
+	switch {
+	case stranded: // some rows are far out on a tail that is nearly straight, as the negative binomial's are
+		n.damping = 1
+	case n.damping == 0 || length > blocked:
 		return
-	}
-	if n.gain > noise*n.scale() {
+	case n.gain > noise*n.scale():
 		n.damping = min(max(rise*n.damping, felt), 1)
 	}
 	n.evaluate(n.at)

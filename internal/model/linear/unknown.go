@@ -113,7 +113,7 @@ func (u unknownTheta) estimator(o *Objective, s *Solver) (float64, func(float64)
 	s.fail(s.use(u.NegativeBinomial))
 	rounds := 0
 	return s.bestTheta(s.at.z, u.Theta), func(last float64) (float64, bool) {
-		for k := 0; k < mostSteps && !s.converged && s.newton.gain > near*s.scale(); k++ {
+		for k := 0; k < mostSteps && !s.converged && !s.stalled() && s.newton.gain > near*s.scale(); k++ {
 			s.iterate()
 		}
 		next := s.bestTheta(s.at.z, last)
