@@ -316,14 +316,13 @@ func (t netTrainer) Offer(theta []float64) { t.best.Store(&theta) }
 func (netTrainer) Train(
 	ctx context.Context, p *mlp.Problem, start []float64, plan method.Plan, s method.Settings,
 ) ([]float64, float64, error) {
-	s = plan.Fill(s)
-	result, err := Optimize(ctx, &NetworkObjective{problem: p}, start, plannedAdam(plan), &Settings{
-		Epochs: s.Epochs, BatchSize: s.BatchSize, Workers: s.Workers, Seed: s.Seed, Sampling: Sampling(s.Order), Averaging: NoAverage{},
-	})
+	own := &Settings{BatchSize: s.BatchSize, Workers: s.Workers, Seed: s.Seed, Sampling: Sampling(s.Order), Averaging: NoAverage{}}
+	problem, err := problemWith(ctx, &NetworkObjective{problem: p}, start, own)
 	if err != nil {
 		return nil, 0, err
 	}
-	return result.Solution, result.Loss, nil
+	defer problem.Env.Pool.Close()
+	return problem.Trial(plan)
 }
 
 // SolveOutput replaces the output layer in theta with the one that minimises F

@@ -321,6 +321,11 @@ type modelObjective interface {
 // newProblem checks an objective, and takes it apart for one run on this rank's rows.
 // The caller closes its pool.
 func newProblem(ctx context.Context, given Objective, start []float64, s *Settings) (*method.Problem, error) {
+	return problemWith(ctx, given, slices.Clone(start), s)
+}
+
+// problemWith is newProblem for a start that nobody else holds.
+func problemWith(ctx context.Context, given Objective, start []float64, s *Settings) (*method.Problem, error) {
 	obj, parts := unwrap(given)
 	if err := checkObjective(ctx, obj, len(start), s.Cluster != nil); err != nil {
 		return nil, err
@@ -331,7 +336,7 @@ func newProblem(ctx context.Context, given Objective, start []float64, s *Settin
 	}
 	p := &method.Problem{
 		Problem: &objective.Problem{Terms: obj, Penalty: penalty, Dim: len(start), Rows: obj.Size(), Total: obj.Size()},
-		Start:   slices.Clone(start), Settings: s.forMethod(), Loop: descend, Planned: planned,
+		Start:   start, Settings: s.forMethod(), Loop: descend, Planned: planned,
 	}
 	_, p.Wrapped = given.(*penalized)
 	penalty.Prox(p.Start, 0, nil)

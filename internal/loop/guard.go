@@ -78,12 +78,14 @@ func (s *Supervisor) checkDivergence() error {
 	if s.Step < g.next {
 		return nil
 	}
-	if err := s.readFinite(); err != nil {
-		return err
-	}
 	loss := g.recent.Take()
-	if loss <= g.before+math.Abs(g.before) { // it has at most doubled
-		g.keep(s.Final, s.Average)
+	if !s.Trial {
+		if err := s.readFinite(); err != nil {
+			return err
+		}
+		if loss <= g.before+math.Abs(g.before) { // it has at most doubled
+			g.keep(s.Final, s.Average)
+		}
 	}
 	g.before, g.lowest = loss, min(g.lowest, loss)
 	g.next = s.Step + min(max(s.Step, len(s.Start)/sweptInStep), max(lookSteps, len(s.Start)), math.MaxInt-s.Step)

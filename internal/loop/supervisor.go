@@ -58,6 +58,8 @@ type Job struct {
 	Planned bool
 	// Bounded is set for a stream whose steps cannot blow up, so that a loss above the start's is no alarm.
 	Bounded bool
+	// Trial is set if a run that diverges is thrown away, so that it needs no iterates to fall back on.
+	Trial bool
 
 	Monitor *Monitor // may be nil
 	Watch   *Watch   // may be nil

@@ -149,11 +149,11 @@ func (p *Problem) try(plan Plan, steps int) float64 {
 	trial := *p
 	trial.Problem = p.Alone()
 	trial.Settings = Settings{Iterations: steps, Order: p.Settings.Order, Averager: noAverager}
-	run := trial.planned(plan)
-	if run.complete() != nil {
+	_, value, err := trial.Trial(plan)
+	if err != nil {
 		return math.Inf(1)
 	}
-	return run.Report.Loss
+	return value
 }
 
 // tuningFree returns a plan for any problem.

@@ -116,10 +116,26 @@ func (r *Run) complete() error {
 	if err := r.supervise(!r.problem.Settings.Budgeted()); err != nil {
 		return err
 	}
+	r.advance()
+	return r.Conclude()
+}
+
+func (r *Run) advance() {
 	for r.Begin(); r.Running(); {
 		r.Review(r.Method.Advance(r.Stretch(math.MaxInt)))
 	}
-	return r.Conclude()
+}
+
+// Trial returns the θ and the F that a plan reaches. It keeps no copy of θ on the way.
+func (p *Problem) Trial(plan Plan) (theta []float64, value float64, err error) {
+	r := p.planned(plan)
+	if err := r.supervise(false); err != nil {
+		return nil, 0, err
+	}
+	r.Trial = true
+	r.advance()
+	err = r.Supervisor.Conclude()
+	return r.Solution, r.Report.Loss, err
 }
 
 func noAverager(int) *engine.Averager { return nil }

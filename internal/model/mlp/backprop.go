@@ -17,11 +17,11 @@ type backprop[T constraints.Float] struct {
 	problem *Problem
 	pool    *parallel.Pool
 	tiles   []tile
-	sum     []T       // the gradient that accumulate gathers, laid out as theta
+	sum     []T // the gradient that accumulate gathers, laid out as theta from sumFrom on
+	sumFrom int
 	wide    []float64 // room for a row of it
 
 	// Of sparse rows, the first layer's gradient has a row for each touched input, and is not in sum.
-	touched   inputSet
 	sparseSum []T
 	onNew     func(inputs []int32) // if set, brings the weights of newly touched inputs up to date
 
@@ -57,7 +57,7 @@ func newBackprop[T constraints.Float](p *Problem, y *layout[T], pool *parallel.P
 	}
 	b.addTile = func(t *tile, _ int) {
 		if t.layer != 0 || !b.sparse {
-			b.gradient(simd.Add, b.sum[t.start:t.end], t)
+			b.gradient(simd.Add, b.sumOf(t), t)
 		}
 	}
 	return b
@@ -121,9 +121,11 @@ func (b *backprop[T]) grow() {
 	}
 }
 
+func (b *backprop[T]) sumOf(t *tile) []T { return b.sum[t.start-b.sumFrom : t.end-b.sumFrom] }
+
 // accumulate adds the gradient of the rows last run to sum.
 func (b *backprop[T]) accumulate() {
-	sized(&b.sum, b.size)
+	sized(&b.sum, b.size-b.sumFrom)
 	b.eachTile(b.addTile)
 	if b.sparse {
 		b.addSparseGradient()

@@ -32,6 +32,10 @@ type batch[T constraints.Float] struct {
 	rampSums []T
 	places   []simd.Numbers[T]
 	levels   [][]level[T]
+
+	// If the layout is bare, the first layer's weights are gathered for the touched inputs alone.
+	touched  inputSet
+	gathered []T
 }
 
 // reserve prepares for that many rows of x, and reports whether it had to grow.
@@ -109,7 +113,8 @@ func (b *batch[T]) forward(l, lo, hi int) []T {
 		clear(out)
 		for r, entries := range b.entries[lo:hi] {
 			for _, e := range entries {
-				simd.Axpy(e.value, weights[int(e.input)*layer.stride:][:layer.width], out[r*layer.stride:])
+				weights, _ := b.weightsOf(e.input)
+				simd.Axpy(e.value, weights, out[r*layer.stride:])
 			}
 		}
 	case layer.isVector():

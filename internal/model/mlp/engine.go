@@ -79,6 +79,7 @@ func (e *engine[T]) prepareSparse(theta []float64) {
 		e.lazy = &lazy[T]{backprop: e.backprop, rule: e.rule, idle: idle, taken: make([]int32, p.Sizes[0]+1)}
 		e.onNew = e.lazy.catchUp
 		e.tiles = slices.DeleteFunc(e.tiles, func(t tile) bool { return t.layer == 0 })
+		e.sumFrom = (p.Sizes[0] + 1) * e.layers[0].stride
 		return
 	}
 	e.live = make([]byte, p.Sizes[0]+1)
@@ -174,8 +175,8 @@ func (e *engine[T]) scatter() {
 // updateSum moves one tile of θ by the gradient in sum, which it clears.
 func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
 	if t.layer != 0 || len(e.live) == 0 {
-		e.update(t, e.sum[t.start:t.end], s)
-		clear(e.sum[t.start:t.end])
+		e.update(t, e.sumOf(t), s)
+		clear(e.sumOf(t))
 		return
 	}
 	for lo := t.lo; lo < t.hi; {
@@ -185,8 +186,8 @@ func (e *engine[T]) updateSum(t *tile, s *scratch[T]) {
 		}
 		if hi > lo {
 			part := e.tile(t.layer, lo, hi)
-			e.update(&part, e.sum[part.start:part.end], s)
-			clear(e.sum[part.start:part.end])
+			e.update(&part, e.sumOf(&part), s)
+			clear(e.sumOf(&part))
 		}
 		lo = hi + 1
 	}

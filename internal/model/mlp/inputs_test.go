@@ -264,6 +264,19 @@ func TestNetworkLearnsTextInLittleMemory(t *testing.T) {
 	}
 }
 
+// Each run of a trial needs its start, its end, and in float32 its θ and Adam's two moments.
+func TestNetworkTrialsMakeFewCopies(t *testing.T) {
+	skipIfShort(t)
+	data := clicks(t, 4000, 1<<17)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	model := fit(t, sgd.Network{Classify: true}, data, &sgd.Settings{Workers: 1})
+	runtime.ReadMemStats(&after)
+	if copies := (after.TotalAlloc - before.TotalAlloc) / uint64(8*len(model.Result.Solution)); copies > 55 {
+		t.Errorf("a fit allocates %d times the size of θ", copies)
+	}
+}
+
 // clicks returns rows of 24 fields with 4 to a million levels, a few common and most
 // rare, hashed into the columns. Each column has an effect on the log odds.
 func clicks(tb testing.TB, rows, columns int) sgd.Data {

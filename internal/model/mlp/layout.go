@@ -30,6 +30,7 @@ type layout[T constraints.Float] struct {
 	vector  int       // elements in half a cache line
 	size    int       // the length of the padded θ
 	middle  int       // where the second half of the first layer's inputs starts; 0 if it is not halved
+	bare    bool      // the padded θ leaves out the first layer
 	gain    []float64 // 1/Scale
 	centred []int32   // the used columns whose Center is not zero
 	sources []source  // for each column
@@ -72,6 +73,20 @@ func newLayout[T constraints.Float](net *Net) *layout[T] {
 	y.size += net.offset(0)
 	y.prepareColumns()
 	y.prepareLookups()
+	return y
+}
+
+// newBareLayout is newLayout for a θ that is kept elsewhere. Rows that are always sparse need little of its first layer.
+func newBareLayout[T constraints.Float](net *Net) *layout[T] {
+	y := newLayout[T](net)
+	y.bare = net.Used != nil && len(y.layers) > 1
+	if y.bare {
+		first := y.layers[1].offset
+		for l := range y.layers[1:] {
+			y.layers[1+l].offset -= first
+		}
+		y.size, y.embedded = y.size-first, y.embedded-first
+	}
 	return y
 }
 

@@ -123,12 +123,15 @@ func (p *Problem) AddGradient(grad, theta []float64, rows []int, key uint64, exa
 func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta []float64, rows []int, key uint64) float64 {
 	b, ok := idle.Get().(*backprop[T])
 	if !ok {
-		b = newBackprop(p, newLayout[T](p.Net), nil)
+		b = newBackprop(p, newBareLayout[T](p.Net), nil)
 	}
 	packed, units := 0, p.Sizes[1] // the first layer that is packed whole
 	if b.isSparse(&p.x) {
 		packed = 1
 		b.onNew = func(inputs []int32) {
+			if b.bare {
+				b.gathered = append(b.gathered, make([]T, len(inputs)*b.layers[0].width)...)
+			}
 			for _, input := range inputs {
 				weights, _ := b.weightsOf(input)
 				simd.Convert(weights[:units], theta[int(input)*units:])
@@ -143,6 +146,8 @@ func addGradient[T constraints.Float](p *Problem, idle *sync.Pool, grad, theta [
 		loss += b.run(piece, len(piece))
 		if grad != nil {
 			b.accumulate()
+		} else if b.bare {
+			b.forget()
 		}
 	}
 	if grad != nil && len(rows) > 0 {

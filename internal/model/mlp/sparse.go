@@ -117,12 +117,15 @@ func (b *backprop[T]) sparseGradient(input int32) []T {
 // forget drops the touched inputs and their gradient.
 func (b *backprop[T]) forget() {
 	b.touched.clear()
-	b.sparseSum = b.sparseSum[:0]
+	b.sparseSum, b.gathered = b.sparseSum[:0], b.gathered[:0]
 }
 
 // weightsOf returns the first layer's weights of an input, and where they start in the padded θ.
 func (b *batch[T]) weightsOf(input int32) (weights []T, offset int) {
 	first := &b.layers[0]
+	if b.bare {
+		return b.gathered[int(b.touched.slot[input]-1)*first.width:][:first.width], 0
+	}
 	offset = int(input) * first.stride
 	return b.theta[offset:][:first.width], offset
 }

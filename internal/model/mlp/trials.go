@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -15,9 +16,9 @@ import (
 	"github.com/sgd/sgd/internal/method"
 )
 
-// A Trainer leads back to sgd.Optimize, so that a net has no loop of its own.
+// A Trainer leads back to the loop of sgd.Optimize, so that a net has no loop of its own.
 type Trainer interface {
-	// Train returns the θ and the F that a plan reaches.
+	// Train returns the θ and the F that a plan reaches. It takes over the start.
 	Train(ctx context.Context, p *Problem, start []float64, plan method.Plan, s method.Settings) ([]float64, float64, error)
 	// Offer is given the θ of the best trial so far.
 	Offer(theta []float64)
@@ -187,6 +188,7 @@ func (t *trials) try(plan method.Plan, gain float64) bool {
 		return false
 	}
 	t.allowance -= cost
+	defer p.collectTrial()
 	pool := parallel.New(s.Workers)
 	defer pool.Close()
 	if runs > 1 {
@@ -208,6 +210,15 @@ func (t *trials) try(plan method.Plan, gain float64) bool {
 	t.best = outcome
 	t.trainer.Offer(thetas[0])
 	return true
+}
+
+// collectTrial lets the next run of a vast net reuse the last one's memory. Left to itself, the collector
+// runs about as often, but in the middle of a trial, and then lets the heap grow to twice what that needs.
+func (p *Problem) collectTrial() {
+	const vast = 1 << 22 // parameters, of which a trial allocates over 100 MB
+	if p.Dim() > vast {
+		runtime.GC()
+	}
 }
 
 // judge returns the loss of the rows held out, under each fold's θ.
