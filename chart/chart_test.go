@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -146,6 +147,20 @@ func TestMapPutsSitesInPlace(t *testing.T) {
 		r, _, b, _ := picture.At(centre.X+offset.X, centre.Y+offset.Y).RGBA()
 		if yellow := r > b; yellow != (offset == image.Pt(100, -100)) {
 			t.Errorf("at %v: red %d, blue %d", offset, r, b)
+		}
+	}
+}
+
+func TestMapAxesFitTheSites(t *testing.T) {
+	var sites []float64
+	for i := range 18 * 11 {
+		sites = append(sites, -109.5+float64(i%18)/2, 36.5+float64(i/18)/2)
+	}
+	zeros := make([]float64, len(sites)/2)
+	labels := strings.Fields(svgText(t, chart.Map{Sites: mat.NewDense(len(zeros), 2, sites), Mean: zeros, Variance: zeros}))
+	for label, want := range map[string]bool{"-108": true, "-102": true, "38": true, "40": true, "36": false, "42": false} {
+		if slices.Contains(labels, label) != want {
+			t.Errorf("a tick at %s should be %v, among %q", label, want, labels)
 		}
 	}
 }

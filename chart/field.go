@@ -12,8 +12,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/palette/moreland"
 	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/sgd/sgd"
@@ -121,6 +123,7 @@ func newRaster(x, y []float64) raster {
 // draw maps the values, with one unit of length on both axes, beside their colour scale.
 func (r raster) draw(c draw.Canvas, title string, values []float64, colours []color.Color) {
 	const scaleWidth = 52
+	const tickWidth, tickHeight = 40, 25 // points that a label needs along each axis
 	low, high := slices.Min(values), slices.Max(values)
 	if high-low <= leastRange*math.Abs(low) {
 		low, high = low-max(1, math.Abs(low)), high+max(1, math.Abs(low))
@@ -131,11 +134,11 @@ func (r raster) draw(c draw.Canvas, title string, values []float64, colours []co
 	left, right := r.x.edges()
 	bottom, top := r.y.edges()
 	p.Add(plotter.NewImage(r.paint(values, colour), left, bottom, right, top))
-	p.X.Tick.Marker = linearTicks(4)
-	size := p.DataCanvas(axes).Size()
-	unit := min(float64(size.X)/(right-left), float64(size.Y)/(top-bottom))
-	padX, padY := (float64(size.X)/unit-(right-left))/2, (float64(size.Y)/unit-(top-bottom))/2
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = left-padX, right+padX, bottom-padY, top+padY
+	room := p.DataCanvas(axes).Size()
+	unit := min(float64(room.X)/(right-left), float64(room.Y)/(top-bottom))
+	width, height := fitAxis(&p.X, unit, room.X, tickWidth), fitAxis(&p.Y, unit, room.Y, tickHeight)
+	spare := p.DataCanvas(axes).Size().Sub(vg.Point{X: width, Y: height}).Scale(0.5)
+	c, axes = draw.Crop(c, spare.X, -spare.X, spare.Y, -spare.Y), draw.Crop(axes, spare.X, -spare.X, spare.Y, -spare.Y)
 	p.Draw(axes)
 
 	strip := image.NewNRGBA(image.Rect(0, 0, 32, len(colours)))
@@ -149,6 +152,23 @@ func (r raster) draw(c draw.Canvas, title string, values []float64, colours []co
 	key.Add(plotter.NewImage(strip, 0, low, 1, high))
 	key.Y.Padding = 0
 	key.Draw(draw.Crop(c, c.Size().X-scaleWidth, 0, data.Min.Y-c.Min.Y, data.Max.Y-c.Max.Y))
+}
+
+// fitAxis returns the length of a map's axis at so many points to the unit, and gives it ticks to suit.
+// It pads only an axis that would be too short to label.
+func fitAxis(axis *plot.Axis, unit float64, room, perTick vg.Length) vg.Length {
+	const shortest = 100 // points
+	const sureGaps = 5   // give two ticks on any axis
+	extent := axis.Max - axis.Min
+	length := max(vg.Length(unit*extent), min(shortest, room))
+	pad := (float64(length)/unit - extent) / 2
+	axis.Min, axis.Max = axis.Min-pad, axis.Max+pad
+	gaps := linearTicks(min(max(length/perTick, 1), tickGaps))
+	for gaps < sureGaps && len(gaps.Ticks(axis.Min, axis.Max)) < 2 {
+		gaps++
+	}
+	axis.Tick.Marker = gaps
+	return length
 }
 
 // paint colours each cell by the mean of its sites. A cell has many pixels, so that scaling does not blur it.
