@@ -156,7 +156,8 @@ func (m Model) Field(f Field) string {
 		if j > 0 {
 			name = clip(m.Name(j - 1))
 		}
-		add(name, fmt.Sprintf("Beta[%d]", j), beta)
+		key := fmt.Sprintf("Beta[%d]", j)
+		add(key+" "+name, key, beta)
 	}
 	if more := len(f.Beta) - MostRows; more > 0 {
 		t.Add(fmt.Sprintf("and %d more", more))

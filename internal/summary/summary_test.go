@@ -55,8 +55,8 @@ func Example_field() {
 	// Output:
 	// Gaussian field of zinc, with 155 sites
 	//                       Value  Std. Error
-	// (Intercept)               7
-	// dist                   -2.5         0.2
+	// Beta[0] (Intercept)       7
+	// Beta[1] dist           -2.5         0.2
 	// Variance               0.15
 	// Range                   170
 	// Smoothness              0.5
