@@ -22,7 +22,9 @@ func main() {
 	model := must(sgd.Logistic{}.Fit(context.Background(), policies, nil))
 	fmt.Printf("%v\n%v\n", policies.Report, model)
 
-	applicants := must(dataset.Read(must(files.Open("applicants.csv")), &dataset.Options{Schema: model.Schema}))
+	applicants := must(dataset.Read(must(files.Open("applicants.csv")), &dataset.Options{
+		Schema: model.Schema, Keep: []string{"policy"},
+	}))
 	risk := must(model.ProbabilitiesData(applicants))
 	for i, id := range applicants.Kept["policy"] {
 		fmt.Printf("%s,%.3f\n", id, risk.At(i, 1))
