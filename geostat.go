@@ -35,7 +35,7 @@ type Geostat struct {
 	Beta       []float64         // the constant first; nil is estimated
 
 	// Coordinates names the columns of the data that hold the sites, such as "lon" and "lat".
-	// The others are covariates, and the argument for the sites is nil.
+	// The others are covariates, and the argument for the sites is nil. For a trend in one, see dataset.Copy.
 	Coordinates []string
 
 	// Sphere makes the sites longitudes and latitudes in degrees. Distances and
@@ -227,9 +227,18 @@ func (g Geostat) siteColumns(schema *Schema) (columns []int, err error) {
 		if j < 0 {
 			j = slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, want) })
 		}
-		if j < 0 || slices.Contains(columns, j) {
-			return nil, fmt.Errorf("sgd: Geostat.Coordinates has %q, which is named twice or is no numeric input; the inputs begin %q",
+		replaced := func(c Column) bool {
+			return strings.EqualFold(c.Name, want) && (c.Kind == Spline || c.Transform == Log || c.Transform == Log1p)
+		}
+		switch {
+		case j < 0 && slices.ContainsFunc(schema.Columns, replaced):
+			return nil, fmt.Errorf("sgd: Geostat.Coordinates has %q, which a spline or a logarithm in Options.Terms has replaced; "+
+				"put dataset.Copy(%[1]q) before that term", want)
+		case j < 0:
+			return nil, fmt.Errorf("sgd: Geostat.Coordinates has %q, which is no numeric input; the inputs begin %q",
 				want, names[:min(len(names), 10)])
+		case slices.Contains(columns, j):
+			return nil, fmt.Errorf("sgd: Geostat.Coordinates has %q twice; for a trend in it, read with the term dataset.Copy", want)
 		}
 		columns = append(columns, j)
 	}

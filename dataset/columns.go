@@ -26,6 +26,7 @@ type field struct {
 	number  bool // it has to be a number
 	coded   bool // its numbers may as well be levels
 	unnamed bool // it is an input by default, but the header has no name for it
+	counter bool // it is an input by default, but may only number the rows
 	repeats int  // the position, from 1, of an earlier column of the same name
 	refused bool // it is at fault, and no longer read
 
@@ -192,15 +193,16 @@ func (c columns) choose(o *Options) ([]field, error) {
 	}
 	for j := range c.width {
 		other := slices.ContainsFunc(others, func(f field) bool { return f.position == j })
-		if len(o.Columns) == 0 && !other && (!passed[j] && !(j == 0 && c.rowNames) || find.categorical[j]) {
+		if len(o.Columns) == 0 && !other && (!passed[j] && (j >= c.rowNames || find.numeric[j]) || find.categorical[j]) {
 			positions = append(positions, j)
 		}
 	}
 	inputs := make([]field, 0, len(positions)+roles)
 	for _, j := range positions {
 		if !ignored[j] {
-			inputs = append(inputs, c.field(j, input))
-			inputs[len(inputs)-1].unnamed = len(o.Columns) == 0 && c.header != nil && c.header[j] == "" && !find.categorical[j]
+			f, asked := c.field(j, input), len(o.Columns) > 0 || find.categorical[j] || find.numeric[j]
+			f.unnamed, f.counter = !asked && c.nameless(j), !asked && c.counter && j == c.rowNames
+			inputs = append(inputs, f)
 		}
 	}
 	err := find.declare(o.Buckets, inputs, others)

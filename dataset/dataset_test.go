@@ -149,7 +149,7 @@ func TestOptions(t *testing.T) {
 		{"x,y\nm,kg\n1:2\n", options{SkipLines: 2, Separator: ':', Format: dataset.Table}, "1 2"},
 		{",a\n0,5\n1,6\n", options{Ignore: list("1")}, "5; 6"},
 		{"a,b,c,d\n1,oops,3,4\n5,,7,8\n", options{Target: "d", Columns: list("c", "a")}, "4 | 3 1; 8 | 7 5"},
-		{"a\n2\n1.0\nNA\n1\n", options{Categorical: list("a")}, "0 1 0; 1 0 0; 0 0 1; 1 0 0"},
+		{"a\n2\n1.0\nNA\n1\n", options{Categorical: list("a"), Missing: dataset.FillMissing}, "0 0 1; 0 1 0; 1 0 0; 0 1 0"},
 		{"a\nAa\nAA\n", options{Categorical: list("a")}, "1 0; 0 1"},
 		{"a,y\nq,1\np,2\nr,3\n", options{Target: "y", Reference: true}, "1 | 1 0; 2 | 0 0; 3 | 0 1"},
 		{gaps, options{Target: "y", Missing: dataset.DropMissing}, "1 | 1 1; 5 | 5 1"},

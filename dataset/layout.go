@@ -22,7 +22,8 @@ type layout struct {
 	rows      int         // 0 unless it is certain
 	header    []string    // nil if there is none
 	doubt     error       // why the header, though likely, has to be confirmed
-	rowNames  bool        // the first column only labels the rows
+	rowNames  int         // so many of the first columns only label the rows
+	counter   bool        // the column after those may do so too
 	separator byte        // 0 unless the rows are text
 	firstLine int         // of the header, or else of the data
 	sample    []sampleRow // of the data; nil unless they are text
@@ -125,7 +126,7 @@ func findLayout(head lines, o *Options) (*layout, error) {
 func (l *layout) checkSpaces(rows []sampleRow, err error) error {
 	top := rows[0]
 	k := slices.IndexFunc(rows, func(row sampleRow) bool { return len(row.cells) != len(top.cells) })
-	if l.separator != ' ' || k < 0 || rows[k].afterGap || l.rowNames {
+	if l.separator != ' ' || k < 0 || rows[k].afterGap || l.rowNames > 0 {
 		return nil
 	}
 	ragged := slices.ContainsFunc(l.sample, func(row sampleRow) bool { return len(row.cells) != l.width })
@@ -207,28 +208,6 @@ func (l *layout) setHeader(names [][]byte) error {
 		l.header[j] = normal(string(name))
 	}
 	return nil
-}
-
-// findRowNames notes a first column that R or pandas has added to label the rows.
-// Its name is empty or, from R's write.table, absent.
-func (l *layout) findRowNames(header sampleRow) {
-	var labels [][]byte
-	wider, marked := true, true
-	for i, row := range l.sample {
-		labels = append(labels, row.cells[0])
-		wider = wider && len(row.cells) == l.width+1
-		marked = marked && (row.quoted || l.separator == '\t' || string(row.cells[0]) == strconv.Itoa(i+1))
-	}
-	switch {
-	case len(labels) == 0 || distinct(labels) < len(labels):
-	case l.header[0] == "":
-		l.rowNames = countIf(labels, wholeNumber.Match) == len(labels)
-	case wider && marked && len(header.cells) == l.width && (l.width > 1 || header.quoted) &&
-		slices.ContainsFunc(l.sample, func(row sampleRow) bool { return filled(row.cells) > l.width }):
-		l.header = slices.Insert(l.header, 0, "")
-		l.width++
-		l.rowNames = true
-	}
 }
 
 // locate finds the header and the data in a sample of the rows.

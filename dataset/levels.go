@@ -30,6 +30,7 @@ const unseen = -1
 // come, and relates them to the column's levels once those are known.
 type levels struct {
 	declared  bool // by Options.Categorical, so that each spelling is a level
+	numbered  bool // its first values are all numbers, so that NA is a gap even if it is declared
 	sure      bool // it has levels, however many there are and whatever they look like
 	leastRows int  // of a level that is not pooled
 	ids       map[string]int
@@ -47,7 +48,7 @@ type levels struct {
 // missing reports whether text is a gap, and not a level. The user's own marks always are.
 func (l *levels) missing(text []byte, n *cell.Notation, own []string) bool {
 	switch {
-	case l.declared:
+	case l.declared && !l.numbered:
 		return len(text) == 0 || cell.Marked(text, own)
 	case l.known == nil:
 		return n.Missing(text)
@@ -153,7 +154,7 @@ var errSpelling = errors.New("may be one level or two; spell them alike, or name
 // spellings. Unless the column was declared, spellings of one level are merged into the commonest.
 func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) {
 	if l.declared {
-		return counts, l.checkCount(len(counts), rows)
+		return counts, cmp.Or(l.checkCount(len(counts), rows), checkMarks(counts))
 	}
 	commonest, totals := map[string]string{}, map[string]int{}
 	numbers, word := 0, ""
@@ -183,6 +184,25 @@ func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) 
 		merged[name] = totals[key]
 	}
 	return merged, cmp.Or(l.checkCount(len(merged), rows), clash)
+}
+
+// checkMarks refuses a level such as NA among numbers, which came too late to show that it is a gap.
+func checkMarks(counts map[string]int) error {
+	numbers, mark := false, ""
+	for name := range counts {
+		switch text := []byte(name); {
+		case isNumber(text):
+			numbers = true
+		case isValue(text):
+			mark = max(mark, name)
+		case name != cell.MissingLevel:
+			return nil
+		}
+	}
+	if !numbers || mark == "" {
+		return nil
+	}
+	return fmt.Errorf("its levels are numbers but for %q, which looks like a gap; put that in Options.MissingMarks", mark)
 }
 
 // common returns the levels in order, with any that are too rare as one other level.

@@ -35,7 +35,7 @@ type Options struct {
 	// other columns, but for those in Ignore. Unused columns may hold anything.
 	Columns, Ignore []string
 	// Categorical columns become indicators even if they hold numbers, or too many
-	// levels to be taken for categories. In them only an empty cell is missing.
+	// levels to be taken for categories. In them NA and its like are levels, unless the other values are numbers.
 	Categorical []string
 	// Numeric columns are numbers even if they look like codes, as 007 does.
 	Numeric []string
@@ -61,7 +61,8 @@ type Options struct {
 	// Schema, if set, encodes the file as an earlier one was. Of the above, only Keep,
 	// Units, Dates, MissingMarks and DropMissing still apply, and only the last leaves
 	// out a row. Ignore settles which of two columns of one name is meant.
-	// The file may lack the target and the weights; a blank one is NaN.
+	// The file may lack the target and the weights; a blank one is NaN. It may lack
+	// a column that the schema keeps, unless Keep names it too.
 	Schema *sgd.Schema
 
 	// Cluster, if set, keeps one rank's share of the rows. All ranks make the call

@@ -85,9 +85,15 @@ func newTable(source rawRows, l *layout, o *request) (_ *table, err error) {
 		case f.unnamed:
 			t.refuse(f, "it has no name in the header; if it labels the rows or is empty, put its position in Options.Keep or Ignore, "+
 				"and if the header is not the first line, set Options.SkipLines", t.ignoring(f)...)
+		case f.counter:
+			t.refuse(f, "it counts 1, 2, 3, …, like the row numbers that R saves; name it in Options.Ignore or Keep, "+
+				"or in Numeric if it is an input", t.ignoring(f)...)
 		case f.repeats > 0:
 			t.refuse(f, fmt.Sprintf("columns %d and %d are both called %q; rename one, or put its position in Options.Ignore",
 				f.repeats, f.position+1, f.Name), t.ignoring(f)...)
+		case !f.open && f.levels != nil && f.levels.declared:
+			cells := column(l.sample, f.position, &t.notation)
+			f.levels.numbered = len(cells) > 0 && countIf(cells, isNumber) == len(cells)
 		case !f.open || l.sample == nil:
 		default:
 			if cells := column(l.sample, f.position, &t.notation); len(cells) > 0 {

@@ -95,6 +95,12 @@ func MissingIndicator(column string) Term {
 	return term
 }
 
+// Copy adds a number a second time, under the same name. It gives a spatial model a linear trend in a coordinate,
+// as Geostat.Coordinates takes one of the two. A later term, such as a Spline, changes only the first.
+func Copy(column string) Term {
+	return Term{columns: []string{column}, adds: true, change: (*field).wantNumber}
+}
+
 // Interaction adds the products of the columns of two inputs or more, as earlier terms left them.
 func Interaction(columns ...string) Term { return Term{columns: slices.Clone(columns)} }
 
