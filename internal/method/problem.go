@@ -41,7 +41,7 @@ type Family struct {
 	// Fused returns an engine that beats the general one under the rule, or nil. It
 	// is not asked if the run has a preconditioner, or sums each batch over a cluster.
 	Fused   func(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.Engine
-	OnePass func(from loop.Iterates) loop.Engine
+	OnePass func(env *loop.Env, from loop.Iterates) loop.Engine
 	SAGA    func(p *objective.Problem, from loop.Iterates, automatic bool) (loop.Engine, error)
 	Terms   func() engine.Terms // for sparse steps
 

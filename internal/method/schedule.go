@@ -65,7 +65,7 @@ func SparseFree(pace rule.Pace) *Schedule {
 func OnePass(pace rule.Pace) *Schedule {
 	return &Schedule{Pace: pace, Engine: func(p *Problem, from loop.Iterates) (loop.Engine, error) {
 		if p.Family.OnePass != nil {
-			return p.Family.OnePass(from), nil
+			return p.Family.OnePass(p.Env, from), nil
 		}
 		return engine.NewFree(p.terms(), from), nil
 	}}

@@ -126,7 +126,9 @@ func (o *Objective) Family(penalty objective.Penalty) method.Family {
 	family.Fused = func(env *loop.Env, spec rule.Spec, from loop.Iterates) loop.Engine {
 		return newFused(p, spec, env.BatchSize, from)
 	}
-	family.OnePass = func(from loop.Iterates) loop.Engine { return newOnePass(p, o.Classes != nil, from) }
+	family.OnePass = func(env *loop.Env, from loop.Iterates) loop.Engine {
+		return newOnePass(p, o.Classes != nil, env.BatchSize, from)
+	}
 	if l1 == 0 && l2 == 0 {
 		family.Conclude = func(run *loop.Supervisor) error { return o.diagnose(run, solver) }
 	}

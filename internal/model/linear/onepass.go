@@ -49,8 +49,8 @@ func (w *parameter) set(x, share float64) { w.x, w.rest = x, w.rest+share*(w.x-x
 
 // newOnePass returns an engine that needs no tuning and one pass, for the rows
 // that p has at each call, which must stay dense or stay sparse. It has no use for rates.
-func newOnePass(p *Problem, classify bool, from loop.Iterates) loop.Engine {
-	m := &onePass{slopes: newSlopes(p), columns: newColumns(p.X.Cols, p.Intercept), frozen: newFrozen(p), watch: newWatch(),
+func newOnePass(p *Problem, classify bool, batch int, from loop.Iterates) loop.Engine {
+	m := &onePass{slopes: newSlopes(p), columns: newColumns(p.X.Cols, p.Intercept), frozen: newFrozen(p, batch), watch: newWatch(),
 		theta: make([]parameter, p.Dim()), travel: make([]float64, p.First()), sums: make([]float64, p.Outputs),
 		keep: 1, averages: from.Average != nil, warm: !allZero(from.Theta), regression: !classify}
 	_, m.ownDelta = p.Loss.Loss.(ScaledHuber)
@@ -69,12 +69,10 @@ func (m *onePass) Steps(b *loop.Batches) (loss float64, err error) {
 		if restarted := m.steps+1 < float64(b.T+k); restarted && m.averages {
 			mix = max(mix, (power+1)/(m.steps+1+power))
 		}
-		value, done := m.frozenStep(rows[0], mix)
+		value, done := m.frozenStep(rows, mix)
 		if !done {
 			m.thaw()
 			value = m.step(rows, mix)
-		}
-		if !done && b.Size == 1 {
 			m.freeze()
 		}
 		loss += value
