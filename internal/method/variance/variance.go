@@ -30,7 +30,7 @@ type Fit struct {
 	grad    []float64
 }
 
-// mostParameters bounds the work: a Hessian takes four passes for each, and time with their cube.
+// mostParameters bounds the work: a checked Hessian takes about ten passes for each, and time with their cube.
 const mostParameters = 1000
 
 // New returns a fit that is yet to be measured, or an error if the problem can have no standard errors.
