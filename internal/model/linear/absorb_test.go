@@ -198,3 +198,19 @@ func TestClusteredRefusesBadGroups(t *testing.T) {
 		}
 	}
 }
+
+func TestLevelsOfOneRowChangeNoClusteredError(t *testing.T) {
+	const firms, lone = 2100, 900
+	var text strings.Builder
+	text.WriteString("firm,region,a,amount\n")
+	errorOf := func(from, to int, firm func(i int) int) []float64 {
+		for i := from; i < to; i++ {
+			fmt.Fprintf(&text, "f%d,%d,%v,%v\n", firm(i), i%47, math.Sin(float64(i)), math.Cos(float64(i*i%1009)))
+		}
+		options := &dataset.Options{Target: "amount", Keep: []string{"region"}, Columns: []string{"a", "firm"}, Categorical: []string{"firm"}}
+		data := sgdtest.Must(dataset.Read(strings.NewReader(text.String()), options))(t)
+		return sgdtest.Must(infer(t, sgd.Linear{Loss: loss.Squared{}}, data).Clustered(t.Context(), data.Kept["region"]))(t).StdErr
+	}
+	want := errorOf(0, 3*firms, func(i int) int { return i % firms })
+	wantAllNear(t, "the error", errorOf(3*firms, 3*firms+lone, func(i int) int { return i }), want, 1e-6)
+}

@@ -29,7 +29,9 @@ func (o *Objective) Clustered(env *loop.Env, repeats bool, groupings [][]string)
 	if s.at.value != o.inferredValue && s.err == nil {
 		return nil, 0, errors.New("sgd: the data have changed since Infer; call Clustered before you change them")
 	}
-	parts, parameters := make([]partition, len(groupings)), len(s.identified())+o.absorbed.count
+	singletons := o.singletons(repeats)
+	rows, levels := s.rows-float64(singletons), o.absorbed.count-singletons
+	parts := make([]partition, len(groupings))
 	df, nested := math.Inf(1), false
 	for k, labels := range groupings {
 		if parts[k], err = s.groups(labels); err != nil {
@@ -45,7 +47,7 @@ func (o *Objective) Clustered(env *loop.Env, repeats bool, groupings [][]string)
 		df = min(df, float64(parts[k].count-1))
 	}
 	if nested { // the groups' own degrees of freedom already pay for such levels
-		parameters -= o.absorbed.count - 1
+		levels = 1
 	}
 	s.expectCurvature()
 	factor := s.factorizeHessian()
@@ -54,10 +56,20 @@ func (o *Objective) Clustered(env *loop.Env, repeats bool, groupings [][]string)
 		return nil, 0, s.err
 	}
 	if s.Loss.traits.Quadratic {
-		simd.Scale((s.rows-1)/(s.rows-float64(parameters)), scores.Data)
+		simd.Scale((rows-1)/(rows-float64(len(s.identified())+levels)), scores.Data)
 	}
 	_, covariance = s.invert(factor, scores)
 	return covariance, df, s.err
+}
+
+// singletons counts the absorbed levels of one row, which is not repeated.
+func (o *Objective) singletons(repeats bool) (count int) {
+	for _, rows := range o.absorbed.members() {
+		if len(rows) == 1 && (!repeats || entryOr(o.Weights, rows[0], 1) == 1) {
+			count++
+		}
+	}
+	return count
 }
 
 // A partition numbers the rows' groups from 0. A row that is in none has −1.
