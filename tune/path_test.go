@@ -171,7 +171,7 @@ func TestPathBeginsWhereTheFirstColumnEnters(t *testing.T) {
 func TestFactorsAndBounds(t *testing.T) {
 	for name, shape := range shapes {
 		for _, response := range []string{"squared", "logistic", "poisson", "huber", "softmax"} {
-			if response == "softmax" && name != "tall" {
+			if response == "softmax" && name == "sparse" { // too many parameters for bounds
 				continue
 			}
 			t.Run(name+"/"+response, func(t *testing.T) {
@@ -328,4 +328,14 @@ func TestRanksStandardizeTogether(t *testing.T) {
 			t.Errorf("got %v and %v, want F = %v", got, err, want)
 		}
 	})
+}
+
+func TestSoftmaxWithAFreeColumnClosesItsGap(t *testing.T) {
+	spec, data := simulate(shapes["tall"], "softmax", 3)
+	spec.L1, spec.PerColumn = 0.001, &sgd.PerColumn{Factors: append([]float64{0}, slices.Repeat([]float64{1}, 11)...)}
+	model := sgdtest.Must(spec.Fit(t.Context(), data, nil))(t)
+	spec.PerColumn.Factors[0] = 1e-9
+	if want := sgdtest.Must(spec.Fit(t.Context(), data, nil))(t).Result.Loss; model.Result.Gap > 1e-8 || model.Result.Loss > want+1e-8 {
+		t.Errorf("F is %v with a gap of %v, but %v under a tiny factor", model.Result.Loss, model.Result.Gap, want)
+	}
 }

@@ -208,12 +208,12 @@ func (s *shard) curvatureHeld(from, to *point) bool {
 }
 
 // recentre takes out of a step what the softmax cannot see: a change that all
-// classes share. An L1 penalty has its own view of the coefficients' share.
+// classes share. An L1, bounds or an uneven L2 have their own view of the coefficients' share.
 func (s *shard) recentre(step []float64) {
 	if !s.Softmax() {
 		return
 	}
-	if s.L1 > 0 {
+	if s.L1 > 0 || !s.even() {
 		step = step[:s.Outputs]
 	}
 	for row := range slices.Chunk(step, s.Outputs) {

@@ -163,11 +163,17 @@ type starter = func(env *loop.Env, start []float64) (loop.Solver, error)
 // unevenSolver returns the best solver for a penalty that differs between the columns or has bounds, or nil if there is none.
 func (o *Objective) unevenSolver(penalty objective.Penalty) starter {
 	rescaled := o.rescaledSolver(penalty)
-	freeIntercept := !o.Intercept || engine.Entry(penalty.L1, 0) == 0 && engine.Entry(penalty.L2, 0) == 0 &&
-		(penalty.Lower == nil || math.IsInf(penalty.Lower[0], -1) && math.IsInf(penalty.Upper[0], 1))
-	takes := rescaled != nil || o.Outputs == 1 && !o.shared && freeIntercept && penalty.Project == nil
-	if o.Loss.Kinked() { // whose dual is quickest on an even penalty, and whose bounds need a Hessian
-		takes = takes && rescaled == nil && (penalty.Lower == nil || o.X.Cols < maxDirect)
+	freeIntercepts := true
+	for k := range o.First() {
+		unbounded := penalty.Lower == nil || math.IsInf(penalty.Lower[k], -1) && math.IsInf(penalty.Upper[k], 1)
+		freeIntercepts = freeIntercepts && unbounded && engine.Entry(penalty.L1, k) == 0 && engine.Entry(penalty.L2, k) == 0
+	}
+	takes := rescaled != nil || !o.shared && freeIntercepts && penalty.Project == nil
+	if o.Loss.Kinked() { // whose dual is quickest on an even penalty
+		takes = takes && rescaled == nil && o.Outputs == 1
+	}
+	if penalty.Lower != nil && (o.Loss.Kinked() || o.Outputs > 1) { // without coordinate descent, bounds need a Hessian
+		takes = takes && (o.X.Cols+1)*o.Outputs <= maxDirect
 	}
 	if o.Loss.unshaped == nil && !takes {
 		return rescaled

@@ -85,7 +85,9 @@ func (s *Solver) start(shares []float64) (null *Solver) {
 		copy(s.at.theta, null.at.theta)
 		if s.bounded() { // as near to the null model as they allow
 			s.confine(s.at.theta)
-			s.at.theta[0] -= simd.Dot(s.centre, s.at.theta[1:])
+			for j, centre := range s.centre {
+				simd.Axpy(-centre, s.column(s.at.theta, j), s.at.theta)
+			}
 		}
 		s.evaluateFirst()
 	}
