@@ -93,7 +93,7 @@ func (b *bundle) propose(reach float64) (step []float64, gain float64) {
 	var u, white, products mat.Dense
 	svd.UTo(&u)
 	rank := svd.Rank(leastSingular)
-	white.Mul(mat.NewDiagDense(n, roots), u.Slice(0, n, 0, rank))
+	white.Apply(func(k, _ int, x float64) float64 { return roots[k] * x }, u.Slice(0, n, 0, rank))
 	products.Mul(&white, white.T())
 	products.Scale(reach, &products)
 	b.weigh(dense.Matrix{N: n, Data: products.RawMatrix().Data}, drops)
