@@ -225,6 +225,9 @@ func (r *Run) buildSolver(step int, from loop.Iterates) (loop.Method, error) {
 			return nil, err
 		}
 		solver = quasi.WithDescent(general, run.Method, run.epochs.Passes, run.Steps, max(run.Epoch, run.Steps/rounds))
+		if !p.Settings.Budgeted() { // a budget of Newton's steps would not do for L-BFGS
+			solver = quasi.WithScout(solver, general)
+		}
 	}
 	return engine.NewSolved(solver, r.averager, step, slices.Clone(r.averager.Begin(from).Average)), nil
 }

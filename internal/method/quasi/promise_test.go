@@ -39,7 +39,7 @@ func TestPromise(t *testing.T) {
 	families := map[string]func(r *rand.Rand) hostile{
 		"regression": randomRegression, "wells": randomWells, "saddle": randomSaddle, "curve": randomCurve,
 		"median": randomMedian, "ball": randomBall, "wrong-gradient": randomWrongGradient, "named": randomNamed,
-		"tube": randomTube, "large-kinked": randomLargeKinked, "tall": randomTall,
+		"tube": randomTube, "large-kinked": randomLargeKinked, "tall": randomTall, "middling": randomMiddling,
 		"penalised": func(r *rand.Rand) hostile { return randomPenalised(r, 1+r.IntN(30)) },
 		"large":     func(r *rand.Rand) hostile { return randomPenalised(r, 501+r.IntN(200)) },
 	}
@@ -351,17 +351,35 @@ func tube(r *rand.Rand) (hostile, sgd.Penalty) {
 // randomLargeKinked adds 500 parameters to a problem with kinks, each in a bowl of its own.
 func randomLargeKinked(r *rand.Rand) hostile {
 	h, penalty := tube(r)
-	inner, dim, centres := h.obj, len(h.start), draw(500, r.NormFloat64)
-	h.start, penalty.Scale = append(h.start, make([]float64, 500)...), append(penalty.Scale, make([]float64, 500)...)
-	h.obj = sgd.Penalize(sgd.Func(1, func(grad, theta []float64, _ int) (sum float64) {
+	h = h.withBowls(draw(500, r.NormFloat64))
+	penalty.Scale = append(penalty.Scale, make([]float64, 500)...)
+	h.obj = sgd.Penalize(h.obj, penalty)
+	h.mayFail = true
+	return h
+}
+
+// randomMiddling has enough parameters for L-BFGS to go first. Most are in bowls of their own, beside a small problem.
+func randomMiddling(r *rand.Rand) hostile {
+	more := 64 + r.IntN(100)
+	if r.IntN(5) == 0 {
+		return randomPenalised(r, more)
+	}
+	h := sgdtest.Pick(r, randomRegression, randomWells, randomSaddle)(r)
+	return h.withBowls(draw(more, r.NormFloat64))
+}
+
+// withBowls returns the problem as one term, with a further parameter for each centre. The least F stays as it was.
+func (h hostile) withBowls(centres []float64) hostile {
+	inner, dim := h.obj, len(h.start)
+	h.start = append(h.start, make([]float64, len(centres))...)
+	h.obj = sgd.Func(1, func(grad, theta []float64, _ int) (sum float64) {
 		for i := range inner.Size() {
 			sum += inner.AddGradient(grad[:dim], theta[:dim], i)
 		}
 		floats.Scale(1/float64(inner.Size()), grad[:dim])
 		floats.SubTo(grad[dim:], theta[dim:], centres)
 		return sum/float64(inner.Size()) + floats.Dot(grad[dim:], grad[dim:])/2
-	}), penalty)
-	h.mayFail = true
+	})
 	return h
 }
 

@@ -60,6 +60,7 @@ type Solver struct {
 	audited   float64 // F where an audit last found an optimum, or NaN
 	gap       float64 // F − F* since then
 	stallGain float64 // the diagonal gain at the last stall
+	bendsUp   bool    // the last audit saw, without a Hessian, that F does so in every direction
 	steps     int
 	idleSteps int // in a row, that gained next to nothing
 	passes    float64
@@ -146,7 +147,7 @@ func (s *Solver) descend() (gap float64, stalled bool, err error) {
 		return 0, false, err
 	}
 	// Among many rows a last step is dear, and the audit looks the same way.
-	if gap <= target && math.IsNaN(s.audited) && Small(s.problem) && hessianRows(s.problem) < s.problem.Total {
+	if gap <= target && math.IsNaN(s.audited) && s.hasHessian() && hessianRows(s.problem) < s.problem.Total {
 		return gap, false, nil
 	}
 	if err := s.lineSearch(); err != nil {
@@ -174,6 +175,11 @@ func (s *Solver) progressed(before float64) bool {
 		return before-s.at.value > idleRough*s.target()
 	}
 	return before-s.at.value > min(idleGain, idleShare*s.tolerance)*math.Abs(before)
+}
+
+func (s *Solver) hasHessian() bool {
+	_, ok := s.model.(*newton)
+	return ok
 }
 
 func (s *Solver) unbounded() bool { return s.at.value < -huge }

@@ -2,6 +2,7 @@ package quasi
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -11,12 +12,13 @@ import (
 // searchValleys solves Newton's equation for a slope by conjugate gradients, and searches along
 // each direction and along the solution. Each curvature is measured over the distance at which
 // F shows it, so this sees valleys that are too flat for a Hessian. A random slope leads to the
-// directions of least curvature, and so off a saddle.
-func (a *audit) searchValleys(slope []float64) {
-	const (
-		rounds   = 20   // conjugate gradients find the ends of the spectrum first
-		farthest = 1e12 // times the model's distance: rounding bends any valley before that
-	)
+// directions of least curvature, and so off a saddle. It reports whether it has solved the equation.
+func (a *audit) searchValleys(slope []float64) (solved bool) {
+	const farthest = 1e12 // times the model's distance: rounding bends any valley before that
+	rounds := 20          // conjugate gradients find the ends of the spectrum first
+	if Small(a.problem) && !a.hasHessian() {
+		rounds = max(rounds, int(hessianPasses(a.problem)/4)) // of about two passes each, which may spare a Hessian
+	}
 	var pairs dense.Pairs
 	dim, free := len(slope), a.free()
 	residual, direction, solution := floats.MulTo(slope, slope, free), make([]float64, dim), make([]float64, dim)
@@ -24,7 +26,8 @@ func (a *audit) searchValleys(slope []float64) {
 		floats.ScaleTo(direction, -1, residual)
 		pairs.Solve(direction, free, a.solve)
 		gain := -floats.Dot(direction, residual) / 2
-		if round > 0 && a.doubt*gain <= a.target {
+		solved = round > 0 && a.doubt*gain <= a.target
+		if solved {
 			break
 		}
 		length := math.Sqrt(a.target / gain)
@@ -44,6 +47,7 @@ func (a *audit) searchValleys(slope []float64) {
 	if -floats.Dot(a.slope(), solution) > refuting*a.target && !a.over() {
 		a.search(solution, 1, 1)
 	}
+	return solved
 }
 
 // searchInflections searches along the few parameters in which F is least like a parabola. It finds them
@@ -82,13 +86,15 @@ func (a *audit) searchInflections() {
 	}
 }
 
-// searchSaddle looks for a direction in which F bends down.
+// searchSaddle looks for a direction in which F bends down. Conjugate gradients that meet only upward
+// curvature never shrink a slope along such a direction, so there is none if they use up a random slope.
 func (a *audit) searchSaddle() {
 	if a.concave {
 		a.searchBothWays(a.weakest, math.Sqrt(a.target), huge)
 	}
-	if !Small(a.problem) {
-		a.searchValleys(a.randomSlope())
+	if !a.hasHessian() {
+		solved := a.searchValleys(a.randomSlope())
+		a.bendsUp = solved && !slices.Contains(a.diagonal, 0) // the slope leaves out a flat parameter
 	}
 }
 

@@ -80,7 +80,7 @@ func (a *audit) verdict(claimed, stalled bool) verdict {
 	gain := a.diagonalGain(a.diagonal)
 	stationary := stalledCondition*gain <= a.target || gain <= max(stalledZero*size, min(rounding, a.target))
 	if stationary && a.linearGain() > a.target { // a difference across a kink shows a curvature that makes any slope look small
-		stationary = !a.model.rough() && (Small(a.problem) || !a.nearKink())
+		stationary = !a.model.rough() && (a.hasHessian() || !a.nearKink())
 	}
 	switch {
 	case a.over() && stalled && a.model.rough(): // lines only creep from kink to kink
@@ -95,7 +95,7 @@ func (a *audit) verdict(claimed, stalled bool) verdict {
 		return verdict{}
 	case level && gain <= a.target:
 		return verdict{cause: levelled}
-	case stationary, claimed && Small(a.problem):
+	case stationary, claimed && a.hasHessian():
 		return verdict{optimal: true}
 	case !stalled:
 		return verdict{}
