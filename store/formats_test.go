@@ -172,6 +172,7 @@ func savedRuns() map[string]savedRun {
 		"lazy-tuning-free":  {300, ownSparse(60), nil, epochs, 0},
 		"svrg":              {300, own(10), sgd.SVRG{}, epochs, 0},
 		"newton":            {2, own(10), nil, sgd.Settings{}, 0},
+		"newton-many":       {2, own(70), nil, sgd.Settings{}, 0},
 		"lbfgs":             {3, penalized(ownSparse(501), sgd.Penalty{L2: 0.1}, 0), nil, sgd.Settings{}, 0},
 		"linear-fused":      {300, linear(sgd.Logistic{L2: 1e-2}, labels), rate, epochs, 0},
 		"linear-fused-l1":   {300, linear(sgd.Logistic{L1: 1e-3}, thin), rate, epochs, 0},

@@ -225,7 +225,8 @@ func (r *Run) buildSolver(step int, from loop.Iterates) (loop.Method, error) {
 			return nil, err
 		}
 		solver = quasi.WithDescent(general, run.Method, run.epochs.Passes, run.Steps, max(run.Epoch, run.Steps/rounds))
-		if !p.Settings.Budgeted() { // a budget of Newton's steps would not do for L-BFGS
+		// A budget of Newton's steps would not do for L-BFGS. A run that has begun needs no scout, and format 1 had none.
+		if !p.Settings.Budgeted() && step == 0 {
 			solver = quasi.WithScout(solver, general)
 		}
 	}
