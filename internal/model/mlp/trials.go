@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -188,7 +187,6 @@ func (t *trials) try(plan method.Plan, gain float64) bool {
 		return false
 	}
 	t.allowance -= cost
-	defer p.collectTrial()
 	pool := parallel.New(s.Workers)
 	defer pool.Close()
 	if runs > 1 {
@@ -210,15 +208,6 @@ func (t *trials) try(plan method.Plan, gain float64) bool {
 	t.best = outcome
 	t.trainer.Offer(thetas[0])
 	return true
-}
-
-// collectTrial lets the next run of a vast net reuse the last one's memory. Left to itself, the collector
-// runs about as often, but in the middle of a trial, and then lets the heap grow to twice what that needs.
-func (p *Problem) collectTrial() {
-	const vast = 1 << 22 // parameters, of which a trial allocates over 100 MB
-	if p.Dim() > vast {
-		runtime.GC()
-	}
 }
 
 // judge returns the loss of the rows held out, under each fold's θ.
