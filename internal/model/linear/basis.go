@@ -61,8 +61,8 @@ func (s *shard) condition() (*shard, *basis) {
 	return rebased, b
 }
 
-// examinable returns all columns or, if they are too many for a Gram matrix, those that are
-// often not zero: in sparse data, the numbers that stand beside the indicators. Many need twice as many rows.
+// examinable returns all columns or, if they are too many for a Gram matrix, those that stand beside the indicators of
+// sparse data: the numbers, if they are few, and any that are often not zero. Many need twice as many rows.
 func (s *shard) examinable() (columns []int) {
 	const few, many, often = 128, 4096, 0.05
 	if s.X.Cols < maxDirect {
@@ -81,6 +81,29 @@ func (s *shard) examinable() (columns []int) {
 	}
 	if len(columns) > max(few, min(many, int(s.n/2))) {
 		return nil
+	}
+	if numbers := s.numberColumns(); len(numbers) <= few {
+		columns = slices.Compact(slices.Sorted(slices.Values(append(columns, numbers...))))
+	}
+	return columns
+}
+
+// numberColumns returns those that hold other values than 0 and 1.
+func (s *shard) numberColumns() (columns []int) {
+	counts := make([]float64, s.X.Cols)
+	s.pass(counts, func(sum []float64, b block) {
+		for _, i := range s.rowsOf(b) {
+			for j, v := range s.X.NonZeros(i) {
+				if v != 1 {
+					sum[j]++
+				}
+			}
+		}
+	})
+	for j, count := range counts {
+		if count > 0 {
+			columns = append(columns, j)
+		}
 	}
 	return columns
 }

@@ -299,3 +299,24 @@ func TestLassoOnRareColumnsThatNearlyRepeat(t *testing.T) {
 func TestLassoThatUsesAsManyColumnsAsRows(t *testing.T) {
 	wantLassoOptimum(t, 1e-4, allFamilies[2].simulate(1, 150, 500, 1), 60)
 }
+
+func TestRareNumbersThatNearlyAgreeBesideThousandsOfLevels(t *testing.T) {
+	const rows, levels = 15000, 2500
+	least := func(second func(u, v float64) float64) float64 {
+		random, y := rand.New(rand.NewPCG(3, 4)), make([]float64, rows)
+		var x sparse.Builder
+		for i := range y {
+			x.Add(i%levels, 1)
+			y[i] = 0.1 * random.NormFloat64()
+			if random.Float64() < 0.01 {
+				u, v := 1+random.NormFloat64(), random.NormFloat64()
+				x.Add(levels, u)
+				x.Add(levels+1, second(u, v))
+				y[i] += v
+			}
+			x.EndRow()
+		}
+		return sgdtest.Must(sgd.LeastSquares{}.Fit(t.Context(), sgd.Data{X: sgdtest.Must(x.Matrix(levels + 2))(t), Y: y}, nil))(t).Result.Loss
+	}
+	wantNear(t, "F", least(func(u, v float64) float64 { return u + 1e-9*v }), least(func(_, v float64) float64 { return v }), 1e-5)
+}
