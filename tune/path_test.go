@@ -171,9 +171,6 @@ func TestPathBeginsWhereTheFirstColumnEnters(t *testing.T) {
 func TestFactorsAndBounds(t *testing.T) {
 	for name, shape := range shapes {
 		for _, response := range []string{"squared", "logistic", "poisson", "huber", "softmax"} {
-			if response == "softmax" && name == "sparse" { // too many parameters for bounds
-				continue
-			}
 			t.Run(name+"/"+response, func(t *testing.T) {
 				spec, data := simulate(shape, response, 5)
 				c := new(sgd.PerColumn)

@@ -9,7 +9,7 @@ import (
 	"github.com/sgd/sgd/internal/loop"
 )
 
-// A kink is one corner of F, in a row's loss or a coefficient's L1. Its argument is above − below, and its slope lies
+// A kink is one corner of F, in a row's loss or a coefficient's penalty. Its argument is above − below, and its slope lies
 // rise over its least and fall under its most. Those four are kept positive, and at the optimum
 // above·fall = below·rise = 0. The fields are exported for checkpoints.
 type kink struct {
@@ -105,19 +105,50 @@ type barrier struct {
 	theta      []float64
 	pull       []float64 // the gradient of the rows that are not in the shard; may be nil
 	rows       []kink    // of each row in turn: two, if the loss is flat between them
-	columns    []kink    // of the L1, whose arguments are the coefficients times unit
+	corners    []corner  // of the penalty
+	columns    []kink    // one for each of those
 	gap        float64   // the sum of the products, which is the duality gap once the dual's constraints are met
 	steps      int
 	infeasible float64 // the share that is left of the first miss of those constraints
 
-	zeros []bool // the coefficients that the L1 seems to hold at zero
+	holding []bool // the corners at which their coefficients seem to rest
 
 	step      []float64
 	curvature []float64 // room for each row's
+	changes   []float64 // in each row's z, for rowEquations; nil for others
 }
 
-// unit gives the kink of column j the size of a row's. With no L1 on it, that kink is idle.
-func (b *barrier) unit(j int) float64 { return 2 * b.l1(1+j) * b.n }
+// A corner is where a coefficient's penalty has a kink, whose argument is its distance from there times the unit.
+// The slopes of that run from least to one more.
+type corner struct {
+	column          int
+	at, unit, least float64
+}
+
+// l1Corners returns those of the L1, which are idle for a column that has none.
+func (s *shard) l1Corners() (corners []corner) {
+	for j := 0; j < s.X.Cols && s.L1 > 0; j++ {
+		corners = append(corners, corner{j, 0, 2 * s.l1(1+j) * s.n, -0.5})
+	}
+	return corners
+}
+
+// boundCorners returns those of the bounds, given the most that the losses can pull on each column.
+// A bound is as good as a kink that is steeper than they and the rest of the penalty can pull.
+func (s *shard) boundCorners(pulls []float64) (corners []corner) {
+	const margin = 2
+	for j, pull := range pulls {
+		lower, upper := s.bounds(1 + j)
+		unit := margin * s.n * (pull + s.l1(1+j) + s.l2(1+j)*max(lower, -upper, 0))
+		if !math.IsInf(lower, -1) {
+			corners = append(corners, corner{j, lower, unit, -1})
+		}
+		if !math.IsInf(upper, 1) {
+			corners = append(corners, corner{j, upper, unit, 0})
+		}
+	}
+	return corners
+}
 
 // start puts each kink where its products are mu, at θ.
 func (b *barrier) start(theta []float64, mu float64) {
@@ -140,8 +171,8 @@ func (b *barrier) start(theta []float64, mu float64) {
 		}
 	})
 	b.columns = b.columns[:0]
-	for j := 0; j < b.X.Cols && b.L1 > 0; j++ {
-		b.columns = append(b.columns, newKink(b.unit(j)*theta[1+j], -0.5, 0.5, mu))
+	for _, c := range b.corners {
+		b.columns = append(b.columns, newKink(c.unit*(theta[1+c.column]-c.at), c.least, c.least+1, mu))
 	}
 }
 
@@ -174,8 +205,8 @@ func (b *barrier) iterate() {
 		b.weigh(rows, b.sumRows(rows.of(b.curvature, 1), rows, (*kink).curvature))
 	})
 	ridges := b.ridges()
-	for j := range b.columns {
-		ridges[j] += b.columns[j].curvature() * b.unit(j) * b.unit(j) / b.n
+	for a, c := range b.corners {
+		ridges[c.column] += b.columns[a].curvature() * c.unit * c.unit / b.n
 	}
 	solve := b.factorise(b.curvature, ridges)
 	if solve == nil {
@@ -200,11 +231,11 @@ func (b *barrier) iterate() {
 			kinks[at].move(primal, dual)
 		}
 	})
-	b.zeros = resize(b.zeros, len(b.columns))
-	for j, before := range b.columns { // of a size and its slack, the one that falls the faster ends at zero (Tapia, 1980)
-		k := &b.columns[j]
+	b.holding = resize(b.holding, len(b.columns))
+	for a, before := range b.columns { // of a size and its slack, the one that falls the faster ends at zero (Tapia, 1980)
+		k := &b.columns[a]
 		k.move(primal, dual)
-		b.zeros[j] = b.unit(j) > 0 && (k.Above+k.Below)/(before.Above+before.Below) < k.Rise*k.Fall/(before.Rise*before.Fall)
+		b.holding[a] = b.corners[a].unit > 0 && (k.Above+k.Below)/(before.Above+before.Below) < k.Rise*k.Fall/(before.Rise*before.Fall)
 	}
 }
 
@@ -222,6 +253,9 @@ func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
 	g := b.step
 	b.pass(g, func(sum []float64, rows block) {
 		slopes := b.sumRows(rows.slope, rows, func(k *kink) float64 { return k.aimAt(mu) })
+		if b.changes != nil {
+			slopes = b.setAims(rows, slopes)
+		}
 		b.accumulate(rows, sum[:1], sum[1:], b.rowsOf(rows), b.weigh(rows, slopes))
 	})
 	if b.err != nil {
@@ -229,8 +263,8 @@ func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
 	}
 	simd.Axpy(1, b.pull, g)
 	b.addRidge(g, b.theta)
-	for j := range b.columns {
-		g[1+j] += b.columns[j].aimAt(mu) * b.unit(j) / b.n
+	for a, c := range b.corners {
+		g[1+c.column] += b.columns[a].aimAt(mu) * c.unit / b.n
 	}
 	clear(g[:b.padding()])
 	simd.Scale(-1, g)
@@ -241,7 +275,11 @@ func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
 		var own outlook
 		changes, kinks := rows.z[:rows.hi-rows.lo], b.kinksOf(rows)
 		shift := len(kinks)/len(changes) - 1
-		b.multiply(rows, changes, b.rowsOf(rows), b.step[:1], b.step[1:])
+		if b.changes != nil {
+			copy(changes, rows.of(b.changes, 1))
+		} else {
+			b.multiply(rows, changes, b.rowsOf(rows), b.step[:1], b.step[1:])
+		}
 		for at := range kinks {
 			kinks[at].follow(changes[at>>shift], b.Weight(rows.lo+at>>shift), &own)
 		}
@@ -255,10 +293,20 @@ func (b *barrier) stepTo(solve func(r []float64), mu float64) (o outlook) {
 	for _, rank := range ranks {
 		o.primal, o.dual = max(o.primal, rank[0]), max(o.dual, rank[1])
 	}
-	for j := range b.columns {
-		b.columns[j].follow(b.unit(j)*b.step[1+j], 1/b.n, &o)
+	for a, c := range b.corners {
+		b.columns[a].follow(c.unit*b.step[1+c.column], 1/b.n, &o)
 	}
 	return o
+}
+
+// setAims gives the row equations the changes in z at which the rows would keep their slopes, given the slopes
+// that they would have with no change. It returns those that they have now.
+func (b *barrier) setAims(rows block, unmoved []float64) []float64 {
+	slopes, curvatures := b.sumRows(rows.value, rows, (*kink).slope), b.sumRows(rows.z, rows, (*kink).curvature)
+	for r, slope := range slopes {
+		b.changes[rows.lo+r] = (slope - unmoved[r]) / curvatures[r]
+	}
+	return slopes
 }
 
 // eachSlope calls f with each row and its multiplier, from any goroutine.
@@ -270,14 +318,17 @@ func (b *barrier) eachSlope(f func(i int, slope float64)) {
 	})
 }
 
-// solution returns θ, with exact zeros if they are wanted.
+// solution returns θ within the bounds and, if that is wanted, exactly at the corners that hold it.
 func (b *barrier) solution(prune bool) []float64 {
 	theta := slices.Clone(b.theta)
-	for j, zero := range b.zeros {
-		if zero && prune {
-			theta[0] += b.centre[j] * theta[1+j]
-			theta[1+j] = 0
+	for a, holds := range b.holding {
+		if holds && prune {
+			theta[1+b.corners[a].column] = b.corners[a].at
 		}
+	}
+	b.confine(theta)
+	for j, centre := range b.centre {
+		theta[0] += centre * (b.theta[1+j] - theta[1+j])
 	}
 	return theta
 }

@@ -1,16 +1,16 @@
 package linear
 
 import (
+	"cmp"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/internal/objective"
 )
 
 // conjugate is the strategy of preconditioned conjugate gradients, which forms no Hessian.
-// With an L1 penalty it keeps to one orthant.
+// Where coefficients can rest it keeps to one orthant, and within the bounds.
 type conjugate struct {
 	*metric
 	residual, direction, product []float64
@@ -20,7 +20,7 @@ func (c *conjugate) propose(target float64) proposal {
 	c.update()
 	c.residual = append(c.residual[:0], c.at.grad...)
 	c.direction, c.product = resize(c.direction, c.dim()), resize(c.product, c.dim())
-	if c.L1 == 0 {
+	if !c.rests() {
 		return c.solve(target)
 	}
 	signs := c.chooseOrthant()
@@ -42,14 +42,14 @@ func (c *conjugate) solve(target float64) (p proposal) {
 	norm, slack := c.precondition(c.direction, c.residual)
 	p.gap = slack
 	ridge := 0.0
-	if c.L1 > 0 { // the Hessian is often singular, so a ridge that fades with the gradient keeps the step short
+	if c.rests() { // the Hessian is often singular, so a ridge that fades with the gradient keeps the step short
 		ridge = math.Sqrt(norm / c.scale())
 	}
 	rate, length := 1.0, 0.0
 	first, limit := norm, max(leastLimit, 2*c.iterations)
-	for c.iterations = 0; c.iterations < limit && slack > target/2 && norm > 0; c.iterations++ {
+	for c.iterations = 0; c.iterations < limit && slack > target/2 && norm > 0 && c.err == nil; c.iterations++ {
 		forcing, gapIsOpen := c.forcing(p.gain), p.gain > target/2
-		if c.L1 == 0 && gapIsOpen && rate < fastRate && norm*rate < nearlyDone*forcing*first {
+		if !c.rests() && gapIsOpen && rate < fastRate && norm*rate < nearlyDone*forcing*first {
 			simd.Axpy(-length, c.direction, c.step) // which needs no pass
 			break
 		}
@@ -71,17 +71,17 @@ func (c *conjugate) solve(target float64) (p proposal) {
 		simd.Scale(rate, c.direction)
 		simd.Axpy(1, c.product, c.direction)
 	}
-	if c.L1 == 0 {
+	if !c.rests() {
 		p.gap = min(p.gap, 2*p.gain+slack)
 	}
 	return p
 }
 
 // forcing returns the share of the residual's squared norm that may be left. Far from the optimum the
-// model is not worth solving well; with a kink or an L1 it changes from step to step even near it.
+// model is not worth solving well; with a kink, an L1 or bounds it changes from step to step even near it.
 func (c *conjugate) forcing(gain float64) float64 {
 	const loosest, piecewise = 0.1, 0.01
-	if c.Loss.Kinked() || c.L1 > 0 {
+	if c.Loss.Kinked() || c.rests() {
 		return piecewise
 	}
 	return min(loosest, math.Sqrt(gain/c.scale()))
@@ -112,25 +112,37 @@ func (c *conjugate) multiplyHessian(v []float64, ridge float64) {
 	}
 }
 
-// chooseOrthant returns the sign that each coefficient has or is pulled towards, and adds the
-// L1 penalty's slope there to the residual. It fixes those that the penalty holds at zero.
+// chooseOrthant returns the sign that each coefficient has or is pulled towards, and adds the L1 penalty's slope there
+// to the residual. It fixes those that the penalty or a bound holds. For a smooth loss none leaves its rest while the others
+// have more to gain (Dostál's proportioning), as correlated columns would all leave at once, and be stopped again.
 func (c *conjugate) chooseOrthant() (signs []float64) {
 	g, theta, outputs := c.residual, c.at.theta, c.Outputs
 	signs = make([]float64, len(g))
+	var leaving []int
+	var leavingGain, movingGain float64
 	for at := outputs; at < len(g); at++ {
-		signs[at] = sign(theta[at])
-		if signs[at] == 0 {
-			signs[at] = -sign(objective.Shrink(g[at]-c.means[at]*g[at%outputs], c.l1(at)))
-		}
-		g[at] += c.l1(at) * signs[at]
-		if signs[at] == 0 {
+		slope := c.steepest(at, theta[at], g[at]-c.means[at]*g[at%outputs])
+		if slope == 0 {
 			c.inverse[at] = 0
+			continue
+		}
+		signs[at] = cmp.Or(sign(theta[at]), -sign(slope))
+		g[at] += c.l1(at) * signs[at]
+		if c.moves(at, theta[at]) {
+			movingGain += slope * slope * c.inverse[at]
+		} else {
+			leaving, leavingGain = append(leaving, at), leavingGain+slope*slope*c.inverse[at]
+		}
+	}
+	if leavingGain < movingGain && !c.Loss.Kinked() {
+		for _, at := range leaving {
+			g[at], signs[at], c.inverse[at] = c.at.grad[at], 0, 0
 		}
 	}
 	return signs
 }
 
-// project stops the step's parameters at zero. That can spoil a long step but not a
+// project stops the step's parameters at zero and at their bounds. That can spoil a long step but not a
 // short one, so it halves the step until the model meets Armijo's condition.
 func (c *conjugate) project(signs []float64) {
 	const share, shortest = 0.25, 1e-12 // half of the share that Newton's step gains; and a length that is nothing
@@ -138,11 +150,13 @@ func (c *conjugate) project(signs []float64) {
 	copy(whole, step)
 	for length := 1.0; length > shortest; length /= 2 {
 		slope := 0.0
-		for at, sign := range signs {
-			step[at] = length * whole[at]
-			if beyond := theta[at] + step[at]; beyond*sign < 0 {
-				step[at] = -theta[at]
-				step[at%c.Outputs] += c.means[at] * beyond // the intercept had made up for the column's mean
+		floats.ScaleTo(step, length, whole)
+		for at := c.Outputs; at < len(step); at++ {
+			lower, upper := c.face(at, signs[at])
+			if to := theta[at] + step[at]; to < lower || to > upper {
+				stop := min(max(to, lower), upper)
+				step[at] = stop - theta[at]
+				step[at%c.Outputs] += c.means[at] * (to - stop) // the intercept had made up for the column's mean
 			}
 		}
 		for at, sign := range signs {

@@ -16,7 +16,8 @@ import (
 //
 //	mean of α·offset − ℓ*(α), less J*(−mean of α·x)
 //
-// Its methods take turns. Each goes on for as long as it pays, and the last one to the end.
+// Its methods take turns. Each goes on for as long as it pays, and the last one to the end, unless it hands back
+// to one that was passed over.
 type dual struct {
 	*Solver
 	alpha    []float64

@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"sync"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/loop"
 )
@@ -20,7 +23,9 @@ type interior struct {
 	barriers []barrier // of all rows, once a band would save nothing
 	widening float64   // of the band; zero until the sample has been fitted
 
-	layout func() *layout // found when it is first needed
+	layout     func() *layout // found when it is first needed
+	byRowsCost func() float64 // likewise
+	wide       rowEquations   // whose products the outputs share
 }
 
 const (
@@ -30,7 +35,7 @@ const (
 
 func newInterior(d *dual) *interior {
 	in := &interior{dual: d, barriers: make([]barrier, d.Outputs)}
-	in.layout = sync.OnceValue(in.cheapestLayout)
+	in.layout, in.byRowsCost = sync.OnceValue(in.cheapestLayout), sync.OnceValue(in.findByRowsCost)
 	return in
 }
 
@@ -63,36 +68,39 @@ func (in *interior) bandRows() float64 {
 	return rows
 }
 
-// cost returns the time of a whole run in passes, or +Inf if the method of multipliers is likely to be quicker.
-func (in *interior) cost() float64 {
+// runPasses returns the time of a whole run in passes.
+func (in *interior) runPasses() float64 {
 	const (
-		kinkCost = 80  // cycles in an iteration
-		brief    = 1e8 // cycles, at which sureness matters more than speed
-		checks   = 6   // passes over all rows
+		kinkCost = 80 // cycles in an iteration
+		checks   = 6  // passes over all rows
 	)
 	outputs, rows := float64(in.Outputs), in.bandRows()
 	factorising := min(in.equationsCost(in.layout(), rows), in.byRowsCost())
 	cycles := typicalIterations * (rows*(3*in.passCost()+outputs*kinkCost) + outputs*factorising)
-	passes := cycles/(in.size*in.passCost()) + checks
-	if cycles > brief && passes > in.multipliersCost() {
+	return cycles/(in.size*in.passCost()) + checks
+}
+
+// cost is runPasses, or +Inf if the method of multipliers is likely to be quicker.
+func (in *interior) cost() float64 {
+	const brief = 1e8 // cycles, at which sureness matters more than speed
+	passes := in.runPasses()
+	if passes*in.size*in.passCost() > brief && passes > in.multipliersCost() {
 		return math.Inf(1)
 	}
 	return passes
 }
 
+func (in *interior) begun() bool { return in.widening > 0 || in.barriers[0].steps > 0 }
+
 func (in *interior) pays() bool {
-	if begun := in.widening > 0 || in.barriers[0].steps > 0; begun || in.screens() {
+	if in.begun() {
 		return !in.stalled()
 	}
-	return in.Loss.Kinked() && !in.bounded() && !math.IsInf(in.cost(), 1)
+	return in.Loss.Kinked() && !math.IsInf(in.cost(), 1)
 }
 
-// iterate fits a working set, the sample or a band, or else takes one step on all rows. It keeps the best point so far.
+// iterate fits the sample or a band, or else takes one step on all rows. It keeps the best point so far.
 func (in *interior) iterate() {
-	if in.screens() {
-		in.fitWorkingSet()
-		return
-	}
 	banded, before, open, theta := in.bandRows() < in.size, in.gap(), 0.0, make([]float64, in.dim())
 	for k := range in.barriers {
 		var b *barrier
@@ -110,7 +118,7 @@ func (in *interior) iterate() {
 		}
 	}
 	in.try(theta)
-	if in.at.excess <= in.target() {
+	if min(open, in.at.excess) <= in.target() {
 		in.raiseBound(in.alpha)
 	}
 	const closed = 0.01 // of the target: the barriers then have no more to give
@@ -148,15 +156,31 @@ func (in *interior) widen() {
 // equip gives the barrier its rows, and the cheapest way to solve their normal equations.
 func (in *interior) equip(b *barrier, s *shard) {
 	b.shard, b.curvature = s, in.at.curvature[:len(s.Y)] // which only Newton's method needs
+	b.corners = s.l1Corners()
+	if in.bounded() {
+		b.corners = append(b.corners, s.boundCorners(in.steepestPulls())...)
+	}
 	switch l := in.layout(); {
+	case s.index == nil && in.byRowsCost() < in.equationsCost(l, s.size):
+		in.wide.shard, b.changes = s, make([]float64, len(s.Y))
+		b.factorise = func(weights, ridges []float64) func(r []float64) {
+			return in.wide.factorise(weights, ridges, b.changes)
+		}
 	case l.factor.Width() > 0:
 		b.factorise = (&levelEquations{shard: s, layout: l, slack: dense.Singular}).factorise
-	case in.byRowsCost() < in.equationsCost(l, s.size):
-		wide := &byRows{metric: in.newton.metric}
-		b.factorise = func(weights, _ []float64) func(r []float64) { return wide.factorise(weights) }
 	default:
 		b.factorise = func(weights, ridges []float64) func(r []float64) { return s.factoriseGram(l.rest, weights, ridges) }
 	}
+}
+
+// steepestPulls returns the most that the losses can pull on each centred column, as their slopes are bounded.
+func (in *interior) steepestPulls() []float64 {
+	most := 0.0
+	for i := range in.Y {
+		shape := in.Loss.kinked.Shape(in.Problem.target(i, 0))
+		most = max(most, shape.Right-shape.Left)
+	}
+	return floats.ScaleTo(make([]float64, in.X.Cols), most, in.spreads().absolute)
 }
 
 // equationsCost returns the time of a factor of so many rows' normal equations, roughly in cycles.
@@ -184,15 +208,22 @@ func (s *shard) factoriseGram(columns []int, weights, ridges []float64) func(r [
 	return func(r []float64) { s.uncentre(r, cholesky.Solve(s.centred(r, columns)), columns) }
 }
 
-// byRowsCost returns the time of a factor of the rows' products in cycles, with its share of
+// findByRowsCost returns the time of a factor of the rows' products in cycles, with its share of
 // forming them and the passes of its two solutions, or +Inf if they cannot serve.
-func (in *interior) byRowsCost() float64 {
+func (in *interior) findByRowsCost() float64 {
 	const passes = 3
-	ridge := in.L1 == 0 && in.L2 > 0 && in.even()
-	if in.X.Sparse != nil || len(in.layout().rest) < len(in.Y) || !ridge || in.Outputs > 1 || in.env.Group != nil {
+	ridged := func(at int) bool {
+		lower, upper := in.bounds(at)
+		return in.l1(at) > 0 || in.l2(at) > 0 || !math.IsInf(lower, -1) || !math.IsInf(upper, 1)
+	}
+	if len(in.layout().rest)+in.layout().factor.Width() < len(in.Y) || !in.rowsServe(ridged) {
 		return math.Inf(1)
 	}
-	return in.boundedCost(len(in.Y)) + in.size*in.size*in.stored/24/typicalIterations + passes*in.passTime()
+	products := in.productsCost()
+	if !in.rests() { // the penalty has no kinks, so its ridges never change
+		products /= typicalIterations * float64(in.Outputs)
+	}
+	return in.boundedCost(len(in.Y)) + products + passes*in.passTime()/float64(in.Outputs)
 }
 
 // stepOnAll takes a step of output k's barrier on all rows.
@@ -207,40 +238,6 @@ func (in *interior) stepOnAll(k int) *barrier {
 	b.iterate()
 	b.eachSlope(func(i int, slope float64) { in.alpha[i*in.Outputs+k] = slope })
 	return b
-}
-
-// screens reports whether a barrier should see only a working set of the columns. Under an L1 alone, an optimum
-// needs no more of them than there are rows.
-func (in *interior) screens() bool {
-	const few = 500 // columns, whose normal equations cost little
-	wide := float64(in.X.Cols) > max(2*in.n, few) && 2*in.n < maxDirect
-	return wide && in.L1 > 0 && in.L2 == 0 && in.Loss.Kinked() && !in.bounded() && in.Outputs == 1 && in.env.Group == nil &&
-		in.layout().factor.Width() == 0
-}
-
-// fitWorkingSet solves for the columns in use and those that the multipliers pull hardest. It stalls once that gains little.
-func (in *interior) fitWorkingSet() {
-	const closed = 1e-4 // of the target, at which the coefficients that are taken for zero are nearly so
-	columns, _ := in.hardestPulled(0, 0)
-	places, b := in.placesOf(columns), &barrier{shard: in.withColumns(columns), curvature: in.at.curvature}
-	b.factorise = func(weights, ridges []float64) func(r []float64) {
-		return b.factoriseGram(dense.Sequence[int](len(columns)), weights, ridges)
-	}
-	b.start(pick(in.at.theta, places), in.firstMu(0))
-	for b.steps < mostIterations && b.gap > 0 && (b.gap > closed*in.target() || b.infeasible > feasible) {
-		b.iterate()
-	}
-	b.eachSlope(func(i int, slope float64) { in.alpha[i] = slope })
-
-	theta, value, gap := make([]float64, in.dim()), in.at.exact, in.gap()
-	for a, v := range b.solution(true) {
-		theta[places[a]] = v
-	}
-	in.try(theta)
-	in.raiseBound(in.alpha)
-	if !(in.at.exact < value-in.target() || in.gap() < gap/2) {
-		in.stall()
-	}
 }
 
 // fitSample solves for about so many rows, as closely as their chance error warrants. It starts from the fit to fewer.
@@ -329,6 +326,7 @@ func (s *shard) oneOutput(k int) *shard {
 	}
 	one := *s
 	one.Y, one.Outputs = make([]float64, len(s.Y)), 1
+	one.uneven = mapPenalty(s.uneven, func(x []float64) []float64 { return mat.Col(nil, k, mat.NewDense(1+s.X.Cols, s.Outputs, x)) })
 	for i := range one.Y {
 		one.Y[i] = s.target(i, k)
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/sgd/sgd/internal/compute/dense"
 	"github.com/sgd/sgd/internal/compute/simd"
-	"github.com/sgd/sgd/internal/objective"
 )
 
 // A jacobi preconditions by the diagonal of the Hessian, after each column has been
@@ -172,7 +171,7 @@ func (m *jacobi) scaleByDiagonal(dst, r []float64) (norm, slack float64) {
 			for at := lo + k; at < len(r); at += outputs {
 				centred := r[at] - means[at]*own
 				if inverse[at] == 0 {
-					centred = objective.Shrink(centred, m.l1(at))
+					centred = m.steepest(at, m.at.theta[at], centred)
 				}
 				scaled := centred * inverse[at]
 				dst[at] = scaled

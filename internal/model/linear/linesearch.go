@@ -54,7 +54,14 @@ func (n *newton) placeTrial(length float64) *point {
 	}
 	copy(n.trial.theta, n.at.theta)
 	simd.Axpy(length, n.step, n.trial.theta)
-	n.confine(n.trial.theta) // rounding may have crossed a bound
+	for at := 0; at < len(n.step) && n.bounded(); at++ { // rounding may have crossed a bound, or stopped short of it
+		from, move := n.at.theta[at], length*n.step[at]
+		if lower, upper := n.bounds(at); move <= lower-from || n.trial.theta[at] < lower {
+			n.trial.theta[at] = lower
+		} else if move >= upper-from || n.trial.theta[at] > upper {
+			n.trial.theta[at] = upper
+		}
+	}
 	return n.trial
 }
 

@@ -72,8 +72,8 @@ func (m *metric) chosenShape() shape {
 	case m.shape != nil:
 	case m.X.Sparse != nil:
 		m.shape = newByLevels(m)
-	case m.X.Cols > len(m.Y) && m.L2 > 0 && m.even():
-		m.shape = &byRows{metric: m}
+	case m.rowsServe(func(at int) bool { return m.l2(at) > 0 }):
+		m.shape = byRows{m, &rowEquations{shard: m.shard}}
 	default:
 		m.shape = byColumns{m}
 	}

@@ -18,6 +18,7 @@ import (
 type multipliers struct {
 	*dual             // whose alpha is α₀
 	sharpness float64 // ρ
+	spent     float64 // passes, or their worth in time
 }
 
 const (
@@ -28,7 +29,7 @@ const (
 // multipliersCost returns the time of a run in passes. The fewer the rows for each column, the sharper the loss must
 // become before its optimum is near F's. An L1 leaves only some columns to work on, and the first steps show how many.
 func (d *dual) multipliersCost() float64 {
-	const least, perShare, most = 100, 2e4, 4000
+	const least, perShare, most, perFit = 100, 2e4, 4000, 2e5
 	isSparse, share := d.stored < float64(d.X.Cols), float64(d.X.Cols)/d.size
 	if isSparse && d.L2 > 0 { // nearly independent columns under a ridge suit conjugate gradients
 		share /= 5
@@ -38,7 +39,9 @@ func (d *dual) multipliersCost() float64 {
 	case d.L1 == 0:
 		return passes
 	case d.steps > 0:
-		return passes * float64(floats.Count(func(w float64) bool { return w != 0 }, d.at.theta)) / float64(d.dim())
+		used := float64(floats.Count(func(w float64) bool { return w != 0 }, d.at.theta))
+		fitted := used / (d.size * float64(d.Outputs)) // the share of the rows that end on their kinks
+		return max(passes*used/float64(d.dim()), perFit*square(square(fitted)))
 	case isSparse:
 		return passes / 4
 	}
@@ -50,6 +53,7 @@ func (m *multipliers) begin(scale float64) { m.sharpness = 1 / scale }
 // iterate takes a step on the smooth loss. Once smoothing is most of the gap it
 // sharpens the loss, and once the gap may have closed it checks.
 func (m *multipliers) iterate() {
+	passes := m.passes
 	p := m.newton.propose(0)
 	if p.by == m.newton.direct && m.idleSteps > patience {
 		m.bound = max(m.bound, m.smoothBound(p.gap))
@@ -61,7 +65,24 @@ func (m *multipliers) iterate() {
 	case excess <= target && p.gain <= target && !p.flat: // the bound forgives slopes that only curvature can show to be harmless
 		m.raiseBound(m.slopes(make([]float64, len(m.alpha))))
 	}
+	m.spent += m.passes - passes
+	if direct := m.newton.direct; p.by == direct {
+		m.spent += direct.cost(len(direct.columns))
+	}
 	m.converged = m.gap() <= m.tolerance // a step on the smooth loss can raise F
+	if m.falters() {
+		m.turn, m.idleSteps = interiorTurn, 0
+		m.evaluate(m.at)
+	}
+}
+
+// falters reports whether an interior-point method that was passed over would now be the better bet.
+func (m *multipliers) falters() bool {
+	if m.converged || m.interior.begun() {
+		return false
+	}
+	passes := m.interior.runPasses()
+	return m.spent > passes || m.stalled() && !math.IsInf(passes, 1)
 }
 
 // slopes returns those of the smooth loss at the current point, in dst.
@@ -127,5 +148,5 @@ func (m *multipliers) losses(b block, curvature, z []float64) (exact, excess flo
 }
 
 func (m *multipliers) State() loop.State {
-	return loop.State{"newton": m.newton.State(), "sharpness": &m.sharpness}
+	return loop.State{"newton": m.newton.State(), "sharpness": &m.sharpness, "spent": &m.spent}
 }

@@ -125,7 +125,7 @@ func (n *newton) propose(target float64) proposal {
 func (n *newton) choose() strategy {
 	byColumn := n.rests() && n.Outputs == 1 && !n.Loss.Kinked() && n.env.Group == nil && n.index == nil
 	switch {
-	case n.direct.pays() || n.bounded() && !byColumn:
+	case n.direct.pays():
 		return n.direct
 	case byColumn && (n.bounded() || n.idleSteps <= patience && n.iterations < crawling):
 		return n.coordinates

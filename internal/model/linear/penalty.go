@@ -71,6 +71,38 @@ func (p *Problem) bounds(at int) (lower, upper float64) {
 	return entryOr(p.uneven.Lower, at, math.Inf(-1)), entryOr(p.uneven.Upper, at, math.Inf(1))
 }
 
+// face returns the values around w over which the penalty at that place is smooth.
+func (p *Problem) face(at int, w float64) (lower, upper float64) {
+	lower, upper = p.bounds(at)
+	if p.l1(at) > 0 && w >= 0 && lower < 0 {
+		lower = 0
+	}
+	if p.l1(at) > 0 && w <= 0 && upper > 0 {
+		upper = 0
+	}
+	return lower, upper
+}
+
+// moves reports whether the coefficient w at that place rests neither at the kink of its L1 nor on a bound.
+func (p *Problem) moves(at int, w float64) bool {
+	lower, upper := p.face(at, w)
+	return lower < w && w < upper
+}
+
+// steepest returns the slope of F at that place, given the coefficient and the slope without the L1. It is
+// that of the side on which F falls, or zero if the L1 or a bound holds the coefficient where it is.
+func (p *Problem) steepest(at int, w, slope float64) float64 {
+	if w == 0 {
+		slope = objective.Shrink(slope, p.l1(at))
+	} else {
+		slope += math.Copysign(p.l1(at), w)
+	}
+	if lower, upper := p.bounds(at); w <= lower && slope > 0 || w >= upper && slope < 0 {
+		return 0
+	}
+	return slope
+}
+
 // penaltyConjugate returns J*(−g) for the coefficient at that place: the most by which −g·θ can exceed its penalty.
 func (p *Problem) penaltyConjugate(at int, g float64) float64 {
 	const rounding = 1 + 1e-12 // of a slope that the L1 just covers

@@ -170,10 +170,7 @@ func (o *Objective) unevenSolver(penalty objective.Penalty) starter {
 	}
 	takes := rescaled != nil || !o.shared && freeIntercepts && penalty.Project == nil
 	if o.Loss.Kinked() { // whose dual is quickest on an even penalty
-		takes = takes && rescaled == nil && o.Outputs == 1
-	}
-	if penalty.Lower != nil && (o.Loss.Kinked() || o.Outputs > 1) { // without coordinate descent, bounds need a Hessian
-		takes = takes && (o.X.Cols+1)*o.Outputs <= maxDirect
+		takes = takes && rescaled == nil
 	}
 	if o.Loss.unshaped == nil && !takes {
 		return rescaled

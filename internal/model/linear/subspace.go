@@ -85,7 +85,7 @@ func (s *subspace) revisit(swept float64, work int) (gain float64) {
 func (s *subspace) keepToFace() {
 	s.free = s.free[:0]
 	for _, j := range s.live {
-		if lower, upper := s.face(j); lower < s.coef[1+j] && s.coef[1+j] < upper {
+		if s.moves(1+j, s.coef[1+j]) {
 			s.free = append(s.free, j)
 			s.slopes[1+j] = s.first[j] + s.l2(1+j)*s.coef[1+j] + math.Copysign(s.l1(1+j), s.coef[1+j])
 			continue
@@ -98,18 +98,6 @@ func (s *subspace) keepToFace() {
 	}
 }
 
-// face returns the values around column j's coefficient over which the penalty is smooth.
-func (c *coordinates) face(j int) (lower, upper float64) {
-	lower, upper = c.bounds(1 + j)
-	if c.l1(1+j) > 0 && c.coef[1+j] >= 0 && lower < 0 {
-		lower = 0
-	}
-	if c.l1(1+j) > 0 && c.coef[1+j] <= 0 && upper > 0 {
-		upper = 0
-	}
-	return lower, upper
-}
-
 // extrapolate jumps towards the model's least along the latest steps, as far as that gains, and returns the gain.
 func (s *subspace) extrapolate() float64 {
 	const shortest = 1e-3 // share of the way; less is no better than a sweep
@@ -120,7 +108,7 @@ func (s *subspace) extrapolate() float64 {
 			s.jump.add(length*multiples[k], s.latest[k])
 		}
 		for _, j := range s.free {
-			if lower, upper := s.face(j); s.coef[1+j]+s.jump.coef[1+j] < lower {
+			if lower, upper := s.face(1+j, s.coef[1+j]); s.coef[1+j]+s.jump.coef[1+j] < lower {
 				s.move(&s.jump, j, lower-s.coef[1+j])
 			} else if s.coef[1+j]+s.jump.coef[1+j] > upper {
 				s.move(&s.jump, j, upper-s.coef[1+j])
