@@ -39,7 +39,8 @@ type GeostatModel struct {
 	Y, ErrorVariances []float64
 
 	// BetaCovariance is the uncertainty of Beta, which kriging variances
-	// include. If it is nil, Beta counts as known.
+	// include. If it is nil, Beta counts as known. Where covariates are so nearly dependent
+	// that rounding spoils it, kriging finds that uncertainty from the observations.
 	BetaCovariance *mat.SymDense
 
 	// StdErr holds the standard error of each estimated parameter, under its

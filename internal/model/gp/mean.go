@@ -2,7 +2,9 @@ package gp
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -25,18 +27,29 @@ const (
 	dependent    = 1e-11 // a covariate of which no more than this share is new would leave β few digits
 	onlyRounding = 1e-14 // residuals that are no more than this share of the response
 	mostVariance = 1e200 // or its inverse: leaves room for the solver's search
+	cancelling   = 1e5   // terms so many times their sum leave it 11 digits, and its square 6
+	mostRounding = 0.01  // in the mean, as a share of the residuals
+	farFromZero  = 0.01  // a covariate whose spread is no more than this share of its size
 )
+
+const centreCovariates = "subtract a typical value from each column that is far from zero, such as a UTM coordinate, " +
+	"before taking its powers or products"
 
 // A Dependent is the error of a covariate that adds nothing to the mean.
 type Dependent struct {
 	Column int
 	Name   string // may be empty
+	far    bool   // it is far from zero, so rounding may have taken what it adds
 }
 
 func (d Dependent) Error() string {
 	name, advice := fmt.Sprintf("column %d of Data.X (counted from 0)", d.Column), ""
 	if d.Name != "" {
 		name, advice = fmt.Sprintf("the column %q", d.Name), ", or read categories with Options.Reference"
+	}
+	if d.far {
+		return "sgd: " + name + " differs from a combination of those before it by little more than its rounding; " +
+			centreCovariates + ", or else leave it out"
 	}
 	return "sgd: " + name + " is constant or a combination of those before it; " +
 		"the mean has its own constant, so leave it out" + advice
@@ -61,6 +74,10 @@ func newMean(ctx context.Context, x Rows, y, fixed []float64) (m mean, columns [
 		m.origin = multiply(m.toBeta, shares)
 	}
 	size := floats.Norm(residuals, 2)
+	if fixed == nil && m.lostToRounding(floats.Norm(y, 2), size) {
+		return m, nil, errors.New("sgd: the terms of the mean cancel so nearly that the covariates' rounding hides the field; " +
+			centreCovariates)
+	}
 	if size > onlyRounding*floats.Norm(y, 2) {
 		m.variance = size * size / float64(len(y))
 	} else {
@@ -80,6 +97,16 @@ func newMean(ctx context.Context, x Rows, y, fixed []float64) (m mean, columns [
 	return m, slices.Insert(columns, 0, residuals), nil
 }
 
+// lostToRounding reports whether the terms of the mean are too large for a response and residuals of those norms.
+func (m *mean) lostToRounding(response, residuals float64) bool {
+	const epsilon = 0x1p-53
+	var terms float64
+	for j, beta := range m.origin {
+		terms += math.Abs(beta) * floats.Norm(mat.Col(nil, j, m.toTheta), 2)
+	}
+	return terms > cancelling*response && epsilon*terms > mostRounding*residuals
+}
+
 // factoriseQR returns the columns of Q, and R, for a constant and the covariates of n rows, by Gram–Schmidt.
 func factoriseQR(ctx context.Context, x Rows, n int) (q [][]float64, r *mat.TriDense, err error) {
 	r = mat.NewTriDense(x.Cols+1, mat.Upper, nil)
@@ -92,7 +119,8 @@ func factoriseQR(ctx context.Context, x Rows, n int) (q [][]float64, r *mat.TriD
 		shares := orthogonalise(v, q)
 		after := floats.Norm(v, 2)
 		if after <= dependent*before {
-			return nil, nil, Dependent{Column: j - 1}
+			spread := math.Hypot(floats.Norm(shares[1:], 2), after)
+			return nil, nil, Dependent{Column: j - 1, far: dependent*before < spread && spread <= farFromZero*before}
 		}
 		for i, share := range append(shares, after) {
 			r.SetTri(i, j, share)

@@ -94,7 +94,11 @@ var mostExact = []int{1000, 3000, 8000, maxExact}
 // NewPosterior returns a Posterior. A nil betaCovariance means that β is known.
 func NewPosterior(ctx context.Context, pool *parallel.Pool, f Field, betaCovariance *mat.SymDense,
 	data Data) (*Posterior, error) {
-	o, err := observe(ctx, pool, f, squareRoot(betaCovariance), data)
+	root, err := betaRoot(ctx, pool, f, betaCovariance, data)
+	if err != nil {
+		return nil, err
+	}
+	o, err := observe(ctx, pool, f, root, data)
 	if err != nil {
 		return nil, err
 	}
@@ -108,26 +112,6 @@ func NewPosterior(ctx context.Context, pool *parallel.Pool, f Field, betaCovaria
 		return nil, err
 	}
 	return p, nil
-}
-
-// squareRoot returns the rows of R for which RᵀR is c, by Cholesky's method. It leaves out those that are zero.
-func squareRoot(c *mat.SymDense) Rows {
-	if c == nil {
-		return Rows{}
-	}
-	root := Rows{Cols: c.SymmetricDim()}
-	for i := range root.Cols {
-		row := mat.Row(nil, i, c)
-		for k := range root.Len() {
-			floats.AddScaled(row, -root.Row(k)[i], root.Row(k))
-		}
-		if row[i] > 0 {
-			clear(row[:i])
-			floats.Scale(1/math.Sqrt(row[i]), row)
-			root.Data = append(root.Data, row...)
-		}
-	}
-	return root
 }
 
 // predict returns the field's means, its variances if β were known, and how much each z moves it.
