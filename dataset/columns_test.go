@@ -48,6 +48,9 @@ func TestNAAmongCodesIsAGap(t *testing.T) {
 		{"a\nZA\nNA\n1\n", options{Categorical: a}, "[a=1 a=NA a=ZA] 3 rows"},
 		{late + "ZA\n", options{Categorical: a}, "[a=NA a=ZA] 301 rows"},
 		{late + "1\n", options{Categorical: a}, `but for "NA", which looks like a gap`},
+		{late + "null\n1\n", options{Categorical: a}, "\tMissing: dataset.FillMissing,\n\t" + `MissingMarks: []string{"NA", "null"},`},
+		{late + "1\n", options{Categorical: a, Missing: dataset.FillMissing}, "options:\n\t" + `MissingMarks: []string{"NA"},`},
+		{late + "1\n", options{Categorical: a, MissingMarks: list("NA"), Missing: dataset.FillMissing}, "[a=(missing) a=1] 301 rows"},
 		{late + "1\n", options{Categorical: a, MissingMarks: list("NA"), Missing: dataset.DropMissing}, "[a=1] 1 row"},
 	})
 }

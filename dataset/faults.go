@@ -152,10 +152,13 @@ func (t *table) notNumbers(f *field, text []byte) []setting {
 	return t.ignoring(f)
 }
 
-// offerMarks offers the marks for a gap that mend a column. They hold for all columns, so none may be a level.
+// offerMarks offers the marks for a gap that mend a column. They hold for all columns, so none may be a level of another.
 func (t *table) offerMarks() {
 	isLevel := func(mark string) bool {
-		return slices.ContainsFunc(t.fields, func(f field) bool { return f.levels != nil && f.levels.find([]byte(mark)) != unseen })
+		return slices.ContainsFunc(t.fields, func(f field) bool {
+			own := t.faults[faultKey{f.position, ofCells}]
+			return f.levels != nil && f.levels.find([]byte(mark)) != unseen && (own == nil || !slices.Contains(own.marks, mark))
+		})
 	}
 	for _, found := range t.faults {
 		if found.marks == nil || found.fix != nil || slices.ContainsFunc(found.marks, isLevel) {
@@ -211,7 +214,6 @@ func (t *table) diagnose() error {
 		t.forget()
 		err = cmp.Or(err, t.allow(t.sizeOfX()))
 	}
-	t.offerMarks()
 	if t.schema == nil {
 		t.learnLevels(nil, t.seen) // with no group it cannot fail
 		t.blameEmpty()
@@ -234,6 +236,7 @@ func (t *table) faultsError() error {
 	if len(t.faults) == 0 {
 		return nil
 	}
+	t.offerMarks()
 	const mostGaps = 3 // get a line each, so that they do not hide other faults
 	var lines, gapped []string
 	var fixes []setting

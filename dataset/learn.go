@@ -87,6 +87,11 @@ func (t *table) learnLevels(group *cluster.Group, rows int) error {
 		if err != nil {
 			return err
 		}
+		if marks := f.levels.lateMarks(counts); marks != nil {
+			t.refuse(f, fmt.Sprintf("its levels are numbers but for %q, which looks like a gap; put that in Options.MissingMarks", marks[0]))
+			t.faults[faultKey{f.position, ofCells}].marks = marks
+			continue
+		}
 		if counts, err = f.levels.learn(counts, rows); err != nil {
 			fix := t.ignoring(f)
 			if errors.Is(err, errSpelling) {

@@ -154,7 +154,7 @@ var errSpelling = errors.New("may be one level or two; spell them alike, or name
 // spellings. Unless the column was declared, spellings of one level are merged into the commonest.
 func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) {
 	if l.declared {
-		return counts, cmp.Or(l.checkCount(len(counts), rows), checkMarks(counts))
+		return counts, l.checkCount(len(counts), rows)
 	}
 	commonest, totals := map[string]string{}, map[string]int{}
 	numbers, word := 0, ""
@@ -186,23 +186,24 @@ func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) 
 	return merged, cmp.Or(l.checkCount(len(merged), rows), clash)
 }
 
-// checkMarks refuses a level such as NA among numbers, which came too late to show that it is a gap.
-func checkMarks(counts map[string]int) error {
-	numbers, mark := false, ""
+// lateMarks returns a declared column's levels such as NA among numbers, which came too late to show that those are gaps.
+func (l *levels) lateMarks(counts map[string]int) (marks []string) {
+	numbers := false
 	for name := range counts {
 		switch text := []byte(name); {
 		case isNumber(text):
 			numbers = true
 		case isValue(text):
-			mark = max(mark, name)
+			marks = append(marks, name)
 		case name != cell.MissingLevel:
 			return nil
 		}
 	}
-	if !numbers || mark == "" {
+	if !numbers || !l.declared {
 		return nil
 	}
-	return fmt.Errorf("its levels are numbers but for %q, which looks like a gap; put that in Options.MissingMarks", mark)
+	slices.Sort(marks)
+	return marks
 }
 
 // common returns the levels in order, with any that are too rare as one other level.
