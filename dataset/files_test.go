@@ -188,7 +188,7 @@ func TestDotOfNewRowsIsNeverGuessed(t *testing.T) {
 }
 
 func TestReportTellsOfCellsThatSpanLines(t *testing.T) {
-	data := read(t, "a,note,y\n1,u,2\n3,\"big,4\n5,6\",7\n8,v,9\n", options{Keep: list("note")})
+	data := read(t, "a,note,y\n1,u,2\n3,\"big\ntv\",7\n8,v,9\n", options{Keep: list("note")})
 	if fmt.Sprint(data.Report) != "3 rows; multiline: note 1" || !slices.Equal(data.Report.Multiline["note"], []int{1}) {
 		t.Errorf("got %#v", data.Report)
 	}

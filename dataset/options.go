@@ -81,6 +81,9 @@ type Options struct {
 	SkipLines int    // lines to pass over at the top of the file
 	Encoding  string // of the text, by its name on the web, such as "windows-1252"; by default UTF-8
 	ZeroBased bool   // a LIBSVM file's indices count from 0, even if it has no 0
+
+	// TrustQuotes takes a quoted cell for one, even if its lines look like rows between two stray quotes.
+	TrustQuotes bool
 }
 
 // Missing is a way to deal with missing values.

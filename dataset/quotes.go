@@ -3,34 +3,44 @@ package dataset
 import (
 	"bytes"
 	"fmt"
-	"slices"
+	"regexp"
 
-	"github.com/sgd/sgd"
 	"github.com/sgd/sgd/internal/data/cell"
 )
 
 // checkLineBreaks reports the row's cells of several lines. It refuses one that two stray quotes
-// seem to have made of whole rows, unless its column was named as text or to be kept.
+// seem to have made of whole rows.
 func (t *table) checkLineBreaks() error {
 	for j, text := range t.texts {
 		if bytes.IndexByte(text, '\n') < 0 {
 			continue
 		}
-		named := slices.ContainsFunc(t.fields, func(f field) bool { return f.position == j && (f.Kind == sgd.Text || f.role == kept) })
-		if !named && t.linesAreRows(j) {
+		if !t.TrustQuotes && t.linesAreRows(j) {
 			return fmt.Errorf("%s: a stray quote in %q seems to join the rows up to line %d in one cell; "+
 				"put each cell that holds a quote in quotes, and double the inner one, or, if that is one cell, "+
-				"name the column in Options.Text or Keep", t.source.where(), t.names.List[j], t.records.number)
+				"set Options.TrustQuotes", t.source.where(), t.names.List[j], t.records.number)
 		}
+		t.multiline++
 		t.note(&t.report.Multiline, t.names.List[j])
 	}
 	return nil
 }
 
+// isProse reports whether a space follows half of the separators within the lines of a cell, but none of the rest of its row.
+func (r *records) isProse(text []byte) bool {
+	count := func(text []byte, next ...byte) int { return bytes.Count(text, append([]byte{r.separator}, next...)) }
+	spaced, within := count(text, ' '), count(text)-count(text, '\n')-count(text, '\r')
+	return 2*spaced >= within && spaced == count(r.text(), ' ')
+}
+
 // linesAreRows reports whether most of the row's lines would be rows, if the quotes of the cell at a position were plain text.
+// A few of them are allowed in prose.
 func (t *table) linesAreRows(position int) bool {
-	r, rows := t.records, 0
-	var above [][]byte
+	const (
+		longestList = 10 // lines of prose, such as "1, open it", that may look like rows
+		habit       = 10 // cells of several lines show that the file's writer quotes its prose
+	)
+	r, rows, above := t.records, 0, map[placedText]bool{}
 	for line := range bytes.Lines(r.text()) {
 		cells := bytes.Split(line, []byte{r.separator})
 		if r.separator == ' ' {
@@ -45,14 +55,23 @@ func (t *table) linesAreRows(position int) bool {
 		if t.looksLikeRow(cells, above, position) {
 			rows++
 		}
-		above = cells
 	}
-	return 2*rows > r.number-r.first+1
+	prose := rows <= longestList && (t.multiline >= habit || r.isProse(t.texts[position]))
+	return !prose && 2*rows > r.number-r.first+1
 }
 
-// looksLikeRow reports whether the cells, but for one, have no word where a number belongs, and have some number, or a
-// level that is known or is that of the line above. Prose and addresses often have the separators of a row, but not those.
-func (t *table) looksLikeRow(cells, above [][]byte, except int) (likely bool) {
+// A placedText is a cell's text with its position in the row.
+type placedText struct {
+	position int
+	text     string
+}
+
+// idLike matches one word with a digit.
+var idLike = regexp.MustCompile(`^\S*\d\S*$`)
+
+// looksLikeRow reports whether the cells, but for one, have no word where a number belongs, and have some number or ID, or a
+// level that is known or is in a line above. Prose and addresses often have the separators of a row, but not those.
+func (t *table) looksLikeRow(cells [][]byte, above map[placedText]bool, except int) (likely bool) {
 	notation := t.notation // which would remember their marks
 	for k := range t.fields {
 		switch f := &t.fields[k]; {
@@ -64,9 +83,13 @@ func (t *table) looksLikeRow(cells, above [][]byte, except int) (likely bool) {
 			}
 			likely = true
 		case f.levels != nil:
-			text := cells[f.position]
-			likely = likely || f.levels.find(text) != unseen || above != nil && bytes.Equal(text, above[f.position])
+			place := placedText{f.position, string(cells[f.position])}
+			likely = likely || f.levels.find(cells[f.position]) != unseen || above[place]
+			above[place] = true
 		}
+	}
+	for j := range t.slots {
+		likely = likely || j != except && idLike.Match(cells[j]) && idLike.Match(t.texts[j])
 	}
 	return likely
 }
