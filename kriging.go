@@ -69,6 +69,7 @@ func (m *GeostatModel) Locate(data Data) (sites, x mat.Matrix, err error) {
 	if what := cmp.Or(data.Schema.otherEncoding(m.Schema), data.Schema.otherValues(m.Schema)); what != "" {
 		return nil, nil, fmt.Errorf("sgd: the data's schema is not the model's: %s; pass the model's as Options.Schema", what)
 	}
+	data.X = cmp.Or(data.Schema, m.Schema).averages(len(m.Beta) - 1 + len(m.SiteColumns)).Expand(data.X)
 	return data.locate(m.SiteColumns)
 }
 
@@ -222,7 +223,7 @@ func (m *GeostatModel) field() gp.Model {
 	return gp.Model{
 		Field:          gp.Field{Beta: m.Beta, Terms: terms, Nugget: m.Nugget, Further: further},
 		BetaCovariance: m.BetaCovariance, Sphere: m.Sphere, Cache: &m.cache,
-		Sites: m.Sites, X: m.X, Y: m.Y, Variances: m.ErrorVariances,
+		Sites: m.Sites, X: m.X, Y: m.Y, Variances: m.ErrorVariances, Averages: m.Schema.averages(len(m.Beta) - 1),
 	}
 }
 

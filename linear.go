@@ -308,7 +308,7 @@ func (m *LinearModel) PredictData(data Data) ([]float64, error) {
 	return predictions, nil
 }
 
-// PredictRow is Predict for one row. It does not allocate.
+// PredictRow is Predict for one row. It does not allocate, but for an unseen level among very many.
 func (m *LinearModel) PredictRow(x []float64) (float64, error) {
 	if err := m.checkRow(x); err != nil {
 		return 0, err
@@ -379,7 +379,10 @@ var errNoProbabilities = errors.New("sgd: only a logistic model gives probabilit
 
 // Scores returns the linear predictor x·w + b, with a row for each row of x and a
 // column for each output. It leaves out any offset.
-func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) {
+func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) { return m.scores(x, m.Schema) }
+
+// scores is Scores for rows that the schema encoded.
+func (m *LinearModel) scores(x mat.Matrix, schema *Schema) (*mat.Dense, error) {
 	t := table.Of(x)
 	if t.Rows == 0 {
 		return nil, errors.New("sgd: x has no rows")
@@ -396,6 +399,10 @@ func (m *LinearModel) Scores(x mat.Matrix) (*mat.Dense, error) {
 			linear.AddRowProduct(z, &t, i, m.Coef.RawRowView(k))
 		}
 	}
+	averages := schema.averages(t.Cols)
+	for k, b := range m.Intercept {
+		averages.Rescore(scores[k:], outputs, &t, b, m.Coef.RawRowView(k))
+	}
 	if table.FirstNonFinite(scores) >= 0 { // as it must be if x has a NaN or an infinity
 		return nil, cmp.Or(t.CheckFinite("x"), errScore)
 	}
@@ -407,7 +414,7 @@ func (m *LinearModel) offsetScores(data Data) (*mat.Dense, error) {
 	if err := data.checkFor(m.Schema, m.needsOffset()); err != nil {
 		return nil, err
 	}
-	scores, err := m.Scores(data.X)
+	scores, err := m.scores(data.X, cmp.Or(data.Schema, m.Schema))
 	if err != nil {
 		return nil, err
 	}
@@ -420,7 +427,12 @@ func (m *LinearModel) offsetScores(data Data) (*mat.Dense, error) {
 func (m *LinearModel) needsOffset() bool { return m.HasOffset || m.Schema.namesOffset() }
 
 func (m *LinearModel) score(x []float64, output int) float64 {
-	return m.Intercept[output] + simd.Dot(x, m.Coef.RawRowView(output))
+	b, coef := m.Intercept[output], m.Coef.RawRowView(output)
+	z := []float64{b + simd.Dot(x, coef)}
+	if averages := m.Schema.averages(len(x)); averages != nil {
+		averages.Rescore(z, 1, &table.Table{Rows: 1, Cols: len(x), Data: x}, b, coef)
+	}
+	return z[0]
 }
 
 // response returns the prediction for a row with the scores z.

@@ -68,6 +68,7 @@ type Column struct {
 
 	// Counts are the training rows of each of a Categorical's Levels, and then of any Reference. A level that is not
 	// listed, or has no rows, is unseen: its indicators are the levels' shares of the rows, or zeros if there are no Counts.
+	// Past 256 levels X holds a sample of the shares, for which linear models and fields put all of them.
 	Counts []int `json:"counts,omitempty"`
 }
 
@@ -227,6 +228,16 @@ func (s *Schema) encodeRow(e *cell.Encoder, row map[string]string) (err error) {
 		}
 	}
 	return err
+}
+
+// averages returns what makes an unseen level exact in an X of that width. s may be nil.
+func (s *Schema) averages(width int) *cell.Averages {
+	if s == nil {
+		return nil
+	}
+	return cell.AveragesOf(s.Columns, width, func(c *Column) cell.Term {
+		return cell.Term{Width: c.Width(), Of: c.Of, Levels: c.Levels, Counts: c.Counts, Reference: c.Reference}
+	})
 }
 
 func (s *Schema) inputNames(yield func(string) bool) {

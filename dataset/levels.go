@@ -11,6 +11,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -41,8 +42,8 @@ type levels struct {
 	other int         // the index there of a level that it lacks
 	ranks []int       // each id's index in the Levels, or -1
 
-	trained []int        // the column's Counts
-	average []cell.Entry // the indicators of an unseen level
+	trained []int               // the column's Counts
+	average func() []cell.Entry // the indicators of an unseen level
 }
 
 // missing reports whether text is a gap, and not a level. The user's own marks always are.
@@ -264,7 +265,8 @@ func (l *levels) pool(group *cluster.Group) (map[string]int, error) {
 // now on the levels' indices.
 func (l *levels) settle(c *sgd.Column) {
 	l.known, l.other = cell.NewLevels(c.Levels, c.Reference), unseen
-	l.trained, l.average = c.Counts, cell.AverageLevel(c.Counts, len(c.Levels))
+	l.trained = c.Counts
+	l.average = sync.OnceValue(func() []cell.Entry { return averageLevel(c) })
 	if c.Other != "" {
 		l.other = max(l.known.Find(c.Other), unseen)
 	}
@@ -286,6 +288,10 @@ func (l *levels) settle(c *sgd.Column) {
 	for text, id := range l.ids {
 		l.ranks[id] = rank(l.known.Find(cell.Level(text)))
 	}
+}
+
+func averageLevel(c *sgd.Column) []cell.Entry {
+	return cell.AverageLevel(c.Levels, c.Counts, c.Reference)
 }
 
 // rank returns the index in the settled Levels of a gathered id, or -1.

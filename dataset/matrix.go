@@ -93,7 +93,7 @@ func (t *table) spread(x, block []float64) {
 				if rank := f.levels.rank(v); rank >= 0 {
 					x[rank] = 1
 				} else if v == unseen {
-					for _, e := range f.levels.average {
+					for _, e := range f.levels.average() {
 						x[e.Column] = e.Value
 					}
 				}
@@ -145,7 +145,7 @@ func (t *table) expand(row *cell.Row, values []float64, words func(n int) ([]int
 	for k, v := range values {
 		switch f := &t.fields[k]; {
 		case f.levels != nil && v == unseen:
-			row.AddShares(f.levels.average, len(f.Levels))
+			row.AddShares(f.levels.average(), len(f.Levels))
 		case f.levels != nil:
 			row.AddLevel(f.levels.rank(v), len(f.Levels))
 		case f.position < 0:

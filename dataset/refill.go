@@ -15,9 +15,8 @@ import (
 // a number is the first column of its term, and splines and interactions follow from the numbers and levels.
 type refilling struct {
 	old, new *sgd.Schema
-	starts   []int                // of each term in X
-	gaps     map[int][]int        // the terms whose number was filled or whose level is unseen, by the row's number in the source
-	averages map[int][]cell.Entry // of the terms that have such a level
+	starts   []int         // of each term in X
+	gaps     map[int][]int // the terms whose number was filled or whose level is unseen, by the row's number in the source
 }
 
 func hasCounts(c sgd.Column) bool { return len(c.Counts) > 0 }
@@ -29,8 +28,7 @@ func learnsFromRows(data sgd.Data) bool {
 
 // refill gives both parts, which are copies, the means and the counts of the training rows.
 func refill(train, test *sgd.Data) error {
-	r := refilling{old: train.Schema, new: new(*train.Schema), starts: []int{0}, gaps: map[int][]int{},
-		averages: map[int][]cell.Entry{}}
+	r := refilling{old: train.Schema, new: new(*train.Schema), starts: []int{0}, gaps: map[int][]int{}}
 	r.new.Columns = slices.Clone(r.old.Columns)
 	for k, c := range r.old.Columns {
 		r.starts = append(r.starts, r.starts[k]+c.Width())
@@ -111,9 +109,6 @@ func (r *refilling) findUnseen(test *sgd.Data) {
 		if cell.Trained(level, c.Counts) != unseen {
 			return
 		}
-		if _, known := r.averages[k]; !known {
-			r.averages[k] = cell.AverageLevel(c.Counts, c.Width())
-		}
 		r.gaps[row] = append(r.gaps[row], k)
 		slices.Sort(r.gaps[row])
 		if rows := test.Report.Unseen[c.Name]; len(rows) == 0 || rows[len(rows)-1] != row { // terms may share a name
@@ -185,7 +180,7 @@ func (r *refilling) encode(row *cell.Row, x *matrix.Table, i int, gaps []int) er
 		switch _, gap := slices.BinarySearch(gaps, k); {
 		case gap && hasCounts(*c):
 			changed[k] = true
-			row.AddShares(r.averages[k], c.Width())
+			row.AddShares(averageLevel(c), c.Width())
 		case gap && x.Matrix().At(i, r.starts[k]) == r.old.Columns[k].Mean:
 			changed[k] = true
 			row.AddNumber(c.Mean, c.Knots)

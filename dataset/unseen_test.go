@@ -2,15 +2,19 @@ package dataset_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/sgd/sgd"
+	"github.com/sgd/sgd/covariance"
 	"github.com/sgd/sgd/dataset"
+	"github.com/sgd/sgd/internal/sgdtest"
 	"github.com/sgd/sgd/sparse"
 )
 
@@ -74,23 +78,101 @@ func TestUnseenLevelInASpatialTrend(t *testing.T) {
 	}
 }
 
-func TestUnseenAmongManyLevelsStaysSparse(t *testing.T) {
-	var text strings.Builder
-	text.WriteString("shop,y\n")
-	for i := range 6000 {
-		shop := max(i/2, 1500) // half of the rows have the first
-		fmt.Fprintf(&text, "s%d,%d\n", shop, shop)
+// shops has 300 shops with skewed effects and slopes, and those rows of the first beyond the three that each has.
+// It also returns their mean at an x of 2.
+func shops(extra int) (text string, mean float64) {
+	text = "shop,x,y\n"
+	for i := range 900 + extra {
+		shop := max(i-extra, 0) / 3
+		effect, slope := math.Exp(5*math.Sin(float64(shop))), float64(shop%11)
+		text += fmt.Sprintf("s%d,%d,%v\n", shop, i%3, effect+slope*float64(i%3))
+		mean += (effect + 2*slope) / float64(900+extra)
 	}
-	data := read(t, text.String(), options{Target: "y", Categorical: list("shop")})
-	model, err := sgd.LeastSquares{}.Fit(t.Context(), data, nil)
-	if err != nil {
-		t.Fatal(err)
+	return text, mean
+}
+
+func TestUnseenAmongManyLevelsHasTheMeanEffect(t *testing.T) {
+	for _, extra := range []int{0, 600} {
+		text, want := shops(extra)
+		for _, o := range []options{
+			{Terms: terms(dataset.Interaction("shop", "x"))},
+			{Terms: terms(dataset.Interaction("x", "shop")), Reference: true},
+		} {
+			o.Target = "y"
+			model := sgdtest.Must(sgd.LeastSquares{}.Fit(t.Context(), read(t, text, o), nil))(t)
+			test := read(t, "shop,x\nnew,2\ns0,2\nnewer,2\n", options{Schema: model.Schema})
+			rows := sgdtest.Must(model.Predict(test.X))(t)
+			raw := sgdtest.Must(model.PredictRaw(pairs{"shop": "new", "x": "2"}))(t)
+			got := append(rows, raw.Value, sgdtest.Must(model.PredictRow(mat.Row(nil, 0, test.X)))(t))
+			if !floats.EqualApprox(got, []float64{want, 1, want, want, want}, 1e-4) {
+				t.Errorf("%d extra rows, reference %v: got %v, want %v", extra, o.Reference, got, want)
+			}
+			if columns, _ := test.X.(*sparse.CSR).Row(0); len(columns) > 100 {
+				t.Errorf("the row has %d values", len(columns))
+			}
+		}
 	}
-	test := read(t, "shop\nnew\n", options{Schema: model.Schema})
-	got, err := model.PredictData(test)
-	columns, _ := test.X.(*sparse.CSR).Row(0)
-	if want := stat.Mean(data.Y, nil); err != nil || math.Abs(got[0]-want) > 2 || len(columns) > 32 {
-		t.Errorf("got %v, %v, from %d values; want %v", got, err, len(columns), want)
+}
+
+// The coefficient of levels j and k together is jk, and one level has nearly all rows.
+func TestUnseenInBothFactorsOfAProduct(t *testing.T) {
+	const n = 300
+	c := sgd.Column{Kind: sgd.Categorical, Counts: slices.Repeat([]int{1}, n)}
+	c.Counts[1] = 100_000
+	coef := make([]float64, 2*n, 2*n+n*n)
+	for j := range n {
+		c.Levels = append(c.Levels, fmt.Sprint(j))
+		for k := range n {
+			coef = append(coef, float64(j*k))
+		}
+	}
+	schema := &sgd.Schema{Columns: []sgd.Column{c, c, {Kind: sgd.Interaction, Of: []int{0, 1}, Levels: make([]string, n*n)}}}
+	schema.Columns[0].Name, schema.Columns[1].Name = "a", "b"
+	model := &sgd.LinearModel{Coef: mat.NewDense(1, len(coef), coef), Intercept: []float64{0}, Schema: schema}
+	const mean = (n*(n-1)/2 + 99_999.0) / (n + 99_999)
+	x := sgdtest.Must(schema.Encode(pairs{"a": "new", "b": "new"}, pairs{"a": "new", "b": "7"}, pairs{"a": "1", "b": "new"},
+		pairs{"a": "1", "b": "1"}))(t)
+	if got := sgdtest.Must(model.Predict(x))(t); !floats.EqualApprox(got, []float64{mean * mean, 7 * mean, mean, 1}, 1e-9) {
+		t.Errorf("got %v, for the mean level %v", got, mean)
+	}
+}
+
+func TestUnseenAmongManyLevelsIgnoresTheReference(t *testing.T) {
+	text, _ := shops(0)
+	indicators := func(reference bool) map[string]float64 {
+		schema := read(t, text, options{Target: "y", Reference: reference}).Schema
+		x, named := sgdtest.Must(schema.Encode(pairs{"shop": "new", "x": "0"}))(t), map[string]float64{}
+		for j, name := range schema.Names() {
+			if v := x.At(0, j); v != 0 && name != "shop=s0" {
+				named[name] = v
+			}
+		}
+		return named
+	}
+	if with, without := indicators(true), indicators(false); len(with) == 0 || !maps.Equal(with, without) {
+		t.Errorf("got %v with a reference, and %v without", with, without)
+	}
+}
+
+func TestUnseenAmongManyLevelsInASpatialTrend(t *testing.T) {
+	const levels = 260
+	text, all := "east,north,soil,y\n", "east,north,soil\n3.5,2,new\n"
+	for i := range 2 * levels {
+		text += fmt.Sprintf("%d,%d,s%d,%v\n", i%23, i/23, i/2, math.Exp(5*math.Sin(float64(i/2)))+math.Cos(float64(i)))
+		all += fmt.Sprintf("3.5,2,s%d\n", i/2)
+	}
+	g := sgd.Geostat{Coordinates: list("east", "north"), Covariance: covariance.Exponential{Variance: 1, Range: 3}, Nugget: new(0.1)}
+	model := sgdtest.Must(g.Fit(t.Context(), nil, read(t, text, options{Target: "y", Reference: true}), nil))(t)
+	mean, _, err := model.PredictData(read(t, all, options{Schema: model.Schema}))
+	if err != nil || math.Abs(mean[0]-stat.Mean(mean[1:], nil)) > 1e-6 {
+		t.Fatalf("got %.5g, %v", mean, err)
+	}
+
+	g.Coordinates = nil // and so the sites are given apart
+	model = sgdtest.Must(g.Fit(t.Context(), model.Sites, read(t, text, options{Target: "y", Reference: true, Columns: list("soil")}), nil))(t)
+	apart, _, err := model.Predict(mat.NewDense(1, 2, []float64{3.5, 2}), sgdtest.Must(model.Schema.Encode(pairs{"soil": "new"}))(t))
+	if err != nil || math.Abs(apart[0]-mean[0]) > 1e-6 {
+		t.Errorf("got %v, %v; want %v", apart, err, mean[0])
 	}
 }
 

@@ -94,6 +94,7 @@ func BenchmarkPredictRaw(b *testing.B) {
 	many := &sgd.Schema{Columns: []sgd.Column{{Name: "job", Kind: sgd.Categorical}}}
 	for k := range 200_000 {
 		many.Columns[0].Levels = append(many.Columns[0].Levels, fmt.Sprint("job", k))
+		many.Columns[0].Counts = append(many.Columns[0].Counts, 1+k%7)
 	}
 	for name, schema := range map[string]*sgd.Schema{"table": rawSchema, "text": text, "unseen among many": many} {
 		model := &sgd.LinearModel{

@@ -116,7 +116,7 @@ func (e *Encoder) AddLevel(name, transform string, levels []string, counts []int
 	switch {
 	case Trained(k, counts) < 0:
 		e.Unseen = append(e.Unseen, name)
-		e.Row.AddShares(shared(counts, len(levels), AverageLevel), len(levels))
+		e.Row.AddShares(AverageLevel(levels, counts, reference), len(levels))
 	case k == len(levels): // the reference
 		e.Row.AddLevel(-1, len(levels))
 	default:

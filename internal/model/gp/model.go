@@ -12,6 +12,7 @@ import (
 
 	"github.com/sgd/sgd/internal/check"
 	"github.com/sgd/sgd/internal/compute/parallel"
+	"github.com/sgd/sgd/internal/data/cell"
 	matrix "github.com/sgd/sgd/internal/data/table"
 )
 
@@ -23,6 +24,7 @@ type Model struct {
 	Sphere         bool
 	Sites, X       *mat.Dense
 	Y, Variances   []float64
+	Averages       *cell.Averages // of the covariates to predict from
 	Cache          *Cache
 }
 
@@ -69,7 +71,7 @@ func (m Model) Given(ctx context.Context, sites, x mat.Matrix, f func(*Posterior
 	if err != nil {
 		return err
 	}
-	at, err := m.read(sites, x)
+	at, err := m.read(sites, m.Averages.Expand(x))
 	if err != nil {
 		return err
 	}
@@ -95,7 +97,7 @@ func (m Model) LeaveOneOut(ctx context.Context) (mean, variance []float64, err e
 // Simulate draws a measurement at each site, without regard to the observations.
 // It goes from coarse to fine, and draws each one given the nearest of those before it.
 func (m Model) Simulate(ctx context.Context, sites, x mat.Matrix, seed uint64) ([]float64, error) {
-	at, err := m.checkAt(sites, x)
+	at, err := m.checkAt(sites, m.Averages.Expand(x))
 	if err != nil {
 		return nil, err
 	}
