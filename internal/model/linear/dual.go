@@ -90,7 +90,7 @@ func (d *dual) iterate() {
 	if d.turn == turn {
 		return
 	}
-	if !d.converged && d.at.exact > d.residual*float64(d.Outputs) { // the last method has strayed above the null model
+	if !d.converged && !d.bounded() && d.at.exact > d.residual*float64(d.Outputs) { // the last method has strayed above the null model
 		clear(d.at.theta)
 		clear(d.alpha)
 	}

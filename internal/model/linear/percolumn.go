@@ -62,6 +62,9 @@ func (o *Objective) Weigh(group *cluster.Group, standardize bool, c PerColumn) (
 	if err := c.check(o.X.Cols); err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(c.Lower, table.Finite) && !slices.ContainsFunc(c.Upper, table.Finite) {
+		c.Lower, c.Upper = nil, nil
+	}
 	o.perColumn, o.shared = c, group != nil
 	if standardize {
 		o.spreads, err = o.findSpreads(&loop.Env{Ctx: context.Background(), Group: group})

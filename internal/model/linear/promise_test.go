@@ -67,6 +67,9 @@ func newHostile(family modelFamily, seed uint64) *hostile {
 	h.spoilColumns()
 	h.spoilRows(family)
 	h.show()
+	if h.has("per column", 0.25) {
+		h.restrain()
+	}
 	return h
 }
 
@@ -166,6 +169,30 @@ func (h *hostile) show() {
 	}
 }
 
+// restrain gives the columns factors, and bounds that are likely to hold some coefficients back.
+func (h *hostile) restrain() {
+	_, columns := h.small.X.Dims()
+	_, shown := h.shown.X.Dims()
+	c := &sgd.PerColumn{
+		Factors: slices.Repeat([]float64{1}, shown),
+		Lower:   slices.Repeat([]float64{math.Inf(-1)}, shown),
+		Upper:   slices.Repeat([]float64{math.Inf(1)}, shown),
+	}
+	r, bounded := h.random, h.has("bounds", 0.7)
+	for j := range columns {
+		c.Factors[j] = h.power(-1, 1)
+		column := mat.Col(nil, j, h.small.X)
+		if size := r.Float64() / max(floats.Max(column), -floats.Min(column), 1e-6); bounded {
+			c.Lower[j] = sgdtest.Pick(r, math.Inf(-1), 0, -size, size/10)
+			c.Upper[j] = sgdtest.Pick(r, math.Inf(1), size)
+		}
+	}
+	if h.has("free column", 0.4) {
+		c.Factors[r.IntN(columns)] = 0
+	}
+	h.model.PerColumn = c
+}
+
 // judge returns what is wrong with the outcome of a fit: a false claim of the optimum, or an error with no good cause.
 func (h *hostile) judge(model *sgd.LinearModel, err error) (claim, alarm string) {
 	_, columns := h.small.X.Dims()
@@ -206,7 +233,9 @@ func (impatient) Observe(s *sgd.Snapshot) error {
 
 // These problems once ended with a false claim.
 func TestHardProblemsClaimNoMoreThanTheyHave(t *testing.T) {
-	for family, seeds := range map[int][]uint64{0: {9100184}, 6: {500132, 501750, 900159}, 8: {500246, 501075, 501589, 501730}} {
+	for family, seeds := range map[int][]uint64{
+		0: {9100184}, 6: {500132, 501750, 900159}, 8: {500246, 501075, 501589, 501730, 20000062},
+	} {
 		for _, seed := range seeds {
 			h := newHostile(allFamilies[family], seed)
 			if claim, _ := h.judge(h.model.Fit(t.Context(), h.shown, nil)); claim != "" {

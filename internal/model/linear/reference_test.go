@@ -13,8 +13,8 @@ import (
 )
 
 // A reference minimises F by a method that shares nothing with the solver: it rounds off each kink
-// with a hyperbola, ever more sharply, and takes Newton steps by QR on the rows. Its θ has a run of
-// parameters for each output, the intercept first.
+// with a hyperbola and keeps off each bound with a logarithm, ever more sharply, and takes Newton steps by QR
+// on the rows. Its θ has a run of parameters for each output, the intercept first.
 type reference struct {
 	sgd.Linear
 	rows             [][]float64 // each with a first value of 1, or of 0 if there is no intercept
@@ -121,17 +121,60 @@ func (r *reference) value(theta []float64, add func(row []float64, target float6
 		}
 	}
 	for a, w := range theta {
-		if a%r.width == 0 || r.L1+r.L2 == 0 {
+		if a%r.width == 0 {
 			continue
 		}
-		value, slope, curvature := hyperbola(r.L1*w, max(r.softness/float64(len(theta)), 1e-100))
-		f += value + r.L2/2*w*w
+		value, slope, curvature := r.penalty(w, a%r.width-1)
+		f += value
 		if add != nil {
 			equation[a] = 1
-			emit(1, r.L1*slope+r.L2*w, r.L1*r.L1*curvature+r.L2)
+			emit(1, slope, curvature)
 		}
 	}
 	return f
+}
+
+// penalty returns the rounded penalty of a coefficient of column j, and its two derivatives.
+func (r *reference) penalty(w float64, j int) (value, slope, curvature float64) {
+	factor, lower, upper := r.perColumn(j)
+	if w < lower || w > upper {
+		return math.Inf(1), 0, 0
+	}
+	l1, l2, soft := factor*r.L1, factor*r.L2, r.softness/float64(r.outputs*r.width)
+	if l1+l2 > 0 {
+		value, slope, curvature = hyperbola(l1*w, max(soft, 1e-100))
+		value, slope, curvature = value+l2/2*w*w, l1*slope+l2*w, l1*l1*curvature+l2
+	}
+	for _, bound := range []float64{lower, upper} {
+		if room := w - bound; soft > 0 && !math.IsInf(bound, 0) {
+			value, slope, curvature = value-soft*math.Log(math.Abs(room)), slope-soft/room, curvature+soft/(room*room)
+		}
+	}
+	return value, slope, curvature
+}
+
+func (r *reference) perColumn(j int) (factor, lower, upper float64) {
+	if c := r.PerColumn; c != nil {
+		return c.Factors[j], c.Lower[j], c.Upper[j]
+	}
+	return 1, math.Inf(-1), math.Inf(1)
+}
+
+// start returns a θ near zero and strictly within the bounds.
+func (r *reference) start() []float64 {
+	theta := make([]float64, r.outputs*r.width)
+	for j := range r.width - 1 {
+		size := 1e-3
+		for _, row := range r.rows {
+			size = max(size, math.Abs(row[1+j]))
+		}
+		_, lower, upper := r.perColumn(j)
+		room := min(0.1/size, (upper-lower)/2)
+		for k := range r.outputs {
+			theta[k*r.width+1+j] = min(max(0, lower+room), upper-room)
+		}
+	}
+	return theta
 }
 
 func indicator(b bool) float64 {
@@ -181,11 +224,11 @@ func (r *reference) least() (best float64) {
 			row[j] -= origin
 		}
 	}
-	theta := make([]float64, r.outputs*r.width)
+	theta := r.start()
 	best = r.value(theta, nil)
 	_, kinked := r.Loss.(loss.Kinked)
 	for soft := max(math.Abs(best), 1e-30); ; soft /= 10 {
-		if kinked || r.L1 > 0 {
+		if kinked || r.L1 > 0 || r.PerColumn != nil {
 			r.softness = soft
 		}
 		theta = r.descend(theta)
