@@ -152,7 +152,7 @@ func (c *conjugate) project(signs []float64) {
 		slope := 0.0
 		floats.ScaleTo(step, length, whole)
 		for at := c.Outputs; at < len(step); at++ {
-			lower, upper := c.face(at, signs[at])
+			lower, upper := c.face(at, cmp.Or(theta[at], signs[at]))
 			if to := theta[at] + step[at]; to < lower || to > upper {
 				stop := min(max(to, lower), upper)
 				step[at] = stop - theta[at]

@@ -207,11 +207,7 @@ func (h *hostile) judge(model *sgd.LinearModel, err error) (claim, alarm string)
 	if model == nil {
 		return "", err.Error()
 	}
-	var theta []float64
-	for k, b := range model.Intercept {
-		theta = append(append(theta, b), model.Coef.RawRowView(k)[:columns]...)
-	}
-	gap := (newReference(h.model, h.small).value(theta, nil) - least) / max(math.Abs(least), 1e-6*math.Abs(null))
+	gap := (newReference(h.model, h.small).valueOf(model) - least) / max(math.Abs(least), 1e-6*math.Abs(null))
 	if err != nil {
 		return "", fmt.Sprintf("at a gap of %.2g: %v", gap, err)
 	}

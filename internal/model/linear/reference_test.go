@@ -134,6 +134,15 @@ func (r *reference) value(theta []float64, add func(row []float64, target float6
 	return f
 }
 
+// valueOf returns F at a model, which may have further columns.
+func (r *reference) valueOf(model *sgd.LinearModel) float64 {
+	var theta []float64
+	for k, b := range model.Intercept {
+		theta = append(append(theta, b), model.Coef.RawRowView(k)[:r.width-1]...)
+	}
+	return r.value(theta, nil)
+}
+
 // penalty returns the rounded penalty of a coefficient of column j, and its two derivatives.
 func (r *reference) penalty(w float64, j int) (value, slope, curvature float64) {
 	factor, lower, upper := r.perColumn(j)
