@@ -88,7 +88,8 @@ func (t *table) learnLevels(group *cluster.Group, rows int) error {
 			return err
 		}
 		if marks := f.levels.lateMarks(counts); marks != nil {
-			t.refuse(f, fmt.Sprintf("its levels are numbers but for %q, which looks like a gap; put that in Options.MissingMarks", marks[0]))
+			t.refuse(f, fmt.Sprintf("its levels are numbers but for %q, which looks like a gap; "+
+				"put that in Options.MissingMarks", marks[0]))
 			t.faults[faultKey{f.position, ofCells}].marks = marks
 			continue
 		}

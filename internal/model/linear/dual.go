@@ -90,7 +90,8 @@ func (d *dual) iterate() {
 	if d.turn == turn {
 		return
 	}
-	if !d.converged && !d.bounded() && d.at.exact > d.residual*float64(d.Outputs) { // the last method has strayed above the null model
+	strayed := d.at.exact > d.residual*float64(d.Outputs) // above the null model, which bounds may rule out
+	if strayed && !d.converged && !d.bounded() {
 		clear(d.at.theta)
 		clear(d.alpha)
 	}
