@@ -20,6 +20,8 @@ type Quadratic struct {
 	Fixed        int       // so many of the first parameters do not move
 	Noise        []float64 // the rounding error of Grad; nil if it is not known
 	Scale        float64   // the size of F, which is positive: the most that a flat direction may promise
+
+	Factorised []int // Minimise lists the size of each factor that it takes
 }
 
 // A Step leads to the minimum of a Quadratic.
@@ -104,6 +106,7 @@ func (q *Quadratic) newton(c *Cholesky, g []float64) (step []float64, flat bool)
 }
 
 func (q *Quadratic) factorize(ctx context.Context, free []int) (*Cholesky, error) {
+	q.Factorised = append(q.Factorised, len(free))
 	switch {
 	case q.Root != nil:
 		return q.Root.Factorize(ctx, q.H, free)

@@ -24,6 +24,10 @@ func (c *conjugate) propose(target float64) proposal {
 		return c.solve(target)
 	}
 	signs := c.chooseOrthant()
+	c.weights, c.metric.solve = nil, nil
+	if c.factorsFaces() {
+		c.weights = c.shape.weigh()
+	}
 	p := c.solve(target)
 	c.project(signs)
 	return p
@@ -42,7 +46,7 @@ func (c *conjugate) solve(target float64) (p proposal) {
 	norm, slack := c.precondition(c.direction, c.residual)
 	p.gap = slack
 	ridge := 0.0
-	if c.rests() { // the Hessian is often singular, so a ridge that fades with the gradient keeps the step short
+	if c.rests() && !c.factored() { // the Hessian is often singular, so a ridge that fades with the gradient keeps the step short
 		ridge = math.Sqrt(norm / c.scale())
 	}
 	rate, length := 1.0, 0.0
@@ -53,7 +57,7 @@ func (c *conjugate) solve(target float64) (p proposal) {
 			simd.Axpy(-length, c.direction, c.step) // which needs no pass
 			break
 		}
-		if norm < forcing*first && (gapIsOpen || ridge > 0) {
+		if norm < forcing*first && (gapIsOpen || c.rests()) {
 			break
 		}
 		c.multiplyHessian(c.direction, ridge)

@@ -27,6 +27,7 @@ type direct struct {
 	columns []int   // the working set
 	omitted float64 // the most that the columns outside it could gain
 	last    *hessian
+	spent   float64 // on the last step, in passes
 }
 
 // A hessian is that of the losses in the intercepts and some centred columns, with a ridge in its diagonal.
@@ -70,6 +71,7 @@ func (d *direct) chooseWorkingSet() {
 }
 
 func (d *direct) propose(float64) proposal {
+	d.spent = d.cost(len(d.columns))
 	share := d.curvatureShare()
 	if share == 0 {
 		d.takeHessian()
@@ -149,6 +151,14 @@ func (d *direct) solve(rooted bool) (dense.Step, *dense.Quadratic) {
 	}
 	step, err := q.Minimise(d.env.Ctx)
 	d.fail(err)
+	const byQR = 20 // times the cost of a Cholesky factor
+	for k, size := range q.Factorised {
+		if passes := factorCost(size) / (d.size * d.passCost()); rooted {
+			d.spent += byQR * passes
+		} else if k > 0 {
+			d.spent += passes
+		}
+	}
 	return step, q
 }
 

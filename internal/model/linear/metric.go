@@ -67,6 +67,24 @@ func (m *metric) serves() bool {
 		(m.X.Sparse == nil || m.index == nil && (m.taken || m.spent > leastRun || m.mayBeOneFactor()))
 }
 
+// factorsFaces reports whether each step within bounds should factorise the rows' products in the columns that can move.
+func (m *metric) factorsFaces() bool {
+	const (
+		leastMoving = 2   // times the rows: coordinate descent then takes thousands of passes, if the columns are correlated
+		mostPasses  = 200 // for a factor
+	)
+	if !m.bounded() || m.L1 > 0 || m.Outputs > 1 || m.Loss.Kinked() || m.X.Sparse != nil {
+		return false
+	}
+	moving := 0.0
+	for at, w := range m.at.theta {
+		if m.moves(at, w) {
+			moving++
+		}
+	}
+	return moving > leastMoving*m.size && m.rowsServe(func(at int) bool { return m.l2(at) > 0 }) && m.chosenShape().cost() < mostPasses
+}
+
 func (m *metric) chosenShape() shape {
 	switch {
 	case m.shape != nil:

@@ -66,8 +66,8 @@ func (m *multipliers) iterate() {
 		m.raiseBound(m.slopes(make([]float64, len(m.alpha))))
 	}
 	m.spent += m.passes - passes
-	if direct := m.newton.direct; p.by == direct {
-		m.spent += direct.cost(len(direct.columns))
+	if p.by == m.newton.direct {
+		m.spent += m.newton.direct.spent
 	}
 	m.converged = m.gap() <= m.tolerance // a step on the smooth loss can raise F
 	if m.falters() {

@@ -127,7 +127,9 @@ func (n *newton) choose() strategy {
 	switch {
 	case n.direct.pays():
 		return n.direct
-	case byColumn && (n.bounded() || n.idleSteps <= patience && n.iterations < crawling):
+	case n.metric.factorsFaces():
+		return n.conjugate
+	case byColumn && n.idleSteps <= patience && n.iterations < crawling:
 		return n.coordinates
 	}
 	if n.metric.renew() && n.damping == 0 {

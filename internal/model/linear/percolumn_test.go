@@ -34,7 +34,7 @@ func inCopies(m sgd.Linear, data sgd.Data, copies int) (sgd.Linear, sgd.Data) {
 func TestFreeAndBoundedColumnsAmongMany(t *testing.T) {
 	const columns, copies = 8, 300
 	manyClasses := modelFamily{"hinge of three classes", allFamilies[8].model, drawClass}
-	for _, family := range []modelFamily{allFamilies[1], allFamilies[6], allFamilies[8], manyClasses} {
+	for _, family := range []modelFamily{allFamilies[1], allFamilies[3], allFamilies[6], allFamilies[8], manyClasses} {
 		for _, penalty := range [][2]float64{{0.01, 0}, {0, 0.01}} {
 			for _, limit := range []float64{0.3, math.Inf(1)} {
 				t.Run(fmt.Sprint(family.name, penalty, limit), func(t *testing.T) {
@@ -50,7 +50,7 @@ func TestFreeAndBoundedColumnsAmongMany(t *testing.T) {
 					for _, data := range []sgd.Data{wide, asSparse(wide)} {
 						model := fit(t, m, data, nil)
 						wantNear(t, "F", newReference(m, wide).valueOf(model), optimum, 2*defaultTolerance(m))
-						if m.L1 > 0 && limit < 1 && family.name == "hinge" {
+						if limit < 1 && (m.L1 > 0 && family.name == "hinge" || m.L2 > 0 && family.name == "poisson") {
 							wantSameAfterResumes(t, m, data, model.Result)
 						}
 					}

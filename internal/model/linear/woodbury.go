@@ -15,7 +15,7 @@ import (
 // identity that takes a factor of the rows' products, and two passes. A few columns may be free, with no ridge.
 type rowEquations struct {
 	*shard
-	inverse  []float64    // of each column's ridge; zero for a free one
+	inverse  []float64    // of each column's ridge; zero for a free one, and for one that an infinite ridge holds
 	products dense.Matrix // X·diag(inverse)·Xᵀ, in the lower triangle
 	columns  table.Table  // a sparse X with each column as a row; empty until it is needed
 }
@@ -112,7 +112,7 @@ func (e *rowEquations) factorise(weights, ridges, changes []float64) func(r []fl
 	if solve == nil {
 		return nil
 	}
-	places, free := e.freeColumns()
+	places, free := e.freeColumns(ridges)
 	solved := make([][]float64, len(free))
 	for a, column := range free {
 		solved[a] = solve(slices.Clone(column))
@@ -179,12 +179,12 @@ func (e *rowEquations) factoriseRows(weights []float64) func(x []float64) []floa
 }
 
 // freeColumns returns the places and the values of those with no ridge, after the intercept's if there is one.
-func (e *rowEquations) freeColumns() (places []int, values [][]float64) {
+func (e *rowEquations) freeColumns(ridges []float64) (places []int, values [][]float64) {
 	if e.Intercept {
 		places, values = []int{0}, [][]float64{repeatAfter(0, 1, len(e.Y))}
 	}
-	for j, inverse := range e.inverse {
-		if inverse == 0 {
+	for j, ridge := range ridges {
+		if ridge == 0 {
 			places, values = append(places, 1+j), append(values, mat.Col(nil, j, e.X.Matrix()))
 		}
 	}
@@ -209,5 +209,11 @@ func (w byRows) cost() float64 {
 func (w byRows) weigh() []float64 { return slices.Clone(w.at.curvature) }
 
 func (w byRows) factorise(weights []float64) func(r []float64) {
-	return w.equations.factorise(weights, w.ridges(), nil)
+	ridges := w.ridges()
+	for j := 0; j < len(ridges) && w.rests(); j++ {
+		if w.inverse[1+j] == 0 { // a bound holds it
+			ridges[j] = math.Inf(1)
+		}
+	}
+	return w.equations.factorise(weights, ridges, nil)
 }
