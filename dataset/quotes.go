@@ -20,7 +20,6 @@ func (t *table) checkLineBreaks() error {
 				"put each cell that holds a quote in quotes, and double the inner one, or, if that is one cell, "+
 				"set Options.TrustQuotes", t.source.where(), t.names.List[j], t.records.number)
 		}
-		t.multiline++
 		t.note(&t.report.Multiline, t.names.List[j])
 	}
 	return nil
@@ -29,17 +28,14 @@ func (t *table) checkLineBreaks() error {
 // isProse reports whether a space follows half of the separators within the lines of a cell, but none of the rest of its row.
 func (r *records) isProse(text []byte) bool {
 	count := func(text []byte, next ...byte) int { return bytes.Count(text, append([]byte{r.separator}, next...)) }
-	spaced, within := count(text, ' '), count(text)-count(text, '\n')-count(text, '\r')
+	spaced, within := count(text, ' '), count(bytes.TrimSuffix(text, []byte{r.separator}))-count(text, '\n')-count(text, '\r')
 	return 2*spaced >= within && spaced == count(r.text(), ' ')
 }
 
 // linesAreRows reports whether most of the row's lines would be rows, if the quotes of the cell at a position were plain text.
 // A few of them are allowed in prose.
 func (t *table) linesAreRows(position int) bool {
-	const (
-		longestList = 10 // lines of prose, such as "1, open it", that may look like rows
-		habit       = 10 // cells of several lines show that the file's writer quotes its prose
-	)
+	const longestList = 10 // lines of prose, such as "1, open it", that may look like rows
 	r, rows, above := t.records, 0, map[placedText]bool{}
 	for line := range bytes.Lines(r.text()) {
 		cells := bytes.Split(line, []byte{r.separator})
@@ -56,7 +52,7 @@ func (t *table) linesAreRows(position int) bool {
 			rows++
 		}
 	}
-	prose := rows <= longestList && (t.multiline >= habit || r.isProse(t.texts[position]))
+	prose := rows <= longestList && r.isProse(t.texts[position])
 	return !prose && 2*rows > r.number-r.first+1
 }
 

@@ -67,7 +67,7 @@ func TestTrustedQuotesMayHoldRows(t *testing.T) {
 func TestAddressesAndProseSpanLines(t *testing.T) {
 	for _, note := range list("12 Main St,\nSpringfield,\nIL", "Flat 2, Rose Court, Leeds\n12, High Street, Leeds\nLS1 4AB, Yorkshire, UK",
 		"Well, yes, it works\nbut, to be fair, slowly\nand, at times, not at all", "Dear Sir,\n\nIt cost 1,200, or so.\n\nYours,\nA. Buyer",
-		"May 5, 2020\nThanks", "by May 5, 2020,\nor later", "Steps\n1, open it\n2, shut it") {
+		"May 5, 2020\nThanks", "by May 5, 2020,\nor later", "* salt,\n\n* oil,", "Steps\n1, open it\n2, shut it") {
 		for _, layout := range [][2]string{{"x,note,y", "1,%s,2"}, {"note,x,y", "%s,1,2"}, {"y,note", "2,%s"}, {"note,y", "%s,2"},
 			{"x,note,y", "u,%s,v"}} {
 			text := layout[0] + strings.Repeat("\n"+fmt.Sprintf(layout[1], `"`+note+`"`), 5)
@@ -80,14 +80,13 @@ func TestAddressesAndProseSpanLines(t *testing.T) {
 	}
 }
 
-func TestFileOfProseMayHoldAFewRows(t *testing.T) {
+func TestStrayQuotesAmongCellsOfSeveralLines(t *testing.T) {
 	letters := "note,y\n" + strings.Repeat("\"Dear Sir\nThanks\",1\n", 20)
-	o := options{Target: "y", Text: list("note")}
-	if got := read(t, letters+"\"It cost 1,200\nin all\",2\n", o).Y; len(got) != 21 {
-		t.Errorf("got %d rows", len(got))
-	}
-	stray := letters + "\"big,2\n" + strings.Repeat("tv,3\n", 20) + "32\",4\n"
-	if _, err := dataset.Read(strings.NewReader(stray), &o); !strings.Contains(fmt.Sprint(err), "line 42: a stray quote") {
-		t.Errorf("got %v", err)
+	for _, between := range []int{0, 3, 20} {
+		stray := letters + "\"big,2\n" + strings.Repeat("tv,3\n", between) + "32\",4\n"
+		_, err := dataset.Read(strings.NewReader(stray), &options{Target: "y", Text: list("note")})
+		if !strings.Contains(fmt.Sprint(err), "line 42: a stray quote") {
+			t.Errorf("%d rows between: got %v", between, err)
+		}
 	}
 }

@@ -52,8 +52,6 @@ type table struct {
 	textual   []int  // levels and prose
 	undecided []int  // those whose kind waits for their first value
 
-	multiline int // cells so far that had a line break
-
 	skims bool // its rows can be easy
 	ahead lookahead
 
