@@ -95,17 +95,21 @@ func (m *jacobi) addCentredMoments(sum []float64, b block) {
 }
 
 func (m *jacobi) addDenseMoments(sum []float64, b block) {
-	cols, curvature := m.X.Cols, b.of(m.at.curvature, 1)
-	b.left = resize(b.left, 3*cols)
-	clear(b.left)
-	first, second, unused := b.left[:cols], b.left[cols:2*cols], b.left[2*cols:]
-	for r, i := range m.rowsOf(b) {
-		simd.AddMoments(m.X.Row(i), m.centre, curvature[r], first, second, unused)
-	}
+	const band = 768 // columns, whose sums stay in the first-level cache
+	rows, curvature := m.rowsOf(b), b.of(m.at.curvature, 1)
 	sum[0] += simd.Sum(curvature)
-	for j := range cols {
-		sum[2+2*j] += first[j]
-		sum[3+2*j] += second[j]
+	for lo := 0; lo < m.X.Cols; lo += band {
+		cols := min(band, m.X.Cols-lo)
+		b.left = resize(b.left, 3*cols)
+		clear(b.left)
+		first, second, unused := b.left[:cols], b.left[cols:2*cols], b.left[2*cols:]
+		for r, i := range rows {
+			simd.AddMoments(m.X.Row(i)[lo:][:cols], m.centre[lo:][:cols], curvature[r], first, second, unused)
+		}
+		for j := range cols {
+			sum[2+2*(lo+j)] += first[j]
+			sum[3+2*(lo+j)] += second[j]
+		}
 	}
 }
 

@@ -81,7 +81,7 @@ func (e *rowEquations) multiplySparseRows() {
 }
 
 func (e *rowEquations) multiplyDenseRows() {
-	const depth, width = 256, 32 // of the pieces of the product, which suit its tiles and the cache
+	const depth, width = 128, 32 // of the pieces of the product, which suit its tiles and the cache
 	const stride = depth + 8     // keeps the rows in different sets of the cache
 	n, rows := len(e.Y), dense.Sequence[int](len(e.Y))
 	scaled, gains, zeros := make([]float64, n*stride), make([]float64, depth), make([]float64, depth)
