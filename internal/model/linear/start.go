@@ -67,7 +67,8 @@ const (
 func (s *Solver) start(shares []float64) (null *Solver) {
 	size := s.size / sampleGrowth
 	worthSampling := size >= float64(max(leastRows*s.dim(), leastSample)) && s.newton.direct.cost(s.X.Cols) < cheapPasses
-	if worthSampling && allZero(s.at.theta) && !s.Loss.Kinked() && s.err == nil {
+	oneStep := s.Loss.quadratic && !s.rests() && s.hessianRows(s.X.Cols, 1) == s.size // reaches the optimum from any start
+	if worthSampling && !oneStep && allZero(s.at.theta) && !s.Loss.Kinked() && s.err == nil {
 		null = s.fitSample(size, shares)
 	} else {
 		null = s.fitNull(nullTolerance)
