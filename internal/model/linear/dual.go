@@ -185,7 +185,7 @@ func (d *dual) raiseBound(alpha []float64) {
 
 	// Either α is scaled until the L1 alone covers Xᵀα, or an L2 or a bound pays for the rest.
 	// What is forgiven as rounding is still charged, at the size of its coefficient.
-	allowance, spreads := mass*feasible, d.spreads().absolute
+	spreads := d.spreads()
 	scale, charged, paid := 1.0, 0.0, 0.0
 	for at := outputs; at < len(g); at++ {
 		j, l1 := at/outputs-1, d.l1(at)
@@ -193,7 +193,11 @@ func (d *dual) raiseBound(alpha []float64) {
 			continue
 		}
 		beyond := max(math.Abs(g[at])-l1, 0)
-		forgiven := min(beyond, allowance*spreads[j]+centreRounding*mass*math.Abs(d.centre[j]))
+		spread, centre := spreads.absolute[j], math.Abs(d.centre[j])
+		if !d.Intercept && l1+d.l2(at) > 0 { // the columns were not centred, though they may be far from zero
+			spread, centre = math.Sqrt(max(spreads.squared[j]-spread*spread, 0)), spread
+		}
+		forgiven := min(beyond, mass*(feasible*spread+centreRounding*centre))
 		charge, rest := forgiven*math.Abs(theta[at]), beyond-forgiven
 		charged += charge
 		if rest > 0 {

@@ -230,7 +230,7 @@ func (impatient) Observe(s *sgd.Snapshot) error {
 // These problems once ended with a false claim.
 func TestHardProblemsClaimNoMoreThanTheyHave(t *testing.T) {
 	for family, seeds := range map[int][]uint64{
-		0: {9100184}, 6: {500132, 501750, 900159}, 8: {500246, 501075, 501589, 501730, 20000062},
+		0: {9100184}, 6: {500132, 501750, 900159, 30002874}, 8: {500246, 501075, 501589, 501730, 20000062, 30000827},
 	} {
 		for _, seed := range seeds {
 			h := newHostile(allFamilies[family], seed)
