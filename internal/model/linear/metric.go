@@ -82,15 +82,17 @@ func (m *metric) factorsFaces() bool {
 			moving++
 		}
 	}
-	return moving > leastMoving*m.size && m.rowsServe(func(at int) bool { return m.l2(at) > 0 }) && m.chosenShape().cost() < mostPasses
+	return moving > leastMoving*m.size && m.isWideRidge() && m.chosenShape().cost() < mostPasses
 }
+
+func (m *metric) isWideRidge() bool { return m.rowsServe(func(at int) bool { return m.l2(at) > 0 }) }
 
 func (m *metric) chosenShape() shape {
 	switch {
 	case m.shape != nil:
 	case m.X.Sparse != nil:
 		m.shape = newByLevels(m)
-	case m.rowsServe(func(at int) bool { return m.l2(at) > 0 }):
+	case m.isWideRidge():
 		m.shape = byRows{m, &rowEquations{shard: m.shard}}
 	default:
 		m.shape = byColumns{m}
