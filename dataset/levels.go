@@ -189,6 +189,9 @@ func (l *levels) learn(counts map[string]int, rows int) (map[string]int, error) 
 
 // lateMarks returns a declared column's levels such as NA among numbers, which came too late to show that those are gaps.
 func (l *levels) lateMarks(counts map[string]int) (marks []string) {
+	if !l.declared {
+		return nil
+	}
 	numbers := false
 	for name := range counts {
 		switch text := []byte(name); {
@@ -200,7 +203,7 @@ func (l *levels) lateMarks(counts map[string]int) (marks []string) {
 			return nil
 		}
 	}
-	if !numbers || !l.declared {
+	if !numbers {
 		return nil
 	}
 	slices.Sort(marks)

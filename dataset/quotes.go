@@ -52,8 +52,8 @@ func (t *table) linesAreRows(position int) bool {
 			rows++
 		}
 	}
-	prose := rows <= longestList && r.isProse(t.texts[position])
-	return !prose && 2*rows > r.number-r.first+1
+	mostlyRows := 2*rows > r.number-r.first+1
+	return mostlyRows && (rows > longestList || !r.isProse(t.texts[position]))
 }
 
 // A placedText is a cell's text with its position in the row.
